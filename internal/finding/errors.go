@@ -1,0 +1,51 @@
+package finding
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+)
+
+// An error is of one of three classes: invalid (exit 2), a refusal (exit 1), or
+// anything else, which means "could not tell" (exit 3). Wrapping keeps the class.
+
+type invalidError struct{ error }
+
+func (e invalidError) Unwrap() error { return e.error }
+
+// Invalid marks err as the caller's mistake: a bad call, or input that does not parse.
+func Invalid(err error) error {
+	if err == nil {
+		return nil
+	}
+	return invalidError{err}
+}
+
+// Invalidf is Invalid(fmt.Errorf(...)).
+func Invalidf(format string, args ...any) error { return Invalid(fmt.Errorf(format, args...)) }
+
+// IsInvalid reports whether err was marked by Invalid.
+func IsInvalid(err error) bool { return errors.As(err, new(invalidError)) }
+
+type refusalError struct{ finding Finding }
+
+func (e refusalError) Error() string { return e.finding.Message }
+
+// Refuse returns the error for a change that was not made because it is unsafe.
+func Refuse(id ID, subject, message, fix string) error {
+	return refusalError{Finding{ID: id, Severity: Error, Subject: subject, Message: message, Fix: fix}}
+}
+
+// Refusal returns the finding behind an error made by Refuse.
+func Refusal(err error) (Finding, bool) {
+	refusal, ok := errors.AsType[refusalError](err)
+	return refusal.finding, ok
+}
+
+// Advice is the next step for an error whose text alone does not give one.
+func Advice(err error) string {
+	if errors.Is(err, fs.ErrPermission) {
+		return "run it again as root or Administrator"
+	}
+	return ""
+}

@@ -1,0 +1,152 @@
+package machine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/limit"
+)
+
+// Dir is an open directory. On Unix its methods work through the descriptor, so they
+// are fast and stay in this directory even if someone swaps a parent for a link.
+// They take one name, never a path. All but Entries and Close may run concurrently.
+type Dir struct {
+	// Path is the directory's path without links.
+	Path   string
+	m      *Machine
+	handle dirHandle
+}
+
+// Entry is a name in a directory.
+type Entry struct {
+	Name string
+	Kind Kind
+}
+
+// OpenDir opens a directory for reading.
+func (m *Machine) OpenDir(path string) (*Dir, error) {
+	trail, err := m.Trace(path)
+	if err != nil {
+		return nil, err
+	}
+	if trail.Info.Kind != Directory {
+		return nil, pathError(path, syscall.ENOTDIR)
+	}
+	return m.openResolved(trail.Path)
+}
+
+// OpenParent opens the directory that holds the file which path leads to, for a change.
+// The file need not exist. A link that another account could have planted is refused.
+func (m *Machine) OpenParent(path string) (dir *Dir, name string, err error) {
+	resolved, err := m.ResolveSafely(path)
+	if err != nil {
+		return nil, "", err
+	}
+	dir, err = m.openResolved(m.Dir(resolved))
+	if resolved == m.top(resolved) {
+		return dir, ".", err
+	}
+	return dir, m.Base(resolved), err
+}
+
+// ResolveSafely is Resolve for a path that is about to be changed: it refuses a link
+// that an account other than root and the caller made or could have replaced.
+func (m *Machine) ResolveSafely(path string) (string, error) {
+	trail, err := m.Trace(path)
+	for _, link := range trail.Links {
+		if !isTrusted(link) {
+			return "", finding.Refuse(finding.Refused, path,
+				fmt.Sprintf("%s is a link that another account could have planted, so nothing is changed through it", link.Path),
+				"check where the link leads, then name that path itself or remove the link")
+		}
+	}
+	if IsAbsent(err) {
+		err = nil
+	}
+	return trail.Path, err
+}
+
+func isTrusted(link FollowedLink) bool {
+	caller := callerOwner()
+	ours := func(uid UID) bool { return uid == 0 || uid == caller.UID }
+	parent := link.Parent.Info
+	const sticky = 0o1000 // only a link's owner can then replace it
+	sharedWithGroup := parent.Mode&0o020 != 0 && parent.GID != 0 && parent.GID != caller.GID
+	shared := (parent.Mode&0o002 != 0 || sharedWithGroup) && parent.Mode&sticky == 0
+	return ours(link.Info.UID) && ours(parent.UID) && !shared
+}
+
+func (m *Machine) openResolved(resolved string) (*Dir, error) {
+	handle, err := openDirHandle(m.hostPath(m.top(resolved)), m.Names(resolved))
+	if err != nil {
+		return nil, pathError(resolved, err)
+	}
+	return &Dir{Path: resolved, m: m, handle: handle}, nil
+}
+
+// Close releases the directory.
+func (d *Dir) Close() error { return d.handle.close() }
+
+// PathOf is the path of a name in the directory.
+func (d *Dir) PathOf(name string) string {
+	return strings.TrimSuffix(d.Path, d.m.Separator()) + d.m.Separator() + name
+}
+
+func (d *Dir) fail(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return pathError(d.PathOf(name), err)
+}
+
+// Entries lists the directory, sorted by name.
+func (d *Dir) Entries() ([]Entry, error) {
+	file, err := d.handle.reopen()
+	if err != nil {
+		return nil, pathError(d.Path, err)
+	}
+	defer func() { _ = file.Close() }()
+	var entries []Entry
+	for err == nil {
+		batch, readErr := file.ReadDir(1024)
+		for _, entry := range batch {
+			entries = append(entries, Entry{Name: entry.Name(), Kind: kindOf(entry.Type())})
+		}
+		err = readErr
+	}
+	if !errors.Is(err, io.EOF) {
+		return nil, pathError(d.Path, err)
+	}
+	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Compare(a.Name, b.Name) })
+	return entries, nil
+}
+
+// Lstat describes an entry without following it.
+func (d *Dir) Lstat(name string) (Info, error) {
+	info, err := d.handle.lstat(name)
+	return info, d.fail(name, err)
+}
+
+// OpenDir opens a subdirectory. It fails on a link.
+func (d *Dir) OpenDir(name string) (*Dir, error) {
+	handle, err := d.handle.openDir(name)
+	if err != nil {
+		return nil, d.fail(name, err)
+	}
+	return &Dir{Path: d.PathOf(name), m: d.m, handle: handle}, nil
+}
+
+// ReadFile reads a regular file, into buffer if it fits. A link is followed within the machine.
+func (d *Dir) ReadFile(name string, size limit.Size, buffer []byte) ([]byte, error) {
+	if data, ok := d.handle.readQuickly(name, size.Bytes, buffer); ok {
+		return data, nil
+	}
+	// Whatever was in the way, the long way round deals with it or names it.
+	return d.m.ReadFile(d.PathOf(name), size)
+}

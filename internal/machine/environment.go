@@ -1,0 +1,124 @@
+package machine
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// systemDrive is the drive that a mounted Windows disk is taken to be.
+const systemDrive = "C:"
+
+var windowsFolders = map[string]string{
+	"systemdrive":     systemDrive,
+	"systemroot":      systemDrive + `\Windows`,
+	"windir":          systemDrive + `\Windows`,
+	"programdata":     systemDrive + `\ProgramData`,
+	"allusersprofile": systemDrive + `\ProgramData`,
+	"programfiles":    systemDrive + `\Program Files`,
+}
+
+// Expand replaces each %NAME% as Windows does. A mounted disk has the usual
+// folders, whatever the caller's are.
+func (m *Machine) Expand(s string) string {
+	before, rest, _ := strings.Cut(s, "%")
+	name, after, closed := strings.Cut(rest, "%")
+	if !closed {
+		return s
+	}
+	value := windowsFolders[strings.ToLower(name)]
+	if !m.IsMounted() {
+		value = cmp.Or(m.Getenv(name), value)
+	}
+	if value == "" {
+		return before + "%" + name + m.Expand("%"+after)
+	}
+	return before + value + m.Expand(after)
+}
+
+// Home is the caller's home directory; on a mounted disk, that of root or SYSTEM.
+func (m *Machine) Home() (string, error) {
+	variable, uid := "HOME", callerOwner().UID
+	if m.IsWindows() {
+		variable = "USERPROFILE"
+	}
+	if m.IsMounted() {
+		uid = 0
+	} else if home := m.Getenv(variable); home != "" {
+		return home, nil
+	}
+	if m.IsWindows() {
+		return m.Expand(`%SystemRoot%\System32\config\systemprofile`), nil
+	}
+	// A Puppet exec runs without HOME.
+	user, err := m.UserByID(uid)
+	return user.Home, err
+}
+
+// RegistryText reads one value, and reports whether it is there. Without a registry it is not.
+func (m *Machine) RegistryText(key, name string) (string, bool, error) {
+	if m.Registry == nil {
+		return "", false, nil
+	}
+	values, err := m.Registry.Values(key)
+	for _, value := range values {
+		if strings.EqualFold(value.Name, name) {
+			return value.Text, true, nil
+		}
+	}
+	return "", false, ignoreAbsent(err)
+}
+
+// Hostname is the machine's name, or empty for a disk that does not record it.
+func (m *Machine) Hostname() string {
+	if !m.IsMounted() {
+		name, _ := os.Hostname()
+		return name
+	}
+	for _, fields := range m.fields("/etc/hostname") {
+		return fields[0]
+	}
+	for _, fields := range m.fields("/etc/rc.conf") {
+		if name, ok := strings.CutPrefix(fields[0], "hostname="); ok {
+			return strings.Trim(name, `"'`)
+		}
+	}
+	return ""
+}
+
+// FQDN is Hostname with the domain that the machine's own settings give it. DNS is never asked.
+func (m *Machine) FQDN() string {
+	name := m.Hostname()
+	if name == "" || strings.Contains(name, ".") {
+		return name
+	}
+	for _, fields := range m.fields("/etc/hosts") {
+		if len(fields) > 2 && slices.Contains(fields[2:], name) && strings.HasPrefix(fields[1], name+".") {
+			return fields[1]
+		}
+	}
+	domain, _, _ := m.RegistryText(`SYSTEM\CurrentControlSet\Services\Tcpip\Parameters`, "Domain")
+	for _, fields := range m.fields("/etc/resolv.conf") {
+		if len(fields) > 1 && (fields[0] == "domain" || fields[0] == "search" && domain == "") {
+			domain = strings.Trim(fields[1], ".")
+		}
+	}
+	return strings.TrimSuffix(name+"."+domain, ".")
+}
+
+// fields returns the words of each line of a system file, without comments.
+func (m *Machine) fields(path string) [][]string {
+	data, _ := m.ReadFile(path, limit.Settings) // a name that cannot be read is not recorded
+	var lines [][]string
+	for _, line := range text.Lines(data) {
+		line, _, _ = strings.Cut(line, "#")
+		if fields := strings.Fields(line); len(fields) > 0 {
+			lines = append(lines, fields)
+		}
+	}
+	return lines
+}

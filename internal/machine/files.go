@@ -1,0 +1,112 @@
+package machine
+
+import (
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/glob"
+	"github.com/nodetrust/nodetrust/internal/limit"
+)
+
+// Stat describes the file that path leads to.
+func (m *Machine) Stat(path string) (Info, error) {
+	trail, err := m.Trace(path)
+	return trail.Info, err
+}
+
+// Lstat is Stat, but describes a link in last place and not its target.
+func (m *Machine) Lstat(path string) (Info, error) {
+	trail, err := m.TraceToLink(path)
+	return trail.Info, err
+}
+
+// Exists reports whether path is known to exist.
+func (m *Machine) Exists(path string) bool {
+	_, err := m.Stat(path)
+	return err == nil
+}
+
+// MayExist reports whether path is not known to be absent. Use it to decide whether a
+// check applies, so that a directory which the caller may not search never passes as empty.
+func (m *Machine) MayExist(path string) bool {
+	_, err := m.Stat(path)
+	return !IsAbsent(err)
+}
+
+// IsDir reports whether path is known to lead to a directory.
+func (m *Machine) IsDir(path string) bool {
+	info, _ := m.Stat(path)
+	return info.Kind == Directory
+}
+
+// Open opens a regular file for reading. Anything else is refused without waiting on it.
+func (m *Machine) Open(path string) (*os.File, error) {
+	trail, err := m.Trace(path)
+	if err != nil {
+		return nil, err
+	}
+	if trail.Info.Kind != File {
+		return nil, notFile(path, trail.Info.Kind)
+	}
+	file, err := os.OpenFile(m.hostPath(trail.Path), readFlags, 0)
+	return file, pathError(path, err)
+}
+
+// ReadFile reads a regular file that is within the limit.
+func (m *Machine) ReadFile(path string, size limit.Size) ([]byte, error) {
+	file, err := m.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return size.ReadFile(path, file)
+}
+
+// ReadDir lists a directory, sorted by name.
+func (m *Machine) ReadDir(path string) ([]Entry, error) {
+	dir, err := m.OpenDir(path)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	return dir.Entries()
+}
+
+// Glob returns the paths that fit pattern, sorted. A wildcard stays within one
+// name, and matches a leading dot only where the pattern spells it.
+func (m *Machine) Glob(pattern string) ([]string, error) {
+	pattern = m.Abs(pattern)
+	paths := []string{m.top(pattern)}
+	for _, name := range m.Names(pattern) {
+		var next []string
+		for _, dir := range paths {
+			matches, err := m.globIn(dir, name)
+			if err != nil && !IsAbsent(err) {
+				return nil, err
+			}
+			next = append(next, matches...)
+		}
+		paths = next
+	}
+	slices.Sort(paths)
+	return paths, nil
+}
+
+func (m *Machine) globIn(dir, pattern string) ([]string, error) {
+	if !glob.HasMagic(pattern) {
+		if _, err := m.Lstat(m.Join(dir, pattern)); err != nil {
+			return nil, err
+		}
+		return []string{m.Join(dir, pattern)}, nil
+	}
+	entries, err := m.ReadDir(dir)
+	var matches []string
+	for _, entry := range entries {
+		hidden := strings.HasPrefix(entry.Name, ".") && !strings.HasPrefix(pattern, ".")
+		if !hidden && glob.Match(m.PathKey(pattern), m.PathKey(entry.Name)) {
+			matches = append(matches, m.Join(dir, entry.Name))
+		}
+	}
+	return matches, err
+}

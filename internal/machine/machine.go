@@ -1,0 +1,106 @@
+// Package machine is the one seam between nodetrust and the machine it examines:
+// its files, accounts, registry, vault, environment and clock.
+//
+// A Machine is the running system, or a disk mounted at a directory. Every path
+// given to it or returned by it, in errors too, is as that machine sees it, and
+// no link leads out of the disk. The files named _unix.go and _windows.go hold
+// system calls and no decisions.
+package machine
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/sddl"
+)
+
+// Machine is the system under examination. Tests replace its exported fields.
+type Machine struct {
+	// OS decides the rules for paths; its methods are the Machine's.
+	OS
+	// Registry and Vault are nil unless this is a running Windows.
+	Registry Registry
+	Vault    Vault
+	// Getenv reads the caller's environment, which applies to a mounted disk too.
+	Getenv func(name string) string
+	Now    func() time.Time
+	// Caller is the account that nodetrust runs as.
+	Caller func() (Account, error)
+	// Progress, unless nil, hears how far a long job has come. Use Report to call it.
+	Progress func(what string, done int)
+
+	root     string // where the disk is mounted; empty for the running system
+	namedOS  bool
+	accounts accounts
+}
+
+// Account is the account that a process runs as.
+type Account struct {
+	// Name is DOMAIN\user on Windows.
+	Name string
+	// SID is set on Windows only.
+	SID sddl.SID
+}
+
+// Running returns the system that nodetrust runs on.
+func Running() *Machine {
+	m := &Machine{OS: OS(runtime.GOOS), Getenv: os.Getenv, Now: time.Now}
+	m.Registry, m.Vault = systemStores()
+	m.Caller = m.systemCaller
+	return m
+}
+
+// Mounted returns the machine whose disk is at root. An empty system is recognised from the disk.
+func Mounted(root string, system OS) (*Machine, error) {
+	if system != "" && !slices.Contains(Systems, system) {
+		return nil, finding.Invalidf("unknown system %q", system)
+	}
+	absolute, err := filepath.Abs(root)
+	if err != nil {
+		return nil, fmt.Errorf("the disk at %s: %w", root, err)
+	}
+	info, err := os.Stat(absolute)
+	if err != nil {
+		return nil, fmt.Errorf("the disk: %w", pathError(root, err))
+	}
+	if !info.IsDir() {
+		return nil, finding.Invalidf("the disk: %s is not a directory", root)
+	}
+	m := &Machine{OS: system, Getenv: os.Getenv, Now: time.Now, Caller: Running().Caller, root: absolute, namedOS: system != ""}
+	if system == "" {
+		m.OS = recognise(absolute)
+	}
+	return m, nil
+}
+
+func recognise(root string) OS {
+	has := func(system OS, paths ...string) bool {
+		return slices.ContainsFunc(paths, (&Machine{OS: system, root: root}).Exists)
+	}
+	switch {
+	case has(Windows, `C:\Windows\System32`):
+		return Windows
+	case has(Darwin, "/System/Library/CoreServices"):
+		return Darwin
+	case has(FreeBSD, "/bin/freebsd-version", "/libexec/ld-elf.so.1"):
+		return FreeBSD
+	case !has(Linux, "/etc") && has(Windows, `C:\Windows`, `C:\ProgramData`, `C:\Program Files`, `C:\salt\conf`):
+		return Windows
+	}
+	return Linux
+}
+
+// IsMounted reports whether this is a disk and not the running system.
+func (m *Machine) IsMounted() bool { return m.root != "" }
+
+// Report tells whoever watches that a long job has got through done items.
+func (m *Machine) Report(what string, done int) {
+	if m.Progress != nil {
+		m.Progress(what, done)
+	}
+}

@@ -1,0 +1,179 @@
+package machine
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// Step is one thing met on the way along a path.
+type Step struct {
+	Path string
+	Info Info
+}
+
+// Trail is the way that the system takes along a path.
+type Trail struct {
+	// Searched holds every directory in which a name was looked up, in order.
+	Searched []Step
+	// Links holds every link that was followed.
+	Links []FollowedLink
+	// Step is where the way ends, as a path without links. After an error its
+	// Path is where the file would be, and its Info is empty.
+	Step
+}
+
+// FollowedLink is a link and the directory that holds it.
+type FollowedLink struct {
+	Step
+	Parent Step
+}
+
+const maxLinks = 40 // as in Linux
+
+var errOtherDrive = errors.New("it is on another drive than the mounted disk")
+
+// Trace follows path, and every link in it, without leaving the machine.
+func (m *Machine) Trace(path string) (Trail, error) { return m.trace(path, true) }
+
+// TraceToLink is Trace, but a link in last place is not followed.
+func (m *Machine) TraceToLink(path string) (Trail, error) { return m.trace(path, false) }
+
+func (m *Machine) trace(path string, followLast bool) (Trail, error) {
+	var trail Trail
+	pending := m.Names(m.abs(path))
+	at, err := m.topStep(m.abs(path))
+	for err == nil && len(pending) > 0 {
+		if at.Info.Kind != Directory {
+			err = syscall.ENOTDIR
+			break
+		}
+		trail.Searched = append(trail.Searched, at)
+		parent := at
+		at, err = m.child(parent.Path, pending[0])
+		pending = pending[1:]
+		if err != nil || at.Info.Kind != Link || (len(pending) == 0 && !followLast) {
+			continue
+		}
+		trail.Links = append(trail.Links, FollowedLink{Step: at, Parent: parent})
+		var target string
+		if target, err = m.readLink(at.Path); err != nil {
+			break
+		}
+		if len(trail.Links) > maxLinks {
+			err = ErrLinkLoop
+			break
+		}
+		pending = append(m.Names(target), pending...)
+		at = parent
+		if _, rest := m.cut(target); strings.HasPrefix(rest, "/") {
+			at, err = m.topStep(m.From(parent.Path, target))
+		}
+	}
+	if err != nil {
+		trail.Path = m.Join(at.Path, pending...)
+		return trail, pathError(path, err)
+	}
+	trail.Step = at
+	return trail, nil
+}
+
+// Abs makes path absolute and clean. On a mounted disk the working directory is its top.
+func (m *Machine) Abs(path string) string { return m.Clean(m.abs(path)) }
+
+func (m *Machine) abs(path string) string {
+	workDir := m.Separator()
+	if m.IsWindows() {
+		workDir = systemDrive + workDir
+	}
+	if !m.IsMounted() && !m.IsAbs(path) {
+		if dir, err := os.Getwd(); err == nil {
+			workDir = dir
+		}
+	}
+	switch {
+	case m.IsWindows():
+		return m.From(workDir, path)
+	case m.IsAbs(path):
+		return path
+	}
+	return workDir + "/" + path
+}
+
+func (m *Machine) topStep(path string) (Step, error) {
+	top := Step{Path: m.top(path)}
+	if m.IsMounted() && m.IsWindows() && !strings.EqualFold(m.Volume(path), systemDrive) {
+		return top, errOtherDrive
+	}
+	var err error
+	// The directory that the disk is mounted at may itself be a link.
+	top.Info, err = lstat(m.hostPath(top.Path) + string(filepath.Separator) + ".")
+	return top, err
+}
+
+// child looks up one name, in any case on a Windows disk.
+func (m *Machine) child(dir, name string) (Step, error) {
+	step := Step{Path: m.Join(dir, name)}
+	if m.IsMounted() && strings.ContainsRune(name, filepath.Separator) {
+		return step, syscall.EINVAL // a backslash in a Unix name must not climb out on Windows
+	}
+	if name == ".." && step.Path == m.top(dir) {
+		return m.topStep(dir)
+	}
+	var err error
+	step.Info, err = lstat(m.hostPath(step.Path))
+	if !IsAbsent(err) || !m.IsWindows() || !m.IsMounted() {
+		return step, err
+	}
+	entries, listErr := os.ReadDir(m.hostPath(dir))
+	if listErr != nil {
+		return step, listErr
+	}
+	for _, entry := range entries {
+		if strings.EqualFold(entry.Name(), name) {
+			step.Path = m.Join(dir, entry.Name())
+			step.Info, err = lstat(m.hostPath(step.Path))
+			break
+		}
+	}
+	return step, err
+}
+
+func (m *Machine) readLink(resolved string) (string, error) {
+	target, err := os.Readlink(m.hostPath(resolved))
+	if m.IsMounted() && m.IsWindows() {
+		// NTFS drivers show a junction as a link that starts with the mount point.
+		if inside, ok := strings.CutPrefix(target, m.root+string(filepath.Separator)); ok {
+			return `\` + inside, err
+		}
+	}
+	return target, err
+}
+
+// hostPath is where the caller finds a path that holds no links.
+func (m *Machine) hostPath(resolved string) string {
+	if !m.IsMounted() {
+		return resolved
+	}
+	return filepath.Join(append([]string{m.root}, m.Names(resolved)...)...)
+}
+
+// Resolve returns path without links. A part that does not exist is kept as it is.
+func (m *Machine) Resolve(path string) (string, error) {
+	trail, err := m.Trace(path)
+	if IsAbsent(err) {
+		err = nil
+	}
+	return trail.Path, err
+}
+
+// CallerPath is how the caller names a file of the machine, for a flag such as --key-file.
+func (m *Machine) CallerPath(path string) string {
+	if !m.IsMounted() {
+		return path
+	}
+	trail, _ := m.Trace(path) // where the way ends is the best answer even so
+	return m.hostPath(trail.Path)
+}

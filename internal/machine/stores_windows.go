@@ -1,0 +1,32 @@
+package machine
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/windows"
+
+	"github.com/nodetrust/nodetrust/internal/sddl"
+)
+
+func systemStores() (Registry, Vault) { return systemRegistry{}, systemVault{} }
+
+func callerSID() (*windows.SID, error) {
+	user, err := windows.GetCurrentProcessToken().GetTokenUser()
+	if err != nil {
+		return nil, fmt.Errorf("reading the caller's account: %w", err)
+	}
+	return user.User.Sid, nil
+}
+
+func (*Machine) systemCaller() (Account, error) {
+	sid, err := callerSID()
+	if err != nil {
+		return Account{}, err
+	}
+	// With no domain controller in reach an account has no name, but still its SID.
+	account := Account{Name: sid.String(), SID: sddl.SID(sid.String())}
+	if name, domain, _, err := sid.LookupAccount(""); err == nil {
+		account.Name = domain + `\` + name
+	}
+	return account, nil
+}

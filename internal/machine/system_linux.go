@@ -1,0 +1,63 @@
+package machine
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// searchFlags open a directory that the caller may search but not list.
+const searchFlags = unix.O_PATH | unix.O_DIRECTORY
+
+// The extended attributes that decide access.
+const (
+	aclAttribute   = "system.posix_acl_access"
+	labelAttribute = "security.selinux"
+)
+
+// getAttribute returns nil for an attribute that the file, or its file system, does not have.
+func getAttribute(get func(buffer []byte) (int, error)) ([]byte, error) {
+	size, err := get(nil)
+	if errors.Is(err, unix.ENODATA) || errors.Is(err, unix.ENOTSUP) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	value := make([]byte, size)
+	size, err = get(value)
+	return value[:max(size, 0)], err
+}
+
+// copyACL gives to the ACL and SELinux label of from, with everyone else's access
+// already gone if private. A file without an ACL does not gain the directory's default one.
+func copyACL(from, to *os.File, private bool) error {
+	read := func(name string) ([]byte, error) {
+		return getAttribute(func(b []byte) (int, error) { return unix.Fgetxattr(int(from.Fd()), name, b) })
+	}
+	if label, _ := read(labelAttribute); label != nil {
+		// Where the label cannot be set, the policy's own label for this directory holds.
+		_ = unix.Fsetxattr(int(to.Fd()), labelAttribute, label, 0)
+	}
+	acl, err := read(aclAttribute)
+	if err != nil {
+		return err
+	}
+	if acl == nil {
+		return dropACL(to)
+	}
+	const entrySize, permissionOffset = 8, 2
+	if private && len(acl) >= entrySize {
+		acl[len(acl)-entrySize+permissionOffset] = 0 // the entry for others is the last
+	}
+	return unix.Fsetxattr(int(to.Fd()), aclAttribute, acl, 0)
+}
+
+func dropACL(file *os.File) error {
+	err := unix.Fremovexattr(int(file.Fd()), aclAttribute)
+	if errors.Is(err, unix.ENODATA) || errors.Is(err, unix.ENOTSUP) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,132 @@
+package machine
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"strings"
+)
+
+// Content is what a file should hold, and who may read it.
+type Content struct {
+	Data []byte
+	// Secret takes away everyone else's access, though not the group's.
+	Secret bool
+	// Mode and Owner are for a new file; one that exists keeps its own, and its ACL.
+	// The defaults are the caller and 0644, or 0600 for a secret. Windows has neither:
+	// there a new secret is open to SYSTEM, Administrators and the caller alone.
+	Mode  Mode
+	Owner *Owner
+}
+
+const tempPrefix = ".nodetrust-tmp-"
+
+// IsScratch reports whether name is a lock, or a half-written file that a killed run left behind.
+func IsScratch(name string) bool { return strings.HasPrefix(name, tempPrefix) || name == lockName }
+
+func tempStem(name string) string {
+	return fmt.Sprintf("%s%08x-", tempPrefix, crc32.ChecksumIEEE([]byte(name)))
+}
+
+// WriteFile replaces a file, or makes it, in one step: after a crash it is wholly
+// old or wholly new, and at no time more open than it ends up.
+func (m *Machine) WriteFile(path string, content Content) error {
+	dir, name, err := m.OpenParent(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	old, err := dir.Lstat(name)
+	switch {
+	case err == nil && old.Kind != File:
+		return notFile(path, old.Kind)
+	case err == nil:
+		content.Mode, content.Owner = old.Mode, &old.Owner
+	case !IsAbsent(err):
+		return err
+	case content.Mode == 0 && content.Secret:
+		content.Mode = 0o600
+	case content.Mode == 0:
+		content.Mode = 0o644
+	}
+	if content.Secret {
+		content.Mode &^= 0o007
+	}
+	replaces := ""
+	if old.Kind == File {
+		replaces = name
+	}
+	temp := tempStem(name) + rand.Text()[:10]
+	if err = dir.handle.create(temp, content, replaces); err == nil {
+		err = dir.handle.rename(temp, name)
+	}
+	if err != nil {
+		_ = dir.handle.remove(temp, File)
+		return fmt.Errorf("could not write %w", pathError(path, err))
+	}
+	return pathError(path, dir.handle.sync())
+}
+
+// Sweep removes what killed runs left of their writes to path. The caller holds a lock.
+func (m *Machine) Sweep(path string) error {
+	dir, name, err := m.OpenParent(path)
+	if err != nil {
+		return ignoreAbsent(err)
+	}
+	defer dir.Close()
+	entries, err := dir.Entries()
+	stem := tempStem(name)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name, stem) {
+			err = errors.Join(err, ignoreAbsent(dir.fail(entry.Name, dir.handle.remove(entry.Name, File))))
+		}
+	}
+	return err
+}
+
+func ignoreAbsent(err error) error {
+	if IsAbsent(err) {
+		return nil
+	}
+	return err
+}
+
+// Remove deletes a file, an empty directory or a link itself. One that is gone already is no error.
+func (m *Machine) Remove(path string) error {
+	trail, err := m.TraceToLink(path)
+	if err != nil {
+		return ignoreAbsent(err)
+	}
+	parent, err := m.ResolveSafely(m.Dir(m.Abs(path)))
+	if err != nil {
+		return err
+	}
+	dir, err := m.openResolved(parent)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if err := dir.handle.remove(m.Base(trail.Path), trail.Info.Kind); err != nil {
+		return ignoreAbsent(fmt.Errorf("could not remove %w", pathError(path, err)))
+	}
+	return pathError(path, dir.handle.sync())
+}
+
+// MakeDir makes one directory, unless it exists. A nil owner is the caller. On Windows,
+// a mode that gives others nothing means SYSTEM, Administrators and the caller alone.
+func (m *Machine) MakeDir(path string, mode Mode, owner *Owner) error {
+	dir, name, err := m.OpenParent(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if err := dir.handle.makeDir(name, mode, owner); err != nil && !errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("could not make %w", pathError(path, err))
+	}
+	return pathError(path, dir.handle.sync())
+}
+
+// CanGive reports whether the caller is able to give a file to owner.
+func CanGive(owner Owner) bool { return callerOwner().UID == 0 || callerOwner() == owner }

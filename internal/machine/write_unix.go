@@ -1,0 +1,103 @@
+//go:build unix
+
+package machine
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// create writes a new file. It is private until its owner and ACL are in place.
+func (h dirHandle) create(name string, content Content, aclFrom string) (err error) {
+	file, err := h.open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if closeErr := file.Close(); err == nil {
+			err = closeErr
+		}
+	}()
+	if _, err := file.Write(content.Data); err != nil {
+		return err
+	}
+	if err := give(file, content.Owner); err != nil {
+		return err
+	}
+	if aclFrom != "" {
+		old, err := h.open(aclFrom, readFlags, 0)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(copyACL(old, file, content.Secret), old.Close()); err != nil {
+			return err
+		}
+	}
+	if err := unix.Fchmod(int(file.Fd()), uint32(content.Mode)); err != nil {
+		return err
+	}
+	return file.Sync()
+}
+
+func give(file *os.File, owner *Owner) error {
+	info, err := fstat(int(file.Fd()))
+	if err != nil || owner == nil || info.Owner == *owner {
+		return err
+	}
+	return file.Chown(int(owner.UID), int(owner.GID))
+}
+
+func (h dirHandle) rename(from, to string) error { return unix.Renameat(h.fd, from, h.fd, to) }
+
+func (h dirHandle) remove(name string, kind Kind) error {
+	if kind == Directory {
+		return unix.Unlinkat(h.fd, name, unix.AT_REMOVEDIR)
+	}
+	return unix.Unlinkat(h.fd, name, 0)
+}
+
+func (h dirHandle) makeDir(name string, mode Mode, owner *Owner) error {
+	if err := unix.Mkdirat(h.fd, name, uint32(mode)); err != nil {
+		return err
+	}
+	dir, err := h.open(name, unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return err
+	}
+	// The chmod undoes the umask.
+	return errors.Join(give(dir, owner), unix.Fchmod(int(dir.Fd()), uint32(mode)), dir.Close())
+}
+
+// sync makes a change of names durable, on the file systems that offer that.
+func (h dirHandle) sync() error {
+	dir, err := h.reopen()
+	if err == nil {
+		err = errors.Join(dir.Sync(), dir.Close())
+	}
+	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOTSUP) || errors.Is(err, unix.EACCES) {
+		return nil
+	}
+	return err
+}
+
+// tryLock returns a nil release while another process holds the lock.
+func (h dirHandle) tryLock(name string) (release func(), err error) {
+	file, err := h.open(name, unix.O_RDWR|unix.O_CREAT|unix.O_NONBLOCK, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err = unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
+		// The last holder removes the file, so the one just locked may have lost its name.
+		held, _ := fstat(int(file.Fd()))
+		if named, err := h.lstat(name); err == nil && named.ID == held.ID {
+			return func() { _, _ = h.remove(name, File), file.Close() }, nil
+		}
+	}
+	_ = file.Close()
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		err = nil
+	}
+	return nil, err
+}

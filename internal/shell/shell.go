@@ -1,0 +1,89 @@
+// Package shell quotes suggested commands, so that a name taken from the machine
+// stays one argument when an operator pastes them.
+package shell
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// Shell is a quoting dialect.
+type Shell int
+
+// The dialects.
+const (
+	POSIX Shell = iota
+	PowerShell
+)
+
+// Command joins words into a command line.
+func (s Shell) Command(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = s.Quote(word)
+	}
+	return strings.Join(quoted, " ")
+}
+
+// Quote makes word one literal argument, written in visible characters alone.
+func (s Shell) Quote(word string) string {
+	if s == PowerShell {
+		return quotePowerShell(word)
+	}
+	return quotePOSIX(word)
+}
+
+func isPlain(word, punctuation string) bool {
+	return word != "" && !strings.ContainsFunc(word, func(r rune) bool {
+		letter := r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9'
+		return !letter && !strings.ContainsRune(punctuation, r)
+	})
+}
+
+func quotePOSIX(word string) string {
+	if isPlain(word, "-_./:@+,=") && word[0] != '=' {
+		return word
+	}
+	if !text.HasHidden(word) {
+		return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	}
+	var octal strings.Builder
+	for i := range len(word) {
+		if isPlain(word[i:i+1], "_./:") {
+			octal.WriteByte(word[i])
+		} else {
+			fmt.Fprintf(&octal, `\%03o`, word[i])
+		}
+	}
+	// printf works in every sh, but $(...) drops a final newline; $'...' keeps it.
+	if strings.HasSuffix(word, "\n") {
+		return "$'" + octal.String() + "'"
+	}
+	return `"$(printf '` + octal.String() + `')"`
+}
+
+func quotePowerShell(word string) string {
+	// PowerShell splits -a.b at the dot, and reads 1kb or 0x10 as a number.
+	isFlag := strings.HasPrefix(word, "--") && len(word) > 2 && isPlain(word, "-")
+	if isFlag || isPlain(word, `-_./:\`) && !strings.ContainsAny(word[:1], "-.0123456789") {
+		return word
+	}
+	// It takes the typographic quotes for quotes, too.
+	if !text.HasHidden(word) {
+		return "'" + strings.NewReplacer("'", "''", "‘", "‘‘", "’", "’’", "‚", "‚‚", "‛", "‛‛").Replace(word) + "'"
+	}
+	var out strings.Builder
+	for _, r := range word {
+		switch {
+		case text.IsHidden(r):
+			fmt.Fprintf(&out, "$([char]::ConvertFromUtf32(0x%x))", r)
+		case strings.ContainsRune("`$\"“”„", r):
+			out.WriteString("`" + string(r))
+		default:
+			out.WriteRune(r)
+		}
+	}
+	return `"` + out.String() + `"`
+}
