@@ -1,0 +1,159 @@
+// Package puppetconf finds Puppet on a machine and resolves its settings as Puppet does.
+package puppetconf
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// Install is one set of Puppet's directories, as the service that runs as root sees them.
+type Install struct {
+	ConfDir string
+	// Active is false for what another packaging has left behind.
+	Active bool
+	// Reason says why it is active or not.
+	Reason string
+	// IsEnterprise marks a Puppet Enterprise server. Its agents look like any other.
+	IsEnterprise bool
+	// HasServer reports whether Puppet Server is installed.
+	HasServer bool
+
+	layout layout
+}
+
+// layout is one packager's defaults.
+type layout struct {
+	name                                            string
+	confDir, codeDir, varDir, sslDir, caDir, logDir string
+	// serverDir holds Puppet Server's conf.d, and marker is a file that only the package leaves.
+	serverDir, marker string
+}
+
+var (
+	allInOne = layout{
+		name: "Puppet's own packages, Puppet Enterprise and OpenVox", confDir: "/etc/puppetlabs/puppet", codeDir: "/etc/puppetlabs/code",
+		varDir: "/opt/puppetlabs/puppet/cache", sslDir: "$confdir/ssl", caDir: "/etc/puppetlabs/puppetserver/ca",
+		logDir: "/var/log/puppetlabs/puppet", serverDir: "/etc/puppetlabs/puppetserver", marker: "/opt/puppetlabs/puppet/VERSION",
+	}
+	debian = layout{
+		name: "Debian's packages", confDir: "/etc/puppet", codeDir: "/etc/puppet/code",
+		varDir: "/var/cache/puppet", sslDir: "/var/lib/puppet/ssl", caDir: "/etc/puppet/puppetserver/ca",
+		logDir: "/var/log/puppet", serverDir: "/etc/puppet/puppetserver", marker: "/usr/lib/ruby/vendor_ruby/puppet.rb",
+	}
+	freeBSD = layout{
+		name: "FreeBSD's port", confDir: "/usr/local/etc/puppet", codeDir: "/usr/local/etc/puppet",
+		varDir: "/var/puppet", sslDir: "/var/puppet/ssl", caDir: "/var/puppetserver/ca",
+		logDir: "/var/log/puppet", serverDir: "/usr/local/etc/puppetserver", marker: "/usr/local/etc/rc.d/puppet",
+	}
+)
+
+func layouts(m *machine.Machine) []layout {
+	switch m.OS {
+	case machine.Windows:
+		base := m.Expand(`%ALLUSERSPROFILE%\PuppetLabs\`)
+		return []layout{{
+			name: "Puppet for Windows", confDir: base + `puppet\etc`, codeDir: base + "code",
+			varDir: base + `puppet\cache`, sslDir: "$confdir/ssl", logDir: base + `puppet\var\log`,
+		}}
+	case machine.FreeBSD:
+		return []layout{freeBSD, allInOne, debian}
+	}
+	return []layout{allInOne, debian, freeBSD}
+}
+
+const enterpriseMarker = "/opt/puppetlabs/server/pe_version"
+
+// serviceFiles are where a server's package states its account.
+var serviceFiles = []string{
+	"/etc/sysconfig/pe-puppetserver", "/etc/default/pe-puppetserver",
+	"/etc/sysconfig/puppetserver", "/etc/default/puppetserver",
+	"/etc/systemd/system/puppetserver.service", "/lib/systemd/system/puppetserver.service", "/usr/lib/systemd/system/puppetserver.service",
+}
+
+func isEnterprise(m *machine.Machine) bool {
+	return m.Exists(enterpriseMarker) || slices.ContainsFunc(serviceFiles[:2], m.Exists)
+}
+
+// evidence grades the signs that a layout is the one in use; 0 is none.
+func (l layout) evidence(m *machine.Machine) int {
+	signs := []bool{
+		m.MayExist(l.confDir) || l.caDir != "" && m.MayExist(l.caDir) || !strings.HasPrefix(l.sslDir, "$") && m.MayExist(l.sslDir) || m.Exists(l.varDir),
+		m.Exists(m.Join(l.confDir, "puppet.conf")),
+		l.marker != "" && m.Exists(l.marker) || l == allInOne && isEnterprise(m),
+	}
+	for grade := len(signs); grade > 0; grade-- {
+		if signs[grade-1] {
+			return grade
+		}
+	}
+	return 0
+}
+
+const installedGrade = 3
+
+// Installs returns Puppet's places on the machine, the active one first, or none.
+// A confDir that is not empty stands for Puppet's --confdir and is the only answer.
+func Installs(m *machine.Machine, confDir string) []Install {
+	all := layouts(m)
+	grades := map[layout]int{}
+	for _, l := range all {
+		grades[l] = l.evidence(m)
+	}
+	slices.SortStableFunc(all, func(a, b layout) int { return grades[b] - grades[a] })
+	if confDir != "" {
+		install := layoutFor(m, all, m.Abs(confDir)).install(m)
+		install.ConfDir, install.Active, install.Reason = m.Abs(confDir), true, "--config-dir names "+m.Abs(confDir)
+		return []Install{install}
+	}
+	all = slices.DeleteFunc(all, func(l layout) bool { return grades[l] == 0 })
+	var installs []Install
+	for i, l := range all {
+		install := l.install(m)
+		install.Active, install.Reason = i == 0, "the layout is that of "+l.name
+		if i > 0 {
+			install.Reason = "unused: this layout is that of " + l.name + ", and the service reads " + all[0].confDir
+		} else if len(all) > 1 && (grades[l] < installedGrade || grades[all[1]] == installedGrade) {
+			install.Reason = "a guess: " + install.Reason
+		}
+		installs = append(installs, install)
+	}
+	return installs
+}
+
+// Default is where Puppet would look on a machine that does not have it yet.
+func Default(m *machine.Machine) Install {
+	if installs := Installs(m, ""); len(installs) > 0 {
+		return installs[0]
+	}
+	return Installs(m, layouts(m)[0].confDir)[0]
+}
+
+// layoutFor returns the layout that a named directory belongs to, or else the machine's.
+func layoutFor(m *machine.Machine, all []layout, confDir string) layout {
+	if i := slices.IndexFunc(all, func(l layout) bool { return m.SamePath(l.confDir, confDir) }); i >= 0 {
+		return all[i]
+	}
+	l := all[0]
+	// Run by another user than root, Puppet keeps everything in that user's home.
+	switch slashed := "/" + strings.Join(m.Names(confDir), "/"); {
+	case strings.HasSuffix(slashed, "/.puppetlabs/etc/puppet"):
+		l.codeDir, l.varDir, l.sslDir = "$confdir/../code", "$confdir/../../opt/puppet/cache", "$confdir/ssl"
+	case strings.HasSuffix(slashed, "/.puppet/etc"):
+		l.codeDir, l.varDir, l.sslDir = "$confdir/../code", "$confdir/../cache", "$confdir/ssl"
+	}
+	return l
+}
+
+func (l layout) install(m *machine.Machine) Install {
+	install := Install{ConfDir: l.confDir, layout: l}
+	if l.serverDir != "" {
+		install.IsEnterprise = l.marker == allInOne.marker && isEnterprise(m)
+		install.HasServer = install.IsEnterprise || m.MayExist(m.Join(l.serverDir, "conf.d")) || slices.ContainsFunc(serviceFiles, m.Exists)
+	}
+	return install
+}
+
+// ServerDir is the directory of Puppet Server's own settings. Windows has none.
+func (i Install) ServerDir() string { return i.layout.serverDir }

@@ -1,0 +1,158 @@
+package saltconf
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/saltversion"
+)
+
+// layout is one packager's choice of directories.
+type layout struct {
+	name, configDir, cacheRoot string
+	// service is put in front of the role to name the service.
+	service string
+	// programs is a pattern for what only an installed package leaves, with ROLE for the role.
+	programs string
+}
+
+var (
+	upstream = layout{"upstream's", "/etc/salt", "/var/cache/salt", "salt-", "/usr/bin/salt-ROLE"}
+	bundle   = layout{"SUSE's venv-salt-minion", "/etc/venv-salt-minion", "/var/cache/venv-salt-minion", "venv-salt-", "/usr/*/venv-salt-ROLE"}
+	freeBSD  = layout{"FreeBSD's", "/usr/local/etc/salt", "/var/cache/salt", "salt_", "/usr/local/etc/rc.d/salt_ROLE"}
+	netBSD   = layout{"NetBSD's", "/usr/pkg/etc/salt", "/var/cache/salt", "salt_", "/usr/pkg/bin/salt-ROLE"}
+	sunOS    = layout{"SunOS's", "/opt/local/etc/salt", "/var/cache/salt", "salt-", "/opt/local/bin/salt-ROLE"}
+)
+
+const debianPKIRoot = "/var/lib/salt/pki"
+
+// evidence grades the signs that a layout is the one in use.
+type evidence int
+
+const (
+	absent evidence = iota
+	hasKeys
+	configured
+	installed
+	enabled
+)
+
+var evidenceText = map[evidence]string{
+	absent:     "nothing is set up yet",
+	hasKeys:    "its key directory exists",
+	configured: "its settings are there",
+	installed:  "its package is installed",
+	enabled:    "its service is enabled",
+}
+
+func (l layout) install(role Role) Install {
+	return Install{
+		Role: role, ConfigDir: l.configDir, Service: l.service + string(role),
+		builtinRoot: "/", builtinConfigDir: l.configDir, builtinPKIRoot: l.configDir + "/pki", builtinCacheRoot: l.cacheRoot,
+	}
+}
+
+func (l layout) evidence(m *machine.Machine, install Install) evidence {
+	matches := func(pattern string) bool { paths, _ := m.Glob(pattern); return len(paths) > 0 }
+	switch {
+	case matches("/etc/systemd/system/*.wants/" + install.Service + ".service"):
+		return enabled
+	case matches(strings.ReplaceAll(l.programs, "ROLE", string(install.Role))), l == freeBSD && m.OS == machine.FreeBSD:
+		return installed
+	case install.isConfigured(m):
+		return configured
+	case install.Present(m):
+		return hasKeys
+	}
+	return absent
+}
+
+func unixInstalls(m *machine.Machine, role Role) ([]Install, error) {
+	layouts := []layout{upstream, freeBSD, netBSD, sunOS}
+	if role == Minion {
+		// Moving to the bundle leaves /etc/salt behind, so it wins a tie.
+		layouts = slices.Insert(layouts, 0, bundle)
+	}
+	installs, grades := make([]Install, len(layouts)), make([]evidence, len(layouts))
+	for i, l := range layouts {
+		installs[i] = l.install(role)
+		grades[i] = l.evidence(m, installs[i])
+	}
+	best := slices.Max(grades)
+	chosen := slices.Index(grades, best)
+	if best == absent {
+		chosen = slices.Index(layouts, upstream)
+	}
+	rivals := len(slices.DeleteFunc(slices.Clone(grades), func(g evidence) bool { return g == absent })) > 1
+	var found []Install
+	for i, install := range installs {
+		// Two packages can both run.
+		install.Active = i == chosen || best >= installed && grades[i] == best
+		install.Reason = "the layout is " + layouts[i].name + ", and " + evidenceText[grades[i]]
+		if !install.Active {
+			install.Reason = "unused: this layout is " + layouts[i].name + ", and the service uses " + layouts[chosen].name
+		} else if rivals && best < installed {
+			install.Reason = Guess + install.Reason
+		}
+		if layouts[i] == upstream {
+			found = append(found, upstreamOrDebian(m, install)...)
+		} else {
+			found = append(found, install)
+		}
+	}
+	return found, nil
+}
+
+// upstreamOrDebian splits /etc/salt in two: Debian's and Ubuntu's own packages keep
+// the keys in /var/lib/salt/pki, with nothing in the settings to say so.
+func upstreamOrDebian(m *machine.Machine, install Install) []Install {
+	other := install
+	other.Active = false
+	debian := install
+	debian.builtinPKIRoot = debianPKIRoot
+	isDebian, reason := isDebianBuild(m, install.DefaultPKIDir(m), debian.DefaultPKIDir(m))
+	if isDebian {
+		install = debian
+	} else {
+		other.builtinPKIRoot = debianPKIRoot
+	}
+	if install.Active && reason != "" {
+		install.Reason = reason
+	}
+	if install.Active {
+		other.Reason = "unused: the service's default is " + install.DefaultPKIDir(m)
+	}
+	return []Install{install, other}
+}
+
+func isDebianBuild(m *machine.Machine, upstreamDir, debianDir string) (bool, string) {
+	const debianReason = "Debian's and Ubuntu's own packages keep their keys in " + debianPKIRoot
+	if m.Exists("/opt/saltstack/salt") {
+		return false, "upstream's package is installed, in /opt/saltstack/salt"
+	}
+	for _, path := range saltversion.PackageFiles(m, "salt/*syspaths.py") {
+		if data, _ := m.ReadFile(path, limit.Settings); strings.Contains(string(data), "/var/lib/salt") {
+			return true, path + " builds in /var/lib/salt: " + debianReason
+		}
+	}
+	version := saltversion.DebianPackage(m)
+	hasUpstream, hasDebian := hasEntries(m, upstreamDir), hasEntries(m, debianDir)
+	switch {
+	case strings.Contains(version, "dfsg") || strings.Contains(version, "ubuntu"):
+		return true, "Salt " + version + " is installed: " + debianReason
+	case version != "":
+		return false, "upstream's package " + version + " is installed"
+	case hasDebian && (!hasUpstream || m.Exists("/usr/lib/python3/dist-packages/salt")), !m.MayExist(upstreamDir) && m.Exists(debianDir):
+		return true, Guess + debianDir + " exists, and " + debianReason
+	case hasDebian:
+		return false, Guess + "no package of Debian's or Ubuntu's own is installed, so upstream's default holds"
+	}
+	return false, ""
+}
+
+func hasEntries(m *machine.Machine, dir string) bool {
+	entries, err := m.ReadDir(dir)
+	return len(entries) > 0 || err != nil && !machine.IsAbsent(err)
+}

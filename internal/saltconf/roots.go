@@ -1,0 +1,56 @@
+package saltconf
+
+import (
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/saltversion"
+)
+
+// windowsInstalls returns Salt's root on Windows, and the usual ones that it does not use.
+func windowsInstalls(m *machine.Machine, role Role) ([]Install, error) {
+	legacy, modern := m.Expand(`%SystemDrive%\salt`), m.Expand(`%ProgramData%\Salt Project\Salt`)
+	root, reason, err := windowsRoot(m, legacy, modern)
+	if err != nil {
+		return nil, err
+	}
+	at := func(root string, active bool, reason string) Install {
+		conf := m.Join(root, "conf")
+		return Install{
+			Role: role, ConfigDir: conf, Service: "salt-" + string(role), Active: active, Reason: reason,
+			builtinRoot: root, builtinConfigDir: conf, builtinPKIRoot: m.Join(conf, "pki"), builtinCacheRoot: m.Join(root, `var\cache\salt`),
+		}
+	}
+	installs := []Install{at(root, true, reason)}
+	for _, other := range []string{legacy, modern} {
+		if !m.SamePath(other, root) {
+			installs = append(installs, at(other, false, "unused: Salt's root is "+root))
+		}
+		// The installer renames a conf that the wrong account owns, keys and all.
+		renamed, _ := m.Glob(m.Join(other, "conf.insecure*"))
+		for _, conf := range renamed {
+			install := at(other, false, "unused: the installer set it aside, as the wrong account owned it")
+			install.ConfigDir, install.builtinPKIRoot = conf, m.Join(conf, "pki")
+			installs = append(installs, install)
+		}
+	}
+	return installs, nil
+}
+
+func windowsRoot(m *machine.Machine, legacy, modern string) (root, reason string, err error) {
+	recorded, _, err := m.RegistryText(saltversion.RegistryKey, "root_dir")
+	if recorded != "" || err != nil {
+		root = m.Abs(m.Expand(recorded))
+		return root, `the registry's root_dir (HKLM\` + saltversion.RegistryKey + ") is " + root, err
+	}
+	registry := "the registry names no root"
+	if m.Registry == nil {
+		registry = Guess + "a mounted disk has no registry to read"
+		// An installer that makes this file records the root, which then beats C:\salt.
+		if settings := m.Join(modern, `conf\minion`); m.Exists(settings) {
+			return modern, registry + ", and the installer has made " + settings, nil
+		}
+	}
+	if conf := m.Join(legacy, "conf"); m.IsDir(conf) {
+		return legacy, registry + ", and " + conf + " exists", nil
+	}
+	return modern, registry + ", and there is no " + m.Join(legacy, "conf"), nil
+}

@@ -1,0 +1,56 @@
+package saltconf
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// serviceConfigDir returns the -c that a service is started with, if any, and where that is set.
+func serviceConfigDir(m *machine.Machine, service string) (dir, source string, err error) {
+	if m.IsWindows() {
+		arguments, _, err := m.RegistryText(`System\CurrentControlSet\Services\`+service+`\Parameters`, "AppParameters")
+		return m.Expand(configDirIn(arguments)), "the service's -c", err
+	}
+	unit := "/etc/systemd/system/" + service + ".service"
+	overrides, _ := m.Glob(unit + ".d/*.conf") // without systemd there is no such directory
+	for _, path := range append([]string{unit}, overrides...) {
+		data, err := m.ReadFile(path, limit.Settings)
+		if info, _ := m.Stat(path); err != nil && info.Kind == machine.File { // a masked unit is a link to /dev/null
+			return "", "", err
+		}
+		for _, line := range text.Lines(data) {
+			if command, ok := strings.CutPrefix(strings.TrimSpace(line), "ExecStart="); ok {
+				dir, source = configDirIn(command), "the -c in "+path
+			}
+		}
+	}
+	return dir, source, nil
+}
+
+func configDirIn(commandLine string) string {
+	if commandLine == "" {
+		return ""
+	}
+	option := regexp.MustCompile(`(?:^|\s)(?:-c\s*|--config-dir[=\s]\s*)(?:"+([^"]+)"|'([^']+)'|(\S+))`)
+	if match := option.FindStringSubmatch(commandLine); match != nil {
+		return match[1] + match[2] + match[3]
+	}
+	return ""
+}
+
+// RestartCommand is how an operator restarts the daemon.
+func (i Install) RestartCommand(m *machine.Machine) string {
+	switch {
+	case m.IsWindows():
+		return "Restart-Service " + i.Service
+	case m.OS == machine.Darwin:
+		return "launchctl kickstart -k system/com.saltstack.salt." + string(i.Role)
+	case strings.Contains(i.Service, "_"):
+		return "service " + i.Service + " restart"
+	}
+	return "systemctl restart " + i.Service
+}
