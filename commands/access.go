@@ -1,0 +1,3 @@
+package commands
+
+func accessCommands() []*command { return nil }

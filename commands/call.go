@@ -1,0 +1,123 @@
+package commands
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+
+	"golang.org/x/term"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// call is one run of a command: its flags, the machine it examines, and the caller's files.
+type call struct {
+	commandLine
+	streams   streams
+	m         *machine.Machine
+	usedStdin bool
+}
+
+// dryRun reports whether --check was given.
+func (c *call) dryRun() bool { return c.has(checkFlag) }
+
+// inputName is how messages name a file that was handed in.
+func inputName(path string) string {
+	if path == "-" {
+		return "standard input"
+	}
+	return path
+}
+
+// openInput opens a file of the caller's, not of the machine. It may be a pipe, or "-".
+func (c *call) openInput(path string) (*os.File, error) {
+	if path == "-" {
+		if c.usedStdin {
+			return nil, c.usageError("standard input can be named only once")
+		}
+		c.usedStdin = true
+		return c.streams.in, nil
+	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return nil, finding.Invalidf("%s is a directory, not a file", path)
+	}
+	return os.Open(path)
+}
+
+// readInput reads all of a file that was handed in.
+func (c *call) readInput(path string, size limit.Size) ([]byte, error) {
+	file, err := c.openInput(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return size.ReadFile(inputName(path), file)
+}
+
+// expandFiles expands wildcards on Windows, where no shell does it.
+func expandFiles(patterns []string) []string {
+	if runtime.GOOS != "windows" {
+		return patterns
+	}
+	var paths []string
+	for _, pattern := range patterns {
+		// Brackets are ordinary characters in a Windows name.
+		matches, _ := filepath.Glob(strings.ReplaceAll(pattern, "[", "[[]"))
+		if len(matches) == 0 || !strings.ContainsAny(pattern, "*?") {
+			matches = []string{pattern}
+		}
+		paths = append(paths, matches...)
+	}
+	return paths
+}
+
+// secret reads a secret from the file or the variable that a flag names, or else at a
+// hidden prompt. A command without a flag for the variable passes flag{}.
+func (c *call) secret(what string, fileFlag, envFlag flag) (string, error) {
+	data, err := c.secretBytes(what, fileFlag, envFlag)
+	if err != nil {
+		return "", err
+	}
+	// PowerShell adds a line end to whatever it pipes, and may put a BOM in front.
+	secret := strings.Trim(string(text.Decode(data)), "\r\n"+text.BOM)
+	switch strings.TrimSpace(secret) {
+	case "":
+		return "", finding.Invalidf("the %s is empty", what)
+	case "System.Security.SecureString", "System.Management.Automation.PSCredential":
+		return "", finding.Invalidf("the %s is the name of a PowerShell type, because a SecureString or PSCredential was piped as it is; "+
+			"pipe [Net.NetworkCredential]::new('', $secure).Password, or use the NodeTrust module", what)
+	}
+	return secret, nil
+}
+
+func (c *call) secretBytes(what string, fileFlag, envFlag flag) ([]byte, error) {
+	switch {
+	case c.has(fileFlag) && c.has(envFlag):
+		return nil, c.exclusive(fileFlag, envFlag)
+	case c.has(envFlag):
+		name := c.text(envFlag)
+		if value, ok := os.LookupEnv(name); ok {
+			return []byte(value), nil
+		}
+		if !regexp.MustCompile(`^[A-Z_][A-Z0-9_]{0,39}$`).MatchString(name) {
+			name = "that it names" // what was given may be the secret itself
+		}
+		return nil, c.usageError("--%s takes the name of a variable, and the variable %s is not set", envFlag.name, name)
+	case c.streams.inIsTerminal && (!c.has(fileFlag) || c.text(fileFlag) == "-"):
+		_, _ = io.WriteString(c.streams.err, text.Escape(fmt.Sprintf("Enter the %s: ", what)))
+		defer func() { _, _ = io.WriteString(c.streams.err, "\n") }()
+		return term.ReadPassword(int(c.streams.in.Fd()))
+	case c.has(fileFlag):
+		return c.readInput(c.text(fileFlag), limit.Key)
+	case envFlag.name != "":
+		return nil, c.usageError("the %s is needed: give --%s or --%s", what, fileFlag.name, envFlag.name)
+	}
+	return nil, c.usageError("the %s is needed: give --%s", what, fileFlag.name)
+}

@@ -1,0 +1,87 @@
+package commands
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/plan"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// deliver sends a report where the flags say, and returns the exit code.
+func (c *call) deliver(r report) exitCode {
+	toFile := c.has(outFlag) && c.text(outFlag) != "-"
+	asJSON := c.has(jsonFlag)
+	output, err := c.render(r, asJSON, !toFile && c.streams.outIsTerminal)
+	// A failure that has nothing to say leaves the file as it was.
+	if err == nil && toFile && (len(output) > 0 || r.OK) {
+		err = writeOutput(c.text(outFlag), output, r.outcome.secret)
+	}
+	if err != nil {
+		r.fail(fmt.Errorf("--out: %w", err))
+		r.Result, r.outcome, toFile, output = noResult{}, outcome{}, false, nil
+		if asJSON {
+			output, _ = encodeJSON(r) // with no result there is nothing that cannot be encoded
+		}
+	}
+	shown := !toFile && !c.has(quietFlag)
+	if shown {
+		if _, err := c.streams.out.Write(output); err != nil {
+			r.fail(fmt.Errorf("writing the output: %w", err))
+			shown = false
+		}
+	}
+	if !asJSON || !shown && r.Error != nil {
+		c.explain(r)
+	}
+	return r.exit
+}
+
+func (c *call) render(r report, asJSON, onTerminal bool) ([]byte, error) {
+	if asJSON {
+		return encodeJSON(r)
+	}
+	p := &printer{colour: onTerminal && c.streams.colour, dryRun: c.dryRun(), ok: r.OK}
+	switch {
+	case !r.outcome.bare:
+		r.Result.print(p)
+		p.findings(r.Findings)
+	case r.outcome.value == "":
+	case onTerminal:
+		for _, line := range text.Lines([]byte(r.outcome.value)) {
+			p.line("%s", line)
+		}
+	default:
+		return []byte(r.outcome.value + "\n"), nil
+	}
+	return p.Bytes(), nil
+}
+
+// explain writes to standard error what standard output cannot hold. On exit 0 only
+// a terminal gets any of it, since PowerShell can take one line there for a failure.
+func (c *call) explain(r report) {
+	p := &printer{}
+	if r.outcome.bare && (!r.OK || c.streams.errIsTerminal && !c.has(quietFlag)) {
+		p.findings(r.Findings)
+	}
+	if r.Error != nil {
+		p.line("nodetrust: %s", r.Error.Message)
+	}
+	_, _ = io.Copy(c.streams.err, p) // there is nowhere left to report a failure
+}
+
+// writeOutput replaces a file of the caller's in one step, so that a collector never reads half of it.
+func writeOutput(path string, output []byte, secret bool) error {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		stream, err := os.OpenFile(path, os.O_WRONLY, 0)
+		if err != nil {
+			return err
+		}
+		_, err = stream.Write(output)
+		return errors.Join(err, stream.Close())
+	}
+	return plan.WriteNow(machine.Running(), path, machine.Content{Data: output, Secret: secret})
+}

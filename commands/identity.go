@@ -1,0 +1,3 @@
+package commands
+
+func identityCommands() []*command { return nil }

@@ -1,0 +1,63 @@
+package commands
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"unicode/utf16"
+)
+
+// encodeJSON writes one line of ASCII, which no console code page can garble.
+func encodeJSON[T any](value T) ([]byte, error) {
+	fillLists(reflect.ValueOf(&value).Elem())
+	var plain bytes.Buffer
+	encoder := json.NewEncoder(&plain)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return nil, err
+	}
+	ascii := make([]byte, 0, plain.Len())
+	for _, r := range plain.String() {
+		if r <= '~' {
+			ascii = append(ascii, byte(r))
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			ascii = fmt.Appendf(ascii, `\u%04x`, unit)
+		}
+	}
+	return ascii, nil
+}
+
+// fillLists makes every nil slice and map in v empty, so that a script never meets null for a list.
+func fillLists(v reflect.Value) {
+	switch v.Kind() {
+	case reflect.Slice:
+		if v.IsNil() && v.CanSet() {
+			v.Set(reflect.MakeSlice(v.Type(), 0, 0))
+		}
+		for i := range v.Len() {
+			fillLists(v.Index(i))
+		}
+	case reflect.Map:
+		if v.IsNil() && v.CanSet() {
+			v.Set(reflect.MakeMap(v.Type()))
+		}
+	case reflect.Struct:
+		for i := range v.NumField() {
+			if field := v.Field(i); field.CanSet() || v.Type().Field(i).Anonymous {
+				fillLists(field)
+			}
+		}
+	case reflect.Pointer:
+		fillLists(v.Elem())
+	case reflect.Interface:
+		if !v.IsNil() && v.CanSet() {
+			settable := reflect.New(v.Elem().Type()).Elem()
+			settable.Set(v.Elem())
+			fillLists(settable)
+			v.Set(settable)
+		}
+	}
+}

@@ -1,0 +1,146 @@
+package commands
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/plan"
+)
+
+// exitCode is the process's answer.
+type exitCode int
+
+const (
+	exitYes exitCode = iota
+	exitNo
+	exitInvalid
+	exitUnknown
+)
+
+// answer is a command's own verdict. Most commands have none, and their findings decide.
+type answer int
+
+const (
+	byFindings answer = iota
+	yes
+	no
+	// undecided goes with an error, and gives exit 3 whatever else was found.
+	undecided
+)
+
+func answerOf(b bool) answer {
+	if b {
+		return yes
+	}
+	return no
+}
+
+// result is a command's own part of the report: a struct that is marshalled as the
+// JSON "result", and that prints itself as text.
+type result interface{ print(*printer) }
+
+// outcome is what a command hands back.
+type outcome struct {
+	result   result
+	findings finding.List
+	answer   answer
+	// changes counts what was changed or, with --check, what would be.
+	changes int
+	// bare makes value all that standard output holds; the findings then go to standard error.
+	bare  bool
+	value string
+	// secret keeps the file of --out private.
+	secret bool
+}
+
+// changeResult is the result of a command that writes. Others embed it.
+type changeResult struct {
+	Changes []plan.Change `json:"changes"`
+}
+
+func (r changeResult) print(p *printer) { p.changes(r.Changes) }
+
+// changed is the outcome of a command whose result is its changes alone.
+func changed(changes []plan.Change, findings finding.List) outcome {
+	return outcome{result: changeResult{changes}, findings: findings, changes: len(changes)}
+}
+
+// report is a judged outcome. Its exported fields are the JSON that every command prints.
+type report struct {
+	Schema   int          `json:"schema"`
+	Command  string       `json:"command"`
+	Host     string       `json:"host"`
+	OK       bool         `json:"ok"`
+	Changed  bool         `json:"changed"`
+	Findings finding.List `json:"findings"`
+	Result   result       `json:"result"`
+	Error    *reportError `json:"error,omitempty"`
+
+	outcome outcome
+	exit    exitCode
+}
+
+type reportError struct {
+	Message string `json:"message"`
+}
+
+type noResult struct{}
+
+func (noResult) print(*printer) {}
+
+const schemaVersion = 1
+
+// judge turns what a command returned into its exit code and report.
+func (c *call) judge(o outcome, err error) report {
+	if refusal, ok := finding.Refusal(err); ok {
+		o.findings, o.answer, err = append(o.findings, refusal), no, nil
+	}
+	least := finding.Severity(c.text(failOnFlag))
+	proven := o.answer == no || o.answer == byFindings && (o.findings.Proves(least) || c.dryRun() && o.changes > 0)
+	if err != nil && !finding.IsInvalid(err) && proven {
+		o.findings.CouldNotCheck(c.name(), err)
+		err = nil
+	}
+	r := report{
+		Schema: schemaVersion, Command: c.name(), Host: c.host(), Changed: o.changes > 0 && !c.dryRun(),
+		Findings: o.findings.Sorted(), Result: cmp.Or[result](o.result, noResult{}), outcome: o,
+	}
+	incomplete := r.Findings.With(finding.Incomplete)
+	switch {
+	case err != nil:
+		r.fail(err)
+	case proven:
+		r.exit = exitNo
+	case len(incomplete) > 0 && o.answer != yes:
+		r.exit, r.Error = exitUnknown, &reportError{incomplete[0].Message}
+		if len(incomplete) > 1 {
+			r.Error.Message += fmt.Sprintf(" (and %d more)", len(incomplete)-1)
+		}
+	default:
+		r.OK = true
+	}
+	return r
+}
+
+func (r *report) fail(err error) {
+	r.OK, r.exit, r.Error = false, exitUnknown, &reportError{err.Error()}
+	if finding.IsInvalid(err) {
+		r.exit = exitInvalid
+	}
+	if advice := finding.Advice(err); advice != "" {
+		r.Error.Message += "; " + advice
+	}
+}
+
+// host is the examined machine's name, or the caller's for a disk that records none.
+func (c *call) host() string {
+	if c.m != nil {
+		if name := c.m.Hostname(); name != "" {
+			return name
+		}
+	}
+	name, _ := os.Hostname()
+	return name
+}

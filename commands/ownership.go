@@ -1,0 +1,3 @@
+package commands
+
+func ownershipCommands() []*command { return nil }

@@ -1,0 +1,3 @@
+package commands
+
+func pkiCommands() []*command { return nil }

@@ -1,0 +1,14 @@
+package commands
+
+import (
+	"os"
+
+	"golang.org/x/sys/windows"
+)
+
+func enableColour(console *os.File) bool {
+	var mode uint32
+	handle := windows.Handle(console.Fd())
+	return windows.GetConsoleMode(handle, &mode) == nil &&
+		windows.SetConsoleMode(handle, mode|windows.ENABLE_VIRTUAL_TERMINAL_PROCESSING) == nil
+}

@@ -1,0 +1,37 @@
+package commands
+
+import (
+	"cmp"
+	"runtime"
+	"runtime/debug"
+)
+
+// version is set by the linker in a release build.
+var version string
+
+func topCommands() []*command { return []*command{versionCommand()} }
+
+func versionCommand() *command {
+	return &command{
+		name: "version", summary: "Name this build",
+		about:    "Prints the release, the Go version and the platform. --version does the same.",
+		examples: []example{{"Name the build", "nodetrust --version"}},
+		run: func(*call) (outcome, error) {
+			r := versionResult{Version: version, Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
+			if build, ok := debug.ReadBuildInfo(); ok {
+				r.Version = cmp.Or(version, build.Main.Version)
+			}
+			return outcome{result: r}, nil
+		},
+	}
+}
+
+type versionResult struct {
+	Version  string `json:"version"`
+	Go       string `json:"go"`
+	Platform string `json:"platform"`
+}
+
+func (r versionResult) print(p *printer) {
+	p.line("nodetrust %s (%s, %s)", r.Version, r.Go, r.Platform)
+}

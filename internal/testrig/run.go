@@ -1,0 +1,124 @@
+// Package testrig runs the built binary for tests: directly, under Wine, and beside
+// real programs in a sandbox.
+package testrig
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+)
+
+// Checkout is a path from the top of the repository.
+func Checkout(name string) string { return machinetest.Fixture("../" + name) }
+
+func build(goos, name string) func() (string, error) {
+	return sync.OnceValues(func() (string, error) {
+		path := Checkout("build/test/" + name)
+		command := exec.Command("go", "build", "-o", path, ".")
+		command.Dir, command.Env = Checkout(""), append(os.Environ(), "CGO_ENABLED=0", "GOOS="+goos)
+		if out, err := command.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("%w: %s", err, out)
+		}
+		return path, nil
+	})
+}
+
+var linuxBinary, windowsBinary = build("linux", "nodetrust"), build("windows", "nodetrust.exe")
+
+// Binary builds nodetrust once, and returns its path.
+func Binary(t testing.TB) string {
+	t.Helper()
+	path, err := linuxBinary()
+	machinetest.Must(t, err)
+	return path
+}
+
+// Result is what a program did. Code is -1 if a signal ended it.
+type Result struct {
+	Stdout, Stderr string
+	Code           int
+	t              testing.TB
+	line           string
+}
+
+// Run runs a command to its end. It is safe to call from several goroutines.
+func Run(t testing.TB, command *exec.Cmd) Result {
+	t.Helper()
+	// Files, not pipes: a daemon that the command starts, such as Wine's, would hold a pipe open.
+	dir := t.TempDir()
+	stdout, outErr := os.Create(filepath.Join(dir, "stdout"))
+	stderr, errErr := os.Create(filepath.Join(dir, "stderr"))
+	command.Stdout, command.Stderr = stdout, stderr
+	err := command.Run()
+	if _, exited := errors.AsType[*exec.ExitError](err); exited {
+		err = nil
+	}
+	if err := errors.Join(outErr, errErr, err, stdout.Close(), stderr.Close()); err != nil {
+		t.Errorf("%s: %v", command, err)
+	}
+	out, _ := os.ReadFile(stdout.Name())
+	errOut, _ := os.ReadFile(stderr.Name())
+	return Result{Stdout: string(out), Stderr: string(errOut), Code: command.ProcessState.ExitCode(), t: t, line: command.String()}
+}
+
+// Nodetrust runs the binary with the given standard input.
+func Nodetrust(t testing.TB, stdin string, args ...string) Result {
+	t.Helper()
+	command := exec.Command(Binary(t), args...)
+	command.Stdin = strings.NewReader(stdin)
+	return Run(t, command)
+}
+
+func (r Result) String() string {
+	return fmt.Sprintf("%s\nexit %d\nstdout: %s\nstderr: %s", r.line, r.Code, r.Stdout, r.Stderr)
+}
+
+// Exits ends the test unless the program exited with code.
+func (r Result) Exits(code int) Result {
+	r.t.Helper()
+	if r.Code != code {
+		r.t.Fatalf("want exit %d from %s", code, r)
+	}
+	return r
+}
+
+// Says fails the test unless the program printed each part, on either stream.
+func (r Result) Says(parts ...string) Result {
+	r.t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(r.Stdout+r.Stderr, part) {
+			r.t.Errorf("want %q from %s", part, r)
+		}
+	}
+	return r
+}
+
+// Has fails the test unless the JSON output holds want at a path, as JSONAt gives it.
+func (r Result) Has(path, want string) Result {
+	r.t.Helper()
+	if got, err := JSONAt(json.RawMessage(r.Stdout), path); err != nil || got != want {
+		r.t.Errorf("%s is %q (%v), want %q, from %s", path, got, err, want, r)
+	}
+	return r
+}
+
+// Finds fails the test unless the JSON output has exactly these errors and warnings, sorted.
+func (r Result) Finds(ids ...string) Result {
+	r.t.Helper()
+	got, err := FaultIDs(r.Stdout)
+	if diff := cmp.Diff(ids, got, cmpopts.EquateEmpty()); err != nil || diff != "" {
+		r.t.Errorf("findings (-want +got): %s%v, from %s", diff, err, r)
+	}
+	return r
+}
