@@ -26,6 +26,8 @@ type Machine struct {
 	// Registry and Vault are nil unless this is a running Windows.
 	Registry Registry
 	Vault    Vault
+	// Security is nil unless nodetrust runs on Windows.
+	Security Security
 	// Getenv reads the caller's environment, which applies to a mounted disk too.
 	Getenv func(name string) string
 	Now    func() time.Time
@@ -49,7 +51,7 @@ type Account struct {
 
 // Running returns the system that nodetrust runs on.
 func Running() *Machine {
-	m := &Machine{OS: OS(runtime.GOOS), Getenv: os.Getenv, Now: time.Now}
+	m := &Machine{OS: OS(runtime.GOOS), Security: systemSecurity(), Getenv: os.Getenv, Now: time.Now}
 	m.Registry, m.Vault = systemStores()
 	m.Caller = m.systemCaller
 	return m
@@ -71,7 +73,7 @@ func Mounted(root string, system OS) (*Machine, error) {
 	if !info.IsDir() {
 		return nil, finding.Invalidf("the disk: %s is not a directory", root)
 	}
-	m := &Machine{OS: system, Getenv: os.Getenv, Now: time.Now, Caller: Running().Caller, root: absolute, namedOS: system != ""}
+	m := &Machine{OS: system, Security: systemSecurity(), Getenv: os.Getenv, Now: time.Now, Caller: Running().Caller, root: absolute, namedOS: system != ""}
 	if system == "" {
 		m.OS = recognise(absolute)
 	}

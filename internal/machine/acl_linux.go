@@ -1,0 +1,22 @@
+package machine
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+func readACL(path string) ([]byte, error) {
+	return getAttribute(func(buffer []byte) (int, error) {
+		size, err := unix.Lgetxattr(path, aclAttribute, buffer)
+		if errors.Is(err, unix.ENOTSUP) {
+			err = ErrNoACLs
+		}
+		return size, err
+	})
+}
+
+func writeACL(file *os.File, data []byte) error {
+	return unix.Fsetxattr(int(file.Fd()), aclAttribute, data, 0)
+}
