@@ -1,0 +1,109 @@
+package conjurconf
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/plan"
+)
+
+const registryKey = `Software\CyberArk\Conjur`
+
+// RegistryHome is where conjur-puppet's settings are on Windows.
+const RegistryHome = `HKLM\` + registryKey
+
+// RegistryName is the name under which conjur-puppet documents a setting, or "" if it has none.
+func RegistryName(key Key) string {
+	return map[Key]string{URL: "ApplianceUrl", Account: "Account", Version: "Version", CertFile: "CertFile", Certificate: "SslCertificate"}[key]
+}
+
+// keyOf is conjur-puppet's reading of a value's name. It puts "_" between a character and
+// a capital, and then skips both, so ApplianceURL becomes appliance_ur_l.
+func keyOf(name string) Key {
+	var key strings.Builder
+	for rest := []rune(name); len(rest) > 0; rest = rest[1:] {
+		key.WriteRune(rest[0])
+		if len(rest) > 1 && unicode.IsUpper(rest[1]) {
+			key.WriteString("_" + string(rest[1]))
+			rest = rest[1:]
+		}
+	}
+	return Key(strings.ToLower(key.String()))
+}
+
+// isMeantFor reports whether a value's name is some spelling of key.
+func isMeantFor(name string, key Key) bool {
+	return strings.EqualFold(strings.ReplaceAll(name, "_", ""), RegistryName(key))
+}
+
+func loadRegistry(m *machine.Machine) Settings {
+	s := Settings{Home: RegistryHome, Values: map[Key]Value{}, Ignored: map[Key]machine.RegistryValue{}}
+	if m.Registry == nil {
+		return s
+	}
+	values, err := m.Registry.Values(registryKey)
+	if machine.IsAbsent(err) {
+		return s
+	}
+	s.Sources, s.Err = []string{RegistryHome}, err
+	for _, key := range []Key{URL, Account, Version, CertFile, Certificate} {
+		for _, value := range values {
+			if keyOf(value.Name) == key {
+				s.Values[key] = Value{value.Text, RegistryHome}
+			} else if isMeantFor(value.Name, key) {
+				s.Ignored[key] = value
+			}
+		}
+		if s.Get(key) != "" {
+			delete(s.Ignored, key)
+		}
+	}
+	return s
+}
+
+// The actions on the registry.
+const (
+	setValue    plan.Action = "set"
+	renameValue plan.Action = "rename"
+)
+
+// PlanRegistry plans to give conjur-puppet the settings, under names that it reads.
+func PlanRegistry(m *machine.Machine, p *plan.Plan, settings []Setting) error {
+	values, err := m.Registry.Values(registryKey)
+	if err != nil && !machine.IsAbsent(err) {
+		return err
+	}
+	for _, setting := range settings {
+		want := machine.RegistryValue{Name: RegistryName(setting.Key), Text: setting.Text, IsDWORD: setting.Key == Version}
+		old := slices.DeleteFunc(slices.Clone(values), func(v machine.RegistryValue) bool { return !isMeantFor(v.Name, setting.Key) })
+		isWrong := func(v machine.RegistryValue) bool { return keyOf(v.Name) != setting.Key || v.Text != want.Text }
+		if !slices.ContainsFunc(old, isWrong) && (len(old) > 0 || want.Text == "") {
+			continue
+		}
+		change := plan.Change{Action: setValue, Path: RegistryHome + `\` + want.Name}
+		if want.Text == "" {
+			change.Action = plan.Remove
+		} else if len(old) > 0 && old[0].Name != want.Name {
+			change.Action, change.Detail = renameValue, "it was "+old[0].Name
+		}
+		p.Add(change, func() error { return replaceValue(m.Registry, old, want) })
+	}
+	return nil
+}
+
+// replaceValue deletes other spellings first, since setting a value keeps the case of its old name.
+func replaceValue(registry machine.Registry, old []machine.RegistryValue, want machine.RegistryValue) error {
+	for _, value := range old {
+		if value.Name != want.Name || want.Text == "" {
+			if err := registry.Delete(registryKey, value.Name); err != nil {
+				return err
+			}
+		}
+	}
+	if want.Text == "" {
+		return nil
+	}
+	return registry.Set(registryKey, want)
+}
