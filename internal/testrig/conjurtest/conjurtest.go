@@ -1,0 +1,166 @@
+// Package conjurtest is a Conjur server on loopback, for tests. It follows the routes and
+// answers of the real server's source: a host factory token is reusable until it expires,
+// and redeeming it for a host that exists rotates that host's key.
+package conjurtest
+
+import (
+	"crypto/rand"
+	"encoding/base32"
+	"encoding/base64"
+	"encoding/json"
+	"encoding/pem"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// The server's one account, and its one host factory token.
+const (
+	Account = "acme"
+	Token   = "3zt94bb200p69nanj64v9sdn1e15rjqqt12kf68x1d6gb7z33vfskx"
+)
+
+// Server is a running mock. Its methods are safe to call while it serves.
+type Server struct {
+	// URL is the appliance URL. The same routes answer below URL + "/api".
+	URL string
+	// Certificate is the PEM to trust, and CertFile a file that holds it. Plain HTTP has neither.
+	Certificate, CertFile string
+
+	mutex                 sync.Mutex
+	keys                  map[string]string // by login
+	foreign               map[string]bool
+	expired               bool
+	requests, redemptions int
+	intercept             func(http.ResponseWriter, *http.Request) bool
+}
+
+// New starts an HTTPS server that lasts as long as the test.
+func New(t testing.TB) *Server {
+	t.Helper()
+	s, server := start(t, (*httptest.Server).StartTLS)
+	s.Certificate = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	s.CertFile = filepath.Join(t.TempDir(), "conjur.pem")
+	if err := os.WriteFile(s.CertFile, []byte(s.Certificate), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+// NewPlain starts a server without TLS.
+func NewPlain(t testing.TB) *Server {
+	s, _ := start(t, (*httptest.Server).Start)
+	return s
+}
+
+func start(t testing.TB, listen func(*httptest.Server)) (*Server, *httptest.Server) {
+	s := NewHandler()
+	server := httptest.NewUnstartedServer(s)
+	server.Config.ErrorLog = log.New(io.Discard, "", 0) // a client that distrusts the certificate is no news
+	listen(server)
+	t.Cleanup(server.Close)
+	s.URL = server.URL
+	return s, server
+}
+
+// NewHandler returns a server that does not listen, for a caller with a listener of its own.
+func NewHandler() *Server { return &Server{keys: map[string]string{}, foreign: map[string]bool{}} }
+
+func locked[T any](s *Server, read func() T) T {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return read()
+}
+
+// Requests counts every request so far.
+func (s *Server) Requests() int { return locked(s, func() int { return s.requests }) }
+
+// Redemptions counts the keys that the host factory has issued.
+func (s *Server) Redemptions() int { return locked(s, func() int { return s.redemptions }) }
+
+// Key is the one key that works for a login such as host/web/node-01, or "".
+func (s *Server) Key(login string) string { return locked(s, func() string { return s.keys[login] }) }
+
+// Rotate gives a login a new key, and makes the host if need be.
+func (s *Server) Rotate(login string) string {
+	return locked(s, func() string { return s.rotate(login) })
+}
+
+// AddForeignHost makes a host that the factory does not own, and returns its key.
+func (s *Server) AddForeignHost(login string) string {
+	return locked(s, func() string { s.foreign[login] = true; return s.rotate(login) })
+}
+
+// ExpireToken ends the life of Token. Hosts outlive it.
+func (s *Server) ExpireToken() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.expired = true
+}
+
+// Intercept has f see each request first. If it returns true, it has answered.
+func (s *Server) Intercept(f func(http.ResponseWriter, *http.Request) bool) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.intercept = f
+}
+
+func (s *Server) rotate(login string) string {
+	crockford := base32.NewEncoding("0123456789abcdefghjkmnpqrstvwxyz").WithPadding(base32.NoPadding)
+	s.keys[login] = crockford.EncodeToString([]byte(rand.Text() + rand.Text()))[:54]
+	return s.keys[login]
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	intercept := locked(s, func() func(http.ResponseWriter, *http.Request) bool { s.requests++; return s.intercept })
+	if intercept != nil && intercept(w, r) {
+		return
+	}
+	routes := http.NewServeMux()
+	for _, prefix := range []string{"", "/api"} {
+		routes.HandleFunc("POST "+prefix+"/host_factories/hosts", s.createHost)
+		routes.HandleFunc("POST "+prefix+"/authn/{account}/{login}/authenticate", s.authenticate)
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	routes.ServeHTTP(w, r)
+}
+
+func (s *Server) createHost(w http.ResponseWriter, r *http.Request) {
+	switch id := r.FormValue("id"); {
+	case s.expired || r.Header.Get("Authorization") != `Token token="`+Token+`"`:
+		w.WriteHeader(http.StatusUnauthorized)
+	case id == "" || strings.HasPrefix(strings.TrimPrefix(id, "/"), "conjur/"):
+		w.WriteHeader(http.StatusUnprocessableEntity)
+		_, _ = io.WriteString(w, `{"error":{"code":"argument_error","message":"Invalid id"}}`)
+	case s.foreign["host/"+id]:
+		w.WriteHeader(http.StatusForbidden)
+	default:
+		s.redemptions++
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusCreated)
+		_ = json.NewEncoder(w).Encode(map[string]string{
+			"id": Account + ":host:" + id, "api_key": s.rotate("host/" + id), "owner": Account + ":host_factory:nodes",
+		})
+	}
+}
+
+func (s *Server) authenticate(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	if key := s.keys[r.PathValue("login")]; key == "" || key != string(body) || r.PathValue("account") != Account {
+		w.WriteHeader(http.StatusUnauthorized)
+		return
+	}
+	token := `{"protected":"e30=","payload":"` + base64.StdEncoding.EncodeToString([]byte(`{"iat":1}`)) + `","signature":"c2ln"}`
+	if r.Header.Get("Accept-Encoding") == "base64" {
+		w.Header().Set("Content-Encoding", "base64")
+		token = base64.StdEncoding.EncodeToString([]byte(token))
+	}
+	_, _ = io.WriteString(w, token)
+}
