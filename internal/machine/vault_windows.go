@@ -1,7 +1,9 @@
 package machine
 
 import (
+	"bytes"
 	"errors"
+	"unsafe"
 
 	"github.com/danieljoos/wincred"
 	"golang.org/x/sys/windows"
@@ -16,17 +18,42 @@ func vaultError(err error) error {
 	return pathError("Credential Manager", err)
 }
 
+// credentialW is Windows' CREDENTIALW.
+type credentialW struct {
+	_, kind   uint32
+	target, _ *uint16
+	_         windows.Filetime
+	blobSize  uint32
+	blob      *byte
+	_, _      uint32
+	_, _      uintptr
+	user      *uint16
+}
+
+const genericCredential = 1
+
+// List calls Windows itself, since wincred hides an entry's type and a NULL user name,
+// and conjur-puppet trips over the latter.
 func (systemVault) List() ([]Credential, error) {
-	entries, err := wincred.List()
-	if err != nil {
+	advapi := windows.NewLazySystemDLL("advapi32.dll")
+	var count uint32
+	var entries **credentialW
+	if ok, _, err := advapi.NewProc("CredEnumerateW").Call(0, 0, uintptr(unsafe.Pointer(&count)), uintptr(unsafe.Pointer(&entries))); uint32(ok) == 0 {
+		if errors.Is(err, windows.ERROR_NOT_FOUND) {
+			return nil, nil
+		}
 		return nil, vaultError(err)
 	}
-	credentials := make([]Credential, len(entries))
-	for i, entry := range entries {
-		// The listing does not give an entry's type; a read of the generic one does.
-		generic, err := wincred.GetGenericCredential(entry.TargetName)
-		foreign := err != nil || generic.UserName != entry.UserName
-		credentials[i] = Credential{Target: entry.TargetName, User: entry.UserName, Foreign: foreign, Blob: entry.CredentialBlob}
+	defer func() { _, _, _ = advapi.NewProc("CredFree").Call(uintptr(unsafe.Pointer(entries))) }()
+	credentials := make([]Credential, count)
+	for i, entry := range unsafe.Slice(entries, count) {
+		credentials[i] = Credential{
+			Target: windows.UTF16PtrToString(entry.target), User: windows.UTF16PtrToString(entry.user),
+			NullUser: entry.user == nil, Foreign: entry.kind != genericCredential,
+		}
+		if entry.blob != nil {
+			credentials[i].Blob = bytes.Clone(unsafe.Slice(entry.blob, entry.blobSize))
+		}
 	}
 	return credentials, nil
 }
