@@ -1,0 +1,121 @@
+// Package conjur makes the two calls to a Conjur server that a host's identity needs:
+// redeeming a host factory token, and authenticating.
+//
+// It always verifies the server's certificate, follows no redirect, bounds the time and
+// size of every reply, and repeats only a call that is safe to repeat. No error holds a
+// key or a token, even if the server sends one back.
+package conjur
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+// The failures that callers tell apart, with errors.Is.
+var (
+	// ErrRejected means that the server understood, and turned down the key, token or id.
+	ErrRejected = errors.New("the server refused")
+	// ErrUntrusted means that the certificate did not verify, so nothing was sent.
+	ErrUntrusted = errors.New("the server's certificate is not trusted")
+	// ErrUnreachable means that no whole answer came, or only a gateway's.
+	ErrUnreachable = errors.New("the server is unreachable")
+)
+
+// Host is what a host factory issues.
+type Host struct {
+	Account string
+	// Login is "host/" and the id.
+	Login  string
+	APIKey string
+}
+
+// CreateHost redeems a host factory token for the id, which has no "host/" in front.
+// If the host exists its old key dies, so the call is made once and never repeated.
+func (c *Client) CreateHost(ctx context.Context, token, id string) (Host, error) {
+	// A server with authn_api_key_default: false gives no key to a host without the annotation.
+	form := url.Values{"id": {id}, "annotations[authn/api-key]": {"true"}}
+	r, err := c.post(ctx, request{
+		path: "/host_factories/hosts", body: form.Encode(), contentType: "application/x-www-form-urlencoded",
+		authorization: `Token token="` + token + `"`, secret: token,
+	})
+	if err != nil {
+		return Host{}, err
+	}
+	switch r.status {
+	case http.StatusCreated, http.StatusOK:
+		return parseHost(r.body, id)
+	case http.StatusUnauthorized:
+		return Host{}, fmt.Errorf("%w the host factory token (401): it has expired, is revoked or unknown, or is not for this address", ErrRejected)
+	case http.StatusForbidden:
+		return Host{}, fmt.Errorf("%w the id (403): host/%s exists, and this host factory does not own it", ErrRejected, id)
+	case http.StatusUnprocessableEntity:
+		return Host{}, fmt.Errorf("%w the id %q (422)%s", ErrRejected, id, r.explanation())
+	case http.StatusNotFound:
+		return Host{}, fmt.Errorf("%s has no host factory (404): check the URL's path, and the server's host_factories_enabled", c.base)
+	case http.StatusMethodNotAllowed:
+		return Host{}, fmt.Errorf("%s accepts no writes (405): enrol against the leader", c.base)
+	}
+	return Host{}, c.unexpected(r)
+}
+
+func parseHost(body []byte, id string) (Host, error) {
+	var reply struct {
+		ID     string `json:"id"`
+		APIKey string `json:"api_key"`
+	}
+	// The decoder's error is dropped, since it may quote the key.
+	if _ = json.Unmarshal(body, &reply); reply.APIKey == "" {
+		return Host{}, errors.New("the server reported success but sent no API key; is this Conjur's URL?")
+	}
+	host := Host{Login: "host/" + id, APIKey: reply.APIKey}
+	if account, issued, ok := strings.Cut(reply.ID, ":host:"); ok && issued != "" {
+		host.Account, host.Login = account, "host/"+issued
+	}
+	return host, nil
+}
+
+const attempts = 3
+
+// Authenticate returns nil if the server accepts the key. It changes nothing, so it is
+// tried up to three times while the server is unreachable, within the one time limit.
+func (c *Client) Authenticate(ctx context.Context, account, login, key string) error {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	for attempt := 1; ; attempt++ {
+		err := c.authenticate(ctx, account, login, key)
+		if attempt == attempts || !errors.Is(err, ErrUnreachable) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(time.Duration(attempt) * 200 * time.Millisecond):
+		}
+	}
+}
+
+func (c *Client) authenticate(ctx context.Context, account, login, key string) error {
+	r, err := c.post(ctx, request{
+		path: "/authn/" + url.PathEscape(account) + "/" + url.PathEscape(login) + "/authenticate",
+		body: key, contentType: "text/plain", secret: key,
+	})
+	var token map[string]json.RawMessage
+	switch {
+	case err != nil:
+		return err
+	case r.status == http.StatusUnauthorized:
+		return fmt.Errorf("%w the key of %s (401): the key was rotated, account %q has no such host, or the host is restricted to other addresses", ErrRejected, login, account)
+	case r.status != http.StatusOK:
+		return c.unexpected(r)
+	case json.Unmarshal(r.body, &token) != nil || len(token) == 0:
+		// A captive portal or a default web site answers 200 to anything.
+		return fmt.Errorf("%s answered 200 without an access token; is this Conjur's URL?", c.base)
+	}
+	return nil
+}
