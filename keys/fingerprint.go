@@ -1,0 +1,150 @@
+package keys
+
+import (
+	"bytes"
+	"crypto"
+	_ "crypto/md5"  // Salt's hash_type can be any of these
+	_ "crypto/sha1" // likewise
+	_ "crypto/sha256"
+	_ "crypto/sha3"
+	_ "crypto/sha512"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// Hash is a hash function, by the name that Salt's hash_type gives it.
+type Hash struct {
+	name     string
+	function crypto.Hash
+}
+
+// SHA256 is the default of Salt, Puppet and OpenSSH.
+var SHA256 = Hash{"sha256", crypto.SHA256}
+
+var hashes = []Hash{
+	SHA256, {"md5", crypto.MD5}, {"sha1", crypto.SHA1}, {"sha224", crypto.SHA224}, {"sha384", crypto.SHA384}, {"sha512", crypto.SHA512},
+	{"sha3_224", crypto.SHA3_224}, {"sha3_256", crypto.SHA3_256}, {"sha3_384", crypto.SHA3_384}, {"sha3_512", crypto.SHA3_512},
+}
+
+// ParseHash finds a hash by its name, in either case.
+func ParseHash(name string) (Hash, error) {
+	var names []string
+	for _, h := range hashes {
+		if strings.EqualFold(h.name, name) {
+			return h, nil
+		}
+		names = append(names, h.name)
+	}
+	return Hash{}, fmt.Errorf("the hash %q is not one of %s", name, strings.Join(names, ", "))
+}
+
+func (h Hash) String() string { return h.name }
+
+func (h Hash) sum(data []byte) []byte {
+	state := h.function.New()
+	state.Write(data)
+	return state.Sum(nil)
+}
+
+func colonHex(sum []byte) string { return strings.ReplaceAll(fmt.Sprintf("% x", sum), " ", ":") }
+
+// Style is whose fingerprint is meant.
+type Style string
+
+// The styles.
+const (
+	// SaltStyle hashes the lines of the canonical public key: aa:bb:...
+	SaltStyle Style = "salt"
+	// PuppetStyle hashes a whole certificate or request: (SHA256) AA:BB:...
+	PuppetStyle Style = "puppet"
+	// SPKIStyle hashes the DER public key: aabb...
+	SPKIStyle Style = "spki"
+	// SSHStyle is what ssh-keygen -l prints: SHA256:base64
+	SSHStyle Style = "ssh"
+)
+
+// NativeStyle is Puppet's for a certificate or request, and Salt's for a key.
+func (k *Key) NativeStyle() Style {
+	if k.Kind == Certificate || k.Kind == Request {
+		return PuppetStyle
+	}
+	return SaltStyle
+}
+
+// SaltFingerprint is what every Salt version prints for the canonical public key.
+func (k *Key) SaltFingerprint(h Hash) string { return colonHex(h.sum(saltLines(k.PublicPEM()))) }
+
+// Fingerprint fails only where the style has none for this kind of file or key.
+func (k *Key) Fingerprint(style Style, h Hash) (string, error) {
+	hashed, err := k.hashedBy(style)
+	if err != nil {
+		return "", err
+	}
+	sum, name := h.sum(hashed), strings.ToUpper(h.name)
+	switch {
+	case style == PuppetStyle:
+		return "(" + name + ") " + strings.ToUpper(colonHex(sum)), nil
+	case style == SPKIStyle:
+		return hex.EncodeToString(sum), nil
+	case style == SSHStyle && h.function == crypto.MD5:
+		return name + ":" + colonHex(sum), nil
+	case style == SSHStyle:
+		return name + ":" + base64.RawStdEncoding.EncodeToString(sum), nil
+	}
+	return colonHex(sum), nil
+}
+
+func (k *Key) hashedBy(style Style) ([]byte, error) {
+	switch style {
+	case SaltStyle:
+		return saltLines(k.PublicPEM()), nil
+	case SPKIStyle:
+		return k.spki, nil
+	case PuppetStyle:
+		if k.NativeStyle() != PuppetStyle {
+			return nil, fmt.Errorf("it is %s, and Puppet's fingerprint is of a certificate or request", k.Kind.Describe())
+		}
+		return k.block.der, nil
+	case SSHStyle:
+		public, err := x509.ParsePKIXPublicKey(k.spki)
+		if err != nil {
+			return nil, err
+		}
+		wire, err := ssh.NewPublicKey(public)
+		if err != nil {
+			return nil, err
+		}
+		return wire.Marshal(), nil
+	}
+	return nil, fmt.Errorf("there is no fingerprint style %q", style)
+}
+
+// SaltFileFingerprint is what that Salt prints for a file as it lies. Salt hashes the
+// text and never looks at the key, so any bytes have one.
+func SaltFileFingerprint(data []byte, version SaltVersion, h Hash) string {
+	return colonHex(h.sum(saltHashed(data, behaviourOf(version).fingerprintDropsCR)))
+}
+
+func saltHashed(data []byte, dropCR bool) []byte {
+	if dropCR {
+		return bytes.ReplaceAll(saltLines(data), []byte("\r\n"), []byte("\n"))
+	}
+	return saltLines(data)
+}
+
+// saltLines drops the blank lines, and then the first and the last, whatever they hold.
+func saltLines(data []byte) []byte {
+	lines := slices.DeleteFunc(slices.Collect(bytes.Lines(data)), func(line []byte) bool {
+		return len(bytes.Trim(line, " \t\r\n\v\f")) == 0
+	})
+	if len(lines) < 2 {
+		return nil
+	}
+	return bytes.Join(lines[1:len(lines)-1], nil)
+}

@@ -1,0 +1,150 @@
+package keys
+
+import (
+	"bytes"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"slices"
+	"strings"
+	"unicode/utf16"
+
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// Pin is a fingerprint that someone hands in, in any style, hash and case.
+type Pin struct{ digest []byte }
+
+// ParsePin reads a fingerprint with or without its colons and the name of its hash.
+func ParsePin(s string) (Pin, error) {
+	s = strings.TrimSpace(strings.TrimPrefix(s, text.BOM))
+	var digest []byte
+	if name, rest, _ := strings.Cut(strings.Replace(strings.TrimPrefix(s, "("), ")", ":", 1), ":"); len(name) > 2 && rest != "" {
+		if _, err := ParseHash(name); err == nil {
+			s = strings.TrimSpace(rest)
+			digest, _ = base64.RawStdEncoding.DecodeString(strings.TrimRight(s, "=")) // OpenSSH's, unless it is hex
+		}
+	}
+	if decoded, err := hex.DecodeString(strings.ReplaceAll(s, ":", "")); err == nil {
+		digest = decoded
+	}
+	if !slices.ContainsFunc(hashes, func(h Hash) bool { return h.function.Size() == len(digest) }) {
+		return Pin{}, errors.New("it is not a whole fingerprint, such as the 32 pairs aa:bb:... that salt-key -f prints")
+	}
+	return Pin{digest}, nil
+}
+
+// hashOf finds the hash under which data has this fingerprint.
+func (p Pin) hashOf(data []byte) (Hash, bool) {
+	for _, h := range hashes {
+		if h.function.Size() == len(p.digest) && bytes.Equal(h.sum(data), p.digest) {
+			return h, true
+		}
+	}
+	return Hash{}, false
+}
+
+// IsOfNothing reports whether this is the hash of empty input. Salt prints that for
+// every file of fewer than three lines, so it names no key and matches none.
+func (p Pin) IsOfNothing() bool {
+	_, ok := p.hashOf(nil)
+	return ok
+}
+
+// Fits reports whether the pin has the length of that hash.
+func (p Pin) Fits(h Hash) bool { return h.function.Size() == len(p.digest) }
+
+// Matches reports whether the pin is k's fingerprint in some style, or what Salt prints
+// for k's file as it lies.
+func (p Pin) Matches(k *Key) bool {
+	_, ok := p.Match(k)
+	return ok
+}
+
+// Match is Matches, and gives the hash that the pin was made with.
+func (p Pin) Match(k *Key) (Hash, bool) {
+	var candidates [][]byte
+	for _, style := range []Style{SaltStyle, PuppetStyle, SPKIStyle, SSHStyle} {
+		if hashed, err := k.hashedBy(style); err == nil {
+			candidates = append(candidates, hashed)
+		}
+	}
+	// Salt skips a file's first and last line, so another key could hide in them.
+	if k.liesWithin(saltLines(k.text)) {
+		candidates = append(candidates, saltHashed(k.text, false), saltHashed(k.text, true))
+	}
+	for _, hashed := range candidates {
+		if h, ok := p.hashOf(hashed); ok {
+			return h, true
+		}
+	}
+	return Hash{}, false
+}
+
+func (k *Key) liesWithin(hashed []byte) bool {
+	packed := bytes.Join(bytes.Fields(bytes.ReplaceAll(hashed, []byte{0}, nil)), nil)
+	return bytes.Contains(packed, base64.StdEncoding.AppendEncode(nil, k.block.der))
+}
+
+// Variant names the other text of k that a pin was made from, if it is a known one:
+// "the key with CRLF line ends".
+func (p Pin) Variant(k *Key) (string, bool) {
+	for _, v := range variantsOf(k) {
+		if h, ok := p.hashOf(v.hashed); ok && len(v.hashed) > 0 {
+			if h != SHA256 {
+				return v.name + ", under " + h.name, true
+			}
+			return v.name, true
+		}
+	}
+	return "", false
+}
+
+type variant struct {
+	name   string
+	hashed []byte
+}
+
+func variantsOf(k *Key) []variant {
+	canonical := string(k.PublicPEM())
+	crlf := strings.ReplaceAll(canonical, "\n", "\r\n")
+	var wide []byte
+	for _, unit := range utf16.Encode([]rune(text.BOM + crlf + "\r\n")) {
+		wide = append(wide, byte(unit), byte(unit>>8))
+	}
+	body := base64.StdEncoding.EncodeToString(k.spki)
+	var wrapped []byte
+	for line := range slices.Chunk([]byte(body), 76) {
+		wrapped = append(append(wrapped, line...), '\n')
+	}
+	const whole = "the whole file, BEGIN and END lines included"
+	variants := []variant{
+		{"the key with CRLF line ends, which Salt hashes before 3006", saltLines([]byte(crlf))},
+		{"the key saved as UTF-16", saltLines(wide)},
+		{"the key wrapped at 76 columns", wrapped},
+		{"the key on one line", []byte(body + "\n")},
+		{whole, k.text}, {whole, []byte(canonical)}, {whole, []byte(canonical + "\n")},
+		{whole + ", with CRLF line ends", []byte(crlf)}, {whole + ", with CRLF line ends", []byte(crlf + "\r\n")},
+	}
+	if public, _ := x509.ParsePKIXPublicKey(k.spki); k.Algorithm == RSA {
+		pkcs1 := block{label: rsaPublicLabel, der: x509.MarshalPKCS1PublicKey(public.(*rsa.PublicKey))}
+		variants = append(variants, variant{"the key as PKCS#1 (RSA PUBLIC KEY)", saltLines(pkcs1.encode())})
+	}
+	if private, err := k.PrivatePEM(); err == nil {
+		variants = append(variants, variant{"the private key's file", saltLines(private)})
+	}
+	return variants
+}
+
+// Mismatch says, as a sentence about "the fingerprint", why a pin does not match k.
+func (p Pin) Mismatch(k *Key) string {
+	if p.IsOfNothing() {
+		return "the fingerprint is the hash of empty input, which Salt prints for any file of fewer than three lines; it names no key"
+	}
+	if name, ok := p.Variant(k); ok {
+		return "the fingerprint was made from another text of this key: " + name
+	}
+	return "the fingerprint is of another key, or of a private key's file"
+}
