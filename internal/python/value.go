@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 )
 
@@ -26,6 +27,8 @@ const (
 	Time
 	List
 	Dict
+	// Object is of any other class; its Text is what Python prints for it.
+	Object
 )
 
 // Value is a Python object.
@@ -77,6 +80,16 @@ func NewFloat(f float64) Value {
 		s = strconv.FormatFloat(f, 'f', -1, 64)
 	}
 	return Value{Kind: Float, Text: s}
+}
+
+const timeLayout = "2006-01-02 15:04:05"
+
+// NewTime returns a datetime without a zone.
+func NewTime(t time.Time) Value {
+	if t.Nanosecond() == 0 {
+		return Value{Kind: Time, Text: t.Format(timeLayout)}
+	}
+	return Value{Kind: Time, Text: t.Format(timeLayout + ".000000")}
 }
 
 // IsTrue is Python's truth test.
@@ -141,7 +154,7 @@ func (v Value) String() string {
 	return v.Repr()
 }
 
-// Repr is Python's repr, except that a Time reads as its str.
+// Repr is Python's repr.
 func (v Value) Repr() string {
 	switch v.Kind {
 	case None:
@@ -154,6 +167,8 @@ func (v Value) Repr() string {
 			runes[i] = rune(v.Text[i])
 		}
 		return "b" + quote(runes, func(r rune) bool { return r >= ' ' && r <= '~' })
+	case Time:
+		return timeRepr(v.Text)
 	case List, Dict:
 		parts := make([]string, len(v.Items))
 		for i, item := range v.Items {
@@ -167,6 +182,15 @@ func (v Value) Repr() string {
 		return "[" + strings.Join(parts, ", ") + "]"
 	}
 	return v.Text
+}
+
+func timeRepr(text string) string {
+	t, _ := time.Parse(timeLayout, text) // NewTime wrote it
+	fields := []int{t.Year(), int(t.Month()), t.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond() / 1000}
+	for len(fields) > 5 && fields[len(fields)-1] == 0 {
+		fields = fields[:len(fields)-1]
+	}
+	return "datetime.datetime(" + strings.ReplaceAll(strings.Trim(fmt.Sprint(fields), "[]"), " ", ", ") + ")"
 }
 
 func quote(runes []rune, isPrintable func(rune) bool) string {
