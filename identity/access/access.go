@@ -1,0 +1,150 @@
+// Package access explains a Salt master's targeting and access decisions, through syndics.
+//
+// It works offline, from the master's settings, accepted keys and minion data cache, and
+// changes nothing. Its answers are the master's own for a given Salt version, oddities
+// included. What cannot be known offline is reported as unknown and never guessed. Grain
+// and pillar values appear nowhere but in an Inventory.
+package access
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
+	"github.com/nodetrust/nodetrust/identity/access/internal/fleet"
+	"github.com/nodetrust/nodetrust/identity/access/internal/target"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/saltconf"
+	"github.com/nodetrust/nodetrust/internal/saltversion"
+)
+
+// The ids of this package's findings. docs/access.md says what each means.
+const (
+	syndicUnknown   finding.ID = "access.syndic.unknown"
+	syndicUnchecked finding.ID = "access.syndic.unchecked"
+	syndicOutside   finding.ID = "access.syndic.outside"
+	syndicRefused   finding.ID = "access.syndic.refused"
+	cacheMissing    finding.ID = "access.cache.missing"
+	cacheCorrupt    finding.ID = "access.cache.corrupt"
+	ruleInvalid     finding.ID = "access.rule.invalid"
+	ruleBroad       finding.ID = "access.rule.broad"
+	targetInvalid   finding.ID = "access.target.invalid"
+	targetSuspect   finding.ID = "access.target.suspect"
+	loginPAM        finding.ID = "access.login.pam"
+	loginGroups     finding.ID = "access.login.groups"
+	assumed         finding.ID = "access.assumed"
+)
+
+// Options choose the master. The zero value is the machine's own, at its installed version.
+type Options struct {
+	// ConfigDir stands for the master's -c.
+	ConfigDir string
+	// SaltVersion is the version whose behaviour is wanted.
+	SaltVersion string
+}
+
+// Release says which Salt version an answer is for, and why that one.
+type Release struct {
+	Version string `json:"salt_version"`
+	// Source is "given", "installed" or "newest known".
+	Source string `json:"salt_version_source"`
+}
+
+func (r Release) String() string { return fmt.Sprintf("Salt %s (%s)", r.Version, r.Source) }
+
+// ErrNoMaster is in the chain of the error for a machine that has no Salt master.
+var ErrNoMaster = errors.New("there is no Salt master")
+
+// master is one question to one master, and the findings that come up on the way.
+type master struct {
+	m       *machine.Machine
+	options Options
+	config  *saltconf.Config
+	version saltversion.Choice
+	behaviour
+	settings acl.Settings
+	findings finding.List
+}
+
+// open loads the master's settings. It returns a master even with an error, for its findings.
+func open(m *machine.Machine, options Options) (*master, error) {
+	ms := &master{m: m, options: options}
+	var err error
+	if ms.version, err = saltversion.Choose(m, options.SaltVersion); err != nil {
+		return ms, err
+	}
+	configs, err := saltconf.Active(m, saltconf.Master, options.ConfigDir)
+	switch {
+	case err != nil:
+		return ms, err
+	case len(configs) == 0 && options.ConfigDir != "":
+		return ms, fmt.Errorf("%w with settings in %s", ErrNoMaster, options.ConfigDir)
+	case len(configs) == 0:
+		return ms, fmt.Errorf("%w on this machine: neither its settings nor its keys were found; run this on the master, or give --config-dir", ErrNoMaster)
+	}
+	ms.config, ms.behaviour = configs[0], behaviourOf(ms.version.Version)
+	ms.settings = acl.Settings{All: ms.config.Settings, MasterUser: ms.config.User, Regexes: &python.Regexes{}}
+	if ms.findings = ms.config.Findings; ms.config.Broken {
+		return ms, errors.New("the master cannot start with its settings, so it gives no answer")
+	}
+	return ms, nil
+}
+
+func (ms *master) release() Release {
+	if ms.version.Source == "" || ms.version.Version == (saltversion.Version{}) {
+		return Release{}
+	}
+	return Release{Version: ms.version.String(), Source: string(ms.version.Source)}
+}
+
+func (ms *master) ordersMasters() bool { return ms.config.Flag("order_masters", false) }
+
+// command spells a nodetrust command that asks about the same master.
+func (ms *master) command(args ...string) string {
+	if ms.options.ConfigDir != "" {
+		args = append(args, "--config-dir", ms.options.ConfigDir)
+	}
+	return ms.m.Command(args...)
+}
+
+// matcher lists the master's minions.
+func (ms *master) matcher() (*target.Matcher, error) {
+	layout := ms.layout()
+	// A version that is only assumed says less about the keys than the cache on the disk does.
+	hasKeyDriver := ms.splitsCache && (layout == fleet.Split || ms.version.Source != saltversion.Assumed)
+	minions, err := fleet.Read(ms.m, fleet.Disk{
+		KeyDir: ms.m.Join(ms.config.KeyStore, "minions"), CacheDir: ms.config.CacheDir, Layout: layout,
+		Driver: ms.config.Text("cache", fleet.LocalDriver), CacheOff: !ms.config.Flag("minion_data_cache", true),
+		KeyCache: ms.config.Flag("key_cache", false), SkipLinks: hasKeyDriver,
+	})
+	if ms.config.Flag("enable_ssh_minions", false) {
+		ms.findings.Note(assumed, "enable_ssh_minions", "the master also matches the hosts of its salt-ssh roster, which are left out here")
+	}
+	return &target.Matcher{
+		Fleet: minions, Nodegroups: target.Nodegroups(ms.config.Settings.Get("nodegroups")), Regexes: ms.settings.Regexes,
+		PatternsMatchKeys: ms.patternsMatchKeys, HasRangeServer: ms.config.Flag("range_server", false),
+	}, err
+}
+
+// layout is the version's own, unless only the other one is on the disk. An installed
+// version is then still believed, since Salt does not carry its cache over an upgrade.
+func (ms *master) layout() fleet.Layout {
+	own, other := fleet.Classic, fleet.Split
+	if ms.splitsCache {
+		own, other = other, own
+	}
+	if !other.IsUsed(ms.m, ms.config.CacheDir) || own.IsUsed(ms.m, ms.config.CacheDir) {
+		return own
+	}
+	dir := other.Dir(ms.m, ms.config.CacheDir)
+	switch ms.version.Source {
+	case saltversion.Installed:
+		ms.findings.Warn(cacheMissing, dir, fmt.Sprintf("%s is in the %s layout, which Salt %s does not read, so no minion has data", dir, other, ms.version), refreshAdvice("'*'"))
+		return own
+	case saltversion.Given:
+		ms.findings.Note(assumed, dir, fmt.Sprintf("%s is in the %s layout; it is read as if Salt %s had written it", dir, other, ms.version))
+	}
+	return other
+}

@@ -1,0 +1,69 @@
+package access
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/nodetrust/nodetrust/identity/access/internal/fleet"
+	"github.com/nodetrust/nodetrust/identity/access/internal/target"
+	"github.com/nodetrust/nodetrust/internal/limit"
+)
+
+const cacheOnAdvice = "set minion_data_cache: True, restart the master, and refresh every minion's pillar"
+
+// refreshAdvice is the next step for minions without data. The master stores it whenever a minion fetches its pillar.
+func refreshAdvice(saltTarget string) string {
+	return "on the master: salt " + saltTarget + " saltutil.refresh_pillar"
+}
+
+func (ms *master) refreshAdvice(id string) string {
+	return refreshAdvice("-L " + ms.m.Shell().Quote(id))
+}
+
+func (ms *master) warnMissing(id, effect string) {
+	ms.findings.Warn(cacheMissing, id, id+" "+effect, ms.refreshAdvice(id))
+}
+
+// reportFaults names damaged data with its effect on Salt. syndic is empty for this master's own.
+func (ms *master) reportFaults(faults []target.Fault, syndic string) {
+	for _, fault := range faults {
+		subject, fix := cmp.Or(fault.Path, fault.ID), "delete the file, then "+ms.refreshAdvice(fault.ID)
+		what := fmt.Sprintf("the cached data of %s", fault.ID)
+		if syndic != "" {
+			what, fix = what+" on the syndic "+syndic, "on the syndic: nodetrust access lint"
+		} else if fault.Path == "" {
+			fix = "correct the grain on the minion, then " + ms.refreshAdvice(fault.ID)
+		}
+		if fault.IsFatal() {
+			ms.findings.Error(cacheCorrupt, subject, fmt.Sprintf("%s is corrupt (%v), so Salt takes every target and rule that tests it to match nobody at all, "+
+				"and a target that matches nobody fits any rule", what, fault.Cause), fix)
+		} else {
+			ms.findings.Warn(cacheCorrupt, subject, fmt.Sprintf("%s is unusable (%v), so that minion passes no grain, pillar or address test", what, fault.Cause), fix)
+		}
+	}
+}
+
+// survey reads the data of every accepted minion, and reports what is damaged or cannot be read.
+// visit runs for one minion at a time.
+func (ms *master) survey(minions *fleet.Fleet, need fleet.Need, visit func(index int, record *fleet.Record)) error {
+	var mutex sync.Mutex
+	return minions.Each(need, fleet.HasKey, func(index int, record *fleet.Record) error {
+		mutex.Lock()
+		defer mutex.Unlock()
+		for _, data := range []fleet.Data{record.Grains, record.Pillar} {
+			switch {
+			case errors.Is(data.Cause, limit.ErrExceeded):
+				return data.Cause
+			case data.Cause == nil || minions.CacheOff:
+			case data.State == fleet.Unknown:
+				ms.findings.CouldNotCheck("the minion data cache", data.Cause)
+			default:
+				ms.reportFaults([]target.Fault{{ID: minions.Minions[index].ID, Data: data}}, "")
+			}
+		}
+		visit(index, record)
+		return nil
+	})
+}

@@ -1,0 +1,108 @@
+package acl
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// lookalikes are real functions whose names start with the name of another module or function.
+const lookalikes = `testinfra.file pkgng.install pkg_resource.version system.reboot sysctl.assign servicenow.set_change_request_state
+	statuspage.create github.add_repo network.mod_hostname iptables.flush logrotate.set cpan.install keystone.user_create
+	dockercompose.up grains.items grains.setval pillar.items cmd.run_all cmd.run_bg cmd.script_retcode state.sls_id
+	state.show_sls_id file.readlink service.disabled service.enabled pkg.upgrade_available pkg.version_cmp
+	test.arg_repr key.list_all key.gen_accept key.accept_dict key.delete_dict`
+
+func isWord(s string) bool {
+	return s != "" && !strings.ContainsFunc(s, func(r rune) bool {
+		return r != '_' && (r < '0' || r > '9') && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z')
+	})
+}
+
+// regex reports whether a pattern can match anything.
+func (l *linter) regex(pattern python.Value) bool {
+	if pattern.Kind != python.Str {
+		l.invalid(pattern, "put it in quotes", "the pattern %s is not text, so it matches nothing", Spell(pattern))
+		return false
+	}
+	err := l.Regexes.Check(pattern.Text)
+	if err != nil {
+		fix := "correct the regex"
+		if strings.HasPrefix(pattern.Text, "*") {
+			fix = "it is a regex and not a glob: write .* where any text may stand"
+		}
+		l.invalid(pattern, fix, "%s is not a valid regex (%v), so it matches nothing", Spell(pattern), err)
+	}
+	return err == nil
+}
+
+// function checks a pattern that names a module or a function, but is tied only to the start.
+func (l *linter) function(pattern python.Value, withModule bool) {
+	if !l.regex(pattern) {
+		return
+	}
+	spelled := strings.TrimPrefix(pattern.Text, "^")
+	module, function, hasDot := strings.Cut(strings.Replace(spelled, `\.`, ".", 1), ".")
+	switch {
+	case !withModule:
+		if hasDot && isWord(module) && isWord(function) {
+			l.invalid(pattern, fmt.Sprintf("write '%s$'", function), "%s is tested against the function's name without its module here, so it does not allow %s.%s", Spell(pattern), module, function)
+		} else if isWord(spelled) {
+			l.openEnded = append(l.openEnded, pattern)
+		}
+	case !hasDot && isWord(strings.TrimSuffix(module, "*")):
+		module = strings.TrimSuffix(module, "*")
+		l.invalid(pattern, fmt.Sprintf(`write '%s\..*' for that module alone`, module), "%s allows every function that starts with %s%s",
+			Spell(pattern), stem(spelled), l.witness(pattern, module+".", ", such as "))
+	case isWord(module) && function == "*" && !strings.Contains(spelled, `\.`):
+		l.broad(pattern, l.witness(pattern, module+".", ""), module+`\..*`)
+	case isWord(module) && isWord(function):
+		l.broad(pattern, l.witness(pattern, module+"."+function+" ", ""), module+`\.`+function+"$")
+	}
+}
+
+// stem is what a word with a star after it must start with: the star makes its last letter optional.
+func stem(pattern string) string {
+	if word, ok := strings.CutSuffix(pattern, "*"); ok {
+		return fmt.Sprintf("%q", word[:len(word)-1])
+	}
+	return fmt.Sprintf("%q", pattern)
+}
+
+// witness returns a real function that the pattern allows though it does not start with meant, after a lead-in.
+func (l *linter) witness(pattern python.Value, meant, leadIn string) string {
+	for function := range strings.FieldsSeq(lookalikes) {
+		if !strings.HasPrefix(function+" ", meant) && l.matches(pattern, function) {
+			return leadIn + function
+		}
+	}
+	return ""
+}
+
+func (l *linter) broad(pattern python.Value, witness, exact string) {
+	if witness == "" {
+		l.openEnded = append(l.openEnded, pattern)
+		return
+	}
+	l.flaw(finding.Warning, pattern, fmt.Sprintf("%s also allows %s, because it is a regex that is tied only to the start", Spell(pattern), witness), "write '"+exact+"'")
+}
+
+// reportOpenEnded makes one remark, since nearly every configuration has such patterns.
+func (l *linter) reportOpenEnded() {
+	if len(l.openEnded) == 0 {
+		return
+	}
+	var spelled []string
+	for _, pattern := range l.openEnded {
+		spelled = append(spelled, Spell(pattern))
+	}
+	slices.Sort(spelled)
+	l.report(Flaw{
+		finding.Info, l.openEnded[0].Origin, "a function pattern also allows any longer name: " + text.Join(slices.Compact(spelled)),
+		`write 'module\.function$' for one function, and 'module\..*' for one module`,
+	})
+}

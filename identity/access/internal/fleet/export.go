@@ -1,0 +1,77 @@
+package fleet
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// Entry is a minion in an export.
+type Entry struct {
+	ID          string          `json:"id"`
+	GrainsState State           `json:"grains_state"`
+	Grains      json.RawMessage `json:"grains"`
+	PillarState State           `json:"pillar_state"`
+	Pillar      json.RawMessage `json:"pillar"`
+}
+
+// omitted is the state of a bank that an export was made without.
+const omitted State = "omitted"
+
+// NewEntry spells a record for an export. A bank that was not read is left out.
+func NewEntry(id string, record *Record, withPillar bool) Entry {
+	entry := Entry{ID: id, GrainsState: record.Grains.State, Grains: EncodeValue(record.Grains.Value), PillarState: omitted}
+	if withPillar {
+		entry.PillarState, entry.Pillar = record.Pillar.State, EncodeValue(record.Pillar.Value)
+	}
+	return entry
+}
+
+// FromEntries returns the fleet of an export, which messages call name.
+func FromEntries(name string, entries []Entry, cacheOff bool) (*Fleet, error) {
+	entries = slices.Clone(entries)
+	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Compare(a.ID, b.ID) })
+	f := &Fleet{CacheOff: cacheOff, Minions: make([]Minion, len(entries))}
+	states := []State{Cached, Missing, Unusable, Corrupt, Unknown, omitted}
+	for i, entry := range entries {
+		switch {
+		case entry.ID == "" || i > 0 && entry.ID == entries[i-1].ID:
+			return nil, fmt.Errorf("the minion id %q is empty or stands twice", entry.ID)
+		case !slices.Contains(states, entry.GrainsState) || !slices.Contains(states, entry.PillarState):
+			return nil, fmt.Errorf("the minion %s has no valid grains_state and pillar_state", entry.ID)
+		}
+		f.Minions[i] = Minion{ID: entry.ID, HasKey: true, Listed: true}
+	}
+	f.open = func(need Need) (func() reader, func()) {
+		read := func(index int) Record {
+			entry := entries[index]
+			return Record{
+				Grains: exported(name, need, Grains, entry.GrainsState, entry.Grains),
+				Pillar: exported(name, need, Pillar, entry.PillarState, entry.Pillar),
+			}
+		}
+		return func() reader { return read }, func() {}
+	}
+	return f, nil
+}
+
+func exported(name string, need Need, bank Bank, state State, content json.RawMessage) Data {
+	pick, needed := need[string(bank)]
+	switch {
+	case !needed:
+		return Data{}
+	case state == omitted:
+		return Data{State: Unknown, Cause: fmt.Errorf("%s holds no %s; export again with --pillar", name, bank)}
+	case state == Unknown:
+		return Data{State: Unknown, Cause: fmt.Errorf("the %s could not be read when %s was made", bank, name)}
+	case state != Cached:
+		return Data{State: state, Cause: errors.New(name + " says so")}
+	}
+	value, err := DecodeValue(content, pick)
+	if err != nil {
+		return Data{State: Unknown, Cause: fmt.Errorf("%s: %w", name, err)}
+	}
+	return Data{State: Cached, Value: value}
+}

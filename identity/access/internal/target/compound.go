@@ -1,0 +1,132 @@
+package target
+
+import (
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/nodetrust/nodetrust/internal/limit"
+)
+
+func isOperator(word string) bool {
+	return slices.Contains([]string{"and", "or", "not", "(", ")"}, word)
+}
+
+// cutPrefix reads a word such as G@os:Ubuntu, or G|@os|Ubuntu with its own delimiter.
+func cutPrefix(word string) (kind Type, delimiter, pattern string, ok bool) {
+	const letters, withDelimiter = "GPIJLSENR", 4
+	kinds := [...]Type{Grain, GrainPCRE, Pillar, PillarPCRE, List, IPCIDR, PCRE, Nodegroup, Range}
+	if word == "" || !strings.Contains(letters, word[:1]) {
+		return "", "", "", false
+	}
+	i, rest := strings.Index(letters, word[:1]), word[1:]
+	_, width := utf8.DecodeRuneInString(rest)
+	if pattern, ok := strings.CutPrefix(rest[width:], "@"); ok && pattern != "" && i < withDelimiter {
+		return kinds[i], rest[:width], pattern, true
+	}
+	pattern, ok = strings.CutPrefix(rest, "@")
+	return kinds[i], DefaultDelimiter, pattern, ok && pattern != ""
+}
+
+// compound parses the words of an expression. Salt turns them into Python's set
+// operators and evaluates that; this grammar accepts what Python then would.
+func (c *compiler) compound(words []string) (*node, error) {
+	if c.Fleet.CacheOff {
+		c.IgnoresText = true
+		return everyone(), nil
+	}
+	var err error
+	if c.words, err = c.paste(words); err != nil {
+		return nil, err
+	}
+	if len(c.words) == 0 {
+		return nil, malformed("the expression is empty")
+	}
+	root, err := c.union(0)
+	if err == nil && len(c.words) > 0 {
+		err = malformed("a ) closes nothing")
+	}
+	return root, err
+}
+
+func (c *compiler) peek() string {
+	if len(c.words) == 0 {
+		return ""
+	}
+	return c.words[0]
+}
+
+func (c *compiler) take(operator string) bool {
+	if c.peek() != operator {
+		return false
+	}
+	c.words = c.words[1:]
+	return true
+}
+
+func (c *compiler) union(depth int) (*node, error) {
+	if depth > limit.Nesting {
+		return nil, limit.TooDeep("the expression")
+	}
+	union := &node{op: opOr}
+	for more := true; more; more = c.take("or") {
+		operand, err := c.intersection(depth)
+		if err != nil {
+			return nil, err
+		}
+		union.operands = append(union.operands, operand)
+	}
+	if len(c.words) > 0 && c.peek() != ")" {
+		return nil, missingOperator(c.peek())
+	}
+	return union, nil
+}
+
+func missingOperator(word string) error {
+	if isOperator(strings.ToLower(word)) && word != "(" {
+		return malformed("%s is not an operator, because those are lower-case", word)
+	}
+	return malformed("there is no and or or before %s (a value cannot hold a space; write ? for it)", word)
+}
+
+func (c *compiler) intersection(depth int) (*node, error) {
+	intersection := &node{op: opAnd}
+	// "a not b" is "a and not b".
+	for more := true; more; more = c.take("and") || c.peek() == "not" {
+		negated := c.take("not")
+		operand, err := c.operand(depth)
+		if err != nil {
+			return nil, err
+		}
+		if negated {
+			operand = &node{op: opNot, operands: []*node{operand}}
+		}
+		intersection.operands = append(intersection.operands, operand)
+	}
+	return intersection, nil
+}
+
+func (c *compiler) operand(depth int) (*node, error) {
+	if len(c.words) == 0 {
+		return nil, malformed("it ends with an operator")
+	}
+	if c.take("(") {
+		inner, err := c.union(depth + 1)
+		c.take(")") // Salt supplies one that is missing
+		return inner, err
+	}
+	word := c.peek()
+	c.words = c.words[1:]
+	kind, delimiter, pattern, hasPrefix := cutPrefix(word)
+	switch {
+	case isOperator(word):
+		return nil, malformed("%q stands where a target should", word)
+	case !hasPrefix:
+		return c.glob(word), nil
+	case kind == Range:
+		return nil, malformed("the master fails on every R@ word")
+	case c.exactPillar && (kind == Pillar || kind == PillarPCRE):
+		kind = PillarExact
+	}
+	return c.term(kind, pattern, delimiter)
+}

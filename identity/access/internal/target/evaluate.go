@@ -1,0 +1,92 @@
+package target
+
+import (
+	"github.com/nodetrust/nodetrust/identity/access/internal/fleet"
+	"github.com/nodetrust/nodetrust/internal/python"
+)
+
+// Truth is an answer that may be unknown. In its order, "and" is min and "or" is max.
+type Truth uint8
+
+// The answers.
+const (
+	No Truth = iota
+	Maybe
+	Yes
+)
+
+func truthOf(b bool) Truth {
+	if b {
+		return Yes
+	}
+	return No
+}
+
+type op uint8
+
+const (
+	opOr op = iota
+	opAnd
+	opNot
+	opID
+	opKey
+	opData
+)
+
+// dataTest looks at one bank of one minion. A malformedError means that Salt fails on it.
+type dataTest func(python.Value) (bool, error)
+
+// node is a part of an expression. Salt works with sets, and this with one minion at a
+// time, so that each cache file is read once however many tests there are.
+type node struct {
+	op       op
+	operands []*node
+	matchID  func(id string) bool
+
+	test dataTest
+	bank fleet.Bank
+	// keys are the top-level keys that test reads, or nil for all.
+	keys []string
+	// slot is the node's place in its expression's tests.
+	slot int
+	// byAddress marks ipcidr, which starts from the listed minions and reads every cache entry.
+	byAddress bool
+}
+
+func byID(match func(string) bool) *node { return &node{op: opID, matchID: match} }
+
+func nobody() *node { return &node{op: opOr} }
+
+func everyone() *node { return byID(func(string) bool { return true }) }
+
+func (n *node) reaches(minion fleet.Minion) bool {
+	if n.byAddress {
+		return minion.Listed
+	}
+	return minion.HasKey
+}
+
+// evaluate takes the answers of the data tests by slot.
+func (n *node) evaluate(minion fleet.Minion, tests []Truth) Truth {
+	switch n.op {
+	case opID:
+		return truthOf(minion.Listed && n.matchID(minion.ID))
+	case opKey:
+		return truthOf(n.reaches(minion))
+	case opData:
+		return min(truthOf(n.reaches(minion)), tests[n.slot])
+	case opNot:
+		return min(truthOf(minion.Listed), Yes-n.operands[0].evaluate(minion, tests))
+	case opAnd:
+		all := Yes
+		for i := 0; i < len(n.operands) && all != No; i++ {
+			all = min(all, n.operands[i].evaluate(minion, tests))
+		}
+		return all
+	}
+	some := No
+	for i := 0; i < len(n.operands) && some != Yes; i++ {
+		some = max(some, n.operands[i].evaluate(minion, tests))
+	}
+	return some
+}

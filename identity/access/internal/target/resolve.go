@@ -1,0 +1,217 @@
+package target
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/nodetrust/nodetrust/identity/access/internal/fleet"
+	"github.com/nodetrust/nodetrust/identity/access/internal/pack"
+	"github.com/nodetrust/nodetrust/internal/limit"
+)
+
+// Set is whom an expression matches.
+type Set struct {
+	*Expression
+	// Faults are the minions whose data is damaged, sorted. One that IsFatal empties the set.
+	Faults []Fault
+	// Cause says why some minions are Unsure.
+	Cause error
+
+	minions []fleet.Minion
+	answers []answer
+	mutex   sync.Mutex
+	causeAt int
+}
+
+type answer struct {
+	truth Truth
+	// byDefault means that the minion has no data, and that with data the answer could be another.
+	byDefault bool
+}
+
+// Fault is damaged data of one minion.
+type Fault struct {
+	ID string
+	fleet.Data
+}
+
+// IsFatal reports whether Salt gives up the whole expression over it.
+func (f Fault) IsFatal() bool { return f.State == fleet.Corrupt }
+
+// IsSpoiled reports whether the set is empty because of a fatal fault.
+func (s *Set) IsSpoiled() bool { return slices.ContainsFunc(s.Faults, Fault.IsFatal) }
+
+// Match resolves all the targets in one pass over the cache. It fails only on what is over
+// a limit or cannot be known; what Salt itself fails on is an empty Set that says why.
+func (m *Matcher) Match(specs ...Spec) ([]*Set, error) {
+	sets := make([]*Set, len(specs))
+	need, readsLeftovers := fleet.Need{}, false
+	for i, spec := range specs {
+		expression, err := m.compile(spec)
+		if err != nil {
+			return nil, err
+		}
+		sets[i] = &Set{Expression: expression, minions: m.Fleet.Minions, answers: make([]answer, len(m.Fleet.Minions))}
+		for _, test := range expression.tests {
+			test.addTo(need)
+			readsLeftovers = readsLeftovers || test.byAddress
+		}
+	}
+	wanted := func(minion fleet.Minion) bool { return minion.HasKey || minion.Listed || readsLeftovers }
+	err := m.Fleet.Each(need, wanted, func(index int, record *fleet.Record) error {
+		for _, set := range sets {
+			if err := set.judge(index, record); err != nil {
+				return err
+			}
+		}
+		return m.Regexes.Err()
+	})
+	for _, set := range sets {
+		slices.SortFunc(set.Faults, func(a, b Fault) int { return cmp.Compare(a.ID, b.ID) })
+		if set.IsSpoiled() {
+			clear(set.answers)
+		}
+	}
+	return sets, err
+}
+
+func (n *node) addTo(need fleet.Need) {
+	pick, known := need[string(n.bank)]
+	if n.keys == nil || known && pick == nil {
+		need[string(n.bank)] = nil
+		return
+	}
+	if !known {
+		pick = pack.Pick{}
+		need[string(n.bank)] = pick
+	}
+	for _, key := range n.keys {
+		pick[key] = nil
+	}
+}
+
+func (s *Set) judge(index int, record *fleet.Record) error {
+	minion := s.minions[index]
+	// Salt passes a minion without data; honest has Maybe there, to tell when that made the difference.
+	var space [2][8]Truth
+	salts, honest, lacksData := space[0][:0], space[1][:0], false
+	for _, n := range s.tests {
+		truth, err := s.runTest(n, index, record.Bank(n.bank))
+		if err != nil {
+			return err
+		}
+		salts = append(salts, truth)
+		if record.Bank(n.bank).State == fleet.Missing {
+			truth, lacksData = Maybe, true
+		}
+		honest = append(honest, truth)
+	}
+	truth := s.root.evaluate(minion, salts)
+	s.answers[index] = answer{truth, lacksData && truth != Maybe && s.root.evaluate(minion, honest) == Maybe}
+	if truth == Maybe {
+		s.noteCause(index, record)
+	}
+	return nil
+}
+
+func (s *Set) runTest(n *node, index int, data *fleet.Data) (Truth, error) {
+	if !s.minions[index].HasKey && !n.byAddress {
+		return No, nil
+	}
+	switch data.State {
+	case fleet.Missing:
+		return Yes, nil
+	case fleet.Unknown:
+		if errors.Is(data.Cause, limit.ErrExceeded) {
+			return Maybe, data.Cause
+		}
+		return Maybe, nil
+	case fleet.Corrupt, fleet.Unusable:
+		s.noteFault(index, *data)
+		return No, nil
+	}
+	matched, err := n.test(data.Value)
+	if _, isSalts := errors.AsType[malformedError](err); isSalts {
+		s.noteFault(index, fleet.Data{State: fleet.Corrupt, Cause: err})
+		err = nil
+	}
+	return truthOf(matched), err
+}
+
+func (s *Set) noteFault(index int, data fleet.Data) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.Faults = append(s.Faults, Fault{s.minions[index].ID, data})
+}
+
+// noteCause keeps the first minion's, so that the output does not depend on timing.
+func (s *Set) noteCause(index int, record *fleet.Record) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.Cause == nil || index < s.causeAt {
+		for _, n := range s.tests {
+			if data := record.Bank(n.bank); data.State == fleet.Unknown {
+				s.Cause, s.causeAt = data.Cause, index
+			}
+		}
+	}
+}
+
+func (s *Set) ids(keep func(index int, a answer) bool) []string {
+	var ids []string
+	for i, a := range s.answers {
+		if keep(i, a) {
+			ids = append(ids, s.minions[i].ID)
+		}
+	}
+	return ids
+}
+
+// Matched returns the ids that are known to match, sorted like every list here.
+func (s *Set) Matched() []string { return s.ids(func(_ int, a answer) bool { return a.truth == Yes }) }
+
+// Unsure returns the ids whose answer depends on data that could not be read.
+func (s *Set) Unsure() []string { return s.ids(func(_ int, a answer) bool { return a.truth == Maybe }) }
+
+// ByDefault returns the ids that got that answer only because their data is missing.
+func (s *Set) ByDefault(truth Truth) []string {
+	return s.ids(func(_ int, a answer) bool { return a.byDefault && a.truth == truth })
+}
+
+// HasAny reports whether anybody matches.
+func (s *Set) HasAny() Truth {
+	some := No
+	for _, a := range s.answers {
+		some = max(some, a.truth)
+	}
+	return some
+}
+
+// FitsIn reports whether other matches everybody that s does. Both are of one fleet.
+func (s *Set) FitsIn(other *Set) Truth {
+	all := Yes
+	for i, a := range s.answers {
+		all = min(all, max(Yes-a.truth, other.answers[i].truth))
+	}
+	return all
+}
+
+// Outside returns the ids that s matches and none of the others does: those for which that
+// is certain, and those for which it may be so.
+func (s *Set) Outside(others ...*Set) (certain, possible []string) {
+	for i, a := range s.answers {
+		outside := a.truth
+		for _, other := range others {
+			outside = min(outside, Yes-other.answers[i].truth)
+		}
+		switch outside {
+		case Yes:
+			certain = append(certain, s.minions[i].ID)
+		case Maybe:
+			possible = append(possible, s.minions[i].ID)
+		}
+	}
+	return certain, possible
+}

@@ -1,0 +1,217 @@
+// Package target matches Salt's target expressions as a master does: against its own keys
+// and its own cache, oddities included.
+package target
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/identity/access/internal/fleet"
+	"github.com/nodetrust/nodetrust/internal/glob"
+	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// Type is a kind of target, by Salt's name for it.
+type Type string
+
+// The types.
+const (
+	Glob                Type = "glob"
+	List                Type = "list"
+	PCRE                Type = "pcre"
+	Grain               Type = "grain"
+	GrainPCRE           Type = "grain_pcre"
+	Pillar              Type = "pillar"
+	PillarPCRE          Type = "pillar_pcre"
+	PillarExact         Type = "pillar_exact"
+	IPCIDR              Type = "ipcidr"
+	Compound            Type = "compound"
+	CompoundPillarExact Type = "compound_pillar_exact"
+	Nodegroup           Type = "nodegroup"
+	Range               Type = "range"
+)
+
+// Types lists them.
+func Types() []Type {
+	return []Type{Glob, List, PCRE, Grain, GrainPCRE, Pillar, PillarPCRE, PillarExact, IPCIDR, Compound, CompoundPillarExact, Nodegroup, Range}
+}
+
+// DefaultDelimiter parts the steps of a path into grains or pillar.
+const DefaultDelimiter = ":"
+
+// Spec is a target as a job or a rule gives it.
+type Spec struct {
+	Type Type
+	// Words is the expression. Several words are a list of ids, or a compound expression that is already split.
+	Words     []string
+	Delimiter string
+	// Nodegroups, unless nil, are used in place of the Matcher's.
+	Nodegroups *python.Value
+}
+
+// Matcher is a master's way of matching.
+type Matcher struct {
+	Fleet *fleet.Fleet
+	// Nodegroups is a Dict.
+	Nodegroups python.Value
+	// PatternsMatchKeys lets globs and regexes match the keys of a mapping.
+	PatternsMatchKeys bool
+	// HasRangeServer means that range targets may work, on a server that cannot be asked.
+	HasRangeServer bool
+	Regexes        *python.Regexes
+}
+
+// Expression is a compiled target.
+type Expression struct {
+	// Malformed, unless empty, says why Salt gives up and matches nobody.
+	Malformed string
+	// Doubts name the parts that do not mean what they seem to.
+	Doubts []string
+	// IgnoresText is set when minion_data_cache: False makes it match every key.
+	IgnoresText bool
+	// UnknownIDs are the ids in its lists that have no key.
+	UnknownIDs []string
+
+	root  *node
+	tests []*node
+}
+
+// malformedError is why Salt gives up on an expression. Any other error is nodetrust's own.
+type malformedError string
+
+func (e malformedError) Error() string { return string(e) }
+
+func malformed(format string, args ...any) error { return malformedError(fmt.Sprintf(format, args...)) }
+
+func (m *Matcher) compile(spec Spec) (*Expression, error) {
+	c := compiler{Matcher: m, Expression: &Expression{}, nodegroups: *cmp.Or(spec.Nodegroups, &m.Nodegroups)}
+	var err error
+	c.root, err = c.parse(spec)
+	if reason, ok := errors.AsType[malformedError](err); ok {
+		c.Malformed, c.root, c.tests, c.UnknownIDs, err = string(reason), nobody(), nil, nil, nil
+	}
+	return c.Expression, err
+}
+
+type compiler struct {
+	*Matcher
+	*Expression
+	nodegroups  python.Value
+	exactPillar bool
+	words       []string // of a compound expression, those that are left
+	expanded    int
+}
+
+func (c *compiler) doubt(format string, args ...any) {
+	c.Doubts = append(c.Doubts, fmt.Sprintf(format, args...))
+}
+
+func (c *compiler) parse(spec Spec) (*node, error) {
+	expression := strings.Join(spec.Words, " ")
+	switch spec.Type {
+	case Compound, CompoundPillarExact:
+		c.exactPillar = spec.Type == CompoundPillarExact
+		if len(spec.Words) == 1 {
+			return c.compound(python.Fields(expression))
+		}
+		return c.compound(spec.Words)
+	case Nodegroup:
+		words, err := c.nodegroup(expression, nil)
+		if err != nil {
+			return nil, err
+		}
+		if len(words) == 0 && len(c.Doubts) > 0 && !c.Fleet.CacheOff {
+			reason := c.Doubts[0]
+			c.Doubts = nil
+			return nil, malformedError(reason)
+		}
+		return c.compound(words)
+	case List:
+		if len(spec.Words) != 1 {
+			return c.list(spec.Words), nil
+		}
+	}
+	return c.term(spec.Type, expression, spec.Delimiter)
+}
+
+func (c *compiler) term(kind Type, pattern, delimiter string) (*node, error) {
+	switch kind {
+	case Glob:
+		return c.glob(pattern), nil
+	case List:
+		return c.list(strings.Split(pattern, ",")), nil
+	case PCRE:
+		if err := c.Regexes.Check(pattern); err != nil {
+			return nil, malformed("%s is not a valid regex (%v)", pattern, err)
+		}
+		return byID(func(id string) bool { return c.Regexes.Match(pattern, id) }), nil
+	case Grain, GrainPCRE, Pillar, PillarPCRE, PillarExact, IPCIDR:
+		return c.dataTerm(kind, pattern, delimiter), nil
+	case Range:
+		if c.HasRangeServer {
+			return nil, errors.New("a range target is resolved by the range server, which cannot be asked offline")
+		}
+		return nil, malformed("a range target needs a range_server, and this master sets none")
+	}
+	return nil, malformed("Salt has no target type %q, only %s", kind, strings.Join(names(Types()), ", "))
+}
+
+func names(types []Type) []string {
+	spelled := make([]string, len(types))
+	for i, kind := range types {
+		spelled[i] = string(kind)
+	}
+	return spelled
+}
+
+func (c *compiler) glob(pattern string) *node {
+	_, _, _, hasPrefix := cutPrefix(pattern)
+	switch {
+	case hasPrefix:
+		c.doubt("%s is read as a glob on the id; its prefix needs the type compound", pattern)
+	case strings.Contains(pattern, ",") && !strings.Contains(pattern, "["):
+		c.doubt("%s is read as one glob, in which commas and braces are ordinary characters", pattern)
+	case strings.HasPrefix(pattern, "(") || strings.HasSuffix(pattern, ")") && !strings.Contains(pattern, "("):
+		c.doubt("%s is read as a glob, because a bracket needs a space on each side", pattern)
+	case strings.Index(pattern, "@") == 1:
+		c.doubt("%s is read as a glob, because the prefixes are %s, with a pattern after them", pattern, text.Join(strings.Fields("G@ P@ I@ J@ L@ S@ E@ N@")))
+	}
+	return byID(func(id string) bool { return glob.Match(pattern, id) })
+}
+
+func (c *compiler) list(ids []string) *node {
+	wanted := make(map[string]bool, len(ids))
+	for _, id := range ids {
+		if id != "" && !wanted[id] && !c.Fleet.Lists(id) {
+			c.UnknownIDs = append(c.UnknownIDs, id)
+		}
+		wanted[id] = true
+	}
+	return byID(func(id string) bool { return wanted[id] })
+}
+
+func (c *compiler) dataTerm(kind Type, pattern, delimiter string) *node {
+	n := &node{op: opData, slot: len(c.tests), bank: fleet.Grains, byAddress: kind == IPCIDR}
+	switch {
+	case c.Fleet.CacheOff:
+		c.IgnoresText = true
+		return &node{op: opKey, byAddress: n.byAddress}
+	case kind == IPCIDR:
+		test, key, ok := addressTest(pattern)
+		if !ok {
+			c.doubt("%s is neither an address nor a network (whose host bits must be zero), so it matches nobody", pattern)
+			return nobody()
+		}
+		n.test, n.keys = test, []string{key}
+	default:
+		if kind != Grain && kind != GrainPCRE {
+			n.bank = fleet.Pillar
+		}
+		n.test, n.keys = c.pathTest(kind, pattern, delimiter)
+	}
+	c.tests = append(c.tests, n)
+	return n
+}

@@ -1,0 +1,195 @@
+package access
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
+	"github.com/nodetrust/nodetrust/identity/access/internal/fleet"
+	"github.com/nodetrust/nodetrust/identity/access/internal/pack"
+	"github.com/nodetrust/nodetrust/identity/access/internal/target"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/permission"
+	"github.com/nodetrust/nodetrust/internal/python"
+)
+
+// Review says what Lint looked at.
+type Review struct {
+	Release
+	Rules   int `json:"rules"`
+	Minions int `json:"accepted_keys"`
+}
+
+// Lint reports the rules of the machine's master that do not mean what they seem to. It only
+// reads. On a machine without a master it does not apply, and the error is ErrNoMaster.
+func Lint(m *machine.Machine, options Options) (Review, finding.List, error) {
+	ms, err := open(m, options)
+	review := Review{Release: ms.release()}
+	if err == nil {
+		err = ms.lint(&review)
+	}
+	return review, ms.findings, err
+}
+
+func (ms *master) lint(review *Review) error {
+	rules, scoped := acl.Lint(ms.settings, ms.reportFlaw)
+	review.Rules = rules
+	ms.lintDiscarded()
+	if err := ms.lintPAM(); err != nil {
+		ms.findings.CouldNotCheck(shadowFile, err)
+	}
+	matcher, err := ms.matcher()
+	if err != nil {
+		return err
+	}
+	if review.Minions, err = ms.lintCache(matcher.Fleet, len(scoped) > 0); err != nil {
+		return err
+	}
+	if err := ms.lintScopes(matcher, scoped); err != nil {
+		return err
+	}
+	if ms.config.Flag("auth.enable_expanded_auth_matching", false) && len(scoped) > 0 {
+		ms.findings.CouldNotCheck("auth.enable_expanded_auth_matching", errExpanded)
+	}
+	return ms.settings.Regexes.Err()
+}
+
+func (ms *master) reportFlaw(flaw acl.Flaw) {
+	id := ruleBroad
+	if flaw.Severity == finding.Error {
+		id = ruleInvalid
+	}
+	ms.findings.Add(flaw.Severity, id, flaw.Where.String(), flaw.Message, flaw.Fix)
+}
+
+// lintDiscarded finds rules that are lost because a later file replaces their setting.
+func (ms *master) lintDiscarded() {
+	for _, path := range ms.config.Files {
+		// Loading the settings has reported whatever is wrong with the file.
+		data, _ := ms.m.ReadFile(path, limit.Settings)
+		own, _ := python.LoadYAML(path, data)
+		for _, name := range []string{acl.ExternalAuth, acl.PublisherACL, acl.Blacklist} {
+			if written, used := own.Get(name), ms.config.Settings.Get(name); !isPartOf(written, used) {
+				ms.findings.Error(ruleInvalid, written.Origin.String(),
+					fmt.Sprintf("this %s is discarded, because the one at %s replaces it", name, used.Origin), "move these entries there, or delete them")
+			}
+		}
+	}
+}
+
+func isPartOf(part, whole python.Value) bool {
+	if part.Kind != python.Dict && part.Kind != python.List {
+		return part.Kind == python.None || part.Equal(whole)
+	}
+	for i, item := range part.Items {
+		if part.Kind == python.List && !slices.ContainsFunc(whole.Items, item.Equal) {
+			return false
+		}
+		if part.Kind == python.Dict {
+			if counterpart, ok := whole.Lookup(part.Keys[i]); !ok || !isPartOf(item, counterpart) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+const shadowFile = "/etc/shadow"
+
+func (ms *master) lintPAM() error {
+	user := ms.config.User
+	if _, usesPAM := ms.config.Settings.Get(acl.ExternalAuth).Lookup(python.NewStr("pam")); !usesPAM || user == "root" || ms.m.OS != machine.Linux || !ms.m.MayExist(shadowFile) {
+		return nil
+	}
+	account, err := permission.Lookup(ms.m, user)
+	if err != nil {
+		return err
+	}
+	obstacles, err := account.Obstacles(ms.m, shadowFile)
+	if len(obstacles) > 0 {
+		ms.findings.Error(loginPAM, shadowFile,
+			fmt.Sprintf("the master runs as %s, which cannot read %s (%s), so pam refuses the right password of every other local account", user, shadowFile, obstacles[0].Reason),
+			fmt.Sprintf("add %s to the group shadow where there is one, or run the master as root, or use another backend; then restart the master", user))
+	}
+	return err
+}
+
+// lintCache returns the number of accepted keys.
+func (ms *master) lintCache(minions *fleet.Fleet, hasScopedRules bool) (keys int, err error) {
+	need := fleet.Need{string(fleet.Grains): pack.Pick{}, string(fleet.Pillar): pack.Pick{}}
+	if minions.CacheOff {
+		need = nil
+		where := ms.config.Settings.Get("minion_data_cache").Origin.String()
+		ms.findings.Warn(cacheMissing, where, "minion_data_cache is False, so every grain, pillar, address, compound and nodegroup target matches every accepted key", cacheOnAdvice)
+		if hasScopedRules {
+			ms.findings.Error(ruleInvalid, where, "minion_data_cache is False, so every rule with a target covers every minion, even one that names a single id", cacheOnAdvice)
+		}
+	}
+	err = ms.survey(minions, need, func(index int, record *fleet.Record) {
+		keys++
+		switch id := minions.Minions[index].ID; {
+		case record.Grains.State == fleet.Missing:
+			ms.warnMissing(id, "has a key but no cached data, so it passes every grain, pillar and address test, in rules too")
+		case record.Grains.State == fleet.Cached && record.Grains.Value.Kind != python.Dict:
+			ms.warnMissing(id, "has a cache entry without grains, so it passes no grain or address test")
+		}
+	})
+	return keys, err
+}
+
+func malformedRule(key python.Value, scope *target.Set) string {
+	reason := scope.Malformed
+	if key.Kind != python.Str {
+		reason = "it is not text; put it in quotes"
+	}
+	return fmt.Sprintf("the target %s matches nobody: %s", acl.Spell(key), reason)
+}
+
+// lintScopes matches the rules' targets against this master's minions.
+func (ms *master) lintScopes(matcher *target.Matcher, scoped []acl.Rule) error {
+	keys := make([]python.Value, len(scoped))
+	for i, rule := range scoped {
+		keys[i], _, _ = acl.Pair(rule.Entry)
+	}
+	_, scopes, err := acl.MatchScopes(matcher, keys)
+	if err != nil {
+		return err
+	}
+	for i, rule := range scoped {
+		where, scope := rule.Entry.Origin.String(), scopes[i]
+		for _, doubt := range scope.Doubts {
+			ms.findings.Error(ruleInvalid, where, fmt.Sprintf("for %s, %s", rule.Owner, doubt), "correct the rule")
+		}
+		ms.reportFaults(scope.Faults, "")
+		switch {
+		case scope.Malformed != "":
+			ms.findings.Error(ruleInvalid, where, malformedRule(keys[i], scope), "correct the rule")
+		case ms.ordersMasters() && keys[i].Text != "*":
+			ms.lintAcrossSyndics(rule, keys[i], scope)
+		}
+	}
+	return nil
+}
+
+// lintAcrossSyndics says what becomes of a rule with a target on a master of masters.
+func (ms *master) lintAcrossSyndics(rule acl.Rule, key python.Value, scope *target.Set) {
+	where := rule.Entry.Origin.String()
+	name := fmt.Sprintf("%s's rule %s", rule.Owner, acl.Spell(key))
+	blind := fmt.Sprintf("%s matches no minion here, because %s", name, knowsNothingBelow)
+	switch isEmpty := matchesNobody(scope); {
+	case isEmpty && ms.refusesEmptyRule:
+		ms.findings.Error(syndicUnknown, where, fmt.Sprintf(`%s; Salt %s therefore denies every job under it with "Authorization error occurred"`, blind, ms.version), syndicRemedy)
+	case isEmpty && ms.checksAtSyndic:
+		ms.findings.Warn(syndicUnknown, where, fmt.Sprintf("%s; Salt %s leaves the rule to the syndics, and one older than 3006 runs the job on any minion", blind, ms.version), syndicRemedy)
+	case isEmpty:
+		ms.findings.Warn(syndicUnknown, where, blind, syndicRemedy)
+		fallthrough
+	case !ms.checksAtSyndic:
+		ms.findings.Warn(syndicUnchecked, where, fmt.Sprintf("%s does not hold behind the syndics: Salt %s allows any target that it does not know, "+
+			"and sends the job down unchecked", name, ms.version), syndicRemedy)
+	default:
+		ms.findings.Note(assumed, "order_masters", "a rule with a target holds behind a syndic only if that runs Salt 3006 or later")
+	}
+}

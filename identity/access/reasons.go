@@ -1,0 +1,109 @@
+package access
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
+	"github.com/nodetrust/nodetrust/identity/access/internal/target"
+	"github.com/nodetrust/nodetrust/internal/glob"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+func (c *check) whyAllowed() string {
+	t := c.verdict.Deciding
+	var reason string
+	switch {
+	case t == nil:
+		reason = "anyone who authenticates may run " + acl.FindJob
+	case c.Kind != Local:
+		return "the rule allows " + c.Function
+	case t.CoversAll():
+		reason = "the rule allows " + t.Function + " on any minion"
+	case c.verdict.Target.HasAny() == target.No:
+		reason = "the rule allows " + t.Function + ", and a target that matches nobody here fits any rule"
+	default:
+		reason = "the rule allows " + t.Function + ", and covers every minion that the target matches here"
+	}
+	if len(c.calls) > 1 {
+		reason += "; one allowed function lets all of a job's functions through"
+	}
+	if c.verdict.Target.HasAny() == target.No && !c.ordersMasters() {
+		reason += "; with no minion to run it, no job is made"
+	}
+	return reason
+}
+
+// whyDenied serves this master and its syndics.
+func (c *check) whyDenied(v *acl.Verdict, version string) string {
+	t := v.Deciding
+	switch {
+	case len(c.login.Rules) == 0:
+		return fmt.Sprintf("external_auth gives %s no rule under %s%s", c.User, c.Eauth, c.globHint())
+	case t == nil && c.Kind != Local:
+		return fmt.Sprintf("no rule of %s is for a %s; that takes '@%s' or the module's name after an @", c.User, c.Kind, c.Kind)
+	case t == nil || t.Grant == acl.OtherFunction:
+		return fmt.Sprintf("no rule of %s allows %s%s", c.User, c.Function, c.globHint())
+	case t.Grant == acl.Breaks && t.Fits == target.Yes:
+		return "Salt fails on this rule, and so denies the job; see " + c.command("access", "lint")
+	case t.Grant == acl.OtherArguments:
+		return fmt.Sprintf("the rule allows %s only with other arguments", t.Function)
+	}
+	outside := v.Outside(t)
+	if len(outside) == 0 {
+		return fmt.Sprintf("the rule matches no minion that this master knows, and Salt %s refuses such a rule whatever the target", version)
+	}
+	reason := fmt.Sprintf("the target matches %s outside the rule: %s", text.Count(len(outside), "minion"), text.Join(outside))
+	if certain, possible := v.Uncovered(); len(certain)+len(possible) == 0 {
+		reason += "; other rules cover that, but a job must fit in one rule, so send one job for each"
+	} else if c.ordersMasters() && v == &c.verdict && t.Scope.HasAny() == target.No {
+		reason += "; the rule matches nobody here, since " + knowsNothingBelow
+	}
+	return reason
+}
+
+// globHint names a key of external_auth that was surely meant for the user.
+func (c *check) globHint() string {
+	for _, key := range c.config.Settings.Get(acl.ExternalAuth).Get(c.Eauth).Keys {
+		switch {
+		case key.Text == acl.Everyone && c.config.Flag("permissive_acl", false):
+			return "; under permissive_acl the rules of '*' apply to nobody"
+		case key.Text != acl.Everyone && key.Text != c.User && glob.Match(key.Text, c.User):
+			return fmt.Sprintf("; the rules of %s do not apply, because a glob does not work as a user name", acl.Spell(key))
+		}
+	}
+	return ""
+}
+
+// explainScope reports whatever makes the deciding rule cover others than it reads.
+func (c *check) explainScope(t *acl.Trial) {
+	if _, isGroup := acl.GroupOf(t.Owner); c.Eauth != "" && !isGroup && t.Owner != c.User && t.Owner != acl.Everyone {
+		c.findings.Warn(ruleBroad, t.Entry.Origin.String(),
+			fmt.Sprintf("%s gets the rules of %s, because Salt takes the login for a pattern and the key for the text", c.User, t.Owner), "rename one of the two accounts")
+	}
+	if t.Scope == nil || t.CoversAll() {
+		return
+	}
+	key, _ := t.Key()
+	if t.Scope.Malformed != "" {
+		c.findings.Error(ruleInvalid, t.Entry.Origin.String(), malformedRule(key, t.Scope), "correct the rule")
+	}
+	if t.Scope.IgnoresText {
+		c.findings.Warn(cacheMissing, "minion_data_cache", "minion_data_cache is False, so the rule covers every minion, whatever its target says", cacheOnAdvice)
+	}
+	for _, id := range among(t.Scope.ByDefault(target.Yes), c.answer.Minions) {
+		c.warnMissing(id, "is inside the rule only because this master has no cached data for it")
+	}
+	for _, id := range among(t.Scope.ByDefault(target.No), c.answer.Minions) {
+		c.warnMissing(id, "is outside the rule only because this master has no cached data for it")
+	}
+	c.reportFaults(t.Scope.Faults, "")
+}
+
+// among keeps the ids that are in a sorted list.
+func among(ids, sorted []string) []string {
+	return slices.DeleteFunc(ids, func(id string) bool {
+		_, found := slices.BinarySearch(sorted, id)
+		return !found
+	})
+}

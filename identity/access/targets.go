@@ -1,0 +1,125 @@
+package access
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/identity/access/internal/target"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// TargetType is Salt's name for a kind of target: glob, list, pcre, grain, grain_pcre, pillar,
+// pillar_pcre, pillar_exact, ipcidr, compound, compound_pillar_exact, nodegroup or range.
+// As in Salt, any other matches nobody.
+type TargetType string
+
+// Target names minions.
+type Target struct {
+	// Words is the expression: one string, or else the ids of a list or the words of a compound expression.
+	Words []string
+	// Type defaults to glob, and Delimiter to a colon.
+	Type      TargetType
+	Delimiter string
+}
+
+func (t Target) String() string { return strings.Join(t.Words, " ") }
+
+func (t Target) spec() (target.Spec, error) {
+	spec := target.Spec{Words: t.Words, Type: cmp.Or(target.Type(t.Type), target.Glob), Delimiter: cmp.Or(t.Delimiter, target.DefaultDelimiter)}
+	if len(t.Words) > 1 && spec.Type != target.List && spec.Type != target.Compound && spec.Type != target.CompoundPillarExact {
+		return spec, finding.Invalidf("a %s target is one argument, not %d: put it in quotes, or give --type list or --type compound", spec.Type, len(t.Words))
+	}
+	return spec, nil
+}
+
+// Match is whom a master takes a target to mean. Its lists are sorted.
+type Match struct {
+	Release
+	Minions []string `json:"minions"`
+	// WithoutData are those of Minions that match only because their data is missing.
+	WithoutData []string `json:"without_data"`
+	// Unsure are minions beside Minions that may match; their data could not be read.
+	Unsure []string `json:"unsure"`
+}
+
+func (m *Match) fill(set *target.Set) {
+	m.Minions, m.WithoutData, m.Unsure = set.Matched(), set.ByDefault(target.Yes), set.Unsure()
+}
+
+// Targets returns the minions that the machine's master matches. If the answer is not whole, there is an error too.
+func Targets(m *machine.Machine, options Options, t Target) (Match, finding.List, error) {
+	ms, err := open(m, options)
+	match := Match{Release: ms.release()}
+	if err == nil {
+		err = ms.targets(t, &match)
+	}
+	return match, ms.findings, err
+}
+
+func (ms *master) targets(t Target, match *Match) error {
+	spec, err := t.spec()
+	if err != nil {
+		return err
+	}
+	matcher, err := ms.matcher()
+	if err != nil {
+		return err
+	}
+	sets, err := matcher.Match(spec)
+	if err != nil {
+		return err
+	}
+	set := sets[0]
+	match.fill(set)
+	ms.explainTarget(t, set)
+	if ms.ordersMasters() && matchesNobody(set) {
+		ms.findings.Error(syndicUnknown, t.String(), "the target is unknown here, because "+knowsNothingBelow, "run the same command on the syndic")
+	}
+	return unsureError(set)
+}
+
+// matchesNobody reports whether a sound target is known to match nobody.
+func matchesNobody(set *target.Set) bool {
+	return set.HasAny() == target.No && set.Malformed == "" && !set.IsSpoiled()
+}
+
+func unsureError(set *target.Set) error {
+	if unsure := set.Unsure(); len(unsure) > 0 {
+		return fmt.Errorf("cannot tell whether the target matches %s: %w", text.Join(unsure), set.Cause)
+	}
+	return nil
+}
+
+// explainTarget reports whatever makes a target match otherwise than it reads.
+func (ms *master) explainTarget(t Target, set *target.Set) {
+	if set.Malformed != "" {
+		ms.findings.Error(targetInvalid, t.String(), "Salt matches nobody: "+set.Malformed, "correct the target")
+	}
+	for _, doubt := range set.Doubts {
+		ms.findings.Warn(targetSuspect, t.String(), doubt, "")
+	}
+	if len(set.UnknownIDs) > 0 {
+		ms.findings.Note(targetSuspect, t.String(), "this master has no accepted key for "+quoteAll(set.UnknownIDs))
+	}
+	if set.IgnoresText {
+		ms.findings.Warn(cacheMissing, "minion_data_cache", "minion_data_cache is False, so this master takes the target to match every accepted key", cacheOnAdvice)
+	}
+	for _, id := range set.ByDefault(target.Yes) {
+		ms.warnMissing(id, "matches only because this master has no cached data for it")
+	}
+	for _, id := range set.ByDefault(target.No) {
+		ms.warnMissing(id, `is left out only because this master has no cached data for it, and so takes it to pass the test after "not"`)
+	}
+	ms.reportFaults(set.Faults, "")
+}
+
+func quoteAll(ids []string) string {
+	quoted := make([]string, len(ids))
+	for i, id := range ids {
+		quoted[i] = `"` + id + `"`
+	}
+	return text.Join(quoted)
+}
