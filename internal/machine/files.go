@@ -73,6 +73,12 @@ func (m *Machine) ReadDir(path string) ([]Entry, error) {
 	return dir.Entries()
 }
 
+// HasEntries reports whether a directory is not known to be empty or absent.
+func (m *Machine) HasEntries(path string) bool {
+	entries, err := m.ReadDir(path)
+	return len(entries) > 0 || err != nil && !IsAbsent(err)
+}
+
 // Glob returns the paths that fit pattern, sorted. A wildcard stays within one
 // name, and matches a leading dot only where the pattern spells it.
 func (m *Machine) Glob(pattern string) ([]string, error) {

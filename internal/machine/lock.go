@@ -6,7 +6,8 @@ import (
 )
 
 const (
-	lockName = ".nodetrust-lock"
+	// LockName is the file that exists in a directory while it is locked.
+	LockName = ".nodetrust-lock"
 	// lockPatience outlasts an enrolment that waits on a slow server.
 	lockPatience = 2 * time.Minute
 )
@@ -23,7 +24,7 @@ func (m *Machine) Lock(path string) (unlock func(), err error) {
 		return nil, err
 	}
 	for start := time.Now(); time.Since(start) < lockPatience; time.Sleep(10 * time.Millisecond) {
-		release, err := dir.handle.tryLock(lockName)
+		release, err := dir.handle.tryLock(LockName)
 		if err != nil {
 			dir.Close()
 			return nil, fmt.Errorf("could not write in %w", pathError(path, err))
@@ -33,5 +34,5 @@ func (m *Machine) Lock(path string) (unlock func(), err error) {
 		}
 	}
 	dir.Close()
-	return nil, fmt.Errorf("another nodetrust has held %s for %s", dir.PathOf(lockName), lockPatience)
+	return nil, fmt.Errorf("another nodetrust has held %s for %s", dir.PathOf(LockName), lockPatience)
 }

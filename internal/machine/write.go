@@ -24,7 +24,7 @@ type Content struct {
 const tempPrefix = ".nodetrust-tmp-"
 
 // IsScratch reports whether name is a lock, or a half-written file that a killed run left behind.
-func IsScratch(name string) bool { return strings.HasPrefix(name, tempPrefix) || name == lockName }
+func IsScratch(name string) bool { return strings.HasPrefix(name, tempPrefix) || name == LockName }
 
 func tempStem(name string) string {
 	return fmt.Sprintf("%s%08x-", tempPrefix, crc32.ChecksumIEEE([]byte(name)))
@@ -130,3 +130,11 @@ func (m *Machine) MakeDir(path string, mode Mode, owner *Owner) error {
 
 // CanGive reports whether the caller is able to give a file to owner.
 func CanGive(owner Owner) bool { return callerOwner().UID == 0 || callerOwner() == owner }
+
+// IfGivable returns owner if the caller can give a file to it, and otherwise nil, which means the caller.
+func IfGivable(owner Owner) *Owner {
+	if CanGive(owner) {
+		return &owner
+	}
+	return nil
+}

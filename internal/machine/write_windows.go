@@ -145,7 +145,12 @@ func (dirHandle) privateDirAttributes(mode Mode) (*windows.SecurityAttributes, e
 	if err != nil {
 		return nil, err
 	}
-	return attributesOf(sddl.Only(sddl.SID(caller.String()), true))
+	descriptor := sddl.Only(sddl.SID(caller.String()), true)
+	// Salt's installer sets aside a directory that any other account owns.
+	if windows.GetCurrentProcessToken().IsElevated() {
+		descriptor.Owner = sddl.Administrators
+	}
+	return attributesOf(descriptor)
 }
 
 // sync has nothing to do: NTFS journals a change of names.

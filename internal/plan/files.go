@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -104,21 +106,22 @@ func (p *Plan) BackUp(path, beside string) error {
 		return err
 	}
 	dir := p.m.Join(beside, BackupDir)
-	if err := p.MakeDir(dir, 0o700, ifGivable(parent.Owner)); err != nil {
+	if err := p.MakeDir(dir, 0o700, machine.IfGivable(parent.Owner)); err != nil {
 		return err
 	}
 	const longestName = 200 // leaves room for the suffix within a file system's 255
 	name, sum := p.m.Base(path), sha256.Sum256(data)
 	name = fmt.Sprintf("%s.%x.bak", name[:min(len(name), longestName)], sum[:6])
 	return p.write(Change{Action: BackUp, Path: p.m.Join(dir, name), Detail: "a copy of " + path},
-		machine.Content{Data: data, Secret: true, Mode: original.Mode&0o600 | 0o400, Owner: ifGivable(original.Owner)})
+		machine.Content{Data: data, Secret: true, Mode: original.Mode&0o600 | 0o400, Owner: machine.IfGivable(original.Owner)})
 }
 
-func ifGivable(owner machine.Owner) *machine.Owner {
-	if machine.CanGive(owner) {
-		return &owner
+// OriginalName returns the name of the file that a backup was made of.
+func OriginalName(backup string) string {
+	if stem, ok := strings.CutSuffix(backup, ".bak"); ok {
+		return strings.TrimSuffix(stem, path.Ext(stem))
 	}
-	return nil
+	return backup
 }
 
 // WriteNow makes path hold content without a plan or a lock, unless it does already.

@@ -90,24 +90,49 @@ func Load(m *machine.Machine, install Install) (*Config, error) {
 	if c.Settings, err = (&loader{m: m, config: c}).load(); err != nil {
 		return nil, err
 	}
-	c.RootDir = c.Text("root_dir", install.builtinRoot)
+	c.resolveBasics(m)
+	if err := c.resolveID(m); err != nil {
+		return nil, err
+	}
+	c.resolveDirs(m)
+	return c, nil
+}
+
+// Bare is the Config of a key directory that no settings describe.
+func Bare(m *machine.Machine, install Install, pkiDir string) *Config {
+	c := &Config{Install: install, PKIDir: pkiDir, KeyStore: pkiDir}
+	c.resolveBasics(m)
+	return c
+}
+
+// WithCachedID returns the Config that the daemon will resolve once IDFile holds id.
+func (c *Config) WithCachedID(m *machine.Machine, id string) *Config {
+	next := *c
+	next.ID, next.IDSource = id, FromCache
+	next.appendDomain()
+	next.resolveDirs(m)
+	return &next
+}
+
+func (c *Config) resolveBasics(m *machine.Machine) {
+	c.RootDir = c.Text("root_dir", c.builtinRoot)
+	c.IDFile = m.Join(m.Abs(c.RootDir), strings.TrimPrefix(c.builtinConfigDir, c.builtinRoot), "minion_id")
 	c.HashType = strings.ToLower(c.Text("hash_type", "sha256"))
 	c.User = "root"
 	if m.IsWindows() {
 		c.User = "SYSTEM"
 	}
 	c.User = c.Text("user", c.User)
-	if err := c.resolveID(m); err != nil {
-		return nil, err
-	}
-	c.PKIDir = c.Path(m, "pki_dir", install.DefaultPKIDir(m))
-	c.CacheDir = c.Path(m, "cachedir", m.Join(install.builtinCacheRoot, c.Role.base()))
+}
+
+func (c *Config) resolveDirs(m *machine.Machine) {
+	c.PKIDir = c.Path(m, "pki_dir", c.DefaultPKIDir(m))
+	c.CacheDir = c.Path(m, "cachedir", m.Join(c.builtinCacheRoot, c.Role.base()))
 	c.PKIReason = c.explainPKIDir(m)
 	c.KeyStore = c.PKIDir
 	if c.Role == Master && c.Settings.Get("cluster_id").IsTrue() {
 		c.KeyStore = m.Abs(c.Text("cluster_pki_dir", c.PKIDir))
 	}
-	return c, nil
 }
 
 // Text returns a setting as text, or fallback if it is unset.
@@ -168,7 +193,6 @@ func (c *Config) explainPKIDir(m *machine.Machine) string {
 }
 
 func (c *Config) resolveID(m *machine.Machine) error {
-	c.IDFile = m.Join(m.Abs(c.RootDir), strings.TrimPrefix(c.builtinConfigDir, c.builtinRoot), "minion_id")
 	if id, ok := c.Settings.Lookup(python.NewStr("id")); ok && id.String() != "" {
 		c.ID, c.IDSource = id.String(), FromSettings
 	} else {
@@ -187,10 +211,14 @@ func (c *Config) resolveID(m *machine.Machine) error {
 			c.ID += "_master"
 		}
 	}
+	c.appendDomain()
+	return nil
+}
+
+func (c *Config) appendDomain() {
 	if domain := c.Text("append_domain", ""); domain != "" && c.ID != "" && !strings.HasSuffix(c.ID, domain) && !strings.HasSuffix(c.ID, ".") {
 		c.ID += "." + domain
 	}
-	return nil
 }
 
 func (c *Config) cachedID(m *machine.Machine) (string, error) {

@@ -37,6 +37,8 @@ type Install struct {
 	Active bool
 	// Reason says why it is active or not, and starts with "a guess" if the machine holds no proof.
 	Reason string
+	// InstallersChoice marks an unused place that Salt's Windows installer would make the active one.
+	InstallersChoice bool
 
 	builtinRoot      string // "/" but on Windows
 	builtinConfigDir string

@@ -138,7 +138,7 @@ func isDebianBuild(m *machine.Machine, upstreamDir, debianDir string) (bool, str
 		}
 	}
 	version := saltversion.DebianPackage(m)
-	hasUpstream, hasDebian := hasEntries(m, upstreamDir), hasEntries(m, debianDir)
+	hasUpstream, hasDebian := m.HasEntries(upstreamDir), m.HasEntries(debianDir)
 	switch {
 	case strings.Contains(version, "dfsg") || strings.Contains(version, "ubuntu"):
 		return true, "Salt " + version + " is installed: " + debianReason
@@ -150,9 +150,4 @@ func isDebianBuild(m *machine.Machine, upstreamDir, debianDir string) (bool, str
 		return false, Guess + "no package of Debian's or Ubuntu's own is installed, so upstream's default holds"
 	}
 	return false, ""
-}
-
-func hasEntries(m *machine.Machine, dir string) bool {
-	entries, err := m.ReadDir(dir)
-	return len(entries) > 0 || err != nil && !machine.IsAbsent(err)
 }

@@ -22,7 +22,11 @@ func windowsInstalls(m *machine.Machine, role Role) ([]Install, error) {
 	installs := []Install{at(root, true, reason)}
 	for _, other := range []string{legacy, modern} {
 		if !m.SamePath(other, root) {
-			installs = append(installs, at(other, false, "unused: Salt's root is "+root))
+			install := at(other, false, "unused: Salt's root is "+root)
+			// A bare C:\salt\conf counts for Salt, but not for its installer, which records its own choice.
+			install.InstallersChoice = other == modern && m.SamePath(root, legacy) && !isRecorded(m) &&
+				!m.Exists(m.Join(legacy, `conf\minion`)) && !m.Exists(m.Join(legacy, `bin\python.exe`))
+			installs = append(installs, install)
 		}
 		// The installer renames a conf that the wrong account owns, keys and all.
 		renamed, _ := m.Glob(m.Join(other, "conf.insecure*"))
@@ -33,6 +37,11 @@ func windowsInstalls(m *machine.Machine, role Role) ([]Install, error) {
 		}
 	}
 	return installs, nil
+}
+
+func isRecorded(m *machine.Machine) bool {
+	root, _, _ := m.RegistryText(saltversion.RegistryKey, "root_dir") // windowsRoot has reported any failure
+	return root != ""
 }
 
 func windowsRoot(m *machine.Machine, legacy, modern string) (root, reason string, err error) {
