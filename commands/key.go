@@ -1,3 +1,62 @@
 package commands
 
-func keyCommands() []*command { return nil }
+import (
+	"errors"
+	"fmt"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/keys"
+	"github.com/nodetrust/nodetrust/pki"
+)
+
+func keyCommands() []*command {
+	return []*command{keyFingerprintCommand(), keyCompareCommand(), keyNormalizeCommand(), keyGenerateCommand()}
+}
+
+// keyReader reads the key files that a call hands in, asking for a passphrase once at most.
+type keyReader struct {
+	c *call
+	// lenient lets a file pass that holds no key, for a question about its text alone.
+	lenient    bool
+	passphrase []byte
+}
+
+func (r *keyReader) askPassphrase() ([]byte, error) {
+	if r.passphrase == nil {
+		secret, err := r.c.secret("passphrase", passphraseFlag, flag{})
+		if err != nil {
+			return nil, err
+		}
+		r.passphrase = []byte(secret)
+	}
+	return r.passphrase, nil
+}
+
+func (r *keyReader) read(path string) (pki.Input, error) {
+	data, err := r.c.readInput(path, limit.Key)
+	if err != nil {
+		return pki.Input{}, err
+	}
+	in, ask := pki.Input{Name: inputName(path), Data: data}, r.askPassphrase
+	if r.lenient && !r.c.has(passphraseFlag) {
+		ask = nil
+	}
+	in.Key, in.Damage = keys.Parse(data, ask)
+	switch {
+	case ask != nil && errors.Is(in.Damage, keys.ErrEncrypted):
+		return in, fmt.Errorf("%s: %w", in.Name, in.Damage) // its class is that of the missing passphrase
+	case in.Damage != nil && !r.lenient:
+		return in, finding.Invalidf("%s: %w", in.Name, in.Damage)
+	}
+	return in, nil
+}
+
+// pin reads the fingerprint that a flag gives.
+func (c *call) pin(f flag) (keys.Pin, error) {
+	pin, err := keys.ParsePin(c.text(f))
+	if err != nil {
+		return pin, finding.Invalidf("--%s: %w", f.name, err)
+	}
+	return pin, nil
+}

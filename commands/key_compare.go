@@ -1,0 +1,102 @@
+package commands
+
+import (
+	"bytes"
+	"cmp"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/keys"
+	"github.com/nodetrust/nodetrust/pki"
+)
+
+var (
+	keyMasterVersionFlag = flag{name: saltVersionFlag.name, value: "VERSION", usage: "ask whether a master of that version, holding A, accepts B"}
+	keyMinionVersionFlag = flag{name: "minion-version", value: "VERSION", usage: "the version of the minion that sends B (default: the master's)"}
+	keyPendingFlag       = flag{name: "pending", usage: "A lies in minions_pre, where old masters compare byte for byte"}
+)
+
+func keyCompareCommand() *command {
+	return &command{
+		name: "key compare", summary: "Tell whether two files hold one key, and whether Salt agrees",
+		about: `Exits 0 if both files hold the same key, in whatever form, and names each way in
+which their texts differ. Salt compares text and not keys, so with --salt-version
+the question is another: A is the master's copy, B the minion's, and exit 0 means
+that this master accepts it.`,
+		examples: []example{
+			{"Is this the public half of that private key?", "nodetrust key compare minion.pem minion.pub"},
+			{"Why does a 3004 master deny web1?", "nodetrust key compare --salt-version 3004 minions/web1 minions_denied/web1"},
+		},
+		args: "A B", minArgs: 2, maxArgs: 2,
+		flags: []flag{keyMasterVersionFlag, keyMinionVersionFlag, keyPendingFlag, passphraseFlag},
+		run:   runKeyCompare,
+	}
+}
+
+type keyCompareResult struct {
+	// SameKey is null if a file holds no key.
+	SameKey           *bool              `json:"same_key"`
+	Identical         bool               `json:"identical"`
+	Differences       []keys.Difference  `json:"differences"`
+	SaltAccepts       bool               `json:"salt_accepts"`
+	SaltOutcome       keys.Outcome       `json:"salt_outcome"`
+	SaltVersion       string             `json:"salt_version"`
+	SaltVersionSource saltversion.Source `json:"salt_version_source"`
+	MinionVersion     string             `json:"minion_version"`
+
+	a, b      pki.Input
+	aboutSalt bool
+}
+
+func (r keyCompareResult) print(p *printer) {
+	switch {
+	case r.SameKey == nil:
+	case r.Identical:
+		p.line("same key, and the same bytes")
+	case *r.SameKey:
+		p.line("same key, different text: %s", r.a.Key.SaltFingerprint(keys.SHA256))
+	default:
+		p.line("different keys")
+		p.table([][]string{{"  A", r.a.Key.SaltFingerprint(keys.SHA256), r.a.Name}, {"  B", r.b.Key.SaltFingerprint(keys.SHA256), r.b.Name}})
+	}
+	for _, d := range r.Differences {
+		p.line("  %s (%s) has %s", strings.ToUpper(string(d.Side)), map[keys.Side]string{keys.A: r.a.Name, keys.B: r.b.Name}[d.Side], d.Detail)
+	}
+	if r.aboutSalt {
+		p.line("a master of Salt %s (%s) that holds A answers B, from a %s minion: %s", r.SaltVersion, r.SaltVersionSource, r.MinionVersion, r.SaltOutcome)
+	}
+}
+
+func runKeyCompare(c *call) (outcome, error) {
+	master, err := saltversion.Choose(c.m, c.text(keyMasterVersionFlag))
+	if err != nil {
+		return outcome{}, err
+	}
+	minion, err := saltversion.Parse(cmp.Or(c.text(keyMinionVersionFlag), master.String()))
+	if err != nil {
+		return outcome{}, err
+	}
+	askedSalt := master.Source == saltversion.Given
+	reader := keyReader{c: c, lenient: askedSalt}
+	r := keyCompareResult{SaltVersion: master.String(), SaltVersionSource: master.Source, MinionVersion: minion.String(), aboutSalt: askedSalt}
+	if r.a, err = reader.read(c.args[0]); err != nil {
+		return outcome{}, err
+	}
+	if r.b, err = reader.read(c.args[1]); err != nil {
+		return outcome{}, err
+	}
+	signIn := keys.SignIn{Stored: r.a.Data, Presented: r.b.Data, Master: master.Version, Minion: minion, Pending: c.has(keyPendingFlag)}
+	r.Identical, r.SaltOutcome = bytes.Equal(r.a.Data, r.b.Data), signIn.Outcome()
+	r.SaltAccepts = r.SaltOutcome.Passes()
+	o := outcome{answer: answerOf(r.SaltAccepts)}
+	if a, b := r.a.Key, r.b.Key; a != nil && b != nil {
+		r.SameKey, r.Differences = new(a.Same(b)), keys.Differences(a, b)
+		if !askedSalt {
+			o.answer, r.aboutSalt = answerOf(*r.SameKey), *r.SameKey && a.Kind == keys.Public && b.Kind == keys.Public && a.Algorithm == keys.RSA
+		}
+	}
+	if o.result = r; r.aboutSalt {
+		o.findings = pki.ExplainSignIn(r.a, r.b, signIn, master)
+	}
+	return o, nil
+}

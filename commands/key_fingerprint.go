@@ -1,0 +1,135 @@
+package commands
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/keys"
+	"github.com/nodetrust/nodetrust/pki"
+)
+
+var (
+	keyStyleFlag = flag{name: "style", choices: choices(keys.SaltStyle, keys.PuppetStyle, keys.SPKIStyle, keys.SSHStyle),
+		usage: "whose fingerprint (default: puppet for a certificate or request, else salt)"}
+	keyHashFlag   = flag{name: "hash", value: "NAME", fallback: "sha256", usage: "the hash, as in Salt's hash_type: md5, sha1, sha256, sha512 and others"}
+	keyAsSaltFlag = flag{name: saltVersionFlag.name, value: "VERSION", usage: "print what that Salt prints for the file as it lies"}
+	keyExpectFlag = flag{name: "expect", value: "FINGERPRINT", usage: "exit 1 unless each file has this fingerprint, in any hash and case"}
+)
+
+func keyFingerprintCommand() *command {
+	return &command{
+		name: "key fingerprint", summary: "Print the fingerprint of a key, certificate or request",
+		about: `Prints Salt's fingerprint of the canonical public key, which is one for every
+spelling of the key and for its private half, or Puppet's for a certificate or
+request. For one file the value is all that is printed.`,
+		examples: []example{
+			{"The fingerprint that salt-key -f should show", "nodetrust key fingerprint /etc/salt/pki/minion/minion.pub"},
+			{"What Salt 3004 prints for this very text", "nodetrust key fingerprint --salt-version 3004 minion.pub"},
+			{"Check a pin, and learn what a wrong one was made from", "nodetrust key fingerprint master.pub --expect $PIN"},
+		},
+		args: "FILE...", minArgs: 1, maxArgs: manyArgs,
+		flags: []flag{keyStyleFlag, keyHashFlag, keyAsSaltFlag, keyExpectFlag, passphraseFlag},
+		run:   runKeyFingerprint,
+	}
+}
+
+type keyFingerprintResult struct {
+	Files []keyFingerprintFile `json:"files"`
+	// SaltVersion is empty for the canonical fingerprint, which every version shares.
+	SaltVersion string `json:"salt_version"`
+}
+
+type keyFingerprintFile struct {
+	Path        string         `json:"path"`
+	Kind        keys.Kind      `json:"kind"`
+	Algorithm   keys.Algorithm `json:"algorithm"`
+	Bits        *int           `json:"bits"`
+	Fingerprint string         `json:"fingerprint"`
+	SPKI        string         `json:"spki_sha256"`
+	Defects     []keys.Defect  `json:"defects"`
+}
+
+func (r keyFingerprintResult) print(p *printer) {
+	for _, file := range r.Files {
+		p.line("%s  %s", file.Fingerprint, file.Path)
+	}
+}
+
+// keyFingerprinter holds the flags of one call.
+type keyFingerprinter struct {
+	style  keys.Style
+	hash   keys.Hash
+	asSalt *keys.SaltVersion
+	pin    *keys.Pin
+}
+
+func newKeyFingerprinter(c *call) (keyFingerprinter, error) {
+	f := keyFingerprinter{style: keys.Style(c.text(keyStyleFlag))}
+	var hashErr, versionErr, pinErr error
+	f.hash, hashErr = keys.ParseHash(c.text(keyHashFlag))
+	if c.has(keyAsSaltFlag) {
+		f.asSalt = new(keys.SaltVersion)
+		if *f.asSalt, versionErr = saltversion.Parse(c.text(keyAsSaltFlag)); cmp.Or(f.style, keys.SaltStyle) != keys.SaltStyle {
+			versionErr = c.usageError("--salt-version goes with --style salt alone")
+		}
+	}
+	if c.has(keyExpectFlag) {
+		f.pin = new(keys.Pin)
+		*f.pin, pinErr = c.pin(keyExpectFlag)
+	}
+	return f, finding.Invalid(cmp.Or(hashErr, versionErr, pinErr))
+}
+
+func (f keyFingerprinter) describe(path string, in pki.Input) (keyFingerprintFile, error) {
+	file := keyFingerprintFile{Path: path, Kind: "invalid"}
+	if errors.Is(in.Damage, keys.ErrEncrypted) {
+		file.Kind = keys.EncryptedPrivate
+	}
+	if k := in.Key; k != nil {
+		file.Kind, file.Algorithm, file.Defects = k.Kind, k.Algorithm, k.Defects
+		file.SPKI, _ = k.Fingerprint(keys.SPKIStyle, keys.SHA256) // every key has one
+		if k.Bits > 0 {
+			file.Bits = &k.Bits
+		}
+	}
+	if f.asSalt != nil {
+		file.Fingerprint = keys.SaltFileFingerprint(in.Data, *f.asSalt, f.hash)
+		return file, nil
+	}
+	var err error
+	if file.Fingerprint, err = in.Key.Fingerprint(cmp.Or(f.style, in.Key.NativeStyle()), f.hash); err != nil {
+		return file, finding.Invalidf("%s: %w", in.Name, err)
+	}
+	return file, nil
+}
+
+func runKeyFingerprint(c *call) (outcome, error) {
+	f, err := newKeyFingerprinter(c)
+	if err != nil {
+		return outcome{}, err
+	}
+	paths, reader := expandFiles(c.args), keyReader{c: c, lenient: f.asSalt != nil}
+	var r keyFingerprintResult
+	if f.asSalt != nil {
+		r.SaltVersion = f.asSalt.String()
+	}
+	o := outcome{bare: len(paths) == 1}
+	var failures []error
+	for _, path := range paths {
+		in, err := reader.read(path)
+		var file keyFingerprintFile
+		if err == nil {
+			file, err = f.describe(path, in)
+		}
+		if err != nil { // the other files still have their answers
+			failures = append(failures, err)
+			continue
+		}
+		r.Files, o.value = append(r.Files, file), file.Fingerprint
+		o.findings = append(o.findings, pki.Inspect(in, f.pin)...)
+	}
+	o.result = r
+	return o, errors.Join(failures...)
+}

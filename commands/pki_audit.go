@@ -1,0 +1,105 @@
+package commands
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/pki"
+)
+
+var (
+	expiresInFlag = flag{name: "expires-in", value: "DURATION", fallback: "30d", usage: "warn of a certificate or CRL that ends within this time, such as 90d or 12h"}
+	atFlag        = flag{name: "at", value: "TIME", usage: "judge dates at that time, such as 2027-01-31 or 2027-01-31T12:00:00Z (default: now)"}
+	pkiListFlag   = flag{name: "list", usage: "also list each key with its state and fingerprint"}
+)
+
+func pkiAuditCommand() *command {
+	return &command{
+		name: "pki audit", summary: "Find every fault in Salt's and Puppet's key directories",
+		about: `Checks a Salt master's accepted, pending and denied keys, a minion's pair and its
+trust in the master, and every key, certificate and CRL of a Puppet agent or CA.
+Exits 1 for a fault, and otherwise 3 if anything could not be read.`,
+		examples: []example{
+			{"Why is a minion denied? On its master:", "nodetrust pki audit --role master"},
+			{"Will a 3004 master take this minion's key?", "nodetrust pki audit --role minion --salt-version 3004"},
+			{"What expires this quarter?", "nodetrust pki audit --tool puppet --expires-in 90d --fail-on warning"},
+		},
+		flags: []flag{pkiToolFlag, pkiRoleFlag, configDirFlag, pkiDirFlag, pkiSSLDirFlag, pkiCertnameFlag, pkiCADirFlag, saltVersionFlag, expiresInFlag, atFlag, pkiListFlag},
+		run: func(c *call) (outcome, error) {
+			options, err := c.auditOptions()
+			if err != nil {
+				return outcome{}, err
+			}
+			audit, err := pki.Audit(c.m, options)
+			if err != nil {
+				return outcome{}, err
+			}
+			if len(audit.Dirs) == 0 && len(audit.Findings) == 0 {
+				err = options.NothingFound()
+			}
+			return outcome{result: pkiAuditResult{audit}, findings: audit.Findings}, err
+		},
+	}
+}
+
+func (c *call) auditOptions() (pki.AuditOptions, error) {
+	options := pki.AuditOptions{Scope: c.pkiScope(), SaltVersion: c.text(saltVersionFlag), List: c.has(pkiListFlag)}
+	var ok bool
+	if options.ExpiresIn, ok = parseSpan(c.text(expiresInFlag)); !ok {
+		return options, c.usageError("--expires-in takes a time such as 30d or 12h")
+	}
+	if !c.has(atFlag) {
+		return options, nil
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, time.DateOnly} {
+		if at, err := time.Parse(layout, c.text(atFlag)); err == nil {
+			options.At = at
+			return options, nil
+		}
+	}
+	return options, c.usageError("--at takes a time such as 2027-01-31 or 2027-01-31T12:00:00Z")
+}
+
+// parseSpan is time.ParseDuration with days.
+func parseSpan(s string) (time.Duration, bool) {
+	const day = 24 * time.Hour
+	if number, inDays := strings.CutSuffix(s, "d"); inDays {
+		days, err := strconv.ParseUint(number, 10, 32)
+		return time.Duration(min(days, math.MaxInt64/uint64(day))) * day, err == nil
+	}
+	span, err := time.ParseDuration(s)
+	return span, err == nil && span >= 0
+}
+
+type pkiAuditResult struct{ *pki.Report }
+
+func (r pkiAuditResult) print(p *printer) {
+	for _, dir := range r.Dirs {
+		if !dir.Active {
+			continue
+		}
+		summary := ""
+		if n := r.Counts; dir.Role == pki.Master {
+			summary = fmt.Sprintf(": %d accepted, %d pending, %d rejected, %d denied", n.Accepted, n.Pending, n.Rejected, n.Denied)
+		}
+		p.line("%s %s %s%s", dir.Tool, dir.Role, dir.Path, summary)
+	}
+	if r.SaltVersion != "" {
+		p.line("judged as Salt %s (%s)", r.SaltVersion, r.SaltVersionSource)
+	}
+	if n := r.Counts; n.Certificates+n.CRLs+n.Requests > 0 {
+		p.line("checked %s, %s and %s", text.Count(n.Certificates, "certificate"), text.Count(n.CRLs, "CRL"), text.Count(n.Requests, "request"))
+	}
+	rows := make([][]string, len(r.Keys))
+	for i, key := range r.Keys {
+		rows[i] = []string{string(key.State), key.Fingerprint, key.ID}
+	}
+	p.table(rows)
+	if p.ok && len(r.Findings) == 0 {
+		p.line("no faults")
+	}
+}

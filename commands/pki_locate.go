@@ -1,0 +1,74 @@
+package commands
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/pki"
+)
+
+var pkiActiveFlag = flag{name: "active", usage: "print the path of the one directory in use, and nothing else"}
+
+func pkiLocateCommand() *command {
+	return &command{
+		name: "pki locate", summary: "List the key directories, and say which one the service uses",
+		about: `Resolves the settings as each daemon does, and lists every key directory with its
+fingerprint and the reason why it is used or not. Exits 1 if an unused one holds
+another key, if the settings are invalid, or if there is no directory at all.
+--active exits 0 whatever the findings, 1 for none, and 2 if several are left.`,
+		examples: []example{
+			{"Which key does this minion send?", "nodetrust pki locate --role minion"},
+			{"Capture the directory in a script", "dir=$(nodetrust pki locate --tool puppet --role agent --active)"},
+			{"Examine a Windows disk from Linux", "nodetrust pki locate --root /mnt/windows"},
+		},
+		flags: []flag{pkiToolFlag, pkiRoleFlag, configDirFlag, pkiActiveFlag},
+		run:   runPKILocate,
+	}
+}
+
+type pkiLocateResult struct {
+	Dirs []pki.Dir `json:"dirs"`
+}
+
+func (r pkiLocateResult) print(p *printer) {
+	for _, dir := range r.Dirs {
+		state := map[bool]string{true: "active", false: "unused"}[dir.Active]
+		if !dir.Exists {
+			state += ", does not exist"
+		}
+		p.line("%s %s: %s (%s)", dir.Tool, dir.Role, dir.Path, state)
+		rows := [][]string{{"  fingerprint", dir.Fingerprint}, {"  why", dir.Reason}}
+		if dir.Active {
+			rows = slices.Insert(rows, 0, []string{"  id", dir.ID}, []string{"  user", dir.User})
+		}
+		p.table(slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" }))
+	}
+}
+
+func runPKILocate(c *call) (outcome, error) {
+	dirs, findings, err := pki.Locate(c.m, c.pkiScope())
+	o := outcome{result: pkiLocateResult{dirs}, findings: findings, bare: c.has(pkiActiveFlag)}
+	if err != nil || !o.bare {
+		return o, err
+	}
+	var active []string
+	for _, dir := range dirs {
+		if dir.Active && !slices.Contains(active, dir.Path) {
+			active = append(active, dir.Path)
+		}
+	}
+	switch unread := findings.With(finding.Incomplete); {
+	case len(active) > 1:
+		return outcome{}, c.usageError("%s are all in use; choose one with --tool and --role", text.Join(active))
+	// A key that cannot be read leaves the directory known; settings that cannot be read do not.
+	case slices.ContainsFunc(unread, func(f finding.Finding) bool { return !c.m.IsAbs(f.Subject) }):
+		o.answer = undecided
+		return o, errors.New("the settings could not be read")
+	case len(active) == 1:
+		o.value = active[0]
+	}
+	o.answer = answerOf(len(active) == 1)
+	return o, nil
+}

@@ -1,0 +1,148 @@
+package pki
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+	"github.com/nodetrust/nodetrust/internal/testrig"
+)
+
+type files = machinetest.Files
+
+// recordedFaults maps the labels of the recorded trees to findings.
+var recordedFaults = map[string]finding.ID{
+	"key_cert_mismatch": puppetKeyMismatch, "ca_key_mismatch": puppetKeyMismatch, "key_missing": puppetKeyMissing, "key_unreadable": puppetKeyUnreadable,
+	"cert_expired": certExpired, "ca_expired": certExpired, "cert_not_yet_valid": certNotYetValid, "cert_revoked": certRevoked,
+	"cert_not_issued_by_ca": certUntrusted, "crl_expired": crlExpired, "crl_missing_for_issuer": crlMissing, "certname_case": certName,
+	"cn_differs_from_certname": certName, "no_cert_yet": certMissing, "csr_key_mismatch": csrStale, "next_serial_already_used": caSerial,
+}
+
+func wantFindings(t *testing.T, got finding.List, want ...finding.ID) {
+	t.Helper()
+	var wanted finding.List
+	for _, id := range want {
+		wanted.Error(id, "", "", "")
+	}
+	if diff := cmp.Diff(testrig.IDs(wanted), testrig.IDs(got), cmpopts.EquateEmpty()); diff != "" {
+		t.Errorf("findings (-want +got):\n%s%v", diff, got)
+	}
+}
+
+var observedAt = time.Date(2026, 12, 25, 12, 0, 0, 0, time.UTC)
+
+func TestRecordedTrees(t *testing.T) {
+	for _, kind := range []string{"ssldir", "cadir"} {
+		var recorded struct {
+			ObservedAt time.Time `json:"observed_at"`
+			Cases      map[string]struct {
+				Certname string
+				Faults   []string
+				Printed  struct {
+					Exit   int
+					Output []string
+				} `json:"puppet agent --fingerprint"`
+			}
+		}
+		machinetest.Must(t, json.Unmarshal([]byte(machinetest.ReadFixture(t, "puppet/"+kind+"/expected.json")), &recorded))
+		if len(recorded.Cases) == 0 {
+			t.Fatal("no recorded cases")
+		}
+		for name, row := range recorded.Cases {
+			t.Run(kind+" "+name, func(t *testing.T) {
+				scope := Scope{SSLDir: "/" + name, Certname: row.Certname}
+				if kind == "cadir" {
+					scope = Scope{CADir: "/" + name}
+				}
+				m := machinetest.Mount(t, machinetest.Fixture("puppet/"+kind), "")
+				if name == "certname-case-files" && m.Exists("/"+name+"/certs/"+row.Certname+".pem") {
+					t.Skip("this file system ignores case")
+				}
+				report, err := Audit(m, AuditOptions{Scope: scope, At: recorded.ObservedAt})
+				machinetest.Must(t, err)
+				var want []finding.ID
+				for _, fault := range row.Faults {
+					want = append(want, recordedFaults[fault])
+				}
+				wantFindings(t, report.Findings, want...)
+				if printed := row.Printed; len(printed.Output) > 0 && printed.Exit == 0 && report.Dirs[0].Fingerprint != printed.Output[0] {
+					t.Errorf("the fingerprint is %s, and Puppet printed %s", report.Dirs[0].Fingerprint, printed.Output[0])
+				}
+			})
+		}
+	}
+}
+
+// tree copies a recorded tree to a path of a new disk, and overlays files on it.
+func tree(t *testing.T, root, at, name string, over files) {
+	t.Helper()
+	dir := filepath.Join(root, filepath.FromSlash(at))
+	machinetest.Must(t, os.CopyFS(dir, os.DirFS(machinetest.Fixture("puppet/"+name))))
+	machinetest.Write(t, dir, over)
+}
+
+func TestKinOfTheRecordedFaults(t *testing.T) {
+	const cert, key = "certs/web1.example.test.pem", "private_keys/web1.example.test.pem"
+	from := func(name string) string { return machinetest.ReadFixture(t, "puppet/ssldir/"+name) }
+	bundle := from("healthy/certs/ca.pem")
+	intermediate, _, _ := strings.Cut(bundle, "-----END CERTIFICATE-----")
+	for name, tt := range map[string]struct {
+		over files
+		conf string
+		at   time.Time
+		want []finding.ID
+	}{
+		"several at once":    {over: files{cert: from("expired/" + cert), "crl.pem": from("crl-expired/crl.pem"), key: ""}, want: []finding.ID{certExpired, crlExpired, puppetKeyUnreadable}},
+		"no root":            {over: files{"certs/ca.pem": intermediate + "-----END CERTIFICATE-----\n"}, want: []finding.ID{certUntrusted, crlUntrusted}},
+		"a damaged root":     {over: files{"certs/ca.pem": bundle[:len(bundle)-200]}, want: []finding.ID{certMissing, certUntrusted, crlUntrusted}},
+		"another CA's CRL":   {over: files{"crl.pem": from("old-ca-consistent/crl.pem")}, want: []finding.ID{crlUntrusted, crlMissing}},
+		"an empty CRL":       {over: files{"crl.pem": ""}, want: []finding.ID{crlMissing}},
+		"revocation off":     {over: files{"crl.pem": ""}, conf: "certificate_revocation = false"},
+		"leaf revocation":    {over: files{"crl.pem": from("crl-root-missing/crl.pem")}, conf: "certificate_revocation = leaf"},
+		"CRLF and a BOM":     {over: files{"certs/ca.pem": "\ufeff" + strings.ReplaceAll(bundle, "\n", "\r\n")}},
+		"a clock in 2020":    {at: time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC), want: []finding.ID{certNotYetValid, crlNotYetValid}},
+		"a host was renamed": {conf: "certname = web9.example.test", want: []finding.ID{certName, certMissing, puppetKeyMissing}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			root := machinetest.Disk(t, files{"etc/puppetlabs/puppet/puppet.conf": tt.conf})
+			tree(t, root, "etc/puppetlabs/puppet/ssl", "ssldir/healthy", tt.over)
+			m := machinetest.Mount(t, root, "")
+			m.Now = func() time.Time { return observedAt }
+			report, err := Audit(m, AuditOptions{At: tt.at})
+			machinetest.Must(t, err)
+			wantFindings(t, report.Findings, tt.want...)
+		})
+	}
+}
+
+func TestAnAgentIsHeldAgainstTheCABesideIt(t *testing.T) {
+	for name, want := range map[string][]finding.ID{"enrolled": nil, "old-ca-consistent": {certUntrusted}} {
+		root := machinetest.Disk(t, nil)
+		tree(t, root, "ssl", "ssldir/"+name, nil)
+		tree(t, root, "ca", "cadir/healthy", nil)
+		report, err := Audit(machinetest.Mount(t, root, ""), AuditOptions{Scope: Scope{SSLDir: "/ssl", CADir: "/ca"}, At: observedAt})
+		machinetest.Must(t, err)
+		wantFindings(t, report.Findings, want...)
+	}
+}
+
+func FuzzParseBundle(f *testing.F) {
+	f.Add([]byte(machinetest.ReadFixture(f, "puppet/ssldir/revoked/crl.pem")))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		lists, damage := parseBundle(data, "X509 CRL", func(der []byte) (crl, error) { return parseCRL("crl.pem", der) })
+		if len(lists) == 0 && damage == nil {
+			t.Error("a file with no CRL passed")
+		}
+		for _, list := range lists {
+			_ = list.issuer()
+		}
+	})
+}
