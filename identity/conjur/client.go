@@ -57,8 +57,8 @@ func isCloud(u *url.URL) bool {
 }
 
 // DefaultAccount is the account of every Conjur Cloud tenant, and "" for any other appliance.
-func (c *Client) DefaultAccount() string {
-	if isCloud(c.base) {
+func DefaultAccount(applianceURL string) string {
+	if u, err := url.Parse(applianceURL); err == nil && isCloud(u) {
 		return "conjur"
 	}
 	return ""

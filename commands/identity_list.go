@@ -1,0 +1,50 @@
+package commands
+
+import (
+	"strconv"
+
+	"github.com/nodetrust/nodetrust/identity"
+)
+
+func identityListCommand() *command {
+	return &command{
+		name: "identity list", summary: "List the stored Conjur identities, without their keys",
+		about: `Lists the entries that have a host's login or an appliance's name; with --url, those of
+that appliance. Other programs' entries are left out. An empty list is exit 0.`,
+		examples: []example{
+			{"List this machine's", "nodetrust identity list"},
+			{"List a file's", "nodetrust identity list --netrc /root/.netrc --json"},
+		},
+		flags: identityFlags(),
+		run: identityRun(func(c *call, o identity.Options) (outcome, error) {
+			listing, err := identity.List(c.m, o)
+			return outcome{result: identityListResult{listing}, findings: listing.Findings}, err
+		}),
+	}
+}
+
+type identityListResult struct{ identity.Listing }
+
+func (r identityListResult) print(p *printer) {
+	if len(r.Entries) == 0 {
+		if p.ok {
+			p.line("no Conjur identity in %s", r.Place)
+		}
+		return
+	}
+	p.line("in %s:", r.Place)
+	var rows [][]string
+	for _, e := range r.Entries {
+		form := "line " + strconv.Itoa(e.Line)
+		if e.Pair {
+			form = "conjur-api-go's pair, " + e.Encoding
+		} else if r.Store == identity.Vault {
+			form = e.Encoding
+		}
+		if !e.Complete {
+			form += ", incomplete"
+		}
+		rows = append(rows, []string{e.Name, e.Login, form})
+	}
+	p.table(rows)
+}

@@ -1,0 +1,160 @@
+package identity
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// Verdict is the result of Check.
+type Verdict struct {
+	Place
+	URL      string       `json:"url"`
+	Clients  []Answer     `json:"clients"`
+	Findings finding.List `json:"-"`
+}
+
+// Check tells what each client would get, going by that client's own settings and from
+// the store that it would read. It makes no request. If no clients are chosen it answers
+// for all, but Ansible's faults are only remarks, as are those of a client with no settings.
+func Check(m *machine.Machine, o Options) (Verdict, error) {
+	s, err := newSite(m, o)
+	verdict := Verdict{Place: s.place, URL: s.appliance.Raw}
+	if err = cmp.Or(err, s.needURL()); err != nil {
+		verdict.URL = ""
+		verdict.Findings, err = s.asSettingsFault(err)
+		return verdict, err
+	}
+	groups, err := s.groups()
+	for _, group := range groups {
+		answers, findings, groupErr := group.check()
+		verdict.Clients, verdict.Findings = append(verdict.Clients, answers...), append(verdict.Findings, findings...)
+		if all(group.readers, func(r reader) bool { return r.advisory }) && groupErr != nil {
+			verdict.Findings.Note(idConfig, group.place.String(), "not checked: "+groupErr.Error())
+		} else {
+			err = cmp.Or(err, groupErr)
+		}
+	}
+	slices.SortStableFunc(verdict.Clients, func(a, b Answer) int { return cmp.Compare(a.Client, b.Client) })
+	return verdict, err
+}
+
+// asSettingsFault makes a finding of an error that is the machine's fault and not the caller's.
+func (s *site) asSettingsFault(err error) (findings finding.List, _ error) {
+	if bad, ok := errors.AsType[badURLError](err); ok && s.options.URL == "" {
+		findings.Error(idConfig, bad.source, err.Error(), configureAdvice)
+	} else if errors.Is(err, errNoURL) && (s.config.Puppet.Exist() || s.config.Go.Exist()) {
+		findings.Error(idConfig, slices.Concat(s.config.Puppet.Sources, s.config.Go.Sources)[0], "the settings give no appliance URL", configureAdvice)
+	} else if errors.Is(err, s.config.Err()) && finding.IsInvalid(err) {
+		findings.Error(idConfig, "", err.Error(), "mend the file by hand")
+	} else {
+		return nil, err
+	}
+	return findings, nil
+}
+
+// groups divides the clients by the store and the appliance that their settings lead them to.
+func (s *site) groups() ([]*site, error) {
+	if s.options.Netrc != "" {
+		return []*site{s}, nil
+	}
+	clients := s.chooseClients()
+	if len(s.options.Clients) == 0 && s.place.Store == Vault {
+		clients = append(clients, Client{program: conjurAPIGo})
+	}
+	var groups []*site
+	for _, c := range clients {
+		alone, err := s.forClients(c)
+		if err != nil {
+			return nil, err
+		}
+		i := slices.IndexFunc(groups, func(g *site) bool {
+			// In the vault each client has a format of its own, and so a remedy of its own.
+			return g.place == alone.place && g.isSame(alone.appliance) && (g.place.Store == Netrc || g.readers.has(c.program))
+		})
+		if i < 0 {
+			groups = append(groups, alone)
+		} else if groups[i], err = s.forClients(append(groups[i].options.Clients, c)...); err != nil {
+			return nil, err
+		}
+	}
+	for _, g := range groups {
+		for i := range g.readers {
+			g.readers[i].advisory = len(s.options.Clients) == 0 && s.mayBeUnused(g.readers[i], g.place)
+		}
+		isDefault := g.place == s.place && g.appliance.Raw == s.appliance.Raw && g.readers[0].Client == s.readers[0].Client
+		if isDefault && len(s.options.Clients) == 0 {
+			g.options = s.options // so that a fix has no flags that the caller did not give
+		}
+	}
+	return groups, nil
+}
+
+func (s *site) forClients(clients ...Client) (*site, error) {
+	o := s.options
+	o.Clients = clients
+	return newSite(s.m, o)
+}
+
+// mayBeUnused reports whether nothing shows that the machine has a client.
+func (s *site) mayBeUnused(r reader, reads Place) bool {
+	switch hasSettings := len(r.settings.Sources) > 0; {
+	case r.program == ansible:
+		return true
+	case r.program == conjurPuppet:
+		return !hasSettings && len(s.config.Go.Sources) > 0
+	default:
+		return !hasSettings && (reads != s.place || reads.Store == Vault)
+	}
+}
+
+// check judges the readers of one store.
+func (s *site) check() ([]Answer, finding.List, error) {
+	findings := s.settingsFindings()
+	if !s.readers[0].advisory {
+		findings = append(findings, s.accountFindings()...)
+	}
+	c, err := s.read()
+	if err != nil {
+		return nil, findings, err
+	}
+	var answers, stopped []Answer
+	for _, r := range s.readers {
+		alone := *s
+		alone.readers = readers{r}
+		if a, f, isStopped := s.obstacle(r); isStopped {
+			stopped, findings = append(stopped, a), append(findings, f)
+		} else {
+			answers = append(answers, alone.askAll(c)...)
+		}
+	}
+	whole := where(s.own(c), entry.isWhole)
+	switch {
+	case len(whole) > 0:
+		findings = slices.Concat(findings, s.judge(c, answers), loginFindings(whole[0].Login))
+	case len(answers) > 0:
+		findings = append(findings, s.judgeAbsence(c, answers)...)
+	}
+	return append(answers, stopped...), findings, nil
+}
+
+// judgeAbsence also names a client that fails on the store, or takes what is not its own.
+func (s *site) judgeAbsence(c contents, answers []Answer) finding.List {
+	severity := finding.Info
+	if slices.ContainsFunc(answers, Answer.isFault) {
+		severity = finding.Error
+	}
+	if f, ok := s.lacksNetrcPath(severity); ok {
+		return finding.List{f}
+	}
+	findings := s.absence(c, severity)
+	for _, a := range answers {
+		if a.Outcome == Unusable || a.Outcome == Fails && len(c.entries()) > 0 || a.Outcome == Fails && c.doubt() != nil {
+			findings.Add(a.severity, a.cause, s.place.String(), a.Client+" "+a.Detail, "")
+		}
+	}
+	return findings
+}

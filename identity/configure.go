@@ -1,0 +1,152 @@
+package identity
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/identity/conjur"
+	"github.com/nodetrust/nodetrust/internal/conjurconf"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/plan"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// Setup is the result of Configure.
+type Setup struct {
+	URL      string        `json:"url"`
+	Account  string        `json:"account"`
+	Changes  []plan.Change `json:"changes"`
+	Findings finding.List  `json:"-"`
+}
+
+// Configure gives the clients their settings: conjur.conf and, for conjur-puppet on Windows,
+// the registry. Settings that it was not given keep their values, and nothing is written
+// if all are right. A certificate that is not already a PEM file on the machine is copied there.
+func Configure(m *machine.Machine, o Options) (Setup, error) {
+	s, err := newSite(m, o)
+	if err := cmp.Or(err, s.needSoundURL()); err != nil {
+		return Setup{}, err
+	}
+	setup := Setup{URL: s.appliance.Raw, Account: cmp.Or(s.account(), conjur.DefaultAccount(s.appliance.Raw))}
+	if err := checkAccount(setup.Account); err != nil {
+		return setup, err
+	}
+	var t trust
+	if o.CertFile != "" {
+		if t, err = s.namedTrust(); err != nil {
+			return setup, err
+		}
+	}
+	lockDir := m.Dir(conjurconf.SystemFile(m))
+	if s.usesRegistry() {
+		if m.Registry == nil {
+			return setup, errors.New("the registry of a mounted disk cannot be written; run nodetrust on that machine, or choose --client conjur-api-go")
+		}
+		lockDir, _ = m.Home() // which Windows always has
+	}
+	setup.Findings = s.plaintextFindings()
+	setup.Changes, err = plan.Run(m, lockDir, o.DryRun, func(p *plan.Plan) error {
+		s.config = conjurconf.Load(m)
+		if err := s.planSettings(p, setup, t); err != nil || p.IsEmpty() {
+			return err
+		}
+		return p.MakeDir(lockDir, 0o755, nil)
+	})
+	return setup, err
+}
+
+func checkAccount(account string) error {
+	if account == "" {
+		return finding.Invalidf("no Conjur account is known: give --account")
+	}
+	if text.HasHidden(account) || strings.ContainsAny(account, " :") {
+		return finding.Invalidf("the account %q holds a space, a colon or a hidden character", account)
+	}
+	return nil
+}
+
+func (s *site) usesRegistry() bool {
+	return s.m.IsWindows() && s.readers.has(conjurPuppet) && (len(s.options.Clients) > 0 || s.place.Store == Vault)
+}
+
+func (s *site) planSettings(p *plan.Plan, setup Setup, t trust) error {
+	settings := []conjurconf.Setting{{Key: conjurconf.URL, Text: setup.URL}, {Key: conjurconf.Account, Text: setup.Account}}
+	usesFile := !s.usesRegistry() || s.readers.has(conjurAPIGo)
+	if len(t.certificates) > 0 {
+		if t.path == "" && usesFile {
+			t.path = s.m.Join(s.m.Dir(conjurconf.SystemFile(s.m)), "conjur.pem")
+			if err := p.Write(t.path, machine.Content{Data: t.pem()}, "the certificate to trust"); err != nil {
+				return err
+			}
+		}
+		settings = append(settings, conjurconf.Setting{Key: conjurconf.CertFile, Text: t.path})
+	}
+	if usesFile {
+		if err := conjurconf.PlanFile(s.m, p, slices.Concat(settings, s.fileSettings(t))); err != nil {
+			return err
+		}
+	}
+	if s.usesRegistry() {
+		return conjurconf.PlanRegistry(s.m, p, s.registrySettings(settings, t))
+	}
+	return nil
+}
+
+// serverVersion is stated because conjur-puppet before 3 takes an unstated one for 4.
+func (s *site) serverVersion() conjurconf.Setting {
+	return conjurconf.Setting{Key: conjurconf.Version, Text: cmp.Or(s.config.Puppet.Meant(conjurconf.Version), "5")}
+}
+
+func (s *site) registrySettings(settings []conjurconf.Setting, t trust) []conjurconf.Setting {
+	settings = append(settings, s.serverVersion())
+	if len(t.certificates) > 0 {
+		// Before 2.0.4 only the text counts.
+		return append(settings, conjurconf.Setting{Key: conjurconf.Certificate, Text: string(t.pem())})
+	}
+	for _, key := range []conjurconf.Key{conjurconf.CertFile, conjurconf.Certificate} {
+		if value, ok := s.config.Puppet.Ignored[key]; ok {
+			settings = append(settings, conjurconf.Setting{Key: key, Text: value.Text})
+		}
+	}
+	return settings
+}
+
+func (s *site) fileSettings(t trust) (settings []conjurconf.Setting) {
+	if len(t.certificates) > 0 {
+		// conjur-puppet would prefer an old certificate that stands in the file.
+		settings = append(settings, conjurconf.Setting{Key: conjurconf.Certificate})
+	}
+	if !s.m.IsWindows() {
+		settings = append(settings, s.serverVersion())
+	}
+	// Beside conjur-puppet, conjur-api-go must keep out of the vault.
+	if s.place.Store == Vault && !s.usesRegistry() {
+		return settings
+	}
+	if path := s.netrcToConfigure(); path != "" {
+		settings = append(settings, conjurconf.Setting{Key: conjurconf.NetrcPath, Text: path})
+	}
+	if s.readers.has(conjurAPIGo) && (len(s.options.Clients) > 0 || s.config.Go.Values[conjurconf.Storage].Source != s.config.Go.Home) {
+		settings = append(settings, conjurconf.Setting{Key: conjurconf.Storage, Text: fileStorage})
+	}
+	return settings
+}
+
+// netrcToConfigure is the netrc_path to write, or "" to leave that setting alone.
+func (s *site) netrcToConfigure() string {
+	switch {
+	case s.options.Netrc != "":
+		return s.place.Path
+	case s.m.IsWindows() || s.config.Puppet.Get(conjurconf.NetrcPath) != "":
+		return ""
+	}
+	// An identity that conjur-api-go already finds in ~/.netrc must not be hidden from it.
+	if c, err := s.readNetrc(s.config.Go.Netrc); err == nil && !s.m.Exists(conjurconf.DefaultNetrc) &&
+		s.config.Go.Netrc != conjurconf.DefaultNetrc && slices.ContainsFunc(s.own(c), func(e entry) bool { return isHost(e.Login) }) {
+		return ""
+	}
+	return conjurconf.DefaultNetrc
+}

@@ -1,0 +1,274 @@
+package identity
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/identity/internal/appliance"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/plan"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// contents is a store as it was read. Changing it gives the steps, and the store as they will leave it.
+type contents interface {
+	// entries lists whatever may be an identity, for any appliance.
+	entries() []entry
+	// doubt is an error if an entry may have been missed.
+	doubt() error
+	// ask tells what a client gets. own are the appliance's entries.
+	ask(r reader, own []entry) []Answer
+	put(e edit) (contents, []step, error)
+	remove(entries []entry) ([]step, error)
+	// probe proves that the store can be written.
+	probe() error
+}
+
+// entry is an identity in a store, as its author meant it.
+type entry struct {
+	Identity
+	name string
+	// index is its place among the store's entries, and line that in a netrc.
+	index, line int
+	// isPair marks conjur-api-go's two vault entries.
+	isPair bool
+	// garbled means that it holds a secret that is not text.
+	garbled  bool
+	encoding string
+	kinship  appliance.Kinship
+}
+
+func (e entry) isWhole() bool { return e.Login != "" && e.Key != "" && !e.garbled }
+
+func (e entry) isAmong(entries []entry) bool {
+	return slices.ContainsFunc(entries, func(other entry) bool { return other.index == e.index })
+}
+
+// holdsOtherKey reports whether a key would be lost with the entry.
+func (e entry) holdsOtherKey(id Identity) bool { return e.garbled || e.Key != "" && e.Key != id.Key }
+
+func (e entry) String() string {
+	var notes []string
+	if e.line > 0 {
+		notes = append(notes, "line "+strconv.Itoa(e.line))
+	}
+	if e.isPair {
+		notes = append(notes, "conjur-api-go's pair")
+	}
+	return e.name + " (" + strings.Join(append(notes, cmp.Or(e.Login, "no login")), ", ") + ")"
+}
+
+// selector is what --name takes to pick the entry alone.
+func (e entry) selector() string {
+	switch {
+	case e.line > 0:
+		return strconv.Itoa(e.line)
+	case e.isPair:
+		return e.name + loginSuffix
+	}
+	return e.name
+}
+
+func describe(entries []entry) string {
+	labels := make([]string, len(entries))
+	for i, e := range entries {
+		labels[i] = e.String()
+	}
+	return text.Join(labels)
+}
+
+// edit asks a store to give its readers an identity.
+type edit struct {
+	Identity
+	// own are the entries that the store may replace or remove to that end.
+	own []entry
+	// tidy also removes those that do no harm now, but would shadow the next key.
+	tidy bool
+}
+
+// step is one atomic change.
+type step struct {
+	plan.Change
+	apply func() error
+}
+
+var errNoVaultOnDisk = errors.New("the Credential Manager vault of a mounted disk cannot be read; run nodetrust on that machine, or name a file with --netrc")
+
+func (s *site) read() (contents, error) { return s.readAt(s.place) }
+
+func (s *site) readAt(place Place) (contents, error) {
+	if place.Store == Netrc {
+		return s.readNetrc(place.Path)
+	}
+	if s.m.Vault == nil {
+		return nil, errNoVaultOnDisk
+	}
+	credentials, err := s.m.Vault.List()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", place, err)
+	}
+	return vaultContents{s, credentials}, nil
+}
+
+// own returns the appliance's entries, the one to believe first. A variant of its URL
+// counts only while no entry under the URL itself holds another identity.
+func (s *site) own(c contents) []entry {
+	var own []entry
+	held := map[Identity]bool{}
+	for _, e := range c.entries() {
+		e.kinship = s.appliance.Kinship(e.name)
+		for _, r := range s.readers {
+			e.kinship = max(e.kinship, r.appliance.Kinship(e.name))
+		}
+		if e.kinship >= appliance.Variant {
+			own = append(own, e)
+		}
+		if e.kinship >= appliance.HostPort && e.isWhole() {
+			held[e.Identity] = true
+		}
+	}
+	own = where(own, func(e entry) bool { return e.kinship > appliance.Variant || len(held) == 0 || held[e.Identity] })
+	names := s.names()
+	rank := func(e entry) int {
+		if e.kinship == appliance.Same && slices.Contains(names, e.name) && e.isPair == s.writesPair() {
+			return int(appliance.Same) + 1
+		}
+		return int(e.kinship)
+	}
+	slices.SortStableFunc(own, func(a, b entry) int { return rank(b) - rank(a) })
+	return own
+}
+
+// chosen is own, narrowed to the entry that the options name.
+func (s *site) chosen(c contents) []entry {
+	name := s.options.Name
+	if name == "" {
+		return s.own(c)
+	}
+	named := where(c.entries(), func(e entry) bool { return e.selector() == name || e.name == name && !e.isPair })
+	return where(named, func(e entry) bool { return s.appliance.Kinship(e.name) > appliance.Stranger })
+}
+
+func (s *site) writesPair() bool { return s.place.Store == Vault && !s.readers.has(conjurPuppet) }
+
+// names are the fewest under which every reader finds an identity.
+func (s *site) names() []string {
+	var names []string
+	for _, r := range slices.Backward(s.readers) { // conjur-puppet last, as it may accept another's
+		accepted := func(name string) bool { return r.appliance.PuppetAccepts(name, false) }
+		if r.program != conjurPuppet {
+			names = append(names, r.appliance.ExactName())
+		} else if !slices.ContainsFunc(names, accepted) {
+			names = append(names, s.puppetName(r))
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// puppetName prefers, in a netrc, the name that would serve the other clients too.
+func (s *site) puppetName(r reader) string {
+	if exact := r.appliance.ExactName(); s.place.Store == Netrc && r.appliance.PuppetAccepts(exact, false) {
+		return exact
+	}
+	return r.appliance.PuppetName()
+}
+
+// differ reports whether whole entries hold more than one identity.
+func differ(whole []entry) bool {
+	return !all(whole, func(e entry) bool { return e.Identity == whole[0].Identity })
+}
+
+// otherPlaces are the stores that some client of this machine reads, beside the site's.
+// A named netrc limits a call to that file.
+func (s *site) otherPlaces() []Place {
+	if s.options.Netrc != "" {
+		return nil
+	}
+	var places []Place
+	paths := append(s.config.Netrcs(), s.config.Go.Netrc)
+	if s.m.Vault != nil && s.place.Store != Vault {
+		places = append(places, Place{Store: Vault, OSAccount: s.caller.Name})
+	}
+	for i, path := range paths {
+		if path != "" && !s.isSameFile(path, s.place.Path) && slices.Index(paths, path) == i {
+			places = append(places, Place{Netrc, path, s.caller.Name})
+		}
+	}
+	return places
+}
+
+func (s *site) isSameFile(a, b string) bool {
+	resolvedA, errA := s.m.Resolve(a)
+	resolvedB, errB := s.m.Resolve(b)
+	return b != "" && (s.m.SamePath(a, b) || errA == nil && errB == nil && s.m.SamePath(resolvedA, resolvedB))
+}
+
+// elsewhere looks for the host's identity in the other places. A person's own login in
+// ~/.netrc is not the host's. The error is for a place that could not be read.
+func (s *site) elsewhere() (Place, []entry, error) {
+	var failure error
+	for _, place := range s.otherPlaces() {
+		c, err := s.readAt(place)
+		if err != nil {
+			if !errors.Is(err, machine.ErrNoVault) { // whoever chose a netrc there may have done so for that reason
+				failure = cmp.Or(failure, err)
+			}
+			continue
+		}
+		if hosts := where(s.own(c), func(e entry) bool { return e.isWhole() && isHost(e.Login) }); len(hosts) > 0 {
+			return place, hosts, nil
+		}
+	}
+	return Place{}, nil, failure
+}
+
+func isHost(login string) bool { return strings.HasPrefix(login, "host/") }
+
+// change reads the store and carries out the steps that build returns, under a lock.
+func (s *site) change(build func(contents) ([]step, error)) ([]plan.Change, error) {
+	lockDir, err := s.lockDir()
+	if err != nil {
+		return nil, err
+	}
+	return plan.Run(s.m, lockDir, s.options.DryRun, func(p *plan.Plan) error {
+		c, err := s.read()
+		if err != nil {
+			return err
+		}
+		steps, err := build(c)
+		if err == nil && len(steps) > 0 {
+			err = p.MakeDir(lockDir, 0o755, nil)
+		}
+		for _, one := range steps {
+			p.Add(one.Change, one.apply)
+		}
+		return err
+	})
+}
+
+// lockDir is beside the netrc. A vault is one account's, so its lock is in that account's home.
+func (s *site) lockDir() (string, error) {
+	if s.place.Store == Vault {
+		return s.m.Home()
+	}
+	resolved, err := s.m.Resolve(s.place.Path)
+	return s.m.Dir(resolved), err
+}
+
+// exposure warns of a netrc that anyone may read. A write would have closed it.
+func (s *site) exposure() (findings finding.List) {
+	if s.place.Store != Netrc || s.m.IsWindows() {
+		return nil
+	}
+	if info, err := s.m.Stat(s.place.Path); err == nil && info.Mode&0o006 != 0 {
+		findings.Warn(idExposed, s.place.Path, fmt.Sprintf("%s holds the key and is open to everyone (mode %s)", s.place.Path, info.Mode),
+			s.m.Command("ownership", "fix", s.place.Path, "--mode", (info.Mode&^0o007).String()))
+	}
+	return findings
+}

@@ -1,0 +1,112 @@
+package identity
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/conjurconf"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/puppetconf"
+)
+
+// Diagnose is Check for a machine of which nothing is known. It reports whether the machine
+// has Conjur settings or an identity at all, and judges only the clients that it shows signs
+// of using. It reads, and makes no request.
+func Diagnose(m *machine.Machine) (applies bool, findings finding.List) {
+	// An error here is a bad URL, which Check reports.
+	s, _ := newSite(m, Options{})
+	if !s.config.Puppet.Exist() && !s.config.Go.Exist() {
+		return s.diagnoseOrphan()
+	}
+	clients, isGuess := s.clientsInUse()
+	if len(clients) == 0 {
+		findings.Note(idConfig, s.config.Go.Home, "conjur-api-go is set up to authenticate without a stored API key")
+		return true, findings
+	}
+	findings = diagnose(m, clients...)
+	if isGuess && findings.Proves(finding.Error) {
+		// With no sign of which client is in use, one that is served is taken to be it.
+		for _, c := range []Client{clients[0], {program: conjurAPIGo}} {
+			if alone := diagnose(m, c); !alone.Proves(finding.Error) && len(alone.With(finding.Incomplete)) == 0 && !s.goNeedsNoKey() {
+				return true, alone
+			}
+		}
+	}
+	return true, findings
+}
+
+func diagnose(m *machine.Machine, clients ...Client) finding.List {
+	verdict, err := Check(m, Options{Clients: clients})
+	findings := verdict.Findings
+	if err != nil {
+		findings.CouldNotCheck("the Conjur identity", err)
+	}
+	if others := findings.With(idAccount); others.Proves(finding.Error) && len(findings.With(idMissing)) > 0 {
+		// An administrator's empty vault says nothing about the service's.
+		findings = where(findings, func(f finding.Finding) bool { return f.ID != idAccount && f.ID != idMissing })
+		findings.Warn(finding.Incomplete, "the Conjur identity", "could not check: "+others[0].Message, others[0].Fix)
+	}
+	return findings
+}
+
+// diagnoseOrphan looks for a host's identity on a machine that has no settings.
+func (s *site) diagnoseOrphan() (applies bool, findings finding.List) {
+	for _, place := range append(s.otherPlaces(), s.place) {
+		c, err := s.readAt(place)
+		switch {
+		case err != nil && place.Path == conjurconf.DefaultNetrc:
+			findings.CouldNotCheck(place.Path, err)
+		case err != nil: // nothing suggests that it has to do with Conjur
+		case slices.ContainsFunc(c.entries(), func(e entry) bool { return isHost(e.Login) }):
+			findings.Warn(idConfig, place.String(), fmt.Sprintf("%s holds a Conjur identity, but the machine has no Conjur settings", place), configureAdvice)
+		}
+	}
+	return len(findings) > 0, findings
+}
+
+// clientsInUse goes by what is installed and set up. Ansible's lookup runs on its controller, so it never counts.
+func (s *site) clientsInUse() (clients []Client, isGuess bool) {
+	puppet, apiGo := Client{version: s.installedPuppetModule()}, Client{program: conjurAPIGo}
+	hasPuppet, hasGo := len(puppetconf.Installs(s.m, "")) > 0, s.showsGo()
+	if s.config.Puppet.Exist() && (s.m.IsWindows() || !hasGo || hasPuppet && s.m.MayExist(s.config.Puppet.Netrc)) {
+		clients = append(clients, puppet)
+	}
+	isGuess = !hasGo && !s.m.IsWindows()
+	if hasGo && !s.goNeedsNoKey() || isGuess && !hasPuppet && s.config.Go.Get(conjurconf.NetrcPath) != "" {
+		clients = append(clients, apiGo)
+	}
+	return clients, isGuess
+}
+
+// showsGo reports a sign of conjur-api-go: settings that only it reads, or a program built on it.
+func (s *site) showsGo() bool {
+	g := s.config.Go
+	return g.Exist() && (s.m.IsWindows() || !s.config.Puppet.Exist() || g.Get(conjurconf.AuthnType) != "" ||
+		slices.ContainsFunc([]string{"/usr/local/bin/conjur", "/usr/bin/conjur", "/usr/local/lib/summon/summon-conjur", "/usr/local/bin/summon-conjur"}, s.m.Exists) &&
+			(g.Get(conjurconf.NetrcPath) != "" || !s.m.MayExist(s.config.Puppet.Netrc) || len(puppetconf.Installs(s.m, "")) == 0))
+}
+
+// goNeedsNoKey reports whether conjur-api-go gets its credentials from somewhere that is not a store of ours.
+func (s *site) goNeedsNoKey() bool {
+	isSet := func(variable string) bool { return s.m.Getenv(variable) != "" }
+	authenticator, storage := s.config.Go.Get(conjurconf.AuthnType), s.config.Go.Get(conjurconf.Storage)
+	return authenticator != "" && authenticator != "authn" || storage == "none" ||
+		!s.m.IsWindows() && (storage == keyringStorage || storage == "" && s.m.OS == machine.Darwin) ||
+		slices.ContainsFunc([]string{"CONJUR_AUTHN_TOKEN", "CONJUR_AUTHN_TOKEN_FILE", "CONJUR_AUTHN_API_KEY"}, isSet)
+}
+
+// installedPuppetModule tells from the agent's synced plug-ins whether its conjur-puppet
+// accepts host:port. Anything less is taken for every release.
+func (s *site) installedPuppetModule() version {
+	if !s.m.IsWindows() {
+		return version{} // all releases read a netrc alike
+	}
+	source, _ := s.m.ReadFile(s.m.Expand(`%ALLUSERSPROFILE%\PuppetLabs\puppet\cache\lib\conjur\puppet_module\identity.rb`), limit.Settings)
+	if bytes.Contains(source, []byte("uri.port")) {
+		return firstForV5Only
+	}
+	return version{}
+}

@@ -1,0 +1,197 @@
+package identity
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/nodetrust/nodetrust/identity/conjur"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/plan"
+)
+
+// enrollAction is the change that redeems a token.
+const enrollAction plan.Action = "enroll"
+
+// Enroll redeems a host factory token and saves the identity, but only if the machine has
+// none or Force is set: redeeming kills the host's previous key. It calls token only when it
+// is about to need it, and never in a dry run.
+//
+// Before the request it holds the store's lock, and has proved that the store can be written
+// and that the clients will read it. If saving fails even so, the error names a private
+// file that holds the key.
+func Enroll(ctx context.Context, m *machine.Machine, o Options, hostID string, token func() (string, error)) (Report, error) {
+	s, err := open(m, o)
+	e := &enrolment{site: s, login: "host/" + strings.TrimPrefix(hostID, "host/"), report: Report{Place: s.place}}
+	if err := cmp.Or(err, checkLogin(e.login, s.place.Store), s.checkClients()); err != nil {
+		return e.report, err
+	}
+	// Neither can be read twice if it comes from a pipe.
+	e.token, e.server = sync.OnceValues(token), sync.OnceValues(s.server)
+	changes, err := s.change(func(c contents) ([]step, error) { return e.plan(ctx, c) })
+	// What follows the request is known only once it is answered.
+	e.report.Changes = append(where(changes, func(c plan.Change) bool { return o.DryRun || c.Action != enrollAction }), e.done...)
+	switch {
+	case err != nil:
+	case e.after != nil:
+		s.conclude(&e.report, e.after)
+	case !e.isPresent:
+		e.report.Findings = s.accountFindings()
+	}
+	return e.report, err
+}
+
+type enrolment struct {
+	*site
+	login  string
+	token  func() (string, error)
+	server func() (*conjur.Client, error)
+
+	report    Report
+	isPresent bool
+	done      []plan.Change
+	after     contents
+}
+
+func (e *enrolment) plan(ctx context.Context, c contents) ([]step, error) {
+	if whole := where(e.own(c), entry.isWhole); len(whole) > 0 && !e.options.Force {
+		e.reportPresent(c, whole)
+		return nil, nil
+	}
+	if !e.options.Force {
+		if err := e.proveAbsence(c); err != nil {
+			return nil, err
+		}
+	}
+	if err := e.rehearse(c); err != nil {
+		return nil, err
+	}
+	e.report.Login = e.login
+	change := plan.Change{Action: enrollAction, Path: e.login, Detail: "at " + e.appliance.Raw}
+	if e.options.DryRun {
+		return []step{{Change: change}}, nil
+	}
+	token, err := e.token()
+	if err != nil {
+		return nil, err
+	}
+	token = strings.Trim(token, " \t")
+	server, err := e.server()
+	return []step{{change, func() error { return e.redeem(ctx, c, server, token, change) }}}, cmp.Or(checkSecret("token", token), err)
+}
+
+func (e *enrolment) reportPresent(c contents, whole []entry) {
+	answers := e.askAll(c)
+	findings := slices.Concat(e.judge(c, answers), e.accountFindings(), e.exposure(), e.strayReaders())
+	if faults := where(answers, Answer.isFault); len(faults) > 0 && !findings.With(idName).Proves(finding.Error) {
+		findings.Error(idName, e.place.String(), "there is an identity under "+describe(whole)+", so no token was redeemed, but it is not found by "+clientsOf(faults),
+			e.remedy(c, whole, faults[0]))
+	}
+	if have := whole[0].Login; have != e.login {
+		findings.Warn(idLogin, have, "the stored identity is that of "+have+", and not of "+e.login+"; it may have come with a cloned image",
+			"to replace it, enrol again with --force")
+	}
+	e.isPresent, e.report.Login, e.report.Names, e.report.Findings = true, whole[0].Login, namesIn(answers), findings
+}
+
+// proveAbsence fails unless it is certain that the machine holds no key that enrolling would kill.
+func (e *enrolment) proveAbsence(c contents) error {
+	if err := c.doubt(); err != nil {
+		return fmt.Errorf("%w; it may hold an identity, so no token was redeemed", err)
+	}
+	for _, f := range e.accountFindings() {
+		if f.Severity == finding.Error || f.ID == finding.Incomplete {
+			return finding.Refuse(idAccount, f.Subject, f.Message+"; that vault may hold an identity, so no token was redeemed", f.Fix)
+		}
+	}
+	if keyed := where(e.own(c), func(old entry) bool { return old.Key != "" }); len(keyed) > 0 {
+		return finding.Refuse(idEncoding, e.place.String(), describe(keyed)+" holds a key that lacks a login or cannot be decoded, so no token was redeemed",
+			"to replace it, add --force")
+	}
+	if twins := where(e.twins(c), func(old entry) bool { return old.Login == e.login }); len(twins) > 0 {
+		return finding.Refuse(idName, e.place.String(), "this host has an identity under "+describe(twins)+", so no token was redeemed",
+			"if that is the same server, run `"+e.command("migrate", "--name", twins[0].selector())+"`; if not, add --force")
+	}
+	place, there, err := e.elsewhere()
+	if len(there) > 0 {
+		return finding.Refuse(idName, e.place.String(), place.String()+" holds the identity "+describe(there)+", so no token was redeemed", e.command("migrate"))
+	}
+	return err
+}
+
+// rehearse saves a made-up key on paper, to learn whether the real one would reach the clients.
+func (e *enrolment) rehearse(c contents) error {
+	after, _, err := c.put(e.replacement(c, Identity{e.login, rand.Text()}))
+	if err != nil || e.options.Force {
+		return err
+	}
+	if faults := where(e.askAll(after), Answer.isFault); len(faults) > 0 {
+		return finding.Refuse(faults[0].cause, e.place.String(),
+			"no token was redeemed, because a new identity would not be found: "+explain(faults),
+			"mend that first, choose other clients with --client, or add --force")
+	}
+	return nil
+}
+
+func (e *enrolment) redeem(ctx context.Context, c contents, server *conjur.Client, token string, change plan.Change) error {
+	if err := c.probe(); err != nil {
+		return fmt.Errorf("no token was redeemed, because the key could not have been saved: %w", err)
+	}
+	e.report.Findings = e.plaintextFindings()
+	host, err := server.CreateHost(ctx, token, strings.TrimPrefix(e.login, "host/"))
+	if err != nil {
+		return serverError(err, e.login, "get a new token for this host's factory, and check --host-id")
+	}
+	e.done, e.report.Login = append(e.done, change), host.Login
+	if account := e.account(); account != "" && host.Account != "" && account != host.Account {
+		e.report.Findings.Warn(idConfig, host.Login, "the host is in the account "+host.Account+", and not in "+account,
+			e.command("configure", "--account", host.Account))
+	}
+	if err := e.save(Identity{host.Login, host.APIKey}); err != nil {
+		return e.rescue(host, err)
+	}
+	return nil
+}
+
+// save reads the store again, since other programs do not heed the lock while the server answers.
+func (e *enrolment) save(id Identity) error {
+	c, err := e.read()
+	if err := cmp.Or(err, checkLogin(id.Login, e.place.Store), checkSecret("key", id.Key)); err != nil {
+		return err
+	}
+	after, steps, err := c.put(e.replacement(c, id))
+	for i := 0; err == nil && i < len(steps); i++ {
+		if err = steps[i].apply(); err == nil {
+			e.done = append(e.done, steps[i].Change)
+		}
+	}
+	e.after = after
+	return err
+}
+
+// rescue writes the only copy of a key to the first place that takes it. Its error is of
+// no class, whatever the cause's: the call was sound, and a change was made.
+func (e *enrolment) rescue(host conjur.Host, cause error) error {
+	failure := fmt.Sprintf("the server issued a key for %s, but saving it failed: %s", host.Login, cause.Error())
+	beside, _ := e.lockDir()
+	home, _ := e.m.Home()
+	dirs := []string{beside, home, "/var/tmp", "/tmp", "/dev/shm", "/"}
+	if e.m.IsWindows() {
+		dirs = []string{beside, home, e.m.Expand(`%SystemRoot%\Temp`), e.m.Expand("%ProgramData%")}
+	}
+	for _, dir := range where(dirs, e.m.IsAbs) {
+		// The name cannot be guessed, so nobody can have made the file ahead of us.
+		path := e.m.Join(dir, "nodetrust-recovery-"+strings.ToLower(rand.Text()[:12])+".key")
+		if e.m.WriteFile(path, machine.Content{Data: []byte(host.APIKey + "\n"), Secret: true}) == nil {
+			e.done = append(e.done, plan.Change{Action: plan.Create, Path: path, Detail: "the key that could not be saved"})
+			return fmt.Errorf("%s; the key is in the private file %s : mend the cause, run `%s`, and delete that file",
+				failure, path, e.command("store", "--login", host.Login, "--key-file", e.m.CallerPath(path)))
+		}
+	}
+	return fmt.Errorf("%s; no recovery file could be written either, so enrol again while the token lives", failure)
+}

@@ -1,0 +1,140 @@
+// Package identity keeps a Conjur host's login and API key where the real clients find
+// them: in the Windows Credential Manager (the vault), or in a netrc file.
+//
+// It promises that what Save stores, Find finds under any spelling of the appliance's URL;
+// that Find never returns another appliance's entry; that Enroll never rotates a key that
+// the machine holds; and that no error, finding or change holds a secret. Check tells
+// what conjur-puppet, conjur-api-go and Ansible would each get, their mistakes included.
+//
+// Only Enroll and Verify use the network.
+package identity
+
+import (
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/plan"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// The findings of this package.
+const (
+	idMissing   finding.ID = "identity.missing"
+	idName      finding.ID = "identity.name"
+	idEncoding  finding.ID = "identity.encoding"
+	idAmbiguous finding.ID = "identity.ambiguous"
+	idAccount   finding.ID = "identity.account"
+	idConfig    finding.ID = "identity.config"
+	idLogin     finding.ID = "identity.login"
+	idRejected  finding.ID = "identity.rejected"
+	idPlaintext finding.ID = "identity.plaintext"
+	idExposed   finding.ID = "ownership.exposed"
+)
+
+// Identity is a login, such as host/web/node-01, and its API key.
+type Identity struct{ Login, Key string }
+
+// String leaves out the key.
+func (id Identity) String() string { return id.Login }
+
+// Store is a kind of place for an identity.
+type Store string
+
+// The stores.
+const (
+	Vault Store = "wincred"
+	Netrc Store = "netrc"
+)
+
+// Options say which identity is meant. What is left empty comes from the machine's Conjur settings.
+type Options struct {
+	URL, Account string
+	// Store is Netrc if a Netrc is named, and otherwise the one that the clients read.
+	Store Store
+	// Netrc is a path on the machine. Every client is then taken to read that file.
+	Netrc string
+	// Clients are those that must find the identity. The default is conjur-puppet for the
+	// vault, and all three for a netrc.
+	Clients []Client
+	// OSAccount makes every call refuse unless the caller is that account.
+	OSAccount string
+	// Name limits Find, Verify, Delete and Migrate to one entry: its name, or its line in a netrc.
+	Name string
+	// CertFile names the certificates to trust. If the machine has no such file, Certificate
+	// is asked for its content.
+	CertFile    string
+	Certificate func() ([]byte, error)
+	// Timeout bounds a call to the server. Zero means 30 seconds.
+	Timeout time.Duration
+	// DryRun plans changes without making them. Force makes those that are refused as unsafe.
+	DryRun, Force bool
+}
+
+// Place is the store that a call used.
+type Place struct {
+	Store Store `json:"store"`
+	// Path is the netrc file, and empty for the vault.
+	Path string `json:"path"`
+	// OSAccount is the caller, whose vault it is.
+	OSAccount string `json:"os_account"`
+}
+
+func (p Place) String() string {
+	if p.Store == Vault {
+		return "the vault of " + p.OSAccount
+	}
+	return p.Path
+}
+
+// Report is the result of a call that writes. After an error it holds what was done before it.
+type Report struct {
+	Place
+	Login string `json:"login"`
+	// Names are those under which the identity is stored for the clients or, after Delete, was.
+	Names    []string      `json:"names"`
+	Changes  []plan.Change `json:"changes"`
+	Findings finding.List  `json:"-"`
+}
+
+// The limits of a vault entry, in UTF-16 units.
+const maxLogin, maxKey = 513, 1280
+
+func checkLogin(login string, store Store) error {
+	switch {
+	case login == "" || login == "host/":
+		return finding.Invalidf("the login is empty")
+	case text.HasHidden(login) || strings.TrimSpace(login) != login:
+		return finding.Invalidf("the login %q holds a hidden character, or starts or ends with a space", login)
+	case len(utf16.Encode([]rune(login))) > maxLogin:
+		return finding.Invalidf("the login is longer than %d characters", maxLogin)
+	case store == Netrc && (strings.ContainsFunc(login, unicode.IsSpace) || strings.ContainsAny(login[:1], `#"'`)):
+		return finding.Invalidf("the login %q holds a space, or starts with # or a quote, which no netrc can give to every client", login)
+	}
+	return nil
+}
+
+// checkSecret refuses what cannot be a key or a token, so that it never replaces one that works.
+func checkSecret(what, secret string) error {
+	switch {
+	case secret == "":
+		return finding.Invalidf("the %s is empty", what)
+	case strings.ContainsAny(secret, "\r\n"):
+		return finding.Invalidf("the %s has several lines; give it alone", what)
+	case secret[0] == '?':
+		return finding.Invalidf("the %s starts with ?, which is what Windows PowerShell makes of a BOM in a pipe; give it in a file or a variable", what)
+	case !isPrintableASCII(secret):
+		return finding.Invalidf("the %s holds a space, a NUL or a character outside ASCII, which Conjur never issues; UTF-16 needs its BOM", what)
+	case strings.ContainsAny(secret[:1], `#"'{`):
+		return finding.Invalidf("the %s starts with a quote, # or {; give it bare, without quotes or JSON around it", what)
+	case len(secret) > maxKey:
+		return finding.Invalidf("the %s is longer than %d characters", what, maxKey)
+	}
+	return nil
+}
+
+func isPrintableASCII(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return r <= ' ' || r > '~' })
+}

@@ -1,0 +1,270 @@
+package identity
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/identity/internal/appliance"
+	"github.com/nodetrust/nodetrust/identity/internal/netrc"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/plan"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// netrcContents is a netrc file, which may not exist.
+type netrcContents struct {
+	*site
+	path   string
+	exists bool
+	data   []byte
+	file   netrc.File
+}
+
+func (s *site) readNetrc(path string) (netrcContents, error) {
+	data, err := s.m.ReadFile(path, limit.Settings)
+	if machine.IsAbsent(err) {
+		return netrcContents{site: s, path: path}, nil
+	}
+	return netrcContents{site: s, path: path}.holding(data), err
+}
+
+func (n netrcContents) holding(data []byte) netrcContents {
+	n.exists, n.data, n.file = true, data, netrc.Parse(data)
+	return n
+}
+
+func (n netrcContents) entries() []entry {
+	var entries []entry
+	for i, e := range n.file.Entries {
+		if !e.IsDefault {
+			entries = append(entries, entry{
+				Identity: Identity{e.Login, e.Password}, name: e.Name, index: i, line: e.Line,
+				garbled: !isPrintableASCII(e.Password), encoding: string(text.EncodingOf(n.data)),
+			})
+		}
+	}
+	return entries
+}
+
+func (n netrcContents) doubt() error { return n.invalid(n.file.Doubt) }
+
+func (n netrcContents) invalid(err error) error {
+	if err == nil {
+		return nil
+	}
+	return finding.Invalidf("%s does not parse: %w", n.path, err)
+}
+
+func (n netrcContents) ask(r reader, own []entry) []Answer {
+	got, err := n.readAs(r)
+	a := Answer{Client: r.String(), Outcome: Unusable, Login: got.Login, Name: got.Name, got: Identity{got.Login, got.Password}}
+	named := where(own, func(e entry) bool { return e.name == got.Name })
+	switch {
+	case errors.Is(err, netrc.ErrEncoding):
+		a.set(Fails, idEncoding, "fails on the file: %s", err)
+	case err != nil:
+		a.set(Fails, idConfig, "fails on the file: %s", err)
+	case got == netrc.Reading{}:
+		n.explainAbsence(&a, r, own)
+	case slices.ContainsFunc(named, func(e entry) bool { return e.isWhole() && e.Identity == a.got }):
+		a.Outcome = Found
+	case got.Name == "default":
+		a.set(Unusable, idName, "looks up %s, and falls back on the default entry (%s)", r.appliance.ExactName(), got.Login)
+	case len(named) == 0:
+		a.set(Unusable, idAmbiguous, "takes %s (%s), which is another appliance's", got.Name, got.Login)
+	case slices.ContainsFunc(named, func(e entry) bool { return e.Login == strings.Trim(got.Login, `"'`) }):
+		a.set(Unusable, idEncoding, "gets a garbage key or login from %s: it keeps quotes, or drops backslashes", got.Name)
+	default:
+		a.set(Unusable, idName, "runs two entries together, and comes away with the login %s", got.Login)
+	}
+	return []Answer{a}
+}
+
+func (n netrcContents) readAs(r reader) (netrc.Reading, error) {
+	switch {
+	case r.program == conjurAPIGo:
+		return netrc.AsGo(n.data, r.appliance.ExactName())
+	case r.program == ansible:
+		return netrc.AsAnsible(n.data, r.appliance.ExactName())
+	case r.appliance.PuppetRaises():
+		return netrc.Reading{}, errBadForRuby
+	}
+	return netrc.AsPuppet(n.data, func(name string) bool { return r.appliance.PuppetAccepts(name, false) })
+}
+
+func (n netrcContents) explainAbsence(a *Answer, r reader, own []entry) {
+	accepted := func(e entry) bool { return e.isWhole() && r.appliance.PuppetAccepts(e.name, false) }
+	switch {
+	case r.program != conjurPuppet:
+		a.set(NotFound, idName, "looks up only %s", r.appliance.ExactName())
+	case !slices.ContainsFunc(own, accepted):
+		a.set(NotFound, idName, "looks for a name such as %s", r.appliance.PuppetName())
+	case text.EncodingOf(n.data) == text.UTF8BOM:
+		a.set(NotFound, idEncoding, "loses the first line to the BOM")
+	default:
+		a.set(NotFound, idName, "reads only one lower-case keyword to a line")
+	}
+}
+
+func (n netrcContents) put(e edit) (contents, []step, error) {
+	names := n.names()
+	var dropped []entry
+	for _, old := range e.own {
+		switch stale := old.Identity != e.Identity; {
+		case slices.Contains(names, old.name):
+		case stale && old.kinship == appliance.Same && strings.HasSuffix(old.name, "/authn"):
+			// A client with another spelling of the URL reads it, and needs the new key too.
+			names = append(names, old.name)
+		case stale && (e.tidy || old.kinship >= appliance.HostPort),
+			e.tidy && !strings.HasSuffix(old.name, "/authn") && n.readers.puppetAccepts(old.name, Netrc):
+			dropped = append(dropped, old)
+		}
+	}
+	after := n.edited(e.Identity, names, n.picker(dropped))
+	if after.file.Damage != nil {
+		return nil, nil, n.invalid(cmp.Or(n.file.Damage, after.file.Damage))
+	}
+	if bytes.Equal(after.data, n.data) {
+		return n, nil, nil
+	}
+	lost := where(e.own, func(old entry) bool {
+		return old.holdsOtherKey(e.Identity) && (slices.Contains(names, old.name) || old.isAmong(dropped))
+	})
+	detail := e.Login + " under " + text.Join(names)
+	if len(dropped) > 0 {
+		detail += ", in place of " + describe(dropped)
+	}
+	steps, err := n.write(after.data, detail)
+	return after, append(n.backUp(lost), steps...), err
+}
+
+// edited changes values where they stand if that serves as many readers as writing the entries anew.
+func (n netrcContents) edited(id Identity, names []string, drop func(netrc.Entry) bool) netrcContents {
+	shadows := func(e netrc.Entry) bool {
+		return n.readers.puppetAccepts(e.Name, Netrc) || n.appliance.PuppetAccepts(e.Name, false)
+	}
+	anew := n.holding(n.file.Put(names, id.Login, id.Key, drop, shadows))
+	if data, ok := n.file.Update(names, id.Login, id.Key, drop); ok {
+		if inPlace := n.holding(data); inPlace.serves(id) >= anew.serves(id) {
+			return inPlace
+		}
+	}
+	return anew
+}
+
+func (n netrcContents) serves(id Identity) int {
+	return len(where(n.readers, func(r reader) bool {
+		got, _ := n.readAs(r)
+		return Identity{got.Login, got.Password} == id
+	}))
+}
+
+// picker recognises entries in the parsed file. Two can share a line, but then not a name and key too.
+func (n netrcContents) picker(entries []entry) func(netrc.Entry) bool {
+	type mark struct {
+		line      int
+		name, key string
+	}
+	picked := map[mark]bool{}
+	for _, e := range entries {
+		picked[mark{e.line, e.name, e.Key}] = true
+	}
+	return func(e netrc.Entry) bool { return picked[mark{e.Line, e.Name, e.Password}] }
+}
+
+func (n netrcContents) write(data []byte, detail string) ([]step, error) {
+	change := plan.Change{Action: plan.Create, Path: n.path, Detail: detail}
+	if n.exists {
+		change.Action = plan.Replace
+	}
+	if encoding := text.EncodingOf(n.data); encoding != text.Plain {
+		change.Detail += "; the file was " + string(encoding) + " and becomes plain UTF-8"
+	}
+	_, err := n.m.ResolveSafely(n.path)
+	return []step{{change, func() error { return n.writeSecret(n.path, data) }}}, cmp.Or(err, limit.Settings.Check(n.path, int64(len(data))))
+}
+
+// writeSecret writes a private file, and reads it back.
+func (s *site) writeSecret(path string, data []byte) error {
+	if err := s.m.Sweep(path); err != nil {
+		return err
+	}
+	if err := s.m.WriteFile(path, machine.Content{Data: data, Secret: true}); err != nil {
+		return err
+	}
+	read, err := s.m.ReadFile(path, limit.Settings)
+	if err == nil && !bytes.Equal(read, data) {
+		return fmt.Errorf("%s does not read back as it was written; something else is changing it", path)
+	}
+	return err
+}
+
+func (n netrcContents) backupDir() string { return n.m.Join(n.m.Dir(n.path), plan.BackupDir) }
+
+// backUp keeps replaced entries as a netrc of their own. A copy of the whole file would spread other secrets.
+func (n netrcContents) backUp(lost []entry) []step {
+	var data []byte
+	for _, e := range lost {
+		data = append(data, netrc.Format(e.name, cmp.Or(e.Login, "unknown"), e.Key)...)
+	}
+	sum := sha256.Sum256(data)
+	path := n.m.Join(n.backupDir(), fmt.Sprintf("%s.%x.bak", n.m.Base(n.path), sum[:6]))
+	if len(lost) == 0 || n.m.Exists(path) {
+		return nil
+	}
+	return []step{{plan.Change{Action: plan.BackUp, Path: path, Detail: "the old key of " + describe(lost)}, func() error {
+		if err := n.m.MakeDir(n.backupDir(), 0o700, nil); err != nil {
+			return err
+		}
+		return n.writeSecret(path, data)
+	}}}
+}
+
+func (n netrcContents) remove(entries []entry) ([]step, error) {
+	var steps []step
+	if len(entries) > 0 {
+		var err error
+		if steps, err = n.write(n.file.Remove(n.picker(entries)), "without "+describe(entries)); err != nil {
+			return nil, err
+		}
+	}
+	if n.options.Name != "" {
+		return steps, nil
+	}
+	backups, err := n.m.ReadDir(n.backupDir())
+	if machine.IsAbsent(err) {
+		err = nil
+	}
+	for _, backup := range backups {
+		path := n.m.Join(n.backupDir(), backup.Name)
+		if !strings.HasPrefix(backup.Name, n.m.Base(n.path)+".") {
+			continue
+		}
+		old, readErr := n.readNetrc(path)
+		if err = cmp.Or(err, readErr); slices.ContainsFunc(n.own(old), isSurelyOwn) {
+			steps = append(steps, step{plan.Change{Action: plan.Remove, Path: path, Detail: "an old key"}, func() error { return n.m.Remove(path) }})
+		}
+	}
+	return steps, err
+}
+
+// probe shows that there is room for the file to grow, and that it can be replaced as it stands.
+func (n netrcContents) probe() error {
+	const roomForEntries = 8 << 10
+	dir, err := n.lockDir()
+	if err != nil {
+		return err
+	}
+	scratch := n.m.Join(dir, ".nodetrust-tmp-probe")
+	if err := errors.Join(n.writeSecret(scratch, make([]byte, min(len(n.data)+roomForEntries, int(limit.Settings.Bytes)))), n.m.Remove(scratch)); err != nil || !n.exists {
+		return err
+	}
+	return n.writeSecret(n.path, n.data)
+}

@@ -1,0 +1,241 @@
+package identity
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/nodetrust/nodetrust/identity/internal/appliance"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/plan"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+const (
+	// conjur-api-go keeps an identity as two entries, whose names end in these.
+	loginSuffix, keySuffix = ":login", ":password"
+	// backupPrefix starts a name that no client accepts.
+	backupPrefix = "nodetrust-backup:"
+)
+
+// vaultContents is the caller's whole vault, in the order that Windows listed it.
+type vaultContents struct {
+	*site
+	credentials []machine.Credential
+}
+
+func utf16Blob(s string) []byte {
+	blob, _ := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().Bytes([]byte(s)) // it replaces, and does not fail
+	return blob
+}
+
+func fromUTF16(blob []byte) string { return string(text.Decode(append([]byte{0xff, 0xfe}, blob...))) }
+
+// decodeBlob reads a secret in either encoding, without what shells and C programs add to it.
+func decodeBlob(blob []byte) (string, text.Encoding) {
+	encoding, s := text.EncodingOf(blob), string(text.Decode(blob))
+	if encoding == text.Plain && len(blob) > 1 && blob[1] == 0 {
+		encoding, s = text.UTF16LE, fromUTF16(blob)
+	}
+	return strings.Trim(s, "\x00\r\n\t "+text.BOM), encoding
+}
+
+func (v vaultContents) get(target string) (machine.Credential, bool) {
+	i := slices.IndexFunc(v.credentials, func(c machine.Credential) bool { return !c.Foreign && strings.EqualFold(c.Target, target) })
+	if i < 0 {
+		return machine.Credential{}, false
+	}
+	return v.credentials[i], true
+}
+
+// pairName returns the name that a target belongs to, if it is half of a pair.
+func pairName(target string) (string, bool) {
+	for _, suffix := range []string{loginSuffix, keySuffix} {
+		if name, ok := strings.CutSuffix(target, "/authn"+suffix); ok {
+			return name + "/authn", true
+		}
+	}
+	return target, false
+}
+
+func (v vaultContents) entries() []entry {
+	var entries []entry
+	for i, c := range v.credentials {
+		name, isPair := pairName(c.Target)
+		e := entry{name: name, index: i, isPair: isPair, Identity: Identity{Login: c.User}}
+		if isPair {
+			login, _ := v.get(name + loginSuffix)
+			key, hasKey := v.get(name + keySuffix)
+			if hasKey && key.Target != c.Target {
+				continue // the pair is listed with its other half
+			}
+			e.Login, _ = decodeBlob(login.Blob)
+			c.Blob = key.Blob
+		}
+		key, encoding := decodeBlob(c.Blob)
+		e.Key, e.encoding, e.garbled = key, string(encoding), !isPrintableASCII(key)
+		if !c.Foreign && !strings.HasPrefix(name, backupPrefix) {
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
+func (vaultContents) doubt() error { return nil }
+
+// stored returns the credentials that make up an entry.
+func (v vaultContents) stored(e entry) []machine.Credential {
+	targets := []string{e.name}
+	if e.isPair {
+		targets = []string{e.name + loginSuffix, e.name + keySuffix}
+	}
+	var credentials []machine.Credential
+	for _, target := range targets {
+		if c, ok := v.get(target); ok {
+			credentials = append(credentials, c)
+		}
+	}
+	return credentials
+}
+
+// wanted returns the credentials that give the readers an identity.
+func (v vaultContents) wanted(id Identity) []machine.Credential {
+	name := v.names()[0]
+	if v.writesPair() {
+		return []machine.Credential{
+			{Target: name + keySuffix, User: "password", Blob: []byte(id.Key)},
+			{Target: name + loginSuffix, User: "login", Blob: []byte(id.Login)},
+		}
+	}
+	return []machine.Credential{{Target: name, User: id.Login, Blob: utf16Blob(id.Key)}}
+}
+
+// put keeps old keys first, then writes and reads back, and removes entries last.
+func (v vaultContents) put(e edit) (contents, []step, error) {
+	if err := v.checkCollision(e); err != nil {
+		return nil, nil, err
+	}
+	w := vaultWriter{vaultContents: vaultContents{v.site, slices.Clone(v.credentials)}}
+	wanted := v.wanted(e.Identity)
+	var dropped []entry
+	for _, old := range e.own {
+		replaced := strings.EqualFold(old.name, v.names()[0]) && old.isPair == v.writesPair()
+		if !replaced && !v.isInTheWay(old, e, wanted[0]) {
+			continue
+		}
+		if old.holdsOtherKey(e.Identity) {
+			w.backUp(old)
+		}
+		if !replaced {
+			dropped = append(dropped, old)
+		}
+	}
+	for _, c := range wanted {
+		w.write(c, e.Login)
+	}
+	for _, old := range dropped {
+		for _, c := range v.stored(old) {
+			w.delete(c.Target, "it would shadow the identity, or outlive its key")
+		}
+	}
+	return w.vaultContents, w.steps, nil
+}
+
+func (v vaultContents) isInTheWay(old entry, e edit, wanted machine.Credential) bool {
+	if v.writesPair() {
+		return old.Identity != e.Identity && old.kinship >= appliance.HostPort
+	}
+	if !v.readers.puppetAccepts(old.name, Vault) {
+		return old.Identity != e.Identity && old.kinship >= appliance.HostPort || e.tidy && old.kinship > appliance.Variant
+	}
+	c := v.stored(old)[0]
+	return e.tidy || old.name == stagingName(wanted) || c.User != wanted.User || !bytes.Equal(c.Blob, wanted.Blob)
+}
+
+// stagingName is a spelling that conjur-puppet finds too, and that nobody else writes.
+func stagingName(c machine.Credential) string { return c.Target + "/" }
+
+func (v vaultContents) remove(entries []entry) ([]step, error) {
+	w := vaultWriter{vaultContents: vaultContents{v.site, slices.Clone(v.credentials)}}
+	for _, e := range entries {
+		for _, c := range v.stored(e) {
+			w.delete(c.Target, e.Login)
+		}
+	}
+	for _, c := range v.credentials {
+		target, isBackup := strings.CutPrefix(c.Target, backupPrefix)
+		if name, _ := pairName(target); isBackup && v.options.Name == "" && v.appliance.Kinship(name) > appliance.Variant {
+			w.delete(c.Target, "an old key")
+		}
+	}
+	return w.steps, nil
+}
+
+func (v vaultContents) probe() error {
+	c := machine.Credential{Target: "nodetrust-probe", User: "nodetrust", Blob: utf16Blob(strings.Repeat("0", 64))}
+	return cmp.Or(v.writeAndReadBack(c), v.m.Vault.Delete(c.Target))
+}
+
+func (v vaultContents) writeAndReadBack(c machine.Credential) error {
+	if err := v.m.Vault.Write(c); err != nil {
+		return fmt.Errorf("could not write %s to %s: %w", c.Target, v.place, err)
+	}
+	now, err := v.m.Vault.List()
+	if read, _ := (vaultContents{v.site, now}).get(c.Target); err == nil && (read.User != c.User || !bytes.Equal(read.Blob, c.Blob)) {
+		return fmt.Errorf("%s does not read back from %s as it was written", c.Target, v.place)
+	}
+	return err
+}
+
+// vaultWriter collects steps, and keeps its contents as they will leave the vault.
+type vaultWriter struct {
+	vaultContents
+	steps []step
+}
+
+func (w *vaultWriter) forget(target string) {
+	w.credentials = where(w.credentials, func(c machine.Credential) bool { return c.Foreign || !strings.EqualFold(c.Target, target) })
+}
+
+func (w *vaultWriter) add(action plan.Action, c machine.Credential, detail string) {
+	w.forget(c.Target)
+	w.credentials = append(w.credentials, c)
+	w.steps = append(w.steps, step{plan.Change{Action: action, Path: c.Target, Detail: detail}, func() error { return w.writeAndReadBack(c) }})
+}
+
+func (w *vaultWriter) delete(target, detail string) {
+	if _, ok := w.get(target); ok {
+		w.forget(target)
+		w.steps = append(w.steps, step{plan.Change{Action: plan.Remove, Path: target, Detail: detail}, func() error { return w.m.Vault.Delete(target) }})
+	}
+}
+
+func (w *vaultWriter) write(c machine.Credential, detail string) {
+	switch old, exists := w.get(c.Target); {
+	case !exists:
+		w.add(plan.Create, c, detail)
+	case old.Target != c.Target && !w.writesPair():
+		// Windows cannot change the case of a name, so the old entry must go first. A copy bridges the gap.
+		bridge := c
+		bridge.Target = stagingName(c)
+		w.add(plan.Create, bridge, "a copy, while the name changes case")
+		w.delete(old.Target, "the case of its name hides it from conjur-puppet")
+		w.add(plan.Create, c, detail)
+		w.delete(bridge.Target, "the copy")
+	case old.User != c.User || !bytes.Equal(old.Blob, c.Blob):
+		w.add(plan.Replace, c, detail)
+	}
+}
+
+// backUp keeps the last key that each name held, in the vault.
+func (w *vaultWriter) backUp(e entry) {
+	for _, c := range w.stored(e) {
+		detail := "the old key of " + c.Target
+		c.Target, c.User, c.NullUser = backupPrefix+c.Target, cmp.Or(c.User, "unknown"), false
+		w.add(plan.BackUp, c, detail)
+	}
+}

@@ -1,0 +1,159 @@
+package identity
+
+import (
+	"errors"
+	"slices"
+	"unicode/utf16"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// puppetTargetLimit is how far conjur-puppet reads in search of a name's end.
+const puppetTargetLimit = 1024
+
+var errBadForRuby = errors.New("its URL is one that Ruby cannot parse")
+
+func (v vaultContents) ask(r reader, own []entry) []Answer {
+	if r.program == conjurAPIGo {
+		return []Answer{v.askGo(r, own)}
+	}
+	var answers []Answer
+	for _, release := range r.releases() {
+		a := v.askPuppet(r, release, own)
+		a.Client = r.String()
+		answers = append(answers, a)
+	}
+	if all(answers, func(a Answer) bool { return a.Outcome == answers[0].Outcome && a.got == answers[0].got }) {
+		return answers[:1]
+	}
+	for i, release := range r.releases() {
+		answers[i].Client += "@" + release.name
+	}
+	return answers
+}
+
+func (v vaultContents) askGo(r reader, own []entry) Answer {
+	name := r.appliance.ExactName()
+	login, _ := v.get(name + loginSuffix)
+	key, _ := v.get(name + keySuffix)
+	a := Answer{Client: r.String()}
+	if len(login.Blob) == 0 || len(key.Blob) == 0 {
+		a.set(NotFound, idName, "looks up only the pair %s and %s", name+loginSuffix, keySuffix)
+		return a
+	}
+	a.Outcome, a.Name, a.got = Found, name, Identity{string(login.Blob), string(key.Blob)}
+	a.Login, _ = decodeBlob(login.Blob)
+	if !slices.ContainsFunc(own, func(e entry) bool { return e.isWhole() && e.Identity == a.got }) {
+		a.set(Unusable, idEncoding, "gets a garbage key or login from %s, which it takes for bare UTF-8", name)
+	}
+	return a
+}
+
+func (v vaultContents) askPuppet(r reader, release release, own []entry) (a Answer) {
+	if why := v.trips(r); why != "" {
+		a.set(Fails, idConfig, "raises: %s", why)
+		return a
+	}
+	var takes []Answer
+	for _, c := range v.credentials {
+		if r.appliance.PuppetAccepts(c.Target, release.acceptsHostPort) {
+			takes = append(takes, puppetTakes(c, own))
+		}
+	}
+	having := func(o Outcome) []Answer { return where(takes, func(a Answer) bool { return a.Outcome == o }) }
+	switch found, failed := having(Found), having(Fails); {
+	case len(takes) == 0:
+		a.set(NotFound, idName, "looks for a name such as %s", r.appliance.PuppetName())
+	case len(failed) > 0 && release.decodesAll:
+		a = failed[0]
+	case len(found) == 0 || all(takes, func(t Answer) bool { return t.Outcome == Found && t.got == found[0].got }):
+		a = takes[0]
+	default:
+		names := make([]string, len(takes))
+		for i, take := range takes {
+			names[i] = take.Name
+		}
+		slices.Sort(names)
+		a = takes[0]
+		a.set(Ambiguous, idAmbiguous, "takes whichever of %s Windows lists first, and they differ", text.Join(names))
+	}
+	return a
+}
+
+// trips says why conjur-puppet raises before it compares a single name.
+func (v vaultContents) trips(r reader) string {
+	if r.appliance.PuppetRaises() {
+		return errBadForRuby.Error()
+	}
+	if len(v.credentials) == 0 {
+		return "the vault is empty (error 1168)"
+	}
+	for _, c := range v.credentials {
+		if c.NullUser {
+			return "the entry " + c.Target + " has no user name"
+		}
+		if name := []rune(c.Target); len(utf16.Encode(name)) >= puppetTargetLimit {
+			return "the name of the entry " + string(name[:40]) + "... is 1024 characters or longer"
+		}
+	}
+	return ""
+}
+
+// puppetTakes is what conjur-puppet gets if it meets this match first.
+func puppetTakes(c machine.Credential, own []entry) Answer {
+	a := Answer{Outcome: Found, Name: c.Target}
+	switch {
+	case len(c.Blob) == 0:
+		a.set(Fails, idEncoding, "raises on %s, whose secret is empty or is not for programs to read", c.Target)
+		return a
+	case !isUTF16(c.Blob):
+		a.set(Fails, idEncoding, "raises on %s, whose secret is not UTF-16LE", c.Target)
+		return a
+	}
+	a.Login, a.got = c.User, Identity{c.User, fromUTF16(c.Blob)}
+	named := where(own, func(e entry) bool { return e.name == c.Target && !e.isPair && !c.Foreign })
+	switch _, isPair := pairName(c.Target); {
+	case isPair:
+		a.set(Unusable, idEncoding, "takes %s, which is half of conjur-api-go's pair, and gets a garbage key", c.Target)
+	case len(named) == 0:
+		a.set(Unusable, idAmbiguous, "takes %s (%s), which is not this appliance's", c.Target, c.User)
+	case c.User == "":
+		a.set(Unusable, idEncoding, "gets no login from %s", c.Target)
+	case named[0].encoding != string(text.UTF16LE):
+		a.set(Unusable, idEncoding, "gets a garbage key from %s, whose secret is %s and not UTF-16LE", c.Target, named[0].encoding)
+	case !named[0].isWhole() || named[0].Identity != a.got:
+		a.set(Unusable, idEncoding, "gets a key with a BOM, a NUL, a line end or other garbage in it from %s", c.Target)
+	}
+	return a
+}
+
+// isUTF16 reports whether a blob has an even length and no lone surrogate.
+func isUTF16(blob []byte) bool { return string(utf16Blob(fromUTF16(blob))) == string(blob) }
+
+const separateStores = "keep the vault for conjur-puppet, and give conjur-api-go a file: run identity configure, and then identity store " +
+	"or migrate, each with --client conjur-api-go --store netrc"
+
+const collision = "conjur-api-go's two vault entries start with the URL, so conjur-puppet may take one of them and get a garbage key"
+
+// checkClients refuses to serve both formats from one vault.
+func (s *site) checkClients() error {
+	if s.place.Store == Vault && s.readers.has(conjurPuppet) && s.readers.has(conjurAPIGo) {
+		return finding.Refuse(finding.Refused, s.place.String(), "one vault cannot serve both clients: "+collision, separateStores)
+	}
+	return nil
+}
+
+// checkCollision refuses to write one client's format beside the other's. A migration is
+// asked to clear the way, so it stops only for a Puppet that is set up on this machine.
+func (v vaultContents) checkCollision(e edit) error {
+	others := where(e.own, func(old entry) bool {
+		return old.isPair != v.writesPair() && (old.isPair || v.appliance.PuppetAccepts(old.name, true))
+	})
+	if len(others) > 0 && !v.options.Force && (!e.tidy || v.writesPair() && v.config.Puppet.Exist()) {
+		return finding.Refuse(finding.Refused, v.place.String(), "the vault holds "+describe(others)+" for the other client, and "+collision,
+			separateStores+"; or add --force")
+	}
+	return nil
+}
