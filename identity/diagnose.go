@@ -71,10 +71,11 @@ func (s *site) diagnoseOrphan() (applies bool, findings finding.List) {
 func (s *site) clientsInUse() (clients []Client, isGuess bool) {
 	puppet, apiGo := Client{version: s.installedPuppetModule()}, Client{program: conjurAPIGo}
 	hasPuppet, hasGo := len(puppetconf.Installs(s.m, "")) > 0, s.showsGo()
-	if s.config.Puppet.Exist() && (s.m.IsWindows() || !hasGo || hasPuppet && s.m.MayExist(s.config.Puppet.Netrc)) {
+	puppetReads := hasPuppet && s.m.MayExist(s.config.Puppet.Netrc)
+	if s.config.Puppet.Exist() && (s.m.IsWindows() || !hasGo || puppetReads) {
 		clients = append(clients, puppet)
 	}
-	isGuess = !hasGo && !s.m.IsWindows()
+	isGuess = !hasGo && !puppetReads && !s.m.IsWindows()
 	if hasGo && !s.goNeedsNoKey() || isGuess && !hasPuppet && s.config.Go.Get(conjurconf.NetrcPath) != "" {
 		clients = append(clients, apiGo)
 	}

@@ -123,7 +123,9 @@ func rivalry(whole []entry) string { return "there are different identities unde
 // a leftover or, under a bare host name, another service's.
 func rivalrySeverity(whole []entry, answers []Answer) finding.Severity {
 	best := whole[0]
-	isServed := func(a Answer) bool { return a.severity != finding.Error || a.Outcome == Found && a.got == best.Identity }
+	isServed := func(a Answer) bool {
+		return a.severity != finding.Error || a.Outcome == Found && a.got == best.Identity
+	}
 	if all(answers, isServed) && !differ(where(whole, func(e entry) bool { return e.name == best.name })) {
 		return finding.Info
 	}

@@ -94,7 +94,7 @@ func namesIn(answers []Answer) []string {
 
 // isSettled reports whether every reader finds the store's only entry, under whatever name.
 func (s *site) isSettled(c contents, own []entry, id Identity) bool {
-	return len(own) == 1 && all(s.askAll(c), func(a Answer) bool { return a.Outcome == Found && a.got == id })
+	return len(own) == 1 && !isStaged(own[0].name) && all(s.askAll(c), func(a Answer) bool { return a.Outcome == Found && a.got == id })
 }
 
 func (s *site) identityToMigrate(c contents) (Identity, error) {

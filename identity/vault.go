@@ -153,11 +153,12 @@ func (v vaultContents) isInTheWay(old entry, e edit, wanted machine.Credential) 
 		return old.Identity != e.Identity && old.kinship >= appliance.HostPort || e.tidy && old.kinship > appliance.Variant
 	}
 	c := v.stored(old)[0]
-	return e.tidy || old.name == stagingName(wanted) || c.User != wanted.User || !bytes.Equal(c.Blob, wanted.Blob)
+	return e.tidy || isStaged(old.name) || c.User != wanted.User || !bytes.Equal(c.Blob, wanted.Blob)
 }
 
-// stagingName is a spelling that conjur-puppet finds too, and that nobody else writes.
-func stagingName(c machine.Credential) string { return c.Target + "/" }
+// isStaged recognises the copy that bridges a change of case. conjur-puppet finds that
+// spelling too, and nobody else writes it.
+func isStaged(name string) bool { return strings.HasSuffix(name, "/authn/") }
 
 func (v vaultContents) remove(entries []entry) ([]step, error) {
 	w := vaultWriter{vaultContents: vaultContents{v.site, slices.Clone(v.credentials)}}
@@ -221,7 +222,7 @@ func (w *vaultWriter) write(c machine.Credential, detail string) {
 	case old.Target != c.Target && !w.writesPair():
 		// Windows cannot change the case of a name, so the old entry must go first. A copy bridges the gap.
 		bridge := c
-		bridge.Target = stagingName(c)
+		bridge.Target += "/"
 		w.add(plan.Create, bridge, "a copy, while the name changes case")
 		w.delete(old.Target, "the case of its name hides it from conjur-puppet")
 		w.add(plan.Create, c, detail)
