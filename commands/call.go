@@ -99,25 +99,32 @@ func (c *call) secret(what string, fileFlag, envFlag flag) (string, error) {
 
 func (c *call) secretBytes(what string, fileFlag, envFlag flag) ([]byte, error) {
 	switch {
-	case c.has(fileFlag) && c.has(envFlag):
-		return nil, c.exclusive(fileFlag, envFlag)
-	case c.has(envFlag):
-		name := c.text(envFlag)
-		if value, ok := os.LookupEnv(name); ok {
-			return []byte(value), nil
-		}
-		if !regexp.MustCompile(`^[A-Z_][A-Z0-9_]{0,39}$`).MatchString(name) {
-			name = "that it names" // what was given may be the secret itself
-		}
-		return nil, c.usageError("--%s takes the name of a variable, and the variable %s is not set", envFlag.name, name)
-	case c.streams.inIsTerminal && (!c.has(fileFlag) || c.text(fileFlag) == "-"):
+	case c.streams.inIsTerminal && !c.has(envFlag) && (!c.has(fileFlag) || c.text(fileFlag) == "-"):
 		_, _ = io.WriteString(c.streams.err, text.Escape(fmt.Sprintf("Enter the %s: ", what)))
 		defer func() { _, _ = io.WriteString(c.streams.err, "\n") }()
 		return term.ReadPassword(int(c.streams.in.Fd()))
-	case c.has(fileFlag):
-		return c.readInput(c.text(fileFlag), limit.Key)
+	case c.has(fileFlag) || c.has(envFlag):
+		return c.handedIn(fileFlag, envFlag)
 	case envFlag.name != "":
 		return nil, c.usageError("the %s is needed: give --%s or --%s", what, fileFlag.name, envFlag.name)
 	}
 	return nil, c.usageError("the %s is needed: give --%s", what, fileFlag.name)
+}
+
+// handedIn reads the file or the variable that one of two flags names.
+func (c *call) handedIn(fileFlag, envFlag flag) ([]byte, error) {
+	if !c.has(envFlag) {
+		return c.readInput(c.text(fileFlag), limit.Key)
+	}
+	if err := c.exclusive(fileFlag, envFlag); err != nil {
+		return nil, err
+	}
+	name := c.text(envFlag)
+	if value, ok := os.LookupEnv(name); ok {
+		return []byte(value), nil
+	}
+	if !regexp.MustCompile(`^[A-Z_][A-Z0-9_]{0,39}$`).MatchString(name) {
+		name = "that it names" // what was given may be the secret itself
+	}
+	return nil, c.usageError("--%s takes the name of a variable, and the variable %s is not set", envFlag.name, name)
 }

@@ -20,7 +20,7 @@ type group struct {
 // groups lists everything that nodetrust does. The commands of the nameless group take one word.
 func groups() []group {
 	return []group{
-		{"", "", topCommands()},
+		{"", "", []*command{completionCommand(), manCommand(), versionCommand()}},
 		{"key", "Fingerprint, compare, tidy and make keys", keyCommands()},
 		{"pki", "Locate, audit and repair Salt's and Puppet's keys", pkiCommands()},
 		{"identity", "Store, find, check and enrol a Conjur host identity", identityCommands()},
@@ -53,6 +53,9 @@ type example struct{ purpose, line string }
 
 // run never fails: whatever goes wrong becomes a report.
 func run(args []string, streams streams) exitCode {
+	if len(args) > 1 && args[0] == completeWord {
+		return complete(args[1], args[2:], streams.out)
+	}
 	line, err := parseLine(args)
 	c := &call{commandLine: line, streams: streams}
 	if err == nil && line.wantsHelp() {

@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	productSummary = "Find and repair broken machine identity on Salt, Puppet and Conjur nodes"
-	productAbout   = `Start with "nodetrust doctor": it runs every check that fits this machine, changes
+	productSummary  = "Find and repair broken machine identity on Salt, Puppet and Conjur nodes"
+	productSynopsis = "nodetrust [GROUP] COMMAND [flags] [arguments]"
+	productAbout    = `Start with "nodetrust doctor": it runs every check that fits this machine, changes
 nothing, and gives the next command for each fault.
 
 Exit codes: 0 yes, healthy or done; 1 no, a fault or a refusal; 2 a bad call or
@@ -21,7 +22,7 @@ input that does not parse; 3 could not tell.`
 func showHelp(line commandLine, out io.Writer) error {
 	app := &cli.App{
 		Name: "nodetrust", HelpName: "nodetrust", Usage: productSummary, Description: productAbout,
-		UsageText: "nodetrust [GROUP] COMMAND [flags] [arguments]", Writer: out,
+		UsageText: productSynopsis, Writer: out,
 		HideHelpCommand: true, HideVersion: true,
 	}
 	for _, g := range groups() {

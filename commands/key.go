@@ -38,7 +38,11 @@ func (r *keyReader) read(path string) (pki.Input, error) {
 	if err != nil {
 		return pki.Input{}, err
 	}
-	in, ask := pki.Input{Name: inputName(path), Data: data}, r.askPassphrase
+	return r.parse(inputName(path), data)
+}
+
+func (r *keyReader) parse(name string, data []byte) (pki.Input, error) {
+	in, ask := pki.Input{Name: name, Data: data}, r.askPassphrase
 	if r.lenient && !r.c.has(passphraseFlag) {
 		ask = nil
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/plan"
@@ -65,6 +66,17 @@ func (r changeResult) print(p *printer) { p.changes(r.Changes) }
 // changed is the outcome of a command whose result is its changes alone.
 func changed(changes []plan.Change, findings finding.List) outcome {
 	return outcome{result: changeResult{changes}, findings: findings, changes: len(changes)}
+}
+
+// documentResult is the result of a command whose output is a file to be saved.
+type documentResult struct {
+	Text string `json:"text"`
+}
+
+func (documentResult) print(*printer) {}
+
+func document(text string) outcome {
+	return outcome{result: documentResult{text}, bare: true, value: strings.TrimSuffix(text, "\n")}
 }
 
 // report is a judged outcome. Its exported fields are the JSON that every command prints.

@@ -9,8 +9,6 @@ import (
 // version is set by the linker in a release build.
 var version string
 
-func topCommands() []*command { return []*command{versionCommand()} }
-
 func versionCommand() *command {
 	return &command{
 		name: "version", summary: "Name this build",

@@ -13,14 +13,14 @@ import (
 // Of the scope it uses ConfigDir and PKIDir.
 func Seed(m *machine.Machine, scope Scope, key *keys.Key, id string, mode Mode) (Repair, error) {
 	if _, err := key.PrivatePEM(); err != nil {
-		return Repair{}, finding.Invalidf("--key-file: %w", err)
+		return Repair{}, finding.Invalidf("the key to seed: %w", err)
 	}
 	if id != "" {
 		if problem := idProblem(id); problem != "" {
 			return Repair{}, finding.Invalidf("--id %+q %s", id, problem)
 		}
 	}
-	if err := needRSA(key, "--key-file"); err != nil {
+	if err := needRSA(key, "the key to seed"); err != nil {
 		return Repair{}, err
 	}
 	targets, err := seedTargets(m, scope, id)
