@@ -1,0 +1,45 @@
+# RAPID_SEED makes the property tests repeatable; set another to explore.
+export RAPID_SEED ?= 1
+LINTER = github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+.PHONY: build demo test integration lint cross fuzz bench dist clean
+
+build:
+	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w' -o build/bin/ .
+
+demo: build
+	@PATH="$(CURDIR)/build/bin:$$PATH" scripts/demo.sh
+
+# CI passes TESTFLAGS=-race, which needs a C compiler.
+test:
+	go test $(TESTFLAGS) ./...
+
+integration:
+	scripts/install-test-tools.sh
+	go test -tags integration -count=1 -timeout 60m ./scripts/integration/...
+
+lint:
+	GOBIN="$(CURDIR)/build/tools" go install $(LINTER)
+	for system in linux windows; do \
+		GOOS=$$system go vet -tags integration ./... && GOOS=$$system build/tools/golangci-lint run ./... || exit 1; \
+	done
+
+cross:
+	for system in windows darwin freebsd; do CGO_ENABLED=0 GOOS=$$system go build -o build/cross/$$system/ . || exit 1; done
+
+FUZZTIME ?= 20s
+fuzz:
+	for package in $$(go list ./...); do \
+		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
+			go test $$package -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) || exit 1; \
+		done; \
+	done
+
+bench: build
+	go run ./scripts/bench build/bin/nodetrust
+
+dist:
+	go run ./scripts/dist
+
+clean:
+	rm -rf build dist

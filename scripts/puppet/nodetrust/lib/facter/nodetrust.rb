@@ -1,0 +1,20 @@
+# frozen_string_literal: true
+
+require_relative '../puppet_x/nodetrust'
+
+# What `nodetrust doctor` finds, without the messages: they change from run to run,
+# and would churn PuppetDB.
+Facter.add(:nodetrust) do
+  confine { PuppetX::Nodetrust.binary }
+  setcode do
+    report = PuppetX::Nodetrust.doctor
+    ids = ->(severity) { report['findings'].select { |f| f['severity'] == severity }.map { |f| f['id'] }.uniq }
+    {
+      'ok' => report['ok'],
+      'status' => report['result'].fetch('status', 'unknown'),
+      'components' => report['result'].fetch('components', []),
+      'errors' => ids.call('error'),
+      'warnings' => ids.call('warning')
+    }
+  end
+end

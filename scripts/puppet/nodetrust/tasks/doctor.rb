@@ -1,0 +1,19 @@
+#!/usr/bin/env ruby
+# frozen_string_literal: true
+
+# Bolt keeps a module's layout on the target for a task that names files.
+require_relative '../lib/puppet_x/nodetrust'
+
+parameters = JSON.parse($stdin.read)
+flags = %w[only skip fail_on].flat_map { |name| Array(parameters[name]).map { |value| "--#{name.tr('_', '-')}=#{value}" } }
+report = if PuppetX::Nodetrust.binary
+           PuppetX::Nodetrust.doctor(*flags)
+         else
+           { 'ok' => false, 'error' => { 'message' => 'nodetrust is not installed' } }
+         end
+unless report['ok']
+  message = report.dig('error', 'message') || report.dig('result', 'verdict')
+  report['_error'] = { 'kind' => "nodetrust/#{report.key?('error') ? 'unknown' : 'fault'}", 'msg' => message, 'details' => {} }
+end
+puts JSON.generate(report)
+exit(report['ok'] ? 0 : 1)
