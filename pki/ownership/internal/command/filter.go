@@ -1,0 +1,191 @@
+package command
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/glob"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/pki/ownership/internal/chmod"
+)
+
+// Truth is the outcome of a test on a file of which only some things are known.
+type Truth int
+
+// The truths, in an order that makes min "and" and max "or".
+const (
+	No Truth = iota
+	Maybe
+	Yes
+)
+
+// TruthOf is a sure answer.
+func TruthOf(b bool) Truth {
+	if b {
+		return Yes
+	}
+	return No
+}
+
+// File is what is known of a file below the start of a find.
+type File struct {
+	// Start is the path that find was given, and Names lead from there to the file.
+	Start string
+	Names []string
+	Kind  machine.Kind
+	// Has, unless nil, tells whether the file has an owner or a group.
+	Has func(Attribute, string) Truth
+	// Mode is nil if unknown.
+	Mode *machine.Mode
+}
+
+// Filter is one action of a find, and the expression that leads to it.
+type Filter struct {
+	expression, action *term
+	minDepth, maxDepth int
+	// start is the path as it is written, which is what -path sees.
+	start, text string
+	// descendants says that the action is itself recursive.
+	descendants bool
+}
+
+func (f *Filter) withDescendants() *Filter {
+	wider := *f
+	wider.descendants = true
+	return &wider
+}
+
+// Key is equal for two filters that are written alike. It holds the command's own words, so it is not for showing.
+func (f *Filter) Key() string {
+	if f == nil {
+		return ""
+	}
+	return f.text
+}
+
+// Names returns the patterns of its -name tests, which tell what files it is meant for.
+func (f *Filter) Names() []string {
+	var names []string
+	var collect func(*term)
+	collect = func(t *term) {
+		if (t.name == "-name" || t.name == "-iname") && !strings.Contains(t.argument, "/") {
+			names = append(names, t.argument)
+		}
+		for _, operand := range t.operands {
+			collect(operand)
+		}
+	}
+	if f != nil {
+		collect(f.expression)
+	}
+	return names
+}
+
+// MaySelect reports whether the action can reach the file. A nil Filter selects all.
+func (f *Filter) MaySelect(file File) bool {
+	if f == nil {
+		return true
+	}
+	if f.start != "" {
+		file.Start = f.start
+	}
+	for depth := 0; depth <= min(len(file.Names), f.maxDepth); depth++ {
+		v, isLast := visit{action: f.action, file: file}, depth == len(file.Names)
+		if !isLast {
+			v.file = File{Start: file.Start, Names: file.Names[:depth], Kind: machine.Directory}
+		}
+		if depth >= f.minDepth {
+			v.evaluate(f.expression, Yes)
+		}
+		if v.reached != No && (isLast || f.descendants) {
+			return true
+		}
+		if v.pruned == Yes {
+			break
+		}
+	}
+	return false
+}
+
+// visit is the evaluation of an expression on one file.
+type visit struct {
+	action          *term
+	file            File
+	reached, pruned Truth
+}
+
+// evaluate returns t's truth, given how sure it is that find gets as far as t.
+func (v *visit) evaluate(t *term, reach Truth) Truth {
+	if t == v.action {
+		v.reached = reach
+	}
+	switch t.name {
+	case "!":
+		return Yes - v.evaluate(t.operands[0], reach)
+	case "-a":
+		all := Yes
+		for _, operand := range t.operands {
+			all = min(all, v.evaluate(operand, min(reach, all)))
+		}
+		return all
+	case "-o":
+		some := No
+		for _, operand := range t.operands {
+			some = max(some, v.evaluate(operand, min(reach, Yes-some)))
+		}
+		return some
+	case "-prune":
+		v.pruned = max(v.pruned, reach)
+		return Yes
+	}
+	return v.file.passes(t)
+}
+
+func (f File) passes(t *term) Truth {
+	whole := strings.Join(append([]string{strings.TrimSuffix(f.Start, "/")}, f.Names...), "/")
+	switch t.name {
+	case "-true", "-print", "-print0", "-depth", "-xdev", "-mount":
+		return Yes
+	case "-false":
+		return No
+	case "-name":
+		return TruthOf(glob.Match(t.argument, path.Base(whole)))
+	case "-iname":
+		return TruthOf(glob.Match(strings.ToLower(t.argument), strings.ToLower(path.Base(whole))))
+	case "-path", "-wholename":
+		return TruthOf(glob.Match(t.argument, whole))
+	case "-type":
+		letter := map[machine.Kind]string{machine.File: "f", machine.Directory: "d", machine.Link: "l"}[f.Kind]
+		return TruthOf(slices.Contains(strings.Split(t.argument, ","), letter))
+	case "-user", "-uid":
+		return f.has(Owner, t.argument)
+	case "-group", "-gid":
+		return f.has(Group, t.argument)
+	case "-perm":
+		return f.hasPermissions(t.argument)
+	}
+	return Maybe
+}
+
+func (f File) has(attribute Attribute, value string) Truth {
+	if f.Has == nil || strings.IndexAny(value, "+-") == 0 {
+		return Maybe
+	}
+	return f.Has(attribute, value)
+}
+
+func (f File) hasPermissions(argument string) Truth {
+	spec, err := chmod.Parse(strings.TrimLeft(argument, "-/+"))
+	if err != nil || f.Mode == nil {
+		return Maybe
+	}
+	switch bits := spec.Apply(0, f.Kind == machine.Directory); argument[0] {
+	case '-':
+		return TruthOf(*f.Mode&bits == bits)
+	case '/', '+':
+		return TruthOf(*f.Mode&bits != 0 || bits == 0)
+	default:
+		return TruthOf(*f.Mode == bits)
+	}
+}

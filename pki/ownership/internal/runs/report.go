@@ -1,0 +1,106 @@
+package runs
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/yamldoc"
+	"github.com/nodetrust/nodetrust/pki/ownership/internal/command"
+)
+
+// Report is one run's report, cut down to what bears on ownership.
+type Report struct {
+	identity, host, version string
+	time                    time.Time
+	isNoop, isWhole         bool
+	messages                []message
+	ids                     []id
+}
+
+// id is a name with the number that an event gives for it.
+type id struct {
+	attribute    command.Attribute
+	name, number string
+}
+
+func field(node *yaml.Node, key string) string { return yamldoc.Text(yamldoc.Get(node, key)) }
+
+func placeOf(node *yaml.Node) place {
+	line, _ := strconv.Atoi(field(node, "line")) // a generated resource has none
+	return place{field(node, "file"), line}
+}
+
+// ParseReport reads a report in YAML or JSON. Its errors are invalid input.
+func ParseReport(name string, data []byte) (Report, error) {
+	top, err := yamldoc.Parse(name, data)
+	if err != nil {
+		return Report{}, err
+	}
+	statuses := yamldoc.Get(top, "resource_statuses")
+	if statuses == nil || statuses.Kind != yaml.MappingNode {
+		return Report{}, finding.Invalidf("%s is not a Puppet report, such as last_run_report.yaml: it has no resource_statuses", name)
+	}
+	r := Report{
+		identity: field(top, "host") + field(top, "time") + field(top, "transaction_uuid"),
+		host:     shortHost(field(top, "host")), version: field(top, "configuration_version"),
+		isNoop: field(top, "noop") == "true", isWhole: len(statuses.Content) > 0 && field(top, "transaction_completed") != "false",
+	}
+	r.time, _ = time.Parse(time.RFC3339Nano, field(top, "time")) // without one, the order given holds
+	for pair := range slices.Chunk(statuses.Content, 2) {
+		for _, event := range yamldoc.Items(yamldoc.Get(pair[1], "events")) {
+			r.addEvent(pair[0].Value, placeOf(pair[1]), event)
+		}
+	}
+	for _, entry := range yamldoc.Items(yamldoc.Get(top, "logs")) {
+		if source := field(entry, "source"); strings.HasPrefix(source, "/") {
+			m, _ := cutSource(source)
+			m.text, m.place = field(entry, "message"), placeOf(entry)
+			r.messages = append(r.messages, m)
+		}
+	}
+	return r, nil
+}
+
+func (r *Report) addEvent(resource string, at place, event *yaml.Node) {
+	m := message{resource: resource, property: field(event, "property"), text: field(event, "message"), place: at}
+	if field(event, "status") != "success" {
+		return
+	}
+	r.messages = append(r.messages, m)
+	for _, c := range m.changes() {
+		if c.Attribute == command.Owner || c.Attribute == command.Group {
+			r.ids = append(r.ids, id{c.Attribute, c.from, field(event, "previous_value")}, id{c.Attribute, c.To, field(event, "desired_value")})
+		}
+	}
+}
+
+// AddReports takes in reports from the oldest on, and each run once.
+func (h *History) AddReports(reports []Report) {
+	h.init()
+	for _, r := range slices.SortedStableFunc(slices.Values(reports), func(a, b Report) int { return a.time.Compare(b.time) }) {
+		if h.reports[r.identity] && r.identity != "" {
+			continue
+		}
+		h.reports[r.identity] = true
+		l, run := lane{r.host, reportForm}, h.newRun(r.version)
+		for _, m := range r.messages {
+			for _, c := range m.changes() {
+				h.record(l, run, c, m.place)
+			}
+			h.note(run, m)
+		}
+		for _, id := range r.ids {
+			if _, err := strconv.ParseUint(id.number, 10, 32); err == nil && id.name != id.number {
+				h.IDs[id.attribute][id.name] = id.number
+			}
+		}
+		if run.isNoop = r.isNoop; r.isWhole {
+			h.finish(l, run)
+		}
+	}
+}
