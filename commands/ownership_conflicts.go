@@ -1,0 +1,104 @@
+package commands
+
+import (
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/pki/ownership"
+)
+
+var (
+	ownershipCatalogFlag = flag{name: "catalog", value: "FILE", usage: "a catalog in JSON"}
+	ownershipReportFlag  = flag{name: "report", value: "FILE", repeats: true, usage: "a run's report"}
+	ownershipLogFlag     = flag{name: "log", value: "FILE", repeats: true, usage: "console output, syslog, a log file or JSON lines; the oldest first"}
+)
+
+func ownershipConflictsCommand() *command {
+	return &command{
+		name: "ownership conflicts", summary: "Name who keeps undoing whom",
+		about: `Predicts fights over an owner, group or mode from a catalog, and shows them in reports
+and logs. A party outside Puppet shows only in two runs or more. With no file given,
+it reads this agent's cached catalog and reports. No command is ever run or printed.
+Exit 0: no fight. 1: a fight. 2: a file does not parse.
+3: there is nothing to read, or an Exec sets an owner or mode that cannot be worked out.`,
+		examples: []example{
+			{"Find out why this node changes a file on every run", "nodetrust ownership conflicts"},
+			{"Test a catalog before it ships", "nodetrust ownership conflicts --catalog web1.json"},
+			{"Look for a party outside Puppet", "journalctl -t puppet-agent | nodetrust ownership conflicts --log -"},
+			{"Use a catalog with two stored reports", "nodetrust ownership conflicts --catalog web1.json --report 202601051200.yaml --report 202601051230.yaml"},
+		},
+		flags: []flag{ownershipCatalogFlag, ownershipReportFlag, ownershipLogFlag},
+		run: func(c *call) (outcome, error) {
+			evidence := ownership.Evidence{Reports: c.ownershipInputs(ownershipReportFlag), Logs: c.ownershipInputs(ownershipLogFlag)}
+			if catalogs := c.ownershipInputs(ownershipCatalogFlag); len(catalogs) > 1 {
+				return outcome{}, c.usageError("--catalog takes one file, since a fight is on one node")
+			} else if len(catalogs) == 1 {
+				evidence.Catalog = &catalogs[0]
+			}
+			diagnosis, findings, err := ownership.Conflicts(c.m, evidence)
+			if err != nil {
+				return outcome{findings: findings}, ownershipError(err, "give --catalog, --report or --log")
+			}
+			return outcome{result: ownershipConflictsResult{diagnosis, findings}, findings: findings}, nil
+		},
+	}
+}
+
+func (c *call) ownershipInputs(f flag) []ownership.Input {
+	var inputs []ownership.Input
+	for _, path := range expandFiles(c.list(f)) {
+		inputs = append(inputs, ownership.Input{Name: inputName(path), Open: func() (io.ReadCloser, error) { return c.openInput(path) }})
+	}
+	return inputs
+}
+
+type ownershipConflictsResult struct {
+	ownership.Diagnosis
+	findings finding.List
+}
+
+// print shows each conflict as a block, in place of its finding.
+func (r ownershipConflictsResult) print(p *printer) {
+	for _, c := range r.Conflicts[:min(len(r.Conflicts), mostOfOneKind)] {
+		ownershipPrintConflict(p, c)
+	}
+	if more := len(r.Conflicts) - mostOfOneKind; more > 0 {
+		p.line("... and %d more of %s; --json lists them all", more, ownership.IDConflict)
+	}
+	p.findings(slices.DeleteFunc(r.findings.Sorted(), func(f finding.Finding) bool { return f.ID == ownership.IDConflict }))
+	p.tookFindings = true
+	if len(r.Sources) == 0 {
+		return
+	}
+	p.line("%s; read %s", text.Count(len(r.Conflicts), "conflict"), text.Join(r.Sources))
+	if len(r.Conflicts) == 0 && r.Runs < 2 {
+		p.line("a party outside Puppet shows only in two runs or more: add --log or --report")
+	}
+}
+
+func ownershipPrintConflict(p *printer, c ownership.Conflict) {
+	evidence := "predicted"
+	if c.Runs > 0 {
+		evidence = "seen in " + text.Count(c.Runs, "run")
+	}
+	p.finding(finding.Finding{ID: ownership.IDConflict, Severity: finding.Error, Subject: c.Path, Message: "a fight over its " + c.Attribute + ", " + evidence})
+	var rows [][]string
+	for _, party := range c.Parties {
+		who := "something that these files do not show"
+		if party.Resource != nil {
+			who = *party.Resource
+		}
+		if party.File != "" {
+			who += fmt.Sprintf(" at %s:%d", party.File, party.Line)
+		}
+		rows = append(rows, []string{"", party.Value, "set by " + who})
+	}
+	p.table(rows)
+	if len(c.Refreshes) > 0 {
+		p.line("  refreshes: %s", text.Join(c.Refreshes))
+	}
+	p.line("  fix: %s", c.Advice)
+}

@@ -1,0 +1,153 @@
+package ownership
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/permission"
+)
+
+// Check reports each way in which the machine breaks the request's rules. For the zero
+// Request on a machine that no profile fits, its error is ErrNotApplicable.
+func Check(m *machine.Machine, request Request) (Coverage, finding.List, error) {
+	s, err := newSurvey(m, request)
+	if err != nil {
+		return s.coverage(), s.findings, err
+	}
+	c := checker{s: s, m: m}
+	for _, t := range s.chosen() {
+		c.checkApproaches(t)
+	}
+	judge := c.checkUnix
+	if m.IsWindows() {
+		judge = c.checkWindows
+	}
+	if err := s.visit(judge); err != nil {
+		return s.coverage(), nil, err
+	}
+	c.suggestFixes()
+	return s.coverage(), append(s.findings, c.faults...), nil
+}
+
+type checker struct {
+	m      *machine.Machine
+	s      *survey
+	faults finding.List
+}
+
+func (c *checker) fault(id finding.ID, path, format string, args ...any) {
+	c.faults.Error(id, path, fmt.Sprintf(format, args...), "")
+}
+
+func (c *checker) unreadable(path string, r reader, obstacles []permission.Obstacle, err error) {
+	keep(&c.s.findings, path, err)
+	if len(obstacles) > 0 {
+		reasons := mapped(obstacles, func(o permission.Obstacle) string { return o.Reason })
+		if obstacles[0].Path == path {
+			reasons[0] = "it" + strings.TrimPrefix(reasons[0], path)
+		}
+		c.fault(idUnreadable, path, "%s cannot be read by %s: %s", path, r.name, strings.Join(reasons, "; "))
+	}
+}
+
+func (c *checker) checkApproaches(t *target) {
+	for _, a := range c.s.approaches(t) {
+		obstacles, err := a.reader.account.OnTheWay(c.m, a.trail)
+		c.unreadable(a.named, a.reader, obstacles, err)
+	}
+}
+
+func (c *checker) checkUnix(f file) {
+	if owner := (principal{id: uint32(f.Info.UID)}); !allows(f.owners, owner) {
+		c.wrongOwner(f, c.m.UserName(f.Info.UID))
+	}
+	if group := (principal{id: uint32(f.Info.GID)}); !allows(f.groups, group) {
+		c.wrongGroup(f, c.m.GroupName(f.Info.GID))
+	}
+	// Most files pass on their mode alone, and their ACL is never read.
+	if !f.allowsMode(machine.Protection{Mode: f.Info.Mode}) {
+		c.checkMode(f)
+	}
+	for _, r := range f.readers {
+		obstacles, err := r.account.At(c.m, f.Step, permission.ToRead(f.Info.Kind))
+		c.unreadable(f.named, r, obstacles, err)
+	}
+}
+
+func allows(allowed []principal, p principal) bool {
+	return len(allowed) == 0 || slices.ContainsFunc(allowed, p.is)
+}
+
+func (c *checker) wrongOwner(f file, is string) {
+	c.fault(idOwner, f.named, "%s belongs to %s, not %s", f.named, is, either(f.owners))
+}
+
+func (c *checker) wrongGroup(f file, is string) {
+	c.fault(idGroup, f.named, "%s has the group %s, not %s", f.named, is, either(f.groups))
+}
+
+func either(allowed []principal) string {
+	return strings.Join(mapped(allowed, func(p principal) string { return p.name }), " or ")
+}
+
+func (c *checker) checkMode(f file) {
+	p, err := permission.Of(c.m, f.Step)
+	switch excess := ownMode(p) & f.forbidden; {
+	case err != nil:
+		c.s.findings.CouldNotCheck(f.named, err)
+	case f.allowsMode(p):
+	case excess&0o006 != 0 && (f.private || isPrivateKey(c.m, f.Step)):
+		c.fault(idExposed, f.named, "%s is open to every account: its mode is %s", f.named, p.Mode)
+	case len(f.modes) > 0:
+		c.fault(idMode, f.named, "%s has mode %s, not %s", f.named, p.Mode, strings.Join(mapped(f.modes, machine.Mode.String), " or "))
+	default:
+		c.fault(idMode, f.named, "%s has mode %s, and should have at most %s", f.named, p.Mode, p.Mode&^excess)
+	}
+}
+
+// suggestFixes gives each fault its next step.
+func (c *checker) suggestFixes() {
+	request := c.s.request
+	undone := map[string]string{}
+	if len(c.faults) > 0 && request.Rule.isEmpty() {
+		undone = c.undoneRepairs()
+	}
+	command := request.fixCommand(c.m, "")
+	for i := range c.faults {
+		f := &c.faults[i]
+		switch undoer := undone[f.Subject]; {
+		case !request.Rule.isEmpty():
+			f.Fix = command
+		case undoer == "":
+			f.Fix = request.fixCommand(c.m, f.Subject)
+		case f.ID == idUnreadable:
+			// A server that cannot read its key cannot compile the corrected manifest, so this cannot wait for Puppet.
+			f.Message += "; " + undoer + " will undo the repair unless it is changed too"
+			f.Fix = request.fixCommand(c.m, f.Subject, "--force")
+		default:
+			f.Fix = "change " + undoer + ", which would undo a repair"
+		}
+	}
+}
+
+// undoneRepairs names, for each faulty path, a resource that makes Fix refuse to mend it.
+func (c *checker) undoneRepairs() map[string]string {
+	undone := map[string]string{}
+	r, err := planRepair(c.m, c.s.request)
+	if err != nil || len(r.undone) == 0 {
+		return undone // the command that is suggested will give the error itself
+	}
+	for _, f := range c.faults {
+		path, _ := c.m.Resolve(f.Subject)
+		for _, u := range r.undone {
+			if c.m.Within(path, u.path) || f.ID == idUnreadable && c.m.Within(u.path, path) {
+				undone[f.Subject] = u.resource
+				break
+			}
+		}
+	}
+	return undone
+}

@@ -1,0 +1,229 @@
+package ownership
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/pki/ownership/internal/catalog"
+	"github.com/nodetrust/nodetrust/pki/ownership/internal/fight"
+	"github.com/nodetrust/nodetrust/pki/ownership/internal/runs"
+)
+
+// Input is a file that was handed in. It is opened when its turn comes, and closed after it.
+type Input struct {
+	Name string
+	Open func() (io.ReadCloser, error)
+}
+
+// Evidence is what Conflicts reads. The zero Evidence means the agent's own cached catalog and reports.
+type Evidence struct {
+	Catalog *Input
+	// Logs are streamed, in this order, which should be from the oldest on.
+	Reports, Logs []Input
+}
+
+// Diagnosis is what Conflicts found.
+type Diagnosis struct {
+	Conflicts    []Conflict    `json:"conflicts"`
+	UnknownExecs []UnknownExec `json:"unknown_execs"`
+	// Sources names the files that were read.
+	Sources []string `json:"sources"`
+	// Runs is the least number of whole runs in them, leaving out those with --noop.
+	Runs int `json:"runs"`
+}
+
+// Conflict is a fight over the owner, group or mode of one file.
+type Conflict struct {
+	// Path is without links. It is a pattern where two trees meet in files that neither
+	// names, and a File's title where there is no catalog to give its path.
+	Path      string  `json:"path"`
+	Attribute string  `json:"attribute"`
+	Parties   []Party `json:"parties"`
+	// Refreshes lists the resources that are restarted or run as a result.
+	Refreshes []string `json:"refreshes"`
+	// Runs counts the runs that show the fight, and is 0 for one that is only predicted.
+	Runs   int    `json:"runs"`
+	Advice string `json:"advice"`
+}
+
+// Party is one side of a fight.
+type Party struct {
+	// Resource is Type[title], Setting[name] for Puppet's own settings, and nil outside Puppet.
+	Resource *string `json:"resource"`
+	Value    string  `json:"value"`
+	// File and Line are where the manifest declares it, and empty if unknown.
+	File string `json:"file"`
+	Line int    `json:"line"`
+}
+
+// UnknownExec is an Exec whose command was not understood.
+type UnknownExec struct {
+	Resource string `json:"resource"`
+	File     string `json:"file"`
+	Line     int    `json:"line"`
+	Reason   string `json:"reason"`
+}
+
+// Conflicts finds who keeps undoing whom. It runs nothing, and never returns a command. For the
+// zero Evidence on a machine with no cached catalog or report, its error is ErrNotApplicable.
+func Conflicts(m *machine.Machine, evidence Evidence) (Diagnosis, finding.List, error) {
+	q := &inquiry{}
+	a, err := findAgent(m)
+	if evidence.Catalog == nil && len(evidence.Reports)+len(evidence.Logs) == 0 {
+		if err != nil {
+			return Diagnosis{}, nil, err
+		}
+		err = q.readOwn(a)
+	} else {
+		keep(&q.findings, "puppet.conf", err)
+		err = q.read(evidence)
+	}
+	if err != nil {
+		return Diagnosis{}, q.findings, err
+	}
+	settings, err := a.settingsFor(q.catalog)
+	keep(&q.findings, "puppet.conf", err)
+	q.history.AddReports(q.reports)
+	q.conclude(fight.NewField(m, q.catalog, settings, &q.history))
+	slices.Sort(q.Sources)
+	return q.Diagnosis, q.findings, nil
+}
+
+type inquiry struct {
+	Diagnosis
+	findings finding.List
+	catalog  *catalog.Catalog
+	reports  []runs.Report
+	history  runs.History
+}
+
+// readOwn goes on past a file that is damaged, since the others may still show a fight.
+func (q *inquiry) readOwn(a agent) error {
+	path, err := a.catalogPath()
+	keep(&q.findings, "the cached catalog", err)
+	if path != "" {
+		q.catalog, err = a.readCatalog(path)
+		q.took(path, err)
+	}
+	paths, err := a.reportPaths()
+	keep(&q.findings, "the stored reports", err)
+	for _, path := range paths {
+		data, err := a.m.ReadFile(path, limit.Document)
+		if err == nil {
+			err = q.addReport(path, data)
+		}
+		q.took(path, err)
+	}
+	if len(q.Sources)+len(q.findings) == 0 {
+		return notApplicable("the machine has no cached Puppet catalog or report")
+	}
+	return nil
+}
+
+func (q *inquiry) took(name string, err error) {
+	if keep(&q.findings, name, err); err == nil {
+		q.Sources = append(q.Sources, name)
+	}
+}
+
+func (q *inquiry) addReport(name string, data []byte) error {
+	report, err := runs.ParseReport(name, data)
+	if err == nil {
+		q.reports = append(q.reports, report)
+	}
+	return err
+}
+
+func (q *inquiry) read(evidence Evidence) error {
+	whole := func(parse func(string, []byte) error) func(string, io.Reader) error {
+		return func(name string, r io.Reader) error {
+			data, err := readDocument(name, r)
+			if err != nil {
+				return err
+			}
+			return parse(name, data)
+		}
+	}
+	var catalogs []Input
+	if evidence.Catalog != nil {
+		catalogs = []Input{*evidence.Catalog}
+	}
+	setCatalog := func(name string, data []byte) (err error) {
+		q.catalog, err = catalog.Parse(name, data)
+		return err
+	}
+	if err := q.readEach(catalogs, whole(setCatalog)); err != nil {
+		return err
+	}
+	if err := q.readEach(evidence.Reports, whole(q.addReport)); err != nil {
+		return err
+	}
+	return q.readEach(evidence.Logs, q.history.ReadLog)
+}
+
+func readDocument(name string, r io.Reader) ([]byte, error) {
+	if file, ok := r.(*os.File); ok {
+		return limit.Document.ReadFile(name, file)
+	}
+	return limit.Document.Read(name, r)
+}
+
+// readEach reads a file that is named twice only once, or one run would pass for two.
+func (q *inquiry) readEach(inputs []Input, read func(string, io.Reader) error) error {
+	done := map[string]bool{}
+	for _, input := range inputs {
+		if done[input.Name] {
+			continue
+		}
+		done[input.Name] = true
+		file, err := input.Open()
+		if err != nil {
+			return err
+		}
+		err = read(input.Name, file)
+		_ = file.Close() // it was only read
+		if finding.IsInvalid(err) {
+			return err
+		}
+		q.took(input.Name, err)
+	}
+	return nil
+}
+
+func (q *inquiry) conclude(field *fight.Field) {
+	q.Runs = q.history.Runs()
+	for _, c := range field.Conflicts() {
+		switch c.State {
+		case fight.Quiet:
+			q.findings.Note(idSkipped, c.Path, account(c)+", but neither did so in the latest run")
+		case fight.Undecided:
+			q.findings.CouldNotCheck(c.Path, fmt.Errorf("%s, and nothing at hand says whether that is one account; add a report, or run this on that node", account(c)))
+		default:
+			q.findings.Error(IDConflict, c.Path, account(c)+consequences(c), advice(c))
+			q.Conflicts = append(q.Conflicts, Conflict{
+				Path: c.Path, Attribute: string(c.Attribute), Parties: mapped(c.Parties, partyOf), Refreshes: c.Refreshes, Runs: c.Runs, Advice: advice(c),
+			})
+		}
+	}
+	for _, d := range field.Doubts() {
+		q.UnknownExecs = append(q.UnknownExecs, UnknownExec{Resource: d.Resource, File: d.File, Line: d.Line, Reason: d.Reason})
+		if d.SetsSomething {
+			q.findings.CouldNotCheck(d.Resource, fmt.Errorf("%s may set an owner, group or mode, but is not understood: %s", d.Describe(), d.Reason))
+		} else {
+			q.findings.Note(idUnknownExec, d.Resource, d.Describe()+" is not understood: "+d.Reason)
+		}
+	}
+}
+
+func partyOf(p fight.Party) Party {
+	party := Party{Value: p.Value, File: p.File, Line: p.Line}
+	if p.Resource != "" {
+		party.Resource = &p.Resource
+	}
+	return party
+}

@@ -1,0 +1,122 @@
+package ownership
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/sddl"
+	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/pki/ownership/internal/fight"
+)
+
+func descriptorOf(m *machine.Machine, f file) (sddl.Descriptor, error) {
+	return m.Security.Descriptor(m.CallerPath(f.Path))
+}
+
+func (c *checker) checkWindows(f file) {
+	d, err := descriptorOf(c.m, f)
+	if err == nil {
+		err = c.checkDescriptor(f, d)
+	}
+	keep(&c.s.findings, f.named, err)
+}
+
+func (c *checker) checkDescriptor(f file, d sddl.Descriptor) error {
+	name := c.m.Security.Name
+	if !allows(f.owners, principal{sid: d.Owner}) {
+		c.wrongOwner(f, name(d.Owner))
+	}
+	if !allows(f.groups, principal{sid: d.Group}) {
+		c.wrongGroup(f, name(d.Group))
+	}
+	for _, r := range f.readers {
+		switch allowed, deniedAs, err := d.CanRead(r.token); {
+		case err != nil:
+			return err
+		case deniedAs != "":
+			c.fault(idUnreadable, f.named, "%s cannot be read by %s: its DACL denies that to %s", f.named, r.name, name(deniedAs))
+		case !allowed:
+			c.fault(idUnreadable, f.named, "%s cannot be read by %s: no entry of its DACL allows that", f.named, r.name)
+		}
+	}
+	if !f.private {
+		return nil
+	}
+	open, err := d.OpenTo()
+	if len(open) > 0 {
+		c.fault(idExposed, f.named, "%s is open to %s", f.named, text.Join(mapped(open, name)))
+	}
+	return err
+}
+
+// mendWindows returns the edit that one file needs, or nil.
+func (r *repair) mendWindows(f file) (*edit, error) {
+	old, err := descriptorOf(r.m, f)
+	if err != nil {
+		return nil, err
+	}
+	to, err := r.mendedDescriptor(f, old)
+	if err != nil || to.String() == old.String() {
+		return nil, err
+	}
+	if f.unsafe != nil {
+		return nil, f.unsafe
+	}
+	e := &edit{file: f, apply: func() error { return r.setDescriptor(f, to) }}
+	dacl := func(d sddl.Descriptor) string {
+		if d.Owner, d.Group = "", ""; d.NoDACL {
+			return "none"
+		}
+		return d.String()
+	}
+	e.set(fight.Owner, r.m.Security.Name(old.Owner), r.m.Security.Name(to.Owner))
+	e.set(fight.Group, r.m.Security.Name(old.Group), r.m.Security.Name(to.Group))
+	e.set(aclAttribute, dacl(old), dacl(to))
+	return e, nil
+}
+
+func (r *repair) mendedDescriptor(f file, d sddl.Descriptor) (sddl.Descriptor, error) {
+	if !allows(f.owners, principal{sid: d.Owner}) {
+		d.Owner = f.owners[0].sid
+	}
+	if !allows(f.groups, principal{sid: d.Group}) {
+		d.Group = f.groups[0].sid
+	}
+	if open, err := d.OpenTo(); f.private && (err != nil || len(open) > 0) {
+		d = d.Private("")
+	}
+	for _, reader := range f.readers {
+		allowed, _, err := d.CanRead(reader.token)
+		if err != nil {
+			return d, err
+		}
+		if allowed {
+			continue
+		}
+		if reader.token[0].IsBroad() && (f.private || isPrivateKey(r.m, f.Step)) {
+			return d, refuseExposure(f.named, fmt.Sprintf("an entry for %s would open the private key %s to every account", reader.name, f.named))
+		}
+		d = d.WithReader(reader.token[0])
+		if _, deniedAs, _ := d.CanRead(reader.token); deniedAs != "" {
+			return d, finding.Refuse(idUnreadable, f.named,
+				fmt.Sprintf("%s is denied to %s by an entry that someone set on it, which is left as it is", f.named, r.m.Security.Name(deniedAs)),
+				"if that entry is a mistake, remove it with icacls /remove:d")
+		}
+	}
+	return d, nil
+}
+
+// setDescriptor reads the result back, since FAT and some shares accept a DACL and keep none.
+func (r *repair) setDescriptor(f file, to sddl.Descriptor) error {
+	if err := r.m.Security.SetDescriptor(r.m.CallerPath(f.Path), to); err != nil {
+		return fmt.Errorf("could not change %w", err)
+	}
+	after := checker{m: r.m, s: &survey{}}
+	after.checkWindows(f)
+	if left := slices.Concat(after.faults, after.s.findings); len(left) > 0 {
+		return fmt.Errorf("the file system did not keep the change: %s", left[0].Message)
+	}
+	return nil
+}

@@ -1,0 +1,167 @@
+package ownership
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/permission"
+	"github.com/nodetrust/nodetrust/pki/ownership/internal/fight"
+)
+
+// need is the rights that one account must have on a file.
+type need struct {
+	reader
+	rights machine.Mode
+}
+
+func (n need) isMet(p machine.Protection) bool { return n.rights&^n.account.Rights(p) == 0 }
+
+func (f file) needs() []need {
+	return slices.Concat(
+		mapped(f.readers, func(r reader) need { return need{r, permission.ToRead(f.Info.Kind)} }),
+		mapped(f.searchers, func(r reader) need { return need{r, permission.Search} }))
+}
+
+func (f file) accepts(p machine.Protection, needs []need) bool {
+	return allows(f.owners, principal{id: uint32(p.UID)}) && allows(f.groups, principal{id: uint32(p.GID)}) &&
+		f.allowsMode(p) && !slices.ContainsFunc(needs, func(n need) bool { return !n.isMet(p) })
+}
+
+// mendUnix returns the edit that one file needs, or nil.
+func (r *repair) mendUnix(f file) (*edit, error) {
+	needs := f.needs()
+	if len(needs) == 0 && f.accepts(machine.Protection{Owner: f.Info.Owner, Mode: f.Info.Mode}, nil) {
+		return nil, nil
+	}
+	old, err := permission.Of(r.m, f.Step)
+	if err != nil || f.accepts(old, needs) {
+		return nil, err
+	}
+	if f.unsafe != nil {
+		return nil, f.unsafe
+	}
+	if f.Info.HasOtherNames() {
+		return nil, machine.RefuseHardLinks(f.named)
+	}
+	to := f.withOwnerAndMode(old)
+	for i, n := range needs {
+		if to, err = r.admit(f, old, to, needs[:i], n); err != nil {
+			return nil, err
+		}
+	}
+	if to.Mode&^old.Mode&0o006 != 0 && isPrivateKey(r.m, f.Step) {
+		return nil, refuseExposure(f.named, fmt.Sprintf("mode %s would open the private key %s to every account", to.Mode, f.named))
+	}
+	return r.unixEdit(f, old, to), nil
+}
+
+func refuseExposure(path, message string) error {
+	return finding.Refuse(idExposed, path, message+", so it is left as it is",
+		"give the key a rule of its own: --private, with --readable-by for each account that needs it")
+}
+
+func (f file) withOwnerAndMode(p machine.Protection) machine.Protection {
+	owner := p.Owner
+	if !allows(f.owners, principal{id: uint32(p.UID)}) {
+		owner.UID = machine.UID(f.owners[0].id)
+	}
+	if !allows(f.groups, principal{id: uint32(p.GID)}) {
+		owner.GID = machine.GID(f.groups[0].id)
+	}
+	if p = f.withOwner(p, owner); !f.allowsMode(p) {
+		p = withOwnMode(p, f.nearestMode(p))
+	}
+	return p
+}
+
+// withOwner drops setuid and setgid as chown does, or a planted program would run as its new owner.
+func (f file) withOwner(p machine.Protection, owner machine.Owner) machine.Protection {
+	if p.Owner != owner && f.Info.Kind == machine.File {
+		p.Mode &^= 0o6000
+	}
+	p.Owner = owner
+	return p
+}
+
+// admit lets one more account in, by the first way that keeps the rules and that Puppet would not undo.
+func (r *repair) admit(f file, old, p machine.Protection, met []need, n need) (machine.Protection, error) {
+	if n.isMet(p) {
+		return p, nil
+	}
+	ways := slices.DeleteFunc(r.waysIn(f, p, n), func(way machine.Protection) bool { return !f.accepts(way, met) || !n.isMet(way) })
+	if len(ways) == 0 {
+		return p, finding.Refuse(idUnreadable, f.named,
+			fmt.Sprintf("%s is closed to %s, and no change that the rules and its file system allow would open it", f.named, n.name),
+			"allow another owner, group or mode, or add the account to the file's group")
+	}
+	lasting := slices.IndexFunc(ways, func(way machine.Protection) bool { return len(r.undoers(r.unixEdit(f, old, way))) == 0 })
+	return ways[max(lasting, 0)], nil
+}
+
+// waysIn lists the changes that would let an account in, the least far-reaching first.
+// None gives anything to accounts in general.
+func (r *repair) waysIn(f file, p machine.Protection, n need) []machine.Protection {
+	user := n.account
+	asOwner := func(p machine.Protection) machine.Protection {
+		p = f.withOwner(p, machine.Owner{UID: user.UID, GID: p.GID})
+		return withMode(p, p.Mode|n.rights<<6)
+	}
+	asGroup := func(p machine.Protection) machine.Protection {
+		return withGrant(p, machine.ACLEntry{Tag: machine.ACLOwningGroup, Rights: n.rights})
+	}
+	// An entry of its own takes the place of whatever the account had through a group.
+	byEntry := withGrant(p, machine.ACLEntry{Tag: machine.ACLUser, ID: uint32(user.UID), Rights: n.rights | user.Rights(p)})
+	hasOwnGroup := r.m.GroupName(user.GID) == user.Name // and not one such as users or nogroup
+	_, aclErr := r.m.ACL(f.Path)
+	var ways []machine.Protection
+	add := func(applies bool, way machine.Protection) {
+		if applies {
+			ways = append(ways, way)
+		}
+	}
+	add(p.UID == user.UID, asOwner(p))
+	add(slices.ContainsFunc(p.ACL, func(e machine.ACLEntry) bool { return e.Tag == machine.ACLUser && e.ID == uint32(user.UID) }), byEntry)
+	add(hasOwnGroup && p.GID == user.GID, asGroup(p))
+	add(len(f.owners) > 0, asOwner(p))
+	add(!errors.Is(aclErr, machine.ErrNoACLs), byEntry)
+	add(user.In(p.GID), asGroup(p))
+	// The old group must have nothing to lose, unless it is root's.
+	add(hasOwnGroup && (p.GID == 0 || maskOf(p) == 0), asGroup(f.withOwner(p, machine.Owner{UID: p.UID, GID: user.GID})))
+	// The owner of a directory can replace all that is in it, which is far more than was asked for.
+	add(f.Info.Kind == machine.File && p.UID == 0, asOwner(p))
+	return ways
+}
+
+func (r *repair) unixEdit(f file, old, to machine.Protection) *edit {
+	e := &edit{file: f, mode: to.Mode, apply: func() error { return r.m.Protect(f.Path, f.Info.ID, to) }}
+	if old.UID != to.UID {
+		e.set(fight.Owner, r.m.UserName(old.UID), r.m.UserName(to.UID))
+	}
+	if old.GID != to.GID {
+		e.set(fight.Group, r.m.GroupName(old.GID), r.m.GroupName(to.GID))
+	}
+	e.set(fight.Mode, old.Mode.String(), to.Mode.String())
+	e.set(aclAttribute, describeACL(r.m, old.ACL), describeACL(r.m, to.ACL))
+	return e
+}
+
+// keyBehind returns a private key that only the directory of e keeps from accounts in general.
+func (r *repair) keyBehind(e *edit) (key string) {
+	if e.Info.Kind != machine.Directory || e.mode&^e.Info.Mode&permission.Search == 0 {
+		return ""
+	}
+	walk(r.m, e.Path, &r.s.findings, func(step machine.Step, _ string) bool {
+		mode := step.Info.Mode
+		if inner := r.edits[step.Path]; inner != nil {
+			mode = inner.mode
+		}
+		if key == "" && mode&permission.Read != 0 && isPrivateKey(r.m, step) {
+			key = step.Path
+		}
+		return key == "" && mode&permission.Search != 0
+	})
+	return key
+}

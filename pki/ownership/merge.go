@@ -1,0 +1,114 @@
+package ownership
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/glob"
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// binding is a rule at one of the files that its path leads to.
+type binding struct {
+	*rule
+	// named is the path as the rule reached it, and trail the way from there to the file.
+	named string
+	trail machine.Trail
+	// refusal is why Fix may not act on this rule here.
+	refusal error
+}
+
+// rank grows with how closely a binding names its file: nearer, not a tree, not a pattern, not built in.
+func (b binding) rank() int {
+	rank := len(b.trail.Path)
+	for _, vague := range []bool{b.Recurse, glob.HasMagic(b.path), b.builtIn} {
+		if rank *= 2; !vague {
+			rank++
+		}
+	}
+	return rank
+}
+
+// merge works out the demand on one kind of file. For owner, group and mode the closest
+// rule wins, as an explicit child does in Puppet; limits and readers add up.
+func merge(path string, bindings []binding, kind machine.Kind) (*demand, error) {
+	bindings = slices.DeleteFunc(slices.Clone(bindings), func(b binding) bool { return b.only != "" && b.only != kind })
+	slices.SortStableFunc(bindings, func(a, b binding) int { return a.rank() - b.rank() })
+	var owners, groups choice[principal]
+	var modes choice[machine.Mode]
+	d := &demand{}
+	for _, b := range bindings {
+		allowed, forbidden := b.modesFor(kind)
+		if b.rank() > modes.rank {
+			modes.values = mapped(modes.values, func(mode machine.Mode) machine.Mode { return mode &^ forbidden })
+		}
+		if !owners.add(b, b.owners, principal.is) || !groups.add(b, b.groups, principal.is) ||
+			!modes.add(b, allowed, func(a, b machine.Mode) bool { return a == b }) {
+			return nil, b.invalid("this rule and another ask for different things of %s", path)
+		}
+		d.forbidden, d.private = d.forbidden|forbidden, d.private || b.private
+		d.readers, d.unsafe = withReaders(d.readers, b.readers), cmp.Or(d.unsafe, b.refusal)
+	}
+	d.owners, d.groups = owners.values, groups.values
+	d.modes = slices.DeleteFunc(modes.values, func(mode machine.Mode) bool { return mode&d.forbidden != 0 })
+	if len(d.modes) == 0 && modes.from != nil {
+		return nil, modes.from.invalid("the mode that is asked for is more than max_mode or private allows for %s", path)
+	}
+	return d, nil
+}
+
+// modesFor adapts the rule's modes to a directory.
+func (r *rule) modesFor(kind machine.Kind) (allowed []machine.Mode, forbidden machine.Mode) {
+	const setgidAndSticky = 0o3000 // which give no one access to a directory
+	allowed, forbidden = r.modes, r.forbidden
+	if kind == machine.Directory && r.Recurse && r.only == "" {
+		searchable := func(mode machine.Mode) machine.Mode { return mode | mode&0o444>>2 }
+		allowed, forbidden = mapped(allowed, searchable), allBits&^searchable(allBits&^forbidden)
+	}
+	if kind == machine.Directory {
+		forbidden &^= setgidAndSticky
+	}
+	if r.private {
+		forbidden |= 0o006
+	}
+	return allowed, forbidden
+}
+
+// choice is the allowed values of one attribute, from the closest rules so far.
+type choice[T any] struct {
+	values []T
+	rank   int
+	from   *rule
+}
+
+// add reports false if rules that are equally close leave no value.
+func (c *choice[T]) add(b binding, values []T, equal func(a, b T) bool) bool {
+	if len(values) == 0 {
+		return true
+	}
+	values = slices.Clone(values)
+	if c.from != nil && c.rank == b.rank() {
+		values = slices.DeleteFunc(values, func(v T) bool {
+			return !slices.ContainsFunc(c.values, func(w T) bool { return equal(v, w) })
+		})
+	}
+	c.values, c.rank, c.from = values, b.rank(), b.rule
+	return len(values) > 0
+}
+
+func withReaders(readers, more []reader) []reader {
+	for _, r := range more {
+		if !slices.ContainsFunc(readers, func(known reader) bool { return known.name == r.name }) {
+			readers = append(readers, r)
+		}
+	}
+	return readers
+}
+
+func mapped[From, To any](values []From, f func(From) To) []To {
+	var out []To
+	for _, value := range values {
+		out = append(out, f(value))
+	}
+	return out
+}

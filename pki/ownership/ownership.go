@@ -1,0 +1,85 @@
+// Package ownership checks and mends who owns, and who can read, the files that a
+// machine's identity rests on, and names the parties that keep undoing each other there.
+//
+// Check and Conflicts only read, and never run a command that they find. Fix makes the
+// smallest change that satisfies the rules. It follows no link that another account could
+// have planted, leaves a file with several hard links alone, and never opens a private
+// key to everyone. What cannot be read or decided is reported as such, never as healthy.
+package ownership
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+)
+
+// IDConflict is the id of the finding for each Conflict, and for a change that Puppet would undo.
+const IDConflict finding.ID = "ownership.conflict"
+
+const (
+	idOwner       finding.ID = "ownership.owner"
+	idGroup       finding.ID = "ownership.group"
+	idMode        finding.ID = "ownership.mode"
+	idMissing     finding.ID = "ownership.missing"
+	idUnreadable  finding.ID = "ownership.unreadable"
+	idExposed     finding.ID = "ownership.exposed"
+	idUnknownExec finding.ID = "ownership.exec.unknown"
+	idSkipped     finding.ID = "ownership.skipped"
+)
+
+// ErrNotApplicable is in the chain of the error for a call that names no input, on a
+// machine that has none of its own: no profile fits, or there is no catalog or report.
+var ErrNotApplicable = errors.New("nothing to examine")
+
+func notApplicable(why string) error { return fmt.Errorf("%w: %s", ErrNotApplicable, why) }
+
+// Request says which rules hold. The zero Request means the profiles that fit the machine.
+type Request struct {
+	// Paths are what Rule applies to. If Rule is empty, they limit the profiles and policies.
+	Paths    []string
+	Rule     Rule
+	Profiles []Profile
+	Policies []Policy
+}
+
+// Rule is what must hold of a path. Of several owners, groups or modes, any will do, and Fix prefers the first.
+type Rule struct {
+	Owners, Groups []string
+	// Modes and MaxMode are octal. In a tree, a directory may be searched by whoever may read it.
+	Modes   []string
+	MaxMode string
+	// ReadableBy lists accounts that must all be able to read it.
+	ReadableBy []string
+	// Private means that accounts in general have no access to it.
+	Private bool
+	Recurse bool
+}
+
+func (r Rule) isEmpty() bool {
+	return len(r.Owners)+len(r.Groups)+len(r.Modes)+len(r.ReadableBy) == 0 && r.MaxMode == "" && !r.Private
+}
+
+// Policy is a policy file that was handed in.
+type Policy struct {
+	Name string
+	Data []byte
+	// IsStream says that Name is a pipe, which a suggested command cannot read again.
+	IsStream bool
+}
+
+// Coverage says what was examined.
+type Coverage struct {
+	Profiles []Profile `json:"profiles"`
+	// Checked counts files and directories.
+	Checked int `json:"checked"`
+}
+
+// keep files err under findings: a refusal as itself, and anything else as a check that could not run.
+func keep(findings *finding.List, subject string, err error) {
+	if refusal, ok := finding.Refusal(err); ok {
+		*findings = append(*findings, refusal)
+	} else if err != nil {
+		findings.CouldNotCheck(subject, err)
+	}
+}

@@ -1,0 +1,186 @@
+package ownership
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/internal/yamldoc"
+)
+
+// pathRule is a Rule for one path or pattern, as it is written.
+type pathRule struct {
+	Rule
+	path string
+	// only limits the rule to files or to directories.
+	only machine.Kind
+	// optional lets the path be absent.
+	optional bool
+	// origin is the file and line, and empty for the command line.
+	origin string
+	// builtIn marks a profile's rule.
+	builtIn bool
+	// namedBy is a file that gave the path, and that an account other than root can write.
+	namedBy string
+}
+
+func (r pathRule) invalid(format string, args ...any) error {
+	if r.origin == "" {
+		return finding.Invalidf(format, args...)
+	}
+	return finding.Invalidf("%s: %s", r.origin, fmt.Sprintf(format, args...))
+}
+
+type policyParser struct{ name string }
+
+func (p policyParser) at(node *yaml.Node) string {
+	return fmt.Sprintf("%s: line %d", p.name, node.Line)
+}
+
+func (p policyParser) invalid(node *yaml.Node, format string, args ...any) error {
+	return finding.Invalidf("%s: %s", p.at(node), fmt.Sprintf(format, args...))
+}
+
+func parsePolicy(name string, data []byte) ([]pathRule, error) {
+	top, err := yamldoc.Parse(name, data)
+	if err != nil {
+		return nil, err
+	}
+	if top == nil {
+		return nil, finding.Invalidf("%s: line 1: the policy is empty", name)
+	}
+	p := policyParser{name}
+	fields, err := p.fields(top, "a policy", []string{"version", "rules"})
+	if err != nil {
+		return nil, err
+	}
+	list := fields["rules"]
+	switch version := fields["version"]; {
+	case version == nil:
+		return nil, p.invalid(top, "a policy starts with version: 1")
+	case yamldoc.Text(version) != "1":
+		return nil, p.invalid(version, "this nodetrust reads policies of version 1, not %q", version.Value)
+	case list == nil || list.Kind != yaml.SequenceNode || len(list.Content) == 0:
+		return nil, p.invalid(top, "a policy needs rules, a list of at least one")
+	}
+	rules := make([]pathRule, len(list.Content))
+	for i, node := range list.Content {
+		if rules[i], err = p.rule(node); err != nil {
+			return nil, err
+		}
+	}
+	return rules, nil
+}
+
+// fields refuses a key that is unknown or repeated, since either would silently drop a demand.
+func (p policyParser) fields(node *yaml.Node, what string, known []string) (map[string]*yaml.Node, error) {
+	if node.Kind != yaml.MappingNode {
+		return nil, p.invalid(node, "%s is a mapping, with the keys %s", what, strings.Join(known, ", "))
+	}
+	fields := map[string]*yaml.Node{}
+	for pair := range slices.Chunk(node.Content, 2) {
+		key := pair[0].Value
+		switch {
+		case key == "<<":
+			continue
+		case !slices.Contains(known, key):
+			return nil, p.invalid(pair[0], "unknown key %q; %s has %s", key, what, strings.Join(known, ", "))
+		case fields[key] != nil:
+			return nil, p.invalid(pair[0], "%s is given twice", key)
+		}
+		fields[key] = pair[1]
+	}
+	for _, merged := range yamldoc.Items(yamldoc.Get(node, "<<")) {
+		inherited, err := p.fields(merged, what, known)
+		if err != nil {
+			return nil, err
+		}
+		for key, value := range inherited {
+			if fields[key] == nil {
+				fields[key] = value
+			}
+		}
+	}
+	return fields, nil
+}
+
+var ruleKeys = []string{"path", "owner", "group", "mode", "max_mode", "readable_by", "private", "recurse", "type", "optional"}
+
+func (p policyParser) rule(node *yaml.Node) (pathRule, error) {
+	r := pathRule{origin: p.at(node)}
+	fields, err := p.fields(node, "a rule", ruleKeys)
+	for _, key := range ruleKeys {
+		if value := fields[key]; err == nil && value != nil {
+			if problem := r.set(key, value); problem != nil {
+				err = p.invalid(value, "%v", problem)
+			}
+		}
+	}
+	switch {
+	case err != nil:
+		return r, err
+	case r.path == "":
+		return r, r.invalid("the rule has no path")
+	case r.isEmpty():
+		return r, r.invalid("the rule asks for nothing: give owner, group, mode, max_mode, readable_by or private")
+	}
+	return r, nil
+}
+
+func (r *pathRule) set(key string, node *yaml.Node) error {
+	var values []string
+	for _, item := range yamldoc.Items(node) {
+		values = append(values, yamldoc.Text(item))
+	}
+	if len(values) == 0 || slices.Contains(values, "") {
+		return fmt.Errorf("%s needs a value, or a list of plain values", key)
+	}
+	if key == "mode" || key == "max_mode" {
+		if _, err := parseModes(values); err != nil {
+			return err
+		}
+	}
+	if list := map[string]*[]string{"owner": &r.Owners, "group": &r.Groups, "mode": &r.Modes, "readable_by": &r.ReadableBy}[key]; list != nil {
+		*list = values
+		return nil
+	}
+	if len(values) > 1 {
+		return fmt.Errorf("%s takes one value, not %s", key, text.Join(values))
+	}
+	switch key {
+	case "path":
+		r.path = values[0]
+	case "max_mode":
+		r.MaxMode = values[0]
+	case "type":
+		if r.only = machine.Kind(values[0]); r.only != machine.File && r.only != machine.Directory {
+			return fmt.Errorf("type is file or directory, not %q", values[0])
+		}
+	default:
+		truth, ok := map[string]bool{"true": true, "yes": true, "false": false, "no": false}[strings.ToLower(values[0])]
+		if !ok {
+			return fmt.Errorf("%s is true or false, not %q", key, values[0])
+		}
+		*map[string]*bool{"private": &r.Private, "recurse": &r.Recurse, "optional": &r.optional}[key] = truth
+	}
+	return nil
+}
+
+// parseModes reads the digits as they are written, so 644 and 0644 are one mode whatever YAML makes of them.
+func parseModes(values []string) ([]machine.Mode, error) {
+	var modes []machine.Mode
+	for _, value := range values {
+		mode, err := strconv.ParseUint(strings.TrimPrefix(value, "0o"), 8, 12)
+		if err != nil {
+			return nil, fmt.Errorf("the mode %q is not octal, such as 0640", value)
+		}
+		modes = append(modes, machine.Mode(mode))
+	}
+	return modes, nil
+}

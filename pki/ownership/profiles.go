@@ -1,0 +1,223 @@
+package ownership
+
+import (
+	"embed"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/conjurconf"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/saltconf"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// Profile names a built-in policy. Each allows every state that Puppet or Salt would itself set.
+type Profile string
+
+// The profiles.
+const (
+	ProfileConjur           Profile = "conjur"
+	ProfilePuppet           Profile = "puppet"
+	ProfilePuppetEnterprise Profile = "puppet-enterprise"
+	ProfileSaltMaster       Profile = "salt-master"
+	ProfileSaltMinion       Profile = "salt-minion"
+)
+
+// Profiles lists the built-in profiles.
+func Profiles() []Profile {
+	return []Profile{ProfileConjur, ProfilePuppet, ProfilePuppetEnterprise, ProfileSaltMaster, ProfileSaltMinion}
+}
+
+// The files are policies in which $name stands for what the machine's own settings say.
+//
+//go:embed profiles/*.yaml
+var profileFiles embed.FS
+
+// variables holds the values of each $name. A demand whose variable has none is dropped.
+type variables map[string][]string
+
+// filling is the variables of one daemon.
+type filling struct {
+	variables
+	// namedBy holds, for a path that an account other than root chose, the file that names it.
+	namedBy map[string]string
+}
+
+// filler reads a machine's settings for its profiles.
+type filler struct {
+	m        *machine.Machine
+	findings *finding.List
+	// asked is true for a profile that was named, and so holds whether or not it fits.
+	asked bool
+}
+
+// fill returns nothing for a profile that does not fit.
+func (f filler) fill(profile Profile) ([]filling, error) {
+	switch profile {
+	case ProfileConjur:
+		return f.conjur(), nil
+	case ProfilePuppet, ProfilePuppetEnterprise:
+		return f.puppet(profile == ProfilePuppetEnterprise)
+	case ProfileSaltMaster:
+		return f.salt(saltconf.Master)
+	case ProfileSaltMinion:
+		return f.salt(saltconf.Minion)
+	}
+	return nil, finding.Invalidf("there is no profile %q; there are %s", profile, text.Join(Profiles()))
+}
+
+func (r *Request) profileRules(m *machine.Machine, detect bool, findings *finding.List) ([]pathRule, error) {
+	candidates := slices.Compact(slices.Sorted(slices.Values(r.Profiles)))
+	if detect {
+		candidates = Profiles()
+	}
+	r.Profiles = nil
+	var rules []pathRule
+	for _, profile := range candidates {
+		fillings, err := filler{m: m, findings: findings, asked: !detect}.fill(profile)
+		if finding.IsInvalid(err) {
+			return nil, err
+		}
+		keep(findings, string(profile), err)
+		if len(fillings) > 0 || err != nil {
+			r.Profiles = append(r.Profiles, profile)
+		} else if !detect {
+			findings.CouldNotCheck(string(profile), fmt.Errorf("the machine has nothing that the profile %s is for", profile))
+		}
+		templates, err := profile.templates()
+		if err != nil {
+			return nil, err
+		}
+		for _, filling := range fillings {
+			for _, template := range templates {
+				rules = append(rules, filling.expand(m, template)...)
+			}
+		}
+	}
+	if detect && len(r.Profiles) == 0 {
+		return nil, notApplicable("no profile fits, since the machine has no Puppet, Salt or Conjur identity")
+	}
+	return rules, nil
+}
+
+func (p Profile) templates() ([]pathRule, error) {
+	data, err := profileFiles.ReadFile("profiles/" + string(p) + ".yaml")
+	if err != nil {
+		return nil, err
+	}
+	rules, err := parsePolicy("the profile "+string(p), data)
+	if err != nil || p != ProfilePuppetEnterprise {
+		return rules, err
+	}
+	base, err := ProfilePuppet.templates()
+	return append(base, rules...), err
+}
+
+func (f filling) expand(m *machine.Machine, template pathRule) []pathRule {
+	template.builtIn = true
+	for _, names := range []*[]string{&template.Owners, &template.Groups, &template.ReadableBy} {
+		if len(*names) > 0 {
+			*names = f.variables[(*names)[0]]
+		}
+	}
+	if m.IsWindows() {
+		template.Modes, template.MaxMode = nil, ""
+	}
+	if template.isEmpty() {
+		return nil
+	}
+	variable, below, _ := strings.Cut(template.path, "/")
+	return mapped(f.variables[variable], func(path string) pathRule {
+		rule := template
+		rule.path, rule.namedBy = m.Join(path, below), f.namedBy[path]
+		return rule
+	})
+}
+
+func (f filler) hasAccounts() bool { return !f.m.IsMounted() || f.m.MayExist("/etc/passwd") }
+
+// owners returns those of the accounts that exist, and root last. On Windows an owner
+// proves nothing, since it is whichever administrator ran the installer.
+func (f filler) owners(names ...string) []string {
+	if f.m.IsWindows() {
+		return nil
+	}
+	var known []string
+	for _, name := range append(names, "root") {
+		_, err := f.m.User(name)
+		if err != nil && !f.hasAccounts() {
+			return nil // any number may be that account's
+		}
+		if err == nil && !slices.Contains(known, name) {
+			known = append(known, name)
+		}
+	}
+	if top, err := f.m.Stat("/"); err == nil && !f.hasAccounts() && top.UID != 0 {
+		known = append(known, fmt.Sprint(top.UID)) // a copy of some files belongs to whoever made it
+	}
+	return known
+}
+
+// rootGroup is by number, since FreeBSD calls it wheel.
+func (f filler) rootGroup() []string {
+	groups := []string{f.m.GroupName(0)}
+	if top, err := f.m.Stat("/"); err == nil && !f.hasAccounts() && top.GID != 0 {
+		groups = append(groups, fmt.Sprint(top.GID))
+	}
+	return groups
+}
+
+// service returns the account that a daemon runs as, if its access can be worked out.
+func (f filler) service(daemon, name string) []string {
+	_, err := findReader(f.m, name)
+	switch {
+	case err == nil:
+		return []string{name}
+	case machine.IsAbsent(err) && !f.hasAccounts():
+		f.findings.Note(idSkipped, name, fmt.Sprintf("the disk has no passwd file, so what %s can read is not checked", name))
+	default:
+		f.findings.CouldNotCheck(name, fmt.Errorf("%s runs as %s: %w", daemon, name, err))
+	}
+	return nil
+}
+
+func (f filler) salt(role saltconf.Role) ([]filling, error) {
+	configs, err := saltconf.Active(f.m, role, "")
+	var fillings []filling
+	for _, c := range configs {
+		if c.Broken {
+			f.findings.CouldNotCheck(c.ConfigDir, fmt.Errorf("the settings of salt-%s do not load, so its directories and user may be others than those checked", role))
+		}
+		v := variables{
+			"$pki_dir": {c.PKIDir}, "$key_store": {c.KeyStore}, "$owners": f.owners(c.User), "$service": f.service("salt-"+string(role), c.User),
+			"$settings": append([]string{f.m.Join(c.ConfigDir, string(role)+".d")}, c.Files...), "$work_dirs": {c.CacheDir},
+		}
+		if !f.m.IsWindows() {
+			v["$work_dirs"] = append(v["$work_dirs"], c.Path(f.m, "sock_dir", "/var/run/salt/"+string(role)))
+			if log := c.Text("log_file", ""); !strings.Contains(log, "://") {
+				v["$work_dirs"] = append(v["$work_dirs"], c.Path(f.m, "log_file", "/var/log/salt/"+string(role)))
+			}
+			v["$work_dirs"] = slices.DeleteFunc(v["$work_dirs"], func(path string) bool {
+				info, _ := f.m.Stat(path)
+				return info.Kind == machine.Special // a log that goes to /dev/null
+			})
+		}
+		if c.Flag("permissive_pki_access", false) {
+			v["$owners"] = nil // Salt then leaves alone what any owner shares with one of its groups
+		}
+		fillings = append(fillings, filling{variables: v})
+	}
+	return fillings, err
+}
+
+func (f filler) conjur() []filling {
+	config := conjurconf.Load(f.m)
+	keep(f.findings, string(ProfileConjur), config.Err())
+	netrcs := slices.DeleteFunc(config.Netrcs(), func(path string) bool { return !f.m.MayExist(path) })
+	if len(netrcs) == 0 {
+		return nil
+	}
+	return []filling{{variables: variables{"$identity": netrcs}}}
+}

@@ -1,0 +1,16 @@
+# Any node with Puppet. Packages and Puppet itself give these directories modes from 0750
+# to 0771, and give them to root or to the service account, so all of those are allowed.
+version: 1
+rules:
+  - {path: $ssl_dirs, owner: $owners, max_mode: "0775", optional: true}
+  - {path: $ssl_public_files, owner: $owners, max_mode: "0664", readable_by: $server, optional: true}
+  - {path: $ssl_secrets, owner: $owners, private: true, readable_by: $server, optional: true}
+  - {path: $other_private_keys, type: file, private: true, optional: true}
+
+  - {path: $ca_dir, recurse: true, max_mode: "0775", readable_by: $server, optional: true}
+  - {path: $ca_keys, owner: $owners, private: true, optional: true}
+  - {path: $server_inputs, readable_by: $server, optional: true}
+
+  # Only a server must have the keys that hiera.yaml names.
+  - {path: $eyaml_private_keys, owner: $owners, private: true, readable_by: $server}
+  - {path: $eyaml_public_keys, owner: $owners, max_mode: "0775", readable_by: $server}

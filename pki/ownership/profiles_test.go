@@ -1,0 +1,134 @@
+package ownership_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+	"github.com/nodetrust/nodetrust/pki/ownership"
+)
+
+const (
+	hieraYAML = "/etc/puppetlabs/puppet/hiera.yaml"
+	eyamlKey  = "/etc/puppetlabs/puppet/keys/private_key.pkcs7.pem"
+)
+
+func eyamlConfig(key string) string {
+	return "version: 5\nhierarchy:\n- {name: secrets, lookup_key: eyaml_lookup_key, options: {pkcs7_private_key: '" + key + "'}}\n"
+}
+
+var (
+	fitting    ownership.Request
+	enterprise = machinetest.Files{"opt/puppetlabs/server/pe_version": "2023.8.0", hieraYAML: eyamlConfig(eyamlKey), eyamlKey: privateKey}
+)
+
+func TestEnterpriseWantsTwoOwners(t *testing.T) {
+	machinetest.NeedRoot(t)
+	d := newDisk(t, enterprise)
+	d.chmod(eyamlKey, 0o600)
+	for _, path := range []string{hieraYAML, eyamlKey} {
+		d.chown(path, 999, 990)
+	}
+	d.checks(fitting, "ownership.group "+hieraYAML, "ownership.owner "+hieraYAML)
+	for _, path := range []string{hieraYAML, eyamlKey} {
+		d.chown(path, 0, 0)
+	}
+	d.checks(fitting, "ownership.unreadable "+eyamlKey)
+	same(t, []string{"set-owner " + eyamlKey + " from root to pe-puppet"}, d.fixes(fitting))
+	d.checks(fitting)
+	d.is(hieraYAML, "root:root 0644")
+}
+
+func TestTheBlockingDirectoryIsNamed(t *testing.T) {
+	machinetest.NeedRoot(t)
+	d := newDisk(t, enterprise)
+	d.chmod(eyamlKey, 0o600)
+	d.chown(eyamlKey, 999, 990)
+	d.chmod(d.Dir(eyamlKey), 0o700)
+	if f := d.checks(fitting, "ownership.unreadable "+eyamlKey); !strings.Contains(f[0].Message, "/etc/puppetlabs/puppet/keys is root:root 0700") {
+		t.Error(f[0].Message)
+	}
+	d.fixes(ownership.Request{Paths: []string{eyamlKey}})
+	d.checks(fitting)
+}
+
+func TestTheServerCannotNameAnyFileAsItsKey(t *testing.T) {
+	machinetest.NeedRoot(t)
+	const config = "/etc/puppetlabs/code/environments/production/hiera.yaml"
+	d := newDisk(t, enterprise, machinetest.Files{hieraYAML: "", config: eyamlConfig("/etc/shadow"), "etc/shadow": ""})
+	d.chmod("/etc/shadow", 0o600)
+	d.chown(d.Dir(config), 999, 990)
+	same(t, nil, d.fixes(fitting, "change.refused /etc/shadow"))
+}
+
+func TestProfilesAllowWhatTheDaemonsSet(t *testing.T) {
+	machinetest.NeedRoot(t)
+	const ssl = "/etc/puppetlabs/puppet/ssl"
+	for name, c := range map[string]struct {
+		files machinetest.Files
+		owner machine.Owner
+		modes map[string][]machine.Mode
+	}{
+		"puppet": {
+			machinetest.Files{
+				"etc/puppetlabs/puppet/puppet.conf": "certname = a\nuser = deploy\n", "etc/default/puppetserver": `USER="deploy"`,
+				ssl + "/private_keys/a.pem": privateKey, ssl + "/certs/a.pem": "", "etc/puppetlabs/puppetserver/ca/ca_key.pem": privateKey,
+			},
+			machine.Owner{UID: 995, GID: 995},
+			map[string][]machine.Mode{
+				ssl: {0o771, 0o770, 0o750}, ssl + "/private_keys": {0o750, 0o770}, ssl + "/certs": {0o755, 0o770},
+				ssl + "/private_keys/a.pem": {0o640}, "/etc/puppetlabs/puppetserver/ca": {0o750, 0o755}, "/etc/puppetlabs/puppetserver/ca/ca_key.pem": {0o640},
+			},
+		},
+		"salt-master": {
+			machinetest.Files{"etc/salt/master": "user: salt\n", "etc/salt/pki/master/master.pem": privateKey, "etc/salt/pki/master/minions/a": ""},
+			machine.Owner{UID: 994},
+			map[string][]machine.Mode{"/etc/salt/pki/master": {0o700, 0o750}, "/etc/salt/pki/master/master.pem": {0o400}},
+		},
+	} {
+		d := newDisk(t, c.files)
+		for round := range 3 {
+			for path, modes := range c.modes {
+				machinetest.Must(t, d.SetOwnerAndMode(path, c.owner, modes[round%len(modes)]))
+			}
+			coverage, findings, err := ownership.Check(d.Machine, fitting)
+			if err != nil || len(findings) > 0 || len(coverage.Profiles) != 1 || string(coverage.Profiles[0]) != name {
+				t.Errorf("%s: %v, %v, %v", name, coverage, findings, err)
+			}
+		}
+	}
+}
+
+func TestASaltServiceAccountMustReadItsFiles(t *testing.T) {
+	machinetest.NeedRoot(t)
+	d := newDisk(t, machinetest.Files{"etc/salt/master": "user: salt\n", "etc/salt/master.d/a.conf": "", "etc/salt/pki/master/minions/web1": "", "var/cache/salt/master/": ""})
+	for _, path := range []string{"/etc/salt/master.d/a.conf", "/etc/salt/pki/master/minions/web1", "/var/cache/salt/master"} {
+		d.chmod(path, 0o700)
+	}
+	d.checks(fitting, "ownership.unreadable /etc/salt/master.d/a.conf", "ownership.unreadable /etc/salt/pki/master/minions/web1", "ownership.unreadable /var/cache/salt/master")
+	d.fixes(fitting)
+	d.checks(fitting)
+}
+
+func TestASparseTreeShowsOnlyWhatIsExposed(t *testing.T) {
+	machinetest.NeedUnix(t)
+	secrets := []string{"/etc/conjur.identity", eyamlKey, "/etc/salt/pki/minion/minion.pem"}
+	files := machinetest.Files{"etc/salt/minion": "user: salt\nid: a\n", "etc/conjur.conf": "account: a\nnetrc_path: /etc/conjur.identity\n", secrets[0]: "", secrets[2]: ""}
+	d := disk{machinetest.Linux(t, files), t}
+	machinetest.Write(t, d.host("/"), enterprise)
+	d.checks(fitting, "ownership.exposed "+secrets[0], "ownership.exposed "+secrets[1], "ownership.exposed "+secrets[2])
+	d.fixes(fitting)
+	d.checks(fitting)
+}
+
+func TestAnEmptyMachineIsNotCalledHealthy(t *testing.T) {
+	for _, m := range []*machine.Machine{machinetest.Linux(t, accounts), machinetest.Windows(t, nil)} {
+		_, _, checkErr := ownership.Check(m, fitting)
+		_, _, conflictsErr := ownership.Conflicts(m, ownership.Evidence{})
+		if !errors.Is(checkErr, ownership.ErrNotApplicable) || !errors.Is(conflictsErr, ownership.ErrNotApplicable) {
+			t.Errorf("%s: got %v and %v", m.OS, checkErr, conflictsErr)
+		}
+	}
+}

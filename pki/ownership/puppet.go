@@ -1,0 +1,152 @@
+package ownership
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/puppetconf"
+	"github.com/nodetrust/nodetrust/pki/ownership/internal/hiera"
+)
+
+// puppet fills the two Puppet profiles, of which one fits at most.
+func (f filler) puppet(enterprise bool) ([]filling, error) {
+	installs := puppetconf.Installs(f.m, "")
+	if len(installs) == 0 || !f.asked && installs[0].IsEnterprise != enterprise {
+		return nil, nil
+	}
+	install := installs[0]
+	if enterprise {
+		install.IsEnterprise, install.HasServer = true, true
+	}
+	agent, err := puppetconf.Load(f.m, install, puppetconf.Agent, nil)
+	if err != nil {
+		return nil, err
+	}
+	if agent.Broken {
+		f.findings.CouldNotCheck(agent.File, fmt.Errorf("%s stops Puppet from starting, so its directories may be others than those checked", agent.File))
+	}
+	fill := filling{namedBy: map[string]string{}, variables: variables{"$owners": f.owners(agent.Get("user"))}}
+	compiler := agent
+	if install.HasServer {
+		if compiler, err = puppetconf.Load(f.m, install, puppetconf.Server, nil); err != nil {
+			return nil, err
+		}
+		if err := f.addServer(fill.variables, compiler, agent); err != nil {
+			return nil, err
+		}
+	}
+	f.addSSLDir(fill.variables, compiler)
+	f.addEyamlKeys(fill, compiler)
+	if agent.Get("ssldir") == compiler.Get("ssldir") {
+		return []filling{fill}, nil
+	}
+	own := variables{"$owners": fill.variables["$owners"]}
+	f.addSSLDir(own, agent)
+	return []filling{fill, {variables: own}}, nil
+}
+
+func (f filler) addServer(v variables, server, agent *puppetconf.Config) error {
+	user, _, err := server.ServiceAccount()
+	if err != nil {
+		return err
+	}
+	v["$server"] = f.service("Puppet Server", user)
+	v["$owners"] = f.owners(user, agent.Get("user"))
+	if _, err := f.m.User("pe-puppet"); err == nil {
+		// `puppetserver ca setup` gives its files to this account wherever it exists.
+		v["$owners"] = f.owners(user, agent.Get("user"), "pe-puppet")
+	}
+	v["$root"], v["$root_group"] = f.owners(), f.rootGroup()
+	v["$hiera_config"] = paths(server, "hiera_config")
+	v["$ca_dir"], v["$ca_keys"] = paths(server, "cadir"), paths(server, "cakey", "rootkey")
+	v["$server_inputs"] = append(paths(server, "hiera_config", "codedir"), server.File, f.m.Join(server.ServerDir(), "conf.d"))
+	return nil
+}
+
+// paths leaves out a setting for which puppet.conf gives a mode of its own, which Puppet enforces.
+func paths(c *puppetconf.Config, settings ...string) []string {
+	var found []string
+	for _, setting := range settings {
+		if path := c.Get(setting); path != "" && c.Metadata(setting).Mode == "" {
+			found = append(found, path)
+		}
+	}
+	return found
+}
+
+func (f filler) addSSLDir(v variables, c *puppetconf.Config) {
+	v["$ssl_dirs"] = paths(c, "ssldir", "certdir", "publickeydir", "requestdir", "privatekeydir", "privatedir")
+	v["$ssl_public_files"] = paths(c, "hostcert", "localcacert", "hostcrl")
+	v["$ssl_secrets"] = paths(c, "hostprivkey", "passfile")
+	if c.Metadata("hostprivkey").Mode != "" {
+		f.findings.Note(idSkipped, c.Get("hostprivkey"), "puppet.conf gives this key a mode of its own, so it is not checked")
+		return
+	}
+	keys := f.m.Join(c.Get("privatekeydir"), "*.pem")
+	v["$other_private_keys"] = []string{keys}
+	if c.Get("certname") == "" {
+		// On a disk that records no host name, any of them may be the host's.
+		v["$ssl_secrets"] = append(v["$ssl_secrets"], keys)
+	}
+}
+
+// addEyamlKeys reads the global hiera.yaml and that of each environment.
+func (f filler) addEyamlKeys(fill filling, c *puppetconf.Config) {
+	environments := f.m.Join(c.Get("codedir"), "environments", "*", "hiera.yaml")
+	configs, err := f.m.Glob(environments)
+	keep(f.findings, environments, err)
+	for _, config := range append([]string{c.Get("hiera_config")}, configs...) {
+		keys, err := hiera.EyamlKeys(f.m, config)
+		if !machine.IsAbsent(err) {
+			keep(f.findings, config, err)
+		}
+		for _, key := range keys {
+			variable := "$eyaml_public_keys"
+			if key.IsPrivate {
+				variable = "$eyaml_private_keys"
+			}
+			for _, path := range f.keyFiles(c, config, key) {
+				if !slices.Contains(fill.variables[variable], path) {
+					fill.variables[variable] = append(fill.variables[variable], path)
+					fill.namedBy[path] = f.doubtfulSource(c, config, path)
+				}
+			}
+		}
+	}
+}
+
+func (f filler) keyFiles(c *puppetconf.Config, config string, key hiera.Key) []string {
+	if !f.m.IsAbs(key.Pattern) {
+		if c.HasServer {
+			f.findings.CouldNotCheck(config, fmt.Errorf("%s names the key %s, and where that is depends on a variable or on the server's working directory", config, key.Written))
+		}
+		return nil
+	}
+	if !key.Varies() && c.HasServer {
+		return []string{key.Pattern}
+	}
+	matches, err := f.m.Glob(key.Pattern)
+	keep(f.findings, key.Pattern, err)
+	if len(matches) == 0 && c.HasServer {
+		return []string{key.Pattern}
+	}
+	return matches
+}
+
+// doubtfulSource returns config if it could be a way for the service account to be given any file on the machine.
+func (f filler) doubtfulSource(c *puppetconf.Config, config, key string) string {
+	homes := []string{c.ConfDir, c.Get("codedir"), "/etc/puppetlabs", "/etc/eyaml", "/var/lib/puppet", "/opt/puppetlabs/server/data"}
+	if f.m.IsWindows() || slices.ContainsFunc(homes, func(home string) bool { return f.m.Within(home, key) }) {
+		return ""
+	}
+	trail, _ := f.m.Trace(config)
+	for _, step := range append(trail.Searched, trail.Step) {
+		const sticky = 0o1000
+		shared := step.Info.Mode&0o002 != 0 || step.Info.Mode&0o020 != 0 && step.Info.GID != 0
+		if step.Info.UID != 0 && !step.Info.IsCallers() || shared && step.Info.Mode&sticky == 0 {
+			return config
+		}
+	}
+	return ""
+}

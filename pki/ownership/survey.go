@@ -1,0 +1,213 @@
+package ownership
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/glob"
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// survey finds the files that a request's rules reach, and visits each of them once.
+type survey struct {
+	m        *machine.Machine
+	request  Request
+	findings finding.List
+	// targets are the files that are visited by name, by their path without links.
+	targets map[string]*target
+	// limits, if any, are the paths that the visit stays within, as named and without links.
+	limits  []string
+	visited int
+}
+
+type target struct {
+	machine.Step
+	bindings  []binding
+	searchers []reader
+}
+
+// file is one file on a visit.
+type file struct {
+	machine.Step
+	*demand
+	// named is its path as the operator knows it.
+	named string
+}
+
+func newSurvey(m *machine.Machine, request Request) (*survey, error) {
+	s := &survey{m: m, request: request, targets: map[string]*target{}}
+	rules, err := s.request.rules(m, &s.findings)
+	if errors.Is(err, ErrNotApplicable) && len(request.Paths) > 0 {
+		err = uncovered(request.Paths[0])
+	}
+	if err != nil {
+		return s, err
+	}
+	var given []machine.Step
+	if request.Rule.isEmpty() {
+		given = s.limitTo(request.Paths)
+	}
+	for _, r := range rules {
+		s.bind(r)
+	}
+	for _, step := range given {
+		if !s.reaches(s.target(step)) {
+			return s, uncovered(step.Path)
+		}
+	}
+	return s, nil
+}
+
+func uncovered(path string) error {
+	return finding.Invalidf("no rule covers %s; give one, such as --owner or --readable-by", path)
+}
+
+func (s *survey) limitTo(paths []string) (existing []machine.Step) {
+	for _, pattern := range paths {
+		for _, path := range s.expand(pattern) {
+			trail, err := s.m.Trace(path)
+			s.limits = append(s.limits, s.m.Abs(path), trail.Path)
+			if err == nil {
+				existing = append(existing, trail.Step)
+			} else {
+				s.absent(&rule{}, s.m.Abs(path), trail, err)
+			}
+		}
+	}
+	return existing
+}
+
+func (s *survey) inScope(path string) bool {
+	return len(s.limits) == 0 || slices.ContainsFunc(s.limits, func(limit string) bool { return s.m.Within(limit, path) })
+}
+
+// reaches reports whether a rule has something to say at t or below it.
+func (s *survey) reaches(t *target) bool {
+	for _, other := range s.targets {
+		if slices.ContainsFunc(other.bindings, func(b binding) bool { return s.m.Within(t.Path, b.trail.Path) || s.m.Within(t.Path, b.named) }) {
+			return true
+		}
+	}
+	return len(s.inherited(t.Path)) > 0 || len(s.findings) > 0
+}
+
+// expand takes a name that exists for itself, though it looks like a pattern.
+func (s *survey) expand(pattern string) []string {
+	if _, err := s.m.Lstat(pattern); err == nil || !glob.HasMagic(pattern) {
+		return []string{pattern}
+	}
+	matches, err := s.m.Glob(pattern)
+	if err == nil && len(matches) == 0 {
+		return []string{pattern}
+	}
+	keep(&s.findings, pattern, err)
+	return matches
+}
+
+func (s *survey) bind(r *rule) {
+	for _, path := range s.expand(r.path) {
+		trail, err := s.m.Trace(path)
+		named := s.m.Abs(path)
+		if err != nil {
+			if s.inScope(named) {
+				s.absent(r, named, trail, err)
+			}
+			continue
+		}
+		b := binding{rule: r, named: named, trail: trail}
+		if len(trail.Links) > 0 {
+			_, b.refusal = s.m.ResolveSafely(path)
+		}
+		if r.namedBy != "" && b.refusal == nil {
+			b.refusal = finding.Refuse(finding.Refused, named,
+				fmt.Sprintf("%s is outside Puppet's directories and is named by %s, which an account other than root can write, so it is left alone", named, r.namedBy),
+				"if it really is an eyaml key, name it yourself with --readable-by")
+		}
+		t := s.target(trail.Step)
+		t.bindings = append(t.bindings, b)
+	}
+}
+
+func (s *survey) absent(r *rule, named string, trail machine.Trail, err error) {
+	switch {
+	case !machine.IsAbsent(err) && !errors.Is(err, machine.ErrLinkLoop):
+		s.findings.CouldNotCheck(named, err)
+	case errors.Is(err, machine.ErrLinkLoop):
+		s.findings.Error(idMissing, named, err.Error(), "point the link at the file")
+	case r.optional:
+	case len(trail.Links) > 0:
+		s.findings.Error(idMissing, named, fmt.Sprintf("%s leads to %s, which does not exist", named, trail.Path), "restore it, or correct the link")
+	default:
+		s.findings.Error(idMissing, named, named+" does not exist", "restore it, or correct the path")
+	}
+}
+
+func (s *survey) target(step machine.Step) *target {
+	key := s.m.PathKey(step.Path)
+	if s.targets[key] == nil {
+		s.targets[key] = &target{Step: step}
+	}
+	return s.targets[key]
+}
+
+// inherited returns the bindings of the trees that hold path.
+func (s *survey) inherited(path string) []binding {
+	var found []binding
+	for dir := s.m.Dir(path); dir != path; path, dir = dir, s.m.Dir(dir) {
+		if t := s.targets[s.m.PathKey(dir)]; t != nil {
+			found = append(found, recursive(t.bindings)...)
+		}
+	}
+	return found
+}
+
+func recursive(bindings []binding) []binding {
+	return slices.DeleteFunc(slices.Clone(bindings), func(b binding) bool { return !b.Recurse })
+}
+
+// chosen returns the targets within the limits, sorted.
+func (s *survey) chosen() []*target {
+	return slices.DeleteFunc(s.sorted(), func(t *target) bool { return !s.isChosen(t) })
+}
+
+func (s *survey) sorted() []*target {
+	return slices.SortedFunc(maps.Values(s.targets), func(a, b *target) int { return cmp.Compare(a.Path, b.Path) })
+}
+
+func (s *survey) isChosen(t *target) bool {
+	return s.inScope(t.Path) || slices.ContainsFunc(t.bindings, func(b binding) bool { return s.inScope(b.named) })
+}
+
+// approach is a way to a target that an account must be able to take.
+type approach struct {
+	binding
+	reader reader
+}
+
+// approaches lists them for every reader of t. Windows lets every account pass through any directory.
+func (s *survey) approaches(t *target) []approach {
+	bindings := t.bindings
+	if slices.Contains(s.limits, t.Path) {
+		// The top of a tree that holds t is not visited, so t answers for the way from there.
+		trail, _ := s.m.Trace(t.Path)
+		for _, b := range s.inherited(t.Path) {
+			b.named, b.trail.Searched = t.Path, slices.Concat(b.trail.Searched, trail.Searched)
+			bindings = append(slices.Clip(bindings), b)
+		}
+	}
+	var found []approach
+	for _, b := range bindings {
+		if !s.m.IsWindows() {
+			found = append(found, mapped(b.readers, func(r reader) approach { return approach{b, r} })...)
+		}
+	}
+	return found
+}
+
+func (s *survey) coverage() Coverage {
+	return Coverage{Profiles: slices.Sorted(slices.Values(s.request.Profiles)), Checked: s.visited}
+}

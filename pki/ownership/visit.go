@@ -1,0 +1,105 @@
+package ownership
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/plan"
+)
+
+// visit calls see for every file that something is asked of, parents first.
+func (s *survey) visit(see func(file)) error {
+	for _, t := range s.sorted() {
+		chosen := s.isChosen(t)
+		if !chosen && len(t.searchers) == 0 {
+			continue
+		}
+		bindings := append(s.inherited(t.Path), t.bindings...)
+		d, err := merge(t.Path, bindings, t.Info.Kind)
+		if err != nil {
+			return err
+		}
+		d.searchers = t.searchers
+		named := t.Path
+		if len(t.bindings) > 0 {
+			named = t.bindings[0].named
+		}
+		if t.Info.Kind == machine.Special {
+			s.findings.CouldNotCheck(named, fmt.Errorf("%s is a %s, %w", named, t.Info.Kind, machine.ErrNotFile))
+		} else if !d.isEmpty() {
+			s.visited++
+			see(file{Step: t.Step, demand: d, named: named})
+		}
+		if trees := recursive(bindings); chosen && len(trees) > 0 && t.Info.Kind == machine.Directory {
+			if err := s.visitTree(t.Path, trees, see); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *survey) visitTree(top string, trees []binding, see func(file)) error {
+	demands := map[machine.Kind]*demand{}
+	for _, kind := range []machine.Kind{machine.File, machine.Directory} {
+		var err error
+		if demands[kind], err = merge("what is in "+top, trees, kind); err != nil {
+			return err
+		}
+	}
+	builtIn := !slices.ContainsFunc(trees, func(b binding) bool { return !b.builtIn })
+	walk(s.m, top, &s.findings, func(step machine.Step, name string) bool {
+		key := step.Path
+		if s.m.IsWindows() {
+			key = strings.ToLower(key)
+		}
+		if s.targets[key] != nil || builtIn && name == plan.BackupDir {
+			return false
+		}
+		if d := demands[step.Info.Kind]; !d.isEmpty() {
+			if s.visited++; s.visited%4096 == 0 {
+				s.m.Report("files", s.visited)
+			}
+			see(file{Step: step, demand: d, named: step.Path})
+		}
+		return true
+	})
+	return nil
+}
+
+// walk calls enter for each file and directory below top, and goes into a directory
+// if it returns true. It passes over links, sockets, FIFOs and devices.
+func walk(m *machine.Machine, top string, findings *finding.List, enter func(step machine.Step, name string) bool) {
+	var descend func(dir *machine.Dir, err error)
+	descend = func(dir *machine.Dir, err error) {
+		if err != nil {
+			keepUnlessGone(findings, top, err)
+			return
+		}
+		defer dir.Close()
+		entries, err := dir.Entries()
+		keepUnlessGone(findings, dir.Path, err)
+		for _, entry := range entries {
+			if machine.IsScratch(entry.Name) {
+				continue
+			}
+			info, err := dir.Lstat(entry.Name)
+			keepUnlessGone(findings, dir.Path, err)
+			wanted := info.Kind == machine.File || info.Kind == machine.Directory
+			if wanted && enter(machine.Step{Path: dir.PathOf(entry.Name), Info: info}, entry.Name) && info.Kind == machine.Directory {
+				descend(dir.OpenDir(entry.Name))
+			}
+		}
+	}
+	descend(m.OpenDir(top))
+}
+
+// keepUnlessGone lets a file vanish during a walk, as the files of a running service do.
+func keepUnlessGone(findings *finding.List, subject string, err error) {
+	if err != nil && !machine.IsAbsent(err) {
+		findings.CouldNotCheck(subject, err)
+	}
+}
