@@ -49,14 +49,17 @@ func (ms *master) reportFaults(faults []target.Fault, syndic string) {
 // visit runs for one minion at a time.
 func (ms *master) survey(minions *fleet.Fleet, need fleet.Need, visit func(index int, record *fleet.Record)) error {
 	var mutex sync.Mutex
+	reported := map[string]bool{} // one cause may hold for both banks, or for every minion
 	return minions.Each(need, fleet.HasKey, func(index int, record *fleet.Record) error {
 		mutex.Lock()
 		defer mutex.Unlock()
 		for _, data := range []fleet.Data{record.Grains, record.Pillar} {
-			switch {
+			if data.Cause == nil || reported[data.Path+data.Cause.Error()] {
+				continue
+			}
+			switch reported[data.Path+data.Cause.Error()] = true; {
 			case errors.Is(data.Cause, limit.ErrExceeded):
 				return data.Cause
-			case data.Cause == nil || minions.CacheOff:
 			case data.State == fleet.Unknown:
 				ms.findings.CouldNotCheck("the minion data cache", data.Cause)
 			default:

@@ -141,14 +141,15 @@ func Scalar(s string) Value {
 	switch {
 	case len(s) > longestNumber || !strings.ContainsAny(s[:1], "0123456789+-."):
 	case intPattern().MatchString(s):
-		return integer(strings.ReplaceAll(s, "_", ""))
+		return integer(s)
 	case floatPattern().MatchString(s):
 		return float(strings.ReplaceAll(s, "_", ""))
 	}
 	return NewStr(s)
 }
 
-func integer(s string) Value {
+func integer(written string) Value {
+	s := strings.ReplaceAll(written, "_", "")
 	digits := strings.TrimLeft(s, "+-")
 	base := 0
 	if digits == s && !strings.ContainsAny(s, "bx") {
@@ -161,7 +162,7 @@ func integer(s string) Value {
 		}
 		n, ok := new(big.Int).SetString(part, base)
 		if !ok {
-			return NewStr(s)
+			return NewStr(written)
 		}
 		total.Add(total.Mul(total, big.NewInt(60)), n)
 	}

@@ -69,9 +69,19 @@ func (s Settings) ShellLogin(user string) Login {
 		}
 	}
 	if len(login.Rules) == 0 && login.Refused == "" {
-		login.Refused = fmt.Sprintf("publisher_acl has no rule for %s, which Salt reports as an authentication error", name)
+		login.Refused = fmt.Sprintf("publisher_acl has no rule for %s, which Salt reports as an authentication error%s", name, s.backendHint(name))
 	}
 	return login
+}
+
+func (s Settings) backendHint(user string) string {
+	backends := s.All.Get(ExternalAuth)
+	for i, backend := range backends.Keys {
+		if _, ok := backends.Items[i].Lookup(python.NewStr(user)); ok {
+			return fmt.Sprintf("; for that user's rules in external_auth, give --eauth %s", backend)
+		}
+	}
+	return ""
 }
 
 // ExternalLogin is the login of a user whom a backend has accepted.

@@ -94,7 +94,7 @@ func Value(word string) python.Value {
 	original := python.NewStr(word)
 	trimmed := strings.TrimFunc(word, python.IsSpace)
 	isGroupedDigits := strings.Contains(word, "_") && strings.Trim(trimmed, "0123456789_") == ""
-	if trimmed == "" || isGroupedDigits || word == "|" || word == "!" {
+	if trimmed == "" || trimmed == "=" || isGroupedDigits || word == "|" || word == "!" {
 		return original
 	}
 	if word == "None" {
