@@ -93,7 +93,7 @@ func (r accessCheckResult) print(p *printer) {
 	if r.request.Kind == access.Local {
 		job = fmt.Sprintf("%s on '%s'", r.request.Function, r.request.Target)
 	}
-	p.line("%s: %s for %s (%s); %s", r.Decision, job, r.request.User, cmp.Or(r.request.Eauth, "shell"), r.Release)
+	p.line("%s: %s for %s (%s); %s", r.Decision, job, r.request.User, cmp.Or(r.request.Eauth, "shell"), r.Describe())
 	var rows [][]string
 	if r.Decision != access.Unknown { // whose reason is the error
 		rows = append(rows, []string{"  because:", r.Reason})

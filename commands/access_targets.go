@@ -37,7 +37,7 @@ func (r accessTargetsResult) print(p *printer) {
 		p.line("%s", id)
 	}
 	if !r.failed {
-		p.line("%s matched; %s", text.Count(len(r.Minions), "minion"), r.Release)
+		p.line("%s matched; %s", text.Count(len(r.Minions), "minion"), r.Describe())
 	}
 }
 

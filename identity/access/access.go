@@ -52,7 +52,8 @@ type Release struct {
 	Source string `json:"salt_version_source"`
 }
 
-func (r Release) String() string { return fmt.Sprintf("Salt %s (%s)", r.Version, r.Source) }
+// Describe is the version with the reason for it: "Salt 3006.8 (installed)".
+func (r Release) Describe() string { return fmt.Sprintf("Salt %s (%s)", r.Version, r.Source) }
 
 // ErrNoMaster is in the chain of the error for a machine that has no Salt master.
 var ErrNoMaster = errors.New("there is no Salt master")

@@ -48,14 +48,16 @@ func same[T any](t *testing.T, what string, want, got T) {
 	}
 }
 
+type targetRow struct {
+	Tree, Delimiter string
+	Type            access.TargetType
+	Expression      words
+	Matched         []string
+}
+
 func TestRecordedTargets(t *testing.T) {
-	type row struct {
-		Tree, Delimiter string
-		Type            access.TargetType
-		Expression      words
-		Matched         []string
-	}
-	for _, r := range rows[row](t, "targets.json") {
+	t.Parallel()
+	for _, r := range rows[targetRow](t, "targets.json") {
 		// No version is what a user gives on a disk without Salt.
 		for _, version := range append([]string{""}, recordedVersions...) {
 			match, _, err := access.Targets(tree(t, r.Tree), access.Options{SaltVersion: version}, access.Target{Words: r.Expression, Type: r.Type, Delimiter: r.Delimiter})
@@ -116,6 +118,7 @@ func exported(t *testing.T, m *machine.Machine, version string, withPillar bool)
 }
 
 func TestRecordedDecisions(t *testing.T) {
+	t.Parallel()
 	for i, r := range rows[decisionRow](t, "decisions.json") {
 		for _, version := range recordedVersions {
 			what := fmt.Sprintf("row %d, %s: %s %s on %s", i, version, r.User, r.Function, r.Target)
