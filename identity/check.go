@@ -44,13 +44,14 @@ func Check(m *machine.Machine, o Options) (Verdict, error) {
 
 // asSettingsFault makes a finding of an error that is the machine's fault and not the caller's.
 func (s *site) asSettingsFault(err error) (findings finding.List, _ error) {
-	if bad, ok := errors.AsType[badURLError](err); ok && s.options.URL == "" {
+	switch bad, isBadURL := errors.AsType[badURLError](err); {
+	case isBadURL && s.options.URL == "":
 		findings.Error(idConfig, bad.source, err.Error(), configureAdvice)
-	} else if errors.Is(err, errNoURL) && (s.config.Puppet.Exist() || s.config.Go.Exist()) {
+	case errors.Is(err, errNoURL) && (s.config.Puppet.Exist() || s.config.Go.Exist()):
 		findings.Error(idConfig, slices.Concat(s.config.Puppet.Sources, s.config.Go.Sources)[0], "the settings give no appliance URL", configureAdvice)
-	} else if errors.Is(err, s.config.Err()) && finding.IsInvalid(err) {
+	case errors.Is(err, s.config.Err()) && finding.IsInvalid(err):
 		findings.Error(idConfig, "", err.Error(), "mend the file by hand")
-	} else {
+	default:
 		return nil, err
 	}
 	return findings, nil
@@ -101,10 +102,10 @@ func (s *site) forClients(clients ...Client) (*site, error) {
 
 // mayBeUnused reports whether nothing shows that the machine has a client.
 func (s *site) mayBeUnused(r reader, reads Place) bool {
-	switch hasSettings := len(r.settings.Sources) > 0; {
-	case r.program == ansible:
+	switch hasSettings := len(r.settings.Sources) > 0; r.program {
+	case ansible:
 		return true
-	case r.program == conjurPuppet:
+	case conjurPuppet:
 		return !hasSettings && len(s.config.Go.Sources) > 0
 	default:
 		return !hasSettings && (reads != s.place || reads.Store == Vault)
@@ -143,16 +144,17 @@ func (s *site) check() ([]Answer, finding.List, error) {
 
 // judgeAbsence also names a client that fails on the store, or takes what is not its own.
 func (s *site) judgeAbsence(c contents, answers []Answer) finding.List {
-	severity := finding.Info
-	if slices.ContainsFunc(answers, Answer.isFault) {
-		severity = finding.Error
-	}
+	severity := worst(answers)
 	if f, ok := s.lacksNetrcPath(severity); ok {
 		return finding.List{f}
 	}
 	findings := s.absence(c, severity)
+	if doubt := c.doubt(); doubt != nil {
+		findings = nil // what was not understood may be the identity
+		findings.Add(severity, idConfig, s.place.String(), doubt.Error(), "mend that line by hand")
+	}
 	for _, a := range answers {
-		if a.Outcome == Unusable || a.Outcome == Fails && len(c.entries()) > 0 || a.Outcome == Fails && c.doubt() != nil {
+		if a.Outcome == Unusable || a.Outcome == Fails && len(c.entries()) > 0 {
 			findings.Add(a.severity, a.cause, s.place.String(), a.Client+" "+a.Detail, "")
 		}
 	}

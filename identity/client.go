@@ -26,6 +26,8 @@ var programNames = [...]string{conjurPuppet: "conjur-puppet", conjurAPIGo: "conj
 type Client struct {
 	program program
 	version version // zero for every release
+	// isInferred means that the version only stands for releases that read alike.
+	isInferred bool
 }
 
 type version [3]int
@@ -75,7 +77,7 @@ func ParseClient(s string) (Client, error) {
 }
 
 func (c Client) String() string {
-	if c.version == (version{}) {
+	if c.version == (version{}) || c.isInferred {
 		return programNames[c.program]
 	}
 	return fmt.Sprintf("%s@%d.%d.%d", programNames[c.program], c.version[0], c.version[1], c.version[2])

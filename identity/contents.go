@@ -9,8 +9,6 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/identity/internal/appliance"
-	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/plan"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
@@ -33,8 +31,8 @@ type contents interface {
 type entry struct {
 	Identity
 	name string
-	// index is its place among the store's entries, and line that in a netrc.
-	index, line int
+	// line is its place in a netrc, and 0 in the vault.
+	line int
 	// isPair marks conjur-api-go's two vault entries.
 	isPair bool
 	// garbled means that it holds a secret that is not text.
@@ -44,10 +42,6 @@ type entry struct {
 }
 
 func (e entry) isWhole() bool { return e.Login != "" && e.Key != "" && !e.garbled }
-
-func (e entry) isAmong(entries []entry) bool {
-	return slices.ContainsFunc(entries, func(other entry) bool { return other.index == e.index })
-}
 
 // holdsOtherKey reports whether a key would be lost with the entry.
 func (e entry) holdsOtherKey(id Identity) bool { return e.garbled || e.Key != "" && e.Key != id.Key }
@@ -123,7 +117,9 @@ func (s *site) own(c contents) []entry {
 	for _, e := range c.entries() {
 		e.kinship = s.appliance.Kinship(e.name)
 		for _, r := range s.readers {
-			e.kinship = max(e.kinship, r.appliance.Kinship(e.name))
+			if r.appliance.Raw != s.appliance.Raw {
+				e.kinship = max(e.kinship, r.appliance.Kinship(e.name))
+			}
 		}
 		if e.kinship >= appliance.Variant {
 			own = append(own, e)
@@ -182,93 +178,4 @@ func (s *site) puppetName(r reader) string {
 // differ reports whether whole entries hold more than one identity.
 func differ(whole []entry) bool {
 	return !all(whole, func(e entry) bool { return e.Identity == whole[0].Identity })
-}
-
-// otherPlaces are the stores that some client of this machine reads, beside the site's.
-// A named netrc limits a call to that file.
-func (s *site) otherPlaces() []Place {
-	if s.options.Netrc != "" {
-		return nil
-	}
-	var places []Place
-	paths := append(s.config.Netrcs(), s.config.Go.Netrc)
-	if s.m.Vault != nil && s.place.Store != Vault {
-		places = append(places, Place{Store: Vault, OSAccount: s.caller.Name})
-	}
-	for i, path := range paths {
-		if path != "" && !s.isSameFile(path, s.place.Path) && slices.Index(paths, path) == i {
-			places = append(places, Place{Netrc, path, s.caller.Name})
-		}
-	}
-	return places
-}
-
-func (s *site) isSameFile(a, b string) bool {
-	resolvedA, errA := s.m.Resolve(a)
-	resolvedB, errB := s.m.Resolve(b)
-	return b != "" && (s.m.SamePath(a, b) || errA == nil && errB == nil && s.m.SamePath(resolvedA, resolvedB))
-}
-
-// elsewhere looks for the host's identity in the other places. A person's own login in
-// ~/.netrc is not the host's. The error is for a place that could not be read.
-func (s *site) elsewhere() (Place, []entry, error) {
-	var failure error
-	for _, place := range s.otherPlaces() {
-		c, err := s.readAt(place)
-		if err != nil {
-			if !errors.Is(err, machine.ErrNoVault) { // whoever chose a netrc there may have done so for that reason
-				failure = cmp.Or(failure, err)
-			}
-			continue
-		}
-		if hosts := where(s.own(c), func(e entry) bool { return e.isWhole() && isHost(e.Login) }); len(hosts) > 0 {
-			return place, hosts, nil
-		}
-	}
-	return Place{}, nil, failure
-}
-
-func isHost(login string) bool { return strings.HasPrefix(login, "host/") }
-
-// change reads the store and carries out the steps that build returns, under a lock.
-func (s *site) change(build func(contents) ([]step, error)) ([]plan.Change, error) {
-	lockDir, err := s.lockDir()
-	if err != nil {
-		return nil, err
-	}
-	return plan.Run(s.m, lockDir, s.options.DryRun, func(p *plan.Plan) error {
-		c, err := s.read()
-		if err != nil {
-			return err
-		}
-		steps, err := build(c)
-		if err == nil && len(steps) > 0 {
-			err = p.MakeDir(lockDir, 0o755, nil)
-		}
-		for _, one := range steps {
-			p.Add(one.Change, one.apply)
-		}
-		return err
-	})
-}
-
-// lockDir is beside the netrc. A vault is one account's, so its lock is in that account's home.
-func (s *site) lockDir() (string, error) {
-	if s.place.Store == Vault {
-		return s.m.Home()
-	}
-	resolved, err := s.m.Resolve(s.place.Path)
-	return s.m.Dir(resolved), err
-}
-
-// exposure warns of a netrc that anyone may read. A write would have closed it.
-func (s *site) exposure() (findings finding.List) {
-	if s.place.Store != Netrc || s.m.IsWindows() {
-		return nil
-	}
-	if info, err := s.m.Stat(s.place.Path); err == nil && info.Mode&0o006 != 0 {
-		findings.Warn(idExposed, s.place.Path, fmt.Sprintf("%s holds the key and is open to everyone (mode %s)", s.place.Path, info.Mode),
-			s.m.Command("ownership", "fix", s.place.Path, "--mode", (info.Mode&^0o007).String()))
-	}
-	return findings
 }

@@ -69,7 +69,7 @@ func (s *site) diagnoseOrphan() (applies bool, findings finding.List) {
 
 // clientsInUse goes by what is installed and set up. Ansible's lookup runs on its controller, so it never counts.
 func (s *site) clientsInUse() (clients []Client, isGuess bool) {
-	puppet, apiGo := Client{version: s.installedPuppetModule()}, Client{program: conjurAPIGo}
+	puppet, apiGo := Client{version: s.installedPuppetModule(), isInferred: true}, Client{program: conjurAPIGo}
 	hasPuppet, hasGo := len(puppetconf.Installs(s.m, "")) > 0, s.showsGo()
 	puppetReads := hasPuppet && s.m.MayExist(s.config.Puppet.Netrc)
 	if s.config.Puppet.Exist() && (s.m.IsWindows() || !hasGo || puppetReads) {

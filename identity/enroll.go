@@ -189,7 +189,7 @@ func (e *enrolment) rescue(host conjur.Host, cause error) error {
 		path := e.m.Join(dir, "nodetrust-recovery-"+strings.ToLower(rand.Text()[:12])+".key")
 		if e.m.WriteFile(path, machine.Content{Data: []byte(host.APIKey + "\n"), Secret: true}) == nil {
 			e.done = append(e.done, plan.Change{Action: plan.Create, Path: path, Detail: "the key that could not be saved"})
-			return fmt.Errorf("%s; the key is in the private file %s : mend the cause, run `%s`, and delete that file",
+			return fmt.Errorf("%s; the key is in the private file %s and nowhere else: mend the cause, run `%s`, and delete that file",
 				failure, path, e.command("store", "--login", host.Login, "--key-file", e.m.CallerPath(path)))
 		}
 	}

@@ -27,13 +27,16 @@ func optionsFor(server *conjurtest.Server) Options {
 
 func TestEnrolmentsAtOnceRedeemOnce(t *testing.T) {
 	inVault, _ := windows(t)
-	for _, m := range []*machine.Machine{machinetest.Linux(t, files{}), inVault} {
+	asPair, _ := windows(t)
+	for m, client := range map[*machine.Machine]string{machinetest.Linux(t, files{}): "ansible", inVault: "conjur-puppet", asPair: "conjur-api-go"} {
 		server := conjurtest.New(t)
+		o := optionsFor(server)
+		o.Clients = clients(t, client)
 		for range 2 {
 			var group sync.WaitGroup
 			for range 8 {
 				group.Go(func() {
-					if report, err := Enroll(t.Context(), m, optionsFor(server), "web/node-01", validToken); err != nil || report.Login != node.Login {
+					if report, err := Enroll(t.Context(), m, o, "web/node-01", validToken); err != nil || report.Login != node.Login {
 						t.Error(report, err)
 					}
 				})
@@ -42,7 +45,7 @@ func TestEnrolmentsAtOnceRedeemOnce(t *testing.T) {
 			server.ExpireToken()
 		}
 		equal(t, "requests", 1, server.Requests())
-		equal(t, "reply", Accepted, must(Verify(t.Context(), m, optionsFor(server)))(t).Reply)
+		equal(t, "reply", Accepted, must(Verify(t.Context(), m, o))(t).Reply)
 	}
 }
 

@@ -41,11 +41,11 @@ func (n netrcContents) holding(data []byte) netrcContents {
 }
 
 func (n netrcContents) entries() []entry {
-	var entries []entry
-	for i, e := range n.file.Entries {
+	entries := make([]entry, 0, len(n.file.Entries))
+	for _, e := range n.file.Entries {
 		if !e.IsDefault {
 			entries = append(entries, entry{
-				Identity: Identity{e.Login, e.Password}, name: e.Name, index: i, line: e.Line,
+				Identity: Identity{e.Login, e.Password}, name: e.Name, line: e.Line,
 				garbled: !isPrintableASCII(e.Password), encoding: string(text.EncodingOf(n.data)),
 			})
 		}
@@ -134,9 +134,8 @@ func (n netrcContents) put(e edit) (contents, []step, error) {
 	if bytes.Equal(after.data, n.data) {
 		return n, nil, nil
 	}
-	lost := where(e.own, func(old entry) bool {
-		return old.holdsOtherKey(e.Identity) && (slices.Contains(names, old.name) || old.isAmong(dropped))
-	})
+	replaced := where(e.own, func(old entry) bool { return slices.Contains(names, old.name) })
+	lost := where(append(replaced, dropped...), func(old entry) bool { return old.holdsOtherKey(e.Identity) })
 	detail := e.Login + " under " + text.Join(names)
 	if len(dropped) > 0 {
 		detail += ", in place of " + describe(dropped)
@@ -263,8 +262,9 @@ func (n netrcContents) probe() error {
 		return err
 	}
 	scratch := n.m.Join(dir, ".nodetrust-tmp-probe")
-	if err := errors.Join(n.writeSecret(scratch, make([]byte, min(len(n.data)+roomForEntries, int(limit.Settings.Bytes)))), n.m.Remove(scratch)); err != nil || !n.exists {
+	filler := machine.Content{Data: make([]byte, len(n.data)+roomForEntries), Secret: true}
+	if err := cmp.Or(n.m.Sweep(scratch), n.m.WriteFile(scratch, filler), n.m.Remove(scratch)); err != nil || !n.exists {
 		return err
 	}
-	return n.writeSecret(n.path, n.data)
+	return n.m.WriteFile(n.path, machine.Content{Data: n.data}) // with the mode that it has
 }

@@ -85,8 +85,8 @@ func credential(target string, id Identity) machine.Credential {
 
 func pair(name string, id Identity) []machine.Credential {
 	return []machine.Credential{
-		{Target: name + ":password", User: "password", Blob: []byte(id.Key)},
 		{Target: name + ":login", User: "login", Blob: []byte(id.Login)},
+		{Target: name + ":password", User: "password", Blob: []byte(id.Key)},
 	}
 }
 

@@ -34,6 +34,7 @@ func TestCheckFollowsEachClientsSettings(t *testing.T) {
 		{"only the CLI", files{"root/.conjurrc": conf, "root/.netrc": good}, NotFound, Found, ""},
 		{"no identity", files{confFile: withNetrc}, NotFound, NotFound, "identity.missing"},
 		{"a leftover that nobody reads", files{confFile: withNetrc, netrcFile: good + block("conjur.example.com:443", oldNode)}, Found, Found, ""},
+		{"not a netrc", files{confFile: withNetrc, netrcFile: "junk\n"}, NotFound, Fails, "identity.config"},
 		{"duplicates", files{confFile: withNetrc, netrcFile: good + block(authn, oldNode)}, Found, Found, "identity.ambiguous"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -123,13 +124,21 @@ func TestDiagnose(t *testing.T) {
 		{"misnamed", files{confFile: conf, netrcFile: block("conjur.example.com:443", node)}, true, "identity.name"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			applies, findings := Diagnose(machinetest.Linux(t, c.disk))
+			m := machinetest.Linux(t, c.disk)
+			applies, findings := Diagnose(m)
 			equal(t, "applies", c.applies, applies)
 			finds(t, findings, strings.Fields(c.findings)...)
 			for _, f := range findings.With(idName) {
 				if !strings.HasPrefix(f.Fix, "nodetrust identity migrate ") || !strings.Contains(f.Fix, "--root") {
 					t.Errorf("the fix is %s", f.Fix)
 				}
+				var o Options
+				for _, rest := range strings.Split(f.Fix, "--client ")[1:] {
+					o.Clients = append(o.Clients, clients(t, strings.Fields(rest)[0])...)
+				}
+				must(Migrate(m, o))(t)
+				_, findings = Diagnose(m)
+				finds(t, findings)
 			}
 		})
 	}

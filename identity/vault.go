@@ -64,9 +64,9 @@ func pairName(target string) (string, bool) {
 
 func (v vaultContents) entries() []entry {
 	var entries []entry
-	for i, c := range v.credentials {
+	for _, c := range v.credentials {
 		name, isPair := pairName(c.Target)
-		e := entry{name: name, index: i, isPair: isPair, Identity: Identity{Login: c.User}}
+		e := entry{name: name, isPair: isPair, Identity: Identity{Login: c.User}}
 		if isPair {
 			login, _ := v.get(name + loginSuffix)
 			key, hasKey := v.get(name + keySuffix)
@@ -106,9 +106,10 @@ func (v vaultContents) stored(e entry) []machine.Credential {
 func (v vaultContents) wanted(id Identity) []machine.Credential {
 	name := v.names()[0]
 	if v.writesPair() {
+		// The key comes last: half a pair that holds none keeps no enrolment from going on.
 		return []machine.Credential{
-			{Target: name + keySuffix, User: "password", Blob: []byte(id.Key)},
 			{Target: name + loginSuffix, User: "login", Blob: []byte(id.Login)},
+			{Target: name + keySuffix, User: "password", Blob: []byte(id.Key)},
 		}
 	}
 	return []machine.Credential{{Target: name, User: id.Login, Blob: utf16Blob(id.Key)}}
@@ -138,7 +139,7 @@ func (v vaultContents) put(e edit) (contents, []step, error) {
 		w.write(c, e.Login)
 	}
 	for _, old := range dropped {
-		for _, c := range v.stored(old) {
+		for _, c := range slices.Backward(v.stored(old)) {
 			w.delete(c.Target, "it would shadow the identity, or outlive its key")
 		}
 	}

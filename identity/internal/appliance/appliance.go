@@ -150,7 +150,12 @@ const (
 
 // Kinship judges a stored name.
 func (a Appliance) Kinship(name string) Kinship {
-	if ip, err := netip.ParseAddr(name); err == nil && ip.Is6() {
+	// Only an IPv6 address has spellings that differ in more than case, so most names need no parsing.
+	if !strings.HasPrefix(a.host, "[") {
+		if !strings.Contains(strings.ToLower(name), strings.TrimSuffix(strings.ToLower(a.host), ".")) {
+			return Stranger
+		}
+	} else if _, err := netip.ParseAddr(name); err == nil {
 		name = "[" + name + "]"
 	}
 	other, err := parseAddress(name)

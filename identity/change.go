@@ -1,0 +1,51 @@
+package identity
+
+import (
+	"fmt"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/plan"
+)
+
+// change reads the store and carries out the steps that build returns, under a lock.
+func (s *site) change(build func(contents) ([]step, error)) ([]plan.Change, error) {
+	lockDir, err := s.lockDir()
+	if err != nil {
+		return nil, err
+	}
+	return plan.Run(s.m, lockDir, s.options.DryRun, func(p *plan.Plan) error {
+		c, err := s.read()
+		if err != nil {
+			return err
+		}
+		steps, err := build(c)
+		if err == nil && len(steps) > 0 {
+			err = p.MakeDir(lockDir, 0o755, nil)
+		}
+		for _, one := range steps {
+			p.Add(one.Change, one.apply)
+		}
+		return err
+	})
+}
+
+// lockDir is beside the netrc. A vault is one account's, so its lock is in that account's home.
+func (s *site) lockDir() (string, error) {
+	if s.place.Store == Vault {
+		return s.m.Home()
+	}
+	resolved, err := s.m.Resolve(s.place.Path)
+	return s.m.Dir(resolved), err
+}
+
+// exposure warns of a netrc that anyone may read. A write would have closed it.
+func (s *site) exposure() (findings finding.List) {
+	if s.place.Store != Netrc || s.m.IsWindows() {
+		return nil
+	}
+	if info, err := s.m.Stat(s.place.Path); err == nil && info.Mode&0o006 != 0 {
+		findings.Warn(idExposed, s.place.Path, fmt.Sprintf("%s holds the key and is open to everyone (mode %s)", s.place.Path, info.Mode),
+			s.m.Command("ownership", "fix", s.place.Path, "--mode", (info.Mode&^0o007).String()))
+	}
+	return findings
+}

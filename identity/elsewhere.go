@@ -1,0 +1,56 @@
+package identity
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// otherPlaces are the stores that some client of this machine reads, beside the site's.
+// A named netrc limits a call to that file.
+func (s *site) otherPlaces() []Place {
+	if s.options.Netrc != "" {
+		return nil
+	}
+	var places []Place
+	paths := append(s.config.Netrcs(), s.config.Go.Netrc)
+	if s.m.Vault != nil && s.place.Store != Vault {
+		places = append(places, Place{Store: Vault, OSAccount: s.caller.Name})
+	}
+	for i, path := range paths {
+		if path != "" && !s.isSameFile(path, s.place.Path) && slices.Index(paths, path) == i {
+			places = append(places, Place{Netrc, path, s.caller.Name})
+		}
+	}
+	return places
+}
+
+func (s *site) isSameFile(a, b string) bool {
+	resolvedA, errA := s.m.Resolve(a)
+	resolvedB, errB := s.m.Resolve(b)
+	return b != "" && (s.m.SamePath(a, b) || errA == nil && errB == nil && s.m.SamePath(resolvedA, resolvedB))
+}
+
+// elsewhere looks for the host's identity in the other places. A person's own login in
+// ~/.netrc is not the host's. The error is for a place that could not be read.
+func (s *site) elsewhere() (Place, []entry, error) {
+	var failure error
+	for _, place := range s.otherPlaces() {
+		c, err := s.readAt(place)
+		if err != nil {
+			if !errors.Is(err, machine.ErrNoVault) { // whoever chose a netrc there may have done so for that reason
+				failure = cmp.Or(failure, err)
+			}
+			continue
+		}
+		if hosts := where(s.own(c), func(e entry) bool { return e.isWhole() && isHost(e.Login) }); len(hosts) > 0 {
+			return place, hosts, nil
+		}
+	}
+	return Place{}, nil, failure
+}
+
+func isHost(login string) bool { return strings.HasPrefix(login, "host/") }

@@ -1,0 +1,78 @@
+package identity
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// Migrate copies a misnamed or wrongly encoded identity to where the clients find it, reads
+// it back, and only then removes the entries that would shadow it. It also takes a host's
+// identity from another client's store. It refuses to choose between two identities.
+func Migrate(m *machine.Machine, o Options) (Report, error) {
+	s, err := open(m, o)
+	report := Report{Place: s.place}
+	if err := cmp.Or(err, s.checkClients()); err != nil {
+		return report, err
+	}
+	var after contents
+	report.Changes, err = s.change(func(c contents) (steps []step, err error) {
+		id, err := s.identityToMigrate(c)
+		if err != nil {
+			return nil, err
+		}
+		report.Login, after = id.Login, c
+		if own := s.own(c); !s.isSettled(c, own, id) {
+			after, steps, err = c.put(edit{Identity: id, own: own, tidy: true})
+		}
+		return steps, err
+	})
+	if err != nil {
+		report.Findings = s.accountFindings()
+		return report, err
+	}
+	s.conclude(&report, after)
+	report.Names = namesIn(s.askAll(after))
+	return report, nil
+}
+
+func namesIn(answers []Answer) []string {
+	var names []string
+	for _, a := range answers {
+		if a.Outcome == Found {
+			names = append(names, a.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// isSettled reports whether every reader finds the store's only entry, under whatever name.
+func (s *site) isSettled(c contents, own []entry, id Identity) bool {
+	return len(own) == 1 && !isStaged(own[0].name) && all(s.askAll(c), func(a Answer) bool { return a.Outcome == Found && a.got == id })
+}
+
+func (s *site) identityToMigrate(c contents) (Identity, error) {
+	place, whole := s.place, where(s.chosen(c), entry.isWhole)
+	if len(whole) == 0 && s.options.Name == "" {
+		var err error
+		if place, whole, err = s.elsewhere(); len(whole) == 0 && cmp.Or(c.doubt(), err) != nil {
+			return Identity{}, cmp.Or(c.doubt(), err)
+		}
+	}
+	switch {
+	case len(whole) == 0:
+		return Identity{}, refusal(s.absence(c, finding.Error)[0])
+	case differ(whole) && !s.options.Force:
+		fix := s.chooseOne(whole)
+		if place != s.place {
+			fix = "remove the wrong one from " + place.String() + " with `nodetrust identity delete --name`"
+		}
+		return Identity{}, finding.Refuse(idAmbiguous, place.String(), rivalry(whole), fix)
+	}
+	return whole[0].Identity, checkLogin(whole[0].Login, s.place.Store)
+}
+
+func refusal(f finding.Finding) error { return finding.Refuse(f.ID, f.Subject, f.Message, f.Fix) }

@@ -1,0 +1,75 @@
+package identity
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/nodetrust/nodetrust/identity/conjur"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// Reply is how an attempt to authenticate ended.
+type Reply string
+
+// The replies.
+const (
+	// NotAsked means that there was no identity, or that something failed before the request.
+	NotAsked    Reply = "not_asked"
+	Accepted    Reply = "accepted"
+	Rejected    Reply = "rejected"
+	Untrusted   Reply = "untrusted"
+	Unreachable Reply = "unreachable"
+	// Unexpected is an answer that is not Conjur's.
+	Unexpected Reply = "unexpected"
+)
+
+// Verification is the result of Verify.
+type Verification struct {
+	Place
+	Login    string       `json:"login"`
+	Name     string       `json:"name"`
+	URL      string       `json:"url"`
+	Reply    Reply        `json:"reply"`
+	Findings finding.List `json:"-"`
+}
+
+// Verify authenticates with the identity that Find returns. It changes nothing, on the
+// machine or the server. A rejected key is a refusal, and any other failure a plain error.
+func Verify(ctx context.Context, m *machine.Machine, o Options) (Verification, error) {
+	s, err := open(m, o)
+	v := Verification{Place: s.place, Reply: NotAsked}
+	if err != nil {
+		return v, err
+	}
+	match, _, err := s.find()
+	if v.URL, v.Login, v.Name, v.Findings = s.appliance.Raw, match.Login, match.Name, match.Findings; !match.Found {
+		return v, err
+	}
+	account := cmp.Or(s.account(), conjur.DefaultAccount(v.URL))
+	if account == "" {
+		return v, cmp.Or(s.settingsError(), finding.Invalidf("no Conjur account is known: give --account, or run nodetrust identity configure first"))
+	}
+	server, err := s.server()
+	if err != nil {
+		return v, err
+	}
+	err = server.Authenticate(ctx, account, match.Login, match.Key)
+	v.Reply, v.Findings = replyOf(err), append(v.Findings, s.plaintextFindings()...)
+	return v, serverError(err, match.Login, "check the account; if the key is dead, store the current one, or get a new one with `nodetrust identity enroll --force`")
+}
+
+func replyOf(err error) Reply {
+	switch {
+	case err == nil:
+		return Accepted
+	case errors.Is(err, conjur.ErrRejected):
+		return Rejected
+	case errors.Is(err, conjur.ErrUntrusted):
+		return Untrusted
+	case errors.Is(err, conjur.ErrUnreachable):
+		return Unreachable
+	}
+	return Unexpected
+}
