@@ -1,0 +1,139 @@
+//go:build integration && linux
+
+package integration
+
+import (
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+	"github.com/nodetrust/nodetrust/internal/testrig"
+)
+
+// fileState is all that matters of a file.
+type fileState struct {
+	Content string
+	Mode    fs.FileMode
+	UID     uint32
+}
+
+func (f fileState) isSecret() bool {
+	return strings.Contains(f.Content, "PRIVATE KEY") || strings.Contains(f.Content, "password ")
+}
+
+// trial holds one writer's disk as it is before the command, and after an undisturbed run.
+type trial struct {
+	writer
+	t             *testing.T
+	before, after map[string]fileState
+}
+
+func newTrial(t *testing.T, w writer) *trial {
+	tr := &trial{writer: w, t: t}
+	root := tr.freshDisk()
+	tr.before = tr.state(root)
+	tr.run(root, testrig.Binary(t)).Exits(0)
+	if tr.after = tr.state(root); cmp.Equal(tr.before, tr.after) {
+		t.Fatal("the command has nothing to do on this disk")
+	}
+	return tr
+}
+
+// openDir is a temporary directory that any account may enter.
+func openDir(t *testing.T) string {
+	dir := machinetest.Disk(t, nil)
+	machinetest.Must(t, os.Chmod(filepath.Dir(dir), 0o755))
+	return dir
+}
+
+func (tr *trial) freshDisk() string {
+	root := openDir(tr.t)
+	machinetest.Write(tr.t, root, tr.disk)
+	for name, content := range tr.disk {
+		if (fileState{Content: content}).isSecret() {
+			machinetest.Must(tr.t, os.Chmod(filepath.Join(root, name), 0o600))
+		}
+	}
+	return root
+}
+
+// command is the writer's command line after a program that runs nodetrust.
+func (tr *trial) command(root string, program ...string) *exec.Cmd {
+	args := strings.Fields(strings.ReplaceAll(tr.line, "DISK", root))
+	command := exec.Command(program[0], slices.Concat(program[1:], args, []string{"--root", root})...)
+	command.Stdin, command.Env = strings.NewReader(tr.stdin), append(os.Environ(), "NODETRUST_AS_MAIN=1")
+	return command
+}
+
+func (tr *trial) run(root string, program ...string) testrig.Result {
+	return testrig.Run(tr.t, tr.command(root, program...))
+}
+
+func (tr *trial) state(root string) map[string]fileState {
+	state := map[string]fileState{}
+	for name, content := range machinetest.Snapshot(tr.t, root) {
+		info, err := os.Lstat(filepath.Join(root, name))
+		machinetest.Must(tr.t, err)
+		if tr.generalise != nil {
+			content = tr.generalise(content)
+		}
+		// A killed run leaves its lock, which is empty and which the next one takes over.
+		if filepath.Base(name) != machine.LockName {
+			state[name] = fileState{content, info.Mode(), info.Sys().(*syscall.Stat_t).Uid}
+		}
+	}
+	return state
+}
+
+func holds(state map[string]fileState, content string) bool {
+	for _, file := range state {
+		if file.Content == content {
+			return true
+		}
+	}
+	return false
+}
+
+// checkAftermath holds a disturbed run to the promises of every write.
+func (tr *trial) checkAftermath(root string, result testrig.Result) {
+	tr.t.Helper()
+	now := tr.state(root)
+	for name, file := range now {
+		old, wasThere := tr.before[name]
+		final, staysThere := tr.after[name]
+		isWhole := wasThere && file.Content == old.Content || staysThere && file.Content == final.Content
+		if !isWhole && !machine.IsScratch(filepath.Base(name)) && !strings.Contains(result.Stdout+result.Stderr, "/"+name) {
+			tr.t.Errorf("%s is neither old nor new after %s", name, result)
+		}
+		if file.isSecret() && file.Mode&0o007 != 0 {
+			tr.t.Errorf("%s is open to everyone after %s", name, result)
+		}
+	}
+	for name, old := range tr.before {
+		if holds(tr.after, old.Content) && !holds(now, old.Content) {
+			tr.t.Errorf("the content of %s is lost after %s", name, result)
+		}
+	}
+	if result.Code != 0 {
+		tr.run(root, testrig.Binary(tr.t)).Exits(0)
+	}
+	now = tr.state(root)
+	for name := range now {
+		// A key that could not be stored stays in the recovery file that the message named.
+		if _, expected := tr.after[name]; !expected && strings.Contains(result.Stdout+result.Stderr, "/"+name) {
+			delete(now, name)
+		}
+	}
+	if diff := cmp.Diff(tr.after, now); diff != "" {
+		tr.t.Fatalf("the job is not finished (-want +got):\n%s\nafter %s", diff, result)
+	}
+}
