@@ -20,7 +20,7 @@ type group struct {
 // groups lists everything that nodetrust does. The commands of the nameless group take one word.
 func groups() []group {
 	return []group{
-		{"", "", []*command{completionCommand(), manCommand(), versionCommand()}},
+		{"", "", []*command{doctorCommand(), completionCommand(), manCommand(), versionCommand()}},
 		{"key", "Fingerprint, compare, tidy and make keys", keyCommands()},
 		{"pki", "Locate, audit and repair Salt's and Puppet's keys", pkiCommands()},
 		{"identity", "Store, find, check and enrol a Conjur host identity", identityCommands()},
@@ -44,6 +44,8 @@ type command struct {
 	flags []flag
 	// run may return an outcome together with an error: what was found or changed before it.
 	run func(*call) (outcome, error)
+	// formats are what --format offers beside text and json.
+	formats map[string]format
 }
 
 const manyArgs = -1

@@ -11,21 +11,44 @@ import (
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
+// format renders a report, of a failure too, for another program.
+type format struct {
+	render func(c *call, r report) ([]byte, error)
+	// exit, unless nil, gives that program's own exit code.
+	exit func(report) exitCode
+}
+
+// machineFormat returns the format that the flags ask for, unless that is text.
+func (c *call) machineFormat() (format, bool) {
+	if c.has(jsonFlag) || c.text(formatFlag) == "json" {
+		return format{render: func(_ *call, r report) ([]byte, error) { return encodeJSON(r) }}, true
+	}
+	if c.command == nil {
+		return format{}, false
+	}
+	f, ok := c.command.formats[c.text(formatFlag)]
+	return f, ok
+}
+
 // deliver sends a report where the flags say, and returns the exit code.
 func (c *call) deliver(r report) exitCode {
 	toFile := c.has(outFlag) && c.text(outFlag) != "-"
-	asJSON := c.has(jsonFlag)
-	output, err := c.render(r, asJSON, !toFile && c.streams.outIsTerminal)
+	f, forMachine := c.machineFormat()
+	if !forMachine {
+		f.render = func(c *call, r report) ([]byte, error) {
+			return c.renderText(r, !toFile && c.streams.outIsTerminal), nil
+		}
+	}
+	output, err := f.render(c, r)
 	// A failure that has nothing to say leaves the file as it was.
 	if err == nil && toFile && (len(output) > 0 || r.OK) {
 		err = writeOutput(c.text(outFlag), output, r.outcome.secret)
 	}
 	if err != nil {
 		r.fail(fmt.Errorf("--out: %w", err))
-		r.Result, r.outcome, toFile, output = noResult{}, outcome{}, false, nil
-		if asJSON {
-			output, _ = encodeJSON(r) // with no result there is nothing that cannot be encoded
-		}
+		// The result was meant for a file, and may be a secret.
+		r.Result, r.outcome, toFile = noResult{}, outcome{}, false
+		output, _ = f.render(c, r) // with no result there is nothing that cannot be rendered
 	}
 	shown := !toFile && !c.has(quietFlag)
 	if shown {
@@ -34,30 +57,32 @@ func (c *call) deliver(r report) exitCode {
 			shown = false
 		}
 	}
-	if !asJSON || !shown && r.Error != nil {
+	if !forMachine || !shown && r.Error != nil {
 		c.explain(r)
+	}
+	if f.exit != nil {
+		return f.exit(r)
 	}
 	return r.exit
 }
 
-func (c *call) render(r report, asJSON, onTerminal bool) ([]byte, error) {
-	if asJSON {
-		return encodeJSON(r)
-	}
+func (c *call) renderText(r report, onTerminal bool) []byte {
 	p := &printer{colour: onTerminal && c.streams.colour, dryRun: c.dryRun(), ok: r.OK}
 	switch {
 	case !r.outcome.bare:
 		r.Result.print(p)
-		p.findings(r.Findings)
+		if !p.tookFindings {
+			p.findings(r.Findings)
+		}
 	case r.outcome.value == "":
 	case onTerminal:
 		for _, line := range text.Lines([]byte(r.outcome.value)) {
 			p.line("%s", line)
 		}
 	default:
-		return []byte(r.outcome.value + "\n"), nil
+		return []byte(r.outcome.value + "\n")
 	}
-	return p.Bytes(), nil
+	return p.Bytes()
 }
 
 // explain writes to standard error what standard output cannot hold. On exit 0 only

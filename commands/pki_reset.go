@@ -1,6 +1,9 @@
 package commands
 
-import "github.com/nodetrust/nodetrust/pki"
+import (
+	"github.com/nodetrust/nodetrust/identity"
+	"github.com/nodetrust/nodetrust/pki"
+)
 
 var pkiYesFlag = flag{name: "yes", usage: "confirm that the keys are to be destroyed"}
 
@@ -22,7 +25,9 @@ It warns of a Conjur identity that remains.`,
 			if !c.has(pkiYesFlag) && !c.dryRun() {
 				return outcome{}, c.usageError("pki reset destroys keys and keeps no backup: add --yes, or --check to see which")
 			}
-			return repaired(pki.Reset(c.m, c.pkiScope(), c.repairMode()))
+			o, err := repaired(pki.Reset(c.m, c.pkiScope(), c.repairMode()))
+			o.findings = append(o.findings, identity.Remaining(c.m)...)
+			return o, err
 		},
 	}
 }

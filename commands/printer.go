@@ -68,14 +68,8 @@ const mostOfOneKind = 20
 
 // findings prints a sorted list.
 func (p *printer) findings(list finding.List) {
-	if p.tookFindings {
-		return
-	}
 	for len(list) > 0 {
-		n := 1
-		for n < len(list) && list[n].ID == list[0].ID && list[n].Severity == list[0].Severity {
-			n++
-		}
+		n := sameKind(list)
 		for _, f := range list[:min(n, mostOfOneKind)] {
 			p.finding(f)
 		}
@@ -84,6 +78,15 @@ func (p *printer) findings(list finding.List) {
 		}
 		list = list[n:]
 	}
+}
+
+// sameKind counts the findings at the start of a list that share an id and a severity.
+func sameKind(list finding.List) int {
+	n := 1
+	for n < len(list) && list[n].ID == list[0].ID && list[n].Severity == list[0].Severity {
+		n++
+	}
+	return n
 }
 
 func (p *printer) finding(f finding.Finding) {

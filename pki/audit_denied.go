@@ -78,7 +78,7 @@ func (a *auditor) deniedSameKey(s site, id string, state State, held, sent keyFi
 	}
 	// The denied file is what arrived, so the minion's version has had its say.
 	signIn := keys.SignIn{Stored: held.data, Presented: sent.data, Master: a.salt.Version, Pending: state == pending}
-	severity, verdict := finding.Error, "refuses"
+	severity, verdict, caveat := finding.Error, "refuses", mayBeStale
 	fix := "on " + id + ": nodetrust key normalize /etc/salt/pki/minion/minion.pub (or where nodetrust pki locate finds it); then here: "
 	switch {
 	case state == pending:
@@ -88,12 +88,12 @@ func (a *auditor) deniedSameKey(s site, id string, state State, held, sent keyFi
 	case signIn.Outcome().Passes():
 		fix = keep(accepted)
 	case len(sent.key.Defects) == 0:
-		fix = keep(denied)
+		fix, caveat = keep(denied), caveat+", so use the fix only while the minion is still denied"
 	default:
 		fix += a.normalizeCommand(held)
 	}
 	if signIn.Outcome().Passes() {
 		severity, verdict = finding.Warning, "accepts"
 	}
-	a.Findings.Add(severity, deniedSameKey, id, fmt.Sprintf("%s; Salt %s %s that text%s", message, a.salt.Version, verdict, mayBeStale), fix)
+	a.Findings.Add(severity, deniedSameKey, id, fmt.Sprintf("%s; Salt %s %s that text%s", message, a.salt.Version, verdict, caveat), fix)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/saltconf"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
 	"github.com/nodetrust/nodetrust/keys"
@@ -51,7 +52,8 @@ func (a *auditor) commandFor(s site, args ...string) string {
 }
 
 func (a *auditor) normalizeCommand(f keyFile) string {
-	return a.m.Command("key", "normalize", a.m.CallerPath(f.path))
+	// Its arguments are the caller's files, so it takes no --root.
+	return machine.Running().Command("key", "normalize", a.m.CallerPath(f.path))
 }
 
 // ownPair checks the pair of a minion or master.

@@ -86,9 +86,13 @@ func (tr *trial) state(root string) map[string]fileState {
 		if tr.generalise != nil {
 			content = tr.generalise(content)
 		}
+		file := fileState{content, info.Mode(), info.Sys().(*syscall.Stat_t).Uid}
+		if strings.HasSuffix(name, ".bak") {
+			file.UID = 0 // it is the original's, before or after that was mended
+		}
 		// A killed run leaves its lock, which is empty and which the next one takes over.
 		if filepath.Base(name) != machine.LockName {
-			state[name] = fileState{content, info.Mode(), info.Sys().(*syscall.Stat_t).Uid}
+			state[name] = file
 		}
 	}
 	return state

@@ -1,0 +1,153 @@
+package commands
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/pki"
+)
+
+// diagnosis is doctor's result; for a call that failed, one that says so.
+func diagnosis(r report) doctorResult {
+	if d, ok := r.Result.(doctorResult); ok {
+		return d
+	}
+	d := doctorResult{Status: statusUnknown}
+	if r.Error != nil {
+		d.Verdict = "could not tell: " + r.Error.Message
+	}
+	return d
+}
+
+// The exit codes of a Nagios plug-in index these.
+var nagiosStates = []string{"OK", "WARNING", "CRITICAL", "UNKNOWN"}
+
+func nagiosExit(r report) exitCode {
+	state := "OK"
+	switch {
+	case r.exit == exitNo:
+		state = "CRITICAL"
+	case r.exit != exitYes:
+		state = "UNKNOWN"
+	case r.Findings.Proves(finding.Warning):
+		state = "WARNING"
+	}
+	return exitCode(slices.Index(nagiosStates, state))
+}
+
+func renderNagios(_ *call, r report) ([]byte, error) {
+	// A bar would start the performance data.
+	inert := strings.NewReplacer("|", `\x7c`).Replace
+	errors, warnings, unchecked := tally(r.Findings)
+	p := &printer{}
+	p.line("NODETRUST %s - %s | errors=%d;;;0 warnings=%d;;;0 unchecked=%d;;;0", nagiosStates[nagiosExit(r)], inert(diagnosis(r).Verdict), errors, warnings, unchecked)
+	details := &printer{}
+	details.findings(slices.DeleteFunc(slices.Clone(r.Findings), func(f finding.Finding) bool { return f.Severity == finding.Info }))
+	return append(p.Bytes(), inert(details.String())...), nil
+}
+
+// metrics is a Prometheus text file in the making.
+type metrics struct {
+	bytes.Buffer
+	name string
+}
+
+func (m *metrics) gauge(name, help string) {
+	m.name = "nodetrust_" + name
+	fmt.Fprintf(m, "# HELP %s %s\n# TYPE %s gauge\n", m.name, help, m.name)
+}
+
+// sample takes its labels as name, value, name, value.
+func (m *metrics) sample(value int64, labels ...string) {
+	var pairs []string
+	for pair := range slices.Chunk(labels, 2) {
+		pairs = append(pairs, pair[0]+`="`+strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(text.Escape(pair[1]))+`"`)
+	}
+	m.WriteString(m.name)
+	if len(pairs) > 0 {
+		m.WriteString("{" + strings.Join(pairs, ",") + "}")
+	}
+	fmt.Fprintf(m, " %d\n", value)
+}
+
+func oneIf(b bool) int64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func renderPrometheus(_ *call, r report) ([]byte, error) {
+	var m metrics
+	d := diagnosis(r)
+	m.gauge("ok", "1 if doctor found no fault and every check ran.")
+	m.sample(oneIf(r.OK))
+	if !d.at.IsZero() {
+		m.gauge("last_run_timestamp_seconds", "When these figures were taken.")
+		m.sample(d.at.Unix())
+	}
+	m.gauge("check_ok", "1 if the check ran in full and found no error.")
+	for _, check := range d.Checks {
+		if check.Status != statusSkipped && check.Status != statusNotApplicable {
+			m.sample(oneIf(check.Status == statusPassed || check.Status == statusWarning), "check", check.Name)
+		}
+	}
+	m.gauge("findings", "The number of findings.")
+	for list := r.Findings; len(list) > 0; {
+		n := sameKind(list)
+		m.sample(int64(n), "id", string(list[0].ID), "severity", string(list[0].Severity))
+		list = list[n:]
+	}
+	m.gauge("expiry_seconds", "Seconds until a certificate or CRL expires; negative once it has.")
+	// A series may stand once. Of two certificates with one name in a bundle, the first to end counts.
+	slices.SortStableFunc(d.Expiries, func(a, b pki.Expiry) int { return a.NotAfter.Compare(b.NotAfter) })
+	seen := map[[3]string]bool{}
+	for _, e := range d.Expiries {
+		if series := [3]string{e.Kind, e.Path, e.Name}; !seen[series] {
+			seen[series] = true
+			m.sample(e.NotAfter.Unix()-d.at.Unix(), "kind", e.Kind, "path", e.Path, "name", e.Name)
+		}
+	}
+	return m.Bytes(), nil
+}
+
+// facts is the structured fact "nodetrust".
+type facts struct {
+	OK         bool         `json:"ok"`
+	Status     status       `json:"status"`
+	Components []string     `json:"components"`
+	Errors     []finding.ID `json:"errors"`
+	Warnings   []finding.ID `json:"warnings"`
+}
+
+// renderFacts writes key=value lines, which every Facter reads from a .txt file or a
+// program. Facter goes by a file's suffix, so for .json and .yaml it writes one structured fact.
+func renderFacts(c *call, r report) ([]byte, error) {
+	d := diagnosis(r)
+	f := facts{OK: r.OK, Status: d.Status, Components: d.Components}
+	for _, found := range r.Findings {
+		if ids := map[finding.Severity]*[]finding.ID{finding.Error: &f.Errors, finding.Warning: &f.Warnings}[found.Severity]; ids != nil {
+			*ids = slices.Compact(append(*ids, found.ID))
+		}
+	}
+	if suffix := filepath.Ext(c.text(outFlag)); suffix == ".json" || suffix == ".yaml" {
+		return encodeJSON(struct {
+			Facts facts `json:"nodetrust"`
+		}{f})
+	}
+	p := &printer{}
+	for _, fact := range [][2]string{
+		{"ok", strconv.FormatBool(f.OK)}, {"status", string(f.Status)}, {"components", strings.Join(f.Components, ",")},
+		{"errors", strings.Join(choices(f.Errors...), ",")}, {"warnings", strings.Join(choices(f.Warnings...), ",")},
+	} {
+		p.line("nodetrust_%s=%s", fact[0], cmp.Or(fact[1], "none")) // Facter drops a fact with no value
+	}
+	return p.Bytes(), nil
+}

@@ -1,0 +1,30 @@
+package identity
+
+import (
+	"fmt"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+const idRemains finding.ID = "identity.remains"
+
+// Remaining warns of each host identity that an image of this machine would hand to all its clones.
+func Remaining(m *machine.Machine) finding.List {
+	var findings finding.List
+	s, _ := newSite(m, Options{}) // a bad URL hides no entry
+	for _, place := range append(s.otherPlaces(), s.place) {
+		c, err := s.readAt(place)
+		if err != nil {
+			findings.Note(idRemains, place.String(), fmt.Sprintf("%s could not be searched for a Conjur identity: %v", place, err))
+			continue
+		}
+		for _, e := range c.entries() {
+			if isHost(e.Login) {
+				findings.Warn(idRemains, place.String(), fmt.Sprintf("%s still holds the Conjur identity %s, and every clone will have it", place, e.Login),
+					"before imaging, remove it with nodetrust identity delete")
+			}
+		}
+	}
+	return findings
+}
