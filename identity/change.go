@@ -1,8 +1,6 @@
 package identity
 
 import (
-	"fmt"
-
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/plan"
 )
@@ -40,12 +38,28 @@ func (s *site) lockDir() (string, error) {
 
 // exposure warns of a netrc that anyone may read. A write would have closed it.
 func (s *site) exposure() (findings finding.List) {
-	if s.place.Store != Netrc || s.m.IsWindows() {
+	if s.place.Store != Netrc {
 		return nil
 	}
-	if info, err := s.m.Stat(s.place.Path); err == nil && info.Mode&0o006 != 0 {
-		findings.Warn(idExposed, s.place.Path, fmt.Sprintf("%s holds the key and is open to everyone (mode %s)", s.place.Path, info.Mode),
-			s.m.Command("ownership", "fix", s.place.Path, "--mode", (info.Mode&^0o007).String()))
+	if how, fix := s.openness(); how != "" {
+		findings.Warn(idExposed, s.place.Path, s.place.Path+" holds the key and is open to "+how,
+			s.m.Command(append([]string{"ownership", "fix", s.place.Path}, fix...)...))
 	}
 	return findings
+}
+
+// openness says to whom the netrc is known to be open, and with which flags that is mended.
+func (s *site) openness() (how string, fix []string) {
+	if !s.m.IsWindows() {
+		if info, err := s.m.Stat(s.place.Path); err == nil && info.Mode&0o006 != 0 {
+			return "everyone (mode " + info.Mode.String() + ")", []string{"--mode", (info.Mode &^ 0o007).String()}
+		}
+	} else if s.m.Security != nil {
+		if descriptor, err := s.m.Security.Descriptor(s.m.CallerPath(s.place.Path)); err == nil {
+			if groups, _ := descriptor.OpenTo(); len(groups) > 0 {
+				return s.m.Security.Name(groups[0]), []string{"--private"}
+			}
+		}
+	}
+	return "", nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+	"github.com/nodetrust/nodetrust/internal/sddl"
 )
 
 const (
@@ -113,6 +114,24 @@ func TestOpenNetrcIsReported(t *testing.T) {
 	finds(t, must(Save(m, Options{URL: exampleURL}, node))(t).Findings, "ownership.exposed")
 	machinetest.Must(t, os.Chmod(filepath.Join(machinetest.Root(m), netrcFile), 0o640))
 	finds(t, must(Save(m, Options{URL: exampleURL}, node))(t).Findings)
+}
+
+// oneDACL gives every file the same descriptor.
+type oneDACL struct {
+	machine.Security
+	text string
+}
+
+func (d oneDACL) Descriptor(string) (sddl.Descriptor, error) { return sddl.Parse(d.text) }
+
+func (oneDACL) Name(sid sddl.SID) string { return string(sid) }
+
+func TestOpenNetrcIsReportedOnWindows(t *testing.T) {
+	m := machinetest.Windows(t, files{"netrc": block(authn, node)})
+	for dacl, want := range map[string][]string{"O:SYD:(A;;FA;;;SY)(A;;FR;;;BU)": {"ownership.exposed"}, "O:SYD:(A;;FA;;;SY)": nil} {
+		m.Security = oneDACL{text: dacl}
+		finds(t, must(Save(m, Options{URL: exampleURL, Netrc: `C:\netrc`}, node))(t).Findings, want...)
+	}
 }
 
 func TestVariantWithAnotherIdentityIsAnotherAppliance(t *testing.T) {
