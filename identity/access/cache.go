@@ -46,24 +46,29 @@ func (ms *master) reportFaults(faults []target.Fault, syndic string) {
 }
 
 // survey reads the data of every accepted minion, and reports what is damaged or cannot be read.
-// visit runs for one minion at a time.
+// visit runs concurrently.
 func (ms *master) survey(minions *fleet.Fleet, need fleet.Need, visit func(index int, record *fleet.Record)) error {
 	var mutex sync.Mutex
 	reported := map[string]bool{} // one cause may hold for both banks, or for every minion
-	return minions.Each(need, fleet.HasKey, func(index int, record *fleet.Record) error {
+	report := func(id string, data fleet.Data) {
 		mutex.Lock()
 		defer mutex.Unlock()
+		switch key := data.Path + data.Cause.Error(); {
+		case reported[key]:
+		case data.State == fleet.Unknown:
+			reported[key] = true
+			ms.findings.CouldNotCheck("the minion data cache", data.Cause)
+		default:
+			reported[key] = true
+			ms.reportFaults([]target.Fault{{ID: id, Data: data}}, "")
+		}
+	}
+	return minions.Each(need, fleet.HasKey, func(index int, record *fleet.Record) error {
 		for _, data := range []fleet.Data{record.Grains, record.Pillar} {
-			if data.Cause == nil || reported[data.Path+data.Cause.Error()] {
-				continue
-			}
-			switch reported[data.Path+data.Cause.Error()] = true; {
-			case errors.Is(data.Cause, limit.ErrExceeded):
+			if errors.Is(data.Cause, limit.ErrExceeded) {
 				return data.Cause
-			case data.State == fleet.Unknown:
-				ms.findings.CouldNotCheck("the minion data cache", data.Cause)
-			default:
-				ms.reportFaults([]target.Fault{{ID: minions.Minions[index].ID, Data: data}}, "")
+			} else if data.Cause != nil {
+				report(minions.Minions[index].ID, data)
 			}
 		}
 		visit(index, record)

@@ -127,15 +127,23 @@ func (ms *master) lintCache(minions *fleet.Fleet, hasScopedRules bool) (keys int
 			ms.findings.Error(ruleInvalid, where, "minion_data_cache is False, so every rule with a target covers every minion, even one that names a single id", cacheOnAdvice)
 		}
 	}
+	effects := make([]string, len(minions.Minions))
 	err = ms.survey(minions, need, func(index int, record *fleet.Record) {
-		keys++
-		switch id := minions.Minions[index].ID; {
+		switch {
 		case record.Grains.State == fleet.Missing:
-			ms.warnMissing(id, "has a key but no cached data, so it passes every grain, pillar and address test, in rules too")
+			effects[index] = "has a key but no cached data, so it passes every grain, pillar and address test, in rules too"
 		case record.Grains.State == fleet.Cached && record.Grains.Value.Kind != python.Dict:
-			ms.warnMissing(id, "has a cache entry without grains, so it passes no grain or address test")
+			effects[index] = "has a cache entry without grains, so it passes no grain or address test"
 		}
 	})
+	for i, minion := range minions.Minions {
+		if minion.HasKey {
+			keys++
+		}
+		if effects[i] != "" {
+			ms.warnMissing(minion.ID, effects[i])
+		}
+	}
 	return keys, err
 }
 
@@ -168,6 +176,8 @@ func (ms *master) lintScopes(matcher *target.Matcher, scoped []acl.Rule) error {
 			ms.findings.Error(ruleInvalid, where, malformedRule(keys[i], scope), "correct the rule")
 		case ms.ordersMasters() && keys[i].Text != "*":
 			ms.lintAcrossSyndics(rule, keys[i], scope)
+		case matchesNobody(scope) && len(scope.Doubts) == 0:
+			ms.findings.Note(targetSuspect, where, fmt.Sprintf("for %s, the target %s matches no accepted minion", rule.Owner, acl.Spell(keys[i])))
 		}
 	}
 	return nil

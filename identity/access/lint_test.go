@@ -49,6 +49,7 @@ func TestLint(t *testing.T) {
 		"text for a list":      {settings: pam("test.ping"), faults: invalid, says: "a dot allows every function"},
 		"mapping for a list":   {settings: pam("{web1: ['.*']}"), faults: invalid, says: "mapping in place of a list"},
 		"malformed target":     {settings: pam("[{'web1 db1': ['.*']}]"), faults: invalid, says: "matches nobody"},
+		"regex as a target":    {settings: pam("[{'web.*': ['.*']}]"), says: "'web.*' matches no accepted minion"},
 		"unknown nodegroup":    {settings: pam("[{'N@g or web1': ['.*']}]"), faults: invalid, says: "no nodegroup g"},
 		"ldap under pam":       {settings: pam("[{'ldap(OU=a)': ['.*']}]"), faults: invalid, says: "only the ldap backend"},
 		"blacklisted module":   {settings: "publisher_acl_blacklist: {modules: [cmd]}", faults: invalid, says: "blocks nothing"},
@@ -90,6 +91,12 @@ func TestLintDoesNotApplyWithoutAMaster(t *testing.T) {
 	_, findings, err := access.Lint(machinetest.Linux(t, files{"etc/salt/minion": ""}), access.Options{})
 	if !errors.Is(err, access.ErrNoMaster) || len(findings) > 0 {
 		t.Errorf("got %v and %v", err, findings)
+	}
+}
+
+func TestAConfigDirWithoutSettingsIsNoMaster(t *testing.T) {
+	if _, _, err := access.Lint(tree(t, "fleet"), access.Options{ConfigDir: "/etc/slat"}); !errors.Is(err, access.ErrNoMaster) {
+		t.Errorf("got %v", err)
 	}
 }
 

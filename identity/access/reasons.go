@@ -58,6 +58,9 @@ func (c *check) whyDenied(v *acl.Verdict, version string) string {
 		reason += "; other rules cover that, but a job must fit in one rule, so send one job for each"
 	} else if c.ordersMasters() && v == &c.verdict && t.Scope.HasAny() == target.No {
 		reason += "; the rule matches nobody here, since " + knowsNothingBelow
+		if c.refusesEmptyRule {
+			reason += "; on Salt " + version + " a narrower target is denied too, so " + syndicRemedy
+		}
 	}
 	return reason
 }

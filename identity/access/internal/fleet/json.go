@@ -27,6 +27,9 @@ const (
 func EncodeValue(value python.Value) json.RawMessage { return appendValue(nil, value) }
 
 func appendText(out []byte, s string) []byte {
+	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
+		return append(append(append(out, '"'), s...), '"')
+	}
 	quoted, _ := json.Marshal(s) // a string always can be
 	return append(out, quoted...)
 }

@@ -175,7 +175,8 @@ func (d *decoder) value(pick Pick, depth int) python.Value {
 	case python.Dict:
 		return d.mapping(size, pick, depth)
 	case python.List:
-		list := python.Value{Kind: python.List}
+		const trusted = 256 // a greater size may be a lie that the bytes left do not yet show
+		list := python.Value{Kind: python.List, Items: make([]python.Value, 0, min(size, trusted))}
 		for ok := d.enter(size, depth); ok && size > 0 && d.err == nil; size-- {
 			list.Items = append(list.Items, d.value(nil, depth+1))
 		}
@@ -255,9 +256,16 @@ func (d *decoder) extension(bytes []byte, depth int) python.Value {
 }
 
 func (d *decoder) constant(content []byte, depth int) python.Value {
+	if !d.enter(0, depth) {
+		return python.Value{}
+	}
 	inner := decoder{data: content}
 	pair := inner.value(nil, depth+1)
-	if inner.err != nil || pair.Kind != python.List || len(pair.Items) != 2 {
+	d.badText = d.badText || inner.badText
+	if inner.err != nil {
+		d.fail(inner.err)
+	}
+	if pair.Kind != python.List || len(pair.Items) != 2 {
 		d.fail(errors.New("it holds a constant that is not a name and a value"))
 		return python.Value{}
 	}

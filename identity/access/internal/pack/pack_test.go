@@ -56,6 +56,16 @@ func TestDamageIsFoundWhetherItIsWantedOrNot(t *testing.T) {
 	}
 }
 
+func TestConstantsInsideConstantsAreBounded(t *testing.T) {
+	data := []byte{0xc0}
+	for range 200 {
+		data = append([]byte{0xc8, byte(len(data) >> 8), byte(len(data)), constantType}, data...)
+	}
+	if _, err := Decode(data, nil); !errors.Is(err, limit.ErrExceeded) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestPickKeepsKeysThatAreNotText(t *testing.T) {
 	got, err := Decode([]byte("\x82\xa1g\x83\xa1a\x01\xa1b\x02\x05\x03\xa1p\x04"), Pick{"g": {"b": nil}})
 	if want := "{'g': {'b': 2, 5: 3}}"; err != nil || got.String() != want {
