@@ -86,12 +86,33 @@ func Conflicts(m *machine.Machine, evidence Evidence) (Diagnosis, finding.List, 
 	if err != nil {
 		return Diagnosis{}, q.findings, err
 	}
+	if system := systemOf(q.catalog, m.OS); system != m.OS {
+		// The catalog is another kind of machine's, so its paths mean nothing on this one.
+		m = machine.Running()
+		m.OS, m.Security = system, nil
+		a = agent{m: m}
+	}
 	settings, err := a.settingsFor(q.catalog)
 	keep(&q.findings, "puppet.conf", err)
 	q.history.AddReports(q.reports)
 	q.conclude(fight.NewField(m, q.catalog, settings, &q.history))
 	slices.Sort(q.Sources)
 	return q.Diagnosis, q.findings, nil
+}
+
+// systemOf tells from its first File whether a catalog is for Windows. It returns own if that fits.
+func systemOf(c *catalog.Catalog, own machine.OS) machine.OS {
+	if c == nil {
+		return own
+	}
+	for _, r := range c.Resources {
+		for _, system := range []machine.OS{own, machine.Linux, machine.Windows} {
+			if r.Type == "File" && system.IsAbs(r.Path()) {
+				return system
+			}
+		}
+	}
+	return own
 }
 
 type inquiry struct {

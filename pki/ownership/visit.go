@@ -2,8 +2,10 @@ package ownership
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -82,12 +84,13 @@ func walk(m *machine.Machine, top string, findings *finding.List, enter func(ste
 		defer dir.Close()
 		entries, err := dir.Entries()
 		keepUnlessGone(findings, dir.Path, err)
-		for _, entry := range entries {
+		described := describe(dir, entries)
+		for i, entry := range entries {
 			if machine.IsScratch(entry.Name) {
 				continue
 			}
-			info, err := dir.Lstat(entry.Name)
-			keepUnlessGone(findings, dir.Path, err)
+			info := described[i].info
+			keepUnlessGone(findings, dir.Path, described[i].err)
 			wanted := info.Kind == machine.File || info.Kind == machine.Directory
 			if wanted && enter(machine.Step{Path: dir.PathOf(entry.Name), Info: info}, entry.Name) && info.Kind == machine.Directory {
 				descend(dir.OpenDir(entry.Name))
@@ -95,6 +98,30 @@ func walk(m *machine.Machine, top string, findings *finding.List, enter func(ste
 		}
 	}
 	descend(m.OpenDir(top))
+}
+
+type description struct {
+	info machine.Info
+	err  error
+}
+
+// describe looks at a directory's entries on several processors, since a walk is mostly those system calls.
+func describe(dir *machine.Dir, entries []machine.Entry) []description {
+	const leastShare, mostWorkers = 32, 4
+	described := make([]description, len(entries))
+	share := max(leastShare, len(entries)/min(runtime.GOMAXPROCS(0), mostWorkers)+1)
+	work := func(start int) {
+		for i := start; i < min(start+share, len(entries)); i++ {
+			described[i].info, described[i].err = dir.Lstat(entries[i].Name)
+		}
+	}
+	var others sync.WaitGroup
+	for start := share; start < len(entries); start += share {
+		others.Go(func() { work(start) })
+	}
+	work(0)
+	others.Wait()
+	return described
 }
 
 // keepUnlessGone lets a file vanish during a walk, as the files of a running service do.

@@ -4,6 +4,7 @@ package catalog
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"strings"
@@ -43,6 +44,9 @@ func (r *Resource) Text(name string) string {
 	}
 	return ""
 }
+
+// Path is the path of a File.
+func (r *Resource) Path() string { return cmp.Or(r.Text("path"), r.Title) }
 
 // Is reports whether a parameter is true.
 func (r *Resource) Is(name string) bool { return r.Text(name) == "true" || r.Text(name) == "yes" }

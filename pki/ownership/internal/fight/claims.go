@@ -48,7 +48,7 @@ func (f *Field) addCatalog() {
 func (f *Field) addFile(r *catalog.Resource) {
 	// With links => manage, which is the default, a File at a link owns the link.
 	isLink := linkTarget(r) != ""
-	path := f.links.resolve(pathOf(r), r.Text("links") == "follow")
+	path := f.links.resolve(r.Path(), r.Text("links") == "follow")
 	key := f.m.PathKey(path)
 	f.managed[key] = true
 	depth := 0

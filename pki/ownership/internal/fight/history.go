@@ -68,7 +68,7 @@ func titleOf(resource string) string {
 // pathOf is the file that a change was made to. Runs give a File's title, which is all there is without a catalog.
 func (f *Field) pathOf(s *runs.Series) string {
 	if r := f.catalog.Find(s.Resource); r != nil && r.Type == "File" {
-		return f.links.resolve(pathOf(r), r.Text("links") == "follow")
+		return f.links.resolve(r.Path(), r.Text("links") == "follow")
 	}
 	return f.links.resolve(cmp.Or(s.Path, titleOf(s.Resource)), true)
 }

@@ -23,13 +23,11 @@ func newLinks(m *machine.Machine, c *catalog.Catalog) *links {
 	l := &links{m: m, declared: map[string]string{}, resolved: map[string]string{}, onDisk: map[string]machine.Kind{}}
 	for _, r := range c.Resources {
 		if target := linkTarget(r); target != "" {
-			l.declared[m.PathKey(pathOf(r))] = target
+			l.declared[m.PathKey(r.Path())] = target
 		}
 	}
 	return l
 }
-
-func pathOf(file *catalog.Resource) string { return cmp.Or(file.Text("path"), file.Title) }
 
 // linkTarget is empty for anything but a File that makes a link.
 func linkTarget(r *catalog.Resource) string {
