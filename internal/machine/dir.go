@@ -59,17 +59,25 @@ func (m *Machine) OpenParent(path string) (dir *Dir, name string, err error) {
 // that an account other than root and the caller made or could have replaced.
 func (m *Machine) ResolveSafely(path string) (string, error) {
 	trail, err := m.Trace(path)
-	for _, link := range trail.Links {
-		if !isTrusted(link) {
-			return "", finding.Refuse(finding.Refused, path,
-				fmt.Sprintf("%s is a link that another account could have planted, so nothing is changed through it", link.Path),
-				"check where the link leads, then name that path itself or remove the link")
-		}
+	if refusal := trail.RefusePlanted(path); refusal != nil {
+		return "", refusal
 	}
 	if IsAbsent(err) {
 		err = nil
 	}
 	return trail.Path, err
+}
+
+// RefusePlanted returns the refusal of ResolveSafely for a way to path that was traced already, or nil.
+func (t Trail) RefusePlanted(path string) error {
+	for _, link := range t.Links {
+		if !isTrusted(link) {
+			return finding.Refuse(finding.Refused, path,
+				fmt.Sprintf("%s is a link that another account could have planted, so nothing is changed through it", link.Path),
+				"check where the link leads, then name that path itself or remove the link")
+		}
+	}
+	return nil
 }
 
 func isTrusted(link FollowedLink) bool {
