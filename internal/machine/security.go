@@ -8,6 +8,8 @@ type Security interface {
 	Descriptor(path string) (sddl.Descriptor, error)
 	// SetDescriptor sets owner, group and DACL. It refuses a link and a file with several hard links.
 	SetDescriptor(path string, d sddl.Descriptor) error
+	// HasOtherNames reports whether a file is known to have several hard links.
+	HasOtherNames(path string) bool
 	// SID finds a user or group. One that Windows does not know is an IsAbsent error.
 	SID(name string) (sddl.SID, error)
 	// Name is DOMAIN\name, or the SID itself if it has no name.

@@ -65,23 +65,42 @@ func (windowsSecurity) SetDescriptor(path string, d sddl.Descriptor) error {
 	return pathError(path, windows.SetSecurityInfo(handle, windows.SE_FILE_OBJECT, parts, owner, group, dacl, nil))
 }
 
-// pinForSecurity opens the very file at path, which must have no other name.
-func pinForSecurity(path string) (windows.Handle, error) {
+// openItself opens a file, directory or link, and tells whether it has several hard links.
+func openItself(path string, access uint32) (handle windows.Handle, hasOtherNames bool, err error) {
 	name, err := windows.UTF16PtrFromString(path)
 	if err != nil {
-		return 0, err
+		return 0, false, err
 	}
-	handle, err := windows.CreateFile(name, windows.READ_CONTROL|windows.WRITE_DAC|windows.WRITE_OWNER|windows.FILE_READ_ATTRIBUTES,
-		windows.FILE_SHARE_READ|windows.FILE_SHARE_WRITE, nil, windows.OPEN_EXISTING,
-		windows.FILE_FLAG_BACKUP_SEMANTICS|windows.FILE_FLAG_OPEN_REPARSE_POINT, 0)
+	handle, err = windows.CreateFile(name, access|windows.FILE_READ_ATTRIBUTES, windows.FILE_SHARE_READ|windows.FILE_SHARE_WRITE,
+		nil, windows.OPEN_EXISTING, windows.FILE_FLAG_BACKUP_SEMANTICS|windows.FILE_FLAG_OPEN_REPARSE_POINT, 0)
+	if err != nil {
+		return 0, false, err
+	}
+	var info windows.ByHandleFileInformation
+	if err := windows.GetFileInformationByHandle(handle, &info); err != nil {
+		return 0, false, errors.Join(err, windows.CloseHandle(handle))
+	}
+	return handle, info.NumberOfLinks > 1, nil
+}
+
+func (windowsSecurity) HasOtherNames(path string) bool {
+	handle, hasOtherNames, err := openItself(path, 0)
+	if err == nil {
+		_ = windows.CloseHandle(handle)
+	}
+	return hasOtherNames
+}
+
+// pinForSecurity opens the very file at path, which must have no other name.
+func pinForSecurity(path string) (windows.Handle, error) {
+	handle, hasOtherNames, err := openItself(path, windows.READ_CONTROL|windows.WRITE_DAC|windows.WRITE_OWNER)
 	if err != nil {
 		return 0, err
 	}
-	var info windows.ByHandleFileInformation
-	if err = windows.GetFileInformationByHandle(handle, &info); err == nil && info.NumberOfLinks > 1 {
+	if hasOtherNames {
 		err = errHardLinks
 	}
-	// The path had no links when it was examined, and the handle now keeps it from being renamed.
+	// The path had no links when it was examined, and must have none now that it is open.
 	for at := path; err == nil && filepath.Dir(at) != at; at = filepath.Dir(at) {
 		if _, notLink := os.Readlink(at); notLink == nil {
 			err = errSwapped

@@ -1,6 +1,7 @@
 package ownership
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -140,12 +141,20 @@ func (c *checker) undoneRepairs() map[string]string {
 	if err != nil || len(r.undone) == 0 {
 		return undone // the command that is suggested will give the error itself
 	}
+	// The repair of a path takes in what is below it and, for a reader, the directories above it.
+	at, below := map[string]string{}, map[string]string{}
+	for _, u := range r.undone {
+		at[u.path] = u.resource
+		for path := range lineage(c.m, u.path) {
+			below[path] = u.resource
+		}
+	}
 	for _, f := range c.faults {
-		path, _ := c.m.Resolve(f.Subject)
-		for _, u := range r.undone {
-			if c.m.Within(path, u.path) || f.ID == idUnreadable && c.m.Within(u.path, path) {
-				undone[f.Subject] = u.resource
-				break
+		resolved, _ := c.m.Resolve(f.Subject)
+		undone[f.Subject] = cmp.Or(undone[f.Subject], below[resolved])
+		for path := range lineage(c.m, resolved) {
+			if f.ID == idUnreadable {
+				undone[f.Subject] = cmp.Or(undone[f.Subject], at[path])
 			}
 		}
 	}

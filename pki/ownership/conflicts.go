@@ -3,11 +3,9 @@ package ownership
 import (
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/catalog"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/fight"
@@ -121,99 +119,6 @@ type inquiry struct {
 	catalog  *catalog.Catalog
 	reports  []runs.Report
 	history  runs.History
-}
-
-// readOwn goes on past a file that is damaged, since the others may still show a fight.
-func (q *inquiry) readOwn(a agent) error {
-	path, err := a.catalogPath()
-	keep(&q.findings, "the cached catalog", err)
-	if path != "" {
-		q.catalog, err = a.readCatalog(path)
-		q.took(path, err)
-	}
-	paths, err := a.reportPaths()
-	keep(&q.findings, "the stored reports", err)
-	for _, path := range paths {
-		data, err := a.m.ReadFile(path, limit.Document)
-		if err == nil {
-			err = q.addReport(path, data)
-		}
-		q.took(path, err)
-	}
-	if len(q.Sources)+len(q.findings) == 0 {
-		return notApplicable("the machine has no cached Puppet catalog or report")
-	}
-	return nil
-}
-
-func (q *inquiry) took(name string, err error) {
-	if keep(&q.findings, name, err); err == nil {
-		q.Sources = append(q.Sources, name)
-	}
-}
-
-func (q *inquiry) addReport(name string, data []byte) error {
-	report, err := runs.ParseReport(name, data)
-	if err == nil {
-		q.reports = append(q.reports, report)
-	}
-	return err
-}
-
-func (q *inquiry) read(evidence Evidence) error {
-	whole := func(parse func(string, []byte) error) func(string, io.Reader) error {
-		return func(name string, r io.Reader) error {
-			data, err := readDocument(name, r)
-			if err != nil {
-				return err
-			}
-			return parse(name, data)
-		}
-	}
-	var catalogs []Input
-	if evidence.Catalog != nil {
-		catalogs = []Input{*evidence.Catalog}
-	}
-	setCatalog := func(name string, data []byte) (err error) {
-		q.catalog, err = catalog.Parse(name, data)
-		return err
-	}
-	if err := q.readEach(catalogs, whole(setCatalog)); err != nil {
-		return err
-	}
-	if err := q.readEach(evidence.Reports, whole(q.addReport)); err != nil {
-		return err
-	}
-	return q.readEach(evidence.Logs, q.history.ReadLog)
-}
-
-func readDocument(name string, r io.Reader) ([]byte, error) {
-	if file, ok := r.(*os.File); ok {
-		return limit.Document.ReadFile(name, file)
-	}
-	return limit.Document.Read(name, r)
-}
-
-// readEach reads a file that is named twice only once, or one run would pass for two.
-func (q *inquiry) readEach(inputs []Input, read func(string, io.Reader) error) error {
-	done := map[string]bool{}
-	for _, input := range inputs {
-		if done[input.Name] {
-			continue
-		}
-		done[input.Name] = true
-		file, err := input.Open()
-		if err != nil {
-			return err
-		}
-		err = read(input.Name, file)
-		_ = file.Close() // it was only read
-		if finding.IsInvalid(err) {
-			return err
-		}
-		q.took(input.Name, err)
-	}
-	return nil
 }
 
 func (q *inquiry) conclude(field *fight.Field) {

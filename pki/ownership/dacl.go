@@ -64,6 +64,9 @@ func (r *repair) mendWindows(f file) (*edit, error) {
 	if f.unsafe != nil {
 		return nil, f.unsafe
 	}
+	if r.m.Security.HasOtherNames(r.m.CallerPath(f.Path)) {
+		return nil, machine.RefuseHardLinks(f.named)
+	}
 	e := &edit{file: f, apply: func() error { return r.setDescriptor(f, to) }}
 	dacl := func(d sddl.Descriptor) string {
 		if d.Owner, d.Group = "", ""; d.NoDACL {

@@ -19,8 +19,8 @@ const (
 
 // security is a Windows with one user, svc, on which every file but one is locked down.
 type security struct {
-	path, descriptor string
-	forgets          bool
+	path, descriptor  string
+	forgets, isShared bool
 }
 
 func (s *security) Descriptor(path string) (sddl.Descriptor, error) {
@@ -43,6 +43,8 @@ func (*security) SID(name string) (sddl.SID, error) {
 	}
 	return svcSID, nil
 }
+
+func (s *security) HasOtherNames(string) bool { return s.isShared }
 
 func (*security) Name(sid sddl.SID) string { return string(sid) }
 
@@ -99,7 +101,9 @@ func TestWindowsRefusals(t *testing.T) {
 	same(t, nil, d.fixes(reader("Everyone"), "ownership.exposed "+minionKey))
 	s.descriptor = `O:SYD:(XA;;FR;;;WD;(@User.Title=="PM"))`
 	d.checks(reader("svc"), "check.incomplete "+minionKey)
-	s.descriptor, s.forgets = lockedDown, true
+	s.descriptor, s.isShared = lockedDown, true
+	same(t, nil, d.fixes(reader("svc"), "change.refused "+minionKey))
+	s.isShared, s.forgets = false, true
 	if _, _, err := ownership.Fix(d.Machine, reader("svc"), ownership.FixOptions{}); err == nil {
 		t.Error("a change that the file system dropped passed for done")
 	}

@@ -71,6 +71,13 @@ func TestARuleDoesNotCloseTheWayToAnothersFile(t *testing.T) {
 	d.checks(request)
 }
 
+func TestAModeAndAReaderAreBothMetAsLsShowsThem(t *testing.T) {
+	machinetest.NeedRoot(t)
+	d := newDisk(t, machinetest.Files{"key": privateKey})
+	d.fixes(policy("- {path: /key, mode: 600, readable_by: deploy}"))
+	d.is("/key", "deploy:root 0600")
+}
+
 const cachedCatalog = "opt/puppetlabs/puppet/cache/client_data/catalog/node1.example.test.json"
 
 func TestAChangeThatPuppetWouldUndoNeedsForce(t *testing.T) {

@@ -97,6 +97,11 @@ func (r *repair) admit(f file, old, p machine.Protection, met []need, n need) (m
 			fmt.Sprintf("%s is closed to %s, and no change that the rules and its file system allow would open it", f.named, n.name),
 			"allow another owner, group or mode, or add the account to the file's group")
 	}
+	// Whoever asks for a mode expects ls to show it, and not a wider mask.
+	showsMode := func(way machine.Protection) bool { return f.allowsMode(machine.Protection{Mode: way.Mode}) }
+	if i := slices.IndexFunc(ways, showsMode); i > 0 {
+		ways = slices.Concat(ways[i:i+1], ways[:i], ways[i+1:])
+	}
 	lasting := slices.IndexFunc(ways, func(way machine.Protection) bool { return len(r.undoers(r.unixEdit(f, old, way))) == 0 })
 	return ways[max(lasting, 0)], nil
 }

@@ -68,38 +68,39 @@ func (f filler) fill(profile Profile) ([]filling, error) {
 	return nil, finding.Invalidf("there is no profile %q; there are %s", profile, text.Join(Profiles()))
 }
 
-func (r *Request) profileRules(m *machine.Machine, detect bool, findings *finding.List) ([]pathRule, error) {
-	candidates := slices.Compact(slices.Sorted(slices.Values(r.Profiles)))
-	if detect {
-		candidates = Profiles()
+// profileRules returns the rules of the profiles that were asked for, or else of those that fit.
+func profileRules(f filler, asked []Profile) (rules []pathRule, used []Profile, err error) {
+	candidates := Profiles()
+	if f.asked {
+		candidates = slices.Compact(slices.Sorted(slices.Values(asked)))
 	}
-	r.Profiles = nil
-	var rules []pathRule
 	for _, profile := range candidates {
-		fillings, err := filler{m: m, findings: findings, asked: !detect}.fill(profile)
+		fillings, err := f.fill(profile)
 		if finding.IsInvalid(err) {
-			return nil, err
+			return nil, nil, err
 		}
-		keep(findings, string(profile), err)
-		if len(fillings) > 0 || err != nil {
-			r.Profiles = append(r.Profiles, profile)
-		} else if !detect {
-			findings.CouldNotCheck(string(profile), fmt.Errorf("the machine has nothing that the profile %s is for", profile))
+		if len(fillings) == 0 && err == nil {
+			if f.asked {
+				f.findings.CouldNotCheck(string(profile), fmt.Errorf("the machine has nothing that the profile %s is for", profile))
+			}
+			continue
 		}
+		keep(f.findings, string(profile), err)
 		templates, err := profile.templates()
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		for _, filling := range fillings {
 			for _, template := range templates {
-				rules = append(rules, filling.expand(m, template)...)
+				rules = append(rules, filling.expand(f.m, template)...)
 			}
 		}
+		used = append(used, profile)
 	}
-	if detect && len(r.Profiles) == 0 {
-		return nil, notApplicable("no profile fits, since the machine has no Puppet, Salt or Conjur identity")
+	if !f.asked && len(used) == 0 {
+		err = notApplicable("no profile fits, since the machine has no Puppet, Salt or Conjur identity")
 	}
-	return rules, nil
+	return rules, used, err
 }
 
 func (p Profile) templates() ([]pathRule, error) {

@@ -9,27 +9,28 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
-// rules gathers what the request asks for. It fills in the profiles if they were left to the machine.
-func (r *Request) rules(m *machine.Machine, findings *finding.List) ([]*rule, error) {
+// rules gathers what the request asks for. It also returns the profiles that took part.
+func (r Request) rules(m *machine.Machine, findings *finding.List) ([]*rule, []Profile, error) {
 	written, err := r.givenRules(m)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	detect := len(written)+len(r.Profiles) == 0
 	if err := canJudge(m); err != nil {
 		if detect {
 			err = notApplicable(err.Error())
 		}
-		return nil, err
+		return nil, nil, err
 	}
-	builtIn, err := r.profileRules(m, detect, findings)
+	builtIn, profiles, err := profileRules(filler{m: m, findings: findings, asked: !detect}, r.Profiles)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return lookUpAll(m, append(written, builtIn...), compile)
+	rules, err := lookUpAll(m, append(written, builtIn...), compile)
+	return rules, profiles, err
 }
 
-func (r *Request) givenRules(m *machine.Machine) ([]pathRule, error) {
+func (r Request) givenRules(m *machine.Machine) ([]pathRule, error) {
 	var written []pathRule
 	if !r.Rule.isEmpty() {
 		if len(r.Paths) == 0 {

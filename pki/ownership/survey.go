@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 
@@ -16,6 +17,7 @@ import (
 type survey struct {
 	m        *machine.Machine
 	request  Request
+	profiles []Profile
 	findings finding.List
 	// targets are the files that are visited by name, by their path without links.
 	targets map[string]*target
@@ -40,7 +42,8 @@ type file struct {
 
 func newSurvey(m *machine.Machine, request Request) (*survey, error) {
 	s := &survey{m: m, request: request, targets: map[string]*target{}}
-	rules, err := s.request.rules(m, &s.findings)
+	rules, profiles, err := request.rules(m, &s.findings)
+	s.profiles = profiles
 	if errors.Is(err, ErrNotApplicable) && len(request.Paths) > 0 {
 		err = uncovered(request.Paths[0])
 	}
@@ -118,18 +121,25 @@ func (s *survey) bind(r *rule) {
 			}
 			continue
 		}
-		b := binding{rule: r, named: named, trail: trail}
-		if len(trail.Links) > 0 {
-			_, b.refusal = s.m.ResolveSafely(path)
-		}
-		if r.namedBy != "" && b.refusal == nil {
-			b.refusal = finding.Refuse(finding.Refused, named,
-				fmt.Sprintf("%s is outside Puppet's directories and is named by %s, which an account other than root can write, so it is left alone", named, r.namedBy),
-				"if it really is an eyaml key, name it yourself with --readable-by")
-		}
 		t := s.target(trail.Step)
-		t.bindings = append(t.bindings, b)
+		t.bindings = append(t.bindings, binding{rule: r, named: named, trail: trail, refusal: s.refusal(r, named, trail)})
 	}
+}
+
+// refusal is why Fix may not follow a rule along a trail. It judges the very trail
+// that is used, since a second look could find a planted link put back in its place.
+func (s *survey) refusal(r *rule, named string, trail machine.Trail) error {
+	switch {
+	case s.m.IsWindows() && len(trail.Links) > 0:
+		return finding.Refuse(finding.Refused, named,
+			trail.Links[0].Path+" is a link or junction, which any account can make, so nothing is changed through it",
+			"check where it leads, then name that path itself")
+	case r.namedBy != "":
+		return finding.Refuse(finding.Refused, named,
+			fmt.Sprintf("%s is outside Puppet's directories and is named by %s, which an account other than root can write, so it is left alone", named, r.namedBy),
+			"if it really is an eyaml key, name it yourself with --readable-by")
+	}
+	return trail.RefusePlanted(named)
 }
 
 func (s *survey) absent(r *rule, named string, trail machine.Trail, err error) {
@@ -157,12 +167,21 @@ func (s *survey) target(step machine.Step) *target {
 // inherited returns the bindings of the trees that hold path.
 func (s *survey) inherited(path string) []binding {
 	var found []binding
-	for dir := s.m.Dir(path); dir != path; path, dir = dir, s.m.Dir(dir) {
-		if t := s.targets[s.m.PathKey(dir)]; t != nil {
+	for dir := range lineage(s.m, path) {
+		if t := s.targets[s.m.PathKey(dir)]; t != nil && dir != path {
 			found = append(found, recursive(t.bindings)...)
 		}
 	}
 	return found
+}
+
+// lineage yields an absolute path, and then each directory above it.
+func lineage(m *machine.Machine, path string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for yield(path) && m.Dir(path) != path && m.IsAbs(path) {
+			path = m.Dir(path)
+		}
+	}
 }
 
 func recursive(bindings []binding) []binding {
@@ -209,5 +228,5 @@ func (s *survey) approaches(t *target) []approach {
 }
 
 func (s *survey) coverage() Coverage {
-	return Coverage{Profiles: slices.Sorted(slices.Values(s.request.Profiles)), Checked: s.visited}
+	return Coverage{Profiles: s.profiles, Checked: s.visited}
 }

@@ -229,7 +229,7 @@ func (f *Field) Undoers(path string, kind machine.Kind, attribute Attribute, val
 	wish := stance{reaches: []reach{{claim: &claim{attribute: attribute, values: []string{value}}}}, at: at}
 	var parties []Party
 	for _, s := range stancesOn(attribute, at, f.reaching(at)) {
-		if !s.runsOnce && !s.onRefresh && f.undoes(s, wish) == command.Yes {
+		if !s.runsOnce && !s.onRefresh && f.undoes(s, wish) != command.No {
 			parties = append(parties, f.party(s))
 		}
 	}

@@ -29,6 +29,9 @@ func (f *Field) addSettings(c *puppetconf.Config) {
 	}
 	// Without the account, Puppet falls back to root as the owner, and leaves the group alone.
 	user, group := cmp.Or(f.ifExists(Owner, c.Get("user")), "root"), f.ifExists(Group, c.Get("group"))
+	// For a catalog from elsewhere the ssldir is only a guess, unless the catalog itself names it.
+	ssldir := f.links.resolve(c.Get("ssldir"), true)
+	isKnown := f.m.MayExist(ssldir) || f.m.MayExist(c.File) || slices.ContainsFunc(f.claims, func(c *claim) bool { return f.m.Within(ssldir, c.root) })
 	for _, setting := range sslSettings {
 		path, own := f.links.resolve(c.Get(setting.name), true), c.Metadata(setting.name)
 		a := newActor("Setting["+setting.name+"]", "", 0)
@@ -44,7 +47,7 @@ func (f *Field) addSettings(c *puppetconf.Config) {
 			}
 		}
 		f.kinds[f.m.PathKey(path)] = setting.kind
-		if !setting.isRare || f.links.kindOnDisk(path) != "" {
+		if isKnown && !setting.isRare || f.links.kindOnDisk(path) != "" {
 			f.probe(path)
 		}
 	}
