@@ -1,9 +1,11 @@
 package commands
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/urfave/cli/v2"
 )
@@ -18,43 +20,37 @@ Exit codes: 0 yes, healthy or done; 1 no, a fault or a refusal; 2 a bad call or
 input that does not parse; 3 could not tell.`
 )
 
-// showHelp prints the help of the product, a group or a command.
+// showHelp prints the help of the product, a group or a command. It does not go through
+// cli.App, whose templates make the linker keep every method: 2 MB of binary.
 func showHelp(line commandLine, out io.Writer) error {
-	app := &cli.App{
-		Name: "nodetrust", HelpName: "nodetrust", Usage: productSummary, Description: productAbout,
-		UsageText: productSynopsis, Writer: out,
-		HideHelpCommand: true, HideVersion: true,
+	page := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	say := func(format string, args ...any) { _, _ = fmt.Fprintf(page, format+"\n", args...) } // Flush reports a failure
+	if c := line.command; c != nil {
+		say("%s.\n\nUsage: %s\n\n%s\n\nExamples:", c.summary, c.synopsis(), c.about)
+		for _, e := range c.examples {
+			say("  # %s\n  %s\n", e.purpose, e.line)
+		}
+		say("Flags:")
+		for _, f := range line.flags() {
+			say("  %s\t%s", f.spelling(), f.explanation())
+		}
+		return page.Flush()
+	}
+	if len(line.words) == 0 {
+		say("%s.\n\nUsage: %s\n\n%s\n", productSummary, productSynopsis, productAbout)
 	}
 	for _, g := range groups() {
-		var subcommands []*cli.Command
-		for _, c := range g.commands {
-			subcommands = append(subcommands, c.help(g))
+		if g.name == line.name() && g.name != "" {
+			say("%s.\n\nUsage: nodetrust %s COMMAND [flags] [arguments]\n", g.summary, g.name)
 		}
-		if g.name != "" {
-			subcommands = []*cli.Command{{
-				Name: g.name, Usage: g.summary, UsageText: "nodetrust " + g.name + " COMMAND [flags] [arguments]",
-				Subcommands: subcommands, HideHelpCommand: true,
-			}}
-		}
-		app.Commands = append(app.Commands, subcommands...)
-	}
-	return app.Run(append(append([]string{"nodetrust"}, line.words...), "--help"))
-}
-
-func (c *command) help(g group) *cli.Command {
-	help := &cli.Command{
-		Name: strings.TrimPrefix(c.name, g.name+" "), Usage: c.summary, UsageText: c.synopsis(),
-		Description: c.about + "\n\nExamples:", HideHelpCommand: true,
-	}
-	for _, e := range c.examples {
-		help.Description += fmt.Sprintf("\n\n  # %s\n  %s", e.purpose, e.line)
-	}
-	for _, f := range (commandLine{command: c}).flags() {
-		if f.name != helpFlag.name {
-			help.Flags = append(help.Flags, flagHelp{&cli.BoolFlag{Name: f.name}, f})
+		if g.name == line.name() || len(line.words) == 0 {
+			for _, c := range g.commands {
+				say("  %s\t%s", c.name, c.summary)
+			}
 		}
 	}
-	return help
+	say("\nAdd --help to a command for its flags and worked examples.")
+	return page.Flush()
 }
 
 func (c *command) synopsis() string {
@@ -67,23 +63,9 @@ func (c *command) synopsis() string {
 	return strings.TrimSpace(strings.Join(append(words, "[flags]", c.args), " "))
 }
 
-// flagHelp shows one of our flags in urfave/cli's help.
-type flagHelp struct {
-	*cli.BoolFlag
-	flag flag
-}
-
-func (h flagHelp) String() string { return h.flag.spelling() + "\t" + h.flag.explanation() }
-
+// spelling is the flag's names with what it takes: "--quiet, -q", "--out FILE".
 func (f flag) spelling() string {
-	s := "--" + f.name
-	if f.alias != "" {
-		s += ", -" + f.alias
-	}
-	if f.value == "" {
-		return strings.TrimSpace(s + " " + strings.Join(f.choices, "|"))
-	}
-	return s + " " + f.value
+	return cli.FlagNamePrefixer(cli.FlagNames(f.name, strings.Fields(f.alias)), cmp.Or(f.value, strings.Join(f.choices, "|")))
 }
 
 func (f flag) explanation() string {

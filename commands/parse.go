@@ -14,7 +14,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
-// commandLine is a parsed call. urfave/cli renders the help but does not get to parse:
+// commandLine is a parsed call. urfave/cli does not get to parse it:
 // it stops at the first argument, splits values at commas, takes an argument "h" for
 // help, and reports mistakes on standard output with exit codes that mean something else here.
 type commandLine struct {
