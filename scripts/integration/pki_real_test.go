@@ -14,11 +14,11 @@ import (
 )
 
 // agree runs two commands in a sandbox, and requires one answer from both.
-func agree(t *testing.T, sandbox *testrig.Sandbox, real, ours string) {
+func agree(t *testing.T, sandbox *testrig.Sandbox, theirs, ours string) {
 	t.Helper()
-	want, got := strings.TrimSpace(sandbox.Run(real).Exits(0).Stdout), strings.TrimSpace(sandbox.Run(ours).Exits(0).Stdout)
+	want, got := strings.TrimSpace(sandbox.Run(theirs).Exits(0).Stdout), strings.TrimSpace(sandbox.Run(ours).Exits(0).Stdout)
 	if want == "" || got != want {
-		t.Errorf("%s gives %q, and %s gives %q", real, want, ours, got)
+		t.Errorf("%s gives %q, and %s gives %q", theirs, want, ours, got)
 	}
 }
 

@@ -1,0 +1,50 @@
+//go:build integration
+
+package integration
+
+import (
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/nodetrust/nodetrust/internal/testrig"
+)
+
+func TestTheRelease(t *testing.T) {
+	build := func() string {
+		command := exec.Command("go", "run", "./scripts/dist", "linux/"+runtime.GOARCH, "windows/amd64")
+		command.Dir, command.Env = testrig.Checkout(""), append(os.Environ(), "VERSION=v1.2.3")
+		return testrig.Run(t, command).Exits(0).Says(".tar.gz", ".zip", ".deb", ".rpm").Stdout
+	}
+	if first, second := build(), build(); first != second {
+		t.Errorf("two builds differ:\n%s\n%s", first, second)
+	}
+	sandbox := testrig.NewSandbox(t)
+	checkout := testrig.Checkout("")
+	sandbox.Run(`
+		rm /usr/local/bin/nodetrust
+		cp -r '`+checkout+`/dist' '`+checkout+`/fixtures' '`+checkout+`/scripts' .
+		(cd dist && sha256sum -c SHA256SUMS)
+		rpm -qlp dist/*.rpm | grep -x /usr/bin/nodetrust
+		dpkg -i dist/*.deb
+		nodetrust --version`).Exits(0).Says("nodetrust 1.2.3 ")
+	sandbox.Run("scripts/demo.sh").Exits(0).Says("verdict: broken: 5 errors", "verdict: broken: 1 error")
+	if page := sandbox.Run("nodetrust man | MANWIDTH=120 man --warnings -l -").Exits(0).Says("pki reconcile", "--salt-version"); page.Stderr != "" {
+		t.Errorf("man warns: %s", page.Stderr)
+	}
+	if size := sandbox.Run("stat -c %s /usr/bin/nodetrust | awk '{ print $1 <= 13000000 ? \"small\" : $1 }'").Stdout; strings.TrimSpace(size) != "small" {
+		t.Errorf("the binary has %s bytes, and the goal is 13 MB", size)
+	}
+}
+
+func TestShellsComplete(t *testing.T) {
+	sandbox := testrig.NewSandbox(t)
+	sandbox.Run(`bash -c 'source <(nodetrust completion bash)
+		COMP_WORDS=(nodetrust pki audit --ro); COMP_CWORD=3; _nodetrust; echo "[${COMPREPLY[*]}]"'`).Exits(0).Says("[--role --root]")
+	sandbox.Run(`fish -c 'nodetrust completion fish | source; complete -C "nodetrust identity mi"; complete -C "nodetrust key fingerprint /etc/passw"'`).
+		Exits(0).Says("migrate", "/etc/passwd")
+	sandbox.Run(`zsh -c 'compdef() { :; }; compadd() { echo "[$*]"; }; source <(nodetrust completion zsh)
+		words=(nodetrust pki locate --tool ""); CURRENT=5; _nodetrust'`).Exits(0).Says("[-- salt puppet]")
+}
