@@ -128,7 +128,7 @@ func (a Account) OnTheWay(m *machine.Machine, trail machine.Trail) ([]Obstacle, 
 		}
 	}
 	for _, link := range trail.Links {
-		if a.IsBarredFrom(m, link, trail) {
+		if a.isBarredFrom(m, link, trail) {
 			obstacles = append(obstacles, Obstacle{link.Path,
 				link.Path + " is another account's link in a sticky directory, which fs.protected_symlinks forbids it to follow"})
 		}
@@ -136,8 +136,8 @@ func (a Account) OnTheWay(m *machine.Machine, trail machine.Trail) ([]Obstacle, 
 	return obstacles, nil
 }
 
-// IsBarredFrom applies fs.protected_symlinks, which holds for a link in last place alone.
-func (a Account) IsBarredFrom(m *machine.Machine, link machine.FollowedLink, trail machine.Trail) bool {
+// isBarredFrom applies fs.protected_symlinks, which holds for a link in last place alone.
+func (a Account) isBarredFrom(m *machine.Machine, link machine.FollowedLink, trail machine.Trail) bool {
 	const stickyAndOpen = 0o1002
 	dir := link.Parent.Info
 	if dir.Mode&stickyAndOpen != stickyAndOpen || link.Info.UID == a.UID || link.Info.UID == dir.UID {

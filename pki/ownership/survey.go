@@ -147,7 +147,7 @@ func (s *survey) absent(r *rule, named string, trail machine.Trail, err error) {
 	case !machine.IsAbsent(err) && !errors.Is(err, machine.ErrLinkLoop):
 		s.findings.CouldNotCheck(named, err)
 	case errors.Is(err, machine.ErrLinkLoop):
-		s.findings.Error(idMissing, named, err.Error(), "point the link at the file")
+		s.findings.Error(idMissing, named, named+": "+machine.ErrLinkLoop.Error(), "point the link at the file")
 	case r.optional:
 	case len(trail.Links) > 0:
 		s.findings.Error(idMissing, named, fmt.Sprintf("%s leads to %s, which does not exist", named, trail.Path), "restore it, or correct the link")
