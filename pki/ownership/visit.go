@@ -107,7 +107,7 @@ type description struct {
 
 // describe looks at a directory's entries on several processors, since a walk is mostly those system calls.
 func describe(dir *machine.Dir, entries []machine.Entry) []description {
-	const leastShare, mostWorkers = 32, 4
+	const leastShare, mostWorkers = 1024, 4 // a smaller share costs more to hand over than it saves
 	described := make([]description, len(entries))
 	share := max(leastShare, len(entries)/min(runtime.GOMAXPROCS(0), mostWorkers)+1)
 	work := func(start int) {
