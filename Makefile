@@ -4,8 +4,9 @@ LINTER = github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
 .PHONY: build demo test integration lint cross fuzz bench dist clean
 
+# The tag leaves out a Markdown parser that would otherwise be set up at every start.
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w' -o build/bin/ .
+	CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs -ldflags '-s -w' -o build/bin/ .
 
 demo: build
 	@PATH="$(CURDIR)/build/bin:$$PATH" scripts/demo.sh

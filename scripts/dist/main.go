@@ -100,7 +100,7 @@ func (r release) build(system, arch string) {
 	if system == "windows" {
 		binary, pack, suffix = binary+".exe", writeZip, ".zip"
 	}
-	run([]string{"CGO_ENABLED=0", "GOOS=" + system, "GOARCH=" + arch}, "go", "build", "-trimpath", "-buildvcs=false",
+	run([]string{"CGO_ENABLED=0", "GOOS=" + system, "GOARCH=" + arch}, "go", "build", "-trimpath", "-buildvcs=false", "-tags", "urfave_cli_no_docs",
 		"-ldflags", "-s -w -buildid= -X github.com/nodetrust/nodetrust/commands.version="+r.version, "-o", binary, ".")
 	entries, err := gather(stageDir, r.date)
 	must(err)
