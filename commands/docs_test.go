@@ -1,0 +1,106 @@
+package commands
+
+import (
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+	"github.com/nodetrust/nodetrust/internal/testrig"
+)
+
+func readCheckout(t *testing.T, name string) string {
+	t.Helper()
+	data, err := os.ReadFile(testrig.Checkout(name))
+	machinetest.Must(t, err)
+	return string(data)
+}
+
+// Each console block of the README is run. The lines that it shows must appear in that
+// order, where "..." stands for the rest of a line.
+func TestTheREADMEsExamples(t *testing.T) {
+	machinetest.NeedUnix(t)
+	blocks := regexp.MustCompile("(?s)```console\n(.*?)```").FindAllStringSubmatch(readCheckout(t, "README.md"), -1)
+	if len(blocks) == 0 {
+		t.Fatal("the README has no examples")
+	}
+	for _, block := range blocks {
+		script, shown := "exec 2>&1\n", "(?m)"
+		for line := range strings.Lines(block[1]) {
+			if command, ok := strings.CutPrefix(line, "$ "); ok {
+				script += command
+			} else {
+				shown += "^" + strings.ReplaceAll(regexp.QuoteMeta(line), `\.\.\.`, ".*") + "(?s:.*)"
+			}
+		}
+		command := exec.Command("sh", "-c", script)
+		command.Dir = machinetest.Disk(t, machinetest.Files{"fixtures": "-> " + testrig.Checkout("fixtures"), "scripts": "-> " + testrig.Checkout("scripts")})
+		if result := testrig.Run(t, command); !regexp.MustCompile(shown).MatchString(result.Stdout) {
+			t.Errorf("the README shows\n%s\nand it gives\n%s", block[1], result.Stdout)
+		}
+	}
+}
+
+func TestTheDemoNamesAndClearsEachFailure(t *testing.T) {
+	machinetest.NeedUnix(t)
+	before, after, _ := strings.Cut(testrig.Run(t, exec.Command(testrig.Checkout("scripts/demo.sh"))).Exits(0).Stdout, "=== What is left")
+	_, before, _ = strings.Cut(before, "=== All five")
+	for id, stays := range map[string]bool{
+		"identity.name": false, "salt.pki.split": false, "salt.denied.same-key": false, "ownership.unreadable": false, "access.syndic.unknown": true,
+	} {
+		if !strings.Contains(before, "error "+id) || strings.Contains(after, id) != stays {
+			t.Errorf("%s: doctor said\n%s\nand then\n%s", id, before, after)
+		}
+	}
+}
+
+func TestEveryFindingIDIsDocumented(t *testing.T) {
+	page, declared, count := readCheckout(t, "docs/scripting.md"), regexp.MustCompile(`ID = "([a-z.-]+)"`), 0
+	for _, top := range []string{"identity", "internal", "pki"} {
+		machinetest.Must(t, filepath.WalkDir(testrig.Checkout(top), func(path string, _ fs.DirEntry, err error) error {
+			if err != nil || !strings.HasSuffix(path, ".go") {
+				return err
+			}
+			source, err := os.ReadFile(path)
+			for _, match := range declared.FindAllStringSubmatch(string(source), -1) {
+				if count++; !strings.Contains(page, "`"+match[1]+"`") {
+					t.Errorf("docs/scripting.md lacks %s", match[1])
+				}
+				tool, _, _ := strings.Cut(match[1], ".")
+				if causeOf(finding.Finding{ID: finding.ID(match[1])}) == "Other" && !slices.Contains([]string{"change", "service", "key", "pki"}, tool) {
+					t.Errorf("doctor has no cause for %s", match[1])
+				}
+			}
+			return err
+		}))
+	}
+	if count == 0 {
+		t.Error("found no ids")
+	}
+}
+
+func TestEveryExampleInTheHelpUsesItsCommandsOwnFlags(t *testing.T) {
+	flagName := regexp.MustCompile(` --([a-z-]+)`)
+	for _, g := range groups() {
+		for _, c := range g.commands {
+			if len(c.examples) == 0 || c.about == "" {
+				t.Errorf("%s has no examples, or no description", c.name)
+			}
+			for _, e := range c.examples {
+				_, call, _ := strings.Cut(e.line, "nodetrust "+c.name)
+				call, _, _ = strings.Cut(call, "' ")
+				for _, match := range flagName.FindAllStringSubmatch(call, -1) {
+					if _, ok := findFlag(commandLine{command: c}.flags(), match[1]); !ok {
+						t.Errorf("%s has no flag --%s", c.name, match[1])
+					}
+				}
+			}
+		}
+	}
+}
