@@ -61,7 +61,7 @@ type metrics struct {
 
 func (m *metrics) gauge(name, help string) {
 	m.name = "nodetrust_" + name
-	fmt.Fprintf(m, "# HELP %s %s\n# TYPE %s gauge\n", m.name, help, m.name)
+	fmt.Fprintf(&m.Buffer, "# HELP %s %s\n# TYPE %s gauge\n", m.name, help, m.name)
 }
 
 // sample takes its labels as name, value, name, value.
@@ -74,7 +74,7 @@ func (m *metrics) sample(value int64, labels ...string) {
 	if len(pairs) > 0 {
 		m.WriteString("{" + strings.Join(pairs, ",") + "}")
 	}
-	fmt.Fprintf(m, " %d\n", value)
+	fmt.Fprintf(&m.Buffer, " %d\n", value)
 }
 
 func oneIf(b bool) int64 {

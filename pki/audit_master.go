@@ -133,8 +133,8 @@ func (a *auditor) sharedKeys(store map[State]keyList) {
 			}
 		}
 	}
-	for earliest, others := range sharers {
-		ids := append(others, earliest.id)
+	for earliest, ids := range sharers {
+		ids = append(ids, earliest.id)
 		slices.Sort(ids)
 		ids = slices.Compact(ids)
 		a.Findings.Warn(keyShared, ids[0], fmt.Sprintf("%d ids have one key, as clones of an image do, so each can pass for the others: %s", len(ids), text.Join(ids)),

@@ -39,9 +39,9 @@ func (c certificate) signed(child certificate) bool {
 // crl is one revocation list of a file.
 type crl struct {
 	// The newer type cannot hold a version 1 list, which OpenSSL makes and Puppet reads.
-	*pkix.CertificateList //nolint:staticcheck // see above
-	path                  string
-	revoked               map[string]bool
+	*pkix.CertificateList
+	path    string
+	revoked map[string]bool
 }
 
 func (l crl) issuer() string {
@@ -51,7 +51,7 @@ func (l crl) issuer() string {
 }
 
 func (l crl) signedBy(c certificate) bool {
-	return c.name() == l.issuer() && c.CheckCRLSignature(l.CertificateList) == nil //nolint:staticcheck // as for crl
+	return c.name() == l.issuer() && c.CheckCRLSignature(l.CertificateList) == nil
 }
 
 func (l crl) revokes(c certificate) bool { return l.revoked[string(c.SerialNumber.Bytes())] }
@@ -77,7 +77,7 @@ func readCRLs(m *machine.Machine, path string) bundle[crl] {
 }
 
 func parseCRL(path string, der []byte) (crl, error) {
-	l := crl{CertificateList: new(pkix.CertificateList), path: path, revoked: map[string]bool{}} //nolint:staticcheck // as for crl
+	l := crl{CertificateList: new(pkix.CertificateList), path: path, revoked: map[string]bool{}}
 	if _, err := asn1.Unmarshal(der, l.CertificateList); err != nil {
 		return l, err
 	}

@@ -56,8 +56,8 @@ func must(err error) {
 	}
 }
 
-func run(env []string, program string, args ...string) {
-	command := exec.Command(program, args...)
+func runGo(env []string, args ...string) {
+	command := exec.Command("go", args...)
 	command.Env, command.Stderr = append(os.Environ(), env...), os.Stderr
 	must(command.Run())
 }
@@ -89,9 +89,9 @@ func stage() {
 		must(os.WriteFile(filepath.Join(stageDir, name), data, 0o644))
 	}
 	must(os.Mkdir(filepath.Join(stageDir, "completions"), 0o755))
-	run(nil, "go", "run", ".", "man", "--out", filepath.Join(stageDir, "nodetrust.1"))
+	runGo(nil, "run", ".", "man", "--out", filepath.Join(stageDir, "nodetrust.1"))
 	for shell, name := range map[string]string{"bash": "nodetrust.bash", "zsh": "_nodetrust", "fish": "nodetrust.fish", "powershell": "nodetrust.ps1"} {
-		run(nil, "go", "run", ".", "completion", shell, "--out", filepath.Join(stageDir, "completions", name))
+		runGo(nil, "run", ".", "completion", shell, "--out", filepath.Join(stageDir, "completions", name))
 	}
 }
 
@@ -100,7 +100,7 @@ func (r release) build(system, arch string) {
 	if system == "windows" {
 		binary, pack, suffix = binary+".exe", writeZip, ".zip"
 	}
-	run([]string{"CGO_ENABLED=0", "GOOS=" + system, "GOARCH=" + arch}, "go", "build", "-trimpath", "-buildvcs=false", "-tags", "urfave_cli_no_docs",
+	runGo([]string{"CGO_ENABLED=0", "GOOS=" + system, "GOARCH=" + arch}, "build", "-trimpath", "-buildvcs=false", "-tags", "urfave_cli_no_docs",
 		"-ldflags", "-s -w -buildid= -X github.com/nodetrust/nodetrust/commands.version="+r.version, "-o", binary, ".")
 	entries, err := gather(stageDir, r.date)
 	must(err)
@@ -109,7 +109,7 @@ func (r release) build(system, arch string) {
 	if system == "linux" {
 		env := []string{"VERSION=" + r.version, "ARCH=" + arch, fmt.Sprint("SOURCE_DATE_EPOCH=", r.date.Unix())}
 		for _, format := range []string{"deb", "rpm"} {
-			run(env, "go", "run", packager, "package", "--config", "scripts/dist/nfpm.yaml", "--packager", format, "--target", filepath.Join(outDir, name+"."+format))
+			runGo(env, "run", packager, "package", "--config", "scripts/dist/nfpm.yaml", "--packager", format, "--target", filepath.Join(outDir, name+"."+format))
 		}
 	}
 	must(os.Remove(binary))

@@ -25,7 +25,7 @@ func TestTheRelease(t *testing.T) {
 	checkout := testrig.Checkout("")
 	sandbox.Run(`
 		rm /usr/local/bin/nodetrust
-		cp -r '`+checkout+`/dist' '`+checkout+`/fixtures' '`+checkout+`/scripts' .
+		cp -r '` + checkout + `/dist' '` + checkout + `/fixtures' '` + checkout + `/scripts' .
 		(cd dist && sha256sum -c SHA256SUMS)
 		rpm -qlp dist/*.rpm | grep -x /usr/bin/nodetrust
 		dpkg -i dist/*.deb
