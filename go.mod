@@ -2,6 +2,9 @@ module github.com/nodetrust/nodetrust
 
 go 1.26.0
 
+// OpenSSL, and so Puppet, reads a certificate with a negative serial number.
+godebug x509negativeserial=1
+
 require (
 	github.com/danieljoos/wincred v1.2.3
 	github.com/dlclark/regexp2/v2 v2.15.0

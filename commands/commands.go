@@ -3,7 +3,9 @@
 package commands
 
 import (
+	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
@@ -70,11 +72,21 @@ func run(args []string, streams streams) exitCode {
 	}
 	var result outcome
 	if err == nil {
-		stop := c.showProgress()
-		result, err = line.command.run(c)
-		stop()
+		result, err = c.runCommand()
 	}
 	return c.deliver(c.judge(result, err))
+}
+
+// runCommand turns a panic into "could not tell". Go's own exit for one is 2, which would blame the caller.
+func (c *call) runCommand() (o outcome, err error) {
+	defer c.showProgress()()
+	defer func() {
+		if cause := recover(); cause != nil {
+			_, _ = c.streams.err.Write(debug.Stack())
+			o, err = outcome{}, fmt.Errorf("a bug in nodetrust stopped it: %v", cause)
+		}
+	}()
+	return c.command.run(c)
 }
 
 func (c *call) openMachine() (err error) {

@@ -32,7 +32,7 @@ func (c *call) machineFormat() (format, bool) {
 
 // deliver sends a report where the flags say, and returns the exit code.
 func (c *call) deliver(r report) exitCode {
-	toFile := c.has(outFlag) && c.text(outFlag) != "-"
+	toFile := c.has(outFlag) && !isStandardOutput(c.text(outFlag))
 	f, forMachine := c.machineFormat()
 	if !forMachine {
 		f.render = func(c *call, r report) ([]byte, error) {
@@ -96,6 +96,13 @@ func (c *call) explain(r report) {
 		p.line("nodetrust: %s", r.Error.Message)
 	}
 	_, _ = io.Copy(c.streams.err, p) // there is nowhere left to report a failure
+}
+
+// isStandardOutput keeps --out /dev/stdout from replacing the log that the shell appends to.
+func isStandardOutput(path string) bool {
+	named, namedErr := os.Stat(path)
+	stdout, stdoutErr := os.Stdout.Stat()
+	return path == "-" || namedErr == nil && stdoutErr == nil && os.SameFile(named, stdout)
 }
 
 // writeOutput replaces a file of the caller's in one step, so that a collector never reads half of it.

@@ -137,13 +137,27 @@ func (c *call) judge(o outcome, err error) report {
 }
 
 func (r *report) fail(err error) {
-	r.OK, r.exit, r.Error = false, exitUnknown, &reportError{err.Error()}
+	r.OK, r.exit, r.Error = false, exitUnknown, &reportError{oneLine(err)}
 	if finding.IsInvalid(err) {
 		r.exit = exitInvalid
 	}
 	if advice := finding.Advice(err); advice != "" {
 		r.Error.Message += "; " + advice
 	}
+}
+
+// oneLine words errors that were joined as one sentence.
+func oneLine(err error) string {
+	var parts []string
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, part := range joined.Unwrap() {
+			parts = append(parts, part.Error())
+		}
+	}
+	if strings.Join(parts, "\n") == err.Error() {
+		return strings.Join(parts, "; ")
+	}
+	return err.Error()
 }
 
 // host is the examined machine's name, or the caller's for a disk that records none.

@@ -51,7 +51,7 @@ func copyACL(from, to *os.File, private bool) error {
 	if private && len(acl) >= entrySize {
 		acl[len(acl)-entrySize+permissionOffset] = 0 // the entry for others is the last
 	}
-	return unix.Fsetxattr(int(to.Fd()), aclAttribute, acl, 0)
+	return writeACL(to, acl)
 }
 
 func dropACL(file *os.File) error {

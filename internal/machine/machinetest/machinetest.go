@@ -83,10 +83,20 @@ func Linux(t testing.TB, files Files) *machine.Machine {
 // Root is the directory that holds a machine's disk.
 func Root(m *machine.Machine) string { return m.CallerPath(m.Abs(m.Separator())) }
 
+// checkout is the top of the repository. A test starts in its package's directory.
+var checkout = func() string {
+	dir, _ := os.Getwd()
+	for ; filepath.Dir(dir) != dir; dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "fixtures")); err == nil {
+			break
+		}
+	}
+	return dir
+}()
+
 // Fixture is the path of a file or directory under fixtures/.
 func Fixture(name string) string {
-	_, here, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(here), "..", "..", "..", "fixtures", filepath.FromSlash(name))
+	return filepath.Join(checkout, "fixtures", filepath.FromSlash(name))
 }
 
 // ReadFixture returns the content of a file under fixtures/.
