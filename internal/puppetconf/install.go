@@ -130,6 +130,15 @@ func Default(m *machine.Machine) Install {
 	return Installs(m, layouts(m)[0].confDir)[0]
 }
 
+// Packagings returns what each packager would install on this kind of machine.
+func Packagings(m *machine.Machine) []Install {
+	var installs []Install
+	for _, l := range layouts(m) {
+		installs = append(installs, l.install(m))
+	}
+	return installs
+}
+
 // layoutFor returns the layout that a named directory belongs to, or else the machine's.
 func layoutFor(m *machine.Machine, all []layout, confDir string) layout {
 	if i := slices.IndexFunc(all, func(l layout) bool { return m.SamePath(l.confDir, confDir) }); i >= 0 {

@@ -71,12 +71,32 @@ func (a agent) reportPaths() ([]string, error) {
 	return slices.DeleteFunc(append(stored, a.config.Get("lastrunreport")), func(path string) bool { return !a.m.MayExist(path) }), err
 }
 
+// isForeign reports whether a catalog may be another node's.
+func (a agent) isForeign(c *catalog.Catalog) bool {
+	return c != nil && (a.config == nil || a.config.Get("certname") != c.Name)
+}
+
 // settingsFor returns the settings of the agent that a catalog is for: this machine's, or else the defaults.
 func (a agent) settingsFor(c *catalog.Catalog) (*puppetconf.Config, error) {
-	if c == nil || a.config != nil && a.config.Get("certname") == c.Name {
+	if !a.isForeign(c) {
 		return a.config, nil
 	}
 	return puppetconf.Load(a.m, puppetconf.Default(a.m), puppetconf.Agent, map[string]string{"certname": c.Name})
+}
+
+// otherPackagings returns the settings that the node of a foreign catalog has if its Puppet was packaged by someone else.
+func (a agent) otherPackagings(c *catalog.Catalog, own *puppetconf.Config) []*puppetconf.Config {
+	if !a.isForeign(c) || own == nil {
+		return nil
+	}
+	var others []*puppetconf.Config
+	for _, install := range puppetconf.Packagings(a.m) {
+		other, err := puppetconf.Load(a.m, install, puppetconf.Agent, map[string]string{"certname": c.Name})
+		if err == nil && other.ConfDir != own.ConfDir && other.Get("ssldir") != own.Get("ssldir") {
+			others = append(others, other)
+		}
+	}
+	return others
 }
 
 // enforced returns what this agent will set on its next run. With an error it still returns what is known.
@@ -88,5 +108,5 @@ func enforced(m *machine.Machine) (*fight.Field, error) {
 		cached, err = a.readCatalog(path)
 	}
 	settings, settingsErr := a.settingsFor(cached)
-	return fight.NewField(m, cached, settings, nil), cmp.Or(findErr, err, settingsErr)
+	return fight.NewField(m, cached, nil, settings), cmp.Or(findErr, err, settingsErr)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/puppetconf"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/catalog"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/fight"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/runs"
@@ -92,8 +93,12 @@ func Conflicts(m *machine.Machine, evidence Evidence) (Diagnosis, finding.List, 
 	}
 	settings, err := a.settingsFor(q.catalog)
 	keep(&q.findings, "puppet.conf", err)
+	candidates := []*puppetconf.Config{settings}
+	if evidence.Catalog != nil {
+		candidates = append(candidates, a.otherPackagings(q.catalog, settings)...)
+	}
 	q.history.AddReports(q.reports)
-	q.conclude(fight.NewField(m, q.catalog, settings, &q.history))
+	q.conclude(fight.NewField(m, q.catalog, &q.history, candidates...))
 	slices.Sort(q.Sources)
 	return q.Diagnosis, q.findings, nil
 }

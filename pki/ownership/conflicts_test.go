@@ -129,6 +129,17 @@ func TestPuppetConfChangesWhatPuppetEnforces(t *testing.T) {
 	}
 }
 
+func TestACatalogFromElsewhereMayHaveAnotherPackagersSSLDir(t *testing.T) {
+	for _, ssldir := range []string{"/etc/puppetlabs/puppet/ssl", "/var/lib/puppet/ssl", "/var/puppet/ssl"} {
+		evidence := catalogOf(exec("x", "chmod 700 "+ssldir))
+		for _, files := range []machinetest.Files{nil, {"etc/puppet/puppet.conf": "certname = ci"}, {"etc/puppetlabs/puppet/puppet.conf": ""}} {
+			same(t, []string{ssldir + " mode: Setting[ssldir]=0771 Exec[x]=0700"}, fights(diagnose(t, machinetest.Linux(t, files), evidence).Conflicts))
+		}
+		own := machinetest.Linux(t, machinetest.Files{"etc/puppet/puppet.conf": "certname = web1\nssldir = /srv/ssl"})
+		same(t, nil, diagnose(t, own, evidence).Conflicts)
+	}
+}
+
 func TestRefreshesPassThroughClasses(t *testing.T) {
 	catalog := `{"resources":[` + strings.Join([]string{
 		resource("Class", "Config", `"notify":["Class[Server]"]`), resource("Class", "Server", ""), resource("File", "/a", `"owner":"deploy"`),

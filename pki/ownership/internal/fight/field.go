@@ -112,8 +112,9 @@ type Field struct {
 	doubts map[string]Doubt
 }
 
-// NewField gathers the claims of a catalog, of Puppet's settings and of past runs. Any of them may be nil.
-func NewField(m *machine.Machine, c *catalog.Catalog, settings *puppetconf.Config, history *runs.History) *Field {
+// NewField gathers the claims of a catalog, of Puppet's settings and of past runs. Any of them may be absent.
+// Settings after the first are other packagers' defaults, and count only if the catalog names their ssldir.
+func NewField(m *machine.Machine, c *catalog.Catalog, history *runs.History, settings ...*puppetconf.Config) *Field {
 	f := &Field{
 		m: m, catalog: cmp.Or(c, &catalog.Catalog{}), history: cmp.Or(history, &runs.History{}),
 		byRoot: map[string][]*claim{}, byPrefix: map[string][]*claim{}, alike: map[string]int{},
@@ -122,8 +123,10 @@ func NewField(m *machine.Machine, c *catalog.Catalog, settings *puppetconf.Confi
 	f.names, f.links = newNames(m, f.catalog, f.history), newLinks(m, f.catalog)
 	f.series = f.history.Series()
 	f.addCatalog()
-	if settings != nil {
-		f.addSettings(settings)
+	for i, config := range settings {
+		if config != nil && (i == 0 || f.namesSSLDir(config)) {
+			f.addSettings(config)
+		}
 	}
 	f.addHistory()
 	return f

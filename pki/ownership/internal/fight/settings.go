@@ -30,8 +30,7 @@ func (f *Field) addSettings(c *puppetconf.Config) {
 	// Without the account, Puppet falls back to root as the owner, and leaves the group alone.
 	user, group := cmp.Or(f.ifExists(Owner, c.Get("user")), "root"), f.ifExists(Group, c.Get("group"))
 	// For a catalog from elsewhere the ssldir is only a guess, unless the catalog itself names it.
-	ssldir := f.links.resolve(c.Get("ssldir"), true)
-	isKnown := f.m.MayExist(ssldir) || f.m.MayExist(c.File) || slices.ContainsFunc(f.claims, func(c *claim) bool { return f.m.Within(ssldir, c.root) })
+	isKnown := f.m.MayExist(c.Get("ssldir")) || f.m.MayExist(c.File) || f.namesSSLDir(c)
 	for _, setting := range sslSettings {
 		path, own := f.links.resolve(c.Get(setting.name), true), c.Metadata(setting.name)
 		a := newActor("Setting["+setting.name+"]", "", 0)
@@ -51,6 +50,12 @@ func (f *Field) addSettings(c *puppetconf.Config) {
 			f.probe(path)
 		}
 	}
+}
+
+// namesSSLDir reports whether a resource of the catalog makes a claim at or below the ssldir of c.
+func (f *Field) namesSSLDir(c *puppetconf.Config) bool {
+	ssldir := f.links.resolve(c.Get("ssldir"), true)
+	return slices.ContainsFunc(f.claims, func(c *claim) bool { return !c.IsSetting() && f.m.Within(ssldir, c.root) })
 }
 
 // ifExists returns the name of an account that the machine has, or that the catalog makes or relies on.
