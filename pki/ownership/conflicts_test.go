@@ -203,6 +203,24 @@ func TestLogs(t *testing.T) {
 	}
 }
 
+func TestJSONThatIsNotReadIsNoQuietRun(t *testing.T) {
+	const (
+		change = `{"source":"/Stage[main]/A/File[/a]/owner","message":"owner changed 'root' to 'svc'"}`
+		end    = `{"source":"Puppet","message":"Applied catalog in 0.1 seconds"}`
+	)
+	for name, log := range map[string]string{
+		"one line": "[" + change + "," + change + "," + end + "]",
+		"indented": strings.ReplaceAll(change+change, `",`, "\",\n  ") + "\n" + end,
+		"cut":      change[:50] + "\n" + end,
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, findings, err := ownership.Conflicts(machinetest.Linux(t, nil), ownership.Evidence{Logs: []ownership.Input{*input(log)}})
+			machinetest.Must(t, err)
+			same(t, []string{"check.incomplete input"}, faults(findings))
+		})
+	}
+}
+
 func TestAQuietRunShowsThatAGuardHolds(t *testing.T) {
 	evidence := catalogOf(resource("File", "/a", `"owner":"deploy"`), exec("x", "chown root /a", `"unless":"test -f /done"`))
 	m := machinetest.Linux(t, nil)

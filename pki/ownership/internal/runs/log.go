@@ -16,7 +16,8 @@ import (
 const longestLine = 1 << 20
 
 // ReadLog streams a log: console output with or without colour, syslog, --logdest FILE, or
-// JSON lines. Other programs' lines are passed over, but a log with none of Puppet's is an error.
+// JSON lines. Other programs' lines are passed over, but a log with none of Puppet's is an error,
+// and so is JSON about a resource that does not parse. What could be read is kept.
 func (h *History) ReadLog(name string, in io.Reader) error {
 	h.init()
 	r := logReader{History: h, open: map[string]*Run{}, lastEnd: map[string]string{}}
@@ -34,6 +35,9 @@ func (h *History) ReadLog(name string, in io.Reader) error {
 	}
 	if err := lines.Err(); err != nil {
 		return fmt.Errorf("reading %s: %w", name, err)
+	}
+	if r.sawBadJSON {
+		return fmt.Errorf("%s holds JSON that is damaged or not one entry to a line, so some changes were not read", name)
 	}
 	if !r.sawPuppet {
 		return fmt.Errorf("%s holds no line from a Puppet run", name)
@@ -73,6 +77,8 @@ type logReader struct {
 	open      map[string]*Run
 	lastEnd   map[string]string
 	sawPuppet bool
+	// sawBadJSON marks an entry about a resource that was cut, spread over lines, or run together with others.
+	sawBadJSON bool
 }
 
 const startOfRun = "Applying configuration version "
@@ -92,6 +98,9 @@ func (r *logReader) line(line string) {
 			r.message(lane{form: "json"}, m)
 			return
 		}
+	} else if strings.Contains(line, `"source":`) && strings.Contains(line, `"/Stage[`) {
+		r.sawBadJSON = true
+		return
 	}
 	before, source, isResource := strings.Cut(line, "/Stage[")
 	host := shortHost(entry.Host + syslogHost(before))
