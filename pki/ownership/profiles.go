@@ -192,25 +192,35 @@ func (f filler) salt(role saltconf.Role) ([]filling, error) {
 			f.findings.CouldNotCheck(c.ConfigDir, fmt.Errorf("the settings of salt-%s do not load, so its directories and user may be others than those checked", role))
 		}
 		v := variables{
-			"$pki_dir": {c.PKIDir}, "$key_store": {c.KeyStore}, "$owners": f.owners(c.User), "$service": f.service("salt-"+string(role), c.User),
-			"$settings": append([]string{f.m.Join(c.ConfigDir, string(role)+".d")}, c.Files...), "$work_dirs": {c.CacheDir},
+			"$pki_dir": {c.PKIDir}, "$key_store": {c.KeyStore}, "$service": f.service("salt-"+string(role), c.User),
+			"$settings": append([]string{f.m.Join(c.ConfigDir, string(role)+".d")}, c.Files...), "$work_dirs": f.saltWorkDirs(c, role),
 		}
-		if !f.m.IsWindows() {
-			v["$work_dirs"] = append(v["$work_dirs"], c.Path(f.m, "sock_dir", "/var/run/salt/"+string(role)))
-			if log := c.Text("log_file", ""); !strings.Contains(log, "://") {
-				v["$work_dirs"] = append(v["$work_dirs"], c.Path(f.m, "log_file", "/var/log/salt/"+string(role)))
-			}
-			v["$work_dirs"] = slices.DeleteFunc(v["$work_dirs"], func(path string) bool {
-				info, _ := f.m.Stat(path)
-				return info.Kind == machine.Special // a log that goes to /dev/null
-			})
+		// An unknown account may be any number. With permissive_pki_access, Salt leaves alone what any owner shares with one of its groups.
+		if len(v["$service"]) > 0 && !c.Flag("permissive_pki_access", false) {
+			v["$owners"] = f.owners(c.User)
 		}
-		if c.Flag("permissive_pki_access", false) {
-			v["$owners"] = nil // Salt then leaves alone what any owner shares with one of its groups
+		if c.User != "root" {
+			v["$work_owners"] = v["$owners"]
 		}
 		fillings = append(fillings, filling{variables: v})
 	}
 	return fillings, err
+}
+
+// saltWorkDirs returns the places that the daemon writes to: its cache, sockets and log.
+func (f filler) saltWorkDirs(c *saltconf.Config, role saltconf.Role) []string {
+	places := []string{c.CacheDir}
+	if f.m.IsWindows() {
+		return places
+	}
+	places = append(places, c.Path(f.m, "sock_dir", "/var/run/salt/"+string(role)))
+	if !strings.Contains(c.Text("log_file", ""), "://") {
+		places = append(places, c.Path(f.m, "log_file", "/var/log/salt/"+string(role)))
+	}
+	return slices.DeleteFunc(places, func(path string) bool {
+		info, _ := f.m.Stat(path)
+		return info.Kind == machine.Special // a log that goes to /dev/null
+	})
 }
 
 func (f filler) conjur() []filling {

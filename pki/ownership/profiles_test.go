@@ -110,6 +110,28 @@ func TestASaltServiceAccountMustReadItsFiles(t *testing.T) {
 	d.checks(fitting, "ownership.unreadable /etc/salt/master.d/a.conf", "ownership.unreadable /etc/salt/pki/master/minions/web1", "ownership.unreadable /var/cache/salt/master")
 	d.fixes(fitting)
 	d.checks(fitting)
+	d.is("/var/cache/salt/master", "salt:root 0700") // it must write there too
+}
+
+func TestTheFilesOfAnUnknownServiceAccountAreNotTakenFromIt(t *testing.T) {
+	machinetest.NeedRoot(t)
+	for key, settings := range map[string]machinetest.Files{
+		"/etc/salt/pki/master/master.pem":            {"etc/salt/master": "user: in-ldap\n"},
+		"/etc/puppetlabs/puppetserver/ca/ca_key.pem": {"etc/default/puppetserver": "USER=in-ldap\n"},
+	} {
+		d := newDisk(t, settings, machinetest.Files{key: privateKey})
+		d.chmod(key, 0o600)
+		d.chown(key, 5000, 5000)
+		same(t, nil, d.fixes(fitting, "check.incomplete in-ldap"))
+	}
+}
+
+func TestEyamlKeysAreFoundAlongTheEnvironmentPath(t *testing.T) {
+	machinetest.NeedRoot(t)
+	d := newDisk(t, machinetest.Files{
+		"etc/puppet/puppet.conf": "environmentpath = $codedir/environments:/srv/envs\n", "srv/envs/live/hiera.yaml": eyamlConfig("/srv/key.pem"), "srv/key.pem": privateKey,
+	})
+	d.checks(fitting, "ownership.exposed /srv/key.pem")
 }
 
 func TestASparseTreeShowsOnlyWhatIsExposed(t *testing.T) {
@@ -118,8 +140,11 @@ func TestASparseTreeShowsOnlyWhatIsExposed(t *testing.T) {
 	files := machinetest.Files{"etc/salt/minion": "user: salt\nid: a\n", "etc/conjur.conf": "account: a\nnetrc_path: /etc/conjur.identity\n", secrets[0]: "", secrets[2]: ""}
 	d := disk{machinetest.Linux(t, files), t}
 	machinetest.Write(t, d.host("/"), enterprise)
-	d.checks(fitting, "ownership.exposed "+secrets[0], "ownership.exposed "+secrets[1], "ownership.exposed "+secrets[2])
-	d.fixes(fitting)
+	const unchecked = "check.incomplete " + eyamlKey
+	d.checks(fitting, unchecked, "ownership.exposed "+secrets[0], "ownership.exposed "+secrets[1], "ownership.exposed "+secrets[2])
+	d.fixes(fitting, unchecked)
+	d.checks(fitting, unchecked)
+	machinetest.Write(t, d.host("/"), machinetest.Files{hieraYAML: "version: 5\n"})
 	d.checks(fitting)
 }
 

@@ -1,8 +1,10 @@
 package ownership
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppetconf"
@@ -38,6 +40,10 @@ func (f filler) puppet(enterprise bool) ([]filling, error) {
 	}
 	f.addSSLDir(fill.variables, compiler)
 	f.addEyamlKeys(fill, compiler)
+	if keys := fill.variables["$eyaml_private_keys"]; len(keys) > 0 && install.HasServer && len(fill.variables["$server"]) == 0 && !f.hasAccounts() {
+		// This is the fault that the profile is for, so a note will not do.
+		f.findings.CouldNotCheck(keys[0], fmt.Errorf("the disk has no passwd file to say whether Puppet Server can read %s", keys[0]))
+	}
 	if agent.Get("ssldir") == compiler.Get("ssldir") {
 		return []filling{fill}, nil
 	}
@@ -53,7 +59,9 @@ func (f filler) addServer(v variables, server, agent *puppetconf.Config) error {
 	}
 	v["$server"] = f.service("Puppet Server", user)
 	v["$owners"] = f.owners(user, agent.Get("user"))
-	if _, err := f.m.User("pe-puppet"); err == nil {
+	if len(v["$server"]) == 0 && f.hasAccounts() {
+		v["$owners"] = nil // an unknown account may be any number
+	} else if _, err := f.m.User("pe-puppet"); err == nil {
 		// `puppetserver ca setup` gives its files to this account wherever it exists.
 		v["$owners"] = f.owners(user, agent.Get("user"), "pe-puppet")
 	}
@@ -93,10 +101,7 @@ func (f filler) addSSLDir(v variables, c *puppetconf.Config) {
 
 // addEyamlKeys reads the global hiera.yaml and that of each environment.
 func (f filler) addEyamlKeys(fill filling, c *puppetconf.Config) {
-	environments := f.m.Join(c.Get("codedir"), "environments", "*", "hiera.yaml")
-	configs, err := f.m.Glob(environments)
-	keep(f.findings, environments, err)
-	for _, config := range append([]string{c.Get("hiera_config")}, configs...) {
+	for _, config := range append([]string{c.Get("hiera_config")}, f.environmentConfigs(c)...) {
 		keys, err := hiera.EyamlKeys(f.m, config)
 		if !machine.IsAbsent(err) {
 			keep(f.findings, config, err)
@@ -114,6 +119,21 @@ func (f filler) addEyamlKeys(fill filling, c *puppetconf.Config) {
 			}
 		}
 	}
+}
+
+func (f filler) environmentConfigs(c *puppetconf.Config) []string {
+	separator := ":"
+	if f.m.IsWindows() {
+		separator = ";"
+	}
+	var configs []string
+	for dir := range strings.SplitSeq(cmp.Or(c.Get("environmentpath"), f.m.Join(c.Get("codedir"), "environments")), separator) {
+		pattern := f.m.Join(dir, "*", "hiera.yaml")
+		matches, err := f.m.Glob(pattern)
+		keep(f.findings, pattern, err)
+		configs = append(configs, matches...)
+	}
+	return configs
 }
 
 func (f filler) keyFiles(c *puppetconf.Config, config string, key hiera.Key) []string {

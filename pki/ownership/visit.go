@@ -30,7 +30,7 @@ func (s *survey) visit(see func(file)) error {
 			named = t.bindings[0].named
 		}
 		if t.Info.Kind == machine.Special {
-			s.findings.CouldNotCheck(named, fmt.Errorf("%s is a %s, %w", named, t.Info.Kind, machine.ErrNotFile))
+			s.findings.CouldNotCheck(named, fmt.Errorf("%s: it is a %s, %w", named, t.Info.Kind, machine.ErrNotFile))
 		} else if !d.isEmpty() {
 			s.visited++
 			see(file{Step: t.Step, demand: d, named: named})

@@ -6,4 +6,5 @@ rules:
   - {path: $pki_dir/*.pem, type: file, owner: $owners, private: true, optional: true}
   - {path: $key_store, recurse: true, readable_by: $service, optional: true}
   - {path: $settings, readable_by: $service, optional: true}
-  - {path: $work_dirs, readable_by: $service, optional: true}
+  # The daemon writes these, so a repair hands them over, as Salt does, and does not just let it read.
+  - {path: $work_dirs, owner: $work_owners, readable_by: $service, optional: true}
