@@ -16,6 +16,8 @@ type format struct {
 	render func(c *call, r report) ([]byte, error)
 	// exit, unless nil, gives that program's own exit code.
 	exit func(report) exitCode
+	// omitsError marks a form with no place for the cause of a failure, which then goes to standard error.
+	omitsError bool
 }
 
 // machineFormat returns the format that the flags ask for, unless that is text.
@@ -57,7 +59,7 @@ func (c *call) deliver(r report) exitCode {
 			shown = false
 		}
 	}
-	if !forMachine || !shown && r.Error != nil {
+	if !forMachine || (!shown || f.omitsError) && r.Error != nil {
 		c.explain(r)
 	}
 	if f.exit != nil {

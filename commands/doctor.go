@@ -31,9 +31,13 @@ could not run. With --format nagios the exit codes are Nagios's.`,
 			{"Every Salt minion", "salt '*' cmd.run 'nodetrust doctor --json' --out=json --static"},
 			{"For node_exporter, from cron", "nodetrust doctor --format prometheus --out /var/lib/prometheus/node-exporter/nodetrust.prom"},
 		},
-		flags:   []flag{doctorOnlyFlag, doctorSkipFlag, doctorListFlag, formatFlag, saltVersionFlag, expiresInFlag, atFlag},
-		formats: map[string]format{"nagios": {renderNagios, nagiosExit}, "prometheus": {render: renderPrometheus}, "facts": {render: renderFacts}},
-		run:     runDoctor,
+		flags: []flag{doctorOnlyFlag, doctorSkipFlag, doctorListFlag, formatFlag, saltVersionFlag, expiresInFlag, atFlag},
+		formats: map[string]format{
+			"nagios":     {render: renderNagios, exit: nagiosExit},
+			"prometheus": {render: renderPrometheus, omitsError: true},
+			"facts":      {render: renderFacts, omitsError: true},
+		},
+		run: runDoctor,
 	}
 }
 
@@ -200,7 +204,7 @@ func (r doctorResult) print(p *printer) {
 	for _, group := range groupByCause(r.findings) {
 		p.line("")
 		p.line("%s", group.cause)
-		p.findings(group.findings)
+		p.findings(withSharedFixOnce(group.findings))
 	}
 	if len(r.Components)+len(r.findings) > 0 {
 		p.line("")

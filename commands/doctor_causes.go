@@ -61,3 +61,17 @@ func groupByCause(findings finding.List) []causeGroup {
 	}
 	return groups
 }
+
+// withSharedFixOnce leaves a next step that several findings in a row share to the last of them that is shown.
+func withSharedFixOnce(findings finding.List) finding.List {
+	findings = slices.Clone(findings)
+	for list := findings; len(list) > 0; list = list[sameKind(list):] {
+		shown := list[:min(sameKind(list), mostOfOneKind)]
+		for i := range shown[1:] {
+			if shown[i].Fix == shown[i+1].Fix {
+				shown[i].Fix = ""
+			}
+		}
+	}
+	return findings
+}

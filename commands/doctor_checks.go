@@ -70,6 +70,9 @@ func newExamination(c *call) (*examination, error) {
 func (e *examination) run(check doctorCheck) status {
 	applies, findings, err := check.run(e)
 	if !applies {
+		if len(e.Components) > 0 {
+			e.findings = append(e.findings, findings...) // why it leaves out something that the machine has
+		}
 		return statusNotApplicable
 	}
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/pki/ownership"
 )
@@ -56,9 +57,10 @@ func (c *call) ownershipRequest() (ownership.Request, error) {
 	return request, nil
 }
 
-// ownershipError adds the next step to the error for a machine that has nothing to examine.
-func ownershipError(err error, next string) error {
-	if errors.Is(err, ownership.ErrNotApplicable) {
+// ownershipError adds the next step to the error for a machine that has nothing to examine,
+// unless a finding says that nothing here can be examined.
+func ownershipError(err error, findings finding.List, next string) error {
+	if errors.Is(err, ownership.ErrNotApplicable) && len(findings) == 0 {
 		return fmt.Errorf("%w; %s", err, next)
 	}
 	return err

@@ -27,7 +27,7 @@ Exit 0: all is as the rules say. 1: a fault. 2: an unknown user or a bad policy.
 			}
 			coverage, findings, err := ownership.Check(c.m, request)
 			if err != nil {
-				return outcome{findings: findings}, ownershipError(err, ownershipGiveARule)
+				return outcome{findings: findings}, ownershipError(err, findings, ownershipGiveARule)
 			}
 			return outcome{result: ownershipCheckResult{coverage}, findings: findings}, nil
 		},

@@ -40,7 +40,7 @@ Exit 0: no fight. 1: a fight. 2: a file does not parse.
 			}
 			diagnosis, findings, err := ownership.Conflicts(c.m, evidence)
 			if err != nil {
-				return outcome{findings: findings}, ownershipError(err, "give --catalog, --report or --log")
+				return outcome{findings: findings}, ownershipError(err, findings, "give --catalog, --report or --log")
 			}
 			return outcome{result: ownershipConflictsResult{diagnosis, findings}, findings: findings}, nil
 		},

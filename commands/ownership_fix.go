@@ -24,7 +24,7 @@ Exit 0: the rules now hold. 1: something was refused or is missing.
 				return outcome{}, err
 			}
 			changes, findings, err := ownership.Fix(c.m, request, ownership.FixOptions{DryRun: c.dryRun(), Force: c.has(forceFlag)})
-			return changed(changes, findings), ownershipError(err, ownershipGiveARule)
+			return changed(changes, findings), ownershipError(err, findings, ownershipGiveARule)
 		},
 	}
 }
