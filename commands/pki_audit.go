@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/pki"
 )
@@ -77,13 +78,19 @@ func parseSpan(s string) (time.Duration, bool) {
 
 type pkiAuditResult struct{ *pki.Report }
 
+// isUncounted reports whether a master's zeros may stand for keys that were not read.
+func (r pkiAuditResult) isUncounted() bool {
+	n := r.Counts
+	return n.Accepted+n.Pending+n.Rejected+n.Denied == 0 && len(r.Findings.With(finding.Incomplete)) > 0
+}
+
 func (r pkiAuditResult) print(p *printer) {
 	for _, dir := range r.Dirs {
 		if !dir.Active {
 			continue
 		}
 		summary := ""
-		if n := r.Counts; dir.Role == pki.Master {
+		if n := r.Counts; dir.Role == pki.Master && !r.isUncounted() {
 			summary = fmt.Sprintf(": %d accepted, %d pending, %d rejected, %d denied", n.Accepted, n.Pending, n.Rejected, n.Denied)
 		}
 		p.line("%s %s %s%s", dir.Tool, dir.Role, dir.Path, summary)

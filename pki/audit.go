@@ -2,7 +2,9 @@ package pki
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -84,6 +86,8 @@ type auditor struct {
 	m       *machine.Machine
 	options AuditOptions
 	salt    saltversion.Choice
+	// ownSalt is the Salt on a minion, where salt is its master's.
+	ownSalt func() saltversion.Choice
 	// authority is the CA's own bundle, if the audit covers one.
 	authority []certificate
 }
@@ -98,6 +102,13 @@ func Audit(m *machine.Machine, options AuditOptions) (*Report, error) {
 	if a.salt, err = saltversion.Choose(m, options.SaltVersion); err != nil {
 		return nil, err
 	}
+	a.ownSalt = sync.OnceValue(func() saltversion.Choice {
+		if a.salt.Source != saltversion.Given {
+			return a.salt
+		}
+		own, _ := saltversion.Choose(m, "") // only a given version can be invalid
+		return own
+	})
 	var sites []site
 	if sites, a.Findings, err = locate(m, options.Scope); err != nil {
 		return nil, err
@@ -122,6 +133,11 @@ func Audit(m *machine.Machine, options AuditOptions) (*Report, error) {
 func (a *auditor) audit(s site) {
 	if s.Tool == Salt {
 		a.SaltVersion, a.SaltVersionSource = a.salt.String(), string(a.salt.Source)
+		// A wrong --pki-dir must not pass for a healthy one.
+		if s.named && !slices.ContainsFunc(namesOf(s.Role), func(name string) bool { return a.m.MayExist(a.m.Join(s.Path, name)) }) {
+			a.Findings.CouldNotCheck(s.Path, fmt.Errorf("%s holds none of a Salt %s's keys; nodetrust pki locate finds the directory", s.Path, s.Role))
+			return
+		}
 	}
 	switch s.Role {
 	case Minion, Syndic:

@@ -58,6 +58,9 @@ func (a *auditor) agent(s site) {
 		a.certificateDates(c, "enrol again: "+reissue)
 	}
 	a.hostCertificate(s, t, host, key, reissue)
+	for _, c := range certs.items[1:] {
+		t.checkIssuer(c, "leave only the agent's own certificate in "+c.path)
+	}
 	chain := t.chainOf(host)
 	if revocation == "leaf" {
 		chain = chain[:min(len(chain), 1)]
@@ -129,11 +132,7 @@ func (a *auditor) request(s site, files hostFiles, key *keys.Key, reissue string
 func (a *auditor) listRequest(id string, f keyFile) {
 	a.Counts.Requests++
 	if a.options.List {
-		listed := ListedKey{Tool: Puppet, ID: id, State: requested, Path: f.path}
-		if f.key != nil {
-			listed.Fingerprint, _ = f.key.Fingerprint(keys.PuppetStyle, keys.SHA256) // a bare key there has none
-		}
-		a.Keys = append(a.Keys, listed)
+		a.Keys = append(a.Keys, ListedKey{Tool: Puppet, ID: id, State: requested, Fingerprint: f.puppetFingerprint(), Path: f.path})
 	}
 }
 

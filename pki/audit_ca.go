@@ -16,6 +16,11 @@ import (
 const restoreCA = "restore the CA's directory from a backup; a new CA means enrolling every agent again"
 
 func (a *auditor) ca(s site) {
+	// A server that leaves signing to another can have the directory, with nothing in it.
+	if entries, err := a.m.ReadDir(s.Path); err == nil && len(entries) == 0 && !s.named && a.options.Role != CA {
+		a.Findings.Note(pkiNote, s.Path, s.Path+" is empty: this machine is not a CA, or not yet")
+		return
+	}
 	t := &trust{
 		auditor: a, cas: readCertificates(a.m, s.puppet.Get("cacert")), crls: readCRLs(a.m, s.puppet.Get("cacrl")),
 		fixCAs:  "issue the CA's certificate again with the same key and subject, and hand the new bundle to the agents",
@@ -32,7 +37,7 @@ func (a *auditor) ca(s site) {
 	}
 	a.caKeys(s, t)
 	issued := a.signedCertificates(s, t)
-	a.eachPEM(s.puppet.Get("csrdir"), func(id, path string) { a.listRequest(id, readKeyFile(a.m, path)) })
+	a.eachPEM(s.puppet.Get("csrdir"), a.waitingRequest)
 	a.serial(s, t, issued)
 }
 
@@ -60,8 +65,25 @@ func (a *auditor) caKeys(s site, t *trust) {
 	if path := s.puppet.Get("rootkey"); a.m.MayExist(path) {
 		matches(path, a.puppetKey(path, "", restoreCA))
 	}
-	if public := readKeyFile(a.m, s.puppet.Get("capub")); !a.unread(public) {
+	switch public := readKeyFile(a.m, s.puppet.Get("capub")); {
+	case a.unread(public):
+	case public.damage != nil:
+		a.Findings.Error(puppetKeyUnreadable, public.path, fmt.Sprintf("Puppet cannot load %s: %v", public.path, public.damage),
+			"write it again: "+machine.Linux.Shell().Command("openssl", "pkey", "-pubout", "-in", s.puppet.Get("cakey"), "-out", public.path))
+	default:
 		matches(public.path, public.key)
+	}
+}
+
+// waitingRequest checks a request that the CA has yet to sign.
+func (a *auditor) waitingRequest(id, path string) {
+	f := readKeyFile(a.m, path)
+	if a.unread(f) {
+		return
+	}
+	a.listRequest(id, f)
+	if f.key == nil || f.key.Kind != keys.Request {
+		a.Findings.Error(csrStale, path, path+" holds no request that the CA could sign", "remove it, and run the agent on "+id+" again")
 	}
 }
 

@@ -39,7 +39,7 @@ func (a *auditor) deniedKey(s site, id string, store map[State]keyList) {
 	switch {
 	case a.unread(sent) || held.unread != nil:
 	case !held.exists() && sent.key != nil:
-		a.Findings.Note(pkiNote, id, "the id has a denied key and no other; Salt never reads that file")
+		a.Findings.Note(pkiNote, id, "the id has a denied key, but is neither accepted nor pending; Salt never reads that file")
 	case sent.key == nil:
 		a.Findings.Error(keyUnreadable, id, fmt.Sprintf("what the minion sent, and the master denied, is no key (%v)%s", sent.damage, mayBeStale),
 			"on "+id+": nodetrust pki audit; then remove "+sent.path)

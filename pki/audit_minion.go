@@ -24,12 +24,6 @@ func (a *auditor) minion(s site) {
 	a.cachedMasterKey(s)
 }
 
-// ownSalt is the Salt on a minion, where --salt-version speaks of its master.
-func (a *auditor) ownSalt() saltversion.Choice {
-	own, _ := saltversion.Choose(a.m, "") // only a given version can be invalid
-	return own
-}
-
 // loadsAtAll returns why no Salt can use a public key's file, or nil if one can.
 func (a *auditor) loadsAtAll(f keyFile) error {
 	var err error

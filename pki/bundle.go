@@ -3,14 +3,12 @@ package pki
 import (
 	"bytes"
 	"cmp"
-	"crypto/sha256"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -25,10 +23,7 @@ type certificate struct {
 
 func (c certificate) name() string { return c.Subject.String() }
 
-// fingerprint is Puppet's: of the whole certificate.
-func (c certificate) fingerprint() string {
-	return "(SHA256) " + strings.ReplaceAll(fmt.Sprintf("% X", sha256.Sum256(c.Raw)), " ", ":")
-}
+func (c certificate) fingerprint() string { return newKeyFile(c.path, c.Raw, nil).puppetFingerprint() }
 
 // signed reports whether c is the issuer of child. Unlike x509's own check it lets the
 // SHA-1 of an old CA pass, as OpenSSL does.

@@ -54,6 +54,15 @@ func (f keyFile) isCanonical(key *keys.Key) bool {
 	return bytes.Equal(bytes.TrimSuffix(f.data, []byte("\n")), key.PublicPEM())
 }
 
+// puppetFingerprint is empty unless the file holds a certificate or request.
+func (f keyFile) puppetFingerprint() string {
+	if f.key == nil {
+		return ""
+	}
+	fingerprint, _ := f.key.Fingerprint(keys.PuppetStyle, keys.SHA256) // a bare key has none
+	return fingerprint
+}
+
 // unloadable returns why one of the versions cannot use the file as that kind of key, or nil.
 func (f keyFile) unloadable(as keys.Kind, versions ...keys.SaltVersion) error {
 	if f.key == nil {

@@ -121,11 +121,20 @@ func (s Scope) namesDirOf(m *machine.Machine, r Role) bool {
 		return s.PKIDir != ""
 	}
 	// The content tells whose directory it is.
-	has := func(names ...string) bool {
-		return slices.ContainsFunc(names, func(name string) bool { return m.Exists(m.Join(s.PKIDir, name)) })
+	has := func(role Role) bool {
+		return slices.ContainsFunc(namesOf(role), func(name string) bool { return m.Exists(m.Join(s.PKIDir, name)) })
 	}
-	isMaster := has("master.pem", "master.pub") || has(stateDirs()...)
-	return r == Master && isMaster || r == Minion && (!isMaster || has("minion.pem", "minion.pub"))
+	return r == Master && has(Master) || r == Minion && (has(Minion) || !has(Master))
+}
+
+// namesOf returns the names by which a Salt daemon's key directory is recognised.
+func namesOf(role Role) []string {
+	names := []string{pairName(role) + ".pem", pairName(role) + ".pub"}
+	if role == Master {
+		return append(names, stateDirs()...)
+	}
+	trusted, _ := trustOf(role)
+	return append(names, trusted)
 }
 
 // distinct drops the sites that lead to the same directory as an earlier one.

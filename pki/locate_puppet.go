@@ -28,11 +28,14 @@ func puppetSites(m *machine.Machine, scope Scope, role Role, findings *finding.L
 			return sites, err
 		}
 		wanted := install.Active && (role == Agent || scope.Role == CA || named)
-		if s.Path == "" || !wanted && !m.MayExist(s.Path) {
+		if !wanted && (s.Path == "" || !m.MayExist(s.Path)) {
 			continue
 		}
 		if s.Active && (!named || scope.ConfigDir != "") {
 			*findings = append(*findings, s.puppet.Findings...)
+		}
+		if s.Path == "" { // Windows has no CA, and the findings explain any other cause
+			continue
 		}
 		if s.User, _, err = s.puppet.ServiceAccount(); err != nil {
 			return sites, err
@@ -49,15 +52,20 @@ func puppetSite(m *machine.Machine, scope Scope, role Role, install puppetconf.I
 		section, setting, named = puppetconf.Server, "cadir", scope.CADir
 	}
 	overrides := map[string]string{"certname": scope.Certname}
-	if named != "" {
-		overrides[setting] = m.Abs(named)
-	}
 	config, err := puppetconf.Load(m, install, section, overrides)
 	if err != nil {
 		return site{}, err
 	}
+	// The settings' certname is for their own ssldir, however that is named, and for no other.
+	isForeign := named != "" && (config.Origin("certname") == "" || !m.SamePath(config.Get(setting), m.Abs(named)))
+	if named != "" {
+		overrides[setting] = m.Abs(named)
+		if config, err = puppetconf.Load(m, install, section, overrides); err != nil {
+			return site{}, err
+		}
+	}
 	if role == Agent && scope.Certname == "" {
-		if name := certnameOnDisk(m, config, named != ""); name != "" {
+		if name := certnameOnDisk(m, config, isForeign); name != "" {
 			overrides["certname"] = name
 			if config, err = puppetconf.Load(m, install, section, overrides); err != nil {
 				return site{}, err
@@ -80,14 +88,14 @@ func puppetSite(m *machine.Machine, scope Scope, role Role, install puppetconf.I
 
 // certnameOnDisk returns the one name that an ssldir has files for, where the settings
 // cannot give it: the default is Facter's, which may ask DNS for the domain.
-func certnameOnDisk(m *machine.Machine, config *puppetconf.Config, dirWasNamed bool) string {
+func certnameOnDisk(m *machine.Machine, config *puppetconf.Config, isForeign bool) string {
 	names, assumed := hostNames(m, config), config.Get("certname")
 	if len(names) != 1 || strings.EqualFold(names[0], assumed) {
 		return ""
 	}
 	name := strings.ToLower(names[0])
 	host, _, _ := strings.Cut(name, ".")
-	if dirWasNamed || config.Origin("certname") == "" && (assumed == "" || strings.HasPrefix(assumed+".", host+".")) {
+	if isForeign || config.Origin("certname") == "" && (assumed == "" || strings.HasPrefix(assumed+".", host+".")) {
 		return name
 	}
 	return ""
@@ -120,8 +128,7 @@ func puppetFingerprint(m *machine.Machine, s site, role Role, findings *finding.
 	for _, setting := range settings {
 		file := readKeyFile(m, s.puppet.Get(setting))
 		if unread = cmp.Or(unread, file.unread); file.key != nil && unread == nil {
-			fingerprint, _ := file.key.Fingerprint(keys.PuppetStyle, keys.SHA256) // a bare key there has none
-			return fingerprint
+			return file.puppetFingerprint()
 		}
 	}
 	if unread != nil {

@@ -32,7 +32,8 @@ func saltSites(m *machine.Machine, scope Scope, role Role, findings *finding.Lis
 		}
 		s.ID, s.User, s.HashType = s.salt.ID, s.salt.User, s.salt.HashType
 		pairs[i] = readPair(m, s.Path, pairName(role))
-		if pairs[i].public.key == nil && pairs[i].unread() != nil {
+		// An active directory is known by its .pub alone, but either half of an unused pair can be a stray key.
+		if pairs[i].unread() != nil && (pairs[i].public.key == nil || !s.Active) {
 			findings.CouldNotCheck(s.Path, cmp.Or(pairs[i].public.unread, pairs[i].private.unread))
 		}
 		hash, err := keys.ParseHash(s.HashType)

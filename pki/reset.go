@@ -28,8 +28,10 @@ func Reset(m *machine.Machine, scope Scope, mode Mode) (Repair, error) {
 	if unread := findings.With(finding.Incomplete); len(unread) > 0 {
 		return Repair{Findings: unread}, nil
 	}
+	// With settings that do not load, the keys may lie somewhere else.
+	invalid := append(findings.With(saltconf.Invalid), findings.With(puppetconf.Invalid)...)
 	if len(sites) == 0 {
-		return Repair{}, nil
+		return Repair{Findings: invalid}, nil
 	}
 	// The lock needs a directory that exists, and a reset makes none.
 	lockDir := sites[0].Path
@@ -38,7 +40,7 @@ func Reset(m *machine.Machine, scope Scope, mode Mode) (Repair, error) {
 	}
 	repair, err := runRepair(m, lockDir, mode, func(r *repairer) error { return build(r, sites, scope, mode.Force) })
 	repair.Dir = sites[0].Path
-	repair.Findings = append(repair.Findings, findings.With(saltconf.Invalid)...)
+	repair.Findings = append(repair.Findings, invalid...)
 	return repair, err
 }
 

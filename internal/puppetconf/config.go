@@ -105,6 +105,9 @@ func Load(m *machine.Machine, install Install, section Section, overrides map[st
 		c.Get(name)
 	}
 	c.Get("hiera_config")
+	if c.Get("ssldir") == "" && !c.Broken {
+		c.Findings.Error(Invalid, c.File, c.Origin("ssldir")+": ssldir is empty, so it names no directory", "remove the line, or give it a path")
+	}
 	if name := c.Get("certname"); name != strings.ToLower(name) {
 		c.reject("certname", fmt.Sprintf("the certname %s is not in lower case", name))
 	}
