@@ -3,6 +3,7 @@ package commands
 import (
 	"cmp"
 	"errors"
+	"fmt"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
@@ -116,7 +117,7 @@ func runKeyFingerprint(c *call) (outcome, error) {
 		r.SaltVersion = f.asSalt.String()
 	}
 	o := outcome{bare: len(paths) == 1}
-	var failures []error
+	var failure error
 	for _, path := range paths {
 		in, err := reader.read(path)
 		var file keyFingerprintFile
@@ -124,12 +125,15 @@ func runKeyFingerprint(c *call) (outcome, error) {
 			file, err = f.describe(path, in)
 		}
 		if err != nil { // the other files still have their answers
-			failures = append(failures, err)
+			if failure != nil {
+				err = fmt.Errorf("%w; %w", failure, err)
+			}
+			failure = err
 			continue
 		}
 		r.Files, o.value = append(r.Files, file), file.Fingerprint
 		o.findings = append(o.findings, pki.Inspect(in, f.pin)...)
 	}
 	o.result = r
-	return o, errors.Join(failures...)
+	return o, failure
 }

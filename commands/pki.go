@@ -32,6 +32,10 @@ type pkiRepairResult struct {
 	Fingerprint string `json:"fingerprint"`
 }
 
+func newPKIRepairResult(repair pki.Repair) pkiRepairResult {
+	return pkiRepairResult{changeResult{repair.Changes}, repair.Dir, repair.Fingerprint}
+}
+
 func (r pkiRepairResult) print(p *printer) {
 	r.changeResult.print(p)
 	if r.Fingerprint != "" && p.ok {
@@ -41,6 +45,12 @@ func (r pkiRepairResult) print(p *printer) {
 
 func repaired(repair pki.Repair, err error) (outcome, error) {
 	o := changed(repair.Changes, repair.Findings)
-	o.result = pkiRepairResult{changeResult{repair.Changes}, repair.Dir, repair.Fingerprint}
+	o.result = newPKIRepairResult(repair)
 	return o, err
+}
+
+func printSaltVersion(p *printer, version, source string) {
+	if version != "" {
+		p.line("judged as Salt %s (%s)", version, source)
+	}
 }

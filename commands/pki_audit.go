@@ -95,9 +95,7 @@ func (r pkiAuditResult) print(p *printer) {
 		}
 		p.line("%s %s %s%s", dir.Tool, dir.Role, dir.Path, summary)
 	}
-	if r.SaltVersion != "" {
-		p.line("judged as Salt %s (%s)", r.SaltVersion, r.SaltVersionSource)
-	}
+	printSaltVersion(p, r.SaltVersion, r.SaltVersionSource)
 	if n := r.Counts; n.Certificates+n.CRLs+n.Requests > 0 {
 		p.line("checked %s, %s and %s", text.Count(n.Certificates, "certificate"), text.Count(n.CRLs, "CRL"), text.Count(n.Requests, "request"))
 	}

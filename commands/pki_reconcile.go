@@ -27,11 +27,29 @@ that on the other machine. A rejected id needs --force.`,
 				return outcome{}, err
 			case c.has(pkiMinionIDFlag):
 				want := pki.Acceptance{ID: c.text(pkiMinionIDFlag), Pin: pin, Keep: pki.State(c.text(pkiKeepFlag)), SaltVersion: c.text(saltVersionFlag)}
-				return repaired(pki.ReconcileMaster(c.m, c.pkiScope(), want, c.repairMode()))
+				return reconciled(pki.ReconcileMaster(c.m, c.pkiScope(), want, c.repairMode()))
 			case c.has(pkiKeepFlag):
 				return outcome{}, c.usageError("--keep is for a master, so it needs --id")
 			}
-			return repaired(pki.ReconcileMinion(c.m, c.pkiScope(), pin, c.repairMode()))
+			return reconciled(pki.ReconcileMinion(c.m, c.pkiScope(), pin, c.repairMode()))
 		},
 	}
+}
+
+type pkiReconcileResult struct {
+	pkiRepairResult
+	// Both are empty on a minion, whose repair is the same for every version.
+	SaltVersion       string `json:"salt_version"`
+	SaltVersionSource string `json:"salt_version_source"`
+}
+
+func (r pkiReconcileResult) print(p *printer) {
+	r.pkiRepairResult.print(p)
+	printSaltVersion(p, r.SaltVersion, r.SaltVersionSource)
+}
+
+func reconciled(repair pki.Repair, err error) (outcome, error) {
+	o := changed(repair.Changes, repair.Findings)
+	o.result = pkiReconcileResult{newPKIRepairResult(repair), repair.SaltVersion, repair.SaltVersionSource}
+	return o, err
 }

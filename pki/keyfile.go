@@ -2,6 +2,7 @@ package pki
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -87,7 +88,7 @@ func (p pair) files() []keyFile { return []keyFile{p.private, p.public} }
 
 func (p pair) exists() bool { return p.private.exists() || p.public.exists() }
 
-func (p pair) unread() error { return errors.Join(p.private.unread, p.public.unread) }
+func (p pair) unread() error { return cmp.Or(p.private.unread, p.public.unread) }
 
 // sent is the key that the pair presents: the text of the .pub, if there is one.
 func (p pair) sent() *keys.Key {

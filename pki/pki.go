@@ -58,6 +58,8 @@ type Repair struct {
 	Findings finding.List
 	// Dir is the key directory, and Fingerprint is Salt's for the key that it now holds.
 	Dir, Fingerprint string
+	// SaltVersion is the version that a master's text was judged by, and why. Only ReconcileMaster has one.
+	SaltVersion, SaltVersionSource string
 }
 
 const (

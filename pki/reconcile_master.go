@@ -58,6 +58,7 @@ func ReconcileMaster(m *machine.Machine, scope Scope, want Acceptance, mode Mode
 		}
 		return r.accept(record, source)
 	})
+	repair.SaltVersion, repair.SaltVersionSource = version.String(), string(version.Source)
 	if err == nil {
 		repair.Fingerprint = fingerprintIn(s, chosen.key)
 	}
