@@ -32,6 +32,8 @@ type Target struct {
 	Recursive bool
 	// Filter, unless nil, is the expression by which find chooses among the files.
 	Filter *Filter
+	// StopsAtLink says that if Path is a link, nothing below what it leads to is reached.
+	StopsAtLink bool
 }
 
 // Reading is what a command was found to do.

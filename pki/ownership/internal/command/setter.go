@@ -64,6 +64,8 @@ func (s *scope) setter(name string, args []word) {
 		}
 		// With -R, chown changes a link that it is given, and not what that leads to. chmod always follows one.
 		onLink := name != "chmod" && (options.onLinks || options.recursive && !options.throughLinks)
+		// find does not go down a link that it starts at, though the program that it hands the link to follows it.
+		target.StopsAtLink = operand.found != nil && !target.Follows && !options.recursive
 		target.Follows = !onLink || target.Follows
 		target.Recursive = target.Recursive || options.recursive
 		if target.Filter != nil && options.recursive {

@@ -133,6 +133,9 @@ func (f *Field) addEffects(a *actor, effects []command.Effect) {
 		}
 		if !e.IsGlob {
 			c.root = f.links.resolve(e.Path, e.Follows)
+			if e.StopsAtLink && c.root != f.links.resolve(e.Path, false) {
+				c.depth = 0
+			}
 			f.add(c)
 			f.probe(c.root)
 			continue
