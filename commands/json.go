@@ -17,8 +17,22 @@ func encodeJSON[T any](value T) ([]byte, error) {
 	if err := encoder.Encode(value); err != nil {
 		return nil, err
 	}
-	ascii := make([]byte, 0, plain.Len())
-	for _, r := range plain.String() {
+	return escapeToASCII(plain.Bytes()), nil
+}
+
+// escapeToASCII spells the other characters of a JSON text as \u escapes. It makes at most one copy, since an export is large.
+func escapeToASCII(data []byte) []byte {
+	others := 0
+	for _, b := range data {
+		if b > '~' {
+			others++
+		}
+	}
+	if others == 0 {
+		return data
+	}
+	ascii := make([]byte, 0, len(data)+others*len(`\u0000`))
+	for _, r := range string(data) {
 		if r <= '~' {
 			ascii = append(ascii, byte(r))
 			continue
@@ -27,7 +41,7 @@ func encodeJSON[T any](value T) ([]byte, error) {
 			ascii = fmt.Appendf(ascii, `\u%04x`, unit)
 		}
 	}
-	return ascii, nil
+	return ascii
 }
 
 // fillLists makes every nil slice and map in v empty, so that a script never meets null for a list.
