@@ -1,7 +1,7 @@
 package commands
 
 import (
-	"strings"
+	"runtime/debug"
 
 	"github.com/nodetrust/nodetrust/identity/access"
 )
@@ -35,16 +35,19 @@ type accessExportResult struct{ *access.Inventory }
 func (accessExportResult) print(*printer) {}
 
 func runAccessExport(c *call) (outcome, error) {
+	// The inventory is copied whole several times on its way out. Collecting early frees each copy before the next.
+	debug.SetGCPercent(25)
 	inventory, findings, err := access.Export(c.m, accessOptions(c), c.has(accessPillarFlag))
 	o := outcome{findings: findings, bare: true, secret: c.has(accessPillarFlag)}
 	if err != nil {
 		o.answer = undecided
 		return o, err
 	}
-	if o.result = (accessExportResult{inventory}); !c.has(jsonFlag) {
-		var data []byte
-		data, err = encodeJSON(inventory)
-		o.value = strings.TrimSuffix(string(data), "\n")
+	if c.has(jsonFlag) {
+		o.result = accessExportResult{inventory}
+		return o, nil
 	}
+	data, err := inventory.MarshalJSON() // encodeJSON would copy it twice more
+	o.value = string(escapeToASCII(data))
 	return o, err
 }
