@@ -10,6 +10,7 @@ import (
 	"github.com/nodetrust/nodetrust/identity/access"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+	"github.com/nodetrust/nodetrust/internal/testrig/accesscases"
 )
 
 // runsOn is where a job from root on the mom tree runs below a syndic.
@@ -34,9 +35,9 @@ func TestVersion1StillOpensHoweverItWasSaved(t *testing.T) {
 
 func TestAnExportMatchesAsTheMasterItself(t *testing.T) {
 	inventory := exported(t, tree(t, "fleet"), "3006.0", true)
-	for _, r := range rows[targetRow](t, "targets.json") {
+	for _, r := range accesscases.Targets(t) {
 		if r.Tree == "fleet" && r.Delimiter == "" {
-			same(t, strings.Join(r.Expression, " "), r.Matched, runsOn(t, inventory, access.Target{Words: r.Expression, Type: r.Type}))
+			same(t, strings.Join(r.Expression, " "), r.Matched, runsOn(t, inventory, targetOf(r)))
 		}
 	}
 }

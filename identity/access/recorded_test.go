@@ -3,8 +3,6 @@ package access_test
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"testing"
 
@@ -14,31 +12,11 @@ import (
 	"github.com/nodetrust/nodetrust/identity/access"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+	"github.com/nodetrust/nodetrust/internal/testrig/accesscases"
 )
-
-var recordedVersions = []string{"3004", "3005.1", "3006.0"}
 
 func tree(t testing.TB, name string) *machine.Machine {
 	return machinetest.Mount(t, machinetest.Fixture("access/"+name), machine.Linux)
-}
-
-func rows[T any](t *testing.T, name string) []T {
-	var all []T
-	machinetest.Must(t, json.Unmarshal([]byte(machinetest.ReadFixture(t, "access/"+name)), &all))
-	if len(all) == 0 {
-		t.Fatalf("%s has no rows", name)
-	}
-	return all
-}
-
-// words is a string, or a list of strings.
-type words []string
-
-func (w *words) UnmarshalJSON(data []byte) error {
-	if data[0] == '"' {
-		data = slices.Concat([]byte("["), data, []byte("]"))
-	}
-	return json.Unmarshal(data, (*[]string)(w))
 }
 
 func same[T any](t *testing.T, what string, want, got T) {
@@ -48,60 +26,26 @@ func same[T any](t *testing.T, what string, want, got T) {
 	}
 }
 
-type targetRow struct {
-	Tree, Delimiter string
-	Type            access.TargetType
-	Expression      words
-	Matched         []string
+func targetOf(r accesscases.Target) access.Target {
+	return access.Target{Words: r.Expression, Type: access.TargetType(r.Type), Delimiter: r.Delimiter}
 }
 
 func TestRecordedTargets(t *testing.T) {
 	t.Parallel()
-	for _, r := range rows[targetRow](t, "targets.json") {
+	for _, r := range accesscases.Targets(t) {
 		// No version is what a user gives on a disk without Salt.
-		for _, version := range append([]string{""}, recordedVersions...) {
-			match, _, err := access.Targets(tree(t, r.Tree), access.Options{SaltVersion: version}, access.Target{Words: r.Expression, Type: r.Type, Delimiter: r.Delimiter})
+		for _, version := range append([]string{""}, accesscases.Versions...) {
+			match, _, err := access.Targets(tree(t, r.Tree), access.Options{SaltVersion: version}, targetOf(r))
 			machinetest.Must(t, err)
 			same(t, fmt.Sprint(r.Tree, " ", r.Type, r.Expression, version), r.Matched, match.Minions)
 		}
 	}
 }
 
-type decisionRow struct {
-	Tree, Eauth, User string
-	Client            access.Kind
-	Groups, Resolved  []string
-	Target, Function  words
-	TargetType        access.TargetType `json:"target_type"`
-	Args              []json.RawMessage
-	Kwargs            map[string]json.RawMessage
-	Decision          map[string]access.Decision
-	SyndicTree        string           `json:"syndic_tree"`
-	AtSyndic          map[string]words `json:"at_syndic"`
-}
-
-// request spells a row's values as on a command line, where JSON is YAML too.
-func (r decisionRow) request(t *testing.T) access.Request {
-	var args []string
-	for i, arg := range r.Args {
-		values := []json.RawMessage{arg}
-		if len(r.Function) > 1 {
-			values = nil
-			machinetest.Must(t, json.Unmarshal(arg, &values))
-			if i > 0 {
-				args = append(args, ",")
-			}
-		}
-		for _, value := range values {
-			args = append(args, string(value))
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(r.Kwargs)) {
-		args = append(args, name+"="+string(r.Kwargs[name]))
-	}
+func requestOf(t *testing.T, r accesscases.Decision) access.Request {
 	return access.Request{
-		User: r.User, Eauth: r.Eauth, Groups: r.Groups, Kind: r.Client, Function: strings.Join(r.Function, ","), Args: args,
-		Target: access.Target{Words: r.Target, Type: r.TargetType},
+		User: r.User, Eauth: r.Eauth, Groups: r.Groups, Kind: access.Kind(r.Client), Function: strings.Join(r.Function, ","), Args: r.Arguments(t),
+		Target: access.Target{Words: r.Target, Type: access.TargetType(r.TargetType)},
 	}
 }
 
@@ -119,16 +63,16 @@ func exported(t *testing.T, m *machine.Machine, version string, withPillar bool)
 
 func TestRecordedDecisions(t *testing.T) {
 	t.Parallel()
-	for i, r := range rows[decisionRow](t, "decisions.json") {
-		for _, version := range recordedVersions {
+	for i, r := range accesscases.Decisions(t) {
+		for _, version := range accesscases.Versions {
 			what := fmt.Sprintf("row %d, %s: %s %s on %s", i, version, r.User, r.Function, r.Target)
-			request := r.request(t)
+			request := requestOf(t, r)
 			if r.SyndicTree != "" {
 				request.Syndics = append(request.Syndics, exported(t, tree(t, r.SyndicTree), version, true))
 			}
 			answer, _, err := access.Check(tree(t, r.Tree), access.Options{SaltVersion: version}, request)
 			machinetest.Must(t, err)
-			same(t, what, r.Decision[version], answer.Decision)
+			same(t, what, r.Decision[version], string(answer.Decision))
 			same(t, what+": minions", r.Resolved, answer.Minions)
 			if r.SyndicTree != "" {
 				got := answer.Syndics[0].Minions
@@ -136,9 +80,7 @@ func TestRecordedDecisions(t *testing.T) {
 					got = append(got, string(decision))
 				}
 				same(t, what+": at the syndic", r.AtSyndic[version], got)
-				// Each user with a target in these trees is limited to ub1 and ub2.
-				escapes := slices.Contains(got, "ce1") || slices.Contains(got, "late1")
-				same(t, what+": escapes", escapes, answer.Escapes)
+				same(t, what+": escapes", r.Escapes(version), answer.Escapes)
 			}
 		}
 	}
