@@ -29,8 +29,11 @@ func Check(m *machine.Machine, o Options) (Verdict, error) {
 		return verdict, err
 	}
 	groups, err := s.groups()
-	for _, group := range groups {
+	for i, group := range groups {
 		answers, findings, groupErr := group.check()
+		if i == 0 && len(answers) > 0 && answers[0].Outcome == Found { // one side of a disagreement says it all
+			findings = append(findings, group.otherKeys(answers[0].got)...)
+		}
 		verdict.Clients, verdict.Findings = append(verdict.Clients, answers...), append(verdict.Findings, findings...)
 		if all(group.readers, func(r reader) bool { return r.advisory }) && groupErr != nil {
 			verdict.Findings.Note(idConfig, group.place.String(), "not checked: "+groupErr.Error())

@@ -36,8 +36,7 @@ func Delete(m *machine.Machine, o Options) (Report, error) {
 	slices.Sort(report.Names)
 	report.Names = slices.Compact(report.Names)
 	if place, there, _ := s.elsewhere(); len(there) > 0 && o.Name == "" {
-		other := site{m: m, options: Options{URL: s.appliance.Raw, Store: place.Store, Netrc: place.Path}}
-		report.Findings.Warn(idName, place.String(), place.String()+" still holds "+describe(there), other.command("delete"))
+		report.Findings.Warn(idName, place.String(), place.String()+" still holds "+describe(there), s.commandAt(place, "delete"))
 	}
 	return report, nil
 }

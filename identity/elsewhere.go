@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
@@ -51,6 +52,29 @@ func (s *site) elsewhere() (Place, []entry, error) {
 		}
 	}
 	return Place{}, nil, failure
+}
+
+// otherKeys warns of each other place that holds another key for the same login. A login has
+// one key, so the clients of one of the two places are locked out.
+func (s *site) otherKeys(id Identity) (findings finding.List) {
+	for _, place := range s.otherPlaces() {
+		c, err := s.readAt(place)
+		if err != nil {
+			continue // the call is not about that place
+		}
+		if copies := where(s.own(c), func(e entry) bool { return e.isWhole() && e.Login == id.Login }); len(copies) > 0 && copies[0].Key != id.Key {
+			findings.Warn(idAmbiguous, place.String(), place.String()+" holds another key for "+id.Login+" than "+s.place.String()+", and only one can work",
+				"if `"+s.commandAt(place, "verify")+"` is rejected, pipe `"+s.commandAt(s.place, "find", "--field", "key")+"` into `"+
+					s.commandAt(place, "store", "--login", id.Login, "--key-file", "-")+"`")
+		}
+	}
+	return findings
+}
+
+// commandAt spells a subcommand that works on the same appliance in a given place.
+func (s *site) commandAt(place Place, subcommand string, more ...string) string {
+	there := site{m: s.m, options: Options{URL: s.appliance.Raw, Store: place.Store, Netrc: place.Path}}
+	return there.command(subcommand, more...)
 }
 
 func isHost(login string) bool { return strings.HasPrefix(login, "host/") }

@@ -45,6 +45,9 @@ func (s *site) conclude(report *Report, after contents) {
 	}
 	report.Names = s.names()
 	report.Findings = slices.Concat(report.Findings, faults, s.accountFindings(), loginFindings(report.Login), s.strayReaders())
+	if answers[0].Outcome == Found {
+		report.Findings = append(report.Findings, s.otherKeys(answers[0].got)...)
+	}
 	if len(report.Changes) == 0 {
 		report.Findings = append(report.Findings, s.exposure()...)
 	}

@@ -96,6 +96,12 @@ func TestBothClientsOnWindowsTheWayOut(t *testing.T) {
 	v := must(Check(m, Options{}))(t)
 	equal(t, "outcomes", map[string]Outcome{"conjur-puppet": Found, "conjur-api-go": Found}, outcomes(v))
 	finds(t, v.Findings)
+
+	rotated := Identity{node.Login, oldNode.Key}
+	finds(t, must(Save(m, Options{}, rotated))(t).Findings, "identity.ambiguous")
+	finds(t, must(Check(m, Options{}))(t).Findings, "identity.ambiguous")
+	finds(t, must(Save(m, forGo, rotated))(t).Findings)
+	finds(t, must(Check(m, Options{}))(t).Findings)
 }
 
 func TestDiagnose(t *testing.T) {
