@@ -34,11 +34,9 @@ func Configure(m *machine.Machine, o Options) (Setup, error) {
 	if err := checkAccount(setup.Account); err != nil {
 		return setup, err
 	}
-	var t trust
-	if o.CertFile != "" {
-		if t, err = s.namedTrust(); err != nil {
-			return setup, err
-		}
+	t, err := s.trustToConfigure()
+	if err != nil {
+		return setup, err
 	}
 	lockDir := m.Dir(conjurconf.SystemFile(m))
 	if s.usesRegistry() {
@@ -66,6 +64,18 @@ func checkAccount(account string) error {
 		return finding.Invalidf("the account %q holds a space, a colon or a hidden character", account)
 	}
 	return nil
+}
+
+// trustToConfigure is the certificate that was named. Without one, conjur-api-go on Windows
+// gets the registry's along with its URL and account, since it reads none of them there.
+func (s *site) trustToConfigure() (trust, error) {
+	hasOne := func(settings conjurconf.Settings) bool {
+		return cmp.Or(settings.Meant(conjurconf.CertFile), settings.Meant(conjurconf.Certificate)) != ""
+	}
+	if s.options.CertFile != "" || s.m.IsWindows() && !s.usesRegistry() && hasOne(s.config.Puppet) && !hasOne(s.config.Go) {
+		return s.trust()
+	}
+	return trust{}, nil
 }
 
 func (s *site) usesRegistry() bool {

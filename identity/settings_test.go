@@ -104,6 +104,18 @@ func TestBothClientsOnWindowsTheWayOut(t *testing.T) {
 	finds(t, must(Check(m, Options{}))(t).Findings)
 }
 
+func TestGoOnWindowsIsGivenTheRegistrysCertificate(t *testing.T) {
+	m, _ := windows(t)
+	certificate := conjurtest.New(t).Certificate
+	setRegistry(t, m, conjurKey, "ApplianceUrl", exampleURL, "Account", "acme", "SslCertificate", certificate)
+	forGo := Options{Clients: clients(t, "conjur-api-go"), Store: Netrc}
+	must(Configure(m, forGo))(t)
+	disk := snapshot(t, m)
+	equal(t, "the certificate", certificate, disk["Windows/conjur.pem"])
+	equal(t, "cert_file is set", true, strings.Contains(disk["Windows/conjur.conf"], "conjur.pem"))
+	equal(t, "a second run", nil, must(Configure(m, forGo))(t).Changes)
+}
+
 func TestDiagnose(t *testing.T) {
 	good, bare, oneLine := block(authn, node), block("conjur.example.com", node), "machine "+authn+" login host/a password b\n"
 	for _, c := range []struct {
