@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/nodetrust/nodetrust/identity/internal/appliance"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
@@ -21,9 +22,10 @@ func Delete(m *machine.Machine, o Options) (Report, error) {
 		if doomed = s.chosen(c); len(doomed) == 0 && c.doubt() != nil {
 			return nil, c.doubt()
 		}
-		if len(doomed) > 0 && o.Name == "" && !o.Force && !slices.ContainsFunc(doomed, isSurelyOwn) {
-			return nil, finding.Refuse(finding.Refused, s.place.String(),
-				describe(doomed)+" differs from the URL in /api or the scheme, so it may be another appliance's", "if it is this one's, add --force")
+		if len(doomed) > 0 && o.Name == "" && !o.Force {
+			if err := s.checkOwnership(doomed); err != nil {
+				return nil, err
+			}
 		}
 		return c.remove(doomed)
 	})
@@ -39,4 +41,21 @@ func Delete(m *machine.Machine, o Options) (Report, error) {
 		report.Findings.Warn(idName, place.String(), place.String()+" still holds "+describe(there), s.commandAt(place, "delete"))
 	}
 	return report, nil
+}
+
+// checkOwnership refuses to delete what may not be this appliance's, since no backup is kept.
+func (s *site) checkOwnership(doomed []entry) error {
+	if !slices.ContainsFunc(doomed, isSurelyOwn) {
+		return finding.Refuse(finding.Refused, s.place.String(),
+			describe(doomed)+" differs from the URL in /api or the scheme, so it may be another appliance's", "if it is this one's, add --force")
+	}
+	best := doomed[0]
+	foreign := where(doomed, func(e entry) bool {
+		return e.kinship == appliance.BareHost && e.isWhole() && !isHost(e.Login) && e.Login != best.Login
+	})
+	if len(foreign) > 0 {
+		return finding.Refuse(finding.Refused, s.place.String(), describe(foreign)+" names no port and has no host's login, so it may be another service's",
+			"to keep it, run `"+s.command("delete", "--name", best.selector())+"`; to delete it too, add --force")
+	}
+	return nil
 }

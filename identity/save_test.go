@@ -146,6 +146,16 @@ func TestVariantWithAnotherIdentityIsAnotherAppliance(t *testing.T) {
 	equal(t, "with /api", oldNode, must(Find(m, api))(t).Identity)
 }
 
+func TestDeleteSparesAnotherServiceOnTheSameHost(t *testing.T) {
+	before := files{netrcFile: block(authn, node) + block("conjur.example.com", Identity{"dev", "gitpass"})}
+	m := machinetest.Linux(t, before)
+	_, err := Delete(m, Options{URL: exampleURL})
+	equal(t, "the error", "change.refused", class(err))
+	equal(t, "the disk", before, snapshot(t, m))
+	must(Delete(m, Options{URL: exampleURL, Force: true}))(t)
+	equal(t, "the file after --force", "", snapshot(t, m)[netrcFile])
+}
+
 func TestSaveToVault(t *testing.T) {
 	type vault = []machine.Credential
 	ours, unrelated := credential(authn, node), credential("git:https://git.example.org", oldNode)
