@@ -80,7 +80,7 @@ func (e *enrolment) plan(ctx context.Context, c contents) ([]step, error) {
 	if err != nil {
 		return nil, err
 	}
-	token = strings.Trim(token, " \t")
+	token = trimSecret(token)
 	server, err := e.server()
 	return []step{{change, func() error { return e.redeem(ctx, c, server, token, change) }}}, cmp.Or(checkSecret("token", token), err)
 }

@@ -116,6 +116,9 @@ func checkLogin(login string, store Store) error {
 	return nil
 }
 
+// trimSecret drops the space that cmd's echo keeps before a pipe, and an editor's blank lines.
+func trimSecret(secret string) string { return strings.Trim(secret, " \t\r\n") }
+
 // checkSecret refuses what cannot be a key or a token, so that it never replaces one that works.
 func checkSecret(what, secret string) error {
 	switch {

@@ -3,7 +3,6 @@ package identity
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/nodetrust/nodetrust/identity/internal/appliance"
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -12,7 +11,7 @@ import (
 // Save stores an identity under the names, and in the encoding, that the clients read.
 // If it is there already nothing is written. A key that it replaces goes to a backup.
 func Save(m *machine.Machine, o Options, id Identity) (Report, error) {
-	id.Key = strings.Trim(id.Key, " \t") // cmd's echo keeps the space before a pipe
+	id.Key = trimSecret(id.Key)
 	s, err := open(m, o)
 	report := Report{Place: s.place, Login: id.Login}
 	if err := cmp.Or(err, checkLogin(id.Login, s.place.Store), checkSecret("key", id.Key), s.checkClients()); err != nil {

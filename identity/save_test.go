@@ -82,6 +82,17 @@ func TestSaveRefusesBadInputAndChangesNothing(t *testing.T) {
 	}
 }
 
+func TestBlankLinesAroundAKeyAreDropped(t *testing.T) {
+	m := machinetest.Linux(t, files{"etc/": ""})
+	must(Save(m, Options{URL: exampleURL}, Identity{node.Login, " \n" + node.Key + " \r\n\t "}))(t)
+	equal(t, "the file", block(authn, node), snapshot(t, m)[netrcFile])
+}
+
+func TestADashIsNoNetrc(t *testing.T) {
+	_, err := Save(machinetest.Linux(t, nil), Options{URL: exampleURL, Netrc: "-"}, node)
+	equal(t, "the error", "invalid", class(err))
+}
+
 func TestSavesAtOnceLoseNothing(t *testing.T) {
 	m := machinetest.Linux(t, files{})
 	options := func(i int) Options { return Options{URL: fmt.Sprintf("https://conjur%d.example.com", i)} }

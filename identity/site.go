@@ -109,6 +109,8 @@ func (s *site) checkChoices() error {
 	switch {
 	case s.place.Store == Netrc && s.place.Path == "":
 		return finding.Invalidf("the caller has no home directory to hold .netrc; name the file with --netrc")
+	case s.options.Netrc == "-":
+		return finding.Invalidf("--netrc names a file on the machine, so it cannot be standard input")
 	case s.place.Store == Netrc:
 		return nil
 	case s.place.Store != Vault:

@@ -113,7 +113,7 @@ func (c *Client) authenticate(ctx context.Context, account, login, key string) e
 		return fmt.Errorf("%w the key of %s (401): the key was rotated, account %q has no such host, or the host is restricted to other addresses", ErrRejected, login, account)
 	case r.status != http.StatusOK:
 		return c.unexpected(r)
-	case json.Unmarshal(r.body, &token) != nil || len(token) == 0:
+	case json.Unmarshal(r.body, &token) != nil || len(token) == 0 || token["error"] != nil:
 		// A captive portal or a default web site answers 200 to anything.
 		return fmt.Errorf("%s answered 200 without an access token; is this Conjur's URL?", c.base)
 	}

@@ -52,6 +52,7 @@ func TestOddAnswers(t *testing.T) {
 		{"an error that repeats the secret", answer(500, `{"error":{"message":"bad `+secret+`"}}`), nil, "bad [secret]", 1},
 		{"a gateway", answer(503, secret), ErrUnreachable, "503", 3},
 		{"a web page", answer(200, "<html>"+secret), nil, "Conjur's URL", 1},
+		{"an error with status 200", answer(200, `{"error":{"message":"`+secret+`"}}`), nil, "Conjur's URL", 1},
 		{"a flood", answer(200, strings.Repeat("x", 2<<20)), nil, "1 MiB", 1},
 		{"a redirect", func(w http.ResponseWriter, r *http.Request) {
 			http.Redirect(w, r, elsewhere.URL+"/"+secret, http.StatusTemporaryRedirect)
