@@ -115,8 +115,12 @@ func (ms *master) matcher() (*target.Matcher, error) {
 	layout := ms.layout()
 	// A version that is only assumed says less about the keys than the cache on the disk does.
 	hasKeyDriver := ms.splitsCache && (layout == fleet.Split || ms.version.Source != saltversion.Assumed)
+	keyDir := ms.m.Join(ms.config.KeyStore, "minions")
+	if !ms.m.MayExist(keyDir) {
+		ms.findings.Note(assumed, keyDir, "there is no "+keyDir+", so this master is taken to have accepted no key")
+	}
 	minions, err := fleet.Read(ms.m, fleet.Disk{
-		KeyDir: ms.m.Join(ms.config.KeyStore, "minions"), CacheDir: ms.config.CacheDir, Layout: layout,
+		KeyDir: keyDir, CacheDir: ms.config.CacheDir, Layout: layout,
 		Driver: ms.config.Text("cache", fleet.LocalDriver), CacheOff: !ms.config.Flag("minion_data_cache", true),
 		KeyCache: ms.config.Flag("key_cache", false), SkipLinks: hasKeyDriver,
 	})

@@ -100,7 +100,11 @@ const shadowFile = "/etc/shadow"
 
 func (ms *master) lintPAM() error {
 	user := ms.config.User
-	if _, usesPAM := ms.config.Settings.Get(acl.ExternalAuth).Lookup(python.NewStr("pam")); !usesPAM || user == "root" || ms.m.OS != machine.Linux || !ms.m.MayExist(shadowFile) {
+	if _, usesPAM := ms.config.Settings.Get(acl.ExternalAuth).Lookup(python.NewStr("pam")); !usesPAM || user == "root" || ms.m.OS != machine.Linux {
+		return nil
+	}
+	if !ms.m.MayExist(shadowFile) {
+		ms.findings.Note(assumed, shadowFile, "there is no "+shadowFile+", so pam is taken not to need it; where it does, the master's account "+user+" must be able to read it")
 		return nil
 	}
 	account, err := permission.Lookup(ms.m, user)

@@ -115,6 +115,13 @@ func TestLintSeesWhetherPAMCanReadTheShadowFile(t *testing.T) {
 	}
 }
 
+func TestLintSaysWhatIsNotOnTheDisk(t *testing.T) {
+	_, findings, err := access.Lint(master(t, pam("['.*']")+"user: salt", files{keyDir + "web1": removed, keyDir + "db1": removed}), access.Options{})
+	same(t, "faults", "", faults(findings))
+	says(t, "there is no /etc/shadow", findings, err)
+	says(t, "there is no /etc/salt/pki/master/minions", findings, err)
+}
+
 // FuzzRules requires a decision, or else an error, from whatever a user's rules are.
 func FuzzRules(f *testing.F) {
 	for _, seed := range []string{"[{'G@os:U*': [{test.ping: [{args: [null], kwargs: {a: 1}}]}]}, '@', {5: ~}, '']", "{a: b}", "[{'@test': [ping]}]"} {
