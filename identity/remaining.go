@@ -15,7 +15,10 @@ func Remaining(m *machine.Machine) finding.List {
 	s, _ := newSite(m, Options{}) // a bad URL hides no entry
 	for _, place := range append(s.otherPlaces(), s.place) {
 		c, err := s.readAt(place)
-		if err != nil {
+		if place.Store == Vault && m.Vault == nil {
+			findings.Note(idRemains, "Credential Manager", "the vaults of a mounted disk cannot be searched for a Conjur identity")
+			continue
+		} else if err != nil {
 			findings.Note(idRemains, place.String(), fmt.Sprintf("%s could not be searched for a Conjur identity: %v", place, err))
 			continue
 		}

@@ -156,3 +156,20 @@ func TestTheTwoDirectoryMinion(t *testing.T) {
 		}
 	}
 }
+
+func TestTheFixForASplitChoosesOnlyOnEvidence(t *testing.T) {
+	for extra, want := range map[string]string{
+		"/" + programData + "minion":   fingerprintA, // the installer's root is active, and has never signed in
+		"pki/minion/minion_master.pub": fingerprintA, // C:\salt is active, and has signed in
+		"minion":                       placeholder,
+	} {
+		disk := under(t, "salt/conf", files{
+			"pki/minion/minion.pem": privateA, "pki/minion/minion.pub": plainA, extra: "",
+			"/" + programData + "pki/minion/minion.pem": privateB, "/" + programData + "pki/minion/minion.pub": "@b-lf.pub",
+		})
+		_, findings, err := Locate(machinetest.Mount(t, machinetest.Disk(t, disk), ""), Scope{})
+		if splits := findings.With(pkiSplit); err != nil || len(splits) != 1 || !strings.Contains(splits[0].Fix, want) {
+			t.Errorf("with %s: %v, %v; want %s", extra, findings, err, want)
+		}
+	}
+}

@@ -3,9 +3,11 @@ package pki
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/saltconf"
 	"github.com/nodetrust/nodetrust/keys"
 )
 
@@ -53,8 +55,15 @@ func splitFix(m *machine.Machine, active site, used, unused pair, stray *keys.Ke
 			reason = ". That one has signed in, so the fix keeps it" + confirm
 		}
 		return reason, keep(used.sent())
+	case unused.private.holds(stray) && used.exists() && isGuessedLegacyRoot(m, active):
+		// Salt makes its own key in ProgramData, so the guess may well be the wrong way round.
+		return "", "read the accepted fingerprint on the master (salt-key -f), then run: " + m.Command("pki", "reconcile", "--fingerprint", placeholder)
 	case unused.private.holds(stray):
 		return ". Nothing shows a sign-in from there, so the fix takes the unused key for the accepted one" + confirm, keep(stray)
 	}
 	return "", "find the private key of the one that the master accepts, and install it with nodetrust pki seed"
+}
+
+func isGuessedLegacyRoot(m *machine.Machine, s site) bool {
+	return m.IsWindows() && strings.HasPrefix(s.Reason, saltconf.Guess) && m.Within(m.Expand(`%SystemDrive%\salt`), s.Path)
 }

@@ -3,6 +3,7 @@ package machine
 import (
 	"bytes"
 	"errors"
+	"runtime"
 	"unsafe"
 
 	"github.com/danieljoos/wincred"
@@ -16,6 +17,23 @@ func vaultError(err error) error {
 		return ErrNoVault
 	}
 	return pathError("Credential Manager", err)
+}
+
+// takeTurn keeps other runs of nodetrust out of the vault until its result is called. Windows
+// makes each call atomic, but under Wine a listing that meets a write fails or crashes.
+// A turn that cannot be had in time is therefore done without.
+func takeTurn() (end func()) {
+	const patienceMilliseconds = 10_000
+	mutex, _ := windows.CreateMutex(nil, false, windows.StringToUTF16Ptr(`Local\nodetrust-vault`))
+	if mutex == 0 {
+		return func() {}
+	}
+	runtime.LockOSThread() // a mutex belongs to a thread
+	_, _ = windows.WaitForSingleObject(mutex, patienceMilliseconds)
+	return func() {
+		_, _ = windows.ReleaseMutex(mutex), windows.CloseHandle(mutex)
+		runtime.UnlockOSThread()
+	}
 }
 
 // credentialW is Windows' CREDENTIALW.
@@ -35,6 +53,7 @@ const genericCredential = 1
 // List calls Windows itself, since wincred hides an entry's type and a NULL user name,
 // and conjur-puppet trips over the latter.
 func (systemVault) List() ([]Credential, error) {
+	defer takeTurn()()
 	advapi := windows.NewLazySystemDLL("advapi32.dll")
 	var count uint32
 	var entries **credentialW
@@ -59,12 +78,14 @@ func (systemVault) List() ([]Credential, error) {
 }
 
 func (systemVault) Write(credential Credential) error {
+	defer takeTurn()()
 	entry := wincred.NewGenericCredential(credential.Target)
 	entry.UserName, entry.CredentialBlob, entry.Persist = credential.User, credential.Blob, wincred.PersistLocalMachine
 	return vaultError(entry.Write())
 }
 
 func (systemVault) Delete(target string) error {
+	defer takeTurn()()
 	if err := wincred.NewGenericCredential(target).Delete(); !errors.Is(err, windows.ERROR_NOT_FOUND) {
 		return vaultError(err)
 	}
