@@ -22,7 +22,7 @@ func runsOn(t *testing.T, inventory *access.Inventory, target access.Target) []s
 }
 
 func TestVersion1StillOpensHoweverItWasSaved(t *testing.T) {
-	sample := machinetest.ReadFixture(t, "access/export-v1.json")
+	sample := machinetest.ReadFixture(t, "stored/access-export-v1.json")
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(sample, "\n", "\r\n"))
 	machinetest.Must(t, err)
 	for _, saved := range []string{sample, "\ufeff" + sample, utf16, `{"schema": 1, "command": "access export", "ok": true, "result": ` + sample + "}"} {
