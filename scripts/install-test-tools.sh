@@ -4,8 +4,8 @@ set -eu
 cd "$(dirname "$0")/.."
 
 missing=
-for package in acl fish gcc gcc-mingw-w64-x86-64-win32 hiera-eyaml iproute2 libc6-dev man-db openssh-client openssl \
-	puppet-agent rpm strace util-linux wine wine64 zsh; do
+for package in acl bsdutils fish gcc gcc-mingw-w64-x86-64-win32 git hiera-eyaml iproute2 libc6-dev make man-db mount \
+	openssh-client openssl passwd puppet-agent python3 rpm strace util-linux wine wine64 zsh; do
 	dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing="$missing $package"
 done
 if [ -n "$missing" ]; then

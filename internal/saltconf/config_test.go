@@ -148,3 +148,18 @@ func TestHostileSettingsEndWithTheCause(t *testing.T) {
 		}
 	}
 }
+
+func FuzzSettings(f *testing.F) {
+	f.Add("root_dir: /a\npki_dir: k\ninclude: ['*']\nid: 007\nappend_minionid_config_dirs: [pki_dir]", `-c "C:\a b" -l quiet`)
+	root := f.TempDir()
+	f.Fuzz(func(t *testing.T, settings, commandLine string) {
+		if dir := configDirIn(commandLine); !strings.Contains(commandLine, dir) {
+			t.Errorf("%q gives %q", commandLine, dir)
+		}
+		machinetest.Write(t, root, files{"etc/salt/minion": "\n" + settings})
+		m := machinetest.Mount(t, root, machine.Linux)
+		if configs, err := Active(m, Minion, ""); err == nil && !m.IsAbs(configs[0].PKIDir) {
+			t.Errorf("%q gives the directory %q", settings, configs[0].PKIDir)
+		}
+	})
+}

@@ -30,3 +30,14 @@ func TestChoose(t *testing.T) {
 		}
 	}
 }
+
+func FuzzParse(f *testing.F) {
+	f.Add("v3004.1+dfsg-2")
+	f.Fuzz(func(t *testing.T, s string) {
+		if v, err := Parse(s); err == nil {
+			if again, err := Parse(v.String()); err != nil || again != v {
+				t.Errorf("%q gives %s, which gives %s, %v", s, v, again, err)
+			}
+		}
+	})
+}
