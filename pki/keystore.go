@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"runtime"
 	"slices"
-	"sync"
-	"sync/atomic"
 
 	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/parallel"
 	"github.com/nodetrust/nodetrust/keys"
 )
 
@@ -71,24 +69,17 @@ func scanState(m *machine.Machine, path string, also func(id string, f keyFile))
 		return nil, err
 	}
 	entries = slices.DeleteFunc(entries, func(e machine.Entry) bool {
-		return e.Kind == machine.Directory || e.Name == ".key_cache" || e.Name == machine.LockName ||
-			e.Kind == machine.Link && m.IsDir(dir.PathOf(e.Name))
+		return e.Kind == machine.Directory || e.Name == ".key_cache" || e.Kind == machine.Link && m.IsDir(dir.PathOf(e.Name))
 	})
 	list := make(keyList, len(entries))
-	var next atomic.Int64
-	var workers sync.WaitGroup
-	for range min(runtime.GOMAXPROCS(0), len(entries)) {
-		workers.Go(func() {
-			buffer := make([]byte, 4096)
-			for i := int(next.Add(1)) - 1; i < len(entries); i = int(next.Add(1)) - 1 {
-				list[i] = readStored(m, dir, entries[i], buffer, also)
-				if i%1024 == 0 {
-					m.Report("reading keys", i)
-				}
+	parallel.Each(len(entries), func() func(int) {
+		buffer := make([]byte, 4096)
+		return func(i int) {
+			if list[i] = readStored(m, dir, entries[i], buffer, also); i%1024 == 0 {
+				m.Report("reading keys", i)
 			}
-		})
-	}
-	workers.Wait()
+		}
+	})
 	return list, nil
 }
 

@@ -1,12 +1,14 @@
 package machine
 
 import (
+	"errors"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/glob"
 	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/text"
 )
 
 // Stat describes the file that path leads to.
@@ -61,6 +63,16 @@ func (m *Machine) ReadFile(path string, size limit.Size) ([]byte, error) {
 	}
 	defer func() { _ = file.Close() }()
 	return size.ReadFile(path, file)
+}
+
+// ServiceLines reads a systemd unit or a file of defaults. One that is absent has no
+// lines, and nor has a masked unit, which is a link to /dev/null.
+func (m *Machine) ServiceLines(path string) ([]string, error) {
+	data, err := m.ReadFile(path, limit.Settings)
+	if errors.Is(err, ErrNotFile) {
+		err = nil
+	}
+	return text.Lines(data), ignoreAbsent(err)
 }
 
 // ReadDir lists a directory, sorted by name.

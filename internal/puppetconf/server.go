@@ -34,11 +34,11 @@ func serverOverrides(m *machine.Machine, install Install) (map[string]setting, e
 func (c *Config) ServiceAccount() (user, group string, err error) {
 	stated := map[string]string{}
 	for _, path := range serviceFiles {
-		data, err := c.m.ReadFile(path, limit.Settings)
-		if info, _ := c.m.Stat(path); err != nil && info.Kind == machine.File { // a masked unit is a link to /dev/null
+		lines, err := c.m.ServiceLines(path)
+		if err != nil {
 			return "", "", err
 		}
-		for _, line := range text.Lines(data) {
+		for _, line := range lines {
 			name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
 			if name = strings.ToLower(name); stated[name] == "" {
 				stated[name] = strings.Trim(value, `"' `)

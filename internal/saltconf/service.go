@@ -4,9 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/text"
 )
 
 // serviceConfigDir returns the -c that a service is started with, if any, and where that is set.
@@ -18,11 +16,11 @@ func serviceConfigDir(m *machine.Machine, service string) (dir, source string, e
 	unit := "/etc/systemd/system/" + service + ".service"
 	overrides, _ := m.Glob(unit + ".d/*.conf") // without systemd there is no such directory
 	for _, path := range append([]string{unit}, overrides...) {
-		data, err := m.ReadFile(path, limit.Settings)
-		if info, _ := m.Stat(path); err != nil && info.Kind == machine.File { // a masked unit is a link to /dev/null
+		lines, err := m.ServiceLines(path)
+		if err != nil {
 			return "", "", err
 		}
-		for _, line := range text.Lines(data) {
+		for _, line := range lines {
 			if command, ok := strings.CutPrefix(strings.TrimSpace(line), "ExecStart="); ok {
 				dir, source = configDirIn(command), "the -c in "+path
 			}

@@ -2,13 +2,12 @@ package ownership
 
 import (
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/parallel"
 	"github.com/nodetrust/nodetrust/internal/plan"
 )
 
@@ -107,20 +106,10 @@ type description struct {
 
 // describe looks at a directory's entries on several processors, since a walk is mostly those system calls.
 func describe(dir *machine.Dir, entries []machine.Entry) []description {
-	const leastShare, mostWorkers = 1024, 4 // a smaller share costs more to hand over than it saves
 	described := make([]description, len(entries))
-	share := max(leastShare, len(entries)/min(runtime.GOMAXPROCS(0), mostWorkers)+1)
-	work := func(start int) {
-		for i := start; i < min(start+share, len(entries)); i++ {
-			described[i].info, described[i].err = dir.Lstat(entries[i].Name)
-		}
-	}
-	var others sync.WaitGroup
-	for start := share; start < len(entries); start += share {
-		others.Go(func() { work(start) })
-	}
-	work(0)
-	others.Wait()
+	parallel.Each(len(entries), func() func(int) {
+		return func(i int) { described[i].info, described[i].err = dir.Lstat(entries[i].Name) }
+	})
 	return described
 }
 

@@ -4,12 +4,11 @@ package fleet
 
 import (
 	"cmp"
-	"runtime"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/pack"
+	"github.com/nodetrust/nodetrust/internal/parallel"
 	"github.com/nodetrust/nodetrust/internal/python"
 )
 
@@ -94,28 +93,23 @@ func (f *Fleet) Each(need Need, wanted func(Minion) bool, visit func(index int, 
 		newReader, done = f.open(need)
 	}
 	defer done()
-	var next atomic.Int64
 	var failure atomic.Pointer[error]
-	var workers sync.WaitGroup
-	for range runtime.GOMAXPROCS(0) {
-		workers.Go(func() {
-			read := newReader()
-			var record Record
-			for i := int(next.Add(1) - 1); i < len(f.Minions) && failure.Load() == nil; i = int(next.Add(1) - 1) {
-				if f.progress != nil && i%1000 == 999 {
-					f.progress(i + 1)
-				}
-				if !wanted(f.Minions[i]) {
-					continue
-				}
-				record = read(i)
-				if err := visit(i, &record); err != nil {
-					failure.CompareAndSwap(nil, new(err))
-				}
+	parallel.Each(len(f.Minions), func() func(int) {
+		read := newReader()
+		var record Record
+		return func(i int) {
+			if f.progress != nil && i%1000 == 999 {
+				f.progress(i + 1)
 			}
-		})
-	}
-	workers.Wait()
+			if failure.Load() != nil || !wanted(f.Minions[i]) {
+				return
+			}
+			record = read(i)
+			if err := visit(i, &record); err != nil {
+				failure.CompareAndSwap(nil, new(err))
+			}
+		}
+	})
 	if err := failure.Load(); err != nil {
 		return *err
 	}
