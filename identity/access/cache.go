@@ -53,13 +53,14 @@ func (ms *master) survey(minions *fleet.Fleet, need fleet.Need, visit func(index
 	report := func(id string, data fleet.Data) {
 		mutex.Lock()
 		defer mutex.Unlock()
-		switch key := data.Path + data.Cause.Error(); {
-		case reported[key]:
-		case data.State == fleet.Unknown:
-			reported[key] = true
+		key := data.Path + data.Cause.Error()
+		if reported[key] {
+			return
+		}
+		reported[key] = true
+		if data.State == fleet.Unknown {
 			ms.findings.CouldNotCheck("the minion data cache", data.Cause)
-		default:
-			reported[key] = true
+		} else {
 			ms.reportFaults([]target.Fault{{ID: id, Data: data}}, "")
 		}
 	}

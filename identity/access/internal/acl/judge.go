@@ -31,7 +31,9 @@ func (j Judge) Job(rules []Rule, calls []argument.Call, spec target.Spec) (Verdi
 	}
 	for _, call := range calls {
 		for _, rule := range rules {
-			v.Trials = append(v.Trials, j.try(rule, call)...)
+			if trial := j.try(rule, call); trial != nil {
+				v.Trials = append(v.Trials, trial)
+			}
 		}
 	}
 	// Rules for other functions are resolved only when there is nothing nearer to show.
@@ -46,7 +48,8 @@ func (j Judge) Job(rules []Rule, calls []argument.Call, spec target.Spec) (Verdi
 	return v, j.Regexes.Err()
 }
 
-func (j Judge) try(rule Rule, call argument.Call) []*Trial {
+// try returns nil for a rule that has no part in a job for minions.
+func (j Judge) try(rule Rule, call argument.Call) *Trial {
 	name, functions, hasTarget := Pair(rule.Entry)
 	if !hasTarget {
 		name, functions = rule.Entry, rule.Entry
@@ -56,7 +59,7 @@ func (j Judge) try(rule Rule, call argument.Call) []*Trial {
 	if !hasTarget && name.Kind != python.Str || IsSpecial(name) && (j.ReadsKeyFirst && hasTarget || trial.Grant == OtherFunction) {
 		return nil
 	}
-	return []*Trial{trial}
+	return trial
 }
 
 // MatchScopes matches some targets and the keys of some rules, all in one pass. A key is always a compound expression.

@@ -35,12 +35,12 @@ func iterate(value python.Value) ([]python.Value, bool) {
 	case python.Dict:
 		return value.Keys, true
 	}
+	if value.Kind != python.Str {
+		return nil, false
+	}
 	var characters []python.Value
 	for _, r := range value.Text {
 		characters = append(characters, python.Value{Kind: python.Str, Text: string(r), Origin: value.Origin})
-	}
-	if value.Kind != python.Str {
-		return nil, false
 	}
 	return characters, true
 }
