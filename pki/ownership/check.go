@@ -152,8 +152,8 @@ func (c *checker) undoneRepairs() map[string]string {
 	for _, f := range c.faults {
 		resolved, _ := c.m.Resolve(f.Subject)
 		undone[f.Subject] = cmp.Or(undone[f.Subject], below[resolved])
-		for path := range lineage(c.m, resolved) {
-			if f.ID == idUnreadable {
+		if f.ID == idUnreadable {
+			for path := range lineage(c.m, resolved) {
 				undone[f.Subject] = cmp.Or(undone[f.Subject], at[path])
 			}
 		}

@@ -209,6 +209,9 @@ type approach struct {
 
 // approaches lists them for every reader of t. Windows lets every account pass through any directory.
 func (s *survey) approaches(t *target) []approach {
+	if s.m.IsWindows() {
+		return nil
+	}
 	bindings := t.bindings
 	if slices.Contains(s.limits, t.Path) {
 		// The top of a tree that holds t is not visited, so t answers for the way from there.
@@ -220,9 +223,7 @@ func (s *survey) approaches(t *target) []approach {
 	}
 	var found []approach
 	for _, b := range bindings {
-		if !s.m.IsWindows() {
-			found = append(found, mapped(b.readers, func(r reader) approach { return approach{b, r} })...)
-		}
+		found = append(found, mapped(b.readers, func(r reader) approach { return approach{b, r} })...)
 	}
 	return found
 }

@@ -168,8 +168,12 @@ func (c *Catalog) index() {
 	c.byRef = make(map[string]*Resource, len(c.Resources))
 	for _, r := range c.Resources {
 		aliases := r.Parameters["alias"].Items
-		if namevar := map[bool]string{true: "path", false: "name"}[r.Type == "File"]; r.Text(namevar) != "" {
-			aliases = append([]string{r.Text(namevar)}, aliases...)
+		name := r.Text("name")
+		if r.Type == "File" {
+			name = r.Text("path")
+		}
+		if name != "" {
+			aliases = append([]string{name}, aliases...)
 		}
 		for _, alias := range aliases {
 			c.byRef[refKey(r.Type+"["+alias+"]")] = r

@@ -2,6 +2,7 @@ package fight
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -22,12 +23,7 @@ type Doubt struct {
 
 // Doubts lists the Execs of the catalog that were not understood, by title.
 func (f *Field) Doubts() []Doubt {
-	var doubts []Doubt
-	for _, d := range f.doubts {
-		doubts = append(doubts, d)
-	}
-	slices.SortFunc(doubts, func(a, b Doubt) int { return cmp.Compare(a.Resource, b.Resource) })
-	return doubts
+	return slices.SortedFunc(maps.Values(f.doubts), func(a, b Doubt) int { return cmp.Compare(a.Resource, b.Resource) })
 }
 
 func newActor(resource, file string, line int) *actor {

@@ -196,7 +196,13 @@ func (s *search) stateOf(a, b stance) State {
 func (s *search) report(at place, c contest) {
 	conflict := &Conflict{Path: at.path, Attribute: at.attribute, State: c.state}
 	class := func(a stance) int {
-		return slices.Index([]bool{!a.IsExec() && !a.IsSetting(), a.IsSetting(), true}, true)
+		switch {
+		case a.IsSetting():
+			return 1
+		case a.IsExec():
+			return 2
+		}
+		return 0
 	}
 	slices.SortStableFunc(c.stances, func(a, b stance) int { return class(a) - class(b) })
 	for _, stance := range c.stances {
