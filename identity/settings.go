@@ -91,8 +91,11 @@ func (s *site) storeAdvice(r reader) string {
 
 // strayReaders warns of the chosen clients that will not look where an identity was just put.
 func (s *site) strayReaders() (findings finding.List) {
+	if len(s.options.Clients) == 0 || s.options.Netrc != "" {
+		return nil
+	}
 	for _, r := range s.readers {
-		if why := s.otherStore(r); why != "" && len(s.options.Clients) > 0 && s.options.Netrc == "" {
+		if why := s.otherStore(r); why != "" {
 			findings.Warn(idConfig, s.place.String(), r.String()+" does not read "+s.place.String()+": "+why, s.storeAdvice(r))
 		}
 	}
