@@ -3,7 +3,6 @@ package commands
 import (
 	"cmp"
 	"errors"
-	"fmt"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
@@ -117,7 +116,7 @@ func runKeyFingerprint(c *call) (outcome, error) {
 		r.SaltVersion = f.asSalt.String()
 	}
 	o := outcome{bare: len(paths) == 1}
-	var failure error
+	var failures []error
 	for _, path := range paths {
 		in, err := reader.read(path)
 		var file keyFingerprintFile
@@ -125,15 +124,12 @@ func runKeyFingerprint(c *call) (outcome, error) {
 			file, err = f.describe(path, in)
 		}
 		if err != nil { // the other files still have their answers
-			if failure != nil {
-				err = fmt.Errorf("%w; %w", failure, err)
-			}
-			failure = err
+			failures = append(failures, err)
 			continue
 		}
 		r.Files, o.value = append(r.Files, file), file.Fingerprint
 		o.findings = append(o.findings, pki.Inspect(in, f.pin)...)
 	}
 	o.result = r
-	return o, failure
+	return o, errors.Join(failures...)
 }

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
+	"github.com/nodetrust/nodetrust/internal/python"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
 )
 
@@ -59,7 +59,7 @@ func untouched(s string) string { return s }
 
 // strip is Python's str.strip.
 func strip(s string) string {
-	return strings.TrimFunc(s, func(r rune) bool { return unicode.IsSpace(r) || r >= 0x1c && r <= 0x1f })
+	return strings.TrimFunc(s, python.IsSpace)
 }
 
 // tidy is Salt's clean_key: strip, then Python's splitlines joined with LF.

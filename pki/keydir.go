@@ -75,7 +75,7 @@ func (r *repairer) openKeyDir(s site) (keyDir, error) {
 // secure plans to give an existing file to the daemon's user, and mode to it if it has a forbidden bit.
 func (r *repairer) secure(d keyDir, path string, mode, forbidden machine.Mode) error {
 	info, err := r.m.Stat(path)
-	if machine.IsAbsent(err) || r.m.IsWindows() || err == nil && info.Mode == 0 && info.ID == (machine.FileID{}) {
+	if machine.IsAbsent(err) || r.m.IsWindows() || err == nil && !r.m.HasModes() {
 		return nil // Windows has no such modes, nor can it tell those of a disk
 	} else if err != nil {
 		return err

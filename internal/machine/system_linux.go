@@ -47,9 +47,9 @@ func copyACL(from, to *os.File, private bool) error {
 	if acl == nil {
 		return dropACL(to)
 	}
-	const entrySize, permissionOffset = 8, 2
-	if private && len(acl) >= entrySize {
-		acl[len(acl)-entrySize+permissionOffset] = 0 // the entry for others is the last
+	const permissionOffset = 2
+	if private && len(acl) >= aclEntrySize {
+		acl[len(acl)-aclEntrySize+permissionOffset] = 0 // the entry for others is the last
 	}
 	return writeACL(to, acl)
 }
