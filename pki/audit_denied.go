@@ -78,21 +78,22 @@ func (a *auditor) deniedSameKey(s site, id string, state State, held, sent keyFi
 	}
 	// The denied file is what arrived, so the minion's version has had its say.
 	signIn := keys.SignIn{Stored: held.data, Presented: sent.data, Master: a.salt.Version, Pending: state == pending}
+	passes := signIn.Outcome().Passes()
 	severity, verdict, caveat := finding.Error, "refuses", mayBeStale
 	fix := "on " + id + ": nodetrust key normalize /etc/salt/pki/minion/minion.pub (or where nodetrust pki locate finds it); then here: "
 	switch {
 	case state == pending:
 		fix = "if you mean to accept this minion, run: " + keep(denied)
-	case len(held.key.Defects) == 0 && !signIn.Outcome().Passes():
+	case len(held.key.Defects) == 0 && !passes:
 		fix += keep(accepted)
-	case signIn.Outcome().Passes():
+	case passes:
 		fix = keep(accepted)
 	case len(sent.key.Defects) == 0:
 		fix, caveat = keep(denied), caveat+", so use the fix only while the minion is still denied"
 	default:
 		fix += a.normalizeCommand(held)
 	}
-	if signIn.Outcome().Passes() {
+	if passes {
 		severity, verdict = finding.Warning, "accepts"
 	}
 	a.Findings.Add(severity, deniedSameKey, id, fmt.Sprintf("%s; Salt %s %s that text%s", message, a.salt.Version, verdict, caveat), fix)

@@ -1,7 +1,6 @@
 package saltconf
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -200,9 +199,9 @@ func (c *Config) resolveID(m *machine.Machine) error {
 		if err != nil {
 			return err
 		}
-		c.ID, c.IDSource = cmp.Or(cached, m.FQDN()), FromCache
+		c.ID, c.IDSource = cached, FromCache
 		if cached == "" {
-			c.IDSource = FromHostname
+			c.ID, c.IDSource = m.FQDN(), FromHostname
 			if c.Flag("minion_id_lowercase", false) {
 				c.ID = strings.ToLower(c.ID)
 			}
