@@ -7,6 +7,20 @@ import "strings"
 // HasMagic reports whether pattern can match anything but itself.
 func HasMagic(pattern string) bool { return strings.ContainsAny(pattern, "*?[") }
 
+// Literal returns the pattern that matches name and nothing else. It also shields what a
+// command line would lose or misread: a leading dash, and spaces.
+func Literal(name string) string {
+	var pattern strings.Builder
+	for i := range len(name) {
+		if c := name[i : i+1]; HasMagic(c) || c == " " || c == "-" && i == 0 {
+			pattern.WriteString("[" + c + "]")
+		} else {
+			pattern.WriteString(c)
+		}
+	}
+	return pattern.String()
+}
+
 // Match reports whether all of name fits pattern. Case matters.
 func Match(pattern, name string) bool {
 	if !HasMagic(pattern) {

@@ -39,3 +39,14 @@ func FuzzMatch(f *testing.F) {
 		}
 	})
 }
+
+func TestALiteralMatchesItsOwnNameAlone(t *testing.T) {
+	names := []string{"web1", "web*", "web?", "web[1]", "-rf", "a b", " web1", "é", "[", "]", "*"}
+	for _, name := range names {
+		for _, other := range names {
+			if got := Match(Literal(name), other); got != (name == other) {
+				t.Errorf("%q against %q gives %t", Literal(name), other, got)
+			}
+		}
+	}
+}

@@ -95,6 +95,51 @@ func TestUnixLayouts(t *testing.T) {
 	}
 }
 
+func TestAnEnabledUnitCountsForItsOwnLayoutAlone(t *testing.T) {
+	machinetest.NeedUnix(t)
+	const wants, units = "etc/systemd/system/multi-user.target.wants/", "usr/lib/systemd/system/"
+	enable := func(disk files, names ...string) files {
+		for _, name := range names {
+			disk[units+name+".service"] = "[Service]\nExecStart=/usr/bin/" + name + "\n"
+			disk[wants+name+".service"] = "-> /" + units + name + ".service"
+		}
+		return disk
+	}
+	suse := func(disk files) files {
+		disk["etc/salt/minion"], disk["etc/venv-salt-minion/minion"] = "", ""
+		return disk
+	}
+	for name, tt := range map[string]struct {
+		files files
+		want  []string
+	}{
+		"upstream's":                {enable(files{"etc/salt/minion": ""}, "salt-minion"), []string{"/etc/salt"}},
+		"beside SunOS's leftovers":  {enable(files{"etc/salt/minion": "", "opt/local/etc/salt/minion": ""}, "salt-minion"), []string{"/etc/salt"}},
+		"a unit with the BSDs name": {enable(files{"etc/salt/minion": ""}, "salt_minion"), []string{"/etc/salt"}},
+		"NetBSD":                    {files{"usr/pkg/bin/salt-minion": "", "usr/pkg/etc/salt/minion": ""}, []string{"/usr/pkg/etc/salt"}},
+		"an unused second package":  {files{"usr/bin/salt-minion": "", "usr/pkg/bin/salt-minion": "", "usr/pkg/etc/salt/minion": ""}, []string{"/usr/pkg/etc/salt"}},
+		"SUSE's bundle":             {enable(suse(files{}), "venv-salt-minion"), []string{"/etc/venv-salt-minion"}},
+		"both of SUSE's":            {enable(suse(files{}), "venv-salt-minion", "salt-minion"), []string{"/etc/venv-salt-minion", "/etc/salt"}},
+		"the link of a removed package": {
+			enable(suse(files{wants + "salt-minion.service": "-> /" + units + "salt-minion.service"}), "venv-salt-minion"), []string{"/etc/venv-salt-minion"}},
+		"a masked unit": {
+			enable(suse(files{"etc/systemd/system/salt-minion.service": "-> /dev/null"}), "venv-salt-minion", "salt-minion"), []string{"/etc/venv-salt-minion"}},
+		"a -c over two lines": {
+			enable(files{"opt/c/minion": "", units + "salt-minion.service.d/c.conf": "[Service]\r\nExecStart=/usr/bin/salt-minion \\\r\n -c /opt/c\r\n"}, "salt-minion"),
+			[]string{"/opt/c"}},
+	} {
+		configs, err := Active(machinetest.Linux(t, tt.files), Minion, "")
+		machinetest.Must(t, err)
+		var got []string
+		for _, config := range configs {
+			got = append(got, config.ConfigDir)
+		}
+		if diff := cmp.Diff(tt.want, got); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+	}
+}
+
 func TestWindowsRoots(t *testing.T) {
 	const modern = `C:\ProgramData\Salt Project\Salt`
 	for name, tt := range map[string]struct {

@@ -16,14 +16,17 @@ type layout struct {
 	service string
 	// programs is a pattern for what only an installed package leaves, with ROLE for the role.
 	programs string
+	// hasUnit marks the packagers that ship a systemd unit. The others' services have the
+	// same names, so an enabled unit is no sign of them.
+	hasUnit bool
 }
 
 var (
-	upstream = layout{"upstream's", "/etc/salt", "/var/cache/salt", "salt-", "/usr/bin/salt-ROLE"}
-	bundle   = layout{"SUSE's venv-salt-minion", "/etc/venv-salt-minion", "/var/cache/venv-salt-minion", "venv-salt-", "/usr/*/venv-salt-ROLE"}
-	freeBSD  = layout{"FreeBSD's", "/usr/local/etc/salt", "/var/cache/salt", "salt_", "/usr/local/etc/rc.d/salt_ROLE"}
-	netBSD   = layout{"NetBSD's", "/usr/pkg/etc/salt", "/var/cache/salt", "salt_", "/usr/pkg/bin/salt-ROLE"}
-	sunOS    = layout{"SunOS's", "/opt/local/etc/salt", "/var/cache/salt", "salt-", "/opt/local/bin/salt-ROLE"}
+	upstream = layout{"upstream's", "/etc/salt", "/var/cache/salt", "salt-", "/usr/bin/salt-ROLE", true}
+	bundle   = layout{"SUSE's venv-salt-minion", "/etc/venv-salt-minion", "/var/cache/venv-salt-minion", "venv-salt-", "/usr/*/venv-salt-ROLE", true}
+	freeBSD  = layout{"FreeBSD's", "/usr/local/etc/salt", "/var/cache/salt", "salt_", "/usr/local/etc/rc.d/salt_ROLE", false}
+	netBSD   = layout{"NetBSD's", "/usr/pkg/etc/salt", "/var/cache/salt", "salt_", "/usr/pkg/bin/salt-ROLE", false}
+	sunOS    = layout{"SunOS's", "/opt/local/etc/salt", "/var/cache/salt", "salt-", "/opt/local/bin/salt-ROLE", false}
 )
 
 const debianPKIRoot = "/var/lib/salt/pki"
@@ -54,19 +57,22 @@ func (l layout) install(role Role) Install {
 	}
 }
 
-func (l layout) evidence(m *machine.Machine, install Install) evidence {
-	matches := func(pattern string) bool { paths, _ := m.Glob(pattern); return len(paths) > 0 }
-	switch {
-	case matches("/etc/systemd/system/*.wants/" + install.Service + ".service"):
-		return enabled
-	case matches(strings.ReplaceAll(l.programs, "ROLE", string(install.Role))), l == freeBSD && m.OS == machine.FreeBSD:
-		return installed
-	case install.isConfigured(m):
-		return configured
-	case install.Present(m):
-		return hasKeys
+func (l layout) evidence(m *machine.Machine, install Install) (evidence, error) {
+	if l.hasUnit {
+		if unit, err := m.Unit(install.Service); unit.Enabled || err != nil {
+			return enabled, err
+		}
 	}
-	return absent
+	programs, _ := m.Glob(strings.ReplaceAll(l.programs, "ROLE", string(install.Role))) // the lesser signs below remain
+	switch {
+	case slices.ContainsFunc(programs, m.Exists), l == freeBSD && m.OS == machine.FreeBSD:
+		return installed, nil
+	case install.isConfigured(m):
+		return configured, nil
+	case install.Present(m):
+		return hasKeys, nil
+	}
+	return absent, nil
 }
 
 func unixInstalls(m *machine.Machine, role Role) ([]Install, error) {
@@ -78,18 +84,26 @@ func unixInstalls(m *machine.Machine, role Role) ([]Install, error) {
 	installs, grades := make([]Install, len(layouts)), make([]evidence, len(layouts))
 	for i, l := range layouts {
 		installs[i] = l.install(role)
-		grades[i] = l.evidence(m, installs[i])
+		var err error
+		if grades[i], err = l.evidence(m, installs[i]); err != nil {
+			return nil, err
+		}
 	}
 	best := slices.Max(grades)
 	chosen := slices.Index(grades, best)
+	for i := range layouts {
+		if grades[i] == best && installs[i].Present(m) && !installs[chosen].Present(m) {
+			chosen = i
+		}
+	}
 	if best == absent {
 		chosen = slices.Index(layouts, upstream)
 	}
 	rivals := len(slices.DeleteFunc(slices.Clone(grades), func(g evidence) bool { return g == absent })) > 1
 	var found []Install
 	for i, install := range installs {
-		// Two packages can both run.
-		install.Active = i == chosen || best >= installed && grades[i] == best
+		// Two packages can both run, but not one that has never been set up.
+		install.Active = i == chosen || best >= installed && grades[i] == best && (best == enabled || install.Present(m))
 		install.Reason = "the layout is " + layouts[i].name + ", and " + evidenceText[grades[i]]
 		if !install.Active {
 			install.Reason = "unused: this layout is " + layouts[i].name + ", and the service uses " + layouts[chosen].name

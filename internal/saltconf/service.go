@@ -13,20 +13,9 @@ func serviceConfigDir(m *machine.Machine, service string) (dir, source string, e
 		arguments, _, err := m.RegistryText(`System\CurrentControlSet\Services\`+service+`\Parameters`, "AppParameters")
 		return m.Expand(configDirIn(arguments)), "the service's -c", err
 	}
-	unit := "/etc/systemd/system/" + service + ".service"
-	overrides, _ := m.Glob(unit + ".d/*.conf") // without systemd there is no such directory
-	for _, path := range append([]string{unit}, overrides...) {
-		lines, err := m.ServiceLines(path)
-		if err != nil {
-			return "", "", err
-		}
-		for _, line := range lines {
-			if command, ok := strings.CutPrefix(strings.TrimSpace(line), "ExecStart="); ok {
-				dir, source = configDirIn(command), "the -c in "+path
-			}
-		}
-	}
-	return dir, source, nil
+	unit, err := m.Unit(service)
+	start := unit.Setting("ExecStart")
+	return configDirIn(start.Value), "the -c in " + start.File, err
 }
 
 func configDirIn(commandLine string) string {

@@ -49,19 +49,19 @@ func quotePOSIX(word string) string {
 	if !text.HasHidden(word) {
 		return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 	}
+	// printf works in every sh, but $(...) drops final newlines. Those come from the end of IFS,
+	// since dash does not know $'...'.
+	start := strings.TrimRight(word, "\n")
+	newlines := strings.Repeat("${IFS#??}", len(word)-len(start))
 	var octal strings.Builder
-	for i := range len(word) {
-		if isPlain(word[i:i+1], "_./:") {
-			octal.WriteByte(word[i])
+	for i := range len(start) {
+		if isPlain(start[i:i+1], "_./:") {
+			octal.WriteByte(start[i])
 		} else {
-			fmt.Fprintf(&octal, `\%03o`, word[i])
+			fmt.Fprintf(&octal, `\%03o`, start[i])
 		}
 	}
-	// printf works in every sh, but $(...) drops a final newline; $'...' keeps it.
-	if strings.HasSuffix(word, "\n") {
-		return "$'" + octal.String() + "'"
-	}
-	return `"$(printf '` + octal.String() + `')"`
+	return `"$(printf '` + octal.String() + `')` + newlines + `"`
 }
 
 func quotePowerShell(word string) string {

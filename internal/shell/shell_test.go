@@ -2,7 +2,6 @@ package shell
 
 import (
 	"os/exec"
-	"strings"
 	"testing"
 
 	"github.com/nodetrust/nodetrust/internal/text"
@@ -10,17 +9,18 @@ import (
 
 func TestAShellReadsBackTheWord(t *testing.T) {
 	words := []string{"web1", "", "a b", "it's", `"$(id)"`, "`id`;*", "~root", "é", "a\nb", "-\x1b[2J%s\\", "\xff", "\ufeffweb1", "end\n"}
-	for _, word := range words {
-		program := "sh"
-		if strings.HasSuffix(word, "\n") {
-			program = "bash"
-		}
-		if _, err := exec.LookPath(program); err != nil {
-			t.Skip(err)
-		}
-		line := POSIX.Command("printf", "%s", word)
-		if out, err := exec.Command(program, "-c", line).Output(); err != nil || string(out) != word || text.HasHidden(line) {
-			t.Errorf("%s gives %q, %v; want %q", line, out, err, word)
-		}
+	words = append(words, "\n", "two\n\n", "x;touch MARK")
+	for _, program := range []string{"sh", "dash", "bash"} {
+		t.Run(program, func(t *testing.T) {
+			if _, err := exec.LookPath(program); err != nil {
+				t.Skip(err)
+			}
+			for _, word := range words {
+				line := POSIX.Command("printf", "%s", word)
+				if out, err := exec.Command(program, "-c", line).Output(); err != nil || string(out) != word || text.HasHidden(line) {
+					t.Errorf("%s gives %q, %v; want %q", line, out, err, word)
+				}
+			}
+		})
 	}
 }
