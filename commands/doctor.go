@@ -69,12 +69,15 @@ func statusOf(findings finding.List) status {
 type doctorResult struct {
 	Status     status        `json:"status"`
 	Verdict    string        `json:"verdict"`
+	Asked      string        `json:"asked"`
 	Components []string      `json:"components"`
 	Checks     []checkResult `json:"checks"`
 	Expiries   []pki.Expiry  `json:"expiries"`
 
 	findings finding.List
 	at       time.Time
+	// assumedSalt is the version that Salt's keys were judged by, if none was installed or given.
+	assumedSalt string
 }
 
 type checkResult struct {
@@ -192,6 +195,10 @@ func (r doctorResult) verdict() string {
 	verdict := fmt.Sprintf("%s: %s, from %s", word, text.Join(parts), text.Count(len(ran), "check"))
 	if len(skipped) > 0 {
 		verdict += fmt.Sprintf(" (%d skipped)", len(skipped))
+	}
+	verdict += ". Only this machine's files were read; no server was asked"
+	if r.assumedSalt != "" {
+		verdict += ". Salt's version is not visible here, so " + r.assumedSalt + " was assumed"
 	}
 	return verdict
 }

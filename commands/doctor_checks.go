@@ -63,7 +63,7 @@ func newExamination(c *call) (*examination, error) {
 	if options.At.IsZero() {
 		options.At = c.m.Now()
 	}
-	return &examination{doctorResult: doctorResult{at: options.At}, m: c.m, options: options}, err
+	return &examination{doctorResult: doctorResult{Asked: "files", at: options.At}, m: c.m, options: options}, err
 }
 
 // run lets no check's failure stop the others, nor pass for health.
@@ -94,6 +94,9 @@ func (e *examination) audit(tool pki.Tool) (bool, finding.List, error) {
 	}
 	if tool == pki.Puppet && slices.ContainsFunc(puppetconf.Installs(e.m, ""), func(i puppetconf.Install) bool { return i.HasServer }) {
 		e.Components = append(e.Components, "puppet-server")
+	}
+	if audit.SaltVersionSource == string(saltversion.Assumed) {
+		e.assumedSalt = audit.SaltVersion
 	}
 	e.Expiries = append(e.Expiries, audit.Expiries...)
 	return len(audit.Dirs)+len(audit.Findings) > 0, audit.Findings, nil

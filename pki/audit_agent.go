@@ -18,6 +18,10 @@ import (
 type hostFiles struct{ key, cert, request string }
 
 func (a *auditor) agent(s site) {
+	// Puppet stops at its settings, and which files it would read afterwards is not known.
+	if s.puppet.Broken && !s.named {
+		return
+	}
 	// A Puppet that only applies local manifests has no certificate, and needs none.
 	isUsed := len(hostNames(a.m, s.puppet)) > 0 || slices.ContainsFunc([]string{"hostcert", "hostprivkey", "localcacert"}, func(setting string) bool {
 		return a.m.MayExist(s.puppet.Get(setting))
@@ -41,13 +45,23 @@ func (a *auditor) agent(s site) {
 		t.checkCRLs()
 	}
 	reissue := "on the CA: " + machine.Linux.Shell().Command("puppetserver", "ca", "clean", "--certname", s.ID) + "; here: puppet ssl clean; then run the agent"
-	files := a.hostFiles(s, reissue)
+	files, name := a.hostFiles(s, reissue)
+	if name != s.ID && !strings.EqualFold(name, s.ID) {
+		return
+	}
 	key := a.puppetKey(files.key, s.puppet.Get("passfile"), "restore it, or enrol again: "+reissue)
 	waiting := a.request(s, files, key, reissue)
 	certs := readCertificates(a.m, files.cert)
 	if certs.absent && waiting {
 		a.Findings.Error(certMissing, files.cert, files.cert+" is missing: the request has not been signed yet",
 			"compare the request's fingerprint, then on the CA: "+machine.Linux.Shell().Command("puppetserver", "ca", "sign", "--certname", s.ID))
+		return
+	}
+	if certs.absent && key != nil && len(t.cas.items) > 0 {
+		a.Findings.Error(certTaken, files.cert, "the agent has a key and has reached its CA, but has neither a certificate nor a waiting request. "+
+			"Most likely the host was rebuilt, and the CA still holds a certificate or request for "+s.ID+" with the old key; running the agent does not cure that",
+			"run the agent once. If it says that the certificate does not match its private key, or that the name is taken, and no other host uses this name, run on the CA: "+
+				machine.Linux.Shell().Command("puppetserver", "ca", "clean", "--certname", s.ID))
 		return
 	}
 	if !usable(a, certs, certMissing, "the agent's certificate", "run the agent, which asks the CA for it") {
@@ -70,25 +84,35 @@ func (a *auditor) agent(s site) {
 	}
 }
 
-// hostFiles finds the agent's files. Ones that differ from the certname in case are a
-// fault, and are then audited in its place.
-func (a *auditor) hostFiles(s site, reissue string) hostFiles {
+// hostFiles finds the agent's files, and the name that they are for. Ones that differ from the
+// certname in case are a fault, and are then audited in its place.
+func (a *auditor) hostFiles(s site, reissue string) (hostFiles, string) {
 	files := hostFiles{s.puppet.Get("hostprivkey"), s.puppet.Get("hostcert"), s.puppet.Get("hostcsr")}
-	names := hostNames(a.m, s.puppet)
-	if len(names) == 0 || a.m.MayExist(files.key) || a.m.MayExist(files.cert) {
-		return files
+	if a.m.MayExist(files.cert) {
+		return files, s.ID
 	}
-	i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, s.ID) })
-	if i < 0 {
-		a.Findings.Error(certName, s.Path, fmt.Sprintf("the certname is %s, but %s holds the files of %s; the agent will make a new key and request", s.ID, s.Path, text.Join(names)),
-			"if the host was only renamed, set certname in puppet.conf to the old name")
-		return files
+	others := slices.DeleteFunc(hostNames(a.m, s.puppet), func(name string) bool { return name == s.ID })
+	if i := slices.IndexFunc(others, func(name string) bool { return strings.EqualFold(name, s.ID) }); i >= 0 && !a.m.MayExist(files.key) {
+		a.Findings.Error(certName, s.Path, fmt.Sprintf("the files are named %s.pem, and Puppet looks for %s.pem; it will make a new key and request", others[i], s.ID), "enrol again: "+reissue)
+		for _, path := range []*string{&files.key, &files.cert, &files.request} {
+			*path = a.m.Join(a.m.Dir(*path), others[i]+".pem")
+		}
+		return files, others[i]
 	}
-	a.Findings.Error(certName, s.Path, fmt.Sprintf("the files are named %s.pem, and Puppet looks for %s.pem; it will make a new key and request", names[i], s.ID), "enrol again: "+reissue)
-	for _, path := range []*string{&files.key, &files.cert, &files.request} {
-		*path = a.m.Join(a.m.Dir(*path), names[i]+".pem")
+	// A run of the agent makes a key for the new name, so only a certificate tells which name was enrolled.
+	enrolled := slices.DeleteFunc(slices.Clone(others), func(name string) bool { return !a.m.Exists(a.m.Join(s.puppet.Get("certdir"), name+".pem")) })
+	if len(enrolled) > 0 {
+		others = enrolled
+	} else if len(others) == 0 || a.m.MayExist(files.key) {
+		return files, s.ID
 	}
-	return files
+	where := "under [main] in " + s.puppet.File
+	if origin := s.puppet.Origin("certname"); strings.HasPrefix(origin, s.puppet.File) {
+		where = "at " + origin
+	}
+	a.Findings.Error(certName, s.Path, fmt.Sprintf("the certname is %s, but %s holds the files of %s, so the host was probably renamed or cloned; the agent has no certificate under its new name", s.ID, s.Path, text.Join(others)),
+		fmt.Sprintf("to enrol under the new name, run the agent and sign its request. If the host was only renamed, keep its identity with this line %s: certname = %s", where, a.m.Shell().Quote(strings.ToLower(others[0]))))
+	return files, others[0]
 }
 
 // puppetKey checks that a private key loads, and returns it if so.

@@ -83,7 +83,7 @@ func (a *auditor) waitingRequest(id, path string) {
 	}
 	a.listRequest(id, f)
 	if f.key == nil || f.key.Kind != keys.Request {
-		a.Findings.Error(csrStale, path, path+" holds no request that the CA could sign", "remove it, and run the agent on "+id+" again")
+		a.Findings.Error(csrStale, path, path+" holds no request that the CA could sign", "remove it, and run that agent again")
 	}
 }
 
@@ -105,7 +105,7 @@ func (a *auditor) signedCertificates(s site, t *trust) []*big.Int {
 	var serials []*big.Int
 	holders := map[string]certificate{}
 	a.eachPEM(s.puppet.Get("signeddir"), func(id, path string) {
-		clean := "run " + machine.Linux.Shell().Command("puppetserver", "ca", "clean", "--certname", id) + ", and enrol that agent again if it still exists"
+		clean := "clean it, and enrol that agent again if it still exists: " + machine.Linux.Shell().Command("puppetserver", "ca", "clean", "--certname", id)
 		b := readCertificates(a.m, path)
 		if !usable(a, b, certMissing, "a signed certificate", clean) {
 			return

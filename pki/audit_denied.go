@@ -12,7 +12,7 @@ import (
 
 const (
 	placeholder  = "FINGERPRINT"
-	readOnMinion = "read the fingerprint on the minion (nodetrust pki locate), then run here: "
+	readOnMinion = "read the fingerprint on the minion with nodetrust pki locate, then run here: "
 	mayBeStale   = "; the denied file may be left over from before a repair"
 )
 
@@ -42,15 +42,19 @@ func (a *auditor) deniedKey(s site, id string, store map[State]keyList) {
 		a.Findings.Note(pkiNote, id, "the id has a denied key, but is neither accepted nor pending; Salt never reads that file")
 	case sent.key == nil:
 		a.Findings.Error(keyUnreadable, id, fmt.Sprintf("what the minion sent, and the master denied, is no key (%v)%s", sent.damage, mayBeStale),
-			"on "+id+": nodetrust pki audit; then remove "+sent.path)
+			"run nodetrust pki audit on the minion, then remove the denied file here: "+a.removeCommand(s, denied, id))
 	case held.holds(sent.key):
 		a.deniedSameKey(s, id, state, held, sent)
 	case held.key == nil: // the damage is reported with that file
 		a.Findings.Error(deniedOtherKey, id, fmt.Sprintf("the %s file holds no key, so the master denied %s", state, fingerprintIn(s, sent.key)),
 			readOnMinion+a.reconcileCommand(s, id, placeholder))
 	default:
+		fix := readOnMinion + a.reconcileCommand(s, id, placeholder)
+		if state == accepted {
+			fix = "first ping the id: " + a.pingCommand(id) + " ; if it answers, the accepted minion works, and replacing its key would lock it out: give the other machine an id of its own. If it does not, " + fix
+		}
 		a.Findings.Error(deniedOtherKey, id, fmt.Sprintf("the denied key %s is not the %s key %s: the minion was rebuilt, or reads another directory, or another machine claims its id%s",
-			fingerprintIn(s, sent.key), state, fingerprintIn(s, held.key), mayBeStale), readOnMinion+a.reconcileCommand(s, id, placeholder))
+			fingerprintIn(s, sent.key), state, fingerprintIn(s, held.key), mayBeStale), fix)
 	}
 }
 
@@ -80,7 +84,7 @@ func (a *auditor) deniedSameKey(s site, id string, state State, held, sent keyFi
 	signIn := keys.SignIn{Stored: held.data, Presented: sent.data, Master: a.salt.Version, Pending: state == pending}
 	passes := signIn.Outcome().Passes()
 	severity, verdict, caveat := finding.Error, "refuses", mayBeStale
-	fix := "on " + id + ": nodetrust key normalize /etc/salt/pki/minion/minion.pub (or where nodetrust pki locate finds it); then here: "
+	fix := onMinion(a.m, id) + "nodetrust key normalize /etc/salt/pki/minion/minion.pub (or where nodetrust pki locate finds it); then here: "
 	switch {
 	case state == pending:
 		fix = "if you mean to accept this minion, run: " + keep(denied)

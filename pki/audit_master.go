@@ -6,6 +6,7 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"github.com/nodetrust/nodetrust/internal/glob"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
 	"github.com/nodetrust/nodetrust/internal/text"
@@ -70,8 +71,11 @@ func (a *auditor) storedID(s site, state State, id string) {
 	if machine.IsScratch(id) {
 		message = fmt.Sprintf("%s is what an interrupted nodetrust left of a write; run that command again", id)
 	}
-	remove := a.m.Shell().Command("rm", "--", a.m.CallerPath(a.m.Join(s.salt.KeyStore, state.dir()))+a.m.Separator()+id)
-	a.Findings.Error(idInvalid, id, message, "correct the id on the minion, then remove this record: "+remove)
+	a.Findings.Error(idInvalid, id, message, "correct the id on the minion, then remove this record: "+a.removeCommand(s, state, id))
+}
+
+func (a *auditor) removeCommand(s site, state State, id string) string {
+	return a.m.Shell().Command("rm", "--", a.m.CallerPath(a.m.Join(s.salt.KeyStore, state.dir()))+a.m.Separator()+id)
 }
 
 // oddKey judges a stored file that is not a plain RSA public key.
@@ -79,7 +83,7 @@ func (a *auditor) oddKey(id string, state State, f keyFile) {
 	if a.unread(f) {
 		return
 	}
-	fix := "move " + f.path + " away, let the minion sign in again, and check its fingerprint before you accept it"
+	fix := "move " + a.m.Shell().Quote(f.path) + " away, let the minion sign in again, and check its fingerprint before you accept it"
 	if f.key != nil && f.key.Kind == keys.Public && f.key.Algorithm == keys.RSA {
 		fix = a.normalizeCommand(f)
 	}
@@ -107,7 +111,7 @@ func (a *auditor) conflictingStates(s site, store map[State]keyList) {
 		for _, other := range []State{accepted, pending} {
 			if store[other].has(key.id) {
 				a.Findings.Error(stateConflict, key.id, fmt.Sprintf("the id is both rejected and %s; the rejection wins, whatever the key", other),
-					"remove one of the two; to accept it, run: "+a.reconcileCommand(s, key.id, placeholder, "--force"))
+					"if the rejection is meant, remove the "+string(other)+" file. If it is a mistake, run: "+a.removeCommand(s, rejected, key.id))
 			}
 		}
 	}
@@ -119,7 +123,7 @@ func (a *auditor) conflictingStates(s site, store map[State]keyList) {
 	}
 }
 
-// sharedKeys finds one key under several ids, as cloned images have.
+// sharedKeys finds one key under several ids, as a renamed minion and the clones of an image have.
 func (a *auditor) sharedKeys(store map[State]keyList) {
 	first := make(map[[16]byte]*storedKey, len(store[accepted])+len(store[pending]))
 	sharers := map[*storedKey][]string{}
@@ -134,10 +138,30 @@ func (a *auditor) sharedKeys(store map[State]keyList) {
 		}
 	}
 	for earliest, ids := range sharers {
+		if len(ids) == 1 && store[accepted].has(earliest.id) && !store[accepted].has(ids[0]) {
+			a.renamed(earliest.id, ids[0])
+			continue
+		}
 		ids = append(ids, earliest.id)
 		slices.Sort(ids)
 		ids = slices.Compact(ids)
-		a.Findings.Warn(keyShared, ids[0], fmt.Sprintf("%d ids have one key, as clones of an image do, so each can pass for the others: %s", len(ids), text.Join(ids)),
-			"on each clone, and in the image: nodetrust pki reset --tool salt --yes")
+		a.Findings.Warn(keyShared, ids[0],
+			fmt.Sprintf("%d ids have one key: %s. Either they are clones of one image, and each can pass for the others, or a minion was renamed and its old id was left behind", len(ids), text.Join(ids)),
+			"ping each id; one that stays silent is left over. Ids that answer are clones, and all but one need a new key. On a clone, this shows what would be removed: nodetrust pki reset --tool salt --check")
 	}
 }
+
+// renamed reports a key that is accepted under one id and waits under another.
+func (a *auditor) renamed(oldID, newID string) {
+	a.Findings.Warn(idRenamed, newID,
+		fmt.Sprintf("the pending id %s has the key that is accepted as %s. Most likely the minion was renamed; it could also be a clone of that minion", newID, oldID),
+		"if the old id still answers, the new one is a clone and needs a key of its own. If not, keep the key, and either put the old id back in minion_id or accept the new id with salt-key. To tell which, run: "+a.pingCommand(oldID))
+}
+
+// pingCommand asks whether the minion that is accepted under an id still answers.
+func (a *auditor) pingCommand(id string) string {
+	return a.m.Shell().Command("salt", glob.Literal(id), "test.ping")
+}
+
+// onMinion opens advice that is to be followed on another machine. A stranger can choose the id.
+func onMinion(m *machine.Machine, id string) string { return "on " + m.Shell().Quote(id) + ": " }

@@ -25,7 +25,7 @@ func trustOf(role Role) (name, setting string) {
 	return masterKeyName, "master_finger"
 }
 
-const trustAdvice = "copy master.pub from the master, then run: nodetrust pki trust --master-pub FILE --fingerprint FINGERPRINT"
+const trustAdvice = "copy the public key that nodetrust pki locate --role master names on the master, then run: nodetrust pki trust --master-pub FILE --fingerprint FINGERPRINT"
 
 func (a *auditor) cachedMasterKey(s site) {
 	name, _ := trustOf(s.Role)
@@ -99,7 +99,7 @@ func pinMismatch(s site, settings *saltconf.Config, f keyFile, minion keys.SaltV
 	setting := settings.Settings.Get(pinSetting(s))
 	written, actual := setting.String(), keys.SaltFileFingerprint(f.data, minion, s.hash())
 	pin, err := keys.ParsePin(written)
-	fix := "read the fingerprint of master.pub on the master (salt-key -F master), and set " + pinSetting(s) + " to it"
+	fix := "read the fingerprint on the master with nodetrust pki locate --role master, and set " + pinSetting(s) + " to it"
 	var why string
 	switch {
 	case !setting.IsTrue(), written == actual && !pin.IsOfNothing():

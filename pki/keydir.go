@@ -30,6 +30,9 @@ func saltTarget(m *machine.Machine, scope Scope, role Role) (site, error) {
 	if len(installs) > 1 && installs[1].Active {
 		return site{}, finding.Invalidf("both %s and %s are in use; choose one with --config-dir", installs[0].ConfigDir, installs[1].ConfigDir)
 	}
+	if installs[0].Unconfirmed != nil {
+		return site{}, installs[0].Unconfirmed
+	}
 	config, err := saltconf.Load(m, installs[0])
 	if err != nil {
 		return site{}, err

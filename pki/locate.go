@@ -26,6 +26,8 @@ type Dir struct {
 	HashType string `json:"hash_type"`
 	// Fingerprint is Salt's for the daemon's public key, or Puppet's for the certificate or request.
 	Fingerprint string `json:"fingerprint"`
+	// PublicKey is the file of the key that a Salt daemon presents. In a cluster that is the cluster's.
+	PublicKey string `json:"public_key"`
 }
 
 // site is a Dir with the settings behind it: Salt's or Puppet's.
@@ -69,6 +71,12 @@ func locate(m *machine.Machine, scope Scope) ([]site, finding.List, error) {
 	}
 	var sites []site
 	var findings finding.List
+	if wanted[0].tool() == Salt && scope.PKIDir == "" {
+		// Whatever keeps the installs from being listed is reported with the roles below.
+		if installs, _ := saltconf.Installs(m, saltconf.Role(wanted[0]), scope.ConfigDir); len(installs) > 0 && installs[0].Unconfirmed != nil {
+			findings.CouldNotCheck(string(Salt), installs[0].Unconfirmed)
+		}
+	}
 	for _, role := range wanted {
 		find := saltSites
 		if role.tool() == Puppet {

@@ -95,7 +95,9 @@ func certnameOnDisk(m *machine.Machine, config *puppetconf.Config, isForeign boo
 	}
 	name := strings.ToLower(names[0])
 	host, _, _ := strings.Cut(name, ".")
-	if isForeign || config.Origin("certname") == "" && (assumed == "" || strings.HasPrefix(assumed+".", host+".")) {
+	// A host name with a domain in it leaves nothing for DNS to add.
+	mayGainDomain := !strings.Contains(m.Hostname(), ".") && strings.HasPrefix(assumed+".", host+".")
+	if isForeign || config.Origin("certname") == "" && (assumed == "" || mayGainDomain) {
 		return name
 	}
 	return ""

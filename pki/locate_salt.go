@@ -35,8 +35,16 @@ func saltSites(m *machine.Machine, scope Scope, role Role, findings *finding.Lis
 		if pairs[i].unread() != nil && (pairs[i].public.key == nil || !s.Active) {
 			findings.CouldNotCheck(s.Path, cmp.Or(pairs[i].public.unread, pairs[i].private.unread))
 		}
+		shown := pairs[i]
+		if s.Active && s.salt.IsCluster() {
+			// Minions never see the pair of a master that is one of a cluster.
+			if shown = readPair(m, s.salt.KeyStore, "cluster"); shown.sent() == nil && shown.unread() != nil {
+				findings.CouldNotCheck(s.salt.KeyStore, shown.unread())
+			}
+		}
+		s.PublicKey = shown.public.path
 		hash, err := keys.ParseHash(s.HashType)
-		if key := pairs[i].sent(); key != nil && err == nil {
+		if key := shown.sent(); key != nil && err == nil {
 			s.Fingerprint = key.SaltFingerprint(hash)
 		} else if key != nil {
 			findings.CouldNotCheck(s.Path, fmt.Errorf("hash_type: %w", err))

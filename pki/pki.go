@@ -73,6 +73,7 @@ const (
 	deniedOtherKey       finding.ID = "salt.denied.other-key"
 	stateConflict        finding.ID = "salt.state.conflict"
 	idInvalid            finding.ID = "salt.id.invalid"
+	idRenamed            finding.ID = "salt.id.renamed"
 	masterKeyInvalid     finding.ID = "salt.master-key.invalid"
 	masterFingerMismatch finding.ID = "salt.master-finger.mismatch"
 
@@ -86,6 +87,7 @@ const (
 	certRevoked         finding.ID = "puppet.cert.revoked"
 	certUntrusted       finding.ID = "puppet.cert.untrusted"
 	certName            finding.ID = "puppet.cert.name"
+	certTaken           finding.ID = "puppet.cert.taken"
 	crlMissing          finding.ID = "puppet.crl.missing"
 	crlExpired          finding.ID = "puppet.crl.expired"
 	crlExpiring         finding.ID = "puppet.crl.expiring"

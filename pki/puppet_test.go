@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+	"github.com/nodetrust/nodetrust/internal/puppetconf"
 	"github.com/nodetrust/nodetrust/internal/testrig"
 )
 
@@ -100,17 +101,19 @@ func TestKinOfTheRecordedFaults(t *testing.T) {
 		at   time.Time
 		want []finding.ID
 	}{
-		"several at once":     {over: files{cert: from("expired/" + cert), "crl.pem": from("crl-expired/crl.pem"), key: ""}, want: []finding.ID{certExpired, crlExpired, puppetKeyUnreadable}},
-		"no root":             {over: files{"certs/ca.pem": intermediate + "-----END CERTIFICATE-----\n"}, want: []finding.ID{certUntrusted, crlUntrusted}},
-		"a damaged root":      {over: files{"certs/ca.pem": bundle[:len(bundle)-200]}, want: []finding.ID{certMissing, certUntrusted, crlUntrusted}},
-		"another CA's CRL":    {over: files{"crl.pem": from("old-ca-consistent/crl.pem")}, want: []finding.ID{crlUntrusted, crlMissing}},
-		"a stranger below it": {over: files{cert: from("healthy/"+cert) + from("old-ca-consistent/"+cert)}, want: []finding.ID{certUntrusted}},
-		"an empty CRL":        {over: files{"crl.pem": ""}, want: []finding.ID{crlMissing}},
-		"revocation off":      {over: files{"crl.pem": ""}, conf: "certificate_revocation = false"},
-		"leaf revocation":     {over: files{"crl.pem": from("crl-root-missing/crl.pem")}, conf: "certificate_revocation = leaf"},
-		"CRLF and a BOM":      {over: files{"certs/ca.pem": "\ufeff" + strings.ReplaceAll(bundle, "\n", "\r\n")}},
-		"a clock in 2020":     {at: time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC), want: []finding.ID{certNotYetValid, crlNotYetValid}},
-		"a host was renamed":  {conf: "certname = web9.example.test", want: []finding.ID{certName, certMissing, puppetKeyMissing}},
+		"several at once":       {over: files{cert: from("expired/" + cert), "crl.pem": from("crl-expired/crl.pem"), key: ""}, want: []finding.ID{certExpired, crlExpired, puppetKeyUnreadable}},
+		"no root":               {over: files{"certs/ca.pem": intermediate + "-----END CERTIFICATE-----\n"}, want: []finding.ID{certUntrusted, crlUntrusted}},
+		"a damaged root":        {over: files{"certs/ca.pem": bundle[:len(bundle)-200]}, want: []finding.ID{certMissing, certUntrusted, crlUntrusted}},
+		"another CA's CRL":      {over: files{"crl.pem": from("old-ca-consistent/crl.pem")}, want: []finding.ID{crlUntrusted, crlMissing}},
+		"a stranger below it":   {over: files{cert: from("healthy/"+cert) + from("old-ca-consistent/"+cert)}, want: []finding.ID{certUntrusted}},
+		"an empty CRL":          {over: files{"crl.pem": ""}, want: []finding.ID{crlMissing}},
+		"revocation off":        {over: files{"crl.pem": ""}, conf: "certificate_revocation = false"},
+		"leaf revocation":       {over: files{"crl.pem": from("crl-root-missing/crl.pem")}, conf: "certificate_revocation = leaf"},
+		"CRLF and a BOM":        {over: files{"certs/ca.pem": "\ufeff" + strings.ReplaceAll(bundle, "\n", "\r\n")}},
+		"a clock in 2020":       {at: time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC), want: []finding.ID{certNotYetValid, crlNotYetValid}},
+		"a host was renamed":    {conf: "certname = web9.example.test", want: []finding.ID{certName}},
+		"renamed, and then run": {conf: "certname = web9.example.test", over: files{"private_keys/web9.example.test.pem": from("healthy/" + key)}, want: []finding.ID{certName}},
+		"an upper-case name":    {conf: "certname = Web1.example.test", want: []finding.ID{puppetconf.Invalid}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			root := machinetest.Disk(t, files{"etc/puppetlabs/puppet/puppet.conf": tt.conf})

@@ -53,7 +53,7 @@ func ReconcileMaster(m *machine.Machine, scope Scope, want Acceptance, mode Mode
 			return err
 		}
 		chosen = record.files[source]
-		if err := checkLoads(chosen, source, want.ID, version); err != nil {
+		if err := checkLoads(m, chosen, source, want.ID, version); err != nil {
 			return err
 		}
 		return r.accept(record, source)
@@ -108,10 +108,10 @@ func (record minionRecord) source(force bool) (State, error) {
 }
 
 // checkLoads refuses a text with which the minion could not sign in.
-func checkLoads(f keyFile, state State, id string, version saltversion.Choice) error {
-	fix := "on " + id + ": run nodetrust key normalize on minion.pub, and restart the minion; then reconcile again"
+func checkLoads(m *machine.Machine, f keyFile, state State, id string, version saltversion.Choice) error {
+	fix := onMinion(m, id) + "run nodetrust key normalize on minion.pub, and restart the minion; then reconcile again"
 	if f.key.Kind != keys.Public {
-		return finding.Refuse(keyUnreadable, id, fmt.Sprintf("the %s file holds %s, not a public key", state, f.key.Kind.Describe()), "on "+id+": put the public key in minion.pub with nodetrust pki seed")
+		return finding.Refuse(keyUnreadable, id, fmt.Sprintf("the %s file holds %s, not a public key", state, f.key.Kind.Describe()), onMinion(m, id)+"put the public key in minion.pub with nodetrust pki seed")
 	}
 	for _, v := range localVersions(version) {
 		if err := f.unloadable(keys.Public, v); err != nil {
@@ -155,7 +155,7 @@ func (r *repairer) accept(record minionRecord, source State) error {
 		}
 	}
 	if !r.IsEmpty() {
-		r.findings.Add(finding.Info, finding.Restart, record.ID, "the master needs no restart, but a minion stops when it is denied", "on "+record.ID+": restart salt-minion")
+		r.findings.Add(finding.Info, finding.Restart, record.ID, "the master needs no restart, but a minion stops when it is denied", onMinion(r.m, record.ID)+"restart salt-minion")
 	}
 	return nil
 }

@@ -83,7 +83,7 @@ func (r *repairer) noSuchKey(sites []site, files []keyFile, pin keys.Pin) error 
 		entries, _ := r.m.ReadDir(r.m.Join(dir, plan.BackupDir)) // it is only a hint
 		for _, entry := range entries {
 			if backup := readKeyFile(r.m, r.m.Join(dir, plan.BackupDir, entry.Name)); backup.isPrivate() && pin.Matches(backup.key) {
-				fix = "a backup has it; to bring it back, run: " + r.m.Command("pki", "seed", "--key-file", r.m.CallerPath(backup.path), "--force")
+				fix = "a backup has it; to bring it back, run: " + r.m.Command("pki", "seed", "--key-file", r.m.CallerPath(backup.path))
 			}
 		}
 	}

@@ -19,7 +19,7 @@ func Trust(m *machine.Machine, scope Scope, key *keys.Key, pin keys.Pin, mode Mo
 	}
 	if !pin.Matches(key) {
 		return Repair{}, finding.Refuse(masterFingerMismatch, subject, "the key is "+key.SaltFingerprint(keys.SHA256)+", and "+pin.Mismatch(key),
-			"read the fingerprint on the master itself: nodetrust key fingerprint /etc/salt/pki/master/master.pub")
+			"read the fingerprint on the master itself: nodetrust pki locate --role master")
 	}
 	role := Minion
 	if scope.Role == Syndic {

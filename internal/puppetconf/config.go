@@ -110,6 +110,7 @@ func Load(m *machine.Machine, install Install, section Section, overrides map[st
 	}
 	if name := c.Get("certname"); name != strings.ToLower(name) {
 		c.reject("certname", fmt.Sprintf("the certname %s is not in lower case", name))
+		c.Findings[len(c.Findings)-1].Fix = "change that line to: certname = " + m.Shell().Quote(strings.ToLower(name))
 	}
 	return c, nil
 }

@@ -129,10 +129,13 @@ func (c *Config) resolveDirs(m *machine.Machine) {
 	c.CacheDir = c.Path(m, "cachedir", m.Join(c.builtinCacheRoot, c.Role.base()))
 	c.PKIReason = c.explainPKIDir(m)
 	c.KeyStore = c.PKIDir
-	if c.Role == Master && c.Settings.Get("cluster_id").IsTrue() {
+	if c.IsCluster() {
 		c.KeyStore = m.Abs(c.Text("cluster_pki_dir", c.PKIDir))
 	}
 }
+
+// IsCluster reports whether this is a master that shares its minions' keys, and one pair, with others.
+func (c *Config) IsCluster() bool { return c.Role == Master && c.Settings.Get("cluster_id").IsTrue() }
 
 // Text returns a setting as text, or fallback if it is unset.
 func (c *Config) Text(name, fallback string) string {

@@ -39,6 +39,8 @@ type Install struct {
 	Reason string
 	// InstallersChoice marks an unused place that Salt's Windows installer would make the active one.
 	InstallersChoice bool
+	// Unconfirmed, unless nil, says that the machine records where Salt is, and that the record was not read.
+	Unconfirmed error
 
 	builtinRoot      string // "/" but on Windows
 	builtinConfigDir string

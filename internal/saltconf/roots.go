@@ -1,9 +1,13 @@
 package saltconf
 
 import (
+	"fmt"
+
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
 )
+
+const softwareHive = `%SystemRoot%\System32\config\SOFTWARE`
 
 // windowsInstalls returns Salt's root on Windows, and the usual ones that it does not use.
 func windowsInstalls(m *machine.Machine, role Role) ([]Install, error) {
@@ -20,6 +24,10 @@ func windowsInstalls(m *machine.Machine, role Role) ([]Install, error) {
 		}
 	}
 	installs := []Install{at(root, true, reason)}
+	if hive := m.Expand(softwareHive); m.Registry == nil && m.MayExist(hive) {
+		installs[0].Unconfirmed = fmt.Errorf("the registry (%s) records Salt's root, but it is not read on a mounted disk, so %s is only a guess; "+
+			"name the directory with --pki-dir, or run nodetrust on that machine", hive, root)
+	}
 	for _, other := range []string{legacy, modern} {
 		if !m.SamePath(other, root) {
 			install := at(other, false, "unused: Salt's root is "+root)
@@ -52,7 +60,7 @@ func windowsRoot(m *machine.Machine, legacy, modern string) (root, reason string
 	}
 	registry := "the registry names no root"
 	if m.Registry == nil {
-		registry = Guess + "a mounted disk has no registry to read"
+		registry = Guess + "the registry of a mounted disk is not read"
 		// An installer that makes this file records the root, which then beats C:\salt.
 		if settings := m.Join(modern, `conf\minion`); m.Exists(settings) {
 			return modern, registry + ", and the installer has made " + settings, nil
