@@ -71,6 +71,11 @@ func (e *enrolment) plan(ctx context.Context, c contents) ([]step, error) {
 	if err := e.rehearse(c); err != nil {
 		return nil, err
 	}
+	if e.place.Store == Netrc {
+		if err := e.m.CheckWrite(e.place.Path); err != nil {
+			return nil, fmt.Errorf("no token was redeemed, because the key could not have been saved: %w", err)
+		}
+	}
 	e.report.Login = e.login
 	change := plan.Change{Action: enrollAction, Path: e.login, Detail: "at " + e.appliance.Raw}
 	if e.options.DryRun {

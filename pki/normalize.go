@@ -21,7 +21,7 @@ func Normalize(m *machine.Machine, paths []string, mode Mode) (Repair, error) {
 	if !mode.DryRun {
 		all, err = normalizeEach(m, paths, mode)
 	}
-	if len(all.Changes) > 0 {
+	if err == nil && len(all.Changes) > 0 {
 		all.Findings.Add(finding.Info, finding.Restart, "", "a minion reads its keys when it starts, so restart one whose key this is; a master needs no restart", "")
 	}
 	return all, err

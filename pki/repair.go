@@ -3,6 +3,7 @@ package pki
 import (
 	"bytes"
 	"fmt"
+	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -40,6 +41,10 @@ func runRepair(m *machine.Machine, dir string, mode Mode, build func(*repairer) 
 		r = &repairer{Plan: p, m: m}
 		return build(r)
 	})
+	if err != nil {
+		// A daemon that is running may hold the only sound pair, so it must not be restarted on half a repair.
+		r.findings = slices.DeleteFunc(r.findings, func(f finding.Finding) bool { return f.ID == finding.Restart })
+	}
 	return Repair{Changes: changes, Findings: r.findings, Dir: dir}, err
 }
 

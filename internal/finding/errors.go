@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 )
 
 // An error is of one of three classes: invalid (exit 2), a refusal (exit 1), or
@@ -44,8 +45,21 @@ func Refusal(err error) (Finding, bool) {
 
 // Advice is the next step for an error whose text alone does not give one.
 func Advice(err error) string {
-	if errors.Is(err, fs.ErrPermission) {
-		return "run it again as root or Administrator"
+	if advised, ok := errors.AsType[advisedError](err); ok {
+		return advised.Advice()
 	}
-	return ""
+	switch {
+	case !errors.Is(err, fs.ErrPermission):
+		return ""
+	case os.Geteuid() == 0:
+		return "root itself was refused, so look for SELinux or AppArmor, a container that limits root, " +
+			"or a network file system that does not trust it"
+	}
+	return "run it again as root or Administrator"
+}
+
+// advisedError is an error that knows its own next step.
+type advisedError interface {
+	error
+	Advice() string
 }

@@ -51,3 +51,6 @@ func lstat(path string) (Info, error) {
 func (dirHandle) readQuickly(string, int64, []byte) ([]byte, bool) { return nil, false }
 
 func callerOwner() Owner { return Owner{} }
+
+// freezeOf finds nothing, since Windows has no flag that binds an administrator.
+func freezeOf(string) freeze { return freeze{} }

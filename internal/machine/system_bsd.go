@@ -15,3 +15,21 @@ const searchFlags = unix.O_RDONLY | unix.O_DIRECTORY
 func copyACL(_, _ *os.File, _ bool) error { return nil }
 
 func writeACL(*os.File, []byte) error { return ErrNoACLs }
+
+func freezingFlag(path string) freeze {
+	// The bits of chflags(2), which macOS and the BSDs share.
+	const userImmutable, userAppend, systemImmutable, systemAppend = 0x2, 0x4, 0x20000, 0x40000
+	var stat unix.Stat_t
+	switch {
+	case unix.Stat(path, &stat) != nil:
+	case stat.Flags&systemImmutable != 0:
+		return freeze{"immutable", []string{"chflags", "noschg"}}
+	case stat.Flags&userImmutable != 0:
+		return freeze{"immutable", []string{"chflags", "nouchg"}}
+	case stat.Flags&systemAppend != 0:
+		return freeze{"append-only", []string{"chflags", "nosappnd"}}
+	case stat.Flags&userAppend != 0:
+		return freeze{"append-only", []string{"chflags", "nouappnd"}}
+	}
+	return freeze{}
+}

@@ -61,3 +61,20 @@ func dropACL(file *os.File) error {
 	}
 	return err
 }
+
+// freezingFlag uses statx because, unlike lsattr's ioctl, it needs no right to read the file.
+func freezingFlag(path string) freeze {
+	var stat unix.Statx_t
+	if unix.Statx(unix.AT_FDCWD, path, 0, 0, &stat) != nil {
+		return freeze{}
+	}
+	switch stat.Attributes & (unix.STATX_ATTR_IMMUTABLE | unix.STATX_ATTR_APPEND) {
+	case 0:
+		return freeze{}
+	case unix.STATX_ATTR_IMMUTABLE:
+		return freeze{"immutable", []string{"chattr", "-i"}}
+	case unix.STATX_ATTR_APPEND:
+		return freeze{"append-only", []string{"chattr", "-a"}}
+	}
+	return freeze{"immutable and append-only", []string{"chattr", "-ia"}}
+}

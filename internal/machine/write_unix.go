@@ -101,3 +101,10 @@ func (h dirHandle) tryLock(name string) (release func(), err error) {
 	}
 	return nil, err
 }
+
+func freezeOf(path string) freeze {
+	if errors.Is(unix.Access(path, unix.W_OK), unix.EROFS) {
+		return freeze{state: "on a read-only file system"}
+	}
+	return freezingFlag(path)
+}

@@ -132,5 +132,8 @@ func WriteNow(m *machine.Machine, path string, content machine.Content) error {
 	if err == nil && bytes.Equal(old, content.Data) && (!content.Secret || info.Mode&0o007 == 0) {
 		return nil
 	}
+	if err := m.CheckWrite(path); err != nil {
+		return err
+	}
 	return m.WriteFile(path, content)
 }

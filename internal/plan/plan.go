@@ -50,10 +50,17 @@ func (p *Plan) IsEmpty() bool { return len(p.steps) == 0 }
 // returns the changes it made, also when one fails. So build must only read, and must
 // start afresh each time. If lockDir may be missing, the plan must make it.
 //
-// When there is nothing to do, not even a lock is written.
+// If a target is immutable or on a read-only file system, Run fails before its first step, and so
+// does a dry run. When there is nothing to do, not even a lock is written.
 func Run(m *machine.Machine, lockDir string, dryRun bool, build func(*Plan) error) ([]Change, error) {
 	first := &Plan{m: m}
 	if err := build(first); err != nil || first.IsEmpty() {
+		return nil, err
+	}
+	if err := first.checkTargets(); err != nil {
+		return nil, err
+	}
+	if err := m.CheckWrite(m.Join(lockDir, machine.LockName)); err != nil {
 		return nil, err
 	}
 	if dryRun {
@@ -82,7 +89,30 @@ func Run(m *machine.Machine, lockDir string, dryRun bool, build func(*Plan) erro
 	if err := build(second); err != nil {
 		return done, err
 	}
+	if err := second.checkTargets(); err != nil {
+		return done, err
+	}
 	return apply(done, second.steps)
+}
+
+// checkTargets finds a step that is bound to fail, and would leave the steps before it as half a job.
+func (p *Plan) checkTargets() error {
+	for _, s := range p.steps {
+		if !p.m.IsAbs(s.Path) && !p.m.Exists(s.Path) {
+			continue // a name in the vault or the registry
+		}
+		check := p.m.CheckAlter
+		switch s.Action {
+		case Create, Replace, BackUp, MakeDir:
+			check = p.m.CheckWrite
+		case Remove:
+			check = p.m.CheckRemove
+		}
+		if err := check(s.Path); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func apply(done []Change, steps []step) ([]Change, error) {

@@ -145,8 +145,13 @@ func (r *repair) keepApproachOpen(a approach) {
 	}
 }
 
-// vet drops an edit that would uncover a key, and notes what Puppet would undo of the others.
+// vet drops an edit that cannot be made or would uncover a key, and notes what Puppet would undo of the others.
 func (r *repair) vet(e *edit) {
+	if err := r.m.CheckAlter(e.Path); err != nil {
+		delete(r.edits, e.Path)
+		r.s.findings.Error(finding.Refused, e.named, err.Error()+"; it is left as it is", finding.Advice(err))
+		return
+	}
 	if key := r.keyBehind(e); key != "" {
 		delete(r.edits, e.Path)
 		keep(&r.s.findings, e.named, refuseExposure(e.named, fmt.Sprintf("mode %s on %s would open the private key %s to every account", e.mode, e.named, key)))
@@ -220,7 +225,7 @@ func (r *repair) lockDir() string {
 	for _, dir := range slices.Backward(places) {
 		const writeAndSearch = 0o300
 		ours := dir.Info.IsCallers() && (dir.Info.UID == 0 || dir.Info.Mode&writeAndSearch == writeAndSearch)
-		if dir.Info.Kind == machine.Directory && (ours || r.m.IsWindows()) {
+		if dir.Info.Kind == machine.Directory && (ours || r.m.IsWindows()) && r.m.CheckAlter(dir.Path) == nil {
 			return dir.Path
 		}
 	}

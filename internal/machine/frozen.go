@@ -1,0 +1,70 @@
+package machine
+
+import "github.com/nodetrust/nodetrust/internal/shell"
+
+// freeze is what keeps even root from changing a file. The zero freeze is none.
+type freeze struct {
+	// state completes the sentence "it is ...".
+	state string
+	// thaw is the command that lifts it, without the path. A read-only file system has none.
+	thaw []string
+}
+
+// FrozenError is a file or directory that not even root can change as it stands.
+type FrozenError struct {
+	Path string
+	freeze
+	callerPath string
+}
+
+func (e *FrozenError) Error() string {
+	return e.Path + " is " + e.state + ", so not even root can change it"
+}
+
+// Advice says how to make it changeable. The command is for the caller's shell, and names the caller's path.
+func (e *FrozenError) Advice() string {
+	if e.thaw == nil {
+		return "mount that file system read-write; to see which it is, run: " + shell.POSIX.Command("df", e.callerPath)
+	}
+	return "if it may be changed, first run: " + shell.POSIX.Command(e.thaw...) + " " + shell.POSIX.Quote(e.callerPath)
+}
+
+// CheckAlter returns a FrozenError if the owner or mode of what path leads to cannot be changed.
+// Like the two checks below, it leaves every other failure for the change itself to report.
+func (m *Machine) CheckAlter(path string) error {
+	trail, _ := m.Trace(path)
+	return m.checkFrozen(trail.Step)
+}
+
+// CheckWrite returns a FrozenError if what path leads to cannot be made or replaced.
+func (m *Machine) CheckWrite(path string) error {
+	trail, _ := m.Trace(path)
+	return m.checkEntry(trail)
+}
+
+// CheckRemove returns a FrozenError if the name path cannot be removed.
+func (m *Machine) CheckRemove(path string) error {
+	trail, _ := m.TraceToLink(path)
+	return m.checkEntry(trail)
+}
+
+// checkEntry looks at the last directory on the way, which is the nearest that exists, and at the file.
+func (m *Machine) checkEntry(trail Trail) error {
+	if n := len(trail.Searched); n > 0 {
+		if err := m.checkFrozen(trail.Searched[n-1]); err != nil {
+			return err
+		}
+	}
+	return m.checkFrozen(trail.Step)
+}
+
+func (m *Machine) checkFrozen(step Step) error {
+	if step.Info.Kind != File && step.Info.Kind != Directory {
+		return nil
+	}
+	path := m.hostPath(step.Path)
+	if found := freezeOf(path); found.state != "" {
+		return &FrozenError{Path: step.Path, freeze: found, callerPath: path}
+	}
+	return nil
+}
