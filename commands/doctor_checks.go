@@ -107,5 +107,5 @@ func (e *examination) identity() (bool, finding.List, error) {
 	if applies {
 		e.Components = append(e.Components, "conjur")
 	}
-	return applies, findings, nil
+	return applies || len(findings) > 0, findings, nil
 }

@@ -2,7 +2,10 @@ package identity
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/conjurconf"
@@ -14,10 +17,55 @@ import (
 
 // Diagnose is Check for a machine of which nothing is known. It reports whether the machine
 // has Conjur settings or an identity at all, and judges only the clients that it shows signs
-// of using. It reads, and makes no request.
+// of using. It reads, and makes no request. Even where it does not apply, the findings name
+// a place that may hold an identity and could not be examined.
 func Diagnose(m *machine.Machine) (applies bool, findings finding.List) {
 	// An error here is a bad URL, which Check reports.
 	s, _ := newSite(m, Options{})
+	if g := s.config.Go; errors.Is(g.Err, fs.ErrPermission) && !slices.ContainsFunc(g.Sources, m.Exists) {
+		// A closed home directory is no sign of Conjur, and no proof that there is none.
+		findings.CouldNotCheck("the Conjur identity", g.Err)
+		return false, findings
+	}
+	applies, findings = s.diagnoseForCaller()
+	if err := s.unseenOfRoot(); err != nil {
+		findings.CouldNotCheck("root's Conjur identity", err)
+	}
+	return applies, findings
+}
+
+// unseenOfRoot is an error if root, as whom the services run, may have settings or an identity in
+// its home directory. The clients' rules lead any other caller to a home of its own instead.
+func (s *site) unseenOfRoot() error {
+	if s.m.IsWindows() || s.m.IsMounted() {
+		return nil // accountFindings speaks for the vault of SYSTEM, and a disk is always examined as root's
+	}
+	root, _ := s.m.UserByID(0) // a container may have no account of that number, and so no home for it
+	home, _ := s.m.Home()
+	if root.Home == "" || s.caller.Name == root.Name || s.isSameFile(home, root.Home) {
+		return nil
+	}
+	settings := s.m.Join(root.Home, ".conjurrc")
+	if _, err := s.m.Stat(settings); !machine.IsAbsent(err) {
+		return cmp.Or(err, error(rootsOwnError(settings)))
+	}
+	netrc, err := s.readNetrc(s.m.Join(root.Home, ".netrc"))
+	if err == nil && slices.ContainsFunc(netrc.entries(), entry.looksLikeConjur) {
+		return rootsOwnError(netrc.path)
+	}
+	return err
+}
+
+// rootsOwnError is a file that only root's clients read.
+type rootsOwnError string
+
+func (e rootsOwnError) Error() string { return string(e) + " counts only for root's own clients" }
+
+// Advice is the next step.
+func (rootsOwnError) Advice() string { return "run it again as root" }
+
+func (s *site) diagnoseForCaller() (applies bool, findings finding.List) {
+	m := s.m
 	if !s.config.Puppet.Exist() && !s.config.Go.Exist() {
 		return s.diagnoseOrphan()
 	}
@@ -57,7 +105,7 @@ func (s *site) diagnoseOrphan() (applies bool, findings finding.List) {
 	for _, place := range append(s.otherPlaces(), s.place) {
 		c, err := s.readAt(place)
 		switch {
-		case err != nil && place.Path == conjurconf.DefaultNetrc:
+		case err != nil && place.Path == conjurconf.DefaultNetrc, errors.Is(err, fs.ErrPermission):
 			findings.CouldNotCheck(place.Path, err)
 		case err != nil: // nothing suggests that it has to do with Conjur
 		case slices.ContainsFunc(c.entries(), func(e entry) bool { return isHost(e.Login) }):

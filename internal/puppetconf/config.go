@@ -54,7 +54,7 @@ type Config struct {
 	Install
 	// File is puppet.conf, which need not exist.
 	File string
-	// Findings say what is wrong with it. Broken means that Puppet will not start.
+	// Findings say what is wrong with it, or could not be seen. Broken means that Puppet will not start.
 	Findings finding.List
 	Broken   bool
 
@@ -69,6 +69,9 @@ type Config struct {
 // It fails only on a file that cannot be read or is over a limit.
 func Load(m *machine.Machine, install Install, section Section, overrides map[string]string) (*Config, error) {
 	c := &Config{Install: install, m: m, section: section, resolved: map[string]string{}}
+	if install.Unseen != nil {
+		c.Findings.CouldNotCheck(install.ConfDir, install.Unseen)
+	}
 	commandLine := map[string]setting{}
 	if section == Server {
 		var err error
@@ -114,6 +117,9 @@ func Load(m *machine.Machine, install Install, section Section, overrides map[st
 	}
 	return c, nil
 }
+
+// IsSound reports whether Puppet loads the file. If not, the defaults say nothing of what was meant.
+func (c *Config) IsSound() bool { return len(c.Findings.With(Invalid)) == 0 }
 
 func (c *Config) lookUp(name string) (setting, bool) {
 	for _, layer := range c.layers {
@@ -192,7 +198,7 @@ func (c *Config) defaultOf(name string) (value func() string, isPath bool) {
 		return c.defaultCADir, true
 	case "hiera_config":
 		return func() string {
-			if c.m.Exists(c.m.Join(c.Get("codedir"), "hiera.yaml")) {
+			if c.m.MayExist(c.m.Join(c.Get("codedir"), "hiera.yaml")) {
 				return "$codedir/hiera.yaml"
 			}
 			return "$confdir/hiera.yaml"
@@ -213,7 +219,9 @@ func (c *Config) defaultCADir() string {
 	if c.layout.caDir == "" {
 		return ""
 	}
-	if trail, err := c.m.Trace(c.m.Join(c.Get("ssldir"), "ca")); err == nil {
+	trail, err := c.m.Trace(c.m.Join(c.Get("ssldir"), "ca"))
+	// A server's CA may lie in an ssldir that the caller cannot search.
+	if err == nil || !machine.IsAbsent(err) && c.HasServer && !c.m.Exists(c.layout.caDir) {
 		return trail.Path
 	}
 	return c.layout.caDir

@@ -2,6 +2,10 @@
 package puppetconf
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -19,6 +23,8 @@ type Install struct {
 	IsEnterprise bool
 	// HasServer reports whether Puppet Server is installed.
 	HasServer bool
+	// Unseen is the failure to look at a file that would decide one of the above, which is then a guess.
+	Unseen error
 
 	layout layout
 }
@@ -105,6 +111,9 @@ func Installs(m *machine.Machine, confDir string) []Install {
 	if confDir != "" {
 		install := layoutFor(m, all, m.Abs(confDir)).install(m)
 		install.ConfDir, install.Active, install.Reason = m.Abs(confDir), true, "--config-dir names "+m.Abs(confDir)
+		if !m.SamePath(install.ConfDir, install.layout.confDir) {
+			install.Unseen = nil // the machine's own server does not read that directory
+		}
 		return []Install{install}
 	}
 	all = slices.DeleteFunc(all, func(l layout) bool { return grades[l] == 0 })
@@ -117,9 +126,31 @@ func Installs(m *machine.Machine, confDir string) []Install {
 		} else if len(all) > 1 && (grades[l] < installedGrade || grades[all[1]] == installedGrade) {
 			install.Reason = "a guess: " + install.Reason
 		}
+		if i == 0 && len(all) > 1 {
+			install.Unseen = cmp.Or(install.Unseen, unseenChoice(m, all))
+		}
 		installs = append(installs, install)
 	}
 	return installs
+}
+
+// unseenChoice is the failure to look at a sign by which one of several layouts is chosen.
+func unseenChoice(m *machine.Machine, present []layout) error {
+	var signs []string
+	for _, l := range present {
+		signs = append(signs, l.marker, m.Join(l.confDir, "puppet.conf"))
+	}
+	return unseen(m, "which of several Puppet installations is in use", signs...)
+}
+
+// unseen returns the failure for the first path of which the caller may not learn whether it exists.
+func unseen(m *machine.Machine, question string, paths ...string) error {
+	for _, path := range paths {
+		if _, err := m.Stat(path); errors.Is(err, fs.ErrPermission) {
+			return fmt.Errorf("there is no telling %s: %w", question, err)
+		}
+	}
+	return nil
 }
 
 // Default is where Puppet would look on a machine that does not have it yet.
@@ -160,6 +191,12 @@ func (l layout) install(m *machine.Machine) Install {
 	if l.serverDir != "" {
 		install.IsEnterprise = l.marker == allInOne.marker && isEnterprise(m)
 		install.HasServer = install.IsEnterprise || m.MayExist(m.Join(l.serverDir, "conf.d")) || slices.ContainsFunc(serviceFiles, m.Exists)
+	}
+	if l.marker == allInOne.marker && !install.IsEnterprise {
+		install.Unseen = unseen(m, "whether this is a Puppet Enterprise server", enterpriseMarker)
+	}
+	if l.serverDir != "" && !install.HasServer {
+		install.Unseen = cmp.Or(install.Unseen, unseen(m, "whether Puppet Server is installed", serviceFiles...))
 	}
 	return install
 }

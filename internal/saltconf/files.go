@@ -146,6 +146,17 @@ func (l *loader) reject(path, message, fix string) {
 	l.config.Findings.Error(Invalid, path, message, fix)
 }
 
+// Unloaded returns the first file that Salt cannot load, whether it then stops or skips the file.
+// That file may set anything, so the defaults in the Config say nothing of what was meant.
+func (c *Config) Unloaded() (path string, found bool) {
+	for _, f := range c.Findings.With(Invalid) {
+		if f.Severity == finding.Error {
+			return f.Subject, true
+		}
+	}
+	return "", false
+}
+
 // merge returns base with the keys of over, using resolve where both have one.
 func merge(base, over python.Value, resolve func(base, over python.Value) python.Value) python.Value {
 	merged := python.Value{Kind: python.Dict, Keys: slices.Clone(base.Keys), Items: slices.Clone(base.Items), Origin: base.Origin}

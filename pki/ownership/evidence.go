@@ -13,6 +13,10 @@ import (
 
 // readOwn goes on past a file that is damaged, since the others may still show a fight.
 func (q *inquiry) readOwn(a agent) error {
+	if a.config != nil && !a.config.IsSound() {
+		keep(&q.findings, "the cached catalog", unloadedError{daemon: "Puppet", path: a.config.File})
+		return nil
+	}
 	path, err := a.catalogPath()
 	keep(&q.findings, "the cached catalog", err)
 	if path != "" {

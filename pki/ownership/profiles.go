@@ -184,12 +184,24 @@ func (f filler) service(daemon, name string) []string {
 	return nil
 }
 
+// unloadedError is a settings file with a mistake in it. No rule is made from the defaults that
+// take its place: they would give the keys to root, and lock out the account that the file names.
+type unloadedError struct{ daemon, path string }
+
+func (e unloadedError) Error() string {
+	return fmt.Sprintf("%s cannot load %s, so its account and directories are not known", e.daemon, e.path)
+}
+
+// Advice is the next step.
+func (e unloadedError) Advice() string { return "correct " + e.path + ", then check again" }
+
 func (f filler) salt(role saltconf.Role) ([]filling, error) {
 	configs, err := saltconf.Active(f.m, role, "")
 	var fillings []filling
 	for _, c := range configs {
-		if c.Broken {
-			f.findings.CouldNotCheck(c.ConfigDir, fmt.Errorf("the settings of salt-%s do not load, so its directories and user may be others than those checked", role))
+		if path, found := c.Unloaded(); found {
+			err = unloadedError{daemon: "salt-" + string(role), path: path}
+			continue
 		}
 		v := variables{
 			"$pki_dir": {c.PKIDir}, "$key_store": {c.KeyStore}, "$service": f.service("salt-"+string(role), c.User),

@@ -21,17 +21,14 @@ func (f filler) puppet(enterprise bool) ([]filling, error) {
 	if enterprise {
 		install.IsEnterprise, install.HasServer = true, true
 	}
-	agent, err := puppetconf.Load(f.m, install, puppetconf.Agent, nil)
+	agent, err := loadSound(f.m, install, puppetconf.Agent)
 	if err != nil {
 		return nil, err
-	}
-	if agent.Broken {
-		f.findings.CouldNotCheck(agent.File, fmt.Errorf("%s stops Puppet from starting, so its directories may be others than those checked", agent.File))
 	}
 	fill := filling{namedBy: map[string]string{}, variables: variables{"$owners": f.owners(agent.Get("user"))}}
 	compiler := agent
 	if install.HasServer {
-		if compiler, err = puppetconf.Load(f.m, install, puppetconf.Server, nil); err != nil {
+		if compiler, err = loadSound(f.m, install, puppetconf.Server); err != nil {
 			return nil, err
 		}
 		if err := f.addServer(fill.variables, compiler, agent); err != nil {
@@ -50,6 +47,18 @@ func (f filler) puppet(enterprise bool) ([]filling, error) {
 	own := variables{"$owners": fill.variables["$owners"]}
 	f.addSSLDir(own, agent)
 	return []filling{fill, {variables: own}}, nil
+}
+
+// loadSound returns Puppet's settings only if nothing in them is a guess.
+func loadSound(m *machine.Machine, install puppetconf.Install, section puppetconf.Section) (*puppetconf.Config, error) {
+	if install.Unseen != nil {
+		return nil, install.Unseen
+	}
+	config, err := puppetconf.Load(m, install, section, nil)
+	if err == nil && !config.IsSound() {
+		return nil, unloadedError{daemon: "Puppet", path: config.File}
+	}
+	return config, err
 }
 
 func (f filler) addServer(v variables, server, agent *puppetconf.Config) error {
