@@ -114,7 +114,7 @@ func (c *call) secretBytes(what string, fileFlag, envFlag flag) ([]byte, error) 
 // handedIn reads the file or the variable that one of two flags names.
 func (c *call) handedIn(fileFlag, envFlag flag) ([]byte, error) {
 	if !c.has(envFlag) {
-		return c.readInput(c.text(fileFlag), limit.Key)
+		return c.readSecretFile(fileFlag)
 	}
 	if err := c.exclusive(fileFlag, envFlag); err != nil {
 		return nil, err

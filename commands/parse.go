@@ -156,6 +156,8 @@ func (l *commandLine) addFlag(word string, rest []string) ([]string, error) {
 	name, value, inline := strings.Cut(strings.TrimPrefix(word[1:], "-"), "=")
 	f, ok := findFlag(l.flags(), name)
 	switch {
+	case !ok && isPasted(name):
+		return rest, finding.Invalid(pastedError("an argument"))
 	case !ok:
 		var names []string
 		for _, f := range l.flags() {
@@ -172,6 +174,8 @@ func (l *commandLine) addFlag(word string, rest []string) ([]string, error) {
 			l.values[f.name] = []string{""}
 		}
 		return rest, nil
+	case !inline && len(rest) > 0 && strings.HasPrefix(rest[0], "-----") && f.takesPath():
+		return rest[1:], finding.Invalid(pastedError("the value of --" + f.name))
 	case !inline && (len(rest) == 0 || strings.HasPrefix(rest[0], "--")):
 		return rest, l.usageError("--%s needs a value (an unset PowerShell variable vanishes from the command line)", f.name)
 	case !inline:
@@ -213,5 +217,5 @@ func (l commandLine) validate() error {
 			return l.usageError("%s needs --%s", c.name, f.name)
 		}
 	}
-	return nil
+	return l.refusePasted()
 }

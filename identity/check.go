@@ -138,7 +138,7 @@ func (s *site) check() ([]Answer, finding.List, error) {
 	whole := where(s.own(c), entry.isWhole)
 	switch {
 	case len(whole) > 0:
-		findings = slices.Concat(findings, s.judge(c, answers), loginFindings(whole[0].Login))
+		findings = slices.Concat(findings, s.judge(c, answers), s.loginFindings(whole[0].Login))
 	case len(answers) > 0:
 		findings = append(findings, s.judgeAbsence(c, answers)...)
 	}

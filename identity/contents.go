@@ -54,7 +54,7 @@ func (e entry) String() string {
 	if e.isPair {
 		notes = append(notes, "conjur-api-go's pair")
 	}
-	return e.name + " (" + strings.Join(append(notes, cmp.Or(e.Login, "no login")), ", ") + ")"
+	return text.WithoutCredentials(e.name) + " (" + strings.Join(append(notes, cmp.Or(e.Login, "no login")), ", ") + ")"
 }
 
 // selector is what --name takes to pick the entry alone.

@@ -38,7 +38,7 @@ func (s *site) find() (Match, contents, error) {
 	}
 	if whole := where(s.chosen(c), entry.isWhole); len(whole) > 0 {
 		match.Found, match.Identity, match.Name = true, whole[0].Identity, whole[0].name
-		match.Findings = append(s.accountFindings(), loginFindings(match.Login)...)
+		match.Findings = append(s.accountFindings(), s.loginFindings(match.Login)...)
 	} else if err = c.doubt(); err == nil {
 		match.Findings = append(s.accountFindings(), s.absence(c, finding.Error)...)
 	}

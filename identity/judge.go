@@ -135,7 +135,9 @@ func rivalrySeverity(whole []entry, answers []Answer) finding.Severity {
 func (s *site) chooseOne(whole []entry) string {
 	selectors := make([]string, len(whole))
 	for i, e := range whole {
-		selectors[i] = e.selector()
+		if selectors[i] = e.selector(); e.line == 0 {
+			selectors[i] = s.m.Shell().Quote(selectors[i])
+		}
 	}
 	return "learn which key works with `" + s.command("verify", "--name", "NAME") + "`, and keep it with `" +
 		s.command("migrate", "--name", "NAME") + "`, where NAME is one of " + text.Join(selectors)
@@ -199,9 +201,10 @@ func (s *site) twins(c contents) []entry {
 }
 
 // loginFindings warns of a login that the server will take for a user's.
-func loginFindings(login string) (findings finding.List) {
+func (s *site) loginFindings(login string) (findings finding.List) {
 	if id, ok := strings.CutPrefix(login, "hosts/"); ok {
-		findings.Warn(idLogin, login, "the server takes this login for a user's; a host's starts with host/", "store it again with --login host/"+id)
+		findings.Warn(idLogin, login, "the server takes this login for a user's; a host's starts with host/",
+			"store it again with "+s.m.Shell().Command("--login", "host/"+id))
 	}
 	return findings
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/nodetrust/nodetrust/identity/internal/appliance"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/text"
 )
 
 // Listing is the result of List.
@@ -50,7 +51,9 @@ func List(m *machine.Machine, o Options) (Listing, error) {
 	for _, e := range c.entries() {
 		current := s.appliance.Kinship(e.name) >= appliance.Variant
 		if current || o.URL == "" && e.looksLikeConjur() {
-			listing.Entries = append(listing.Entries, Entry{e.name, e.Login, e.line, e.isPair, e.encoding, e.isWhole(), current})
+			name := text.WithoutCredentials(e.name)
+			shown := Entry{name, e.Login, e.line, e.isPair, e.encoding, e.isWhole(), current}
+			listing.Entries = append(listing.Entries, shown)
 		}
 	}
 	slices.SortStableFunc(listing.Entries, func(a, b Entry) int { return cmp.Compare(a.Name, b.Name) })

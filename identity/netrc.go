@@ -64,7 +64,8 @@ func (n netrcContents) invalid(err error) error {
 
 func (n netrcContents) ask(r reader, own []entry) []Answer {
 	got, err := n.readAs(r)
-	a := Answer{Client: r.String(), Outcome: Unusable, Login: got.Login, Name: got.Name, got: Identity{got.Login, got.Password}}
+	a := Answer{Client: r.String(), Outcome: Unusable, Login: got.Login, got: Identity{got.Login, got.Password}}
+	a.Name = text.WithoutCredentials(got.Name)
 	named := where(own, func(e entry) bool { return e.name == got.Name })
 	switch {
 	case errors.Is(err, netrc.ErrEncoding):
@@ -78,9 +79,9 @@ func (n netrcContents) ask(r reader, own []entry) []Answer {
 	case got.Name == "default":
 		a.set(Unusable, idName, "looks up %s, and falls back on the default entry (%s)", r.appliance.ExactName(), got.Login)
 	case len(named) == 0:
-		a.set(Unusable, idAmbiguous, "takes %s (%s), which is another appliance's", got.Name, got.Login)
+		a.set(Unusable, idAmbiguous, "takes %s (%s), which is another appliance's", a.Name, got.Login)
 	case slices.ContainsFunc(named, func(e entry) bool { return e.Login == strings.Trim(got.Login, `"'`) }):
-		a.set(Unusable, idEncoding, "gets a garbage key or login from %s: it keeps quotes, or drops backslashes", got.Name)
+		a.set(Unusable, idEncoding, "gets a garbage key or login from %s: it keeps quotes, or drops backslashes", a.Name)
 	default:
 		a.set(Unusable, idName, "runs two entries together, and comes away with the login %s", got.Login)
 	}

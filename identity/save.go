@@ -43,7 +43,8 @@ func (s *site) conclude(report *Report, after contents) {
 		faults = s.lenient(faults)
 	}
 	report.Names = s.names()
-	report.Findings = slices.Concat(report.Findings, faults, s.accountFindings(), loginFindings(report.Login), s.strayReaders())
+	report.Findings = slices.Concat(report.Findings, faults,
+		s.accountFindings(), s.loginFindings(report.Login), s.strayReaders())
 	if answers[0].Outcome == Found {
 		report.Findings = append(report.Findings, s.otherKeys(answers[0].got)...)
 	}

@@ -92,7 +92,7 @@ func (v vaultContents) trips(r reader) string {
 	}
 	for _, c := range v.credentials {
 		if c.NullUser {
-			return "the entry " + c.Target + " has no user name"
+			return "the entry " + text.WithoutCredentials(c.Target) + " has no user name"
 		}
 		if name := []rune(c.Target); len(utf16.Encode(name)) >= puppetTargetLimit {
 			return "the name of the entry " + string(name[:40]) + "... is 1024 characters or longer"
@@ -103,28 +103,29 @@ func (v vaultContents) trips(r reader) string {
 
 // puppetTakes is what conjur-puppet gets if it meets this match first.
 func puppetTakes(c machine.Credential, own []entry) Answer {
-	a := Answer{Outcome: Found, Name: c.Target}
+	a := Answer{Outcome: Found, Name: text.WithoutCredentials(c.Target)}
 	switch {
 	case len(c.Blob) == 0:
-		a.set(Fails, idEncoding, "raises on %s, whose secret is empty or is not for programs to read", c.Target)
+		a.set(Fails, idEncoding, "raises on %s, whose secret is empty or is not for programs to read", a.Name)
 		return a
 	case !isUTF16(c.Blob):
-		a.set(Fails, idEncoding, "raises on %s, whose secret is not UTF-16LE", c.Target)
+		a.set(Fails, idEncoding, "raises on %s, whose secret is not UTF-16LE", a.Name)
 		return a
 	}
 	a.Login, a.got = c.User, Identity{c.User, fromUTF16(c.Blob)}
 	named := where(own, func(e entry) bool { return e.name == c.Target && !e.isPair && !c.Foreign })
 	switch _, isPair := pairName(c.Target); {
 	case isPair:
-		a.set(Unusable, idEncoding, "takes %s, which is half of conjur-api-go's pair, and gets a garbage key", c.Target)
+		a.set(Unusable, idEncoding, "takes %s, which is half of conjur-api-go's pair, and gets a garbage key", a.Name)
 	case len(named) == 0:
-		a.set(Unusable, idAmbiguous, "takes %s (%s), which is not this appliance's", c.Target, c.User)
+		a.set(Unusable, idAmbiguous, "takes %s (%s), which is not this appliance's", a.Name, c.User)
 	case c.User == "":
-		a.set(Unusable, idEncoding, "gets no login from %s", c.Target)
+		a.set(Unusable, idEncoding, "gets no login from %s", a.Name)
 	case named[0].encoding != string(text.UTF16LE):
-		a.set(Unusable, idEncoding, "gets a garbage key from %s, whose secret is %s and not UTF-16LE", c.Target, named[0].encoding)
+		a.set(Unusable, idEncoding, "gets a garbage key from %s, whose secret is %s and not UTF-16LE",
+			a.Name, named[0].encoding)
 	case !named[0].isWhole() || named[0].Identity != a.got:
-		a.set(Unusable, idEncoding, "gets a key with a BOM, a NUL, a line end or other garbage in it from %s", c.Target)
+		a.set(Unusable, idEncoding, "gets a key with a BOM, a NUL, a line end or other garbage in it from %s", a.Name)
 	}
 	return a
 }
@@ -152,8 +153,10 @@ func (v vaultContents) checkCollision(e edit) error {
 		return old.isPair != v.writesPair() && (old.isPair || v.appliance.PuppetAccepts(old.name, true))
 	})
 	if len(others) > 0 && !v.options.Force && (!e.tidy || v.writesPair() && v.config.Puppet.Exist()) {
-		return finding.Refuse(finding.Refused, v.place.String(), "the vault holds "+describe(others)+" for the other client, and "+collision,
-			separateStores+"; or add --force")
+		return finding.Refuse(finding.Refused, v.place.String(),
+			"the vault holds "+describe(others)+" for the other client, and "+collision+
+				"; --force overrides this refusal",
+			separateStores)
 	}
 	return nil
 }

@@ -57,7 +57,8 @@ func Verify(ctx context.Context, m *machine.Machine, o Options) (Verification, e
 	}
 	err = server.Authenticate(ctx, account, match.Login, match.Key)
 	v.Reply, v.Findings = replyOf(err), append(v.Findings, s.plaintextFindings()...)
-	return v, serverError(err, match.Login, "check the account; if the key is dead, store the current one, or get a new one with `nodetrust identity enroll --force`")
+	return v, serverError(err, match.Login,
+		"check the account; if the key is dead, store the current one, or delete it and enrol the host again")
 }
 
 func replyOf(err error) Reply {

@@ -13,6 +13,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/nodetrust/nodetrust/internal/text"
 )
 
 const (
@@ -126,7 +128,7 @@ func (c *Client) unexpected(r reply) error {
 		return fmt.Errorf("%w at %s: %d %s", ErrUnreachable, c.base, r.status, http.StatusText(r.status))
 	case r.status/100 == 3:
 		return fmt.Errorf("%s redirects (%d) to %s, and a secret never follows a redirect; use the final URL",
-			c.base, r.status, cmp.Or(without(r.secret, r.location), "another place"))
+			c.base, r.status, cmp.Or(text.WithoutCredentials(without(r.secret, r.location)), "another place"))
 	}
 	return fmt.Errorf("%s answered %d %s%s", c.base, r.status, http.StatusText(r.status), r.explanation())
 }

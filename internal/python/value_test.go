@@ -82,7 +82,7 @@ func TestLoadYAMLNamesTheLine(t *testing.T) {
 	for document, want := range map[string]string{
 		"a: 1\na: 2":       "f: line 2: the key 'a' stands twice",
 		"a: 1\n[b]: 2":     "f: line 2: a list or mapping cannot be a key",
-		"a: !vault secret": "f: line 1: Salt cannot load a value tagged !vault",
+		"a: !vault secret": "f: line 1: Salt cannot load a value with this tag; put text that starts with ! in quotes",
 		"a: {<<: 1}":       "f: line 1: only a mapping can be merged",
 	} {
 		if _, err := LoadYAML("f", []byte(document)); !finding.IsInvalid(err) || !strings.HasPrefix(err.Error(), want) {

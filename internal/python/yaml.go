@@ -109,7 +109,9 @@ func fromScalar(file string, node *yaml.Node) (Value, error) {
 			return Value{Kind: Bytes, Text: string(data)}, nil
 		}
 	}
-	return Value{}, invalidAt(file, node, "Salt cannot load a value tagged %s", node.Tag)
+	// The tag is not shown: it may be a password that starts with "!".
+	return Value{}, invalidAt(file, node,
+		"Salt cannot load a value with this tag; put text that starts with ! in quotes")
 }
 
 var (

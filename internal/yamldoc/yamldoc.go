@@ -36,10 +36,8 @@ func Parse(name string, data []byte) (*yaml.Node, error) {
 	switch {
 	case strings.Contains(err.Error(), "exceeded max depth"):
 		return nil, limit.TooDeep(name)
-	case strings.Contains(err.Error(), "cannot start any token") && bytes.Contains(text.Decode(data), []byte("\n\t")):
-		return nil, finding.Invalidf("%s: %s; YAML is indented with spaces, and this file has tabs", name, strings.TrimPrefix(err.Error(), "yaml: "))
 	case !errors.Is(err, io.EOF):
-		return nil, finding.Invalidf("%s: %s", name, strings.TrimPrefix(err.Error(), "yaml: "))
+		return nil, finding.Invalidf("%s: %s", name, explain(err, data))
 	}
 	e := expander{name: name}
 	if err := e.expand(&document, 0, false); err != nil {

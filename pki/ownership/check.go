@@ -127,7 +127,8 @@ func (c *checker) suggestFixes() {
 		case f.ID == idUnreadable:
 			// A server that cannot read its key cannot compile the corrected manifest, so this cannot wait for Puppet.
 			f.Message += "; " + undoer + " will undo the repair unless it is changed too"
-			f.Fix = request.fixCommand(c.m, f.Subject, "--force")
+			f.Fix = "change " + undoer + "; to mend it until then, run this, " +
+				"which stops to say how to overrule Puppet: " + request.fixCommand(c.m, f.Subject)
 		default:
 			f.Fix = "change " + undoer + ", which would undo a repair"
 		}

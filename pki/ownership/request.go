@@ -2,7 +2,6 @@ package ownership
 
 import (
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -65,7 +64,7 @@ func canJudge(m *machine.Machine) error {
 }
 
 // fixCommand spells the call that mends what this request finds at path.
-func (r Request) fixCommand(m *machine.Machine, path string, more ...string) string {
+func (r Request) fixCommand(m *machine.Machine, path string) string {
 	args := []string{"ownership", "fix"}
 	add := func(flag string, values ...string) {
 		for _, value := range values {
@@ -82,7 +81,7 @@ func (r Request) fixCommand(m *machine.Machine, path string, more ...string) str
 		add("--policy", policy.Name)
 	}
 	if r.Rule.isEmpty() {
-		return m.Command(slices.Concat(args, more, []string{path})...)
+		return m.Command(append(args, path)...)
 	}
 	add("--owner", r.Rule.Owners...)
 	add("--group", r.Rule.Groups...)
@@ -96,7 +95,7 @@ func (r Request) fixCommand(m *machine.Machine, path string, more ...string) str
 		args = append(args, "--recurse")
 	}
 	for _, given := range r.Paths {
-		more = append(more, m.Abs(given))
+		args = append(args, m.Abs(given))
 	}
-	return m.Command(append(args, more...)...)
+	return m.Command(args...)
 }

@@ -1,0 +1,67 @@
+package commands
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/limit"
+)
+
+// A secret is sometimes given where the name of its file belongs. No message may then repeat that "name".
+
+// isPasted reports whether a word is no file's name, and has the shape of something that a secret's file holds.
+func isPasted(word string) bool {
+	const shortest = 24 // spares ordinary calls the cost of the pattern
+	if len(word) < shortest {
+		return false
+	}
+	shapes := regexp.MustCompile(strings.Join([]string{
+		`-----BEGIN |PRIVATE KEY-----`,                  // PEM
+		`^\s*(MI[GHI]|LS0tLS1)[A-Za-z0-9+/=\s\\]{60,}$`, // the body of a key alone, or its PEM in base64
+		`(?s)machine\s.*\spassword\s`,                   // a netrc
+		`^\s*[a-z0-9]{50,56}\s*$`,                       // a Conjur API key or host factory token
+	}, "|"))
+	if !shapes.MatchString(word) {
+		return false
+	}
+	_, err := os.Lstat(word)
+	return err != nil
+}
+
+// pastedError is of no class, like the error for any other file that is missing.
+func pastedError(what string) error {
+	return fmt.Errorf("%s must name a file, but looks like the contents of one, "+
+		"and is not shown since it may be a secret; save it to a file, and name that", what)
+}
+
+// refusePasted stops a call in which a file's contents stand for its name.
+func (l commandLine) refusePasted() error {
+	for _, f := range l.flags() {
+		if f.takesPath() && slices.ContainsFunc(l.list(f), isPasted) {
+			return pastedError("the value of --" + f.name)
+		}
+	}
+	if strings.HasPrefix(l.name(), "key ") && slices.ContainsFunc(l.args, isPasted) {
+		return pastedError("an argument")
+	}
+	return nil
+}
+
+// readSecretFile reads the file that a flag names. A passphrase can have any shape, so the
+// flag's value is shown only if there is a file of that name.
+func (c *call) readSecretFile(f flag) ([]byte, error) {
+	path := c.text(f)
+	data, err := c.readInput(path, limit.Key)
+	if failure, ok := errors.AsType[*fs.PathError](err); ok && path != "-" {
+		if _, err := os.Lstat(path); err != nil {
+			return nil, fmt.Errorf("the file that --%s names cannot be opened: %w; "+
+				"the name is not shown, in case it is the secret itself", f.name, failure.Err)
+		}
+	}
+	return data, err
+}
