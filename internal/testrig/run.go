@@ -80,6 +80,12 @@ func Nodetrust(t testing.TB, stdin string, args ...string) Result {
 	return Run(t, command)
 }
 
+// Labelled returns the result under a label, which a failure then shows in place of the command line.
+func (r Result) Labelled(label string) Result {
+	r.line = label
+	return r
+}
+
 func (r Result) String() string {
 	return fmt.Sprintf("%s\nexit %d\nstdout: %s\nstderr: %s", r.line, r.Code, r.Stdout, r.Stderr)
 }

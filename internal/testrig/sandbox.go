@@ -11,13 +11,23 @@ import (
 
 // Sandbox is this machine as a test may change it: /etc, /opt, /root, /srv, /usr and /var
 // are private overlays that last from one script to the next, and the only network is
-// loopback. It has nodetrust on its PATH, and a Puppet and Facter that call no one. It needs root.
+// loopback. It has nodetrust on its PATH, and a Puppet agent and Facter that call no one. It needs root.
 type Sandbox struct {
 	// Dir is the scripts' working directory, which the test can read and write too.
 	Dir    string
 	t      testing.TB
 	layers string
 }
+
+// PuppetServerFiles are the paths that Debian's puppetserver adds to those of an agent.
+const PuppetServerFiles = "/etc/puppet/puppetserver /etc/default/puppetserver /etc/cron.daily/puppetserver " +
+	"/lib/systemd/system/puppetserver.service /usr/bin/puppetserver /usr/share/puppetserver " +
+	"/var/lib/puppetserver /var/log/puppetserver"
+
+// BlockCloudFacts is a script that keeps Facter from asking a cloud's metadata service.
+const BlockCloudFacts = `mkdir -p /etc/facter /etc/puppetlabs/facter
+	echo 'facts : { blocklist : ["EC2", "ec2_metadata", "ec2_userdata", "gce", "az_metadata", "cloud"] }' |
+		tee /etc/facter/facter.conf >/etc/puppetlabs/facter/facter.conf`
 
 // NewSandbox makes a sandbox.
 func NewSandbox(t testing.TB) *Sandbox {
@@ -29,9 +39,8 @@ func NewSandbox(t testing.TB) *Sandbox {
 	machinetest.Must(t, os.WriteFile(filepath.Join(s.layers, "nodetrust"), binary, 0o755))
 	s.Run(`
 		mv "$LAYERS/nodetrust" /usr/local/bin/
-		mkdir -p /etc/facter /etc/puppetlabs/facter /etc/puppet
-		echo 'facts : { blocklist : ["EC2", "ec2_metadata", "ec2_userdata", "gce", "az_metadata", "cloud"] }' |
-			tee /etc/facter/facter.conf >/etc/puppetlabs/facter/facter.conf
+		rm -rf ` + PuppetServerFiles + `
+		` + BlockCloudFacts + `
 		printf '[main]\nserver = 127.0.0.1\ncertname = node1.example.test\n' >/etc/puppet/puppet.conf
 	`).Exits(0)
 	return s

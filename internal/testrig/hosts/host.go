@@ -1,0 +1,144 @@
+package hosts
+
+import (
+	_ "embed" // for the scripts
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodetrust/nodetrust/internal/testrig"
+)
+
+var (
+	//go:embed scripts/boot.sh
+	bootScript string
+	//go:embed scripts/systemctl.sh
+	systemctlScript string
+)
+
+// patience bounds every command and every wait. It is long because a busy machine must not fail a test.
+const patience = 150 * time.Second
+
+var environment = []string{"HOME=/root", "LANG=C.UTF-8", "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
+
+// Host is one machine on a Network.
+type Host struct {
+	// Name is the short name, such as "web1", and FQDN is "web1.example.test". Both resolve to Address.
+	Name, FQDN, Address string
+	// Network is where the host is, and where its peers are made.
+	Network    *Network
+	namespaces *keeper
+}
+
+// Host makes a host with neither Salt nor Puppet. If the test fails, the ends of the host's logs are shown.
+func (n *Network) Host(name string) *Host {
+	n.t.Helper()
+	return n.boot(name, puppetAgentFiles+" "+testrig.PuppetServerFiles).endWithTest()
+}
+
+// boot makes a host without the paths in purge.
+func (n *Network) boot(name, purge string) *Host {
+	n.t.Helper()
+	h := &Host{Name: name, FQDN: name + domain, Address: n.address(name), Network: n}
+	command := exec.Command("nsenter", n.namespace.enter("net", "net"),
+		"unshare", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child", "--mount-proc",
+		"sh", "-c", bootScript)
+	command.Env = slices.Concat(environment, []string{
+		"NAME=" + h.FQDN, "PURGE=" + purge, "NODETRUST=" + testrig.Binary(n.t),
+		"PYTHON=" + testrig.Checkout("build/python"), "SALT=" + testrig.Checkout("build/salt"),
+	})
+	h.namespaces = startKeeper(n.t, command)
+	h.RunWithInput(systemctlScript, "cat >/usr/bin/systemctl; chmod 755 /usr/bin/systemctl").Exits(0)
+	n.join(h)
+	return h
+}
+
+func (h *Host) endWithTest() *Host {
+	h.Network.t.Cleanup(h.Destroy)
+	return h
+}
+
+// Destroy pulls the plug and discards the disk. A new host of the same name is then this one, rebuilt.
+func (h *Host) Destroy() {
+	if i := slices.Index(h.Network.hosts, h); i >= 0 {
+		h.showLogsIfFailed()
+		h.Network.hosts = slices.Delete(h.Network.hosts, i, i+1)
+		h.namespaces.end()
+	}
+}
+
+func (h *Host) showLogsIfFailed() {
+	if t := h.Network.t; t.Failed() {
+		logs := h.Run("tail -v -n 40 /var/log/journal/* /var/log/puppetserver/puppetserver.log || true")
+		t.Logf("the logs of %s:\n%s", h.Name, logs.Stdout)
+	}
+}
+
+// Run runs a script on the host as root, with sh -e.
+func (h *Host) Run(script string) testrig.Result {
+	h.Network.t.Helper()
+	return h.RunWithInput("", script)
+}
+
+// RunWithInput is Run with a standard input, such as another host's report.
+func (h *Host) RunWithInput(stdin, script string) testrig.Result {
+	h.Network.t.Helper()
+	in := h.namespaces.enter
+	command := exec.Command("nsenter",
+		in("net", "net"), in("mount", "mnt"), in("uts", "uts"), in("ipc", "ipc"), in("pid", "pid_for_children"),
+		"timeout", "--signal=KILL", fmt.Sprint(patience.Seconds()), "sh", "-ec", "umask 022; cd; "+script)
+	command.Env, command.Stdin = environment, strings.NewReader(stdin)
+	return testrig.Run(h.Network.t, command).Labelled(h.Name + "# " + script)
+}
+
+// Doctor runs nodetrust doctor --json with further flags.
+func (h *Host) Doctor(flags ...string) testrig.Result {
+	h.Network.t.Helper()
+	return h.Run(strings.Join(append([]string{"nodetrust doctor --json"}, flags...), " "))
+}
+
+// Read returns the contents of a file.
+func (h *Host) Read(path string) string {
+	h.Network.t.Helper()
+	return h.Run("cat " + quote(path)).Exits(0).Stdout
+}
+
+// Write writes a file, and makes its directory. A file that exists keeps its owner and mode.
+func (h *Host) Write(path, contents string) {
+	h.Network.t.Helper()
+	h.RunWithInput(contents, "file="+quote(path)+`; mkdir -p "${file%/*}"; cat >"$file"`).Exits(0)
+}
+
+// Start starts a service. As with systemctl, it may not yet be ready.
+func (h *Host) Start(service string) {
+	h.Network.t.Helper()
+	h.Run("systemctl start " + service).Exits(0)
+}
+
+// WaitUntil repeats a script until it succeeds, and ends the test if it never does.
+func (h *Host) WaitUntil(script string) {
+	h.Network.t.Helper()
+	for deadline := time.Now().Add(patience); ; time.Sleep(250 * time.Millisecond) {
+		result := h.Run(script)
+		if result.Code == 0 {
+			return
+		}
+		if time.Now().After(deadline) {
+			h.Network.t.Fatalf("gave up after %s on %s", patience, result)
+		}
+	}
+}
+
+// WaitForLog waits until a service has printed text since it last started. It ends the test if the service
+// stops without having done so.
+func (h *Host) WaitForLog(service, text string) {
+	h.Network.t.Helper()
+	printed := "grep -qF -- " + quote(text) + " /var/log/journal/" + service + ".log"
+	h.WaitUntil(printed + " || ! systemctl is-active " + service)
+	h.Run(printed).Exits(0)
+}
+
+// quote makes text one word for sh.
+func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

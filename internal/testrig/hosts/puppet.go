@@ -1,0 +1,83 @@
+package hosts
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/nodetrust/nodetrust/internal/testrig"
+)
+
+const (
+	// puppetAgentFiles are the paths by which Debian's puppet-agent shows that it is installed.
+	puppetAgentFiles = "/etc/puppet /usr/bin/puppet /usr/lib/ruby/vendor_ruby/puppet.rb " +
+		"/lib/systemd/system/puppet.service /var/cache/puppet /var/lib/puppet /var/log/puppet"
+	// puppetState is what a Puppet that has run on the machine of the tests would have left.
+	puppetState = "/etc/puppet/code/* /etc/puppet/puppetserver/ca /var/lib/puppet/ssl/* /var/cache/puppet/*/*"
+)
+
+// One JRuby, a small heap and the quick compiler alone make the server start soonest.
+const setUpPuppetServer = `
+	sed -i 's/-Xms1g -Xmx1g/-Xms512m -Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1/' /etc/default/puppetserver
+	cd /etc/puppet/puppetserver/conf.d
+	sed -i 's/^jruby-puppet: {/&\n    max-active-instances: 1/' puppetserver.conf
+	sed -i "s/ssl-host: .*/ssl-host: $(hostname -i)/" webserver.conf
+	mkdir -p /etc/puppet/code/environments/production/manifests
+	puppetserver ca setup
+	systemctl enable puppetserver`
+
+var sharedPuppetServer = sharedServer{
+	service: "puppetserver",
+	dirs:    []string{"/etc/puppet", "/var/lib/puppet"},
+	install: func(n *Network) *Host {
+		h := n.boot("ca", puppetState)
+		h.configurePuppet(h)
+		h.Run(setUpPuppetServer).Exits(0)
+		return h
+	},
+	// Debian's unit does not count as started until the server answers.
+	waitUntilReady: func(*Host) {},
+}
+
+// PuppetServer lends the test the one running Puppet Server, named ca, whose CA knows no agent yet. The test may
+// damage /etc/puppet and /var/lib/puppet, which are put back afterwards. It may stop or restart the server too,
+// but then the next test waits for another start.
+func PuppetServer(t testing.TB) *Host {
+	t.Helper()
+	return sharedPuppetServer.borrow(t)
+}
+
+func (h *Host) configurePuppet(server *Host) {
+	h.Network.t.Helper()
+	h.Run(testrig.BlockCloudFacts).Exits(0)
+	h.Write("/etc/puppet/puppet.conf", fmt.Sprintf("[main]\nserver = %s\nkeylength = 2048\ncolor = false\n", server.FQDN))
+}
+
+// PuppetAgent makes a host with an agent of this server, whose certname comes from the host's name.
+// Its unit is enabled, but the agent has not run yet.
+func (h *Host) PuppetAgent(name string) *Host {
+	h.Network.t.Helper()
+	agent := h.Network.boot(name, puppetState+" "+testrig.PuppetServerFiles).endWithTest()
+	agent.configurePuppet(h)
+	agent.Write("/etc/default/puppet", `PUPPET_EXTRA_OPTS="--logdest console"`+"\n")
+	agent.Run("systemctl enable puppet").Exits(0)
+	return agent
+}
+
+// SignedPuppetAgent is PuppetAgent with a signed certificate, and a daemon that has finished its first run.
+func (h *Host) SignedPuppetAgent(name string) *Host {
+	h.Network.t.Helper()
+	agent := h.PuppetAgent(name)
+	agent.Run("puppet ssl submit_request").Exits(0)
+	h.Run("puppetserver ca sign --certname " + agent.FQDN).Exits(0)
+	agent.Start("puppet")
+	agent.WaitForLog("puppet", "Applied catalog")
+	agent.WaitUntil("test ! -e /var/cache/puppet/state/agent_catalog_run.lock")
+	return agent
+}
+
+// RunPuppet runs the agent once. It exits 0 after a clean run with no change, 2 after one with changes,
+// and 1 if it got no certificate or catalog.
+func (h *Host) RunPuppet() testrig.Result {
+	h.Network.t.Helper()
+	return h.Run("puppet agent --test")
+}

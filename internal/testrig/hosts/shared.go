@@ -1,0 +1,57 @@
+package hosts
+
+import (
+	"strings"
+	"sync"
+	"testing"
+)
+
+// sharedServer is a server that is slow to start, so tests take turns with it. It lasts as long as the test process.
+type sharedServer struct {
+	service string
+	// dirs are put back as they were before each turn.
+	dirs []string
+	// install makes the host, and waitUntilReady follows each start of the service.
+	install        func(*Network) *Host
+	waitUntilReady func(*Host)
+
+	turn sync.Mutex
+	host *Host
+	// pid is the process that read the saved files. Any other may have read what a test put there.
+	pid string
+}
+
+// borrow waits for the test's turn, which lasts until the test ends, and returns the server in its first state.
+func (s *sharedServer) borrow(t testing.TB) *Host {
+	t.Helper()
+	s.turn.Lock()
+	t.Cleanup(s.turn.Unlock)
+	dirs := strings.Join(s.dirs, " ")
+	if s.host == nil {
+		host := s.install(newNetwork(t))
+		t.Cleanup(host.showLogsIfFailed)
+		s.start(host)
+		host.Run("mkdir /run/host/saved; rsync -aAX --relative " + dirs + " /run/host/saved").Exits(0)
+		s.host = host
+		return host
+	}
+	s.host.Network.t = t
+	t.Cleanup(s.host.showLogsIfFailed)
+	// rsync leaves alone what has not changed, so the running server's watches on its directories last.
+	s.host.Run(`for dir in ` + dirs + `; do rsync -aAX --checksum --delete "/run/host/saved$dir/" "$dir"; done`).Exits(0)
+	if s.runningPID(s.host) != s.pid {
+		s.start(s.host)
+	}
+	return s.host
+}
+
+func (s *sharedServer) start(host *Host) {
+	host.Network.t.Helper()
+	host.Run("systemctl restart " + s.service).Exits(0)
+	s.waitUntilReady(host)
+	s.pid = s.runningPID(host)
+}
+
+func (s *sharedServer) runningPID(host *Host) string {
+	return host.Run("systemctl is-active " + s.service + " >/dev/null; cat /run/host/units/" + s.service).Stdout
+}
