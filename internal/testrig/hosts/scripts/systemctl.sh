@@ -47,6 +47,8 @@ start() {
 	eval "exec setsid $as_user $(setting ExecStart)" </dev/null >>"$log" 2>&1 &
 	MAINPID=$!
 	echo "$MAINPID" >"/run/host/units/$unit"
+	# The unit's further commands may signal the process, which they can only do once it has their account.
+	while [ "$user" != root ] && is_active && [ "$(stat -c %U "/proc/$MAINPID")" != "$user" ]; do sleep 0.01; done
 	run_each ExecStartPost
 }
 
