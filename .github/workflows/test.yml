@@ -24,4 +24,4 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
-      - run: make lint cross
+      - run: make lint api cross
