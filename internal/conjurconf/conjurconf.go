@@ -4,6 +4,8 @@ package conjurconf
 
 import (
 	"cmp"
+	"errors"
+	"io/fs"
 	"slices"
 
 	"gopkg.in/yaml.v3"
@@ -113,6 +115,8 @@ func loadGo(m *machine.Machine) Settings {
 	personal := m.Getenv("CONJURRC")
 	if home, err := m.Home(); err == nil && home != "" {
 		personal, s.Netrc = cmp.Or(personal, m.Join(home, ".conjurrc")), m.Join(home, ".netrc")
+	} else if errors.Is(err, fs.ErrPermission) {
+		s.Err = cmp.Or(s.Err, err) // the home that cannot be looked up may hold settings
 	}
 	if personal != "" {
 		s.merge(m, m.Abs(personal), names)

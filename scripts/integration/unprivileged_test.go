@@ -37,3 +37,11 @@ func TestAClosedServerDirectoryNeverPasses(t *testing.T) {
 	// With none of Puppet's settings or keys, a closed directory of its programs hides nothing that matters.
 	sandbox.Run("rm -r disk/etc/puppetlabs; chmod 700 disk/opt/puppetlabs; " + asNobody + doctor).Exits(0).Finds()
 }
+
+func TestAClosedPasswdFileNeverHidesAHome(t *testing.T) {
+	testrig.NewSandbox(t).Run(`
+		mkdir -p disk/etc disk/root
+		echo 'root:x:0:0::/root:/bin/sh' >disk/etc/passwd; chmod 600 disk/etc/passwd
+		echo 'appliance_url: https://127.0.0.1' >disk/root/.conjurrc
+	` + asNobody + "nodetrust doctor --only conjur --root disk").Exits(3).Says("/etc/passwd: permission denied")
+}
