@@ -125,23 +125,67 @@ func (k *Key) hashedBy(style Style) ([]byte, error) {
 	return nil, fmt.Errorf("there is no fingerprint style %q", style)
 }
 
-// SaltFileFingerprint is what that Salt prints for a file as it lies. Salt hashes the
-// text and never looks at the key, so any bytes have one.
+// SaltFileFingerprint is what that Salt's key.finger prints for a file as it lies, and what it compares
+// master_finger with. Salt hashes the text and never looks at the key, so any bytes have one.
 func SaltFileFingerprint(data []byte, version SaltVersion, h Hash) string {
-	return colonHex(h.sum(saltHashed(data, behaviourOf(version).fingerprintDropsCR)))
+	return colonHex(h.sum(fingerprintingOf(version).file(data)))
 }
 
-func saltHashed(data []byte, dropCR bool) []byte {
-	if dropCR {
-		return bytes.ReplaceAll(saltLines(data), []byte("\r\n"), []byte("\n"))
-	}
-	return saltLines(data)
+// SaltKeyFingerprint is what that Salt's salt-key -f prints for a file as it lies. From 3008 that is not what
+// key.finger prints, and a minion refuses it as master_finger.
+func SaltKeyFingerprint(data []byte, version SaltVersion, h Hash) string {
+	return colonHex(h.sum(fingerprintingOf(version).saltKey(data)))
 }
+
+// fingerprinting is which part of a file a run of Salt releases hashes, in key.finger and in salt-key.
+type fingerprinting struct {
+	since         SaltVersion
+	file, saltKey func([]byte) []byte
+}
+
+var fingerprintings = []fingerprinting{
+	{SaltVersion{}, saltLines, saltLines},
+	{SaltVersion{Major: 3006}, saltLinesWithLF, saltLinesWithLF},
+	{SaltVersion{Major: 3006, Minor: 28}, bodyOrWholeText, bodyOrWholeText},
+	{SaltVersion{Major: 3007}, saltLinesWithLF, saltLinesWithLF},
+	{SaltVersion{Major: 3007, Minor: 15}, bodyOrWholeText, bodyOrWholeText},
+	{SaltVersion{Major: 3008}, saltLinesWithLF, wholeText},
+}
+
+func fingerprintingOf(version SaltVersion) (found fingerprinting) {
+	for _, row := range fingerprintings {
+		if version.Compare(row.since) >= 0 {
+			found = row
+		}
+	}
+	return found
+}
+
+func wholeText(data []byte) []byte { return data }
+
+func saltLinesWithLF(data []byte) []byte {
+	return bytes.ReplaceAll(saltLines(data), []byte("\r\n"), []byte("\n"))
+}
+
+// bodyOrWholeText drops the first and the last line only if they are the BEGIN and END lines.
+func bodyOrWholeText(data []byte) []byte {
+	trimmed := bytes.Trim(data, asciiSpace)
+	lastBreak := bytes.LastIndexByte(trimmed, '\n')
+	lastLine := bytes.TrimLeft(trimmed[lastBreak+1:], asciiSpace)
+	isFramed := bytes.HasPrefix(trimmed, []byte("-----BEGIN")) && bytes.HasPrefix(lastLine, []byte("-----END"))
+	if isFramed {
+		return saltLinesWithLF(data)
+	}
+	return data
+}
+
+// asciiSpace is what Python strips from bytes.
+const asciiSpace = " \t\r\n\v\f"
 
 // saltLines drops the blank lines, and then the first and the last, whatever they hold.
 func saltLines(data []byte) []byte {
 	lines := slices.DeleteFunc(slices.Collect(bytes.Lines(data)), func(line []byte) bool {
-		return len(bytes.Trim(line, " \t\r\n\v\f")) == 0
+		return len(bytes.Trim(line, asciiSpace)) == 0
 	})
 	if len(lines) < 2 {
 		return nil

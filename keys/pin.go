@@ -56,8 +56,8 @@ func (p Pin) IsOfNothing() bool {
 // Fits reports whether the pin has the length of that hash.
 func (p Pin) Fits(h Hash) bool { return h.function.Size() == len(p.digest) }
 
-// Matches reports whether the pin is k's fingerprint in some style, or what Salt prints
-// for k's file as it lies.
+// Matches reports whether the pin is k's fingerprint in some style, or what some Salt prints
+// for k's file as it lies, or for the master's copy of it.
 func (p Pin) Matches(k *Key) bool {
 	_, ok := p.Match(k)
 	return ok
@@ -73,8 +73,11 @@ func (p Pin) Match(k *Key) (Hash, bool) {
 	}
 	// Salt skips a file's first and last line, so another key could hide in them.
 	if k.liesWithin(saltLines(k.text)) {
-		candidates = append(candidates, saltHashed(k.text, false), saltHashed(k.text, true))
+		candidates = append(candidates, saltLines(k.text), saltLinesWithLF(k.text))
 	}
+	// From 3008, salt-key hashes the whole text of the master's copy, which a minion may have sent tidied.
+	canonical, tidied := k.PublicPEM(), []byte(tidy(string(k.text)))
+	candidates = append(candidates, k.text, tidied, canonical, slices.Concat(canonical, []byte("\n")))
 	for _, hashed := range candidates {
 		if h, ok := p.hashOf(hashed); ok {
 			return h, true

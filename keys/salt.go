@@ -16,8 +16,6 @@ type SaltVersion = saltversion.Version
 // behaviour is what a run of Salt releases does with a key's text.
 type behaviour struct {
 	since SaltVersion
-	// fingerprintDropsCR turns CRLF into LF before hashing.
-	fingerprintDropsCR bool
 	// The master applies stored to minions/ID and presented to what the minion sent.
 	stored, presented func(string) string
 	// exactPending compares with minions_pre/ID byte for byte.
@@ -28,13 +26,14 @@ type behaviour struct {
 }
 
 var behaviours = []behaviour{
-	{SaltVersion{Major: 3004}, false, strip, strip, true, untouched, pycryptodome},
-	{SaltVersion{Major: 3006}, true, strip, strip, true, untouched, pycryptodome},
-	{SaltVersion{Major: 3006, Minor: 7}, true, tidy, untouched, false, tidy, pycryptodome},
-	{SaltVersion{Major: 3006, Minor: 8}, true, tidy, tidy, false, tidy, pycryptodome},
-	{SaltVersion{Major: 3006, Minor: 9}, true, tidy, tidy, false, tidy, cryptography},
-	{SaltVersion{Major: 3007}, true, tidy, tidy, false, tidy, pycryptodome},
-	{SaltVersion{Major: 3007, Minor: 2}, true, tidy, tidy, false, tidy, cryptography},
+	{SaltVersion{Major: 3004}, strip, strip, true, untouched, pycryptodome},
+	// 3006.0 signs in as 3004 does, but its fingerprints no longer show a CRLF.
+	{SaltVersion{Major: 3006}, strip, strip, true, untouched, pycryptodome},
+	{SaltVersion{Major: 3006, Minor: 7}, tidy, untouched, false, tidy, pycryptodome},
+	{SaltVersion{Major: 3006, Minor: 8}, tidy, tidy, false, tidy, pycryptodome},
+	{SaltVersion{Major: 3006, Minor: 9}, tidy, tidy, false, tidy, cryptography},
+	{SaltVersion{Major: 3007}, tidy, tidy, false, tidy, pycryptodome},
+	{SaltVersion{Major: 3007, Minor: 2}, tidy, tidy, false, tidy, cryptography},
 }
 
 func behaviourOf(version SaltVersion) behaviour {

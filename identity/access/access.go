@@ -12,7 +12,6 @@ import (
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
 	"github.com/nodetrust/nodetrust/identity/access/internal/fleet"
-	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/python"
@@ -65,8 +64,10 @@ type master struct {
 	config  *saltconf.Config
 	version saltversion.Choice
 	behaviour
-	settings acl.Settings
-	findings finding.List
+	// hasSplitCache says that the disk has minion data in the layout of 3008.
+	hasSplitCache bool
+	settings      acl.Settings
+	findings      finding.List
 }
 
 // open loads the master's settings. It returns a master even with an error, for its findings.
@@ -85,8 +86,12 @@ func open(m *machine.Machine, options Options) (*master, error) {
 	case len(configs) == 0:
 		return ms, fmt.Errorf("%w on this machine: neither its settings nor its keys were found; run this on the master, or give --config-dir", ErrNoMaster)
 	}
-	ms.config, ms.behaviour = configs[0], behaviourOf(ms.version.Version)
-	ms.settings = acl.Settings{All: ms.config.Settings, MasterUser: ms.config.User, Regexes: &python.Regexes{}}
+	ms.config = configs[0]
+	ms.hasSplitCache = fleet.Split.IsUsed(m, ms.config.CacheDir)
+	ms.behaviour = behaviourFor(ms.version, ms.hasSplitCache)
+	ms.settings = acl.Settings{
+		All: ms.config.Settings, MasterUser: ms.config.User, Regexes: &python.Regexes{}, Shell: m.Shell(),
+	}
 	if ms.findings = ms.config.Findings; ms.config.Broken {
 		return ms, errors.New("the master cannot start with its settings, so it gives no answer")
 	}
@@ -108,48 +113,4 @@ func (ms *master) command(args ...string) string {
 		args = append(args, "--config-dir", ms.options.ConfigDir)
 	}
 	return ms.m.Command(args...)
-}
-
-// matcher lists the master's minions.
-func (ms *master) matcher() (*target.Matcher, error) {
-	layout := ms.layout()
-	// A version that is only assumed says less about the keys than the cache on the disk does.
-	hasKeyDriver := ms.splitsCache && (layout == fleet.Split || ms.version.Source != saltversion.Assumed)
-	keyDir := ms.m.Join(ms.config.KeyStore, "minions")
-	if !ms.m.MayExist(keyDir) {
-		ms.findings.Note(assumed, keyDir, "there is no "+keyDir+", so this master is taken to have accepted no key")
-	}
-	minions, err := fleet.Read(ms.m, fleet.Disk{
-		KeyDir: keyDir, CacheDir: ms.config.CacheDir, Layout: layout,
-		Driver: ms.config.Text("cache", fleet.LocalDriver), CacheOff: !ms.config.Flag("minion_data_cache", true),
-		KeyCache: ms.config.Flag("key_cache", false), SkipLinks: hasKeyDriver,
-	})
-	if ms.config.Flag("enable_ssh_minions", false) {
-		ms.findings.Note(assumed, "enable_ssh_minions", "the master also matches the hosts of its salt-ssh roster, which are left out here")
-	}
-	return &target.Matcher{
-		Fleet: minions, Nodegroups: target.Nodegroups(ms.config.Settings.Get("nodegroups")), Regexes: ms.settings.Regexes,
-		PatternsMatchKeys: ms.patternsMatchKeys, HasRangeServer: ms.config.Flag("range_server", false),
-	}, err
-}
-
-// layout is the version's own, unless only the other one is on the disk. An installed
-// version is then still believed, since Salt does not carry its cache over an upgrade.
-func (ms *master) layout() fleet.Layout {
-	own, other := fleet.Classic, fleet.Split
-	if ms.splitsCache {
-		own, other = other, own
-	}
-	if !other.IsUsed(ms.m, ms.config.CacheDir) || own.IsUsed(ms.m, ms.config.CacheDir) {
-		return own
-	}
-	dir := other.Dir(ms.m, ms.config.CacheDir)
-	switch ms.version.Source {
-	case saltversion.Installed:
-		ms.findings.Warn(cacheMissing, dir, fmt.Sprintf("%s is in the %s layout, which Salt %s does not read, so no minion has data", dir, other, ms.version), refreshAdvice("'*'"))
-		return own
-	case saltversion.Given:
-		ms.findings.Note(assumed, dir, fmt.Sprintf("%s is in the %s layout; it is read as if Salt %s had written it", dir, other, ms.version))
-	}
-	return other
 }

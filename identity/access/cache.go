@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
+	"strings"
 	"sync"
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/fleet"
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/python"
 )
 
 const cacheOnAdvice = "set minion_data_cache: True, restart the master, and refresh every minion's pillar"
@@ -19,6 +22,10 @@ func refreshAdvice(saltTarget string) string {
 }
 
 func (ms *master) refreshAdvice(id string) string {
+	// The salt command takes -rf for options, and cuts a list at commas or else at spaces. A regex avoids both.
+	if strings.HasPrefix(id, "-") || strings.Contains(id, ",") || strings.ContainsFunc(id, python.IsSpace) {
+		return refreshAdvice("-E " + ms.m.Shell().Quote("^"+regexp.QuoteMeta(id)+`\Z`))
+	}
 	return refreshAdvice("-L " + ms.m.Shell().Quote(id))
 }
 

@@ -197,7 +197,11 @@ func judgeOf(settings acl.Settings, matcher *target.Matcher, b behaviour) acl.Ju
 }
 
 func (c *check) judgeSpecial() (err error) {
-	c.verdict, err = c.settings.Special(c.login.Rules, string(c.Kind), c.calls[0])
+	call := c.calls[0]
+	if c.Kind == Runner && c.hidesRunnerArguments {
+		call = argument.ParseCall(call.Function, nil)
+	}
+	c.verdict, err = c.settings.Special(c.login.Rules, string(c.Kind), call)
 	return err
 }
 

@@ -54,7 +54,7 @@ func (d *descent) run() error {
 // judge holds the job against the syndic's minions, looking up the rules' nodegroups in the given ones.
 func (d *descent) judge(minions *fleet.Fleet, nodegroups python.Value) (acl.Verdict, error) {
 	matcher := &target.Matcher{
-		Fleet: minions, Nodegroups: nodegroups, PatternsMatchKeys: d.below.patternsMatchKeys,
+		Fleet: minions, Nodegroups: nodegroups, Dialect: d.below.Dialect,
 		HasRangeServer: d.matcher.HasRangeServer, Regexes: d.settings.Regexes,
 	}
 	spec := d.spec
@@ -127,7 +127,7 @@ func (d *descent) findEscapes() error {
 
 func (d *descent) warnOfMissingData(meant acl.Verdict) {
 	const fix = "on the syndic: nodetrust access lint"
-	if d.inventory.fleet.CacheOff && d.there.Checked {
+	if d.inventory.fleet.CacheOff && d.there.Checked && !d.below.CompoundNeedsCache {
 		d.findings.Warn(cacheMissing, d.there.ID, d.there.ID+" has minion_data_cache: False, so there every rule covers every minion", fix)
 	}
 	for _, t := range meant.Trials {

@@ -49,9 +49,16 @@ type document struct {
 	Release
 	OrderMasters    bool            `json:"order_masters"`
 	MinionDataCache bool            `json:"minion_data_cache"`
+	SplitCache      bool            `json:"split_cache"`
 	Nodegroups      json.RawMessage `json:"nodegroups"`
 	Blacklist       json.RawMessage `json:"blacklisted_modules"`
 	Minions         []fleet.Entry   `json:"minions"`
+}
+
+// behaviour is how the exported master behaves.
+func (i *Inventory) behaviour() behaviour {
+	choice := saltversion.Choice{Version: i.version, Source: saltversion.Source(i.document.Source)}
+	return behaviourFor(choice, i.document.SplitCache)
 }
 
 // MarshalJSON writes the export. It holds the minions' grains, and their pillar if that was asked for.
@@ -90,7 +97,7 @@ func (ms *master) export(withPillar bool) (*Inventory, error) {
 	blacklist := python.Value{Kind: python.List, Items: ms.config.Settings.Get(acl.Blacklist).Get("modules").Members()}
 	return newInventory("the inventory of "+id, document{
 		header: header{inventoryFormat, inventoryVersion}, ID: id, Created: ms.m.Now().UTC().Format(time.RFC3339), Release: ms.release(),
-		OrderMasters: ms.ordersMasters(), MinionDataCache: !matcher.Fleet.CacheOff,
+		OrderMasters: ms.ordersMasters(), MinionDataCache: !matcher.Fleet.CacheOff, SplitCache: ms.hasSplitCache,
 		Nodegroups: fleet.EncodeValue(matcher.Nodegroups), Blacklist: fleet.EncodeValue(blacklist),
 		Minions: slices.DeleteFunc(entries, func(entry fleet.Entry) bool { return entry.ID == "" }),
 	})

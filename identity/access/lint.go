@@ -126,14 +126,24 @@ func (ms *master) lintCache(minions *fleet.Fleet, hasScopedRules bool) (keys int
 	if minions.CacheOff {
 		need = nil
 		where := ms.config.Settings.Get("minion_data_cache").Origin.String()
-		ms.findings.Warn(cacheMissing, where, "minion_data_cache is False, so every grain, pillar, address, compound and nodegroup target matches every accepted key", cacheOnAdvice)
+		onTargets := "every grain, pillar, address, compound and nodegroup target matches every accepted key"
+		onRules := "every rule with a target covers every minion, even one that names a single id"
+		if ms.CompoundNeedsCache {
+			onTargets = "every grain, pillar and address target matches every accepted key, " +
+				"and every compound and nodegroup target matches nobody"
+			onRules = "no rule with a target other than '*' covers any minion"
+		}
+		ms.findings.Warn(cacheMissing, where, "minion_data_cache is False, so "+onTargets, cacheOnAdvice)
 		if hasScopedRules {
-			ms.findings.Error(ruleInvalid, where, "minion_data_cache is False, so every rule with a target covers every minion, even one that names a single id", cacheOnAdvice)
+			ms.findings.Error(ruleInvalid, where, "minion_data_cache is False, so "+onRules, cacheOnAdvice)
 		}
 	}
 	effects := make([]string, len(minions.Minions))
 	err = ms.survey(minions, need, func(index int, record *fleet.Record) {
 		switch {
+		case record.Grains.State == fleet.Missing && ms.NeedsData:
+			effects[index] = "has a key but no cached data, so it passes every address test " +
+				"and no grain or pillar test, in rules too"
 		case record.Grains.State == fleet.Missing:
 			effects[index] = "has a key but no cached data, so it passes every grain, pillar and address test, in rules too"
 		case record.Grains.State == fleet.Cached && record.Grains.Value.Kind != python.Dict:
@@ -176,6 +186,7 @@ func (ms *master) lintScopes(matcher *target.Matcher, scoped []acl.Rule) error {
 		}
 		ms.reportFaults(scope.Faults, "")
 		switch {
+		case matcher.Fleet.CacheOff && ms.CompoundNeedsCache: // the rule is sound, and lintCache has named the cause
 		case scope.Malformed != "":
 			ms.findings.Error(ruleInvalid, where, malformedRule(keys[i], scope), "correct the rule")
 		case ms.ordersMasters() && keys[i].Text != "*":

@@ -46,6 +46,9 @@ func (c *check) whyDenied(v *acl.Verdict, version string) string {
 		return fmt.Sprintf("no rule of %s allows %s%s", c.User, c.Function, c.globHint())
 	case t.Grant == acl.Breaks && t.Fits == target.Yes:
 		return "Salt fails on this rule, and so denies the job; see " + c.command("access", "lint")
+	case t.Grant == acl.OtherArguments && c.Kind == Runner && c.hidesRunnerArguments:
+		return fmt.Sprintf("the rule allows %s only with certain arguments, and Salt %s shows it none of a runner's",
+			t.Function, version)
 	case t.Grant == acl.OtherArguments:
 		return fmt.Sprintf("the rule allows %s only with other arguments", t.Function)
 	}
@@ -89,7 +92,7 @@ func (c *check) explainScope(t *acl.Trial) {
 	}
 	key, _ := t.Key()
 	if t.Scope.Malformed != "" {
-		c.findings.Error(ruleInvalid, t.Entry.Origin.String(), malformedRule(key, t.Scope), "correct the rule")
+		c.findings.Error(ruleInvalid, t.Entry.Origin.String(), malformedRule(key, t.Scope), mend(t.Scope, "the rule"))
 	}
 	if t.Scope.IgnoresText {
 		c.findings.Warn(cacheMissing, "minion_data_cache", "minion_data_cache is False, so the rule covers every minion, whatever its target says", cacheOnAdvice)

@@ -97,7 +97,7 @@ func (c *check) atSyndic(inventory *Inventory, answer *SyndicAnswer) error {
 	case !c.ordersMasters() && c.verdict.Target.HasAny() == target.No:
 		answer.Decision, answer.Reason = NotSent, "without order_masters, a job that matches nobody here is not made"
 	default:
-		return (&descent{check: c, inventory: inventory, below: behaviourOf(inventory.version), there: answer}).run()
+		return (&descent{check: c, inventory: inventory, below: inventory.behaviour(), there: answer}).run()
 	}
 	return nil
 }

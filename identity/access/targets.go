@@ -96,7 +96,7 @@ func unsureError(set *target.Set) error {
 // explainTarget reports whatever makes a target match otherwise than it reads.
 func (ms *master) explainTarget(t Target, set *target.Set) {
 	if set.Malformed != "" {
-		ms.findings.Error(targetInvalid, t.String(), "Salt matches nobody: "+set.Malformed, "correct the target")
+		ms.findings.Error(targetInvalid, t.String(), "Salt matches nobody: "+set.Malformed, mend(set, "the target"))
 	}
 	for _, doubt := range set.Doubts {
 		ms.findings.Warn(targetSuspect, t.String(), doubt, "")
@@ -111,9 +111,17 @@ func (ms *master) explainTarget(t Target, set *target.Set) {
 		ms.warnMissing(id, "matches only because this master has no cached data for it")
 	}
 	for _, id := range set.ByDefault(target.No) {
-		ms.warnMissing(id, `is left out only because this master has no cached data for it, and so takes it to pass the test after "not"`)
+		ms.warnMissing(id, "is left out only because this master has no cached data for it")
 	}
 	ms.reportFaults(set.Faults, "")
+}
+
+// mend is the next step for an expression that Salt gives up on.
+func mend(set *target.Set, what string) string {
+	if set.Malformed == target.NoCacheForCompound {
+		return cacheOnAdvice
+	}
+	return "correct " + what
 }
 
 func quoteAll(ids []string) string {

@@ -52,7 +52,35 @@ func TestTargets(t *testing.T) {
 			expression: "G@os:Ubuntu", changes: files{"usr/lib/python3/dist-packages/salt-3008.0.dist-info/": ""},
 			minions: "db1 web1", faults: "warning cache.missing", says: "does not read",
 		},
-		"linked key before 3008":   {version: "3007.1", expression: "*", changes: files{keyDir + "web2": "-> web1", keyDir + ".hidden": "", keyDir + "dir/": ""}, minions: "db1 web1 web2"},
+		"missing data fails": {
+			version: "3006.26", expression: "G@os:Ubuntu", changes: files{keyDir + "new1": ""},
+			minions: "web1", faults: "warning cache.missing", says: "new1 is left out only",
+		},
+		"missing data still passes an address test": {
+			version: "3008.2", expression: "S@10.0.0.1", changes: files{keyDir + "new1": ""},
+			minions: "new1 web1", faults: "warning cache.missing",
+		},
+		"also pending in 3008": {
+			version: "3008.0", expression: "*", changes: files{"etc/salt/pki/master/minions_pre/db1": ""},
+			minions: "web1",
+		},
+		"no cache in 3008": {
+			version: "3008.0", settings: "minion_data_cache: False", expression: "web1",
+			faults: "error target.invalid", says: "set minion_data_cache: True",
+		},
+		"key driver before 3008": {
+			version: "3007.1", settings: "keys.cache_driver: mmap_key", expression: "*", minions: "db1 web1",
+		},
+
+		"commas in 3008": {version: "3008.0", expression: "w*,db1", minions: "db1 web1"},
+		"commas without a version": {
+			expression: "w*,db1", faults: "warning target.suspect", says: "as Salt 3006.0 matches",
+		},
+		"directory in 3007": {
+			version: "3007.0", expression: "d*", changes: files{keyDir + "dir/": ""}, minions: "db1 dir",
+		},
+
+		"linked key before 3007":   {version: "3006.9", expression: "*", changes: files{keyDir + "web2": "-> web1", keyDir + ".hidden": "", keyDir + "dir/": ""}, minions: "db1 web1 web2"},
 		"linked key in 3008":       {version: "3008.0", expression: "*", changes: files{keyDir + "web2": "-> web1"}, minions: "db1 web1"},
 		"glob on a key, 3008.2":    {version: "3008.2", expression: "G@site:r*"},
 		"glob on a key, 3008.3":    {version: "3008.3", expression: "G@site:r*", minions: "web1"},
@@ -95,6 +123,10 @@ func TestTargetsThatHaveNoAnswer(t *testing.T) {
 		overLimit                  bool
 	}{
 		"another driver":  {settings: "cache: redis", expression: "G@os:Ubuntu", says: "cache driver redis"},
+		"key driver":      {settings: "keys.cache_driver: mmap_key", expression: "*", says: "driver is mmap_key"},
+		"null key driver": {settings: "keys.cache_driver:", expression: "*", says: "keys.cache_driver is None"},
+		"resources":       {expression: "*", changes: files{cacheDir + "resource_grains/vm:a.p": ""}, says: "resources"},
+		"resource target": {expression: "T@vm", changes: files{cacheDir + "grains/db1.p": ""}, says: "names resources"},
 		"runaway regex":   {expression: `J@key:(\w+\w+)+$`, changes: files{dataOf("db1"): packed("{pillar: {key: " + strings.Repeat(secret, 9) + "!}}")}, says: "time limit"},
 		"broken settings": {settings: "a: [", expression: "*", says: "cannot start"},
 		"bad key_cache":   {settings: "key_cache: sched", expression: "*", changes: files{keyDir + ".key_cache": "\x91"}, says: ".key_cache is corrupt"},

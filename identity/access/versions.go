@@ -1,6 +1,12 @@
 package access
 
-import "github.com/nodetrust/nodetrust/internal/saltversion"
+import (
+	"math"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/identity/access/internal/target"
+	"github.com/nodetrust/nodetrust/internal/saltversion"
+)
 
 // behaviour is what differs between Salt's versions.
 type behaviour struct {
@@ -8,34 +14,64 @@ type behaviour struct {
 	refusesEmptyRule bool
 	// checksAtSyndic: a master sends the user's rules down with a job, and a syndic applies them.
 	checksAtSyndic bool
+	// listsAnyEntry: whatever lies among the accepted keys is a minion, a directory or a dangling link too.
+	listsAnyEntry bool
 	// splitsCache: grains and pillar have a directory each, and keys are read through a driver.
 	splitsCache bool
 	// readsKeyFirst: a rule for '*' always fits, and one for '@...' never.
 	readsKeyFirst bool
-	// patternsMatchKeys: globs and regexes also match the keys of a mapping.
-	patternsMatchKeys bool
+	// hidesRunnerArguments: a rule sees none of a runner's arguments, since the master looks for them a level too high.
+	hidesRunnerArguments bool
+	// Dialect is how targets are matched.
+	target.Dialect
 }
 
-// behaviours holds each behaviour from its version until the next row's.
-var behaviours = [...]struct {
-	major, minor int
-	behaviour
-}{
-	{3002, 8, behaviour{refusesEmptyRule: true}},
-	{3003, 0, behaviour{}},
-	{3003, 4, behaviour{refusesEmptyRule: true}},
-	{3004, 0, behaviour{}},
-	{3004, 1, behaviour{refusesEmptyRule: true}},
-	{3006, 0, behaviour{checksAtSyndic: true}},
-	{3008, 0, behaviour{checksAtSyndic: true, splitsCache: true, readsKeyFirst: true}},
-	{3008, 3, behaviour{checksAtSyndic: true, splitsCache: true, readsKeyFirst: true, patternsMatchKeys: true}},
+// span is the releases from one up to, and without, another.
+type span struct{ from, until saltversion.Version }
+
+func between(major, minor, untilMajor, untilMinor int) span {
+	return span{
+		from:  saltversion.Version{Major: major, Minor: minor},
+		until: saltversion.Version{Major: untilMajor, Minor: untilMinor},
+	}
 }
 
-func behaviourOf(version saltversion.Version) (b behaviour) {
-	for _, row := range behaviours {
-		if version.AtLeast(row.major, row.minor) {
-			b = row.behaviour
-		}
+// restOf is a release and the later ones of its series.
+func restOf(major, minor int) span { return between(major, minor, major+1, 0) }
+
+// since is a release and every later one.
+func since(major, minor int) span { return between(major, minor, math.MaxInt, 0) }
+
+// behaviourOf holds the table. Salt keeps several series alive, so a change arrives once in each.
+func behaviourOf(version saltversion.Version) behaviour {
+	in := func(spans ...span) bool {
+		return slices.ContainsFunc(spans, func(s span) bool {
+			return version.Compare(s.from) >= 0 && version.Compare(s.until) < 0
+		})
+	}
+	return behaviour{
+		refusesEmptyRule:     in(restOf(3002, 8), restOf(3003, 4), between(3004, 1, 3006, 0)),
+		checksAtSyndic:       in(since(3006, 0)),
+		listsAnyEntry:        in(restOf(3007, 0)),
+		splitsCache:          in(since(3008, 0)),
+		readsKeyFirst:        in(since(3008, 0)),
+		hidesRunnerArguments: in(since(3008, 6)),
+		Dialect: target.Dialect{
+			NeedsData:          in(restOf(3006, 26), restOf(3007, 15), since(3008, 2)),
+			PatternsMatchKeys:  in(restOf(3006, 28), restOf(3007, 15), since(3008, 3)),
+			SplitsGlobs:        in(since(3008, 0)),
+			HasResources:       in(since(3008, 0)),
+			CompoundNeedsCache: in(since(3008, 0)),
+		},
+	}
+}
+
+// behaviourFor is behaviourOf, but for a version that is only assumed and that no cache of 3008 bears out.
+// Such a master is likely older, so it is taken to match as 3006.0 does, which also lets the most through.
+func behaviourFor(choice saltversion.Choice, hasSplitCache bool) behaviour {
+	b := behaviourOf(choice.Version)
+	if choice.Source == saltversion.Assumed && !hasSplitCache {
+		b.Dialect, b.hidesRunnerArguments = target.Dialect{}, false
 	}
 	return b
 }

@@ -14,7 +14,7 @@ import (
 type Version struct{ Major, Minor int }
 
 // Newest is the latest release whose behaviour is known.
-var Newest = Version{Major: 3008}
+var Newest = Version{Major: 3008, Minor: 6}
 
 // Parse reads a version as Salt and its packages spell it: 3004, v3006.8, 3004.1+dfsg-2.
 func Parse(s string) (Version, error) {

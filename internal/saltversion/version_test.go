@@ -22,7 +22,7 @@ func TestChoose(t *testing.T) {
 		"opt/saltstack/salt/lib/python3.10/site-packages/salt-3006.7.dist-info/":   "3006.7 (installed)",
 		"usr/lib/python3.6/site-packages/salt-3004-py3.6.egg-info/":                "3004 (installed)",
 		"Program Files/Salt Project/Salt/Lib/site-packages/salt-3007.1.dist-info/": "3007.1 (installed)",
-		"usr/lib/python3/dist-packages/salt-lint-0.9.dist-info/":                   "3008.0 (newest known)",
+		"usr/lib/python3/dist-packages/salt-lint-0.9.dist-info/":                   "3008.6 (newest known)",
 	} {
 		got, err := Choose(machinetest.Mount(t, machinetest.Disk(t, machinetest.Files{path: ""}), ""), "")
 		if err != nil || got.Describe() != want {

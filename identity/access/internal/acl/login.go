@@ -8,6 +8,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/glob"
 	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/shell"
 )
 
 // Settings is a master's access settings.
@@ -17,6 +18,8 @@ type Settings struct {
 	// MasterUser is the account that the master runs as.
 	MasterUser string
 	Regexes    *python.Regexes
+	// Shell quotes the names in advice.
+	Shell shell.Shell
 }
 
 // The settings that hold rules.
@@ -78,7 +81,7 @@ func (s Settings) backendHint(user string) string {
 	backends := s.All.Get(ExternalAuth)
 	for i, backend := range backends.Keys {
 		if _, ok := backends.Items[i].Lookup(python.NewStr(user)); ok {
-			return fmt.Sprintf("; for that user's rules in external_auth, give --eauth %s", backend)
+			return "; for that user's rules in external_auth, give --eauth " + s.Shell.Quote(backend.String())
 		}
 	}
 	return ""

@@ -17,14 +17,26 @@ import (
 type Disk struct {
 	// KeyDir holds the accepted keys, and CacheDir is the master's cachedir.
 	KeyDir, CacheDir string
+	Listing          Listing
 	Layout           Layout
 	// Driver is the cache setting. Only localfs can be read.
 	Driver string
 	// CacheOff and KeyCache are the settings minion_data_cache: False and key_cache.
 	CacheOff, KeyCache bool
-	// SkipLinks leaves out keys that are symbolic links.
-	SkipLinks bool
 }
+
+// Listing is which entries of the directory of accepted keys a master takes for minions.
+type Listing int
+
+// The listings.
+const (
+	// FilesAndLinks are the files, and the links to files.
+	FilesAndLinks Listing = iota
+	// AnyEntry includes directories and dangling links.
+	AnyEntry
+	// ByDriver leaves out links, and the ids that are also pending or rejected.
+	ByDriver
+)
 
 // Read lists a master's minions. Their data is read when it is needed.
 func Read(m *machine.Machine, disk Disk) (*Fleet, error) {
@@ -46,21 +58,36 @@ func Read(m *machine.Machine, disk Disk) (*Fleet, error) {
 }
 
 func acceptedKeys(m *machine.Machine, disk Disk) ([]string, error) {
-	entries, err := m.ReadDir(disk.KeyDir)
+	accepted, err := keysIn(m, disk.KeyDir, disk.Listing)
+	if err != nil || disk.Listing != ByDriver {
+		return accepted, err
+	}
+	for _, state := range []string{"_pre", "_rejected"} {
+		others, err := keysIn(m, disk.KeyDir+state, disk.Listing)
+		if err != nil {
+			return nil, err
+		}
+		accepted = slices.DeleteFunc(accepted, func(id string) bool { return contains(others, id) })
+	}
+	return accepted, nil
+}
+
+func keysIn(m *machine.Machine, dir string, listing Listing) ([]string, error) {
+	entries, err := m.ReadDir(dir)
 	if err != nil && !machine.IsAbsent(err) {
 		return nil, err
 	}
 	ids := make([]string, 0, len(entries))
 	for _, entry := range entries {
-		if entry.Kind == machine.Link && !disk.SkipLinks {
-			info, err := m.Stat(m.Join(disk.KeyDir, entry.Name))
+		if entry.Kind == machine.Link && listing == FilesAndLinks {
+			info, err := m.Stat(m.Join(dir, entry.Name))
 			if err != nil && !machine.IsAbsent(err) && !errors.Is(err, machine.ErrLinkLoop) {
 				return nil, err
 			} else if err == nil {
 				entry.Kind = info.Kind
 			}
 		}
-		if entry.Kind == machine.File && !strings.HasPrefix(entry.Name, ".") {
+		if (entry.Kind == machine.File || listing == AnyEntry) && !strings.HasPrefix(entry.Name, ".") {
 			ids = append(ids, entry.Name)
 		}
 	}
@@ -69,7 +96,7 @@ func acceptedKeys(m *machine.Machine, disk Disk) ([]string, error) {
 
 // listedKeys returns the ids in .key_cache if the master uses one, and else the keys themselves.
 func listedKeys(m *machine.Machine, disk Disk, keys []string) ([]string, error) {
-	if !disk.KeyCache {
+	if !disk.KeyCache || disk.Listing == ByDriver { // the driver looks for the list where the master never writes it
 		return keys, nil
 	}
 	path := m.Join(disk.KeyDir, ".key_cache")

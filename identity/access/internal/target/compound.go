@@ -1,12 +1,16 @@
 package target
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/nodetrust/nodetrust/internal/limit"
 )
+
+// NoCacheForCompound is the Malformed of an expression that is sound, but that this master cannot match.
+const NoCacheForCompound = "minion_data_cache is False, and this Salt then fails on every compound expression"
 
 func isOperator(word string) bool {
 	return slices.Contains([]string{"and", "or", "not", "(", ")"}, word)
@@ -31,7 +35,9 @@ func cutPrefix(word string) (kind Type, delimiter, pattern string, ok bool) {
 // compound parses the words of an expression. Salt turns them into Python's set
 // operators and evaluates that; this grammar accepts what Python then would.
 func (c *compiler) compound(words []string) (*node, error) {
-	if c.Fleet.CacheOff {
+	if c.Fleet.CacheOff && c.CompoundNeedsCache {
+		return nil, malformedError(NoCacheForCompound)
+	} else if c.Fleet.CacheOff {
 		c.IgnoresText = true
 		return everyone(), nil
 	}
@@ -121,6 +127,10 @@ func (c *compiler) operand(depth int) (*node, error) {
 	switch {
 	case isOperator(word):
 		return nil, malformed("%q stands where a target should", word)
+	case c.HasResources && len(word) > 2 && strings.HasPrefix(word, "T@"):
+		return nil, fmt.Errorf("%s names resources, and nodetrust does not read the master's index of those", word)
+	case c.HasResources && len(word) > 2 && strings.HasPrefix(word, "M@"):
+		return c.glob(word[2:]), nil
 	case !hasPrefix:
 		return c.glob(word), nil
 	case kind == Range:

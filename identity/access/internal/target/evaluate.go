@@ -51,6 +51,8 @@ type node struct {
 	slot int
 	// byAddress marks ipcidr, which starts from the listed minions and reads every cache entry.
 	byAddress bool
+	// withoutData is the test's answer for a minion that has no cached data.
+	withoutData Truth
 }
 
 func byID(match func(string) bool) *node { return &node{op: opID, matchID: match} }

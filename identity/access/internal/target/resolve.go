@@ -94,7 +94,7 @@ func (n *node) addTo(need fleet.Need) {
 
 func (s *Set) judge(index int, record *fleet.Record) error {
 	minion := s.minions[index]
-	// Salt passes a minion without data; honest has Maybe there, to tell when that made the difference.
+	// Salt has a fixed answer for a minion without data; honest has Maybe there, to tell when that made the difference.
 	var space [2][8]Truth
 	salts, honest, lacksData := space[0][:0], space[1][:0], false
 	for _, n := range s.tests {
@@ -122,7 +122,7 @@ func (s *Set) runTest(n *node, index int, data *fleet.Data) (Truth, error) {
 	}
 	switch data.State {
 	case fleet.Missing:
-		return Yes, nil
+		return n.withoutData, nil
 	case fleet.Unknown:
 		if errors.Is(data.Cause, limit.ErrExceeded) {
 			return Maybe, data.Cause

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/fleet"
@@ -52,13 +53,26 @@ type Spec struct {
 	Nodegroups *python.Value
 }
 
+// Dialect is where Salt's releases differ in matching. The zero value is 3006.0's.
+type Dialect struct {
+	// NeedsData makes a minion without cached data fail a grain or pillar test. It still passes an address test.
+	NeedsData bool
+	// PatternsMatchKeys lets globs and regexes match the keys of a mapping.
+	PatternsMatchKeys bool
+	// SplitsGlobs makes a glob with commas a list of globs.
+	SplitsGlobs bool
+	// HasResources adds T@ for a resource, and M@ for a glob on the minion that manages it.
+	HasResources bool
+	// CompoundNeedsCache makes a compound expression match nobody under minion_data_cache: False, and not everybody.
+	CompoundNeedsCache bool
+}
+
 // Matcher is a master's way of matching.
 type Matcher struct {
 	Fleet *fleet.Fleet
 	// Nodegroups is a Dict.
 	Nodegroups python.Value
-	// PatternsMatchKeys lets globs and regexes match the keys of a mapping.
-	PatternsMatchKeys bool
+	Dialect
 	// HasRangeServer means that range targets may work, on a server that cannot be asked.
 	HasRangeServer bool
 	Regexes        *python.Regexes
@@ -172,14 +186,22 @@ func (c *compiler) glob(pattern string) *node {
 	switch {
 	case hasPrefix:
 		c.doubt("%s is read as a glob on the id; its prefix needs the type compound", pattern)
-	case strings.Contains(pattern, ",") && !strings.Contains(pattern, "["):
+	case c.SplitsGlobs && strings.Contains(pattern, "{") && strings.Contains(pattern, ","):
+		c.doubt("%s is cut into globs at each comma, and its braces are ordinary characters", pattern)
+	case !c.SplitsGlobs && strings.Contains(pattern, ",") && !strings.Contains(pattern, "["):
 		c.doubt("%s is read as one glob, in which commas and braces are ordinary characters", pattern)
 	case strings.HasPrefix(pattern, "(") || strings.HasSuffix(pattern, ")") && !strings.Contains(pattern, "("):
 		c.doubt("%s is read as a glob, because a bracket needs a space on each side", pattern)
 	case strings.Index(pattern, "@") == 1:
 		c.doubt("%s is read as a glob, because the prefixes are %s, with a pattern after them", pattern, text.Join(strings.Fields("G@ P@ I@ J@ L@ S@ E@ N@")))
 	}
-	return byID(func(id string) bool { return glob.Match(pattern, id) })
+	patterns := []string{pattern}
+	if c.SplitsGlobs {
+		patterns = strings.Split(pattern, ",")
+	}
+	return byID(func(id string) bool {
+		return slices.ContainsFunc(patterns, func(pattern string) bool { return glob.Match(pattern, id) })
+	})
 }
 
 func (c *compiler) list(ids []string) *node {
@@ -195,6 +217,7 @@ func (c *compiler) list(ids []string) *node {
 
 func (c *compiler) dataTerm(kind Type, pattern, delimiter string) *node {
 	n := &node{op: opData, slot: len(c.tests), bank: fleet.Grains, byAddress: kind == IPCIDR}
+	n.withoutData = truthOf(n.byAddress || !c.NeedsData)
 	switch {
 	case c.Fleet.CacheOff:
 		c.IgnoresText = true
