@@ -14,9 +14,9 @@ var (
 	flagInHelp = regexp.MustCompile(`(?m)^ +(--[a-z-]+)(?: ([^\s,]+))?(?:, (-[a-z])(?: \S+)?)?  +(.*)$`)
 	// Choices stand in place of the value's name, or at the end of the explanation.
 	choicesAsValue     = regexp.MustCompile(`^[a-z|-]+$`)
-	choicesInUsage     = regexp.MustCompile(`: ((?:[a-z-]+, )+[a-z-]+)$`)
+	choicesInUsage     = regexp.MustCompile(`: ((?:[a-z-]+, )+[a-z-]+)(?:$| \(|;)`)
 	literalDefault     = regexp.MustCompile(`\(default: (\S+)\)`)
-	commandLineInUsage = regexp.MustCompile(`(?m)^Usage: .*$`)
+	commandLineInUsage = regexp.MustCompile(`(?mi)^Usage:\s+.*$`)
 )
 
 func commandNames(t *testing.T) []string {

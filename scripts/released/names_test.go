@@ -22,13 +22,23 @@ const module = "github.com/nodetrust/nodetrust/"
 // TestExportedGoNames covers what apidiff cannot: the inside of a type that a public
 // package takes from an internal one, by an alias or in a signature.
 func TestExportedGoNames(t *testing.T) {
-	surface := apiSurface{visited: map[*types.Named]bool{}}
+	surface := apiSurface{visited: map[*types.Named]bool{}, publicNames: map[string][]string{}}
+	exported := map[string]types.Object{}
 	for _, pkg := range publicPackages(t) {
 		for _, name := range pkg.Scope().Names() {
 			if object := pkg.Scope().Lookup(name); object.Exported() {
-				surface.addObject(strings.TrimPrefix(pkg.Path(), module)+"."+name, object)
+				exported[strings.TrimPrefix(pkg.Path(), module)+"."+name] = object
 			}
 		}
+	}
+	for name, object := range exported {
+		if _, isType := object.(*types.TypeName); isType {
+			declaration := types.Unalias(object.Type()).String()
+			surface.publicNames[declaration] = append(surface.publicNames[declaration], name)
+		}
+	}
+	for name, object := range exported {
+		surface.addObject(name, object)
 	}
 	keepsPromises(t, "go-names.txt", surface.facts)
 }
@@ -61,6 +71,8 @@ func publicPackages(t *testing.T) []*types.Package {
 type apiSurface struct {
 	facts   []string
 	visited map[*types.Named]bool
+	// publicNames are the names that the public packages have for a type, by the place of its declaration.
+	publicNames map[string][]string
 }
 
 func (s *apiSurface) add(format string, args ...any) {
@@ -72,16 +84,16 @@ func (s *apiSurface) addObject(name string, object types.Object) {
 	case *types.TypeName:
 		s.addType(name, object.Type())
 	case *types.Const:
-		s.add("%s: const %s = %s", name, s.spell(object.Type()), object.Val().ExactString())
+		s.add("%s: const %s = %s", name, s.spell(name, object.Type()), object.Val().ExactString())
 	case *types.Var:
-		s.add("%s: var %s", name, s.spell(object.Type()))
+		s.add("%s: var %s", name, s.spell(name, object.Type()))
 	default:
-		s.add("%s: %s", name, s.spell(object.Type()))
+		s.add("%s: %s", name, s.spell(name, object.Type()))
 	}
 }
 
 func (s *apiSurface) addType(name string, t types.Type) {
-	s.add("%s: type %s", name, s.spell(t.Underlying()))
+	s.add("%s: type %s", name, s.spell(name, t.Underlying()))
 	// No other program could get hold of a released Machine, so its inside is no promise.
 	if name == "internal.Machine" {
 		return
@@ -95,7 +107,8 @@ func (s *apiSurface) addType(name string, t types.Type) {
 			appends := name == "internal.List" && receiver != t
 			alreadyListed := receiver != t && types.NewMethodSet(t).Lookup(nil, method.Obj().Name()) != nil
 			if method.Obj().Exported() && !appends && !alreadyListed {
-				s.add("%s.%s: method %s", name, method.Obj().Name(), s.spell(method.Type()))
+				member := name + "." + method.Obj().Name()
+				s.add("%s: method %s", member, s.spell(member, method.Type()))
 			}
 		}
 	}
@@ -105,9 +118,10 @@ func (s *apiSurface) addFields(name string, fields *types.Struct) {
 	for i := range fields.NumFields() {
 		field := fields.Field(i)
 		if field.Exported() {
-			s.add("%s.%s: field %s", name, field.Name(), s.spell(field.Type()))
+			member := name + "." + field.Name()
+			s.add("%s: field %s", member, s.spell(member, field.Type()))
 			if tag, ok := reflect.StructTag(fields.Tag(i)).Lookup("json"); ok {
-				s.add("%s.%s: json %q", name, field.Name(), tag)
+				s.add("%s: json %q", member, tag)
 			}
 		}
 		if promoted, ok := field.Type().Underlying().(*types.Struct); ok && field.Embedded() {
@@ -117,42 +131,47 @@ func (s *apiSurface) addFields(name string, fields *types.Struct) {
 }
 
 // spell names a type without nodetrust's packages, so that a type may move and leave an alias.
-func (s *apiSurface) spell(t types.Type) string {
+// user is the function, field or other name whose type it is.
+func (s *apiSurface) spell(user string, t types.Type) string {
 	switch t := types.Unalias(t).(type) {
 	case *types.Named:
-		return s.spellNamed(t)
+		return s.spellNamed(user, t)
 	case *types.Pointer:
-		return "*" + s.spell(t.Elem())
+		return "*" + s.spell(user, t.Elem())
 	case *types.Slice:
-		return "[]" + s.spell(t.Elem())
+		return "[]" + s.spell(user, t.Elem())
 	case *types.Map:
-		return "map[" + s.spell(t.Key()) + "]" + s.spell(t.Elem())
+		return "map[" + s.spell(user, t.Key()) + "]" + s.spell(user, t.Elem())
 	case *types.Struct:
 		return "struct"
 	case *types.Signature:
-		parameters := s.spellAll(t.Params())
+		parameters := s.spellAll(user, t.Params())
 		if t.Variadic() {
 			parameters += " variadic"
 		}
-		return strings.TrimSuffix("func("+parameters+") ("+s.spellAll(t.Results())+")", " ()")
+		return strings.TrimSuffix("func("+parameters+") ("+s.spellAll(user, t.Results())+")", " ()")
 	default:
 		return types.TypeString(t, func(*types.Package) string { return "" })
 	}
 }
 
-func (s *apiSurface) spellAll(tuple *types.Tuple) string {
+func (s *apiSurface) spellAll(user string, tuple *types.Tuple) string {
 	var spelled []string
 	for variable := range tuple.Variables() {
-		spelled = append(spelled, s.spell(variable.Type()))
+		spelled = append(spelled, s.spell(user, variable.Type()))
 	}
 	return strings.Join(spelled, ", ")
 }
 
 // spellNamed also lists the inside of an internal type, the first time that it is met.
-func (s *apiSurface) spellNamed(t *types.Named) string {
+func (s *apiSurface) spellNamed(user string, t *types.Named) string {
 	pkg, name := t.Obj().Pkg(), t.Obj().Name()
 	if pkg == nil || !strings.HasPrefix(pkg.Path(), module) {
 		return types.TypeString(t, (*types.Package).Name)
+	}
+	// The bare name alone would not tell an alias from a second type of the same name.
+	for _, public := range s.publicNames[t.String()] {
+		s.add("%s: uses %s", user, public)
 	}
 	if isInternal(pkg.Path()) && !s.visited[t] {
 		s.visited[t] = true
