@@ -1,18 +1,26 @@
 package commands
 
-import "github.com/nodetrust/nodetrust/identity/access"
+import (
+	"github.com/urfave/cli/v2"
 
-func accessCommands() []*command {
-	return []*command{accessTargetsCommand(), accessCheckCommand(), accessExportCommand(), accessLintCommand()}
+	"github.com/nodetrust/nodetrust/identity/access"
+)
+
+func accessCommands() []*cli.Command {
+	return []*cli.Command{accessTargetsCommand(), accessCheckCommand(), accessExportCommand(), accessLintCommand()}
 }
 
 var (
 	// A type is not one of a list of choices, because Salt takes an unknown one to match nobody, and that decides access.
-	accessTypeFlag = flag{
-		name: "type", value: "TYPE", fallback: "glob",
-		usage: "glob, list, pcre, grain, grain_pcre, pillar, pillar_pcre, pillar_exact, ipcidr, compound or nodegroup",
+	accessTypeFlag = &cli.StringFlag{
+		Name: "type", Value: "glob",
+		Usage: "the target's `TYPE`: glob, list, pcre, grain, grain_pcre, pillar, pillar_pcre, pillar_exact, " +
+			"ipcidr, compound or nodegroup",
 	}
-	accessDelimiterFlag = flag{name: "delimiter", value: "TEXT", fallback: ":", usage: "what parts the steps of a grain or pillar target"}
+	accessDelimiterFlag = &cli.StringFlag{
+		Name: "delimiter", Value: ":",
+		Usage: "the `TEXT` that parts the steps of a grain or pillar target",
+	}
 )
 
 func accessOptions(c *call) access.Options {

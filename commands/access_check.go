@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/nodetrust/nodetrust/identity/access"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/limit"
@@ -11,21 +13,37 @@ import (
 )
 
 var (
-	accessUserFlag   = flag{name: "user", value: "NAME", required: true, usage: "the login; without --eauth, an account on the master, or sudo_NAME under sudo"}
-	accessEauthFlag  = flag{name: "eauth", value: "BACKEND", usage: "the backend of external_auth, such as pam or ldap (default: none, so publisher_acl applies)"}
-	accessGroupFlag  = flag{name: "group", value: "NAME", repeats: true, usage: "a group of the login (default: for pam the machine's, else none)"}
-	accessTargetFlag = flag{name: "target", value: "EXPR", fallback: "*", mayBeEmpty: true, usage: "the minions that the job is for"}
-	accessKindFlag   = flag{
-		name: "kind", choices: choices(access.Local, access.Runner, access.Wheel), fallback: string(access.Local),
-		usage: "a job for minions, or a function on the master",
+	accessUserFlag = &cli.StringFlag{
+		Name: "user", Required: true,
+		Usage: "the login's `NAME`; without --eauth, an account on the master, or sudo_NAME under sudo",
 	}
-	accessExportFlag = flag{name: "syndic-export", value: "FILE", repeats: true, usage: "what access export wrote on a syndic, to see where the job would really run"}
+	accessEauthFlag = &cli.StringFlag{
+		Name: "eauth", DefaultText: "none, so publisher_acl applies",
+		Usage: "the `BACKEND` of external_auth, such as pam or ldap",
+	}
+	accessGroupFlag = &cli.StringSliceFlag{
+		Name: "group", DefaultText: "for pam the machine's, else none",
+		Usage: "the `NAME` of a group of the login",
+	}
+	accessTargetFlag = &cli.StringFlag{
+		Name: "target", Value: "*",
+		Usage: "the job is for the minions that `EXPR` matches",
+	}
+	accessKindFlag = oneOf(&cli.StringFlag{
+		Name: "kind", Value: string(access.Local),
+		Usage: "the `KIND` of job, for minions or on the master",
+	}, access.Local, access.Runner, access.Wheel)
+	accessExportFlag = &cli.StringSliceFlag{
+		Name:  "syndic-export",
+		Usage: "a `FILE` that access export wrote on a syndic, to see where the job would really run",
+	}
 )
 
-func accessCheckCommand() *command {
-	return &command{
-		name: "access check", summary: "Say whether this master lets a user run a function, and why",
-		about: `Decides as the master does, from external_auth, publisher_acl and the blacklist.
+func accessCheckCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "check",
+		Usage: "Say whether this master lets a user run a function, and why",
+		Description: describe(`Decides as the master does, from external_auth, publisher_acl and the blacklist.
 The password is taken to be right, and nothing is sent. It shows the rule that
 allowed or, for a denial, the nearest rule and the minions outside it.
 
@@ -34,18 +52,30 @@ argument that starts with a dash.
 
 Exit 0 if this master allows the job, 1 if it denies it, and 3 if that cannot be
 known offline. A job that an export shows running outside the user's rules gives 1.`,
-		examples: []example{
-			{"Why does saltdev get \"Authorization error occurred\"?", "nodetrust access check --eauth pam --user saltdev --target ub1 test.ping"},
-			{"Where would the job run behind a syndic?", "nodetrust access check --eauth pam --user saltdev --target 'ce*' --syndic-export syndic1.json test.ping"},
-			{"A shell user, with arguments", "nodetrust access check --user deploy --type grain --target roles:web state.apply web test=true"},
-			{"A runner, for a member of a directory group", "nodetrust access check --eauth ldap --user carol --group ops --kind runner jobs.active"},
-		},
-		args: "FUNCTION [ARG...]", minArgs: 1, maxArgs: manyArgs,
-		flags: []flag{
+			example{
+				"Why does saltdev get \"Authorization error occurred\"?",
+				"nodetrust access check --eauth pam --user saltdev --target ub1 test.ping",
+			},
+			example{
+				"Where would the job run behind a syndic?",
+				"nodetrust access check --eauth pam --user saltdev --target 'ce*' --syndic-export syndic1.json " +
+					"test.ping",
+			},
+			example{
+				"A shell user, with arguments",
+				"nodetrust access check --user deploy --type grain --target roles:web state.apply web test=true",
+			},
+			example{
+				"A runner, for a member of a directory group",
+				"nodetrust access check --eauth ldap --user carol --group ops --kind runner jobs.active",
+			},
+		),
+		ArgsUsage: "FUNCTION [ARG...]",
+		Flags: []cli.Flag{
 			accessUserFlag, accessEauthFlag, accessGroupFlag, accessTargetFlag, accessTypeFlag, accessDelimiterFlag,
 			accessKindFlag, accessExportFlag, configDirFlag, saltVersionFlag,
 		},
-		run: runAccessCheck,
+		Action: action(runAccessCheck),
 	}
 }
 

@@ -3,15 +3,21 @@ package commands
 import (
 	"runtime/debug"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/nodetrust/nodetrust/identity/access"
 )
 
-var accessPillarFlag = flag{name: "pillar", usage: "include each minion's pillar, which holds secrets"}
+var accessPillarFlag = &cli.BoolFlag{
+	Name:  "pillar",
+	Usage: "include each minion's pillar, which holds secrets",
+}
 
-func accessExportCommand() *command {
-	return &command{
-		name: "access export", summary: "Write a syndic's inventory, for access check on the master above",
-		about: `Prints this master's Salt version, minion ids, grains and nodegroups as JSON.
+func accessExportCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "export",
+		Usage: "Write a syndic's inventory, for access check on the master above",
+		Description: describe(`Prints this master's Salt version, minion ids, grains and nodegroups as JSON.
 Copy it to the master of masters, and give it to access check --syndic-export.
 It is never imported into Salt.
 
@@ -20,12 +26,14 @@ then private.
 
 Exit 0 if the inventory is whole, 1 if a cache file is corrupt, and 3 if data
 could not be read. The inventory marks those minions, and is written all the same.`,
-		examples: []example{
-			{"On the syndic", "nodetrust access export --out syndic1.json"},
-			{"With the pillar, in a file that only its owner can read", "nodetrust access export --pillar --out syndic1.json"},
-		},
-		flags: []flag{accessPillarFlag, configDirFlag, saltVersionFlag},
-		run:   runAccessExport,
+			example{"On the syndic", "nodetrust access export --out syndic1.json"},
+			example{
+				"With the pillar, in a file that only its owner can read",
+				"nodetrust access export --pillar --out syndic1.json",
+			},
+		),
+		Flags:  []cli.Flag{accessPillarFlag, configDirFlag, saltVersionFlag},
+		Action: action(runAccessExport),
 	}
 }
 

@@ -1,27 +1,32 @@
 package commands
 
 import (
+	"github.com/urfave/cli/v2"
+
 	"github.com/nodetrust/nodetrust/identity/access"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
-func accessLintCommand() *command {
-	return &command{
-		name: "access lint", summary: "Find access rules that do not mean what they seem to",
-		about: `Reads external_auth, publisher_acl and the blacklist as the master does. It finds
+func accessLintCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "lint",
+		Usage: "Find access rules that do not mean what they seem to",
+		Description: describe(`Reads external_auth, publisher_acl and the blacklist as the master does. It finds
 user globs, function patterns that allow more than they name, bad regexes, bad
 nesting, minions without cached data, rules that cannot hold behind a syndic,
 and pam under a master that cannot read the shadow file.
 
 Exit 0 if no rule is at fault, 1 if one is, and 3 if there is no master or
 something could not be read.`,
-		examples: []example{
-			{"Check this master's rules", "nodetrust access lint"},
-			{"What would they do after an upgrade?", "nodetrust access lint --salt-version 3006.0"},
-			{"Test new settings before they go live, warnings included", "nodetrust access lint --config-dir /srv/staging/salt --fail-on warning"},
-		},
-		flags: []flag{configDirFlag, saltVersionFlag},
-		run:   runAccessLint,
+			example{"Check this master's rules", "nodetrust access lint"},
+			example{"What would they do after an upgrade?", "nodetrust access lint --salt-version 3006.0"},
+			example{
+				"Test new settings before they go live, warnings included",
+				"nodetrust access lint --config-dir /srv/staging/salt --fail-on warning",
+			},
+		),
+		Flags:  []cli.Flag{configDirFlag, saltVersionFlag},
+		Action: action(runAccessLint),
 	}
 }
 

@@ -1,14 +1,17 @@
 package commands
 
 import (
+	"github.com/urfave/cli/v2"
+
 	"github.com/nodetrust/nodetrust/identity/access"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
-func accessTargetsCommand() *command {
-	return &command{
-		name: "access targets", summary: "List the minions that this master takes a target to mean",
-		about: `Matches as the master does, from its accepted keys and its minion data cache,
+func accessTargetsCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "targets",
+		Usage: "List the minions that this master takes a target to mean",
+		Description: describe(`Matches as the master does, from its accepted keys and its minion data cache,
 without asking any minion. It says which minions match only because their data
 is missing, and why a malformed expression matches nobody.
 
@@ -16,14 +19,19 @@ Several arguments are the ids of a list, or the words of a compound expression.
 
 Exit 0 if a minion matches, 1 if none does, and 3 if the answer depends on data
 that could not be read.`,
-		examples: []example{
-			{"Which minions does a glob match?", "nodetrust access targets 'web*'"},
-			{"A compound expression, as for salt -C", "nodetrust access targets --type compound 'G@os:Ubuntu and not web1'"},
-			{"A grain whose name holds a colon", "nodetrust access targets --type grain --delimiter '|' 'ip_interfaces|eth0:1|10.*'"},
-		},
-		args: "EXPR", minArgs: 1, maxArgs: manyArgs,
-		flags: []flag{accessTypeFlag, accessDelimiterFlag, configDirFlag, saltVersionFlag},
-		run:   runAccessTargets,
+			example{"Which minions does a glob match?", "nodetrust access targets 'web*'"},
+			example{
+				"A compound expression, as for salt -C",
+				"nodetrust access targets --type compound 'G@os:Ubuntu and not web1'",
+			},
+			example{
+				"A grain whose name holds a colon",
+				"nodetrust access targets --type grain --delimiter '|' 'ip_interfaces|eth0:1|10.*'",
+			},
+		),
+		ArgsUsage: "EXPR...",
+		Flags:     []cli.Flag{accessTypeFlag, accessDelimiterFlag, configDirFlag, saltVersionFlag},
+		Action:    action(runAccessTargets),
 	}
 }
 

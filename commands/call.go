@@ -8,7 +8,9 @@ import (
 	"regexp"
 	"runtime"
 	"strings"
+	"time"
 
+	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -20,9 +22,52 @@ import (
 // call is one run of a command: its flags, the machine it examines, and the caller's files.
 type call struct {
 	commandLine
+	// context holds the flags as urfave/cli parsed them, and args the arguments.
+	context   *cli.Context
+	args      []string
 	streams   streams
 	m         *machine.Machine
 	usedStdin bool
+	outcome   outcome
+}
+
+// has reports whether a flag was given, and for a switch whether it is on.
+// Any flag may be asked for: one that the command does not take is absent and empty.
+func (c *call) has(f cli.Flag) bool {
+	if f == nil {
+		return false
+	}
+	if !takesValue(f) {
+		return c.context.Bool(flagName(f))
+	}
+	return c.context.IsSet(flagName(f))
+}
+
+// text is the flag's last value, or its default.
+func (c *call) text(f cli.Flag) string { return c.context.String(flagName(f)) }
+
+func (c *call) duration(f *cli.DurationFlag) time.Duration { return f.Get(c.context) }
+
+// list is every value of a flag that repeats, or the given value of any other.
+func (c *call) list(f cli.Flag) []string {
+	if !repeats(f) && c.has(f) {
+		return []string{c.text(f)}
+	}
+	return c.context.StringSlice(flagName(f))
+}
+
+// exclusive refuses a call that gives more than one of the flags.
+func (c *call) exclusive(flags ...cli.Flag) error {
+	var given []string
+	for _, f := range flags {
+		if c.has(f) {
+			given = append(given, "--"+flagName(f))
+		}
+	}
+	if len(given) > 1 {
+		return c.usageError("%s do not go together", text.Join(given))
+	}
+	return nil
 }
 
 // dryRun reports whether --check was given.
@@ -79,8 +124,8 @@ func expandFiles(patterns []string) []string {
 }
 
 // secret reads a secret from the file or the variable that a flag names, or else at a
-// hidden prompt. A command without a flag for the variable passes flag{}.
-func (c *call) secret(what string, fileFlag, envFlag flag) (string, error) {
+// hidden prompt. A command without a flag for the variable passes nil.
+func (c *call) secret(what string, fileFlag, envFlag cli.Flag) (string, error) {
 	data, err := c.secretBytes(what, fileFlag, envFlag)
 	if err != nil {
 		return "", err
@@ -97,7 +142,7 @@ func (c *call) secret(what string, fileFlag, envFlag flag) (string, error) {
 	return secret, nil
 }
 
-func (c *call) secretBytes(what string, fileFlag, envFlag flag) ([]byte, error) {
+func (c *call) secretBytes(what string, fileFlag, envFlag cli.Flag) ([]byte, error) {
 	switch {
 	case c.streams.inIsTerminal && !c.has(envFlag) && (!c.has(fileFlag) || c.text(fileFlag) == "-"):
 		_, _ = io.WriteString(c.streams.err, text.Escape(fmt.Sprintf("Enter the %s: ", what)))
@@ -105,14 +150,14 @@ func (c *call) secretBytes(what string, fileFlag, envFlag flag) ([]byte, error) 
 		return term.ReadPassword(int(c.streams.in.Fd()))
 	case c.has(fileFlag) || c.has(envFlag):
 		return c.handedIn(fileFlag, envFlag)
-	case envFlag.name != "":
-		return nil, c.usageError("the %s is needed: give --%s or --%s", what, fileFlag.name, envFlag.name)
+	case envFlag != nil:
+		return nil, c.usageError("the %s is needed: give --%s or --%s", what, flagName(fileFlag), flagName(envFlag))
 	}
-	return nil, c.usageError("the %s is needed: give --%s", what, fileFlag.name)
+	return nil, c.usageError("the %s is needed: give --%s", what, flagName(fileFlag))
 }
 
 // handedIn reads the file or the variable that one of two flags names.
-func (c *call) handedIn(fileFlag, envFlag flag) ([]byte, error) {
+func (c *call) handedIn(fileFlag, envFlag cli.Flag) ([]byte, error) {
 	if !c.has(envFlag) {
 		return c.readSecretFile(fileFlag)
 	}
@@ -126,5 +171,5 @@ func (c *call) handedIn(fileFlag, envFlag flag) ([]byte, error) {
 	if !regexp.MustCompile(`^[A-Z_][A-Z0-9_]{0,39}$`).MatchString(name) {
 		name = "that it names" // what was given may be the secret itself
 	}
-	return nil, c.usageError("--%s takes the name of a variable, and the variable %s is not set", envFlag.name, name)
+	return nil, c.usageError("--%s takes the name of a variable, and the variable %s is not set", flagName(envFlag), name)
 }

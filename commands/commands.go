@@ -1,11 +1,17 @@
 // Package commands is nodetrust's command line: flags in, report out. Each subcommand
-// has a file of its own, and the decisions are the libraries'.
+// is a cli.Command in a file of its own, and the decisions are the libraries'.
 package commands
 
 import (
+	"bytes"
+	"cmp"
+	"context"
 	"fmt"
+	"io"
 	"os"
 	"runtime/debug"
+
+	"github.com/urfave/cli/v2"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
@@ -13,80 +19,62 @@ import (
 // Main runs nodetrust with the process's arguments and streams, and returns its exit code.
 func Main() int { return int(run(os.Args[1:], processStreams())) }
 
-// group is a first word that several subcommands share.
-type group struct {
-	name, summary string
-	commands      []*command
-}
-
-// groups lists everything that nodetrust does. The commands of the nameless group take one word.
-func groups() []group {
-	return []group{
-		{"", "", []*command{doctorCommand(), completionCommand(), manCommand(), versionCommand()}},
-		{"key", "Fingerprint, compare, tidy and make keys", keyCommands()},
-		{"pki", "Locate, audit and repair Salt's and Puppet's keys", pkiCommands()},
-		{"identity", "Store, find, check and enrol a Conjur host identity", identityCommands()},
-		{"ownership", "Check and fix owners and modes, and name who undoes whom", ownershipCommands()},
-		{"access", "Explain Salt's targets and access decisions", accessCommands()},
-	}
-}
-
-// command describes a subcommand. Help, completion and the man page are made from it.
-type command struct {
-	// name is the whole name, such as "key compare".
-	name    string
-	summary string
-	// about is a few sentences, wrapped by hand, that say what the exit codes mean.
-	about    string
-	examples []example
-	// args is the usage of the arguments. maxArgs may be manyArgs.
-	args             string
-	minArgs, maxArgs int
-	// flags come on top of commonFlags. A command that writes lists checkFlag.
-	flags []flag
-	// run may return an outcome together with an error: what was found or changed before it.
-	run func(*call) (outcome, error)
-	// formats are what --format offers beside text and json.
-	formats map[string]format
-}
-
-const manyArgs = -1
-
-// example is a command line with a sentence that says what it is for.
-type example struct{ purpose, line string }
-
 // run never fails: whatever goes wrong becomes a report.
 func run(args []string, streams streams) exitCode {
+	app := newApp()
 	if len(args) > 1 && args[0] == completeWord {
-		return complete(args[1], args[2:], streams.out)
+		return complete(app, args[1], args[2:], streams.out)
 	}
-	line, err := parseLine(args)
-	c := &call{commandLine: line, streams: streams}
-	if err == nil && line.wantsHelp() {
-		if err = showHelp(line, streams.out); err == nil {
-			return exitYes
-		}
+	c := &call{commandLine: sortWords(app, args), streams: streams}
+	err := c.runApp(app)
+	if err == nil && c.wantsHelp {
+		return exitYes
 	}
-	if err == nil {
-		err = c.openMachine()
-	}
-	var result outcome
-	if err == nil {
-		result, err = c.runCommand()
-	}
-	return c.deliver(c.judge(result, err))
+	return c.deliver(c.judge(c.outcome, err))
 }
 
-// runCommand turns a panic into "could not tell". Go's own exit for one is 2, which would blame the caller.
-func (c *call) runCommand() (o outcome, err error) {
-	defer c.showProgress()()
-	defer func() {
-		if cause := recover(); cause != nil {
-			_, _ = c.streams.err.Write(debug.Stack())
-			o, err = outcome{}, fmt.Errorf("a bug in nodetrust stopped it: %v", cause)
+// runApp has urfave/cli parse the call, and run its command or show its help.
+func (c *call) runApp(app *cli.App) error {
+	// urfave/cli also prints the help for a missing flag, where standard output must hold only the report.
+	var help bytes.Buffer
+	app.Writer = &help
+	c.context = cli.NewContext(app, nil, nil)
+	err := app.RunContext(context.WithValue(context.Background(), callKey{}, c), c.argv())
+	if err = cmp.Or(c.mistake, err); err == nil && c.wantsHelp {
+		_, err = io.Copy(c.streams.out, &help)
+	}
+	return err
+}
+
+// callKey is how the hooks and actions of a cli.App find their call.
+type callKey struct{}
+
+// callOf returns the call, and from here on reads its flags and arguments from ctx.
+func callOf(ctx *cli.Context) *call {
+	c := ctx.Context.Value(callKey{}).(*call)
+	c.context, c.args = ctx, ctx.Args().Slice()
+	return c
+}
+
+// action makes a command's Action. run may return an outcome together with an error:
+// what was found or changed before it.
+func action(run func(*call) (outcome, error)) cli.ActionFunc {
+	return func(ctx *cli.Context) (err error) {
+		c := callOf(ctx)
+		if err := c.openMachine(); err != nil {
+			return err
 		}
-	}()
-	return c.command.run(c)
+		defer c.showProgress()()
+		// A panic becomes "could not tell". Go's own exit for one is 2, which would blame the caller.
+		defer func() {
+			if cause := recover(); cause != nil {
+				_, _ = c.streams.err.Write(debug.Stack())
+				err = fmt.Errorf("a bug in nodetrust stopped it: %v", cause)
+			}
+		}()
+		c.outcome, err = run(c)
+		return err
+	}
 }
 
 func (c *call) openMachine() (err error) {

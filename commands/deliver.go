@@ -4,7 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
+
+	"github.com/urfave/cli/v2"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/plan"
@@ -20,15 +24,29 @@ type format struct {
 	omitsError bool
 }
 
+// formatChoiceFlag is a command's --format, with what it offers beside text and json.
+type formatChoiceFlag struct {
+	*choiceFlag
+	formats map[string]format
+}
+
+func newFormatFlag(formats map[string]format) *formatChoiceFlag {
+	names := append([]string{"text", "json"}, slices.Sorted(maps.Keys(formats))...)
+	f := &cli.StringFlag{Name: "format", Value: "text", Usage: "the `FORM` of the report"}
+	return &formatChoiceFlag{oneOf(f, names...), formats}
+}
+
 // machineFormat returns the format that the flags ask for, unless that is text.
 func (c *call) machineFormat() (format, bool) {
-	if c.has(jsonFlag) || c.text(formatFlag) == "json" {
+	name := c.context.String("format")
+	if c.has(jsonFlag) || name == "json" {
 		return format{render: func(_ *call, r report) ([]byte, error) { return encodeJSON(r) }}, true
 	}
-	if c.command == nil {
+	offered, ok := findFlag(c.command, "format").(*formatChoiceFlag)
+	if !ok {
 		return format{}, false
 	}
-	f, ok := c.command.formats[c.text(formatFlag)]
+	f, ok := offered.formats[name]
 	return f, ok
 }
 

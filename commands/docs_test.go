@@ -86,20 +86,29 @@ func TestEveryFindingIDIsDocumented(t *testing.T) {
 }
 
 func TestEveryExampleInTheHelpUsesItsCommandsOwnFlags(t *testing.T) {
-	flagName := regexp.MustCompile(` --([a-z-]+)`)
-	for _, g := range groups() {
-		for _, c := range g.commands {
-			if len(c.examples) == 0 || c.about == "" {
-				t.Errorf("%s has no examples, or no description", c.name)
-			}
-			for _, e := range c.examples {
-				_, call, _ := strings.Cut(e.line, "nodetrust "+c.name)
-				call, _, _ = strings.Cut(call, "' ")
-				for _, match := range flagName.FindAllStringSubmatch(call, -1) {
-					if _, ok := findFlag(commandLine{command: c}.flags(), match[1]); !ok {
-						t.Errorf("%s has no flag --%s", c.name, match[1])
-					}
+	flagInExample := regexp.MustCompile(` --([a-z-]+)`)
+	for name, command := range leafCommands(newApp().Commands) {
+		about, examples, _ := strings.Cut(command.Description, examplesHeading)
+		if examples == "" || about == "" {
+			t.Errorf("%s has no examples, or no description", name)
+		}
+		for line := range strings.Lines(examples) {
+			_, call, _ := strings.Cut(line, "nodetrust "+name)
+			call, _, _ = strings.Cut(call, "' ")
+			for _, match := range flagInExample.FindAllStringSubmatch(call, -1) {
+				if findFlag(command, match[1]) == nil {
+					t.Errorf("%s has no flag --%s", name, match[1])
 				}
+			}
+		}
+	}
+}
+
+func TestEveryFlagThatTakesAValueNamesIt(t *testing.T) {
+	for name, command := range leafCommands(newApp().Commands) {
+		for _, f := range command.Flags {
+			if takesValue(f) && valueName(f) == "" {
+				t.Errorf("the usage of %s --%s has no `NAME` in backquotes", name, flagName(f))
 			}
 		}
 	}

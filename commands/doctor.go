@@ -6,38 +6,47 @@ import (
 	"strings"
 	"time"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/pki"
 )
 
 var (
-	doctorOnlyFlag = flag{name: "only", value: "CHECK", repeats: true, usage: "run just this check, or those of a group or tool such as pki or salt"}
-	doctorSkipFlag = flag{name: "skip", value: "CHECK", repeats: true, usage: "leave this check, group or tool out"}
-	doctorListFlag = flag{name: "list-checks", usage: "list the checks, and run none"}
-	formatFlag     = flag{name: "format", choices: []string{"text", "json", "nagios", "prometheus", "facts"}, fallback: "text", usage: "the form of the report"}
+	doctorOnlyFlag = &cli.StringSliceFlag{
+		Name:  "only",
+		Usage: "run just this `CHECK`, or those of a group or tool such as pki or salt",
+	}
+	doctorSkipFlag = &cli.StringSliceFlag{Name: "skip", Usage: "leave this `CHECK`, group or tool out"}
+	doctorListFlag = &cli.BoolFlag{Name: "list-checks", Usage: "list the checks, and run none"}
+	formatFlag     = newFormatFlag(map[string]format{
+		"nagios":     {render: renderNagios, exit: nagiosExit},
+		"prometheus": {render: renderPrometheus, omitsError: true},
+		"facts":      {render: renderFacts, omitsError: true},
+	})
 )
 
-func doctorCommand() *command {
-	return &command{
-		name: "doctor", summary: "Run every read-only check that fits this machine",
-		about: `Finds what the machine has of Salt, Puppet and Conjur, checks it, groups the
+func doctorCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "doctor",
+		Usage: "Run every read-only check that fits this machine",
+		Description: describe(`Finds what the machine has of Salt, Puppet and Conjur, checks it, groups the
 findings by cause with the next command for each, and ends in a verdict. It uses
 no network and writes nothing. Exits 1 for a fault, and otherwise 3 if a check
 could not run. With --format nagios the exit codes are Nagios's.`,
-		examples: []example{
-			{"What is wrong here?", "nodetrust doctor"},
-			{"A machine that does not boot, from its disk", "nodetrust doctor --root /mnt/disk"},
-			{"Every Salt minion", "salt '*' cmd.run 'nodetrust doctor --json' --out=json --static"},
-			{"For node_exporter, from cron", "nodetrust doctor --format prometheus --out /var/lib/prometheus/node-exporter/nodetrust.prom"},
+			example{"What is wrong here?", "nodetrust doctor"},
+			example{"A machine that does not boot, from its disk", "nodetrust doctor --root /mnt/disk"},
+			example{"Every Salt minion", "salt '*' cmd.run 'nodetrust doctor --json' --out=json --static"},
+			example{
+				"For node_exporter, from cron",
+				"nodetrust doctor --format prometheus --out /var/lib/prometheus/node-exporter/nodetrust.prom",
+			},
+		),
+		Flags: []cli.Flag{
+			doctorOnlyFlag, doctorSkipFlag, doctorListFlag, formatFlag, saltVersionFlag, expiresInFlag, atFlag,
 		},
-		flags: []flag{doctorOnlyFlag, doctorSkipFlag, doctorListFlag, formatFlag, saltVersionFlag, expiresInFlag, atFlag},
-		formats: map[string]format{
-			"nagios":     {render: renderNagios, exit: nagiosExit},
-			"prometheus": {render: renderPrometheus, omitsError: true},
-			"facts":      {render: renderFacts, omitsError: true},
-		},
-		run: runDoctor,
+		Action: action(runDoctor),
 	}
 }
 
@@ -142,7 +151,7 @@ func (c *call) chosenChecks() ([]doctorCheck, error) {
 		}
 	}
 	chosen := slices.DeleteFunc(doctorChecks(), func(check doctorCheck) bool {
-		named := func(f flag) bool {
+		named := func(f cli.Flag) bool {
 			return slices.ContainsFunc(check.selectors(), func(s string) bool { return slices.Contains(c.list(f), s) })
 		}
 		return c.has(doctorOnlyFlag) && !named(doctorOnlyFlag) || named(doctorSkipFlag)

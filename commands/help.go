@@ -1,83 +1,73 @@
 package commands
 
 import (
-	"cmp"
-	"fmt"
-	"io"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/urfave/cli/v2"
 )
 
-const (
-	productSummary  = "Find and repair broken machine identity on Salt, Puppet and Conjur nodes"
-	productSynopsis = "nodetrust [GROUP] COMMAND [flags] [arguments]"
-	productAbout    = `Start with "nodetrust doctor": it runs every check that fits this machine, changes
-nothing, and gives the next command for each fault.
+// appHelpTemplate lists every command, where urfave/cli's own would list only the groups.
+// Groups and commands use urfave/cli's templates.
+const appHelpTemplate = `NAME:
+   {{.Name}} - {{.Usage}}
 
-Exit codes: 0 yes, healthy or done; 1 no, a fault or a refusal; 2 a bad call or
-input that does not parse; 3 could not tell.`
-)
+USAGE:
+   {{.UsageText}}
 
-// showHelp prints the help of the product, a group or a command. It does not go through
-// cli.App, whose templates make the linker keep every method: 2 MB of binary.
-func showHelp(line commandLine, out io.Writer) error {
-	page := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	say := func(format string, args ...any) { _, _ = fmt.Fprintf(page, format+"\n", args...) } // Flush reports a failure
-	if c := line.command; c != nil {
-		say("%s.\n\nUsage: %s\n\n%s\n\nExamples:", c.summary, c.synopsis(), c.about)
-		for _, e := range c.examples {
-			say("  # %s\n  %s\n", e.purpose, e.line)
-		}
-		say("Flags:")
-		for _, f := range line.flags() {
-			say("  %s\t%s", f.spelling(), f.explanation())
-		}
-		return page.Flush()
+DESCRIPTION:
+   {{wrap .Description 3}}
+
+COMMANDS:
+{{- range $parent := .VisibleCommands}}
+{{- range .VisibleCommands}}
+   {{$parent.Name}} {{.Name}}{{"\t"}}{{.Usage}}
+{{- else}}
+   {{.Name}}{{"\t"}}{{.Usage}}
+{{- end}}
+{{- end}}
+
+Add --help to a command for its flags and worked examples.
+`
+
+// example is a command line with a sentence that says what it is for.
+type example struct{ purpose, line string }
+
+const examplesHeading = "\n\nExamples:\n"
+
+// describe makes a command's Description. about is a few sentences, wrapped by hand, that say
+// what the exit codes mean.
+func describe(about string, examples ...example) string {
+	paragraphs := make([]string, len(examples))
+	for i, e := range examples {
+		paragraphs[i] = "  # " + e.purpose + "\n  " + e.line
 	}
-	if len(line.words) == 0 {
-		say("%s.\n\nUsage: %s\n\n%s\n", productSummary, productSynopsis, productAbout)
-	}
-	for _, g := range groups() {
-		if g.name == line.name() && g.name != "" {
-			say("%s.\n\nUsage: nodetrust %s COMMAND [flags] [arguments]\n", g.summary, g.name)
-		}
-		if g.name == line.name() || len(line.words) == 0 {
-			for _, c := range g.commands {
-				say("  %s\t%s", c.name, c.summary)
-			}
-		}
-	}
-	say("\nAdd --help to a command for its flags and worked examples.")
-	return page.Flush()
+	return about + examplesHeading + strings.Join(paragraphs, "\n\n")
 }
 
-func (c *command) synopsis() string {
-	words := []string{"nodetrust", c.name}
-	for _, f := range c.flags {
-		if f.required {
-			words = append(words, f.spelling())
+func synopsis(fullName string, command *cli.Command) string {
+	words := []string{fullName}
+	for _, f := range command.Flags {
+		if isRequired(f) {
+			words = append(words, flagSpelling(f))
 		}
 	}
-	return strings.TrimSpace(strings.Join(append(words, "[flags]", c.args), " "))
+	return strings.TrimSpace(strings.Join(append(words, "[flags]", command.ArgsUsage), " "))
 }
 
-// spelling is the flag's names with what it takes: "--quiet, -q", "--out FILE".
-func (f flag) spelling() string {
-	return cli.FlagNamePrefixer(cli.FlagNames(f.name, strings.Fields(f.alias)), cmp.Or(f.value, strings.Join(f.choices, "|")))
-}
+// flagHelpLine replaces urfave/cli's, which gives every switch "(default: false)" and spells a list's name twice.
+func flagHelpLine(f cli.Flag) string { return flagSpelling(f) + "\t" + flagExplanation(f) }
 
-func (f flag) explanation() string {
-	s := f.usage
-	if f.value != "" && len(f.choices) > 0 {
-		s += ": " + strings.Join(f.choices, ", ")
+// flagSpelling is the flag's names with what it takes: "--quiet, -q", "--out FILE".
+func flagSpelling(f cli.Flag) string { return cli.FlagNamePrefixer(f.Names(), valueName(f)) }
+
+func flagExplanation(f cli.Flag) string {
+	documented := f.(cli.DocGenerationFlag)
+	explanation := strings.ReplaceAll(documented.GetUsage(), "`", "")
+	if value := strings.Trim(documented.GetDefaultText(), `"`); takesValue(f) && value != "" {
+		explanation += " (default: " + value + ")"
 	}
-	if f.fallback != "" {
-		s += " (default: " + f.fallback + ")"
+	if repeats(f) {
+		explanation += "; may repeat"
 	}
-	if f.repeats {
-		s += "; may repeat"
-	}
-	return s
+	return explanation
 }

@@ -4,12 +4,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/nodetrust/nodetrust/identity"
 	"github.com/nodetrust/nodetrust/internal/limit"
 )
 
-func identityCommands() []*command {
-	return []*command{
+func identityCommands() []*cli.Command {
+	return []*cli.Command{
 		identityStoreCommand(), identityFindCommand(), identityListCommand(), identityCheckCommand(), identityMigrateCommand(),
 		identityDeleteCommand(), identityConfigureCommand(), identityEnrollCommand(), identityVerifyCommand(),
 	}
@@ -17,41 +19,68 @@ func identityCommands() []*command {
 
 // Flags of every identity command.
 var (
-	identityURLFlag       = flag{name: "url", value: "URL", usage: "the appliance (default: the machine's Conjur settings)"}
-	identityAccountFlag   = flag{name: "account", value: "NAME", usage: "the Conjur account (default: the settings)"}
-	identityCertFlag      = flag{name: "cert-file", value: "FILE", usage: "the CA certificates to trust (default: the settings, else the system's)"}
-	identityStoreFlag     = flag{name: "store", choices: choices(identity.Vault, identity.Netrc), usage: "the store (default: wincred on Windows, else netrc)"}
-	identityNetrcFlag     = flag{name: "netrc", value: "FILE", usage: "the netrc that every client is taken to read (default: netrc_path, else /etc/conjur.identity)"}
-	identityClientFlag    = flag{name: "client", value: "CLIENT", repeats: true, usage: "conjur-puppet[@VERSION], conjur-api-go or ansible"}
-	identityOSAccountFlag = flag{name: "os-account", value: "NAME", usage: "refuse unless running as this account, such as SYSTEM"}
+	identityURLFlag = &cli.StringFlag{
+		Name: "url", DefaultText: "the machine's Conjur settings",
+		Usage: "the appliance's `URL`",
+	}
+	identityAccountFlag = &cli.StringFlag{
+		Name: "account", DefaultText: "the settings",
+		Usage: "the `NAME` of the Conjur account",
+	}
+	identityCertFlag = &cli.StringFlag{
+		Name: "cert-file", DefaultText: "the settings, else the system's",
+		Usage: "the `FILE` of CA certificates to trust",
+	}
+	identityStoreFlag = oneOf(&cli.StringFlag{
+		Name: "store", DefaultText: "wincred on Windows, else netrc",
+		Usage: "the `STORE` that holds the identity",
+	}, identity.Vault, identity.Netrc)
+	identityNetrcFlag = &cli.StringFlag{
+		Name: "netrc", DefaultText: "netrc_path, else /etc/conjur.identity",
+		Usage: "the netrc `FILE` that every client is taken to read",
+	}
+	identityClientFlag = &cli.StringSliceFlag{
+		Name:  "client",
+		Usage: "a `CLIENT` that must find it: conjur-puppet[@VERSION], conjur-api-go or ansible",
+	}
+	identityOSAccountFlag = &cli.StringFlag{
+		Name:  "os-account",
+		Usage: "refuse unless running as the account `NAME`, such as SYSTEM",
+	}
 )
 
 // Flags that some of them share.
 var (
-	identityNameFlag    = flag{name: "name", value: "NAME", usage: "only the entry with this name, or at this line of the netrc"}
-	identityTimeoutFlag = flag{name: "timeout", value: "DURATION", fallback: "30s", usage: "how long to wait for the server"}
+	identityNameFlag = &cli.StringFlag{
+		Name:  "name",
+		Usage: "only the entry with this `NAME`, or at this line of the netrc",
+	}
+	identityTimeoutFlag = &cli.DurationFlag{
+		Name: "timeout", Value: 30 * time.Second,
+		Usage: "wait this `DURATION` for the server",
+	}
 )
 
 // identityMostTime keeps one enrolment within the time for which others wait on its lock.
 const identityMostTime = 100 * time.Second
 
-func identityFlags(own ...flag) []flag {
-	return slices.Concat(own, []flag{
+func identityFlags(own ...cli.Flag) []cli.Flag {
+	return slices.Concat(own, []cli.Flag{
 		identityURLFlag, identityAccountFlag, identityCertFlag, identityStoreFlag, identityNetrcFlag, identityClientFlag, identityOSAccountFlag,
 	})
 }
 
-// identityRun turns the flags into options for a command's own function.
-func identityRun(run func(*call, identity.Options) (outcome, error)) func(*call) (outcome, error) {
-	return func(c *call) (outcome, error) {
+// identityAction turns the flags into options for a command's own function.
+func identityAction(run func(*call, identity.Options) (outcome, error)) cli.ActionFunc {
+	return action(func(c *call) (outcome, error) {
 		o := identity.Options{
 			URL: c.text(identityURLFlag), Account: c.text(identityAccountFlag), Store: identity.Store(c.text(identityStoreFlag)),
 			Netrc: c.text(identityNetrcFlag), OSAccount: c.text(identityOSAccountFlag), Name: c.text(identityNameFlag),
 			CertFile: c.text(identityCertFlag), DryRun: c.dryRun(), Force: c.has(forceFlag),
 			Certificate: func() ([]byte, error) { return c.readInput(c.text(identityCertFlag), limit.Key) },
 		}
-		var err error
-		if o.Timeout, err = time.ParseDuration(c.text(identityTimeoutFlag)); err != nil || o.Timeout <= 0 || o.Timeout > identityMostTime {
+		o.Timeout = c.duration(identityTimeoutFlag)
+		if c.has(identityTimeoutFlag) && (o.Timeout <= 0 || o.Timeout > identityMostTime) {
 			return outcome{}, c.usageError("--timeout takes a time of up to 100s, such as 10s")
 		}
 		for _, name := range c.list(identityClientFlag) {
@@ -62,7 +91,7 @@ func identityRun(run func(*call, identity.Options) (outcome, error)) func(*call)
 			o.Clients = append(o.Clients, client)
 		}
 		return run(c, o)
-	}
+	})
 }
 
 // identityResult is the result of the commands that change a store.

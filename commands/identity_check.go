@@ -1,23 +1,28 @@
 package commands
 
 import (
+	"github.com/urfave/cli/v2"
+
 	"github.com/nodetrust/nodetrust/identity"
 )
 
-func identityCheckCommand() *command {
-	return &command{
-		name: "identity check", summary: "Tell what each real client would get",
-		about: `Reads the settings and the store as conjur-puppet, conjur-api-go (and so the CLI and
+func identityCheckCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "check",
+		Usage: "Tell what each real client would get",
+		Description: describe(`Reads the settings and the store as conjur-puppet, conjur-api-go (and so the CLI and
 summon) and Ansible do, their mistakes included, and makes no request. Exit 0 means
 that the clients get the identity. Without --client all are listed, but Ansible's
 faults are only remarks, as are those of a client that has no settings.`,
-		examples: []example{
-			{"Check every client", "nodetrust identity check"},
-			{"Will this release find what it stored?", "nodetrust identity check --client conjur-puppet@2.0.3"},
-			{"Check a file, whatever the settings say", "nodetrust identity check --url https://conjur.example.com --netrc conjur.identity"},
-		},
-		flags: identityFlags(),
-		run: identityRun(func(c *call, o identity.Options) (outcome, error) {
+			example{"Check every client", "nodetrust identity check"},
+			example{"Will this release find what it stored?", "nodetrust identity check --client conjur-puppet@2.0.3"},
+			example{
+				"Check a file, whatever the settings say",
+				"nodetrust identity check --url https://conjur.example.com --netrc conjur.identity",
+			},
+		),
+		Flags: identityFlags(),
+		Action: identityAction(func(c *call, o identity.Options) (outcome, error) {
 			verdict, err := identity.Check(c.m, o)
 			return outcome{result: identityCheckResult{verdict}, findings: verdict.Findings}, err
 		}),

@@ -1,22 +1,31 @@
 package commands
 
 import (
+	"github.com/urfave/cli/v2"
+
 	"github.com/nodetrust/nodetrust/identity"
 )
 
-func identityConfigureCommand() *command {
-	return &command{
-		name: "identity configure", summary: "Write the clients' Conjur settings",
-		about: `Writes /etc/conjur.conf or, for conjur-puppet on Windows, the registry values. Settings
+func identityConfigureCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "configure",
+		Usage: "Write the clients' Conjur settings",
+		Description: describe(`Writes /etc/conjur.conf or, for conjur-puppet on Windows, the registry values. Settings
 and comments that it was not given are kept, and nothing is written if all is right.
 It adds netrc_path, so that every client reads one file. A certificate that is not
 already a PEM file on the machine is copied there.`,
-		examples: []example{
-			{"Set up a node", "nodetrust identity configure --url https://conjur.example.com --account acme --cert-file /etc/conjur.pem"},
-			{"On Windows, keep conjur-api-go out of Puppet's vault", "nodetrust identity configure --client conjur-api-go --store netrc"},
-		},
-		flags: identityFlags(checkFlag),
-		run: identityRun(func(c *call, o identity.Options) (outcome, error) {
+			example{
+				"Set up a node",
+				"nodetrust identity configure --url https://conjur.example.com --account acme --cert-file " +
+					"/etc/conjur.pem",
+			},
+			example{
+				"On Windows, keep conjur-api-go out of Puppet's vault",
+				"nodetrust identity configure --client conjur-api-go --store netrc",
+			},
+		),
+		Flags: identityFlags(checkFlag),
+		Action: identityAction(func(c *call, o identity.Options) (outcome, error) {
 			setup, err := identity.Configure(c.m, o)
 			return outcome{result: identityConfigureResult{setup}, findings: setup.Findings, changes: len(setup.Changes)}, err
 		}),

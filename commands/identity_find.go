@@ -1,24 +1,32 @@
 package commands
 
 import (
+	"github.com/urfave/cli/v2"
+
 	"github.com/nodetrust/nodetrust/identity"
 )
 
-var identityFieldFlag = flag{name: "field", choices: []string{"login", "key"}, usage: "print that value alone"}
+var identityFieldFlag = oneOf(&cli.StringFlag{
+	Name:  "field",
+	Usage: "print that `FIELD` alone",
+}, "login", "key")
 
-func identityFindCommand() *command {
-	return &command{
-		name: "identity find", summary: "Find this appliance's identity under any spelling",
-		about: `Looks under every spelling of the appliance's name and in every encoding, and never
+func identityFindCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "find",
+		Usage: "Find this appliance's identity under any spelling",
+		Description: describe(`Looks under every spelling of the appliance's name and in every encoding, and never
 returns another appliance's entry or a netrc's default. Exit 0 is found, 1 is absent,
 and 3 means that the store could not be read, which is not the same as absent.
 Only --field key prints the key.`,
-		examples: []example{
-			{"Is there an identity?", "nodetrust identity find"},
-			{"Hand the key to another program", "nodetrust identity find --url https://conjur.example.com:8443 --field key"},
-		},
-		flags: identityFlags(identityFieldFlag, identityNameFlag),
-		run:   identityRun(identityFind),
+			example{"Is there an identity?", "nodetrust identity find"},
+			example{
+				"Hand the key to another program",
+				"nodetrust identity find --url https://conjur.example.com:8443 --field key",
+			},
+		),
+		Flags:  identityFlags(identityFieldFlag, identityNameFlag),
+		Action: identityAction(identityFind),
 	}
 }
 

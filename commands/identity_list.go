@@ -3,20 +3,22 @@ package commands
 import (
 	"strconv"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/nodetrust/nodetrust/identity"
 )
 
-func identityListCommand() *command {
-	return &command{
-		name: "identity list", summary: "List the stored Conjur identities, without their keys",
-		about: `Lists the entries that have a host's login or an appliance's name; with --url, those of
+func identityListCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "list",
+		Usage: "List the stored Conjur identities, without their keys",
+		Description: describe(`Lists the entries that have a host's login or an appliance's name; with --url, those of
 that appliance. Other programs' entries are left out. An empty list is exit 0.`,
-		examples: []example{
-			{"List this machine's", "nodetrust identity list"},
-			{"List a file's", "nodetrust identity list --netrc /root/.netrc --json"},
-		},
-		flags: identityFlags(),
-		run: identityRun(func(c *call, o identity.Options) (outcome, error) {
+			example{"List this machine's", "nodetrust identity list"},
+			example{"List a file's", "nodetrust identity list --netrc /root/.netrc --json"},
+		),
+		Flags: identityFlags(),
+		Action: identityAction(func(c *call, o identity.Options) (outcome, error) {
 			listing, err := identity.List(c.m, o)
 			return outcome{result: identityListResult{listing}, findings: listing.Findings}, err
 		}),

@@ -3,21 +3,23 @@ package commands
 import (
 	"context"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/nodetrust/nodetrust/identity"
 )
 
-func identityVerifyCommand() *command {
-	return &command{
-		name: "identity verify", summary: "Authenticate with the stored identity",
-		about: `Exit 0 means that the server accepts the key, and 1 that it rejects it or that there is
+func identityVerifyCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "verify",
+		Usage: "Authenticate with the stored identity",
+		Description: describe(`Exit 0 means that the server accepts the key, and 1 that it rejects it or that there is
 none. An untrusted certificate or an unreachable server is exit 3, and says nothing
 about the key. Nothing changes, on the machine or the server.`,
-		examples: []example{
-			{"Does the key still work?", "nodetrust identity verify"},
-			{"Of two keys, try this entry's", "nodetrust identity verify --name conjur-master:30443"},
-		},
-		flags: identityFlags(identityNameFlag, identityTimeoutFlag),
-		run: identityRun(func(c *call, o identity.Options) (outcome, error) {
+			example{"Does the key still work?", "nodetrust identity verify"},
+			example{"Of two keys, try this entry's", "nodetrust identity verify --name conjur-master:30443"},
+		),
+		Flags: identityFlags(identityNameFlag, identityTimeoutFlag),
+		Action: identityAction(func(c *call, o identity.Options) (outcome, error) {
 			v, err := identity.Verify(context.Background(), c.m, o)
 			verified := outcome{result: identityVerifyResult{v}, findings: v.Findings}
 			if err != nil {

@@ -4,14 +4,16 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/keys"
 	"github.com/nodetrust/nodetrust/pki"
 )
 
-func keyCommands() []*command {
-	return []*command{keyFingerprintCommand(), keyCompareCommand(), keyNormalizeCommand(), keyGenerateCommand()}
+func keyCommands() []*cli.Command {
+	return []*cli.Command{keyFingerprintCommand(), keyCompareCommand(), keyNormalizeCommand(), keyGenerateCommand()}
 }
 
 // keyReader reads the key files that a call hands in, asking for a passphrase once at most.
@@ -24,7 +26,7 @@ type keyReader struct {
 
 func (r *keyReader) askPassphrase() ([]byte, error) {
 	if r.passphrase == nil {
-		secret, err := r.c.secret("passphrase", passphraseFlag, flag{})
+		secret, err := r.c.secret("passphrase", passphraseFlag, nil)
 		if err != nil {
 			return nil, err
 		}
@@ -57,10 +59,10 @@ func (r *keyReader) parse(name string, data []byte) (pki.Input, error) {
 }
 
 // pin reads the fingerprint that a flag gives.
-func (c *call) pin(f flag) (keys.Pin, error) {
+func (c *call) pin(f cli.Flag) (keys.Pin, error) {
 	pin, err := keys.ParsePin(c.text(f))
 	if err != nil {
-		return pin, finding.Invalidf("--%s: %w", f.name, err)
+		return pin, finding.Invalidf("--%s: %w", flagName(f), err)
 	}
 	return pin, nil
 }

@@ -5,31 +5,45 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/nodetrust/nodetrust/internal/saltversion"
 	"github.com/nodetrust/nodetrust/keys"
 	"github.com/nodetrust/nodetrust/pki"
 )
 
 var (
-	keyMasterVersionFlag = flag{name: saltVersionFlag.name, value: "VERSION", usage: "ask whether a master of that version, holding A, accepts B"}
-	keyMinionVersionFlag = flag{name: "minion-version", value: "VERSION", usage: "the version of the minion that sends B (default: the master's)"}
-	keyPendingFlag       = flag{name: "pending", usage: "A lies in minions_pre, where old masters compare byte for byte"}
+	keyMasterVersionFlag = &cli.StringFlag{
+		Name:  "salt-version",
+		Usage: "ask whether a master of that `VERSION`, holding A, accepts B",
+	}
+	keyMinionVersionFlag = &cli.StringFlag{
+		Name: "minion-version", DefaultText: "the master's",
+		Usage: "the `VERSION` of the minion that sends B",
+	}
+	keyPendingFlag = &cli.BoolFlag{
+		Name:  "pending",
+		Usage: "A lies in minions_pre, where old masters compare byte for byte",
+	}
 )
 
-func keyCompareCommand() *command {
-	return &command{
-		name: "key compare", summary: "Tell whether two files hold one key, and whether Salt agrees",
-		about: `Exits 0 if both files hold the same key, in whatever form, and names each way in
+func keyCompareCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "compare",
+		Usage: "Tell whether two files hold one key, and whether Salt agrees",
+		Description: describe(`Exits 0 if both files hold the same key, in whatever form, and names each way in
 which their texts differ. Salt compares text and not keys, so with --salt-version
 the question is another: A is the master's copy, B the minion's, and exit 0 means
 that this master accepts it.`,
-		examples: []example{
-			{"Is this the public half of that private key?", "nodetrust key compare minion.pem minion.pub"},
-			{"Why does a 3004 master deny web1?", "nodetrust key compare --salt-version 3004 minions/web1 minions_denied/web1"},
-		},
-		args: "A B", minArgs: 2, maxArgs: 2,
-		flags: []flag{keyMasterVersionFlag, keyMinionVersionFlag, keyPendingFlag, passphraseFlag},
-		run:   runKeyCompare,
+			example{"Is this the public half of that private key?", "nodetrust key compare minion.pem minion.pub"},
+			example{
+				"Why does a 3004 master deny web1?",
+				"nodetrust key compare --salt-version 3004 minions/web1 minions_denied/web1",
+			},
+		),
+		ArgsUsage: "A B",
+		Flags:     []cli.Flag{keyMasterVersionFlag, keyMinionVersionFlag, keyPendingFlag, passphraseFlag},
+		Action:    action(runKeyCompare),
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
 	"github.com/nodetrust/nodetrust/keys"
@@ -11,27 +13,47 @@ import (
 )
 
 var (
-	keyStyleFlag = flag{name: "style", choices: choices(keys.SaltStyle, keys.PuppetStyle, keys.SPKIStyle, keys.SSHStyle),
-		usage: "whose fingerprint (default: puppet for a certificate or request, else salt)"}
-	keyHashFlag   = flag{name: "hash", value: "NAME", fallback: "sha256", usage: "the hash, as in Salt's hash_type: md5, sha1, sha256, sha512 and others"}
-	keyAsSaltFlag = flag{name: saltVersionFlag.name, value: "VERSION", usage: "print what that Salt prints for the file as it lies"}
-	keyExpectFlag = flag{name: "expect", value: "FINGERPRINT", usage: "exit 1 unless each file has this fingerprint, in any hash and case"}
+	keyStyleFlag = oneOf(&cli.StringFlag{
+		Name: "style", DefaultText: "puppet for a certificate or request, else salt",
+		Usage: "the `STYLE` of the fingerprint",
+	}, keys.SaltStyle, keys.PuppetStyle, keys.SPKIStyle, keys.SSHStyle)
+	keyHashFlag = &cli.StringFlag{
+		Name: "hash", Value: "sha256",
+		Usage: "the hash's `NAME`, as in Salt's hash_type: md5, sha1, sha256, sha512 and others",
+	}
+	keyAsSaltFlag = &cli.StringFlag{
+		Name:  "salt-version",
+		Usage: "print what that `VERSION` of Salt prints for the file as it lies",
+	}
+	keyExpectFlag = &cli.StringFlag{
+		Name:  "expect",
+		Usage: "exit 1 unless each file has this `FINGERPRINT`, in any hash and case",
+	}
 )
 
-func keyFingerprintCommand() *command {
-	return &command{
-		name: "key fingerprint", summary: "Print the fingerprint of a key, certificate or request",
-		about: `Prints Salt's fingerprint of the canonical public key, which is one for every
+func keyFingerprintCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "fingerprint",
+		Usage: "Print the fingerprint of a key, certificate or request",
+		Description: describe(`Prints Salt's fingerprint of the canonical public key, which is one for every
 spelling of the key and for its private half, or Puppet's for a certificate or
 request. For one file the value is all that is printed.`,
-		examples: []example{
-			{"The fingerprint that salt-key -f should show", "nodetrust key fingerprint /etc/salt/pki/minion/minion.pub"},
-			{"What Salt 3004 prints for this very text", "nodetrust key fingerprint --salt-version 3004 minion.pub"},
-			{"Check a pin, and learn what a wrong one was made from", "nodetrust key fingerprint master.pub --expect $PIN"},
-		},
-		args: "FILE...", minArgs: 1, maxArgs: manyArgs,
-		flags: []flag{keyStyleFlag, keyHashFlag, keyAsSaltFlag, keyExpectFlag, passphraseFlag},
-		run:   runKeyFingerprint,
+			example{
+				"The fingerprint that salt-key -f should show",
+				"nodetrust key fingerprint /etc/salt/pki/minion/minion.pub",
+			},
+			example{
+				"What Salt 3004 prints for this very text",
+				"nodetrust key fingerprint --salt-version 3004 minion.pub",
+			},
+			example{
+				"Check a pin, and learn what a wrong one was made from",
+				"nodetrust key fingerprint master.pub --expect $PIN",
+			},
+		),
+		ArgsUsage: "FILE...",
+		Flags:     []cli.Flag{keyStyleFlag, keyHashFlag, keyAsSaltFlag, keyExpectFlag, passphraseFlag},
+		Action:    action(runKeyFingerprint),
 	}
 }
 

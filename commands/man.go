@@ -1,16 +1,20 @@
 package commands
 
 import (
-	"fmt"
 	"strings"
+
+	"github.com/urfave/cli/v2"
 )
 
-func manCommand() *command {
-	return &command{
-		name: "man", summary: "Print the man page",
-		about:    "The page is made from the same texts as the help. The .deb and .rpm install it.",
-		examples: []example{{"Read it", "nodetrust man | man -l -"}},
-		run:      func(*call) (outcome, error) { return document(manPage()), nil },
+func manCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "man",
+		Usage: "Print the man page",
+		Description: describe(
+			"The page is made from the same texts as the help. The .deb and .rpm install it.",
+			example{"Read it", "nodetrust man | man -l -"},
+		),
+		Action: action(func(c *call) (outcome, error) { return document(manPage(c.context.App)), nil }),
 	}
 }
 
@@ -32,30 +36,29 @@ func (r *roff) add(requests, text string) {
 	}
 }
 
-func (r *roff) flags(flags []flag) {
+func (r *roff) flags(flags []cli.Flag) {
 	for _, f := range flags {
-		r.add(".TP\n.B", f.spelling())
-		r.add("", f.explanation())
+		r.add(".TP\n.B", flagSpelling(f))
+		r.add("", flagExplanation(f))
 	}
 }
 
-func manPage() string {
+func manPage(app *cli.App) string {
 	var r roff
-	r.add(".TH NODETRUST 1\n.ad l\n.SH NAME\nnodetrust \\- "+strings.ToLower(productSummary[:1])+productSummary[1:], "")
-	r.add(".SH SYNOPSIS", productSynopsis)
-	r.add(".SH DESCRIPTION", productAbout)
+	r.add(".TH NODETRUST 1\n.ad l\n.SH NAME\nnodetrust \\- "+strings.ToLower(app.Usage[:1])+app.Usage[1:], "")
+	r.add(".SH SYNOPSIS", app.UsageText)
+	r.add(".SH DESCRIPTION", app.Description)
 	r.add(".SH OPTIONS", "Every command takes these, before or after its arguments.")
 	r.flags(commonFlags)
 	r.add(".SH COMMANDS", "")
-	for _, g := range groups() {
-		for _, c := range g.commands {
-			r.add(".SS", c.synopsis())
-			r.add("", c.summary+".\n"+c.about)
-			r.flags(c.flags)
-			for _, e := range c.examples {
-				r.add(".PP\n.RS\n.EX", fmt.Sprintf("# %s\n%s", e.purpose, e.line))
-				r.add(".EE\n.RE", "")
-			}
+	for _, command := range leafCommands(app.Commands) {
+		about, examples, _ := strings.Cut(command.Description, examplesHeading)
+		r.add(".SS", command.UsageText)
+		r.add("", command.Usage+".\n"+about)
+		r.flags(command.Flags[:len(command.Flags)-len(commonFlags)])
+		for example := range strings.SplitSeq(examples, "\n\n") {
+			r.add(".PP\n.RS\n.EX", example)
+			r.add(".EE\n.RE", "")
 		}
 	}
 	return r.String()

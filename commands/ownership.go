@@ -5,34 +5,42 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/pki/ownership"
 )
 
-func ownershipCommands() []*command {
-	return []*command{ownershipCheckCommand(), ownershipFixCommand(), ownershipConflictsCommand()}
+func ownershipCommands() []*cli.Command {
+	return []*cli.Command{ownershipCheckCommand(), ownershipFixCommand(), ownershipConflictsCommand()}
 }
 
 // The flags that give check and fix their rules.
 var (
-	ownershipPolicyFlag     = flag{name: "policy", value: "FILE", repeats: true, usage: "a policy file"}
-	ownershipOwnerFlag      = flag{name: "owner", value: "USER", repeats: true, usage: "the owner of each PATH; repeat it to allow several"}
-	ownershipGroupFlag      = flag{name: "group", value: "GROUP", repeats: true, usage: "the group; repeat it to allow several"}
-	ownershipModeFlag       = flag{name: "mode", value: "OCTAL", repeats: true, usage: "the mode; repeat it to allow several"}
-	ownershipMaxModeFlag    = flag{name: "max-mode", value: "OCTAL", usage: "the most that the mode may allow"}
-	ownershipReadableByFlag = flag{name: "readable-by", value: "USER", repeats: true, usage: "an account that must really be able to read it"}
-	ownershipPrivateFlag    = flag{name: "private", usage: "accounts in general must have no access"}
-	ownershipRecurseFlag    = flag{name: "recurse", usage: "also the files and directories below each PATH; links there are not followed"}
+	ownershipPolicyFlag     = &cli.StringSliceFlag{Name: "policy", Usage: "a policy `FILE`"}
+	ownershipOwnerFlag      = &cli.StringSliceFlag{Name: "owner", Usage: "a `USER` that may own each PATH"}
+	ownershipGroupFlag      = &cli.StringSliceFlag{Name: "group", Usage: "a `GROUP` that it may have"}
+	ownershipModeFlag       = &cli.StringSliceFlag{Name: "mode", Usage: "an `OCTAL` mode that it may have"}
+	ownershipMaxModeFlag    = &cli.StringFlag{Name: "max-mode", Usage: "the mode may allow no more than `OCTAL`"}
+	ownershipReadableByFlag = &cli.StringSliceFlag{
+		Name:  "readable-by",
+		Usage: "a `USER` that must really be able to read it",
+	}
+	ownershipPrivateFlag = &cli.BoolFlag{Name: "private", Usage: "accounts in general must have no access"}
+	ownershipRecurseFlag = &cli.BoolFlag{
+		Name:  "recurse",
+		Usage: "also the files and directories below each PATH; links there are not followed",
+	}
+	ownershipProfileFlag = anyOf(&cli.StringSliceFlag{
+		Name: "profile", DefaultText: "with no other rule, those that fit the machine",
+		Usage: "a built-in `PROFILE`",
+	}, ownership.Profiles()...)
 )
 
-func ownershipProfileFlag() flag {
-	return flag{name: "profile", choices: choices(ownership.Profiles()...), repeats: true, usage: "a built-in policy (default, with no other rule: those that fit the machine)"}
-}
-
-func ownershipRuleFlags() []flag {
-	return []flag{
-		ownershipProfileFlag(), ownershipPolicyFlag, ownershipOwnerFlag, ownershipGroupFlag, ownershipModeFlag,
+func ownershipRuleFlags() []cli.Flag {
+	return []cli.Flag{
+		ownershipProfileFlag, ownershipPolicyFlag, ownershipOwnerFlag, ownershipGroupFlag, ownershipModeFlag,
 		ownershipMaxModeFlag, ownershipReadableByFlag, ownershipPrivateFlag, ownershipRecurseFlag,
 	}
 }
@@ -43,7 +51,7 @@ func (c *call) ownershipRequest() (ownership.Request, error) {
 		Modes: c.list(ownershipModeFlag), MaxMode: c.text(ownershipMaxModeFlag),
 		ReadableBy: c.list(ownershipReadableByFlag), Private: c.has(ownershipPrivateFlag), Recurse: c.has(ownershipRecurseFlag),
 	}}
-	for _, name := range c.list(ownershipProfileFlag()) {
+	for _, name := range c.list(ownershipProfileFlag) {
 		request.Profiles = append(request.Profiles, ownership.Profile(name))
 	}
 	for _, path := range expandFiles(c.list(ownershipPolicyFlag)) {

@@ -1,26 +1,35 @@
 package commands
 
 import (
+	"github.com/urfave/cli/v2"
+
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/pki/ownership"
 )
 
-func ownershipCheckCommand() *command {
-	return &command{
-		name: "ownership check", summary: "Check owners, groups, modes and real access",
-		about: `With no rule, checks the files of the Puppet, Salt and Conjur that the machine has.
+func ownershipCheckCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "check",
+		Usage: "Check owners, groups, modes and real access",
+		Description: describe(`With no rule, checks the files of the Puppet, Salt and Conjur that the machine has.
 --readable-by works out real access: every parent directory, links, groups and ACLs.
 With a profile or a policy, a PATH limits the check to it.
 Exit 0: all is as the rules say. 1: a fault. 2: an unknown user or a bad policy.
 3: something could not be read, or no profile fits.`,
-		examples: []example{
-			{"Check everything that fits this machine", "nodetrust ownership check"},
-			{"Find out why the server cannot read its eyaml key", "nodetrust ownership check --readable-by pe-puppet /etc/puppetlabs/puppet/keys/private_key.pkcs7.pem"},
-			{"Check a whole tree", "nodetrust ownership check --owner salt --recurse /etc/salt/pki/master"},
-			{"Check a mounted disk against your own policy", "nodetrust ownership check --policy site.yaml --root /mnt/disk"},
-		},
-		args: "[PATH...]", maxArgs: manyArgs, flags: ownershipRuleFlags(),
-		run: func(c *call) (outcome, error) {
+			example{"Check everything that fits this machine", "nodetrust ownership check"},
+			example{
+				"Find out why the server cannot read its eyaml key",
+				"nodetrust ownership check --readable-by pe-puppet /etc/puppetlabs/puppet/keys/private_key.pkcs7.pem",
+			},
+			example{"Check a whole tree", "nodetrust ownership check --owner salt --recurse /etc/salt/pki/master"},
+			example{
+				"Check a mounted disk against your own policy",
+				"nodetrust ownership check --policy site.yaml --root /mnt/disk",
+			},
+		),
+		ArgsUsage: "[PATH...]",
+		Flags:     ownershipRuleFlags(),
+		Action: action(func(c *call) (outcome, error) {
 			request, err := c.ownershipRequest()
 			if err != nil {
 				return outcome{}, err
@@ -30,7 +39,7 @@ Exit 0: all is as the rules say. 1: a fault. 2: an unknown user or a bad policy.
 				return outcome{findings: findings}, ownershipError(err, findings, ownershipGiveARule)
 			}
 			return outcome{result: ownershipCheckResult{coverage}, findings: findings}, nil
-		},
+		}),
 	}
 }
 

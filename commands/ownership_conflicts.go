@@ -5,37 +5,51 @@ import (
 	"io"
 	"slices"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/pki/ownership"
 )
 
 var (
-	ownershipCatalogFlag = flag{name: "catalog", value: "FILE", usage: "a catalog in JSON"}
-	ownershipReportFlag  = flag{name: "report", value: "FILE", repeats: true, usage: "a run's report"}
-	ownershipLogFlag     = flag{name: "log", value: "FILE", repeats: true, usage: "console output, syslog, a log file or JSON lines; the oldest first"}
+	ownershipCatalogFlag = &cli.StringFlag{Name: "catalog", Usage: "a `FILE` with a catalog in JSON"}
+	ownershipReportFlag  = &cli.StringSliceFlag{Name: "report", Usage: "a `FILE` with a run's report"}
+	ownershipLogFlag     = &cli.StringSliceFlag{
+		Name:  "log",
+		Usage: "a `FILE` of console output, syslog, Puppet's log or JSON lines; the oldest first",
+	}
 )
 
-func ownershipConflictsCommand() *command {
-	return &command{
-		name: "ownership conflicts", summary: "Name who keeps undoing whom",
-		about: `Predicts fights over an owner, group or mode from a catalog, and shows them in reports
+func ownershipConflictsCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "conflicts",
+		Usage: "Name who keeps undoing whom",
+		Description: describe(`Predicts fights over an owner, group or mode from a catalog, and shows them in reports
 and logs. A party outside Puppet shows only in two runs or more. With no file given,
 it reads this agent's cached catalog and reports. No command is ever run or printed.
 Exit 0: no fight. 1: a fight. 2: a file does not parse.
 3: there is nothing to read, or an Exec sets an owner or mode that cannot be worked out.`,
-		examples: []example{
-			{"Find out why this node changes a file on every run", "nodetrust ownership conflicts"},
-			{"Test a catalog before it ships", "nodetrust ownership conflicts --catalog web1.json"},
-			{"Look for a party outside Puppet", "journalctl -t puppet-agent | nodetrust ownership conflicts --log -"},
-			{"Use a catalog with two stored reports", "nodetrust ownership conflicts --catalog web1.json --report 202601051200.yaml --report 202601051230.yaml"},
-		},
-		flags: []flag{ownershipCatalogFlag, ownershipReportFlag, ownershipLogFlag},
-		run: func(c *call) (outcome, error) {
+			example{"Find out why this node changes a file on every run", "nodetrust ownership conflicts"},
+			example{"Test a catalog before it ships", "nodetrust ownership conflicts --catalog web1.json"},
+			example{
+				"Look for a party outside Puppet",
+				"journalctl -t puppet-agent | nodetrust ownership conflicts --log -",
+			},
+			example{
+				"Use a catalog with two stored reports",
+				"nodetrust ownership conflicts --catalog web1.json --report 202601051200.yaml --report " +
+					"202601051230.yaml",
+			},
+		),
+		Flags: []cli.Flag{ownershipCatalogFlag, ownershipReportFlag, ownershipLogFlag},
+		Action: action(func(c *call) (outcome, error) {
 			evidence := ownership.Evidence{Reports: c.ownershipInputs(ownershipReportFlag), Logs: c.ownershipInputs(ownershipLogFlag)}
-			if catalogs := c.ownershipInputs(ownershipCatalogFlag); len(catalogs) > 1 {
+			catalogs := c.ownershipInputs(ownershipCatalogFlag)
+			if len(catalogs) > 1 || c.timesGiven(ownershipCatalogFlag) > 1 {
 				return outcome{}, c.usageError("--catalog takes one file, since a fight is on one node")
-			} else if len(catalogs) == 1 {
+			}
+			if len(catalogs) == 1 {
 				evidence.Catalog = &catalogs[0]
 			}
 			diagnosis, findings, err := ownership.Conflicts(c.m, evidence)
@@ -43,11 +57,11 @@ Exit 0: no fight. 1: a fight. 2: a file does not parse.
 				return outcome{findings: findings}, ownershipError(err, findings, "give --catalog, --report or --log")
 			}
 			return outcome{result: ownershipConflictsResult{diagnosis, findings}, findings: findings}, nil
-		},
+		}),
 	}
 }
 
-func (c *call) ownershipInputs(f flag) []ownership.Input {
+func (c *call) ownershipInputs(f cli.Flag) []ownership.Input {
 	var inputs []ownership.Input
 	for _, path := range expandFiles(c.list(f)) {
 		inputs = append(inputs, ownership.Input{Name: inputName(path), Open: func() (io.ReadCloser, error) { return c.openInput(path) }})

@@ -1,31 +1,45 @@
 package commands
 
-import "github.com/nodetrust/nodetrust/pki/ownership"
+import (
+	"github.com/urfave/cli/v2"
 
-func ownershipFixCommand() *command {
-	return &command{
-		name: "ownership fix", summary: "Make the smallest change that satisfies the rules",
-		about: `Takes the rules of ownership check, and prints each change with its old value.
+	"github.com/nodetrust/nodetrust/pki/ownership"
+)
+
+func ownershipFixCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "fix",
+		Usage: "Make the smallest change that satisfies the rules",
+		Description: describe(`Takes the rules of ownership check, and prints each change with its old value.
 It never opens a private key to everyone, and keeps named ACL entries working.
 It skips a planted link, an immutable file and a file with several hard links,
 and mends the rest.
 If the cached catalog would undo a change, it changes nothing without --force.
 Exit 0: the rules now hold. 1: something was refused or is missing.
 2: an unknown user or a bad policy; nothing was changed. 3: permission was denied.`,
-		examples: []example{
-			{"See what the profiles would change", "nodetrust ownership fix --check"},
-			{"Let the server read its eyaml key again", "nodetrust ownership fix --readable-by pe-puppet /etc/puppetlabs/puppet/keys/private_key.pkcs7.pem"},
-			{"Guard a Puppet exec of the same command", "nodetrust ownership fix --policy /etc/nodetrust/site.yaml --check"},
-			{"Close a key on Windows to all but SYSTEM, Administrators and named accounts", `nodetrust ownership fix --private C:\salt\conf\pki\minion\minion.pem`},
-		},
-		args: "[PATH...]", maxArgs: manyArgs, flags: append(ownershipRuleFlags(), checkFlag, forceFlag),
-		run: func(c *call) (outcome, error) {
+			example{"See what the profiles would change", "nodetrust ownership fix --check"},
+			example{
+				"Let the server read its eyaml key again",
+				"nodetrust ownership fix --readable-by pe-puppet /etc/puppetlabs/puppet/keys/private_key.pkcs7.pem",
+			},
+			example{
+				"Guard a Puppet exec of the same command",
+				"nodetrust ownership fix --policy /etc/nodetrust/site.yaml --check",
+			},
+			example{
+				"Close a key on Windows to all but SYSTEM, Administrators and named accounts",
+				`nodetrust ownership fix --private C:\salt\conf\pki\minion\minion.pem`,
+			},
+		),
+		ArgsUsage: "[PATH...]",
+		Flags:     append(ownershipRuleFlags(), checkFlag, forceFlag),
+		Action: action(func(c *call) (outcome, error) {
 			request, err := c.ownershipRequest()
 			if err != nil {
 				return outcome{}, err
 			}
 			changes, findings, err := ownership.Fix(c.m, request, ownership.FixOptions{DryRun: c.dryRun(), Force: c.has(forceFlag)})
 			return changed(changes, findings), ownershipError(err, findings, ownershipGiveARule)
-		},
+		}),
 	}
 }

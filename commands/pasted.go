@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/nodetrust/nodetrust/internal/limit"
 )
 
@@ -40,13 +42,13 @@ func pastedError(what string) error {
 }
 
 // refusePasted stops a call in which a file's contents stand for its name.
-func (l commandLine) refusePasted() error {
-	for _, f := range l.flags() {
-		if f.takesPath() && slices.ContainsFunc(l.list(f), isPasted) {
-			return pastedError("the value of --" + f.name)
+func (c *call) refusePasted() error {
+	for _, f := range c.command.Flags {
+		if takesPath(f) && slices.ContainsFunc(c.list(f), isPasted) {
+			return pastedError("the value of --" + flagName(f))
 		}
 	}
-	if strings.HasPrefix(l.name(), "key ") && slices.ContainsFunc(l.args, isPasted) {
+	if strings.HasPrefix(c.name(), "key ") && slices.ContainsFunc(c.args, isPasted) {
 		return pastedError("an argument")
 	}
 	return nil
@@ -54,13 +56,13 @@ func (l commandLine) refusePasted() error {
 
 // readSecretFile reads the file that a flag names. A passphrase can have any shape, so the
 // flag's value is shown only if there is a file of that name.
-func (c *call) readSecretFile(f flag) ([]byte, error) {
+func (c *call) readSecretFile(f cli.Flag) ([]byte, error) {
 	path := c.text(f)
 	data, err := c.readInput(path, limit.Key)
 	if failure, ok := errors.AsType[*fs.PathError](err); ok && path != "-" {
 		if _, err := os.Lstat(path); err != nil {
 			return nil, fmt.Errorf("the file that --%s names cannot be opened: %w; "+
-				"the name is not shown, in case it is the secret itself", f.name, failure.Err)
+				"the name is not shown, in case it is the secret itself", flagName(f), failure.Err)
 		}
 	}
 	return data, err

@@ -1,19 +1,38 @@
 package commands
 
-import "github.com/nodetrust/nodetrust/pki"
+import (
+	"github.com/urfave/cli/v2"
 
-func pkiCommands() []*command {
-	return []*command{pkiLocateCommand(), pkiAuditCommand(), pkiSeedCommand(), pkiTrustCommand(), pkiReconcileCommand(), pkiResetCommand()}
+	"github.com/nodetrust/nodetrust/pki"
+)
+
+func pkiCommands() []*cli.Command {
+	return []*cli.Command{pkiLocateCommand(), pkiAuditCommand(), pkiSeedCommand(), pkiTrustCommand(), pkiReconcileCommand(), pkiResetCommand()}
 }
 
 var (
-	pkiToolFlag        = flag{name: "tool", choices: choices(pki.Salt, pki.Puppet), usage: "only that tool's directories"}
-	pkiRoleFlag        = flag{name: "role", value: "ROLE", choices: choices(pki.Minion, pki.Master, pki.Syndic, pki.Agent, pki.CA), usage: "only that role's"}
-	pkiDirFlag         = flag{name: "pki-dir", value: "DIR", usage: "Salt's key directory, in place of the one that the settings give"}
-	pkiSSLDirFlag      = flag{name: "ssldir", value: "DIR", usage: "a Puppet agent's ssldir"}
-	pkiCADirFlag       = flag{name: "cadir", value: "DIR", usage: "a Puppet CA's directory"}
-	pkiCertnameFlag    = flag{name: "certname", value: "NAME", usage: "the agent's certname (default: from its settings, else its files)"}
-	pkiFingerprintFlag = flag{name: "fingerprint", value: "FINGERPRINT", required: true, usage: "the key's fingerprint, read on the machine that owns it"}
+	pkiToolFlag = oneOf(&cli.StringFlag{
+		Name:  "tool",
+		Usage: "only the directories of that `TOOL`",
+	}, pki.Salt, pki.Puppet)
+	pkiRoleFlag = oneOf(&cli.StringFlag{
+		Name:  "role",
+		Usage: "only the directories of that `ROLE`",
+	}, pki.Minion, pki.Master, pki.Syndic, pki.Agent, pki.CA)
+	pkiDirFlag = &cli.StringFlag{
+		Name:  "pki-dir",
+		Usage: "Salt's keys are in `DIR`, in place of the one that the settings give",
+	}
+	pkiSSLDirFlag   = &cli.StringFlag{Name: "ssldir", Usage: "a Puppet agent's ssldir is `DIR`"}
+	pkiCADirFlag    = &cli.StringFlag{Name: "cadir", Usage: "a Puppet CA's directory is `DIR`"}
+	pkiCertnameFlag = &cli.StringFlag{
+		Name: "certname", DefaultText: "from its settings, else its files",
+		Usage: "the agent's certname is `NAME`",
+	}
+	pkiFingerprintFlag = &cli.StringFlag{
+		Name: "fingerprint", Required: true,
+		Usage: "the key's `FINGERPRINT`, read on the machine that owns it",
+	}
 )
 
 // pkiScope gathers whichever of the flags for a scope the command has.

@@ -7,30 +7,47 @@ import (
 	"strings"
 	"time"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/pki"
 )
 
 var (
-	expiresInFlag = flag{name: "expires-in", value: "DURATION", fallback: "30d", usage: "warn of a certificate or CRL that ends within this time, such as 90d or 12h"}
-	atFlag        = flag{name: "at", value: "TIME", usage: "judge dates at that time, such as 2027-01-31 or 2027-01-31T12:00:00Z (default: now)"}
-	pkiListFlag   = flag{name: "list", usage: "also list each key with its state and fingerprint"}
+	expiresInFlag = &cli.StringFlag{
+		Name: "expires-in", Value: "30d",
+		Usage: "warn of a certificate or CRL that ends within this `DURATION`, such as 90d or 12h",
+	}
+	atFlag = &cli.StringFlag{
+		Name: "at", DefaultText: "now",
+		Usage: "judge dates at that `TIME`, such as 2027-01-31 or 2027-01-31T12:00:00Z",
+	}
+	pkiListFlag = &cli.BoolFlag{Name: "list", Usage: "also list each key with its state and fingerprint"}
 )
 
-func pkiAuditCommand() *command {
-	return &command{
-		name: "pki audit", summary: "Find every fault in Salt's and Puppet's key directories",
-		about: `Checks a Salt master's accepted, pending and denied keys, a minion's pair and its
+func pkiAuditCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "audit",
+		Usage: "Find every fault in Salt's and Puppet's key directories",
+		Description: describe(`Checks a Salt master's accepted, pending and denied keys, a minion's pair and its
 trust in the master, and every key, certificate and CRL of a Puppet agent or CA.
 Exits 1 for a fault, and otherwise 3 if anything could not be read.`,
-		examples: []example{
-			{"Why is a minion denied? On its master:", "nodetrust pki audit --role master"},
-			{"Will a 3004 master take this minion's key?", "nodetrust pki audit --role minion --salt-version 3004"},
-			{"What expires this quarter?", "nodetrust pki audit --tool puppet --expires-in 90d --fail-on warning"},
+			example{"Why is a minion denied? On its master:", "nodetrust pki audit --role master"},
+			example{
+				"Will a 3004 master take this minion's key?",
+				"nodetrust pki audit --role minion --salt-version 3004",
+			},
+			example{
+				"What expires this quarter?",
+				"nodetrust pki audit --tool puppet --expires-in 90d --fail-on warning",
+			},
+		),
+		Flags: []cli.Flag{
+			pkiToolFlag, pkiRoleFlag, configDirFlag, pkiDirFlag, pkiSSLDirFlag, pkiCertnameFlag, pkiCADirFlag,
+			saltVersionFlag, expiresInFlag, atFlag, pkiListFlag,
 		},
-		flags: []flag{pkiToolFlag, pkiRoleFlag, configDirFlag, pkiDirFlag, pkiSSLDirFlag, pkiCertnameFlag, pkiCADirFlag, saltVersionFlag, expiresInFlag, atFlag, pkiListFlag},
-		run: func(c *call) (outcome, error) {
+		Action: action(func(c *call) (outcome, error) {
 			options, err := c.auditOptions()
 			if err != nil {
 				return outcome{}, err
@@ -43,7 +60,7 @@ Exits 1 for a fault, and otherwise 3 if anything could not be read.`,
 				err = options.NothingFound()
 			}
 			return outcome{result: pkiAuditResult{audit}, findings: audit.Findings}, err
-		},
+		}),
 	}
 }
 

@@ -4,27 +4,35 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/pki"
 )
 
-var pkiActiveFlag = flag{name: "active", usage: "print the path of the one directory in use, and nothing else"}
+var pkiActiveFlag = &cli.BoolFlag{
+	Name:  "active",
+	Usage: "print the path of the one directory in use, and nothing else",
+}
 
-func pkiLocateCommand() *command {
-	return &command{
-		name: "pki locate", summary: "List the key directories, and say which one the service uses",
-		about: `Resolves the settings as each daemon does, and lists every key directory with its
+func pkiLocateCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "locate",
+		Usage: "List the key directories, and say which one the service uses",
+		Description: describe(`Resolves the settings as each daemon does, and lists every key directory with its
 fingerprint and the reason why it is used or not. Exits 1 if an unused one holds
 another key, if the settings are invalid, or if there is no directory at all.
 --active exits 0 whatever the findings, 1 for none, and 2 if several are left.`,
-		examples: []example{
-			{"Which key does this minion send?", "nodetrust pki locate --role minion"},
-			{"Capture the directory in a script", "dir=$(nodetrust pki locate --tool puppet --role agent --active)"},
-			{"Examine a Windows disk from Linux", "nodetrust pki locate --root /mnt/windows"},
-		},
-		flags: []flag{pkiToolFlag, pkiRoleFlag, configDirFlag, pkiActiveFlag},
-		run:   runPKILocate,
+			example{"Which key does this minion send?", "nodetrust pki locate --role minion"},
+			example{
+				"Capture the directory in a script",
+				"dir=$(nodetrust pki locate --tool puppet --role agent --active)",
+			},
+			example{"Examine a Windows disk from Linux", "nodetrust pki locate --root /mnt/windows"},
+		),
+		Flags:  []cli.Flag{pkiToolFlag, pkiRoleFlag, configDirFlag, pkiActiveFlag},
+		Action: action(runPKILocate),
 	}
 }
 

@@ -1,26 +1,45 @@
 package commands
 
-import "github.com/nodetrust/nodetrust/pki"
+import (
+	"github.com/urfave/cli/v2"
 
-var (
-	pkiMinionIDFlag = flag{name: "id", value: "ID", usage: "on a master: the minion whose key it is"}
-	pkiKeepFlag     = flag{name: "keep", choices: []string{"accepted", "denied"}, usage: "where both files hold the key: the text that the minion sends now"}
+	"github.com/nodetrust/nodetrust/pki"
 )
 
-func pkiReconcileCommand() *command {
-	return &command{
-		name: "pki reconcile", summary: "Make the key with that fingerprint the one that counts",
-		about: `On a minion, makes the pair with that fingerprint the one that the service reads. On
+var (
+	pkiMinionIDFlag = &cli.StringFlag{Name: "id", Usage: "on a master: the `ID` of the minion whose key it is"}
+	pkiKeepFlag     = oneOf(&cli.StringFlag{
+		Name:  "keep",
+		Usage: "where both files hold the key, the `STATE` whose text the minion sends now",
+	}, "accepted", "denied")
+)
+
+func pkiReconcileCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "reconcile",
+		Usage: "Make the key with that fingerprint the one that counts",
+		Description: describe(`On a minion, makes the pair with that fingerprint the one that the service reads. On
 a master, with --id, makes that key the accepted one, in the minion's own bytes.
 Every other key goes to a backup. It trusts nothing but the fingerprint, so read
 that on the other machine. A rejected id needs --force.`,
-		examples: []example{
-			{"On a minion with two key directories: use the key that the master accepted", "nodetrust pki reconcile --fingerprint $ACCEPTED"},
-			{"On the master, after web1 was rebuilt", "nodetrust pki reconcile --id web1 --fingerprint $READ_ON_WEB1"},
-			{"On the master, after web1's line ends were mended", "nodetrust pki reconcile --id web1 --fingerprint $READ_ON_WEB1 --keep accepted"},
+			example{
+				"On a minion with two key directories: use the key that the master accepted",
+				"nodetrust pki reconcile --fingerprint $ACCEPTED",
+			},
+			example{
+				"On the master, after web1 was rebuilt",
+				"nodetrust pki reconcile --id web1 --fingerprint $READ_ON_WEB1",
+			},
+			example{
+				"On the master, after web1's line ends were mended",
+				"nodetrust pki reconcile --id web1 --fingerprint $READ_ON_WEB1 --keep accepted",
+			},
+		),
+		Flags: []cli.Flag{
+			pkiFingerprintFlag, pkiMinionIDFlag, pkiKeepFlag, saltVersionFlag, configDirFlag, pkiDirFlag, forceFlag,
+			checkFlag,
 		},
-		flags: []flag{pkiFingerprintFlag, pkiMinionIDFlag, pkiKeepFlag, saltVersionFlag, configDirFlag, pkiDirFlag, forceFlag, checkFlag},
-		run: func(c *call) (outcome, error) {
+		Action: action(func(c *call) (outcome, error) {
 			pin, err := c.pin(pkiFingerprintFlag)
 			switch {
 			case err != nil:
@@ -32,7 +51,7 @@ that on the other machine. A rejected id needs --force.`,
 				return outcome{}, c.usageError("--keep is for a master, so it needs --id")
 			}
 			return reconciled(pki.ReconcileMinion(c.m, c.pkiScope(), pin, c.repairMode()))
-		},
+		}),
 	}
 }
 

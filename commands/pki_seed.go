@@ -1,25 +1,41 @@
 package commands
 
-import "github.com/nodetrust/nodetrust/pki"
+import (
+	"github.com/urfave/cli/v2"
 
-var (
-	pkiKeyFileFlag = flag{name: "key-file", value: "FILE", usage: "the minion's RSA private key, in any form; - is standard input"}
-	pkiKeyEnvFlag  = flag{name: "key-env", value: "NAME", usage: "the environment variable that holds that key"}
-	pkiSeedIDFlag  = flag{name: "id", value: "ID", usage: "also cache this minion id"}
+	"github.com/nodetrust/nodetrust/pki"
 )
 
-func pkiSeedCommand() *command {
-	return &command{
-		name: "pki seed", summary: "Install a minion's key where the service will read it",
-		about: `Derives the public half, and writes both as Salt loads them, with the right owner
+var (
+	pkiKeyFileFlag = &cli.StringFlag{
+		Name:  "key-file",
+		Usage: "the `FILE` with the minion's RSA private key, in any form; - is standard input",
+	}
+	pkiKeyEnvFlag = &cli.StringFlag{
+		Name:  "key-env",
+		Usage: "the `NAME` of the environment variable that holds that key",
+	}
+	pkiSeedIDFlag = &cli.StringFlag{Name: "id", Usage: "also cache this minion `ID`"}
+)
+
+func pkiSeedCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "seed",
+		Usage: "Install a minion's key where the service will read it",
+		Description: describe(`Derives the public half, and writes both as Salt loads them, with the right owner
 and mode. It works before Salt is installed. Another pair that is already there
 is replaced only with --force, and then goes to a backup.`,
-		examples: []example{
-			{"Seed a key that the master has accepted beforehand", "nodetrust pki seed --key-file web1.pem --id web1"},
-			{"From PowerShell, without a file", "$pem | nodetrust pki seed --key-file - --id $env:COMPUTERNAME"},
+			example{
+				"Seed a key that the master has accepted beforehand",
+				"nodetrust pki seed --key-file web1.pem --id web1",
+			},
+			example{"From PowerShell, without a file", "$pem | nodetrust pki seed --key-file - --id $env:COMPUTERNAME"},
+		),
+		Flags: []cli.Flag{
+			pkiKeyFileFlag, pkiKeyEnvFlag, passphraseFlag, pkiSeedIDFlag, configDirFlag, pkiDirFlag, forceFlag,
+			checkFlag,
 		},
-		flags: []flag{pkiKeyFileFlag, pkiKeyEnvFlag, passphraseFlag, pkiSeedIDFlag, configDirFlag, pkiDirFlag, forceFlag, checkFlag},
-		run: func(c *call) (outcome, error) {
+		Action: action(func(c *call) (outcome, error) {
 			if !c.has(pkiKeyFileFlag) && !c.has(pkiKeyEnvFlag) {
 				return outcome{}, c.usageError("pki seed needs --key-file or --key-env")
 			}
@@ -32,6 +48,6 @@ is replaced only with --force, and then goes to a backup.`,
 				return outcome{}, err
 			}
 			return repaired(pki.Seed(c.m, c.pkiScope(), in.Key, c.text(pkiSeedIDFlag), c.repairMode()))
-		},
+		}),
 	}
 }

@@ -1,20 +1,37 @@
 package commands
 
-import "github.com/nodetrust/nodetrust/pki"
+import (
+	"github.com/urfave/cli/v2"
 
-var (
-	pkiMasterPubFlag = flag{name: "master-pub", value: "FILE", required: true, usage: "a copy of the master's master.pub"}
-	pkiSyndicFlag    = flag{name: "syndic", usage: "install it as the key of the master above this syndic"}
+	"github.com/nodetrust/nodetrust/pki"
 )
 
-func pkiTrustCommand() *command {
-	return &command{
-		name: "pki trust", summary: "Install the master's key on a minion, if it has that fingerprint",
-		about: `Use it where the advice would be to delete minion_master.pub, which makes the minion
+var (
+	pkiMasterPubFlag = &cli.StringFlag{
+		Name: "master-pub", Required: true,
+		Usage: "the `FILE` with a copy of the master's master.pub",
+	}
+	pkiSyndicFlag = &cli.BoolFlag{
+		Name:  "syndic",
+		Usage: "install it as the key of the master above this syndic",
+	}
+)
+
+func pkiTrustCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "trust",
+		Usage: "Install the master's key on a minion, if it has that fingerprint",
+		Description: describe(`Use it where the advice would be to delete minion_master.pub, which makes the minion
 trust whoever answers next. A key with another fingerprint is refused, with exit 1.`,
-		examples: []example{{"Trust the master's new key", "nodetrust pki trust --master-pub master.pub --fingerprint $FINGERPRINT"}},
-		flags:    []flag{pkiMasterPubFlag, pkiFingerprintFlag, pkiSyndicFlag, configDirFlag, pkiDirFlag, checkFlag},
-		run: func(c *call) (outcome, error) {
+			example{
+				"Trust the master's new key",
+				"nodetrust pki trust --master-pub master.pub --fingerprint $FINGERPRINT",
+			},
+		),
+		Flags: []cli.Flag{
+			pkiMasterPubFlag, pkiFingerprintFlag, pkiSyndicFlag, configDirFlag, pkiDirFlag, checkFlag,
+		},
+		Action: action(func(c *call) (outcome, error) {
 			pin, err := c.pin(pkiFingerprintFlag)
 			if err != nil {
 				return outcome{}, err
@@ -28,6 +45,6 @@ trust whoever answers next. A key with another fingerprint is refused, with exit
 				scope.Role = pki.Syndic
 			}
 			return repaired(pki.Trust(c.m, scope, in.Key, pin, c.repairMode()))
-		},
+		}),
 	}
 }

@@ -4,23 +4,28 @@ import (
 	"cmp"
 	"runtime"
 	"runtime/debug"
+
+	"github.com/urfave/cli/v2"
 )
 
 // version is set by the linker in a release build.
 var version string
 
-func versionCommand() *command {
-	return &command{
-		name: "version", summary: "Name this build",
-		about:    "Prints the release, the Go version and the platform. --version does the same.",
-		examples: []example{{"Name the build", "nodetrust --version"}},
-		run: func(*call) (outcome, error) {
+func versionCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "version",
+		Usage: "Name this build",
+		Description: describe(
+			"Prints the release, the Go version and the platform. --version does the same.",
+			example{"Name the build", "nodetrust --version"},
+		),
+		Action: action(func(*call) (outcome, error) {
 			r := versionResult{Version: version, Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
 			if build, ok := debug.ReadBuildInfo(); ok {
 				r.Version = cmp.Or(version, build.Main.Version)
 			}
 			return outcome{result: r}, nil
-		},
+		}),
 	}
 }
 

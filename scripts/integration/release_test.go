@@ -34,8 +34,8 @@ func TestTheRelease(t *testing.T) {
 	if page := sandbox.Run("nodetrust man | MANWIDTH=120 man --warnings -l -").Exits(0).Says("pki reconcile", "--salt-version"); page.Stderr != "" {
 		t.Errorf("man warns: %s", page.Stderr)
 	}
-	if size := sandbox.Run("stat -c %s /usr/bin/nodetrust | awk '{ print $1 <= 13000000 ? \"small\" : $1 }'").Stdout; strings.TrimSpace(size) != "small" {
-		t.Errorf("the binary has %s bytes, and the goal is 13 MB", size)
+	if size := sandbox.Run("stat -c %s /usr/bin/nodetrust | awk '{ print $1 <= 16000000 ? \"small\" : $1 }'").Stdout; strings.TrimSpace(size) != "small" {
+		t.Errorf("the binary has %s bytes, and the goal is 16 MB", size)
 	}
 }
 

@@ -1,0 +1,96 @@
+package commands
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+)
+
+// newApp lists everything that nodetrust does. Help, completion and the man page are made from it.
+func newApp() *cli.App {
+	cli.FlagStringer = flagHelpLine
+	app := &cli.App{
+		Name:      "nodetrust",
+		Usage:     "Find and repair broken machine identity on Salt, Puppet and Conjur nodes",
+		UsageText: "nodetrust [GROUP] COMMAND [flags] [arguments]",
+		Description: `Start with "nodetrust doctor": it runs every check that fits this machine, changes
+nothing, and gives the next command for each fault.
+
+Exit codes: 0 yes, healthy or done; 1 no, a fault or a refusal; 2 a bad call or
+input that does not parse; 3 could not tell.`,
+		Commands: []*cli.Command{
+			doctorCommand(),
+			completionCommand(),
+			manCommand(),
+			versionCommand(),
+			{Name: "key", Usage: "Fingerprint, compare, tidy and make keys", Subcommands: keyCommands()},
+			{Name: "pki", Usage: "Locate, audit and repair Salt's and Puppet's keys", Subcommands: pkiCommands()},
+			{
+				Name: "identity", Usage: "Store, find, check and enrol a Conjur host identity",
+				Subcommands: identityCommands(),
+			},
+			{
+				Name: "ownership", Usage: "Check and fix owners and modes, and name who undoes whom",
+				Subcommands: ownershipCommands(),
+			},
+			{Name: "access", Usage: "Explain Salt's targets and access decisions", Subcommands: accessCommands()},
+		},
+		Flags:                     commonFlags,
+		Action:                    askForCommand,
+		CustomAppHelpTemplate:     appHelpTemplate,
+		HideHelpCommand:           true,
+		DisableSliceFlagSeparator: true,
+		// The default would end the process for an error that has an exit code. judge decides that.
+		ExitErrHandler: func(*cli.Context, error) {},
+	}
+	applySharedRules(app.Name, app.Commands)
+	return app
+}
+
+// applySharedRules gives each command what they all have, so that its own file need not.
+func applySharedRules(parent string, commands []*cli.Command) {
+	for _, command := range commands {
+		fullName := parent + " " + command.Name
+		command.Flags = slices.Concat(command.Flags, commonFlags)
+		// The help command would take the arguments "help" and "h", which may be files.
+		command.HideHelpCommand = true
+		if len(command.Subcommands) > 0 {
+			command.UsageText = fullName + " COMMAND [flags] [arguments]"
+			command.Action = askForCommand
+			applySharedRules(fullName, command.Subcommands)
+			continue
+		}
+		command.UsageText = synopsis(fullName, command)
+		command.Before, command.After, command.OnUsageError = checkArguments, nameMissingFlag, nameBadValue
+		for _, f := range command.Flags {
+			if list, ok := f.(*cli.StringSliceFlag); ok {
+				list.KeepSpace = true // a file's name may end in a space
+			}
+		}
+	}
+}
+
+// leafCommands yields the commands that do something, each with its whole name, such as "key compare".
+func leafCommands(commands []*cli.Command) iter.Seq2[string, *cli.Command] {
+	return func(yield func(string, *cli.Command) bool) {
+		for _, command := range commands {
+			if len(command.Subcommands) == 0 && !yield(command.Name, command) {
+				return
+			}
+			for name, leaf := range leafCommands(command.Subcommands) {
+				if !yield(command.Name+" "+name, leaf) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func subcommandNames(command *cli.Command) []string {
+	var names []string
+	for _, subcommand := range command.Subcommands {
+		names = append(names, subcommand.Name)
+	}
+	return names
+}
