@@ -11,7 +11,8 @@ func accessCommands() []*cli.Command {
 }
 
 var (
-	// A type is not one of a list of choices, because Salt takes an unknown one to match nobody, and that decides access.
+	// A type is not one of a list of choices, because Salt takes an unknown one to match nobody,
+	// and that decides access.
 	accessTypeFlag = &cli.StringFlag{
 		Name: "type", Value: "glob",
 		Usage: "the target's `TYPE`: glob, list, pcre, grain, grain_pcre, pillar, pillar_pcre, pillar_exact, " +
@@ -28,5 +29,7 @@ func accessOptions(c *call) access.Options {
 }
 
 func accessTarget(c *call, words ...string) access.Target {
-	return access.Target{Words: words, Type: access.TargetType(c.text(accessTypeFlag)), Delimiter: c.text(accessDelimiterFlag)}
+	return access.Target{
+		Words: words, Type: access.TargetType(c.text(accessTypeFlag)), Delimiter: c.text(accessDelimiterFlag),
+	}
 }

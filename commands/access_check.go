@@ -81,14 +81,15 @@ known offline. A job that an export shows running outside the user's rules gives
 
 func runAccessCheck(c *call) (outcome, error) {
 	request := access.Request{
-		User: c.text(accessUserFlag), Eauth: c.text(accessEauthFlag), Groups: c.list(accessGroupFlag), Kind: access.Kind(c.text(accessKindFlag)),
-		Function: c.args[0], Args: c.args[1:], Target: accessTarget(c, c.text(accessTargetFlag)),
+		User: c.text(accessUserFlag), Eauth: c.text(accessEauthFlag), Groups: c.list(accessGroupFlag),
+		Kind: access.Kind(c.text(accessKindFlag)), Function: c.args[0], Args: c.args[1:],
+		Target: accessTarget(c, c.text(accessTargetFlag)),
 	}
 	if request.Kind != access.Local && c.has(accessTargetFlag) {
 		return outcome{}, c.usageError("a %s runs on the master, so it takes no --target", request.Kind)
 	}
 	for _, path := range expandFiles(c.list(accessExportFlag)) {
-		inventory, err := accessReadInventory(c, path)
+		inventory, err := readSyndicExport(c, path)
 		if err != nil {
 			return outcome{}, err
 		}
@@ -105,7 +106,7 @@ func runAccessCheck(c *call) (outcome, error) {
 	return o, err
 }
 
-func accessReadInventory(c *call, path string) (*access.Inventory, error) {
+func readSyndicExport(c *call, path string) (*access.Inventory, error) {
 	data, err := c.readInput(path, limit.Document)
 	if err != nil {
 		return nil, err
@@ -139,12 +140,12 @@ func (r accessCheckResult) print(p *printer) {
 		rows = append(rows, []string{"  matched here:", text.Join(r.Minions)})
 	}
 	for _, syndic := range r.Syndics {
-		rows = append(rows, []string{"  at " + syndic.ID + ":", accessSyndicLine(syndic)})
+		rows = append(rows, []string{"  at " + syndic.ID + ":", describeSyndicAnswer(syndic)})
 	}
 	p.table(rows)
 }
 
-func accessSyndicLine(syndic access.SyndicAnswer) string {
+func describeSyndicAnswer(syndic access.SyndicAnswer) string {
 	what := string(syndic.Decision)
 	switch syndic.Decision {
 	case access.Allow:

@@ -46,7 +46,7 @@ func runAccessExport(c *call) (outcome, error) {
 	// The inventory is copied whole several times on its way out. Collecting early frees each copy before the next.
 	debug.SetGCPercent(25)
 	inventory, findings, err := access.Export(c.m, accessOptions(c), c.has(accessPillarFlag))
-	o := outcome{findings: findings, bare: true, secret: c.has(accessPillarFlag)}
+	o := outcome{findings: findings, valueOnly: true, secret: c.has(accessPillarFlag)}
 	if err != nil {
 		o.answer = undecided
 		return o, err

@@ -37,7 +37,8 @@ type accessLintResult struct {
 
 func (r accessLintResult) print(p *printer) {
 	if !r.failed {
-		p.line("checked %s and %s; %s", text.Count(r.Rules, "rule"), text.Count(r.Minions, "accepted key"), r.Describe())
+		p.line("checked %s and %s; %s",
+			text.Count(r.Rules, "rule"), text.Count(r.Minions, "accepted key"), r.Describe())
 	}
 }
 

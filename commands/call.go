@@ -136,7 +136,8 @@ func (c *call) secret(what string, fileFlag, envFlag cli.Flag) (string, error) {
 	case "":
 		return "", finding.Invalidf("the %s is empty", what)
 	case "System.Security.SecureString", "System.Management.Automation.PSCredential":
-		return "", finding.Invalidf("the %s is the name of a PowerShell type, because a SecureString or PSCredential was piped as it is; "+
+		return "", finding.Invalidf("the %s is the name of a PowerShell type, "+
+			"because a SecureString or PSCredential was piped as it is; "+
 			"pipe [Net.NetworkCredential]::new('', $secure).Password, or use the NodeTrust module", what)
 	}
 	return secret, nil
@@ -149,15 +150,15 @@ func (c *call) secretBytes(what string, fileFlag, envFlag cli.Flag) ([]byte, err
 		defer func() { _, _ = io.WriteString(c.streams.err, "\n") }()
 		return term.ReadPassword(int(c.streams.in.Fd()))
 	case c.has(fileFlag) || c.has(envFlag):
-		return c.handedIn(fileFlag, envFlag)
+		return c.readFileOrVariable(fileFlag, envFlag)
 	case envFlag != nil:
 		return nil, c.usageError("the %s is needed: give --%s or --%s", what, flagName(fileFlag), flagName(envFlag))
 	}
 	return nil, c.usageError("the %s is needed: give --%s", what, flagName(fileFlag))
 }
 
-// handedIn reads the file or the variable that one of two flags names.
-func (c *call) handedIn(fileFlag, envFlag cli.Flag) ([]byte, error) {
+// readFileOrVariable reads the file or the variable that one of two flags names.
+func (c *call) readFileOrVariable(fileFlag, envFlag cli.Flag) ([]byte, error) {
 	if !c.has(envFlag) {
 		return c.readSecretFile(fileFlag)
 	}
@@ -171,5 +172,6 @@ func (c *call) handedIn(fileFlag, envFlag cli.Flag) ([]byte, error) {
 	if !regexp.MustCompile(`^[A-Z_][A-Z0-9_]{0,39}$`).MatchString(name) {
 		name = "that it names" // what was given may be the secret itself
 	}
-	return nil, c.usageError("--%s takes the name of a variable, and the variable %s is not set", flagName(envFlag), name)
+	return nil, c.usageError("--%s takes the name of a variable, and the variable %s is not set",
+		flagName(envFlag), name)
 }

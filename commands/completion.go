@@ -27,10 +27,11 @@ func completionCommand() *cli.Command {
 		ArgsUsage: "SHELL",
 		Action: action(func(c *call) (outcome, error) {
 			if !slices.Contains(shells, c.args[0]) {
-				return outcome{}, c.usageError("SHELL is one of %s%s", strings.Join(shells, ", "), suggest(c.args[0], shells, ""))
+				return outcome{}, c.usageError("SHELL is one of %s%s",
+					strings.Join(shells, ", "), suggest(c.args[0], shells, ""))
 			}
 			script, err := completionScripts.ReadFile("completions/" + c.args[0])
-			return document(string(script)), err
+			return documentOutcome(string(script)), err
 		}),
 	}
 }

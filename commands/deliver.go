@@ -78,7 +78,7 @@ func (c *call) deliver(r report) exitCode {
 		}
 	}
 	if !forMachine || (!shown || f.omitsError) && r.Error != nil {
-		c.explain(r)
+		c.writeToStandardError(r)
 	}
 	if f.exit != nil {
 		return f.exit(r)
@@ -89,7 +89,7 @@ func (c *call) deliver(r report) exitCode {
 func (c *call) renderText(r report, onTerminal bool) []byte {
 	p := &printer{colour: onTerminal && c.streams.colour, dryRun: c.dryRun(), ok: r.OK}
 	switch {
-	case !r.outcome.bare:
+	case !r.outcome.valueOnly:
 		r.Result.print(p)
 		if !p.tookFindings {
 			p.findings(r.Findings)
@@ -105,11 +105,11 @@ func (c *call) renderText(r report, onTerminal bool) []byte {
 	return p.Bytes()
 }
 
-// explain writes to standard error what standard output cannot hold. On exit 0 only
+// writeToStandardError writes to standard error what standard output cannot hold. On exit 0 only
 // a terminal gets any of it, since PowerShell can take one line there for a failure.
-func (c *call) explain(r report) {
+func (c *call) writeToStandardError(r report) {
 	p := &printer{}
-	if r.outcome.bare && (!r.OK || c.streams.errIsTerminal && !c.has(quietFlag)) {
+	if r.outcome.valueOnly && (!r.OK || c.streams.errIsTerminal && !c.has(quietFlag)) {
 		p.findings(r.Findings)
 	}
 	if r.Error != nil {

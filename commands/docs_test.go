@@ -40,7 +40,10 @@ func TestTheREADMEsExamples(t *testing.T) {
 			}
 		}
 		command := exec.Command("sh", "-c", script)
-		command.Dir = machinetest.Disk(t, machinetest.Files{"fixtures": "-> " + testrig.Checkout("fixtures"), "scripts": "-> " + testrig.Checkout("scripts")})
+		command.Dir = machinetest.Disk(t, machinetest.Files{
+			"fixtures": "-> " + testrig.Checkout("fixtures"),
+			"scripts":  "-> " + testrig.Checkout("scripts"),
+		})
 		if result := testrig.Run(t, command); !regexp.MustCompile(shown).MatchString(result.Stdout) {
 			t.Errorf("the README shows\n%s\nand it gives\n%s", block[1], result.Stdout)
 		}
@@ -49,10 +52,12 @@ func TestTheREADMEsExamples(t *testing.T) {
 
 func TestTheDemoNamesAndClearsEachFailure(t *testing.T) {
 	machinetest.NeedUnix(t)
-	before, after, _ := strings.Cut(testrig.Run(t, exec.Command(testrig.Checkout("scripts/demo.sh"))).Exits(0).Stdout, "=== What is left")
+	demo := testrig.Run(t, exec.Command(testrig.Checkout("scripts/demo.sh"))).Exits(0)
+	before, after, _ := strings.Cut(demo.Stdout, "=== What is left")
 	_, before, _ = strings.Cut(before, "=== All five")
 	for id, stays := range map[string]bool{
-		"identity.name": false, "salt.pki.split": false, "salt.denied.same-key": false, "ownership.unreadable": false, "access.syndic.unknown": true,
+		"identity.name": false, "salt.pki.split": false, "salt.denied.same-key": false,
+		"ownership.unreadable": false, "access.syndic.unknown": true,
 	} {
 		if !strings.Contains(before, "error "+id) || strings.Contains(after, id) != stays {
 			t.Errorf("%s: doctor said\n%s\nand then\n%s", id, before, after)

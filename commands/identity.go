@@ -12,8 +12,9 @@ import (
 
 func identityCommands() []*cli.Command {
 	return []*cli.Command{
-		identityStoreCommand(), identityFindCommand(), identityListCommand(), identityCheckCommand(), identityMigrateCommand(),
-		identityDeleteCommand(), identityConfigureCommand(), identityEnrollCommand(), identityVerifyCommand(),
+		identityStoreCommand(), identityFindCommand(), identityListCommand(), identityCheckCommand(),
+		identityMigrateCommand(), identityDeleteCommand(), identityConfigureCommand(), identityEnrollCommand(),
+		identityVerifyCommand(),
 	}
 }
 
@@ -61,12 +62,13 @@ var (
 	}
 )
 
-// identityMostTime keeps one enrolment within the time for which others wait on its lock.
-const identityMostTime = 100 * time.Second
+// maxIdentityTimeout keeps one enrolment within the time for which others wait on its lock.
+const maxIdentityTimeout = 100 * time.Second
 
 func identityFlags(own ...cli.Flag) []cli.Flag {
 	return slices.Concat(own, []cli.Flag{
-		identityURLFlag, identityAccountFlag, identityCertFlag, identityStoreFlag, identityNetrcFlag, identityClientFlag, identityOSAccountFlag,
+		identityURLFlag, identityAccountFlag, identityCertFlag, identityStoreFlag, identityNetrcFlag,
+		identityClientFlag, identityOSAccountFlag,
 	})
 }
 
@@ -74,13 +76,14 @@ func identityFlags(own ...cli.Flag) []cli.Flag {
 func identityAction(run func(*call, identity.Options) (outcome, error)) cli.ActionFunc {
 	return action(func(c *call) (outcome, error) {
 		o := identity.Options{
-			URL: c.text(identityURLFlag), Account: c.text(identityAccountFlag), Store: identity.Store(c.text(identityStoreFlag)),
-			Netrc: c.text(identityNetrcFlag), OSAccount: c.text(identityOSAccountFlag), Name: c.text(identityNameFlag),
+			URL: c.text(identityURLFlag), Account: c.text(identityAccountFlag),
+			Store: identity.Store(c.text(identityStoreFlag)), Netrc: c.text(identityNetrcFlag),
+			OSAccount: c.text(identityOSAccountFlag), Name: c.text(identityNameFlag),
 			CertFile: c.text(identityCertFlag), DryRun: c.dryRun(), Force: c.has(forceFlag),
 			Certificate: func() ([]byte, error) { return c.readInput(c.text(identityCertFlag), limit.Key) },
 		}
 		o.Timeout = c.duration(identityTimeoutFlag)
-		if c.has(identityTimeoutFlag) && (o.Timeout <= 0 || o.Timeout > identityMostTime) {
+		if c.has(identityTimeoutFlag) && (o.Timeout <= 0 || o.Timeout > maxIdentityTimeout) {
 			return outcome{}, c.usageError("--timeout takes a time of up to 100s, such as 10s")
 		}
 		for _, name := range c.list(identityClientFlag) {
@@ -104,6 +107,6 @@ func (r identityResult) print(p *printer) {
 	}
 }
 
-func identityChanged(report identity.Report, err error) (outcome, error) {
+func identityOutcome(report identity.Report, err error) (outcome, error) {
 	return outcome{result: identityResult{report}, findings: report.Findings, changes: len(report.Changes)}, err
 }

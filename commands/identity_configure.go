@@ -27,7 +27,8 @@ already a PEM file on the machine is copied there.`,
 		Flags: identityFlags(checkFlag),
 		Action: identityAction(func(c *call, o identity.Options) (outcome, error) {
 			setup, err := identity.Configure(c.m, o)
-			return outcome{result: identityConfigureResult{setup}, findings: setup.Findings, changes: len(setup.Changes)}, err
+			result := identityConfigureResult{setup}
+			return outcome{result: result, findings: setup.Findings, changes: len(setup.Changes)}, err
 		}),
 	}
 }

@@ -17,7 +17,7 @@ if there was none. The server is not told, so the key stays valid until it is ro
 		),
 		Flags: identityFlags(identityNameFlag, checkFlag, forceFlag),
 		Action: identityAction(func(c *call, o identity.Options) (outcome, error) {
-			return identityChanged(identity.Delete(c.m, o))
+			return identityOutcome(identity.Delete(c.m, o))
 		}),
 	}
 }

@@ -37,7 +37,9 @@ A rejected token is exit 1; an untrusted or unreachable server is exit 3.`,
 			},
 			example{"As the guard of a Puppet exec", "nodetrust identity enroll --host-id web/node-01 --check"},
 		),
-		Flags: identityFlags(identityHostIDFlag, identityTokenFileFlag, identityTokenEnvFlag, identityTimeoutFlag, checkFlag, forceFlag),
+		Flags: identityFlags(
+			identityHostIDFlag, identityTokenFileFlag, identityTokenEnvFlag, identityTimeoutFlag, checkFlag, forceFlag,
+		),
 		Action: identityAction(func(c *call, o identity.Options) (outcome, error) {
 			if err := c.exclusive(identityTokenFileFlag, identityTokenEnvFlag); err != nil {
 				return outcome{}, err
@@ -45,7 +47,7 @@ A rejected token is exit 1; an untrusted or unreachable server is exit 3.`,
 			token := func() (string, error) {
 				return c.secret("host factory token", identityTokenFileFlag, identityTokenEnvFlag)
 			}
-			return identityChanged(identity.Enroll(context.Background(), c.m, o, c.text(identityHostIDFlag), token))
+			return identityOutcome(identity.Enroll(context.Background(), c.m, o, c.text(identityHostIDFlag), token))
 		}),
 	}
 }

@@ -37,7 +37,8 @@ func identityFind(c *call, o identity.Options) (outcome, error) {
 	match, err := identity.Find(c.m, o)
 	found := outcome{
 		result:   identityFindResult{Found: match.Found, Login: match.Login, Name: match.Name, Place: match.Place},
-		findings: match.Findings, answer: answerOf(match.Found), bare: c.has(identityFieldFlag), value: match.Login,
+		findings: match.Findings, answer: answerOf(match.Found),
+		valueOnly: c.has(identityFieldFlag), value: match.Login,
 	}
 	if c.text(identityFieldFlag) == "key" {
 		found.value, found.secret = match.Key, true

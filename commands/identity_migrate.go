@@ -19,7 +19,7 @@ identities it refuses (exit 1) and names the entries: --name says which to keep,
 		),
 		Flags: identityFlags(identityNameFlag, checkFlag, forceFlag),
 		Action: identityAction(func(c *call, o identity.Options) (outcome, error) {
-			return identityChanged(identity.Migrate(c.m, o))
+			return identityOutcome(identity.Migrate(c.m, o))
 		}),
 	}
 }

@@ -48,7 +48,7 @@ not get it even so, or that the change was refused.`,
 			if err != nil {
 				return outcome{}, err
 			}
-			return identityChanged(identity.Save(c.m, o, identity.Identity{Login: c.text(identityLoginFlag), Key: key}))
+			return identityOutcome(identity.Save(c.m, o, identity.Identity{Login: c.text(identityLoginFlag), Key: key}))
 		}),
 	}
 }

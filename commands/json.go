@@ -10,7 +10,7 @@ import (
 
 // encodeJSON writes one line of ASCII, which no console code page can garble.
 func encodeJSON[T any](value T) ([]byte, error) {
-	fillLists(reflect.ValueOf(&value).Elem())
+	replaceNilWithEmpty(reflect.ValueOf(&value).Elem())
 	var plain bytes.Buffer
 	encoder := json.NewEncoder(&plain)
 	encoder.SetEscapeHTML(false)
@@ -20,7 +20,8 @@ func encodeJSON[T any](value T) ([]byte, error) {
 	return escapeToASCII(plain.Bytes()), nil
 }
 
-// escapeToASCII spells the other characters of a JSON text as \u escapes. It makes at most one copy, since an export is large.
+// escapeToASCII spells the other characters of a JSON text as \u escapes.
+// It makes at most one copy, since an export is large.
 func escapeToASCII(data []byte) []byte {
 	others := 0
 	for _, b := range data {
@@ -44,15 +45,15 @@ func escapeToASCII(data []byte) []byte {
 	return ascii
 }
 
-// fillLists makes every nil slice and map in v empty, so that a script never meets null for a list.
-func fillLists(v reflect.Value) {
+// replaceNilWithEmpty makes every nil slice and map in v empty, so that a script never meets null for a list.
+func replaceNilWithEmpty(v reflect.Value) {
 	switch v.Kind() {
 	case reflect.Slice:
 		if v.IsNil() && v.CanSet() {
 			v.Set(reflect.MakeSlice(v.Type(), 0, 0))
 		}
 		for i := range v.Len() {
-			fillLists(v.Index(i))
+			replaceNilWithEmpty(v.Index(i))
 		}
 	case reflect.Map:
 		if v.IsNil() && v.CanSet() {
@@ -61,16 +62,16 @@ func fillLists(v reflect.Value) {
 	case reflect.Struct:
 		for i := range v.NumField() {
 			if field := v.Field(i); field.CanSet() || v.Type().Field(i).Anonymous {
-				fillLists(field)
+				replaceNilWithEmpty(field)
 			}
 		}
 	case reflect.Pointer:
-		fillLists(v.Elem())
+		replaceNilWithEmpty(v.Elem())
 	case reflect.Interface:
 		if !v.IsNil() && v.CanSet() {
 			settable := reflect.New(v.Elem().Type()).Elem()
 			settable.Set(v.Elem())
-			fillLists(settable)
+			replaceNilWithEmpty(settable)
 			v.Set(settable)
 		}
 	}

@@ -19,9 +19,9 @@ func keyCommands() []*cli.Command {
 // keyReader reads the key files that a call hands in, asking for a passphrase once at most.
 type keyReader struct {
 	c *call
-	// lenient lets a file pass that holds no key, for a question about its text alone.
-	lenient    bool
-	passphrase []byte
+	// allowsNonKey lets a file pass that holds no key, for a question about its text alone.
+	allowsNonKey bool
+	passphrase   []byte
 }
 
 func (r *keyReader) askPassphrase() ([]byte, error) {
@@ -45,21 +45,21 @@ func (r *keyReader) read(path string) (pki.Input, error) {
 
 func (r *keyReader) parse(name string, data []byte) (pki.Input, error) {
 	in, ask := pki.Input{Name: name, Data: data}, r.askPassphrase
-	if r.lenient && !r.c.has(passphraseFlag) {
+	if r.allowsNonKey && !r.c.has(passphraseFlag) {
 		ask = nil
 	}
 	in.Key, in.Damage = keys.Parse(data, ask)
 	switch {
 	case ask != nil && errors.Is(in.Damage, keys.ErrEncrypted):
 		return in, fmt.Errorf("%s: %w", in.Name, in.Damage) // its class is that of the missing passphrase
-	case in.Damage != nil && !r.lenient:
+	case in.Damage != nil && !r.allowsNonKey:
 		return in, finding.Invalidf("%s: %w", in.Name, in.Damage)
 	}
 	return in, nil
 }
 
-// pin reads the fingerprint that a flag gives.
-func (c *call) pin(f cli.Flag) (keys.Pin, error) {
+// fingerprintFrom reads the fingerprint that a flag gives.
+func (c *call) fingerprintFrom(f cli.Flag) (keys.Pin, error) {
 	pin, err := keys.ParsePin(c.text(f))
 	if err != nil {
 		return pin, finding.Invalidf("--%s: %w", flagName(f), err)

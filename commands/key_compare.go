@@ -58,8 +58,8 @@ type keyCompareResult struct {
 	SaltVersionSource saltversion.Source `json:"salt_version_source"`
 	MinionVersion     string             `json:"minion_version"`
 
-	a, b      pki.Input
-	aboutSalt bool
+	a, b             pki.Input
+	showsSaltVerdict bool
 }
 
 func (r keyCompareResult) print(p *printer) {
@@ -71,13 +71,18 @@ func (r keyCompareResult) print(p *printer) {
 		p.line("same key, different text: %s", r.a.Key.SaltFingerprint(keys.SHA256))
 	default:
 		p.line("different keys")
-		p.table([][]string{{"  A", r.a.Key.SaltFingerprint(keys.SHA256), r.a.Name}, {"  B", r.b.Key.SaltFingerprint(keys.SHA256), r.b.Name}})
+		p.table([][]string{
+			{"  A", r.a.Key.SaltFingerprint(keys.SHA256), r.a.Name},
+			{"  B", r.b.Key.SaltFingerprint(keys.SHA256), r.b.Name},
+		})
 	}
+	fileNames := map[keys.Side]string{keys.A: r.a.Name, keys.B: r.b.Name}
 	for _, d := range r.Differences {
-		p.line("  %s (%s) has %s", strings.ToUpper(string(d.Side)), map[keys.Side]string{keys.A: r.a.Name, keys.B: r.b.Name}[d.Side], d.Detail)
+		p.line("  %s (%s) has %s", strings.ToUpper(string(d.Side)), fileNames[d.Side], d.Detail)
 	}
-	if r.aboutSalt {
-		p.line("a master of Salt %s (%s) that holds A answers B, from a %s minion: %s", r.SaltVersion, r.SaltVersionSource, r.MinionVersion, r.SaltOutcome)
+	if r.showsSaltVerdict {
+		p.line("a master of Salt %s (%s) that holds A answers B, from a %s minion: %s",
+			r.SaltVersion, r.SaltVersionSource, r.MinionVersion, r.SaltOutcome)
 	}
 }
 
@@ -91,25 +96,31 @@ func runKeyCompare(c *call) (outcome, error) {
 		return outcome{}, err
 	}
 	askedSalt := master.Source == saltversion.Given
-	reader := keyReader{c: c, lenient: askedSalt}
-	r := keyCompareResult{SaltVersion: master.String(), SaltVersionSource: master.Source, MinionVersion: minion.String(), aboutSalt: askedSalt}
+	reader := keyReader{c: c, allowsNonKey: askedSalt}
+	r := keyCompareResult{
+		SaltVersion: master.String(), SaltVersionSource: master.Source,
+		MinionVersion: minion.String(), showsSaltVerdict: askedSalt,
+	}
 	if r.a, err = reader.read(c.args[0]); err != nil {
 		return outcome{}, err
 	}
 	if r.b, err = reader.read(c.args[1]); err != nil {
 		return outcome{}, err
 	}
-	signIn := keys.SignIn{Stored: r.a.Data, Presented: r.b.Data, Master: master.Version, Minion: minion, Pending: c.has(keyPendingFlag)}
+	signIn := keys.SignIn{
+		Stored: r.a.Data, Presented: r.b.Data, Master: master.Version, Minion: minion, Pending: c.has(keyPendingFlag),
+	}
 	r.Identical, r.SaltOutcome = bytes.Equal(r.a.Data, r.b.Data), signIn.Outcome()
 	r.SaltAccepts = r.SaltOutcome.Passes()
 	o := outcome{answer: answerOf(r.SaltAccepts)}
 	if a, b := r.a.Key, r.b.Key; a != nil && b != nil {
 		r.SameKey, r.Differences = new(a.Same(b)), keys.Differences(a, b)
 		if !askedSalt {
-			o.answer, r.aboutSalt = answerOf(*r.SameKey), *r.SameKey && a.Kind == keys.Public && b.Kind == keys.Public && a.Algorithm == keys.RSA
+			o.answer = answerOf(*r.SameKey)
+			r.showsSaltVerdict = *r.SameKey && a.Kind == keys.Public && b.Kind == keys.Public && a.Algorithm == keys.RSA
 		}
 	}
-	if o.result = r; r.aboutSalt {
+	if o.result = r; r.showsSaltVerdict {
 		o.findings = pki.ExplainSignIn(r.a, r.b, signIn, master)
 	}
 	return o, nil

@@ -21,7 +21,7 @@ var (
 		Name: "hash", Value: "sha256",
 		Usage: "the hash's `NAME`, as in Salt's hash_type: md5, sha1, sha256, sha512 and others",
 	}
-	keyAsSaltFlag = &cli.StringFlag{
+	keyFingerprintVersionFlag = &cli.StringFlag{
 		Name:  "salt-version",
 		Usage: "print what that `VERSION` of Salt prints for the file as it lies",
 	}
@@ -52,7 +52,7 @@ request. For one file the value is all that is printed.`,
 			},
 		),
 		ArgsUsage: "FILE...",
-		Flags:     []cli.Flag{keyStyleFlag, keyHashFlag, keyAsSaltFlag, keyExpectFlag, passphraseFlag},
+		Flags:     []cli.Flag{keyStyleFlag, keyHashFlag, keyFingerprintVersionFlag, keyExpectFlag, passphraseFlag},
 		Action:    action(runKeyFingerprint),
 	}
 }
@@ -91,15 +91,16 @@ func newKeyFingerprinter(c *call) (keyFingerprinter, error) {
 	f := keyFingerprinter{style: keys.Style(c.text(keyStyleFlag))}
 	var hashErr, versionErr, pinErr error
 	f.hash, hashErr = keys.ParseHash(c.text(keyHashFlag))
-	if c.has(keyAsSaltFlag) {
+	if c.has(keyFingerprintVersionFlag) {
 		f.asSalt = new(keys.SaltVersion)
-		if *f.asSalt, versionErr = saltversion.Parse(c.text(keyAsSaltFlag)); cmp.Or(f.style, keys.SaltStyle) != keys.SaltStyle {
+		*f.asSalt, versionErr = saltversion.Parse(c.text(keyFingerprintVersionFlag))
+		if cmp.Or(f.style, keys.SaltStyle) != keys.SaltStyle {
 			versionErr = c.usageError("--salt-version goes with --style salt alone")
 		}
 	}
 	if c.has(keyExpectFlag) {
 		f.pin = new(keys.Pin)
-		*f.pin, pinErr = c.pin(keyExpectFlag)
+		*f.pin, pinErr = c.fingerprintFrom(keyExpectFlag)
 	}
 	return f, finding.Invalid(cmp.Or(hashErr, versionErr, pinErr))
 }
@@ -132,12 +133,12 @@ func runKeyFingerprint(c *call) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	paths, reader := expandFiles(c.args), keyReader{c: c, lenient: f.asSalt != nil}
+	paths, reader := expandFiles(c.args), keyReader{c: c, allowsNonKey: f.asSalt != nil}
 	var r keyFingerprintResult
 	if f.asSalt != nil {
 		r.SaltVersion = f.asSalt.String()
 	}
-	o := outcome{bare: len(paths) == 1}
+	o := outcome{valueOnly: len(paths) == 1}
 	var failures []error
 	for _, path := range paths {
 		in, err := reader.read(path)

@@ -35,7 +35,7 @@ anything else under those names is refused, with exit 1.`,
 			if c.has(keyBitsFlag) && (err != nil || bits <= 0) {
 				return outcome{}, c.usageError("--bits takes a number, such as 4096")
 			}
-			return repaired(pki.Generate(c.m, c.text(keyDirFlag), c.text(keyNameFlag), bits, c.repairMode()))
+			return repairOutcome(pki.Generate(c.m, c.text(keyDirFlag), c.text(keyNameFlag), bits, c.repairMode()))
 		}),
 	}
 }

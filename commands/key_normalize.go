@@ -30,11 +30,12 @@ both sides stops working when one side alone is changed.`,
 		Flags:     []cli.Flag{checkFlag},
 		Action: action(func(c *call) (outcome, error) {
 			if slices.Contains(c.args, "-") {
-				return outcome{}, c.usageError("key normalize rewrites files in place, so it cannot take standard input")
+				return outcome{}, c.usageError(
+					"key normalize rewrites files in place, so it cannot take standard input")
 			}
 			// The arguments are the caller's files, also with --root.
 			repair, err := pki.Normalize(machine.Running(), expandFiles(c.args), c.repairMode())
-			return changed(repair.Changes, repair.Findings), err
+			return changeOutcome(repair.Changes, repair.Findings), err
 		}),
 	}
 }

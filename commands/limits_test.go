@@ -35,7 +35,9 @@ var readers = []struct {
 // runOn runs a line on a new disk with a Salt master, once place has put something at file.
 func runOn(t *testing.T, line, file string, place func(path string) error) testrig.Result {
 	t.Helper()
-	root := machinetest.Disk(t, machinetest.Files{"etc/salt/master": "", filepath.ToSlash(filepath.Dir(file)) + "/": ""})
+	root := machinetest.Disk(t, machinetest.Files{
+		"etc/salt/master": "", filepath.ToSlash(filepath.Dir(file)) + "/": "",
+	})
 	machinetest.Must(t, place(filepath.Join(root, file)))
 	command := exec.Command("nodetrust", append(strings.Fields(line), "--root", root)...)
 	command.Dir = root
@@ -57,18 +59,22 @@ func TestWhatIsNoFileIsNamedAndNotWaitedOn(t *testing.T) {
 		if r.file == "input" { // a pipe will do for that
 			continue
 		}
-		runOn(t, r.line, r.file, func(path string) error { return exec.Command("mkfifo", path).Run() }).Exits(3).Says("FIFO")
-		runOn(t, r.line, r.file, func(path string) error { return os.Symlink(filepath.Base(path), path) }).Exits(3).Says("loop")
+		makeFIFO := func(path string) error { return exec.Command("mkfifo", path).Run() }
+		runOn(t, r.line, r.file, makeFIFO).Exits(3).Says("FIFO")
+		linkToItself := func(path string) error { return os.Symlink(filepath.Base(path), path) }
+		runOn(t, r.line, r.file, linkToItself).Exits(3).Says("loop")
 	}
 	testrig.Run(t, exec.Command("nodetrust", "key", "fingerprint", "/dev/zero")).Exits(2).Says("over the limit")
 }
 
 func TestDeepNestingIsRefused(t *testing.T) {
-	deep := `{"format": "nodetrust-access-export", "version": 1, "id": "a", "salt_version": "3006.0", "minions": [{"id": "a", "grains_state": "cached", "pillar_state": "omitted", "grains": ` +
+	deep := `{"format": "nodetrust-access-export", "version": 1, "id": "a", "salt_version": "3006.0", ` +
+		`"minions": [{"id": "a", "grains_state": "cached", "pillar_state": "omitted", "grains": ` +
 		strings.Repeat("[", 110) + strings.Repeat("]", 110) + "}]}"
 	for _, r := range readers {
 		if r.mebibytes > 1 && !strings.HasSuffix(r.file, "puppet.conf") && !strings.HasSuffix(r.file, ".identity") {
-			runOn(t, r.line, r.file, func(path string) error { return os.WriteFile(path, []byte(deep), 0o600) }).Exits(2).Says("100 levels")
+			write := func(path string) error { return os.WriteFile(path, []byte(deep), 0o600) }
+			runOn(t, r.line, r.file, write).Exits(2).Says("100 levels")
 		}
 	}
 }

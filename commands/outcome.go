@@ -49,9 +49,9 @@ type outcome struct {
 	answer   answer
 	// changes counts what was changed or, with --check, what would be.
 	changes int
-	// bare makes value all that standard output holds; the findings then go to standard error.
-	bare  bool
-	value string
+	// valueOnly makes value all that standard output holds; the findings then go to standard error.
+	valueOnly bool
+	value     string
 	// secret keeps the file of --out private.
 	secret bool
 }
@@ -63,8 +63,8 @@ type changeResult struct {
 
 func (r changeResult) print(p *printer) { p.changes(r.Changes) }
 
-// changed is the outcome of a command whose result is its changes alone.
-func changed(changes []plan.Change, findings finding.List) outcome {
+// changeOutcome is the outcome of a command whose result is its changes alone.
+func changeOutcome(changes []plan.Change, findings finding.List) outcome {
 	return outcome{result: changeResult{changes}, findings: findings, changes: len(changes)}
 }
 
@@ -75,8 +75,8 @@ type documentResult struct {
 
 func (documentResult) print(*printer) {}
 
-func document(text string) outcome {
-	return outcome{result: documentResult{text}, bare: true, value: strings.TrimSuffix(text, "\n")}
+func documentOutcome(text string) outcome {
+	return outcome{result: documentResult{text}, valueOnly: true, value: strings.TrimSuffix(text, "\n")}
 }
 
 // report is a judged outcome. Its exported fields are the JSON that every command prints.

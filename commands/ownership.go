@@ -49,7 +49,8 @@ func (c *call) ownershipRequest() (ownership.Request, error) {
 	request := ownership.Request{Paths: c.args, Rule: ownership.Rule{
 		Owners: c.list(ownershipOwnerFlag), Groups: c.list(ownershipGroupFlag),
 		Modes: c.list(ownershipModeFlag), MaxMode: c.text(ownershipMaxModeFlag),
-		ReadableBy: c.list(ownershipReadableByFlag), Private: c.has(ownershipPrivateFlag), Recurse: c.has(ownershipRecurseFlag),
+		ReadableBy: c.list(ownershipReadableByFlag),
+		Private:    c.has(ownershipPrivateFlag), Recurse: c.has(ownershipRecurseFlag),
 	}}
 	for _, name := range c.list(ownershipProfileFlag) {
 		request.Profiles = append(request.Profiles, ownership.Profile(name))
@@ -60,18 +61,20 @@ func (c *call) ownershipRequest() (ownership.Request, error) {
 			return request, err
 		}
 		info, err := os.Stat(path)
-		request.Policies = append(request.Policies, ownership.Policy{Name: inputName(path), Data: data, IsStream: err != nil || !info.Mode().IsRegular()})
+		request.Policies = append(request.Policies, ownership.Policy{
+			Name: inputName(path), Data: data, IsStream: err != nil || !info.Mode().IsRegular(),
+		})
 	}
 	return request, nil
 }
 
-// ownershipError adds the next step to the error for a machine that has nothing to examine,
+// withNextStep adds the next step to the error for a machine that has nothing to examine,
 // unless a finding says that nothing here can be examined.
-func ownershipError(err error, findings finding.List, next string) error {
+func withNextStep(err error, findings finding.List, next string) error {
 	if errors.Is(err, ownership.ErrNotApplicable) && len(findings) == 0 {
 		return fmt.Errorf("%w; %s", err, next)
 	}
 	return err
 }
 
-const ownershipGiveARule = "name a PATH with a rule, or give --policy"
+const adviceToGiveARule = "name a PATH with a rule, or give --policy"

@@ -36,7 +36,7 @@ Exit 0: all is as the rules say. 1: a fault. 2: an unknown user or a bad policy.
 			}
 			coverage, findings, err := ownership.Check(c.m, request)
 			if err != nil {
-				return outcome{findings: findings}, ownershipError(err, findings, ownershipGiveARule)
+				return outcome{findings: findings}, withNextStep(err, findings, adviceToGiveARule)
 			}
 			return outcome{result: ownershipCheckResult{coverage}, findings: findings}, nil
 		}),

@@ -44,7 +44,9 @@ Exit 0: no fight. 1: a fight. 2: a file does not parse.
 		),
 		Flags: []cli.Flag{ownershipCatalogFlag, ownershipReportFlag, ownershipLogFlag},
 		Action: action(func(c *call) (outcome, error) {
-			evidence := ownership.Evidence{Reports: c.ownershipInputs(ownershipReportFlag), Logs: c.ownershipInputs(ownershipLogFlag)}
+			evidence := ownership.Evidence{
+				Reports: c.ownershipInputs(ownershipReportFlag), Logs: c.ownershipInputs(ownershipLogFlag),
+			}
 			catalogs := c.ownershipInputs(ownershipCatalogFlag)
 			if len(catalogs) > 1 || c.timesGiven(ownershipCatalogFlag) > 1 {
 				return outcome{}, c.usageError("--catalog takes one file, since a fight is on one node")
@@ -54,7 +56,7 @@ Exit 0: no fight. 1: a fight. 2: a file does not parse.
 			}
 			diagnosis, findings, err := ownership.Conflicts(c.m, evidence)
 			if err != nil {
-				return outcome{findings: findings}, ownershipError(err, findings, "give --catalog, --report or --log")
+				return outcome{findings: findings}, withNextStep(err, findings, "give --catalog, --report or --log")
 			}
 			return outcome{result: ownershipConflictsResult{diagnosis, findings}, findings: findings}, nil
 		}),
@@ -64,7 +66,8 @@ Exit 0: no fight. 1: a fight. 2: a file does not parse.
 func (c *call) ownershipInputs(f cli.Flag) []ownership.Input {
 	var inputs []ownership.Input
 	for _, path := range expandFiles(c.list(f)) {
-		inputs = append(inputs, ownership.Input{Name: inputName(path), Open: func() (io.ReadCloser, error) { return c.openInput(path) }})
+		open := func() (io.ReadCloser, error) { return c.openInput(path) }
+		inputs = append(inputs, ownership.Input{Name: inputName(path), Open: open})
 	}
 	return inputs
 }
@@ -77,12 +80,13 @@ type ownershipConflictsResult struct {
 // print shows each conflict as a block, in place of its finding.
 func (r ownershipConflictsResult) print(p *printer) {
 	for _, c := range r.Conflicts[:min(len(r.Conflicts), mostOfOneKind)] {
-		ownershipPrintConflict(p, c)
+		printConflict(p, c)
 	}
 	if more := len(r.Conflicts) - mostOfOneKind; more > 0 {
 		p.line("... and %d more of %s; --json lists them all", more, ownership.IDConflict)
 	}
-	p.findings(slices.DeleteFunc(r.findings.Sorted(), func(f finding.Finding) bool { return f.ID == ownership.IDConflict }))
+	isConflict := func(f finding.Finding) bool { return f.ID == ownership.IDConflict }
+	p.findings(slices.DeleteFunc(r.findings.Sorted(), isConflict))
 	p.tookFindings = true
 	if len(r.Sources) == 0 {
 		return
@@ -93,12 +97,15 @@ func (r ownershipConflictsResult) print(p *printer) {
 	}
 }
 
-func ownershipPrintConflict(p *printer, c ownership.Conflict) {
+func printConflict(p *printer, c ownership.Conflict) {
 	evidence := "predicted"
 	if c.Runs > 0 {
 		evidence = "seen in " + text.Count(c.Runs, "run")
 	}
-	p.finding(finding.Finding{ID: ownership.IDConflict, Severity: finding.Error, Subject: c.Path, Message: "a fight over its " + c.Attribute + ", " + evidence})
+	p.finding(finding.Finding{
+		ID: ownership.IDConflict, Severity: finding.Error, Subject: c.Path,
+		Message: "a fight over its " + c.Attribute + ", " + evidence,
+	})
 	var rows [][]string
 	for _, party := range c.Parties {
 		who := "something that these files do not show"

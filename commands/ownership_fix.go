@@ -38,8 +38,9 @@ Exit 0: the rules now hold. 1: something was refused or is missing.
 			if err != nil {
 				return outcome{}, err
 			}
-			changes, findings, err := ownership.Fix(c.m, request, ownership.FixOptions{DryRun: c.dryRun(), Force: c.has(forceFlag)})
-			return changed(changes, findings), ownershipError(err, findings, ownershipGiveARule)
+			options := ownership.FixOptions{DryRun: c.dryRun(), Force: c.has(forceFlag)}
+			changes, findings, err := ownership.Fix(c.m, request, options)
+			return changeOutcome(changes, findings), withNextStep(err, findings, adviceToGiveARule)
 		}),
 	}
 }

@@ -7,7 +7,10 @@ import (
 )
 
 func pkiCommands() []*cli.Command {
-	return []*cli.Command{pkiLocateCommand(), pkiAuditCommand(), pkiSeedCommand(), pkiTrustCommand(), pkiReconcileCommand(), pkiResetCommand()}
+	return []*cli.Command{
+		pkiLocateCommand(), pkiAuditCommand(), pkiSeedCommand(), pkiTrustCommand(),
+		pkiReconcileCommand(), pkiResetCommand(),
+	}
 }
 
 var (
@@ -39,7 +42,8 @@ var (
 func (c *call) pkiScope() pki.Scope {
 	return pki.Scope{
 		Tool: pki.Tool(c.text(pkiToolFlag)), Role: pki.Role(c.text(pkiRoleFlag)), ConfigDir: c.text(configDirFlag),
-		PKIDir: c.text(pkiDirFlag), SSLDir: c.text(pkiSSLDirFlag), CADir: c.text(pkiCADirFlag), Certname: c.text(pkiCertnameFlag),
+		PKIDir: c.text(pkiDirFlag), SSLDir: c.text(pkiSSLDirFlag), CADir: c.text(pkiCADirFlag),
+		Certname: c.text(pkiCertnameFlag),
 	}
 }
 
@@ -62,8 +66,8 @@ func (r pkiRepairResult) print(p *printer) {
 	}
 }
 
-func repaired(repair pki.Repair, err error) (outcome, error) {
-	o := changed(repair.Changes, repair.Findings)
+func repairOutcome(repair pki.Repair, err error) (outcome, error) {
+	o := changeOutcome(repair.Changes, repair.Findings)
 	o.result = newPKIRepairResult(repair)
 	return o, err
 }

@@ -67,7 +67,7 @@ Exits 1 for a fault, and otherwise 3 if anything could not be read.`,
 func (c *call) auditOptions() (pki.AuditOptions, error) {
 	options := pki.AuditOptions{Scope: c.pkiScope(), SaltVersion: c.text(saltVersionFlag), List: c.has(pkiListFlag)}
 	var ok bool
-	if options.ExpiresIn, ok = parseSpan(c.text(expiresInFlag)); !ok {
+	if options.ExpiresIn, ok = parseDurationWithDays(c.text(expiresInFlag)); !ok {
 		return options, c.usageError("--expires-in takes a time such as 30d or 12h")
 	}
 	if !c.has(atFlag) {
@@ -82,8 +82,8 @@ func (c *call) auditOptions() (pki.AuditOptions, error) {
 	return options, c.usageError("--at takes a time such as 2027-01-31 or 2027-01-31T12:00:00Z")
 }
 
-// parseSpan is time.ParseDuration with days.
-func parseSpan(s string) (time.Duration, bool) {
+// parseDurationWithDays is time.ParseDuration with days.
+func parseDurationWithDays(s string) (time.Duration, bool) {
 	const day = 24 * time.Hour
 	if number, inDays := strings.CutSuffix(s, "d"); inDays {
 		days, err := strconv.ParseUint(number, 10, 32)
@@ -95,8 +95,8 @@ func parseSpan(s string) (time.Duration, bool) {
 
 type pkiAuditResult struct{ *pki.Report }
 
-// isUncounted reports whether a master's zeros may stand for keys that were not read.
-func (r pkiAuditResult) isUncounted() bool {
+// mayHaveUnreadKeys reports whether a master's zeros may stand for keys that were not read.
+func (r pkiAuditResult) mayHaveUnreadKeys() bool {
 	n := r.Counts
 	return n.Accepted+n.Pending+n.Rejected+n.Denied == 0 && len(r.Findings.With(finding.Incomplete)) > 0
 }
@@ -107,14 +107,16 @@ func (r pkiAuditResult) print(p *printer) {
 			continue
 		}
 		summary := ""
-		if n := r.Counts; dir.Role == pki.Master && !r.isUncounted() {
-			summary = fmt.Sprintf(": %d accepted, %d pending, %d rejected, %d denied", n.Accepted, n.Pending, n.Rejected, n.Denied)
+		if n := r.Counts; dir.Role == pki.Master && !r.mayHaveUnreadKeys() {
+			summary = fmt.Sprintf(": %d accepted, %d pending, %d rejected, %d denied",
+				n.Accepted, n.Pending, n.Rejected, n.Denied)
 		}
 		p.line("%s %s %s%s", dir.Tool, dir.Role, dir.Path, summary)
 	}
 	printSaltVersion(p, r.SaltVersion, r.SaltVersionSource)
 	if n := r.Counts; n.Certificates+n.CRLs+n.Requests > 0 {
-		p.line("checked %s, %s and %s", text.Count(n.Certificates, "certificate"), text.Count(n.CRLs, "CRL"), text.Count(n.Requests, "request"))
+		p.line("checked %s, %s and %s",
+			text.Count(n.Certificates, "certificate"), text.Count(n.CRLs, "CRL"), text.Count(n.Requests, "request"))
 	}
 	rows := make([][]string, len(r.Keys))
 	for i, key := range r.Keys {

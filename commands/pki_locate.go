@@ -57,8 +57,8 @@ func (r pkiLocateResult) print(p *printer) {
 
 func runPKILocate(c *call) (outcome, error) {
 	dirs, findings, err := pki.Locate(c.m, c.pkiScope())
-	o := outcome{result: pkiLocateResult{dirs}, findings: findings, bare: c.has(pkiActiveFlag)}
-	if err != nil || !o.bare {
+	o := outcome{result: pkiLocateResult{dirs}, findings: findings, valueOnly: c.has(pkiActiveFlag)}
+	if err != nil || !o.valueOnly {
 		return o, err
 	}
 	var active []string

@@ -40,17 +40,20 @@ that on the other machine. A rejected id needs --force.`,
 			checkFlag,
 		},
 		Action: action(func(c *call) (outcome, error) {
-			pin, err := c.pin(pkiFingerprintFlag)
+			pin, err := c.fingerprintFrom(pkiFingerprintFlag)
 			switch {
 			case err != nil:
 				return outcome{}, err
 			case c.has(pkiMinionIDFlag):
-				want := pki.Acceptance{ID: c.text(pkiMinionIDFlag), Pin: pin, Keep: pki.State(c.text(pkiKeepFlag)), SaltVersion: c.text(saltVersionFlag)}
-				return reconciled(pki.ReconcileMaster(c.m, c.pkiScope(), want, c.repairMode()))
+				want := pki.Acceptance{
+					ID: c.text(pkiMinionIDFlag), Pin: pin, Keep: pki.State(c.text(pkiKeepFlag)),
+					SaltVersion: c.text(saltVersionFlag),
+				}
+				return reconcileOutcome(pki.ReconcileMaster(c.m, c.pkiScope(), want, c.repairMode()))
 			case c.has(pkiKeepFlag):
 				return outcome{}, c.usageError("--keep is for a master, so it needs --id")
 			}
-			return reconciled(pki.ReconcileMinion(c.m, c.pkiScope(), pin, c.repairMode()))
+			return reconcileOutcome(pki.ReconcileMinion(c.m, c.pkiScope(), pin, c.repairMode()))
 		}),
 	}
 }
@@ -67,8 +70,8 @@ func (r pkiReconcileResult) print(p *printer) {
 	printSaltVersion(p, r.SaltVersion, r.SaltVersionSource)
 }
 
-func reconciled(repair pki.Repair, err error) (outcome, error) {
-	o := changed(repair.Changes, repair.Findings)
+func reconcileOutcome(repair pki.Repair, err error) (outcome, error) {
+	o := changeOutcome(repair.Changes, repair.Findings)
 	o.result = pkiReconcileResult{newPKIRepairResult(repair), repair.SaltVersion, repair.SaltVersionSource}
 	return o, err
 }

@@ -32,9 +32,10 @@ It warns of a Conjur identity that remains.`,
 		Flags: []cli.Flag{pkiResetToolFlag, pkiYesFlag, configDirFlag, forceFlag, checkFlag},
 		Action: action(func(c *call) (outcome, error) {
 			if !c.has(pkiYesFlag) && !c.dryRun() {
-				return outcome{}, c.usageError("pki reset destroys keys and keeps no backup: add --yes, or --check to see which")
+				return outcome{}, c.usageError(
+					"pki reset destroys keys and keeps no backup: add --yes, or --check to see which")
 			}
-			o, err := repaired(pki.Reset(c.m, c.pkiScope(), c.repairMode()))
+			o, err := repairOutcome(pki.Reset(c.m, c.pkiScope(), c.repairMode()))
 			o.findings = append(o.findings, identity.Remaining(c.m)...)
 			return o, err
 		}),

@@ -39,7 +39,7 @@ is replaced only with --force, and then goes to a backup.`,
 			if !c.has(pkiKeyFileFlag) && !c.has(pkiKeyEnvFlag) {
 				return outcome{}, c.usageError("pki seed needs --key-file or --key-env")
 			}
-			data, err := c.handedIn(pkiKeyFileFlag, pkiKeyEnvFlag)
+			data, err := c.readFileOrVariable(pkiKeyFileFlag, pkiKeyEnvFlag)
 			if err != nil {
 				return outcome{}, err
 			}
@@ -47,7 +47,7 @@ is replaced only with --force, and then goes to a backup.`,
 			if err != nil {
 				return outcome{}, err
 			}
-			return repaired(pki.Seed(c.m, c.pkiScope(), in.Key, c.text(pkiSeedIDFlag), c.repairMode()))
+			return repairOutcome(pki.Seed(c.m, c.pkiScope(), in.Key, c.text(pkiSeedIDFlag), c.repairMode()))
 		}),
 	}
 }

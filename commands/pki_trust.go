@@ -32,7 +32,7 @@ trust whoever answers next. A key with another fingerprint is refused, with exit
 			pkiMasterPubFlag, pkiFingerprintFlag, pkiSyndicFlag, configDirFlag, pkiDirFlag, checkFlag,
 		},
 		Action: action(func(c *call) (outcome, error) {
-			pin, err := c.pin(pkiFingerprintFlag)
+			pin, err := c.fingerprintFrom(pkiFingerprintFlag)
 			if err != nil {
 				return outcome{}, err
 			}
@@ -44,7 +44,7 @@ trust whoever answers next. A key with another fingerprint is refused, with exit
 			if c.has(pkiSyndicFlag) {
 				scope.Role = pki.Syndic
 			}
-			return repaired(pki.Trust(c.m, scope, in.Key, pin, c.repairMode()))
+			return repairOutcome(pki.Trust(c.m, scope, in.Key, pin, c.repairMode()))
 		}),
 	}
 }

@@ -93,7 +93,7 @@ func bench(binary string) error {
 		}
 		_, _ = fmt.Fprintln(table, row)
 	}
-	_, _ = fmt.Fprintf(table, "stripped binary\t%.1f MB\t\t\t\t13 MB\n", float64(info.Size())/1e6)
+	_, _ = fmt.Fprintf(table, "stripped binary\t%.1f MB\t\t\t\t16 MB\n", float64(info.Size())/1e6)
 	return table.Flush()
 }
 
