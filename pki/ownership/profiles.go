@@ -203,6 +203,11 @@ func (f filler) salt(role saltconf.Role) ([]filling, error) {
 			err = unloadedError{daemon: "salt-" + string(role), path: path}
 			continue
 		}
+		syndicUser, syndicErr := f.syndicUser(c)
+		if syndicErr != nil {
+			err = syndicErr
+			continue
+		}
 		v := variables{
 			"$pki_dir": {c.PKIDir}, "$key_store": {c.KeyStore}, "$service": f.service("salt-"+string(role), c.User),
 			"$settings": append([]string{f.m.Join(c.ConfigDir, string(role)+".d")}, c.Files...), "$work_dirs": f.saltWorkDirs(c, role),
@@ -214,9 +219,43 @@ func (f filler) salt(role saltconf.Role) ([]filling, error) {
 		if c.User != "root" {
 			v["$work_owners"] = v["$owners"]
 		}
+		if syndicUser != "" && len(v["$owners"]) > 0 {
+			v["$owners"] = f.sharedOwners(c.User, syndicUser)
+		}
 		fillings = append(fillings, filling{variables: v})
 	}
 	return fillings, err
+}
+
+// syndicUser returns the account of a syndic that shares a minion's keys, or "" if there is none.
+// It is the master's account, and the syndic hands the keys to it at every start.
+func (f filler) syndicUser(c *saltconf.Config) (string, error) {
+	if c.Role != saltconf.Minion {
+		return "", nil
+	}
+	masters, err := saltconf.Active(f.m, saltconf.Master, "")
+	for _, master := range masters {
+		if !master.Settings.Get("syndic_master").IsTrue() {
+			continue
+		}
+		if path, found := master.Unloaded(); found {
+			return "", unloadedError{daemon: "salt-syndic", path: path}
+		}
+		return c.Text("syndic_user", master.Text("syndic_user", master.User)), nil
+	}
+	return "", err
+}
+
+// sharedOwners returns who may own the keys that a minion and a syndic share, or nothing if the
+// syndic's account is unknown. A repair prefers the one that is not root, since root reads them anyway.
+func (f filler) sharedOwners(minionUser, syndicUser string) []string {
+	switch {
+	case len(f.service("salt-syndic", syndicUser)) == 0:
+		return nil
+	case minionUser == "root":
+		return f.owners(syndicUser)
+	}
+	return f.owners(minionUser, syndicUser)
 }
 
 // saltWorkDirs returns the places that the daemon writes to: its cache, sockets and log.

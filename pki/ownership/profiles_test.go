@@ -113,6 +113,24 @@ func TestASaltServiceAccountMustReadItsFiles(t *testing.T) {
 	d.is("/var/cache/salt/master", "salt:root 0700") // it must write there too
 }
 
+func TestASyndicsAccountMayOwnTheMinionsKeys(t *testing.T) {
+	machinetest.NeedRoot(t)
+	const key = "/etc/salt/pki/minion/minion.pem"
+	for master, want := range map[string][]string{
+		"user: salt\nsyndic_master: top\n":                    nil,
+		"syndic_user: salt\nsyndic_master: top\n":             nil,
+		"user: salt\nsyndic_user: root\nsyndic_master: top\n": {"ownership.owner " + key},
+		"user: salt\n": {"ownership.owner " + key},
+	} {
+		d := newDisk(t, machinetest.Files{"etc/salt/master": master, "etc/salt/minion": "id: a\n", key: privateKey})
+		d.chmod(key, 0o400)
+		salt, err := d.User("salt")
+		machinetest.Must(t, err)
+		d.chown(key, int(salt.UID), 0)
+		d.checks(fitting, want...)
+	}
+}
+
 func TestTheFilesOfAnUnknownServiceAccountAreNotTakenFromIt(t *testing.T) {
 	machinetest.NeedRoot(t)
 	for key, settings := range map[string]machinetest.Files{
