@@ -17,3 +17,55 @@ func TestSoundPuppetHostsRaiseNoAlarm(t *testing.T) {
 	ca.Doctor().Exits(0).Finds()
 	web1.Doctor().Exits(0).Finds()
 }
+
+const eyamlHierarchy = `version: 5
+hierarchy:
+- name: secrets
+  lookup_key: eyaml_lookup_key
+  path: secrets.eyaml
+  options:
+    pkcs7_private_key: /etc/puppet/keys/private_key.pkcs7.pem
+    pkcs7_public_key: /etc/puppet/keys/public_key.pkcs7.pem
+`
+
+func TestAnEyamlKeyThatTheServerCannotReadIsCured(t *testing.T) {
+	t.Parallel()
+	ca := hosts.PuppetServer(t)
+	web1 := ca.SignedPuppetAgent("web1")
+	const production = "/etc/puppet/code/environments/production"
+	ca.Write(production+"/hiera.yaml", eyamlHierarchy)
+	ca.Write(production+"/manifests/site.pp", "file { '/srv/password': content => lookup('password') }\n")
+	// eyaml gives the private key to whoever makes it, which is root.
+	ca.Run(`
+		cd /etc/puppet
+		eyaml createkeys
+		mkdir ` + production + `/data
+		eyaml encrypt --output string --label password --string open-sesame >` + production + `/data/secrets.eyaml`,
+	).Exits(0)
+	web1.RunPuppet().Exits(1).Says("Error 500", "Permission denied", "private_key.pkcs7.pem")
+
+	ca.Run(ca.Doctor().Exits(1).Finds("ownership.unreadable").Fix("ownership.unreadable")).Exits(0)
+
+	web1.RunPuppet().Exits(2)
+	web1.Run("cat /srv/password").Says("open-sesame")
+	ca.Doctor().Exits(0).Finds()
+	ca.Run("runuser -u nobody cat /etc/puppet/keys/private_key.pkcs7.pem").Exits(1).Says("Permission denied")
+}
+
+func TestARebuiltAgentIsCured(t *testing.T) {
+	t.Parallel()
+	ca := hosts.PuppetServer(t)
+	ca.SignedPuppetAgent("web1").Destroy()
+	web1 := ca.PuppetAgent("web1")
+	web1.RunPuppet().Exits(1).Says("does not match its private key")
+
+	report := web1.Doctor().Exits(1).Finds("puppet.cert.taken")
+	ca.Run(report.Command("puppet.cert.taken", "puppetserver ca clean")).Exits(0)
+
+	web1.RunPuppet().Exits(1).Says("has not been signed yet")
+	ca.Run("puppetserver ca sign --certname " + web1.FQDN).Exits(0)
+	web1.RunPuppet().Exits(0)
+	web1.Start("puppet")
+	web1.Doctor().Exits(0).Finds()
+	ca.Doctor().Exits(0).Finds()
+}

@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/nodetrust/nodetrust/internal/testrig/hosts"
@@ -18,9 +19,110 @@ func TestSoundSaltHostsRaiseNoAlarm(t *testing.T) {
 			hub.Pings("web1")
 
 			hub.Run("ps -o user= -p $(cat /run/salt-master.pid)").Says("salt")
+			hub.Run("nodetrust pki audit --json").Has("result.salt_version", release)
 			for _, host := range []*hosts.Host{hub, web1} {
 				host.Doctor().Exits(0).Finds()
 			}
 		})
 	}
+}
+
+// keyRejected is what a minion prints, before it exits, when its master has denied its key.
+const keyRejected = "The Salt Master has rejected this minion's public key"
+
+// minionFingerprint reads a minion's fingerprint where the advice says to.
+func minionFingerprint(minion *hosts.Host) string {
+	return minion.Run("nodetrust pki locate --role minion --json").At("result.dirs.0.fingerprint")
+}
+
+// saveKeyWithCRLF leaves web1's accepted key as a copy through Windows would, and has the minion sign in again.
+func saveKeyWithCRLF(hub, web1 *hosts.Host) {
+	hub.Run(`sed -i -z 's/\n/\r\n/g' /etc/salt/pki/master/minions/web1`).Exits(0)
+	web1.Run("systemctl restart salt-minion").Exits(0)
+}
+
+func TestAKeyWithCRLFIsCuredOnAMasterThatComparesText(t *testing.T) {
+	t.Parallel()
+	hub := hosts.NewNetwork(t).SaltMaster("hub", "3006.0")
+	web1 := hub.AcceptedSaltMinion("web1", "3006.0")
+	saveKeyWithCRLF(hub, web1)
+	web1.WaitForLog("salt-minion", keyRejected)
+	hub.CannotPing("web1")
+
+	report := hub.Doctor().Exits(1).Finds("salt.denied.same-key", "salt.key.text")
+	hub.Run(report.Fix("salt.denied.same-key")).Exits(0)
+
+	web1.Run("systemctl restart salt-minion").Exits(0)
+	web1.WaitForSaltMinion()
+	hub.Pings("web1")
+	hub.Doctor().Exits(0).Finds()
+}
+
+func TestAKeyWithCRLFIsNoErrorOnALaterMaster(t *testing.T) {
+	t.Parallel()
+	for _, release := range hosts.SaltReleases {
+		if release == "3006.0" {
+			continue
+		}
+		t.Run(release, func(t *testing.T) {
+			t.Parallel()
+			hub := hosts.NewNetwork(t).SaltMaster("hub", release)
+			web1 := hub.AcceptedSaltMinion("web1", release)
+			saveKeyWithCRLF(hub, web1)
+			web1.WaitForSaltMinion()
+			hub.Pings("web1")
+
+			hub.Run(hub.Doctor().Exits(0).Finds("salt.key.text").Fix("salt.key.text")).Exits(0)
+			hub.Doctor().Exits(0).Finds()
+		})
+	}
+}
+
+func TestAMinionWithTwoKeyDirectoriesIsCured(t *testing.T) {
+	t.Parallel()
+	hub := hosts.SharedSaltMaster(t)
+	web1 := hub.AcceptedSaltMinion("web1", hosts.NewestSalt)
+	// The accepted pair lies where Debian's own package kept it, so the Salt Project's package makes another.
+	web1.Run(`
+		systemctl stop salt-minion
+		mkdir /var/lib/salt
+		mv /etc/salt/pki /var/lib/salt/
+		systemctl start salt-minion`).Exits(0)
+	web1.WaitForLog("salt-minion", keyRejected)
+	hub.CannotPing("web1")
+
+	fix := web1.Doctor().Exits(1).Finds("salt.pki.split").Fix("salt.pki.split")
+	repaired := web1.Run(fix + " --json").Exits(0)
+	web1.Run(repaired.Command("service.restart", "systemctl")).Exits(0)
+
+	web1.WaitForSaltMinion()
+	hub.Pings("web1")
+	web1.Doctor().Exits(0).Finds()
+
+	// The master still has the key that it denied, and the same advice as for a rebuilt minion clears that.
+	command := hub.Doctor().Finds("salt.denied.other-key").Command("salt.denied.other-key", "nodetrust pki reconcile")
+	hub.Run(strings.Replace(command, "FINGERPRINT", minionFingerprint(web1), 1)).Exits(0)
+	hub.Doctor().Exits(0).Finds()
+	hub.Pings("web1")
+}
+
+func TestARebuiltMinionIsCured(t *testing.T) {
+	t.Parallel()
+	hub := hosts.SharedSaltMaster(t)
+	hub.AcceptedSaltMinion("web1", hosts.NewestSalt).Destroy()
+	web1 := hub.SaltMinion("web1", hosts.NewestSalt)
+	web1.Start("salt-minion")
+	web1.WaitForLog("salt-minion", keyRejected)
+
+	report := hub.Doctor().Exits(1).Finds("salt.denied.other-key")
+	// No answer shows that no working host has the accepted key.
+	hub.Run(report.Command("salt.denied.other-key", "salt ")).Exits(1).Says("Minion did not return")
+	command := report.Command("salt.denied.other-key", "nodetrust pki reconcile")
+	hub.Run(strings.Replace(command, "FINGERPRINT", minionFingerprint(web1), 1)).Exits(0)
+
+	web1.Run("systemctl restart salt-minion").Exits(0)
+	web1.WaitForSaltMinion()
+	hub.Pings("web1")
+	hub.Doctor().Exits(0).Finds()
+	web1.Doctor().Exits(0).Finds()
 }

@@ -1,7 +1,6 @@
 package hosts
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/nodetrust/nodetrust/internal/testrig"
@@ -15,12 +14,19 @@ const (
 	puppetState = "/etc/puppet/code/* /etc/puppet/puppetserver/ca /var/lib/puppet/ssl/* /var/cache/puppet/*/*"
 )
 
-// One JRuby, a small heap and the quick compiler alone make the server start soonest.
+// setUpPuppetServer makes the CA, and changes three things in Debian's settings:
+//   - One JRuby, a small heap and the quick compiler alone make the server start soonest.
+//   - With Debian's Jetty, a PUT to the CA often hangs until the idle timeout, which would be 30 seconds.
+//   - Debian's eyaml goes on the server's load path, in place of "puppetserver gem install".
 const setUpPuppetServer = `
 	sed -i 's/-Xms1g -Xmx1g/-Xms512m -Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1/' /etc/default/puppetserver
 	cd /etc/puppet/puppetserver/conf.d
 	sed -i 's/^jruby-puppet: {/&\n    max-active-instances: 1/' puppetserver.conf
 	sed -i "s/ssl-host: .*/ssl-host: $(hostname -i)/" webserver.conf
+	sed -i 's/^webserver: {/&\n    idle-timeout-milliseconds: 3000/' webserver.conf
+	eyaml=$(dpkg -L hiera-eyaml ruby-highline ruby-optimist |
+		sed -En 's,/(hiera/backend/eyaml|highline|optimist).rb$,,p')
+	sed -i "s|ruby-load-path: \[[^]]*|&, $(echo "$eyaml" | paste -sd,)|" puppetserver.conf
 	mkdir -p /etc/puppet/code/environments/production/manifests
 	puppetserver ca setup
 	systemctl enable puppetserver`
@@ -49,7 +55,7 @@ func PuppetServer(t testing.TB) *Host {
 func (h *Host) configurePuppet(server *Host) {
 	h.Network.t.Helper()
 	h.Run(testrig.BlockCloudFacts).Exits(0)
-	h.Write("/etc/puppet/puppet.conf", fmt.Sprintf("[main]\nserver = %s\nkeylength = 2048\ncolor = false\n", server.FQDN))
+	h.Write("/etc/puppet/puppet.conf", "[main]\nserver = "+server.FQDN+"\nkeylength = 2048\ncolor = false\n")
 }
 
 // PuppetAgent makes a host with an agent of this server, whose certname comes from the host's name.

@@ -136,3 +136,16 @@ func (h *Host) CannotPing(id string) {
 	h.Network.t.Helper()
 	h.Run("salt --timeout 1 --list " + quote(id) + " test.ping").Exits(1).Says("Minion did not return")
 }
+
+// SaltSyndic makes a host with a master of its own and a syndic of this master, which has accepted it as name.
+// This master needs the setting order_masters. Each of settings is a line of YAML for the new master.
+func (h *Host) SaltSyndic(name, release string, settings ...string) *Host {
+	h.Network.t.Helper()
+	syndic := h.Network.SaltMaster(name, release, append([]string{"syndic_master: " + h.FQDN}, settings...)...)
+	syndic.InstallSalt(release, "syndic")
+	syndic.Write("/etc/salt/minion.d/base.conf", minionSettings+"id: "+name+"\nmaster: "+syndic.FQDN+"\n")
+	syndic.Start("salt-syndic")
+	h.AcceptKey(name)
+	syndic.WaitForLog("salt-syndic", "Syndic successfully connected")
+	return syndic
+}

@@ -26,19 +26,20 @@ func (s *sharedServer) borrow(t testing.TB) *Host {
 	t.Helper()
 	s.turn.Lock()
 	t.Cleanup(s.turn.Unlock)
-	dirs := strings.Join(s.dirs, " ")
 	if s.host == nil {
 		host := s.install(newNetwork(t))
 		t.Cleanup(host.showLogsIfFailed)
 		s.start(host)
-		host.Run("mkdir /run/host/saved; rsync -aAX --relative " + dirs + " /run/host/saved").Exits(0)
+		host.Run("rsync -aAX --relative " + strings.Join(s.dirs, " ") + " /run/host/saved/").Exits(0)
 		s.host = host
 		return host
 	}
 	s.host.Network.t = t
 	t.Cleanup(s.host.showLogsIfFailed)
 	// rsync leaves alone what has not changed, so the running server's watches on its directories last.
-	s.host.Run(`for dir in ` + dirs + `; do rsync -aAX --checksum --delete "/run/host/saved$dir/" "$dir"; done`).Exits(0)
+	for _, dir := range s.dirs {
+		s.host.Run("rsync -aAX --checksum --delete /run/host/saved" + dir + "/ " + dir).Exits(0)
+	}
 	if s.runningPID(s.host) != s.pid {
 		s.start(s.host)
 	}
