@@ -1,16 +1,12 @@
 package commands
 
 import (
-	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
-	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 	"github.com/nodetrust/nodetrust/internal/testrig"
 )
@@ -62,31 +58,6 @@ func TestTheDemoNamesAndClearsEachFailure(t *testing.T) {
 		if !strings.Contains(before, "error "+id) || strings.Contains(after, id) != stays {
 			t.Errorf("%s: doctor said\n%s\nand then\n%s", id, before, after)
 		}
-	}
-}
-
-func TestEveryFindingIDIsDocumented(t *testing.T) {
-	page, declared, count := readCheckout(t, "docs/scripting.md"), regexp.MustCompile(`ID = "([a-z.-]+)"`), 0
-	for _, top := range []string{"identity", "internal", "pki"} {
-		machinetest.Must(t, filepath.WalkDir(testrig.Checkout(top), func(path string, _ fs.DirEntry, err error) error {
-			if err != nil || !strings.HasSuffix(path, ".go") {
-				return err
-			}
-			source, err := os.ReadFile(path)
-			for _, match := range declared.FindAllStringSubmatch(string(source), -1) {
-				if count++; !strings.Contains(page, "`"+match[1]+"`") {
-					t.Errorf("docs/scripting.md lacks %s", match[1])
-				}
-				tool, _, _ := strings.Cut(match[1], ".")
-				if causeOf(finding.Finding{ID: finding.ID(match[1])}) == "Other" && !slices.Contains([]string{"change", "service", "key", "pki"}, tool) {
-					t.Errorf("doctor has no cause for %s", match[1])
-				}
-			}
-			return err
-		}))
-	}
-	if count == 0 {
-		t.Error("found no ids")
 	}
 }
 

@@ -1,16 +1,14 @@
 package commands
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/nodetrust/nodetrust/internal/doctor"
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/text"
-	"github.com/nodetrust/nodetrust/pki"
 )
 
 var (
@@ -50,185 +48,65 @@ could not run. With --format nagios the exit codes are Nagios's.`,
 	}
 }
 
-// status is how a check, or the whole machine, came out.
-type status string
-
-const (
-	statusPassed  status = "passed"
-	statusWarning status = "warning"
-	statusFailed  status = "failed"
-	// statusUnknown is a check that could not run, in whole or in part, and proved no error.
-	statusUnknown       status = "unknown"
-	statusNotApplicable status = "not-applicable"
-	statusSkipped       status = "skipped"
-)
-
-func statusOf(findings finding.List) status {
-	switch {
-	case findings.Proves(finding.Error):
-		return statusFailed
-	case len(findings.With(finding.Incomplete)) > 0:
-		return statusUnknown
-	case findings.Proves(finding.Warning):
-		return statusWarning
-	}
-	return statusPassed
-}
-
 type doctorResult struct {
-	Status     status        `json:"status"`
-	Verdict    string        `json:"verdict"`
-	Asked      string        `json:"asked"`
-	Components []string      `json:"components"`
-	Checks     []checkResult `json:"checks"`
-	Expiries   []pki.Expiry  `json:"expiries"`
-
+	doctor.Diagnosis
 	findings finding.List
-	at       time.Time
-	// assumedSalt is the version that Salt's keys were judged by, if none was installed or given.
-	assumedSalt string
-}
-
-type checkResult struct {
-	Name    string `json:"name"`
-	Summary string `json:"summary"`
-	Status  status `json:"status"`
+	// at is when the dates were judged.
+	at time.Time
 }
 
 type doctorListResult struct {
-	Checks []checkResult `json:"checks"`
+	Checks []doctor.CheckStatus `json:"checks"`
 }
 
 func (r doctorListResult) print(p *printer) {
 	var rows [][]string
 	for _, check := range r.Checks {
-		rows = append(rows, []string{check.Name, check.Summary})
+		rows = append(rows, []string{string(check.Name), check.Summary})
 	}
 	p.table(rows)
 }
 
 func runDoctor(c *call) (outcome, error) {
-	if format := c.text(formatFlag); format != "text" && format != "json" && (c.has(jsonFlag) || c.has(doctorListFlag)) {
+	format := c.text(formatFlag)
+	if format != "text" && format != "json" && (c.has(jsonFlag) || c.has(doctorListFlag)) {
 		return outcome{}, c.usageError("--format %s goes with neither --json nor --list-checks", format)
 	}
-	chosen, err := c.chosenChecks()
+	options, err := c.doctorOptions()
 	if err != nil {
 		return outcome{}, err
 	}
 	if c.has(doctorListFlag) {
 		var list doctorListResult
-		for _, check := range chosen {
-			list.Checks = append(list.Checks, checkResult{check.name, check.summary, statusSkipped})
+		for _, check := range options.Checks {
+			list.Checks = append(list.Checks, doctor.CheckStatus{Name: check.Name, Summary: check.Summary, Status: doctor.Skipped})
 		}
 		return outcome{result: list}, nil
 	}
-	e, err := newExamination(c)
+	diagnosis, findings, err := doctor.Examine(c.context.Context, c.m, options)
 	if err != nil {
 		return outcome{}, err
 	}
-	for _, check := range doctorChecks() {
-		status := statusSkipped
-		if slices.ContainsFunc(chosen, func(other doctorCheck) bool { return other.name == check.name }) {
-			status = e.run(check)
-		}
-		e.Checks = append(e.Checks, checkResult{check.name, check.summary, status})
-	}
-	r := e.doctorResult
-	slices.Sort(r.Components)
-	r.findings, r.Components = r.findings.Sorted(), slices.Compact(r.Components)
-	r.Status, r.Verdict = statusOf(r.findings), r.verdict()
-	return outcome{result: r, findings: r.findings}, nil
+	return outcome{result: doctorResult{diagnosis, findings, cmp.Or(options.At, diagnosis.Time)}, findings: findings}, nil
 }
 
-func (c *call) chosenChecks() ([]doctorCheck, error) {
-	var names []string
-	for _, check := range doctorChecks() {
-		names = append(names, check.selectors()...)
+func (c *call) doctorOptions() (doctor.Options, error) {
+	var known []string
+	for _, check := range doctor.Checks() {
+		known = append(known, check.Selectors()...)
 	}
-	for _, name := range slices.Concat(c.list(doctorOnlyFlag), c.list(doctorSkipFlag)) {
-		if !slices.Contains(names, name) {
-			return nil, finding.Invalidf("there is no check %q%s; nodetrust doctor --list-checks names them, and each takes a flag of its own", name, suggest(name, names, ""))
+	only, skip := c.list(doctorOnlyFlag), c.list(doctorSkipFlag)
+	for _, name := range slices.Concat(only, skip) {
+		if !slices.Contains(known, name) {
+			return doctor.Options{}, finding.Invalidf(
+				"there is no check %q%s; nodetrust doctor --list-checks names them, and each takes a flag of its own",
+				name, suggest(name, known, ""))
 		}
 	}
-	chosen := slices.DeleteFunc(doctorChecks(), func(check doctorCheck) bool {
-		named := func(f cli.Flag) bool {
-			return slices.ContainsFunc(check.selectors(), func(s string) bool { return slices.Contains(c.list(f), s) })
-		}
-		return c.has(doctorOnlyFlag) && !named(doctorOnlyFlag) || named(doctorSkipFlag)
-	})
-	if len(chosen) == 0 {
-		return nil, c.usageError("--only and --skip leave no check")
+	checks := doctor.Choose(only, skip)
+	if len(checks) == 0 {
+		return doctor.Options{}, c.usageError("--only and --skip leave no check")
 	}
-	return chosen, nil
-}
-
-func (r doctorResult) checksThat(statuses ...status) []string {
-	var names []string
-	for _, check := range r.Checks {
-		if slices.Contains(statuses, check.Status) {
-			names = append(names, check.Name)
-		}
-	}
-	return names
-}
-
-// tally counts the errors, the warnings, and what could not be checked.
-func tally(findings finding.List) (errors, warnings, unchecked int) {
-	for _, f := range findings {
-		switch {
-		case f.ID == finding.Incomplete:
-			unchecked++
-		case f.Severity == finding.Error:
-			errors++
-		case f.Severity == finding.Warning:
-			warnings++
-		}
-	}
-	return errors, warnings, unchecked
-}
-
-func (r doctorResult) verdict() string {
-	ran, skipped := r.checksThat(statusPassed, statusWarning, statusFailed, statusUnknown), r.checksThat(statusSkipped)
-	switch {
-	case len(ran) == 0 && len(skipped) > 0:
-		return "nothing to check: none of the chosen checks fits this machine"
-	case len(ran) == 0:
-		return "nothing to check: this machine has no Salt, Puppet or Conjur identity"
-	}
-	errors, warnings, unchecked := tally(r.findings)
-	parts := []string{text.Count(errors, "error"), text.Count(warnings, "warning")}
-	if unchecked > 0 {
-		parts = append(parts, text.Count(unchecked, "thing")+" that could not be checked")
-	}
-	word := map[status]string{statusPassed: "healthy", statusWarning: "working", statusFailed: "broken", statusUnknown: "could not tell"}[statusOf(r.findings)]
-	verdict := fmt.Sprintf("%s: %s, from %s", word, text.Join(parts), text.Count(len(ran), "check"))
-	if len(skipped) > 0 {
-		verdict += fmt.Sprintf(" (%d skipped)", len(skipped))
-	}
-	verdict += ". Only this machine's files were read; no server was asked"
-	if r.assumedSalt != "" {
-		verdict += ". Salt's version is not visible here, so " + r.assumedSalt + " was assumed"
-	}
-	return verdict
-}
-
-func (r doctorResult) print(p *printer) {
-	p.tookFindings = true
-	if len(r.Components) > 0 {
-		p.line("found: %s", strings.Join(r.Components, ", "))
-	}
-	for _, group := range groupByCause(r.findings) {
-		p.line("")
-		p.line("%s", group.cause)
-		p.findings(withSharedFixOnce(group.findings))
-	}
-	if len(r.Components)+len(r.findings) > 0 {
-		p.line("")
-	}
-	for _, status := range []status{statusFailed, statusUnknown, statusWarning, statusPassed} {
-		if names := r.checksThat(status); len(names) > 0 {
-			p.line("%s: %s", status, strings.Join(names, ", "))
-		}
-	}
-	p.line("verdict: %s", r.Verdict)
+	audit, err := c.auditOptions()
+	return doctor.Options{Checks: checks, SaltVersion: audit.SaltVersion, At: audit.At, ExpiresIn: audit.ExpiresIn}, err
 }

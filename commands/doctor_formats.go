@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nodetrust/nodetrust/internal/doctor"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/pki"
@@ -19,7 +20,7 @@ func diagnosis(r report) doctorResult {
 	if d, ok := r.Result.(doctorResult); ok {
 		return d
 	}
-	d := doctorResult{Status: statusUnknown}
+	d := doctorResult{Diagnosis: doctor.Diagnosis{Status: doctor.Unknown}}
 	if r.Error != nil {
 		d.Verdict = "could not tell: " + r.Error.Message
 	}
@@ -45,11 +46,12 @@ func nagiosExit(r report) exitCode {
 func renderNagios(_ *call, r report) ([]byte, error) {
 	// A bar would start the performance data.
 	inert := strings.NewReplacer("|", `\x7c`).Replace
-	errors, warnings, unchecked := tally(r.Findings)
+	tally := r.Findings.Tally()
 	p := &printer{}
-	p.line("NODETRUST %s - %s | errors=%d;;;0 warnings=%d;;;0 unchecked=%d;;;0", nagiosStates[nagiosExit(r)], inert(diagnosis(r).Verdict), errors, warnings, unchecked)
+	p.line("NODETRUST %s - %s | errors=%d;;;0 warnings=%d;;;0 unchecked=%d;;;0",
+		nagiosStates[nagiosExit(r)], inert(diagnosis(r).Verdict), tally.Errors, tally.Warnings, tally.Unchecked)
 	details := &printer{}
-	details.findings(slices.DeleteFunc(slices.Clone(r.Findings), func(f finding.Finding) bool { return f.Severity == finding.Info }))
+	details.findings(slices.DeleteFunc(r.Findings.Causes(), func(f finding.Finding) bool { return f.Severity == finding.Info }))
 	return append(p.Bytes(), inert(details.String())...), nil
 }
 
@@ -95,8 +97,8 @@ func renderPrometheus(_ *call, r report) ([]byte, error) {
 	}
 	m.gauge("check_ok", "1 if the check ran in full and found no error.")
 	for _, check := range d.Checks {
-		if check.Status != statusSkipped && check.Status != statusNotApplicable {
-			m.sample(oneIf(check.Status == statusPassed || check.Status == statusWarning), "check", check.Name)
+		if check.Status != doctor.Skipped && check.Status != doctor.NotApplicable {
+			m.sample(oneIf(check.Status == doctor.Passed || check.Status == doctor.Warning), "check", string(check.Name))
 		}
 	}
 	m.gauge("findings", "The number of findings.")
@@ -120,11 +122,11 @@ func renderPrometheus(_ *call, r report) ([]byte, error) {
 
 // facts is the structured fact "nodetrust".
 type facts struct {
-	OK         bool         `json:"ok"`
-	Status     status       `json:"status"`
-	Components []string     `json:"components"`
-	Errors     []finding.ID `json:"errors"`
-	Warnings   []finding.ID `json:"warnings"`
+	OK         bool               `json:"ok"`
+	Status     doctor.Status      `json:"status"`
+	Components []doctor.Component `json:"components"`
+	Errors     []finding.ID       `json:"errors"`
+	Warnings   []finding.ID       `json:"warnings"`
 }
 
 // renderFacts writes key=value lines, which every Facter reads from a .txt file or a
@@ -133,8 +135,11 @@ func renderFacts(c *call, r report) ([]byte, error) {
 	d := diagnosis(r)
 	f := facts{OK: r.OK, Status: d.Status, Components: d.Components}
 	for _, found := range r.Findings {
-		if ids := map[finding.Severity]*[]finding.ID{finding.Error: &f.Errors, finding.Warning: &f.Warnings}[found.Severity]; ids != nil {
-			*ids = slices.Compact(append(*ids, found.ID))
+		switch found.Severity {
+		case finding.Error:
+			f.Errors = slices.Compact(append(f.Errors, found.ID))
+		case finding.Warning:
+			f.Warnings = slices.Compact(append(f.Warnings, found.ID))
 		}
 	}
 	if suffix := filepath.Ext(c.text(outFlag)); suffix == ".json" || suffix == ".yaml" {
@@ -144,7 +149,7 @@ func renderFacts(c *call, r report) ([]byte, error) {
 	}
 	p := &printer{}
 	for _, fact := range [][2]string{
-		{"ok", strconv.FormatBool(f.OK)}, {"status", string(f.Status)}, {"components", strings.Join(f.Components, ",")},
+		{"ok", strconv.FormatBool(f.OK)}, {"status", string(f.Status)}, {"components", strings.Join(asStrings(f.Components), ",")},
 		{"errors", strings.Join(choices(f.Errors...), ",")}, {"warnings", strings.Join(choices(f.Warnings...), ",")},
 	} {
 		p.line("nodetrust_%s=%s", fact[0], cmp.Or(fact[1], "none")) // Facter drops a fact with no value

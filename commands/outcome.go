@@ -79,30 +79,16 @@ func documentOutcome(text string) outcome {
 	return outcome{result: documentResult{text}, valueOnly: true, value: strings.TrimSuffix(text, "\n")}
 }
 
-// report is a judged outcome. Its exported fields are the JSON that every command prints.
+// report is a judged outcome.
 type report struct {
-	Schema   int          `json:"schema"`
-	Command  string       `json:"command"`
-	Host     string       `json:"host"`
-	OK       bool         `json:"ok"`
-	Changed  bool         `json:"changed"`
-	Findings finding.List `json:"findings"`
-	Result   result       `json:"result"`
-	Error    *reportError `json:"error,omitempty"`
-
+	finding.Report[result]
 	outcome outcome
 	exit    exitCode
-}
-
-type reportError struct {
-	Message string `json:"message"`
 }
 
 type noResult struct{}
 
 func (noResult) print(*printer) {}
-
-const schemaVersion = 1
 
 // judge turns what a command returned into its exit code and report.
 func (c *call) judge(o outcome, err error) report {
@@ -115,10 +101,10 @@ func (c *call) judge(o outcome, err error) report {
 		o.findings.CouldNotCheck(c.name(), err)
 		err = nil
 	}
-	r := report{
-		Schema: schemaVersion, Command: c.name(), Host: c.host(), Changed: o.changes > 0 && !c.dryRun(),
-		Findings: o.findings.Sorted(), Result: cmp.Or[result](o.result, noResult{}), outcome: o,
-	}
+	r := report{outcome: o, Report: finding.Report[result]{
+		Schema: finding.Schema, Command: c.name(), Host: c.host(), Changed: o.changes > 0 && !c.dryRun(),
+		Findings: o.findings.Sorted(), Result: cmp.Or[result](o.result, noResult{}),
+	}}
 	incomplete := r.Findings.With(finding.Incomplete)
 	switch {
 	case err != nil:
@@ -126,7 +112,7 @@ func (c *call) judge(o outcome, err error) report {
 	case proven:
 		r.exit = exitNo
 	case len(incomplete) > 0 && o.answer != yes:
-		r.exit, r.Error = exitUnknown, &reportError{incomplete[0].Message}
+		r.exit, r.Error = exitUnknown, &finding.Failure{Message: incomplete[0].Message}
 		if len(incomplete) > 1 {
 			r.Error.Message += fmt.Sprintf(" (and %d more)", len(incomplete)-1)
 		}
@@ -137,7 +123,7 @@ func (c *call) judge(o outcome, err error) report {
 }
 
 func (r *report) fail(err error) {
-	r.OK, r.exit, r.Error = false, exitUnknown, &reportError{oneLine(err)}
+	r.OK, r.exit, r.Error = false, exitUnknown, &finding.Failure{Message: oneLine(err)}
 	if finding.IsInvalid(err) {
 		r.exit = exitInvalid
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/pki"
 )
@@ -56,22 +55,16 @@ func (r pkiLocateResult) print(p *printer) {
 }
 
 func runPKILocate(c *call) (outcome, error) {
-	dirs, findings, err := pki.Locate(c.m, c.pkiScope())
-	o := outcome{result: pkiLocateResult{dirs}, findings: findings, valueOnly: c.has(pkiActiveFlag)}
+	survey, err := pki.Search(c.m, c.pkiScope())
+	o := outcome{result: pkiLocateResult{survey.Dirs}, findings: survey.Findings, valueOnly: c.has(pkiActiveFlag)}
 	if err != nil || !o.valueOnly {
 		return o, err
 	}
-	var active []string
-	for _, dir := range dirs {
-		if dir.Active && !slices.Contains(active, dir.Path) {
-			active = append(active, dir.Path)
-		}
-	}
-	switch unread := findings.With(finding.Incomplete); {
+	active := survey.ActivePaths()
+	switch {
 	case len(active) > 1:
 		return outcome{}, c.usageError("%s are all in use; choose one with --tool and --role", text.Join(active))
-	// A key that cannot be read leaves the directory known; settings that cannot be read do not.
-	case slices.ContainsFunc(unread, func(f finding.Finding) bool { return !c.m.IsAbs(f.Subject) }):
+	case survey.Partial:
 		o.answer = undecided
 		return o, errors.New("the settings could not be read")
 	case len(active) == 1:

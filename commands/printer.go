@@ -66,8 +66,9 @@ func (p *printer) changes(changes []plan.Change) {
 // mostOfOneKind bounds the findings of one id in text. JSON has them all.
 const mostOfOneKind = 20
 
-// findings prints a sorted list.
+// findings prints a sorted list, less the symptoms of the causes in it.
 func (p *printer) findings(list finding.List) {
+	list = list.Causes()
 	for len(list) > 0 {
 		n := sameKind(list)
 		for _, f := range list[:min(n, mostOfOneKind)] {
@@ -96,8 +97,20 @@ func (p *printer) finding(f finding.Finding) {
 	} else {
 		p.line(" %s: %s: %s", f.ID, f.Subject, f.Message)
 	}
-	if f.Fix != "" {
-		p.line("  fix: %s", f.Fix)
+	if f.Remedy != nil {
+		p.remedy(f.Remedy)
+	}
+}
+
+// remedy prints each step on a line of its own, so that a command ends where its line does.
+func (p *printer) remedy(remedy *finding.Remedy) {
+	if remedy.Caveat != "" {
+		p.line("  note: %s", remedy.Caveat)
+	}
+	label := "fix:"
+	for _, line := range remedy.Lines() {
+		p.line("  %4s %s", label, line)
+		label = ""
 	}
 }
 

@@ -43,7 +43,7 @@ func (s *site) isCaller(name string) bool {
 
 func (s *site) checkOSAccount() error {
 	if wanted := s.options.OSAccount; wanted != "" && !s.isCaller(wanted) {
-		return finding.Refuse(idAccount, s.caller.Name, "nodetrust runs as "+s.caller.Name+", and --os-account asks for "+wanted, runAs(wanted))
+		return finding.Refuse(finding.IdentityAccount, s.caller.Name, "nodetrust runs as "+s.caller.Name+", and --os-account asks for "+wanted, finding.Manual(runAs(wanted)))
 	}
 	return nil
 }
@@ -73,11 +73,11 @@ func (s *site) accountFindings() (findings finding.List) {
 	case err != nil:
 		findings.CouldNotCheck("the Puppet service", err)
 	case service == "" && !s.isCaller(localSystem):
-		findings.Warn(idAccount, s.caller.Name,
-			"this is "+s.place.String()+"; Puppet is not installed yet, and its service will read that of SYSTEM", runAs("SYSTEM"))
+		findings.Warn(finding.IdentityAccount, s.caller.Name,
+			"this is "+s.place.String()+"; Puppet is not installed yet, and its service will read that of SYSTEM", finding.Manual(runAs("SYSTEM")))
 	case service != "" && !s.isCaller(service):
-		findings.Error(idAccount, s.caller.Name,
-			"this is "+s.place.String()+", but the Puppet service runs as "+service+" and reads only its own", runAs(service))
+		findings.Error(finding.IdentityAccount, s.caller.Name,
+			"this is "+s.place.String()+", but the Puppet service runs as "+service+" and reads only its own", finding.Manual(runAs(service)))
 	}
 	return findings
 }

@@ -42,8 +42,8 @@ func (s *site) exposure() (findings finding.List) {
 		return nil
 	}
 	if how, fix := s.openness(); how != "" {
-		findings.Warn(idExposed, s.place.Path, s.place.Path+" holds the key and is open to "+how,
-			s.m.Command(append([]string{"ownership", "fix", s.place.Path}, fix...)...))
+		findings.Warn(finding.OwnershipExposed, s.place.Path, s.place.Path+" holds the key and is open to "+how,
+			finding.Manual(s.m.Command(append([]string{"ownership", "fix", s.place.Path}, fix...)...)))
 	}
 	return findings
 }

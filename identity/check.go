@@ -36,7 +36,7 @@ func Check(m *machine.Machine, o Options) (Verdict, error) {
 		}
 		verdict.Clients, verdict.Findings = append(verdict.Clients, answers...), append(verdict.Findings, findings...)
 		if all(group.readers, func(r reader) bool { return r.advisory }) && groupErr != nil {
-			verdict.Findings.Note(idConfig, group.place.String(), "not checked: "+groupErr.Error())
+			verdict.Findings.Note(finding.IdentityConfig, group.place.String(), "not checked: "+groupErr.Error())
 		} else {
 			err = cmp.Or(err, groupErr)
 		}
@@ -49,11 +49,11 @@ func Check(m *machine.Machine, o Options) (Verdict, error) {
 func (s *site) asSettingsFault(err error) (findings finding.List, _ error) {
 	switch bad, isBadURL := errors.AsType[badURLError](err); {
 	case isBadURL && s.options.URL == "":
-		findings.Error(idConfig, bad.source, err.Error(), configureAdvice)
+		findings.Error(finding.IdentityConfig, bad.source, err.Error(), finding.Manual(configureAdvice))
 	case errors.Is(err, errNoURL) && (s.config.Puppet.Exist() || s.config.Go.Exist()):
-		findings.Error(idConfig, slices.Concat(s.config.Puppet.Sources, s.config.Go.Sources)[0], "the settings give no appliance URL", configureAdvice)
+		findings.Error(finding.IdentityConfig, slices.Concat(s.config.Puppet.Sources, s.config.Go.Sources)[0], "the settings give no appliance URL", finding.Manual(configureAdvice))
 	case errors.Is(err, s.config.Err()) && finding.IsInvalid(err):
-		findings.Error(idConfig, "", err.Error(), "mend the file by hand")
+		findings.Error(finding.IdentityConfig, "", err.Error(), finding.Manual("mend the file by hand"))
 	default:
 		return nil, err
 	}
@@ -154,11 +154,11 @@ func (s *site) judgeAbsence(c contents, answers []Answer) finding.List {
 	findings := s.absence(c, severity)
 	if doubt := c.doubt(); doubt != nil {
 		findings = nil // what was not understood may be the identity
-		findings.Add(severity, idConfig, s.place.String(), doubt.Error(), "mend that line by hand")
+		findings.Add(severity, finding.IdentityConfig, s.place.String(), doubt.Error(), finding.Manual("mend that line by hand"))
 	}
 	for _, a := range answers {
 		if a.Outcome == Unusable || a.Outcome == Fails && len(c.entries()) > 0 {
-			findings.Add(a.severity, a.cause, s.place.String(), a.Client+" "+a.Detail, "")
+			findings.Add(a.severity, a.cause, s.place.String(), a.Client+" "+a.Detail, nil)
 		}
 	}
 	return findings

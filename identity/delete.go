@@ -38,7 +38,7 @@ func Delete(m *machine.Machine, o Options) (Report, error) {
 	slices.Sort(report.Names)
 	report.Names = slices.Compact(report.Names)
 	if place, there, _ := s.elsewhere(); len(there) > 0 && o.Name == "" {
-		report.Findings.Warn(idName, place.String(), place.String()+" still holds "+describe(there), s.commandAt(place, "delete"))
+		report.Findings.Warn(finding.IdentityName, place.String(), place.String()+" still holds "+describe(there), finding.Manual(s.commandAt(place, "delete")))
 	}
 	return report, nil
 }
@@ -47,7 +47,7 @@ func Delete(m *machine.Machine, o Options) (Report, error) {
 func (s *site) checkOwnership(doomed []entry) error {
 	if !slices.ContainsFunc(doomed, isSurelyOwn) {
 		return finding.Refuse(finding.Refused, s.place.String(),
-			describe(doomed)+" differs from the URL in /api or the scheme, so it may be another appliance's", "if it is this one's, add --force")
+			describe(doomed)+" differs from the URL in /api or the scheme, so it may be another appliance's", finding.Manual("if it is this one's, add --force"))
 	}
 	best := doomed[0]
 	foreign := where(doomed, func(e entry) bool {
@@ -55,7 +55,7 @@ func (s *site) checkOwnership(doomed []entry) error {
 	})
 	if len(foreign) > 0 {
 		return finding.Refuse(finding.Refused, s.place.String(), describe(foreign)+" names no port and has no host's login, so it may be another service's",
-			"to keep it, run `"+s.command("delete", "--name", best.selector())+"`; to delete it too, add --force")
+			finding.Manual("to keep it, run `"+s.command("delete", "--name", best.selector())+"`; to delete it too, add --force"))
 	}
 	return nil
 }

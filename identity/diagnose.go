@@ -12,7 +12,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/puppetconf"
+	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 )
 
 // Diagnose is Check for a machine of which nothing is known. It reports whether the machine
@@ -71,7 +71,7 @@ func (s *site) diagnoseForCaller() (applies bool, findings finding.List) {
 	}
 	clients, isGuess := s.clientsInUse()
 	if len(clients) == 0 {
-		findings.Note(idConfig, s.config.Go.Home, "conjur-api-go is set up to authenticate without a stored API key")
+		findings.Note(finding.IdentityConfig, s.config.Go.Home, "conjur-api-go is set up to authenticate without a stored API key")
 		return true, findings
 	}
 	findings = diagnose(m, clients...)
@@ -92,10 +92,12 @@ func diagnose(m *machine.Machine, clients ...Client) finding.List {
 	if err != nil {
 		findings.CouldNotCheck("the Conjur identity", err)
 	}
-	if others := findings.With(idAccount); others.Proves(finding.Error) && len(findings.With(idMissing)) > 0 {
+	if others := findings.With(finding.IdentityAccount); others.Proves(finding.Error) && len(findings.With(finding.IdentityMissing)) > 0 {
 		// An administrator's empty vault says nothing about the service's.
-		findings = where(findings, func(f finding.Finding) bool { return f.ID != idAccount && f.ID != idMissing })
-		findings.Warn(finding.Incomplete, "the Conjur identity", "could not check: "+others[0].Message, others[0].Fix)
+		findings = where(findings, func(f finding.Finding) bool {
+			return f.ID != finding.IdentityAccount && f.ID != finding.IdentityMissing
+		})
+		findings.Warn(finding.Incomplete, "the Conjur identity", "could not check: "+others[0].Message, finding.Manual(others[0].Fix))
 	}
 	return findings
 }
@@ -109,7 +111,7 @@ func (s *site) diagnoseOrphan() (applies bool, findings finding.List) {
 			findings.CouldNotCheck(place.Path, err)
 		case err != nil: // nothing suggests that it has to do with Conjur
 		case slices.ContainsFunc(c.entries(), func(e entry) bool { return isHost(e.Login) }):
-			findings.Warn(idConfig, place.String(), fmt.Sprintf("%s holds a Conjur identity, but the machine has no Conjur settings", place), configureAdvice)
+			findings.Warn(finding.IdentityConfig, place.String(), fmt.Sprintf("%s holds a Conjur identity, but the machine has no Conjur settings", place), finding.Manual(configureAdvice))
 		}
 	}
 	return len(findings) > 0, findings

@@ -63,9 +63,9 @@ func (s *site) otherKeys(id Identity) (findings finding.List) {
 			continue // the call is not about that place
 		}
 		if copies := where(s.own(c), func(e entry) bool { return e.isWhole() && e.Login == id.Login }); len(copies) > 0 && copies[0].Key != id.Key {
-			findings.Warn(idAmbiguous, place.String(), place.String()+" holds another key for "+id.Login+" than "+s.place.String()+", and only one can work",
-				"if `"+s.commandAt(place, "verify")+"` is rejected, pipe `"+s.commandAt(s.place, "find", "--field", "key")+"` into `"+
-					s.commandAt(place, "store", "--login", id.Login, "--key-file", "-")+"`")
+			findings.Warn(finding.IdentityAmbiguous, place.String(), place.String()+" holds another key for "+id.Login+" than "+s.place.String()+", and only one can work",
+				finding.Manual("if `"+s.commandAt(place, "verify")+"` is rejected, pipe `"+s.commandAt(s.place, "find", "--field", "key")+"` into `"+
+					s.commandAt(place, "store", "--login", id.Login, "--key-file", "-")+"`"))
 		}
 	}
 	return findings

@@ -93,13 +93,13 @@ func (e *enrolment) plan(ctx context.Context, c contents) ([]step, error) {
 func (e *enrolment) reportPresent(c contents, whole []entry) {
 	answers := e.askAll(c)
 	findings := slices.Concat(e.judge(c, answers), e.accountFindings(), e.exposure(), e.strayReaders())
-	if faults := where(answers, Answer.isFault); len(faults) > 0 && !findings.With(idName).Proves(finding.Error) {
-		findings.Error(idName, e.place.String(), "there is an identity under "+describe(whole)+", so no token was redeemed, but it is not found by "+clientsOf(faults),
-			e.remedy(c, whole, faults[0]))
+	if faults := where(answers, Answer.isFault); len(faults) > 0 && !findings.With(finding.IdentityName).Proves(finding.Error) {
+		findings.Error(finding.IdentityName, e.place.String(), "there is an identity under "+describe(whole)+", so no token was redeemed, but it is not found by "+clientsOf(faults),
+			finding.Manual(e.remedy(c, whole, faults[0])))
 	}
 	if have := whole[0].Login; have != e.login {
-		findings.Warn(idLogin, have, "the stored identity is that of "+have+", and not of "+e.login+"; it may have come with a cloned image",
-			"to replace it, enrol again with --force")
+		findings.Warn(finding.IdentityLogin, have, "the stored identity is that of "+have+", and not of "+e.login+"; it may have come with a cloned image",
+			finding.Manual("to replace it, enrol again with --force"))
 	}
 	e.isPresent, e.report.Login, e.report.Names, e.report.Findings = true, whole[0].Login, namesIn(answers), findings
 }
@@ -111,20 +111,20 @@ func (e *enrolment) proveAbsence(c contents) error {
 	}
 	for _, f := range e.accountFindings() {
 		if f.Severity == finding.Error || f.ID == finding.Incomplete {
-			return finding.Refuse(idAccount, f.Subject, f.Message+"; that vault may hold an identity, so no token was redeemed", f.Fix)
+			return finding.Refuse(finding.IdentityAccount, f.Subject, f.Message+"; that vault may hold an identity, so no token was redeemed", finding.Manual(f.Fix))
 		}
 	}
 	if keyed := where(e.own(c), func(old entry) bool { return old.Key != "" }); len(keyed) > 0 {
-		return finding.Refuse(idEncoding, e.place.String(), describe(keyed)+" holds a key that lacks a login or cannot be decoded, so no token was redeemed",
-			"to replace it, add --force")
+		return finding.Refuse(finding.IdentityEncoding, e.place.String(), describe(keyed)+" holds a key that lacks a login or cannot be decoded, so no token was redeemed",
+			finding.Manual("to replace it, add --force"))
 	}
 	if twins := where(e.twins(c), func(old entry) bool { return old.Login == e.login }); len(twins) > 0 {
-		return finding.Refuse(idName, e.place.String(), "this host has an identity under "+describe(twins)+", so no token was redeemed",
-			"if that is the same server, run `"+e.command("migrate", "--name", twins[0].selector())+"`; if not, add --force")
+		return finding.Refuse(finding.IdentityName, e.place.String(), "this host has an identity under "+describe(twins)+", so no token was redeemed",
+			finding.Manual("if that is the same server, run `"+e.command("migrate", "--name", twins[0].selector())+"`; if not, add --force"))
 	}
 	place, there, err := e.elsewhere()
 	if len(there) > 0 {
-		return finding.Refuse(idName, e.place.String(), place.String()+" holds the identity "+describe(there)+", so no token was redeemed", e.command("migrate"))
+		return finding.Refuse(finding.IdentityName, e.place.String(), place.String()+" holds the identity "+describe(there)+", so no token was redeemed", finding.Manual(e.command("migrate")))
 	}
 	return err
 }
@@ -138,7 +138,7 @@ func (e *enrolment) rehearse(c contents) error {
 	if faults := where(e.askAll(after), Answer.isFault); len(faults) > 0 {
 		return finding.Refuse(faults[0].cause, e.place.String(),
 			"no token was redeemed, because a new identity would not be found: "+explain(faults),
-			"mend that first, choose other clients with --client, or add --force")
+			finding.Manual("mend that first, choose other clients with --client, or add --force"))
 	}
 	return nil
 }
@@ -154,8 +154,8 @@ func (e *enrolment) redeem(ctx context.Context, c contents, server *conjur.Clien
 	}
 	e.done, e.report.Login = append(e.done, change), host.Login
 	if account := e.account(); account != "" && host.Account != "" && account != host.Account {
-		e.report.Findings.Warn(idConfig, host.Login, "the host is in the account "+host.Account+", and not in "+account,
-			e.command("configure", "--account", host.Account))
+		e.report.Findings.Warn(finding.IdentityConfig, host.Login, "the host is in the account "+host.Account+", and not in "+account,
+			finding.Manual(e.command("configure", "--account", host.Account)))
 	}
 	if err := e.save(Identity{host.Login, host.APIKey}); err != nil {
 		return e.rescue(host, err)

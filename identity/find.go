@@ -48,7 +48,7 @@ func (s *site) find() (Match, contents, error) {
 // lenient makes warnings of the errors about clients, if nobody chose those clients.
 func (s *site) lenient(findings finding.List) finding.List {
 	for i, f := range findings {
-		if f.Severity == finding.Error && len(s.options.Clients) == 0 && f.ID != idAmbiguous {
+		if f.Severity == finding.Error && len(s.options.Clients) == 0 && f.ID != finding.IdentityAmbiguous {
 			findings[i].Severity = finding.Warning
 		}
 	}

@@ -20,20 +20,6 @@ import (
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
-// The findings of this package.
-const (
-	idMissing   finding.ID = "identity.missing"
-	idName      finding.ID = "identity.name"
-	idEncoding  finding.ID = "identity.encoding"
-	idAmbiguous finding.ID = "identity.ambiguous"
-	idAccount   finding.ID = "identity.account"
-	idConfig    finding.ID = "identity.config"
-	idLogin     finding.ID = "identity.login"
-	idRejected  finding.ID = "identity.rejected"
-	idPlaintext finding.ID = "identity.plaintext"
-	idExposed   finding.ID = "ownership.exposed"
-)
-
 // Identity is a login, such as host/web/node-01, and its API key.
 type Identity struct{ Login, Key string }
 

@@ -65,7 +65,7 @@ func (s *site) askAll(c contents) []Answer {
 func (s *site) judge(c contents, answers []Answer) (findings finding.List) {
 	whole := where(s.own(c), entry.isWhole)
 	if differ(whole) {
-		findings.Add(rivalrySeverity(whole, answers), idAmbiguous, s.place.String(), rivalry(whole), s.chooseOne(whole))
+		findings.Add(rivalrySeverity(whole, answers), finding.IdentityAmbiguous, s.place.String(), rivalry(whole), finding.Manual(s.chooseOne(whole)))
 	}
 	type kind struct {
 		cause  finding.ID
@@ -78,10 +78,10 @@ func (s *site) judge(c contents, answers []Answer) (findings finding.List) {
 	}
 	for k, faults := range kinds {
 		message := explain(faults)
-		if k.cause == idName {
+		if k.cause == finding.IdentityName {
 			message = "the identity is under " + describe(whole) + ", but " + message
 		}
-		findings.Add(worst(faults), k.cause, s.place.String(), message, k.remedy)
+		findings.Add(worst(faults), k.cause, s.place.String(), message, finding.Manual(k.remedy))
 	}
 	return findings.Sorted()
 }
@@ -173,25 +173,25 @@ func (s *site) absence(c contents, severity finding.Severity) (findings finding.
 	const fix = "store one with `nodetrust identity store`, or redeem a host factory token with `nodetrust identity enroll`"
 	message := s.place.String() + " holds no identity for " + s.appliance.Raw
 	if name := s.options.Name; name != "" {
-		findings.Add(severity, idMissing, s.place.String(), message+" under "+name, s.command("list"))
+		findings.Add(severity, finding.IdentityMissing, s.place.String(), message+" under "+name, finding.Manual(s.command("list")))
 		return findings
 	}
 	if broken := s.own(c); len(broken) > 0 {
-		id := idMissing
+		id := finding.IdentityMissing
 		if slices.ContainsFunc(broken, func(e entry) bool { return e.garbled }) {
-			id = idEncoding
+			id = finding.IdentityEncoding
 		}
-		findings.Add(severity, id, s.place.String(), message+": "+describe(broken)+" lacks a login or a readable key", fix)
+		findings.Add(severity, id, s.place.String(), message+": "+describe(broken)+" lacks a login or a readable key", finding.Manual(fix))
 		return findings
 	}
 	if place, there, _ := s.elsewhere(); len(there) > 0 {
-		findings.Add(severity, idName, s.place.String(), message+", but "+place.String()+" does: "+describe(there), s.command("migrate"))
+		findings.Add(severity, finding.IdentityName, s.place.String(), message+", but "+place.String()+" does: "+describe(there), finding.Manual(s.command("migrate")))
 		return findings
 	}
 	if twins := s.twins(c); len(twins) > 0 {
 		message += "; " + describe(twins) + " has the other scheme, so it counts as another appliance's"
 	}
-	findings.Add(severity, idMissing, s.place.String(), message, fix)
+	findings.Add(severity, finding.IdentityMissing, s.place.String(), message, finding.Manual(fix))
 	return findings
 }
 
@@ -203,8 +203,8 @@ func (s *site) twins(c contents) []entry {
 // loginFindings warns of a login that the server will take for a user's.
 func (s *site) loginFindings(login string) (findings finding.List) {
 	if id, ok := strings.CutPrefix(login, "hosts/"); ok {
-		findings.Warn(idLogin, login, "the server takes this login for a user's; a host's starts with host/",
-			"store it again with "+s.m.Shell().Command("--login", "host/"+id))
+		findings.Warn(finding.IdentityLogin, login, "the server takes this login for a user's; a host's starts with host/",
+			finding.Manual("store it again with "+s.m.Shell().Command("--login", "host/"+id)))
 	}
 	return findings
 }

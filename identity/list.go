@@ -61,7 +61,7 @@ func List(m *machine.Machine, o Options) (Listing, error) {
 		return listing, c.doubt()
 	}
 	if doubt := c.doubt(); doubt != nil {
-		listing.Findings.Warn(idConfig, s.place.String(), doubt.Error(), "mend that line by hand")
+		listing.Findings.Warn(finding.IdentityConfig, s.place.String(), doubt.Error(), finding.Manual("mend that line by hand"))
 	}
 	return listing, nil
 }

@@ -70,9 +70,11 @@ func (s *site) identityToMigrate(c contents) (Identity, error) {
 		if place != s.place {
 			fix = "remove the wrong one from " + place.String() + " with `nodetrust identity delete --name`"
 		}
-		return Identity{}, finding.Refuse(idAmbiguous, place.String(), rivalry(whole), fix)
+		return Identity{}, finding.Refuse(finding.IdentityAmbiguous, place.String(), rivalry(whole), finding.Manual(fix))
 	}
 	return whole[0].Identity, checkLogin(whole[0].Login, s.place.Store)
 }
 
-func refusal(f finding.Finding) error { return finding.Refuse(f.ID, f.Subject, f.Message, f.Fix) }
+func refusal(f finding.Finding) error {
+	return finding.Refuse(f.ID, f.Subject, f.Message, finding.Manual(f.Fix))
+}

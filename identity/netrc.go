@@ -69,21 +69,21 @@ func (n netrcContents) ask(r reader, own []entry) []Answer {
 	named := where(own, func(e entry) bool { return e.name == got.Name })
 	switch {
 	case errors.Is(err, netrc.ErrEncoding):
-		a.set(Fails, idEncoding, "fails on the file: %s", err)
+		a.set(Fails, finding.IdentityEncoding, "fails on the file: %s", err)
 	case err != nil:
-		a.set(Fails, idConfig, "fails on the file: %s", err)
+		a.set(Fails, finding.IdentityConfig, "fails on the file: %s", err)
 	case got == netrc.Reading{}:
 		n.explainAbsence(&a, r, own)
 	case slices.ContainsFunc(named, func(e entry) bool { return e.isWhole() && e.Identity == a.got }):
 		a.Outcome = Found
 	case got.Name == "default":
-		a.set(Unusable, idName, "looks up %s, and falls back on the default entry (%s)", r.appliance.ExactName(), got.Login)
+		a.set(Unusable, finding.IdentityName, "looks up %s, and falls back on the default entry (%s)", r.appliance.ExactName(), got.Login)
 	case len(named) == 0:
-		a.set(Unusable, idAmbiguous, "takes %s (%s), which is another appliance's", a.Name, got.Login)
+		a.set(Unusable, finding.IdentityAmbiguous, "takes %s (%s), which is another appliance's", a.Name, got.Login)
 	case slices.ContainsFunc(named, func(e entry) bool { return e.Login == strings.Trim(got.Login, `"'`) }):
-		a.set(Unusable, idEncoding, "gets a garbage key or login from %s: it keeps quotes, or drops backslashes", a.Name)
+		a.set(Unusable, finding.IdentityEncoding, "gets a garbage key or login from %s: it keeps quotes, or drops backslashes", a.Name)
 	default:
-		a.set(Unusable, idName, "runs two entries together, and comes away with the login %s", got.Login)
+		a.set(Unusable, finding.IdentityName, "runs two entries together, and comes away with the login %s", got.Login)
 	}
 	return []Answer{a}
 }
@@ -104,13 +104,13 @@ func (n netrcContents) explainAbsence(a *Answer, r reader, own []entry) {
 	accepted := func(e entry) bool { return e.isWhole() && r.appliance.PuppetAccepts(e.name, false) }
 	switch {
 	case r.program != conjurPuppet:
-		a.set(NotFound, idName, "looks up only %s", r.appliance.ExactName())
+		a.set(NotFound, finding.IdentityName, "looks up only %s", r.appliance.ExactName())
 	case !slices.ContainsFunc(own, accepted):
-		a.set(NotFound, idName, "looks for a name such as %s", r.appliance.PuppetName())
+		a.set(NotFound, finding.IdentityName, "looks for a name such as %s", r.appliance.PuppetName())
 	case text.EncodingOf(n.data) == text.UTF8BOM:
-		a.set(NotFound, idEncoding, "loses the first line to the BOM")
+		a.set(NotFound, finding.IdentityEncoding, "loses the first line to the BOM")
 	default:
-		a.set(NotFound, idName, "reads only one lower-case keyword to a line")
+		a.set(NotFound, finding.IdentityName, "reads only one lower-case keyword to a line")
 	}
 }
 

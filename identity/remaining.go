@@ -7,8 +7,6 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
-const idRemains finding.ID = "identity.remains"
-
 // Remaining warns of each host identity that an image of this machine would hand to all its clones.
 func Remaining(m *machine.Machine) finding.List {
 	var findings finding.List
@@ -16,16 +14,16 @@ func Remaining(m *machine.Machine) finding.List {
 	for _, place := range append(s.otherPlaces(), s.place) {
 		c, err := s.readAt(place)
 		if place.Store == Vault && m.Vault == nil {
-			findings.Note(idRemains, "Credential Manager", "the vaults of a mounted disk cannot be searched for a Conjur identity")
+			findings.Note(finding.IdentityRemains, "Credential Manager", "the vaults of a mounted disk cannot be searched for a Conjur identity")
 			continue
 		} else if err != nil {
-			findings.Note(idRemains, place.String(), fmt.Sprintf("%s could not be searched for a Conjur identity: %v", place, err))
+			findings.Note(finding.IdentityRemains, place.String(), fmt.Sprintf("%s could not be searched for a Conjur identity: %v", place, err))
 			continue
 		}
 		for _, e := range c.entries() {
 			if isHost(e.Login) {
-				findings.Warn(idRemains, place.String(), fmt.Sprintf("%s still holds the Conjur identity %s, and every clone will have it", place, e.Login),
-					"before imaging, remove it with nodetrust identity delete")
+				findings.Warn(finding.IdentityRemains, place.String(), fmt.Sprintf("%s still holds the Conjur identity %s, and every clone will have it", place, e.Login),
+					finding.Manual("before imaging, remove it with nodetrust identity delete"))
 			}
 		}
 	}

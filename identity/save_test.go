@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 	"github.com/nodetrust/nodetrust/internal/sddl"
@@ -223,7 +224,7 @@ func TestWhoseVault(t *testing.T) {
 			setRegistry(t, m, puppetService, "ObjectName", c.service)
 		}
 		got := ""
-		for _, f := range must(Save(m, Options{URL: exampleURL}, node))(t).Findings.With(idAccount) {
+		for _, f := range must(Save(m, Options{URL: exampleURL}, node))(t).Findings.With(finding.IdentityAccount) {
 			got += string(f.Severity)
 		}
 		equal(t, c.name, c.want, got)

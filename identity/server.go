@@ -12,6 +12,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/pemfile"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -25,7 +26,7 @@ type trust struct {
 func (t trust) pem() []byte {
 	var data []byte
 	for _, c := range t.certificates {
-		data = append(data, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: c.Raw})...)
+		data = append(data, pemfile.Encode(pemfile.Certificate, c.Raw)...)
 	}
 	return data
 }
@@ -64,17 +65,11 @@ func parseTrust(name string, data []byte) (t trust, err error) {
 	for i, line := range lines {
 		lines[i] = strings.TrimSpace(line)
 	}
-	for block, rest := pem.Decode([]byte(strings.Join(lines, "\n"))); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type == "CERTIFICATE" {
-			certificate, err := x509.ParseCertificate(block.Bytes)
-			if err != nil {
-				return trust{}, finding.Invalidf("%s holds a damaged certificate: %w", name, err)
-			}
-			t.certificates = append(t.certificates, certificate)
-		}
-	}
-	if len(t.certificates) == 0 {
+	t.certificates, err = pemfile.Certificates([]byte(strings.Join(lines, "\n")))
+	if errors.Is(err, pemfile.ErrNoBlock) {
 		return trust{}, finding.Invalidf("%s holds no certificate, in PEM or DER", name)
+	} else if err != nil {
+		return trust{}, finding.Invalidf("%s holds a damaged certificate: %w", name, err)
 	}
 	return t, nil
 }
@@ -106,7 +101,7 @@ func (s *site) isCloud() bool { return conjur.DefaultAccount(s.appliance.Raw) !=
 
 func (s *site) plaintextFindings() (findings finding.List) {
 	if s.appliance.IsPlain() {
-		findings.Warn(idPlaintext, s.appliance.Raw, "plain http shows the token and the key to the network", "use an https URL")
+		findings.Warn(finding.IdentityPlaintext, s.appliance.Raw, "plain http shows the token and the key to the network", finding.Manual("use an https URL"))
 	}
 	return findings
 }
@@ -115,7 +110,7 @@ func (s *site) plaintextFindings() (findings finding.List) {
 func serverError(err error, subject, ifRejected string) error {
 	switch {
 	case errors.Is(err, conjur.ErrRejected):
-		return finding.Refuse(idRejected, subject, err.Error(), ifRejected)
+		return finding.Refuse(finding.IdentityRejected, subject, err.Error(), finding.Manual(ifRejected))
 	case errors.Is(err, conjur.ErrUntrusted):
 		return fmt.Errorf("%w; name the CA's certificate with --cert-file, and check the URL's host and the clock", err)
 	}

@@ -34,26 +34,26 @@ func (s *site) obstacle(r reader) (a Answer, f finding.Finding, isStopped bool) 
 		return a, f, false
 	}
 	a = Answer{Client: r.String(), Store: s.place.Store, Path: s.place.Path}
-	f = finding.Finding{ID: idConfig, Severity: r.severity(), Subject: r.settings.Home, Fix: s.reconfigure()}
+	f = finding.Finding{ID: finding.IdentityConfig, Severity: r.severity(), Subject: r.settings.Home}.WithRemedy(finding.Manual(s.reconfigure()))
 	ignored, isIgnored := r.settings.Ignored[conjurconf.URL]
 	switch {
 	case r.settings.Err != nil && !finding.IsInvalid(r.settings.Err):
-		a.set(Fails, idConfig, "has settings that could not be read: %s", r.settings.Err)
-		if f.Fix = finding.Advice(r.settings.Err); !r.advisory {
+		a.set(Fails, finding.IdentityConfig, "has settings that could not be read: %s", r.settings.Err)
+		if f = f.WithRemedy(finding.Manual(finding.Advice(r.settings.Err))); !r.advisory {
 			f.ID, f.Severity = finding.Incomplete, finding.Warning
 		}
 	case r.settings.Err != nil:
-		a.set(Fails, idConfig, "fails on its settings: %s", r.settings.Err)
-		f.Fix = "mend the file by hand"
+		a.set(Fails, finding.IdentityConfig, "fails on its settings: %s", r.settings.Err)
+		f = f.WithRemedy(finding.Manual("mend the file by hand"))
 	case r.program == conjurPuppet && cmp.Or(r.settings.Encoding, text.Plain) != text.Plain:
-		a.set(Fails, idConfig, "misreads its settings, which are %s", r.settings.Encoding)
+		a.set(Fails, finding.IdentityConfig, "misreads its settings, which are %s", r.settings.Encoding)
 	case isIgnored:
-		a.set(NotFound, idConfig, "ignores the value %s for the case of its name, which must be %s", ignored.Name, conjurconf.RegistryName(conjurconf.URL))
+		a.set(NotFound, finding.IdentityConfig, "ignores the value %s for the case of its name, which must be %s", ignored.Name, conjurconf.RegistryName(conjurconf.URL))
 	case r.settings.Get(conjurconf.URL) == "" && s.options.URL == "":
-		a.set(NotFound, idConfig, "has no appliance URL in its settings")
+		a.set(NotFound, finding.IdentityConfig, "has no appliance URL in its settings")
 	case s.otherStore(r) != "":
-		a.set(NotFound, idConfig, "does not read %s: %s", s.place, s.otherStore(r))
-		f.Fix = s.storeAdvice(r)
+		a.set(NotFound, finding.IdentityConfig, "does not read %s: %s", s.place, s.otherStore(r))
+		f = f.WithRemedy(finding.Manual(s.storeAdvice(r)))
 	default:
 		return a, f, false
 	}
@@ -96,7 +96,7 @@ func (s *site) strayReaders() (findings finding.List) {
 	}
 	for _, r := range s.readers {
 		if why := s.otherStore(r); why != "" {
-			findings.Warn(idConfig, s.place.String(), r.String()+" does not read "+s.place.String()+": "+why, s.storeAdvice(r))
+			findings.Warn(finding.IdentityConfig, s.place.String(), r.String()+" does not read "+s.place.String()+": "+why, finding.Manual(s.storeAdvice(r)))
 		}
 	}
 	return findings
@@ -110,7 +110,8 @@ func (s *site) lacksNetrcPath(severity finding.Severity) (finding.Finding, bool)
 	}
 	place, there, _ := s.elsewhere()
 	return finding.Finding{
-		ID: idConfig, Severity: severity, Subject: r.settings.Home, Fix: s.reconfigure("--netrc", place.Path),
+		ID: finding.IdentityConfig, Severity: severity, Subject: r.settings.Home, Fix: s.reconfigure("--netrc", place.Path),
+		Remedy:  finding.Manual(s.reconfigure("--netrc", place.Path)),
 		Message: "the identity is in " + place.Path + ", but no netrc_path says so, and " + r.String() + " looks in " + s.place.Path,
 	}, len(there) > 0 && place.Store == Netrc
 }
@@ -122,7 +123,7 @@ func (s *site) settingsFindings() (findings finding.List) {
 		if source := s.url(); s.options.URL != "" || source.IsFromEnvironment() {
 			fix = "give it as " + s.appliance.Mended()
 		}
-		findings.Error(idConfig, s.url().Source, badURLError{s.url().Source, flaw}.Error(), fix)
+		findings.Error(finding.IdentityConfig, s.url().Source, badURLError{s.url().Source, flaw}.Error(), finding.Manual(fix))
 	}
 	for _, r := range s.readers {
 		if !r.advisory && s.options.Netrc == "" && r.settings.Err == nil && r.settings.Exist() {
@@ -135,16 +136,16 @@ func (s *site) settingsFindings() (findings finding.List) {
 func (s *site) gaps(r reader) (findings finding.List) {
 	settings, home := r.settings, r.settings.Home
 	if own, err := appliance.Parse(settings.Get(conjurconf.URL)); err == nil && s.options.URL != "" && own.Raw != s.appliance.Raw {
-		findings.Warn(idConfig, home, "the clients use the URL in the settings, "+own.Raw+", and not that of --url", "check again without --url")
+		findings.Warn(finding.IdentityConfig, home, "the clients use the URL in the settings, "+own.Raw+", and not that of --url", finding.Manual("check again without --url"))
 	}
 	if settings.Meant(conjurconf.Account) == "" && !s.isCloud() {
-		findings.Warn(idConfig, home, "the settings name no account", configureAdvice)
+		findings.Warn(finding.IdentityConfig, home, "the settings name no account", finding.Manual(configureAdvice))
 	}
 	if file := settings.Values[conjurconf.CertFile]; file.Text != "" && settings.Get(conjurconf.Certificate) == "" && !s.m.MayExist(file.Text) {
-		findings.Warn(idConfig, file.Source, "the certificate file "+file.Text+" does not exist", "put the server's CA certificate there, or name it with `nodetrust identity configure --cert-file`")
+		findings.Warn(finding.IdentityConfig, file.Source, "the certificate file "+file.Text+" does not exist", finding.Manual("put the server's CA certificate there, or name it with `nodetrust identity configure --cert-file`"))
 	}
 	if r.program == conjurPuppet && r.version != (version{}) && r.version.before(firstForV5Only) && settings.Meant(conjurconf.Version) == "" {
-		findings.Warn(idConfig, home, "the settings give no version, so "+r.String()+" takes the server for Conjur 4", s.reconfigure())
+		findings.Warn(finding.IdentityConfig, home, "the settings give no version, so "+r.String()+" takes the server for Conjur 4", finding.Manual(s.reconfigure()))
 	}
 	return findings
 }
@@ -152,8 +153,8 @@ func (s *site) gaps(r reader) (findings finding.List) {
 func (s *site) ignoredValues(r reader) (findings finding.List) {
 	for key, value := range r.settings.Ignored {
 		if key != conjurconf.URL { // which is an obstacle
-			findings.Error(idConfig, r.settings.Home,
-				"conjur-puppet ignores the value "+value.Name+" for the case of its name, which must be "+conjurconf.RegistryName(key), s.reconfigure())
+			findings.Error(finding.IdentityConfig, r.settings.Home,
+				"conjur-puppet ignores the value "+value.Name+" for the case of its name, which must be "+conjurconf.RegistryName(key), finding.Manual(s.reconfigure()))
 		}
 	}
 	return findings

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 	"github.com/nodetrust/nodetrust/internal/testrig/conjurtest"
@@ -146,7 +147,7 @@ func TestDiagnose(t *testing.T) {
 			applies, findings := Diagnose(m)
 			equal(t, "applies", c.applies, applies)
 			finds(t, findings, strings.Fields(c.findings)...)
-			for _, f := range findings.With(idName) {
+			for _, f := range findings.With(finding.IdentityName) {
 				if !strings.HasPrefix(f.Fix, "nodetrust identity migrate ") || !strings.Contains(f.Fix, "--root") {
 					t.Errorf("the fix is %s", f.Fix)
 				}

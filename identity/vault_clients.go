@@ -40,20 +40,20 @@ func (v vaultContents) askGo(r reader, own []entry) Answer {
 	key, _ := v.get(name + keySuffix)
 	a := Answer{Client: r.String()}
 	if len(login.Blob) == 0 || len(key.Blob) == 0 {
-		a.set(NotFound, idName, "looks up only the pair %s and %s", name+loginSuffix, keySuffix)
+		a.set(NotFound, finding.IdentityName, "looks up only the pair %s and %s", name+loginSuffix, keySuffix)
 		return a
 	}
 	a.Outcome, a.Name, a.got = Found, name, Identity{string(login.Blob), string(key.Blob)}
 	a.Login, _ = decodeBlob(login.Blob)
 	if !slices.ContainsFunc(own, func(e entry) bool { return e.isWhole() && e.Identity == a.got }) {
-		a.set(Unusable, idEncoding, "gets a garbage key or login from %s, which it takes for bare UTF-8", name)
+		a.set(Unusable, finding.IdentityEncoding, "gets a garbage key or login from %s, which it takes for bare UTF-8", name)
 	}
 	return a
 }
 
 func (v vaultContents) askPuppet(r reader, release release, own []entry) (a Answer) {
 	if why := v.trips(r); why != "" {
-		a.set(Fails, idConfig, "raises: %s", why)
+		a.set(Fails, finding.IdentityConfig, "raises: %s", why)
 		return a
 	}
 	var takes []Answer
@@ -65,7 +65,7 @@ func (v vaultContents) askPuppet(r reader, release release, own []entry) (a Answ
 	having := func(o Outcome) []Answer { return where(takes, func(a Answer) bool { return a.Outcome == o }) }
 	switch found, failed := having(Found), having(Fails); {
 	case len(takes) == 0:
-		a.set(NotFound, idName, "looks for a name such as %s", r.appliance.PuppetName())
+		a.set(NotFound, finding.IdentityName, "looks for a name such as %s", r.appliance.PuppetName())
 	case len(failed) > 0 && release.decodesAll:
 		a = failed[0]
 	case len(found) == 0 || all(takes, func(t Answer) bool { return t.Outcome == Found && t.got == found[0].got }):
@@ -77,7 +77,7 @@ func (v vaultContents) askPuppet(r reader, release release, own []entry) (a Answ
 		}
 		slices.Sort(names)
 		a = takes[0]
-		a.set(Ambiguous, idAmbiguous, "takes whichever of %s Windows lists first, and they differ", text.Join(names))
+		a.set(Ambiguous, finding.IdentityAmbiguous, "takes whichever of %s Windows lists first, and they differ", text.Join(names))
 	}
 	return a
 }
@@ -106,26 +106,26 @@ func puppetTakes(c machine.Credential, own []entry) Answer {
 	a := Answer{Outcome: Found, Name: text.WithoutCredentials(c.Target)}
 	switch {
 	case len(c.Blob) == 0:
-		a.set(Fails, idEncoding, "raises on %s, whose secret is empty or is not for programs to read", a.Name)
+		a.set(Fails, finding.IdentityEncoding, "raises on %s, whose secret is empty or is not for programs to read", a.Name)
 		return a
 	case !isUTF16(c.Blob):
-		a.set(Fails, idEncoding, "raises on %s, whose secret is not UTF-16LE", a.Name)
+		a.set(Fails, finding.IdentityEncoding, "raises on %s, whose secret is not UTF-16LE", a.Name)
 		return a
 	}
 	a.Login, a.got = c.User, Identity{c.User, fromUTF16(c.Blob)}
 	named := where(own, func(e entry) bool { return e.name == c.Target && !e.isPair && !c.Foreign })
 	switch _, isPair := pairName(c.Target); {
 	case isPair:
-		a.set(Unusable, idEncoding, "takes %s, which is half of conjur-api-go's pair, and gets a garbage key", a.Name)
+		a.set(Unusable, finding.IdentityEncoding, "takes %s, which is half of conjur-api-go's pair, and gets a garbage key", a.Name)
 	case len(named) == 0:
-		a.set(Unusable, idAmbiguous, "takes %s (%s), which is not this appliance's", a.Name, c.User)
+		a.set(Unusable, finding.IdentityAmbiguous, "takes %s (%s), which is not this appliance's", a.Name, c.User)
 	case c.User == "":
-		a.set(Unusable, idEncoding, "gets no login from %s", a.Name)
+		a.set(Unusable, finding.IdentityEncoding, "gets no login from %s", a.Name)
 	case named[0].encoding != string(text.UTF16LE):
-		a.set(Unusable, idEncoding, "gets a garbage key from %s, whose secret is %s and not UTF-16LE",
+		a.set(Unusable, finding.IdentityEncoding, "gets a garbage key from %s, whose secret is %s and not UTF-16LE",
 			a.Name, named[0].encoding)
 	case !named[0].isWhole() || named[0].Identity != a.got:
-		a.set(Unusable, idEncoding, "gets a key with a BOM, a NUL, a line end or other garbage in it from %s", a.Name)
+		a.set(Unusable, finding.IdentityEncoding, "gets a key with a BOM, a NUL, a line end or other garbage in it from %s", a.Name)
 	}
 	return a
 }
@@ -141,7 +141,7 @@ const collision = "conjur-api-go's two vault entries start with the URL, so conj
 // checkClients refuses to serve both formats from one vault.
 func (s *site) checkClients() error {
 	if s.place.Store == Vault && s.readers.has(conjurPuppet) && s.readers.has(conjurAPIGo) {
-		return finding.Refuse(finding.Refused, s.place.String(), "one vault cannot serve both clients: "+collision, separateStores)
+		return finding.Refuse(finding.Refused, s.place.String(), "one vault cannot serve both clients: "+collision, finding.Manual(separateStores))
 	}
 	return nil
 }
@@ -156,7 +156,7 @@ func (v vaultContents) checkCollision(e edit) error {
 		return finding.Refuse(finding.Refused, v.place.String(),
 			"the vault holds "+describe(others)+" for the other client, and "+collision+
 				"; --force overrides this refusal",
-			separateStores)
+			finding.Manual(separateStores))
 	}
 	return nil
 }

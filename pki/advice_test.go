@@ -21,15 +21,15 @@ func auditDisk(t *testing.T, root string, options AuditOptions) finding.List {
 func TestARenamedMinionKeepsItsKey(t *testing.T) {
 	disk := under(t, "etc/salt/pki/master", files{"minions/web1": plainA, "minions_pre/web1.example.test": plainA})
 	found := auditDisk(t, machinetest.Disk(t, disk), AuditOptions{})
-	wantFindings(t, found, idRenamed)
-	if fix := found.With(idRenamed)[0].Fix; !strings.Contains(fix, "salt web1 test.ping") || strings.Contains(fix, "reset") {
+	wantFindings(t, found, finding.SaltIDRenamed)
+	if fix := found.With(finding.SaltIDRenamed)[0].Fix; !strings.Contains(fix, "salt web1 test.ping") || strings.Contains(fix, "reset") {
 		t.Errorf("the advice is %q", fix)
 	}
 }
 
 func TestADeniedIDIsPingedBeforeItsKeyIsReplaced(t *testing.T) {
 	disk := under(t, "etc/salt/pki/master", files{"minions/web1": plainA, "minions_denied/web1": "@b-lf.pub"})
-	fix := auditDisk(t, machinetest.Disk(t, disk), AuditOptions{}).With(deniedOtherKey)[0].Fix
+	fix := auditDisk(t, machinetest.Disk(t, disk), AuditOptions{}).With(finding.SaltDeniedOtherKey)[0].Fix
 	if before, _, _ := strings.Cut(fix, "pki reconcile"); !strings.Contains(before, "salt web1 test.ping") {
 		t.Errorf("the advice is %q", fix)
 	}
@@ -39,7 +39,7 @@ func TestARebuiltAgentIsSentToTheCA(t *testing.T) {
 	root := machinetest.Disk(t, files{"etc/puppetlabs/puppet/puppet.conf": "certname = web1.example.test"})
 	tree(t, root, "etc/puppetlabs/puppet/ssl", "ssldir/healthy", nil)
 	machinetest.Must(t, os.Remove(filepath.Join(root, "etc/puppetlabs/puppet/ssl/certs/web1.example.test.pem")))
-	taken := auditDisk(t, root, AuditOptions{At: observedAt}).With(certTaken)
+	taken := auditDisk(t, root, AuditOptions{At: observedAt}).With(finding.PuppetCertTaken)
 	if len(taken) != 1 || !strings.Contains(taken[0].Fix, "puppetserver ca clean --certname web1.example.test") {
 		t.Errorf("found %v", taken)
 	}

@@ -5,13 +5,13 @@ import (
 	"log"
 	"time"
 
-	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/identity/node"
 	"github.com/nodetrust/nodetrust/pki"
 )
 
 // Puppet's own `ssl verify` passes this directory.
 func ExampleAudit() {
-	disk, err := machine.Mounted("../fixtures/puppet/ssldir", machine.Linux)
+	disk, err := node.Mounted("../fixtures/puppet/ssldir", node.Linux)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -1,4 +1,5 @@
 // Package pki locates, audits and repairs the key directories of Salt and Puppet.
+// Package identity/node makes the machine that its functions take.
 //
 // Locate and Audit only read. Each repair works out what must change from what is on the
 // disk, so a second run changes nothing and a run after a crash finishes the job. No
@@ -8,96 +9,74 @@ package pki
 
 import (
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/plan"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/salt"
 )
 
 // Tool is whose keys are meant.
-type Tool string
+type Tool = finding.Tool
 
 // The tools.
 const (
-	Salt   Tool = "salt"
-	Puppet Tool = "puppet"
+	Salt   = finding.Salt
+	Puppet = finding.Puppet
 )
 
 // Role is the part that a machine plays.
-type Role string
+type Role = keydir.Role
 
 // The roles: Salt's three, then Puppet's two.
 const (
-	Minion Role = "minion"
-	Master Role = "master"
-	Syndic Role = "syndic"
-	Agent  Role = "agent"
-	CA     Role = "ca"
+	Minion = keydir.Minion
+	Master = keydir.Master
+	Syndic = keydir.Syndic
+	Agent  = keydir.Agent
+	CA     = keydir.CA
 )
 
-var roles = []Role{Minion, Master, Syndic, Agent, CA}
+// State is what a key is to the directory that holds it.
+type State = keydir.State
 
-func (r Role) tool() Tool {
-	if r == Agent || r == CA {
-		return Puppet
-	}
-	return Salt
-}
-
-// Scope says which directories are meant. The zero Scope is all that the machine has,
-// and naming a directory limits it to that one.
-type Scope struct {
-	Tool Tool
-	Role Role
-	// ConfigDir holds the settings of Salt or Puppet.
-	ConfigDir             string
-	PKIDir, SSLDir, CADir string
-	Certname              string
-}
-
-// Repair is what a repair did or, in a dry run, would do.
-type Repair struct {
-	Changes  []plan.Change
-	Findings finding.List
-	// Dir is the key directory, and Fingerprint is Salt's for the key that it now holds.
-	Dir, Fingerprint string
-	// SaltVersion is the version that a master's text was judged by, and why. Only ReconcileMaster has one.
-	SaltVersion, SaltVersionSource string
-}
-
+// The states of a minion's key on its master; of a machine's own key, and one that
+// it trusts; and of what a Puppet CA holds.
 const (
-	pkiSplit             finding.ID = "salt.pki.split"
-	pairMismatch         finding.ID = "salt.pair.mismatch"
-	pairIncomplete       finding.ID = "salt.pair.incomplete"
-	keyUnreadable        finding.ID = "salt.key.unreadable"
-	keyText              finding.ID = "salt.key.text"
-	keyShared            finding.ID = "salt.key.shared"
-	deniedSameKey        finding.ID = "salt.denied.same-key"
-	deniedOtherKey       finding.ID = "salt.denied.other-key"
-	stateConflict        finding.ID = "salt.state.conflict"
-	idInvalid            finding.ID = "salt.id.invalid"
-	idRenamed            finding.ID = "salt.id.renamed"
-	masterKeyInvalid     finding.ID = "salt.master-key.invalid"
-	masterFingerMismatch finding.ID = "salt.master-finger.mismatch"
+	Accepted  = keydir.Accepted
+	Pending   = keydir.Pending
+	Rejected  = keydir.Rejected
+	Denied    = keydir.Denied
+	Local     = keydir.Local
+	Trusted   = keydir.Trusted
+	Signed    = keydir.Signed
+	Revoked   = keydir.Revoked
+	Requested = keydir.Requested
+)
 
-	puppetKeyMissing    finding.ID = "puppet.key.missing"
-	puppetKeyUnreadable finding.ID = "puppet.key.unreadable"
-	puppetKeyMismatch   finding.ID = "puppet.key.mismatch"
-	certMissing         finding.ID = "puppet.cert.missing"
-	certExpired         finding.ID = "puppet.cert.expired"
-	certExpiring        finding.ID = "puppet.cert.expiring"
-	certNotYetValid     finding.ID = "puppet.cert.not-yet-valid"
-	certRevoked         finding.ID = "puppet.cert.revoked"
-	certUntrusted       finding.ID = "puppet.cert.untrusted"
-	certName            finding.ID = "puppet.cert.name"
-	certTaken           finding.ID = "puppet.cert.taken"
-	crlMissing          finding.ID = "puppet.crl.missing"
-	crlExpired          finding.ID = "puppet.crl.expired"
-	crlExpiring         finding.ID = "puppet.crl.expiring"
-	crlNotYetValid      finding.ID = "puppet.crl.not-yet-valid"
-	crlUntrusted        finding.ID = "puppet.crl.untrusted"
-	csrStale            finding.ID = "puppet.csr.stale"
-	caSerial            finding.ID = "puppet.ca.serial"
+type (
+	// Scope says which directories are meant. The zero Scope is all that the machine has,
+	// and naming a directory limits it to that one.
+	Scope = keydir.Scope
+	// Dir is a directory of keys.
+	Dir = keydir.Dir
+	// Survey is the result of a search for key directories.
+	Survey = keydir.Survey
 
-	pkiNone     finding.ID = "pki.none"
-	pkiNote     finding.ID = "pki.note"
-	keyDefect   finding.ID = "key.defect"
-	keyMismatch finding.ID = "key.mismatch"
+	// AuditOptions say what to audit, and by what measure.
+	AuditOptions = keydir.AuditOptions
+	// Report is the result of an audit.
+	Report = keydir.Report
+	// Counts are a master's keys by state, and Puppet's certificates, CRLs and requests.
+	Counts = keydir.Counts
+	// ListedKey is one key or certificate. A damaged file has no fingerprint.
+	ListedKey = keydir.ListedKey
+	// Expiry is when a certificate or CRL ends.
+	Expiry = keydir.Expiry
+
+	// Mode says how a repair runs.
+	Mode = keydir.Mode
+	// Repair is what a repair did or, in a dry run, would do.
+	Repair = keydir.Repair
+	// Acceptance says which key a master is to accept for an id.
+	Acceptance = salt.Acceptance
+	// Input is a file that the caller handed in.
+	Input = salt.Input
 )

@@ -13,7 +13,6 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
-	"github.com/nodetrust/nodetrust/internal/puppetconf"
 	"github.com/nodetrust/nodetrust/internal/testrig"
 )
 
@@ -21,17 +20,18 @@ type files = machinetest.Files
 
 // recordedFaults maps the labels of the recorded trees to findings.
 var recordedFaults = map[string]finding.ID{
-	"key_cert_mismatch": puppetKeyMismatch, "ca_key_mismatch": puppetKeyMismatch, "key_missing": puppetKeyMissing, "key_unreadable": puppetKeyUnreadable,
-	"cert_expired": certExpired, "ca_expired": certExpired, "cert_not_yet_valid": certNotYetValid, "cert_revoked": certRevoked,
-	"cert_not_issued_by_ca": certUntrusted, "crl_expired": crlExpired, "crl_missing_for_issuer": crlMissing, "certname_case": certName,
-	"cn_differs_from_certname": certName, "no_cert_yet": certMissing, "csr_key_mismatch": csrStale, "next_serial_already_used": caSerial,
+	"key_cert_mismatch": finding.PuppetKeyMismatch, "ca_key_mismatch": finding.PuppetKeyMismatch, "key_missing": finding.PuppetKeyMissing, "key_unreadable": finding.PuppetKeyUnreadable,
+	"cert_expired": finding.PuppetCertExpired, "ca_expired": finding.PuppetCertExpired, "cert_not_yet_valid": finding.PuppetCertNotYetValid, "cert_revoked": finding.PuppetCertRevoked,
+	"cert_not_issued_by_ca": finding.PuppetCertUntrusted, "crl_expired": finding.PuppetCRLExpired, "crl_missing_for_issuer": finding.PuppetCRLMissing, "certname_case": finding.PuppetCertName,
+	"cn_differs_from_certname": finding.PuppetCertName, "no_cert_yet": finding.PuppetCertMissing, "csr_key_mismatch": finding.PuppetRequestStale, "next_serial_already_used": finding.PuppetCASerial,
 }
 
 func wantFindings(t *testing.T, got finding.List, want ...finding.ID) {
 	t.Helper()
+	testrig.CheckRemedies(t, got)
 	var wanted finding.List
 	for _, id := range want {
-		wanted.Error(id, "", "", "")
+		wanted.Error(id, "", "", nil)
 	}
 	if diff := cmp.Diff(testrig.IDs(wanted), testrig.IDs(got), cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("findings (-want +got):\n%s%v", diff, got)
@@ -101,19 +101,19 @@ func TestKinOfTheRecordedFaults(t *testing.T) {
 		at   time.Time
 		want []finding.ID
 	}{
-		"several at once":       {over: files{cert: from("expired/" + cert), "crl.pem": from("crl-expired/crl.pem"), key: ""}, want: []finding.ID{certExpired, crlExpired, puppetKeyUnreadable}},
-		"no root":               {over: files{"certs/ca.pem": intermediate + "-----END CERTIFICATE-----\n"}, want: []finding.ID{certUntrusted, crlUntrusted}},
-		"a damaged root":        {over: files{"certs/ca.pem": bundle[:len(bundle)-200]}, want: []finding.ID{certMissing, certUntrusted, crlUntrusted}},
-		"another CA's CRL":      {over: files{"crl.pem": from("old-ca-consistent/crl.pem")}, want: []finding.ID{crlUntrusted, crlMissing}},
-		"a stranger below it":   {over: files{cert: from("healthy/"+cert) + from("old-ca-consistent/"+cert)}, want: []finding.ID{certUntrusted}},
-		"an empty CRL":          {over: files{"crl.pem": ""}, want: []finding.ID{crlMissing}},
+		"several at once":       {over: files{cert: from("expired/" + cert), "crl.pem": from("crl-expired/crl.pem"), key: ""}, want: []finding.ID{finding.PuppetCertExpired, finding.PuppetCRLExpired, finding.PuppetKeyUnreadable}},
+		"no root":               {over: files{"certs/ca.pem": intermediate + "-----END CERTIFICATE-----\n"}, want: []finding.ID{finding.PuppetCertUntrusted, finding.PuppetCRLUntrusted}},
+		"a damaged root":        {over: files{"certs/ca.pem": bundle[:len(bundle)-200]}, want: []finding.ID{finding.PuppetCertMissing, finding.PuppetCertUntrusted, finding.PuppetCRLUntrusted}},
+		"another CA's CRL":      {over: files{"crl.pem": from("old-ca-consistent/crl.pem")}, want: []finding.ID{finding.PuppetCRLUntrusted, finding.PuppetCRLMissing}},
+		"a stranger below it":   {over: files{cert: from("healthy/"+cert) + from("old-ca-consistent/"+cert)}, want: []finding.ID{finding.PuppetCertUntrusted}},
+		"an empty CRL":          {over: files{"crl.pem": ""}, want: []finding.ID{finding.PuppetCRLMissing}},
 		"revocation off":        {over: files{"crl.pem": ""}, conf: "certificate_revocation = false"},
 		"leaf revocation":       {over: files{"crl.pem": from("crl-root-missing/crl.pem")}, conf: "certificate_revocation = leaf"},
 		"CRLF and a BOM":        {over: files{"certs/ca.pem": "\ufeff" + strings.ReplaceAll(bundle, "\n", "\r\n")}},
-		"a clock in 2020":       {at: time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC), want: []finding.ID{certNotYetValid, crlNotYetValid}},
-		"a host was renamed":    {conf: "certname = web9.example.test", want: []finding.ID{certName}},
-		"renamed, and then run": {conf: "certname = web9.example.test", over: files{"private_keys/web9.example.test.pem": from("healthy/" + key)}, want: []finding.ID{certName}},
-		"an upper-case name":    {conf: "certname = Web1.example.test", want: []finding.ID{puppetconf.Invalid}},
+		"a clock in 2020":       {at: time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC), want: []finding.ID{finding.PuppetCertNotYetValid, finding.PuppetCRLNotYetValid}},
+		"a host was renamed":    {conf: "certname = web9.example.test", want: []finding.ID{finding.PuppetCertName}},
+		"renamed, and then run": {conf: "certname = web9.example.test", over: files{"private_keys/web9.example.test.pem": from("healthy/" + key)}, want: []finding.ID{finding.PuppetCertName}},
+		"an upper-case name":    {conf: "certname = Web1.example.test", want: []finding.ID{finding.PuppetConfigInvalid}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			root := machinetest.Disk(t, files{"etc/puppetlabs/puppet/puppet.conf": tt.conf})
@@ -128,7 +128,7 @@ func TestKinOfTheRecordedFaults(t *testing.T) {
 }
 
 func TestAnAgentIsHeldAgainstTheCABesideIt(t *testing.T) {
-	for name, want := range map[string][]finding.ID{"enrolled": nil, "old-ca-consistent": {certUntrusted}} {
+	for name, want := range map[string][]finding.ID{"enrolled": nil, "old-ca-consistent": {finding.PuppetCertUntrusted}} {
 		root := machinetest.Disk(t, nil)
 		tree(t, root, "ssl", "ssldir/"+name, nil)
 		tree(t, root, "ca", "cadir/healthy", nil)
@@ -136,17 +136,4 @@ func TestAnAgentIsHeldAgainstTheCABesideIt(t *testing.T) {
 		machinetest.Must(t, err)
 		wantFindings(t, report.Findings, want...)
 	}
-}
-
-func FuzzParseBundle(f *testing.F) {
-	f.Add([]byte(machinetest.ReadFixture(f, "puppet/ssldir/revoked/crl.pem")))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		lists, damage := parseBundle(data, "X509 CRL", func(der []byte) (crl, error) { return parseCRL("crl.pem", der) })
-		if len(lists) == 0 && damage == nil {
-			t.Error("a file with no CRL passed")
-		}
-		for _, list := range lists {
-			_ = list.issuer()
-		}
-	})
 }

@@ -90,7 +90,7 @@ func TestMinionRepairsConverge(t *testing.T) {
 		}
 		report, err := Audit(m, AuditOptions{})
 		machinetest.Must(t, err)
-		faults := slices.DeleteFunc(report.Findings, func(f finding.Finding) bool { return seed && f.ID == pkiSplit })
+		faults := slices.DeleteFunc(report.Findings, func(f finding.Finding) bool { return seed && f.ID == finding.SaltSplit })
 		if went && (faults.Proves(finding.Error) || report.Dirs[0].Fingerprint != fingerprintA) {
 			rt.Fatalf("afterwards: %v, %v", report.Dirs, faults)
 		}
@@ -103,7 +103,7 @@ func TestMasterRepairsConverge(t *testing.T) {
 		disk := draw(rt, map[string][]string{"minions/web1": texts, "minions_denied/web1": texts, "minions_pre/web1": texts, "minions_rejected/web1": {plainA}})
 		disk["minions/web2"] = "@c-rsa4096.pub"
 		m := machinetest.Linux(t, under(t, "etc/salt/pki/master", disk))
-		want := Acceptance{ID: "web1", Pin: pinOf(t, fingerprintA), Keep: rapid.SampledFrom([]State{"", accepted, denied}).Draw(rt, "keep"), SaltVersion: "3004"}
+		want := Acceptance{ID: "web1", Pin: pinOf(t, fingerprintA), Keep: rapid.SampledFrom([]State{"", Accepted, Denied}).Draw(rt, "keep"), SaltVersion: "3004"}
 		force := rapid.Bool().Draw(rt, "force")
 		if !checkRepair(t, m, func(dryRun bool) (Repair, error) {
 			return ReconcileMaster(m, Scope{}, want, Mode{DryRun: dryRun, Force: force})

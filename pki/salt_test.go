@@ -8,6 +8,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/internal/testrig"
 )
 
 // What Salt printed for the fixture keys.
@@ -53,6 +54,7 @@ func runAuditCases(t *testing.T, dir string, cases map[string]auditCase) {
 			}
 			report, err := Audit(machinetest.Linux(t, under(t, dir, tt.files)), AuditOptions{SaltVersion: tt.version})
 			machinetest.Must(t, err)
+			testrig.CheckRemedies(t, report.Findings)
 			var got, messages []string
 			for _, f := range report.Findings.Sorted() {
 				if messages = append(messages, f.Message); f.Severity != finding.Info {
@@ -149,7 +151,7 @@ func TestTheTwoDirectoryMinion(t *testing.T) {
 	for why, m := range map[string]*machine.Machine{"registry's root_dir": running, "a guess": machinetest.Mount(t, machinetest.Disk(t, disk), "")} {
 		dirs, findings, err := Locate(m, Scope{})
 		machinetest.Must(t, err)
-		wantFindings(t, findings, pkiSplit)
+		wantFindings(t, findings, finding.SaltSplit)
 		if len(dirs) != 2 || !dirs[0].Active || dirs[1].Active || !strings.Contains(dirs[0].Reason, why) ||
 			!strings.HasPrefix(dirs[0].Fingerprint, "f1:7b:01") || !strings.HasPrefix(dirs[1].Fingerprint, "b3:84:5e") {
 			t.Errorf("%+v", dirs)
@@ -161,14 +163,14 @@ func TestTheFixForASplitChoosesOnlyOnEvidence(t *testing.T) {
 	for extra, want := range map[string]string{
 		"/" + programData + "minion":   fingerprintA, // the installer's root is active, and has never signed in
 		"pki/minion/minion_master.pub": fingerprintA, // C:\salt is active, and has signed in
-		"minion":                       placeholder,
+		"minion":                       finding.FingerprintPlaceholder,
 	} {
 		disk := under(t, "salt/conf", files{
 			"pki/minion/minion.pem": privateA, "pki/minion/minion.pub": plainA, extra: "",
 			"/" + programData + "pki/minion/minion.pem": privateB, "/" + programData + "pki/minion/minion.pub": "@b-lf.pub",
 		})
 		_, findings, err := Locate(machinetest.Mount(t, machinetest.Disk(t, disk), ""), Scope{})
-		if splits := findings.With(pkiSplit); err != nil || len(splits) != 1 || !strings.Contains(splits[0].Fix, want) {
+		if splits := findings.With(finding.SaltSplit); err != nil || len(splits) != 1 || !strings.Contains(splits[0].Fix, want) {
 			t.Errorf("with %s: %v, %v; want %s", extra, findings, err, want)
 		}
 	}

@@ -15,25 +15,8 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/python"
-	"github.com/nodetrust/nodetrust/internal/saltconf"
+	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
-)
-
-// The ids of this package's findings. docs/access.md says what each means.
-const (
-	syndicUnknown   finding.ID = "access.syndic.unknown"
-	syndicUnchecked finding.ID = "access.syndic.unchecked"
-	syndicOutside   finding.ID = "access.syndic.outside"
-	syndicRefused   finding.ID = "access.syndic.refused"
-	cacheMissing    finding.ID = "access.cache.missing"
-	cacheCorrupt    finding.ID = "access.cache.corrupt"
-	ruleInvalid     finding.ID = "access.rule.invalid"
-	ruleBroad       finding.ID = "access.rule.broad"
-	targetInvalid   finding.ID = "access.target.invalid"
-	targetSuspect   finding.ID = "access.target.suspect"
-	loginPAM        finding.ID = "access.login.pam"
-	loginGroups     finding.ID = "access.login.groups"
-	assumed         finding.ID = "access.assumed"
 )
 
 // Options choose the master. The zero value is the machine's own, at its installed version.
@@ -55,7 +38,7 @@ type Release struct {
 func (r Release) Describe() string { return fmt.Sprintf("Salt %s (%s)", r.Version, r.Source) }
 
 // ErrNoMaster is in the chain of the error for a machine that has no Salt master.
-var ErrNoMaster = errors.New("there is no Salt master")
+var ErrNoMaster = finding.NotApplicable("there is no Salt master")
 
 // master is one question to one master, and the findings that come up on the way.
 type master struct {

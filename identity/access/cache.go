@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/fleet"
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/python"
 )
@@ -30,7 +31,7 @@ func (ms *master) refreshAdvice(id string) string {
 }
 
 func (ms *master) warnMissing(id, effect string) {
-	ms.findings.Warn(cacheMissing, id, id+" "+effect, ms.refreshAdvice(id))
+	ms.findings.Warn(finding.AccessCacheMissing, id, id+" "+effect, finding.Manual(ms.refreshAdvice(id)))
 }
 
 // reportFaults names damaged data with its effect on Salt. syndic is empty for this master's own.
@@ -44,10 +45,10 @@ func (ms *master) reportFaults(faults []target.Fault, syndic string) {
 			fix = "correct the grain on the minion, then " + ms.refreshAdvice(fault.ID)
 		}
 		if fault.IsFatal() {
-			ms.findings.Error(cacheCorrupt, subject, fmt.Sprintf("%s is corrupt (%v), so Salt takes every target and rule that tests it to match nobody at all, "+
-				"and a target that matches nobody fits any rule", what, fault.Cause), fix)
+			ms.findings.Error(finding.AccessCacheCorrupt, subject, fmt.Sprintf("%s is corrupt (%v), so Salt takes every target and rule that tests it to match nobody at all, "+
+				"and a target that matches nobody fits any rule", what, fault.Cause), finding.Manual(fix))
 		} else {
-			ms.findings.Warn(cacheCorrupt, subject, fmt.Sprintf("%s is unusable (%v), so that minion passes no grain, pillar or address test", what, fault.Cause), fix)
+			ms.findings.Warn(finding.AccessCacheCorrupt, subject, fmt.Sprintf("%s is unusable (%v), so that minion passes no grain, pillar or address test", what, fault.Cause), finding.Manual(fix))
 		}
 	}
 }

@@ -149,7 +149,7 @@ func (c *check) authenticate() {
 		c.login.Hidden = fmt.Errorf("cannot tell the groups of %s, so give them with --group: %w", c.User, err)
 	}
 	if !acl.IsStock(c.Eauth) && c.login.Refused == "" {
-		c.findings.Note(assumed, c.Eauth, c.Eauth+" is not a backend that Salt ships; it is taken to have no rules of its own")
+		c.findings.Note(finding.AccessAssumed, c.Eauth, c.Eauth+" is not a backend that Salt ships; it is taken to have no rules of its own")
 	}
 }
 
@@ -159,12 +159,12 @@ func (c *check) groups() ([]string, error) {
 	}
 	const none = "%s is taken to be in no group, since %s; --group gives them"
 	if c.Eauth != "pam" {
-		c.findings.Note(loginGroups, c.User, fmt.Sprintf(none, c.User, "only pam's groups are the machine's"))
+		c.findings.Note(finding.AccessLoginGroups, c.User, fmt.Sprintf(none, c.User, "only pam's groups are the machine's"))
 		return nil, nil
 	}
 	user, err := c.m.User(c.User)
 	if machine.IsAbsent(err) {
-		c.findings.Note(loginGroups, c.User, fmt.Sprintf(none, c.User, "the machine has no such account"))
+		c.findings.Note(finding.AccessLoginGroups, c.User, fmt.Sprintf(none, c.User, "the machine has no such account"))
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -234,7 +234,7 @@ func (c *check) banned() (entry python.Value, name string, ok bool) {
 	if entry, ok := c.settings.Banned(blacklist.Get("users"), c.User); ok && c.Eauth == "" {
 		return entry, "the user " + c.User, true
 	} else if ok {
-		c.findings.Note(assumed, c.User, c.User+" is blacklisted as a shell user only; the job is taken to be sent from another account")
+		c.findings.Note(finding.AccessAssumed, c.User, c.User+" is blacklisted as a shell user only; the job is taken to be sent from another account")
 	}
 	return c.bannedFunction(blacklist.Get("modules"))
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
 	"github.com/nodetrust/nodetrust/identity/access/internal/fleet"
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/python"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
 	"github.com/nodetrust/nodetrust/internal/text"
@@ -73,19 +74,19 @@ func (d *descent) noteAssumptions() {
 		if d.below.checksAtSyndic {
 			why, fix = id+" gets the job without the user's rules, because this master lacks order_masters", "set order_masters: True"
 		}
-		d.findings.Warn(syndicUnchecked, id, why, fix)
+		d.findings.Warn(finding.AccessSyndicUnchecked, id, why, finding.Manual(fix))
 	}
 	if d.there.Checked && d.isLimited() && d.inventory.document.Source == string(saltversion.Assumed) {
-		d.findings.Note(assumed, id, fmt.Sprintf("%s was exported where no Salt was found, and is taken to run %s; before 3006 it would check nothing", id, d.there.Version))
+		d.findings.Note(finding.AccessAssumed, id, fmt.Sprintf("%s was exported where no Salt was found, and is taken to run %s; before 3006 it would check nothing", id, d.there.Version))
 	}
 	if d.inventory.document.OrderMasters {
-		d.findings.Note(assumed, id, id+" has syndics of its own, and the job is not followed further down")
+		d.findings.Note(finding.AccessAssumed, id, id+" has syndics of its own, and the job is not followed further down")
 	}
 }
 
 func (d *descent) refuse(reason string) {
 	d.there.Decision, d.there.Reason = Deny, reason
-	d.findings.Warn(syndicRefused, d.there.ID, d.there.ID+" refuses the whole job, and the user sees no output and no error", "")
+	d.findings.Warn(finding.AccessSyndicRefused, d.there.ID, d.there.ID+" refuses the whole job, and the user sees no output and no error", nil)
 }
 
 // findEscapes reports the minions that run the job though no rule, as this master means it, covers them.
@@ -117,7 +118,7 @@ func (d *descent) findEscapes() error {
 		} else if d.there.Checked {
 			fix = "give the syndic the same nodegroups as this master, since it looks up those of a rule in its own settings"
 		}
-		d.findings.Error(syndicOutside, d.there.ID, fmt.Sprintf("%s would run the job on %s, outside the rules of %s", d.there.ID, text.Join(certain), d.User), fix)
+		d.findings.Error(finding.AccessSyndicOutside, d.there.ID, fmt.Sprintf("%s would run the job on %s, outside the rules of %s", d.there.ID, text.Join(certain), d.User), finding.Manual(fix))
 	}
 	if len(possible) > 0 {
 		d.findings.CouldNotCheck(d.there.ID, fmt.Errorf("cannot tell whether the rules cover %s: %w", text.Join(possible), meant.Doubt()))
@@ -128,7 +129,7 @@ func (d *descent) findEscapes() error {
 func (d *descent) warnOfMissingData(meant acl.Verdict) {
 	const fix = "on the syndic: nodetrust access lint"
 	if d.inventory.fleet.CacheOff && d.there.Checked && !d.below.CompoundNeedsCache {
-		d.findings.Warn(cacheMissing, d.there.ID, d.there.ID+" has minion_data_cache: False, so there every rule covers every minion", fix)
+		d.findings.Warn(finding.AccessCacheMissing, d.there.ID, d.there.ID+" has minion_data_cache: False, so there every rule covers every minion", finding.Manual(fix))
 	}
 	for _, t := range meant.Trials {
 		if t.Grant != acl.Granted || t.Scope == nil {
@@ -136,7 +137,7 @@ func (d *descent) warnOfMissingData(meant acl.Verdict) {
 		}
 		d.reportFaults(t.Scope.Faults, d.there.ID)
 		for _, id := range among(t.Scope.ByDefault(target.Yes), d.there.Minions) {
-			d.findings.Warn(cacheMissing, id, fmt.Sprintf("%s is inside the rule only because the syndic %s has no cached data for it", id, d.there.ID), fix)
+			d.findings.Warn(finding.AccessCacheMissing, id, fmt.Sprintf("%s is inside the rule only because the syndic %s has no cached data for it", id, d.there.ID), finding.Manual(fix))
 		}
 	}
 }

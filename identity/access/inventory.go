@@ -15,7 +15,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/python"
-	"github.com/nodetrust/nodetrust/internal/saltconf"
+	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
@@ -111,7 +111,7 @@ func (ms *master) syndicID() (string, error) {
 	case err != nil:
 		return "", err
 	case len(syndics) == 0:
-		ms.findings.Note(assumed, "syndic_master", "syndic_master is not set, so this master is not a syndic yet")
+		ms.findings.Note(finding.AccessAssumed, "syndic_master", "syndic_master is not set, so this master is not a syndic yet")
 	case syndics[0].IDSource != saltconf.FromHostname:
 		return syndics[0].ID, nil
 	}

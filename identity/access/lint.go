@@ -57,11 +57,11 @@ func (ms *master) lint(review *Review) error {
 }
 
 func (ms *master) reportFlaw(flaw acl.Flaw) {
-	id := ruleBroad
+	id := finding.AccessRuleBroad
 	if flaw.Severity == finding.Error {
-		id = ruleInvalid
+		id = finding.AccessRuleInvalid
 	}
-	ms.findings.Add(flaw.Severity, id, flaw.Where.String(), flaw.Message, flaw.Fix)
+	ms.findings.Add(flaw.Severity, id, flaw.Where.String(), flaw.Message, finding.Manual(flaw.Fix))
 }
 
 // lintDiscarded finds rules that are lost because a later file replaces their setting.
@@ -72,8 +72,8 @@ func (ms *master) lintDiscarded() {
 		own, _ := python.LoadYAML(path, data)
 		for _, name := range []string{acl.ExternalAuth, acl.PublisherACL, acl.Blacklist} {
 			if written, used := own.Get(name), ms.config.Settings.Get(name); !isPartOf(written, used) {
-				ms.findings.Error(ruleInvalid, written.Origin.String(),
-					fmt.Sprintf("this %s is discarded, because the one at %s replaces it", name, used.Origin), "move these entries there, or delete them")
+				ms.findings.Error(finding.AccessRuleInvalid, written.Origin.String(),
+					fmt.Sprintf("this %s is discarded, because the one at %s replaces it", name, used.Origin), finding.Manual("move these entries there, or delete them"))
 			}
 		}
 	}
@@ -104,7 +104,7 @@ func (ms *master) lintPAM() error {
 		return nil
 	}
 	if !ms.m.MayExist(shadowFile) {
-		ms.findings.Note(assumed, shadowFile, "there is no "+shadowFile+", so pam is taken not to need it; where it does, the master's account "+user+" must be able to read it")
+		ms.findings.Note(finding.AccessAssumed, shadowFile, "there is no "+shadowFile+", so pam is taken not to need it; where it does, the master's account "+user+" must be able to read it")
 		return nil
 	}
 	account, err := permission.Lookup(ms.m, user)
@@ -113,9 +113,9 @@ func (ms *master) lintPAM() error {
 	}
 	obstacles, err := account.Obstacles(ms.m, shadowFile)
 	if len(obstacles) > 0 {
-		ms.findings.Error(loginPAM, shadowFile,
+		ms.findings.Error(finding.AccessLoginPAM, shadowFile,
 			fmt.Sprintf("the master runs as %s, which cannot read %s (%s), so pam refuses the right password of every other local account", user, shadowFile, obstacles[0].Reason),
-			fmt.Sprintf("add %s to the group shadow where there is one, or run the master as root, or use another backend; then restart the master", user))
+			finding.Manual(fmt.Sprintf("add %s to the group shadow where there is one, or run the master as root, or use another backend; then restart the master", user)))
 	}
 	return err
 }
@@ -133,9 +133,9 @@ func (ms *master) lintCache(minions *fleet.Fleet, hasScopedRules bool) (keys int
 				"and every compound and nodegroup target matches nobody"
 			onRules = "no rule with a target other than '*' covers any minion"
 		}
-		ms.findings.Warn(cacheMissing, where, "minion_data_cache is False, so "+onTargets, cacheOnAdvice)
+		ms.findings.Warn(finding.AccessCacheMissing, where, "minion_data_cache is False, so "+onTargets, finding.Manual(cacheOnAdvice))
 		if hasScopedRules {
-			ms.findings.Error(ruleInvalid, where, "minion_data_cache is False, so "+onRules, cacheOnAdvice)
+			ms.findings.Error(finding.AccessRuleInvalid, where, "minion_data_cache is False, so "+onRules, finding.Manual(cacheOnAdvice))
 		}
 	}
 	effects := make([]string, len(minions.Minions))
@@ -182,17 +182,17 @@ func (ms *master) lintScopes(matcher *target.Matcher, scoped []acl.Rule) error {
 	for i, rule := range scoped {
 		where, scope := rule.Entry.Origin.String(), scopes[i]
 		for _, doubt := range scope.Doubts {
-			ms.findings.Error(ruleInvalid, where, fmt.Sprintf("for %s, %s", rule.Owner, doubt), "correct the rule")
+			ms.findings.Error(finding.AccessRuleInvalid, where, fmt.Sprintf("for %s, %s", rule.Owner, doubt), finding.Manual("correct the rule"))
 		}
 		ms.reportFaults(scope.Faults, "")
 		switch {
 		case matcher.Fleet.CacheOff && ms.CompoundNeedsCache: // the rule is sound, and lintCache has named the cause
 		case scope.Malformed != "":
-			ms.findings.Error(ruleInvalid, where, malformedRule(keys[i], scope), "correct the rule")
+			ms.findings.Error(finding.AccessRuleInvalid, where, malformedRule(keys[i], scope), finding.Manual("correct the rule"))
 		case ms.ordersMasters() && keys[i].Text != "*":
 			ms.lintAcrossSyndics(rule, keys[i], scope)
 		case matchesNobody(scope) && len(scope.Doubts) == 0:
-			ms.findings.Note(targetSuspect, where, fmt.Sprintf("for %s, the target %s matches no accepted minion", rule.Owner, acl.Spell(keys[i])))
+			ms.findings.Note(finding.AccessTargetSuspect, where, fmt.Sprintf("for %s, the target %s matches no accepted minion", rule.Owner, acl.Spell(keys[i])))
 		}
 	}
 	return nil
@@ -205,16 +205,16 @@ func (ms *master) lintAcrossSyndics(rule acl.Rule, key python.Value, scope *targ
 	blind := fmt.Sprintf("%s matches no minion here, because %s", name, knowsNothingBelow)
 	switch isEmpty := matchesNobody(scope); {
 	case isEmpty && ms.refusesEmptyRule:
-		ms.findings.Error(syndicUnknown, where, fmt.Sprintf(`%s; Salt %s therefore denies every job under it with "Authorization error occurred"`, blind, ms.version), syndicRemedy)
+		ms.findings.Error(finding.AccessSyndicUnknown, where, fmt.Sprintf(`%s; Salt %s therefore denies every job under it with "Authorization error occurred"`, blind, ms.version), finding.Manual(syndicRemedy))
 	case isEmpty && ms.checksAtSyndic:
-		ms.findings.Warn(syndicUnknown, where, fmt.Sprintf("%s; Salt %s leaves the rule to the syndics, and one older than 3006 runs the job on any minion", blind, ms.version), syndicRemedy)
+		ms.findings.Warn(finding.AccessSyndicUnknown, where, fmt.Sprintf("%s; Salt %s leaves the rule to the syndics, and one older than 3006 runs the job on any minion", blind, ms.version), finding.Manual(syndicRemedy))
 	case isEmpty:
-		ms.findings.Warn(syndicUnknown, where, blind, syndicRemedy)
+		ms.findings.Warn(finding.AccessSyndicUnknown, where, blind, finding.Manual(syndicRemedy))
 		fallthrough
 	case !ms.checksAtSyndic:
-		ms.findings.Warn(syndicUnchecked, where, fmt.Sprintf("%s does not hold behind the syndics: Salt %s allows any target that it does not know, "+
-			"and sends the job down unchecked", name, ms.version), syndicRemedy)
+		ms.findings.Warn(finding.AccessSyndicUnchecked, where, fmt.Sprintf("%s does not hold behind the syndics: Salt %s allows any target that it does not know, "+
+			"and sends the job down unchecked", name, ms.version), finding.Manual(syndicRemedy))
 	default:
-		ms.findings.Note(assumed, "order_masters", "a rule with a target holds behind a syndic only if that runs Salt 3006 or later")
+		ms.findings.Note(finding.AccessAssumed, "order_masters", "a rule with a target holds behind a syndic only if that runs Salt 3006 or later")
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/glob"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
@@ -84,18 +85,18 @@ func (c *check) globHint() string {
 // explainScope reports whatever makes the deciding rule cover others than it reads.
 func (c *check) explainScope(t *acl.Trial) {
 	if _, isGroup := acl.GroupOf(t.Owner); c.Eauth != "" && !isGroup && t.Owner != c.User && t.Owner != acl.Everyone {
-		c.findings.Warn(ruleBroad, t.Entry.Origin.String(),
-			fmt.Sprintf("%s gets the rules of %s, because Salt takes the login for a pattern and the key for the text", c.User, t.Owner), "rename one of the two accounts")
+		c.findings.Warn(finding.AccessRuleBroad, t.Entry.Origin.String(),
+			fmt.Sprintf("%s gets the rules of %s, because Salt takes the login for a pattern and the key for the text", c.User, t.Owner), finding.Manual("rename one of the two accounts"))
 	}
 	if t.Scope == nil || t.CoversAll() {
 		return
 	}
 	key, _ := t.Key()
 	if t.Scope.Malformed != "" {
-		c.findings.Error(ruleInvalid, t.Entry.Origin.String(), malformedRule(key, t.Scope), mend(t.Scope, "the rule"))
+		c.findings.Error(finding.AccessRuleInvalid, t.Entry.Origin.String(), malformedRule(key, t.Scope), finding.Manual(mend(t.Scope, "the rule")))
 	}
 	if t.Scope.IgnoresText {
-		c.findings.Warn(cacheMissing, "minion_data_cache", "minion_data_cache is False, so the rule covers every minion, whatever its target says", cacheOnAdvice)
+		c.findings.Warn(finding.AccessCacheMissing, "minion_data_cache", "minion_data_cache is False, so the rule covers every minion, whatever its target says", finding.Manual(cacheOnAdvice))
 	}
 	for _, id := range among(t.Scope.ByDefault(target.Yes), c.answer.Minions) {
 		c.warnMissing(id, "is inside the rule only because this master has no cached data for it")

@@ -5,6 +5,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/fleet"
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/python"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
@@ -17,12 +18,12 @@ func (ms *master) matcher() (*target.Matcher, error) {
 	}
 	layout := ms.layout()
 	if ms.Dialect != behaviourOf(ms.version.Version).Dialect {
-		ms.findings.Note(assumed, "salt_version", "neither Salt nor a cache of 3008 was found, so targets are matched "+
+		ms.findings.Note(finding.AccessAssumed, "salt_version", "neither Salt nor a cache of 3008 was found, so targets are matched "+
 			"as Salt 3006.0 matches them; --salt-version gives the master's version")
 	}
 	keyDir := ms.m.Join(ms.config.KeyStore, "minions")
 	if !ms.m.MayExist(keyDir) {
-		ms.findings.Note(assumed, keyDir, "there is no "+keyDir+", so this master is taken to have accepted no key")
+		ms.findings.Note(finding.AccessAssumed, keyDir, "there is no "+keyDir+", so this master is taken to have accepted no key")
 	}
 	minions, err := fleet.Read(ms.m, fleet.Disk{
 		KeyDir: keyDir, CacheDir: ms.config.CacheDir, Layout: layout,
@@ -30,7 +31,7 @@ func (ms *master) matcher() (*target.Matcher, error) {
 		KeyCache: ms.config.Flag("key_cache", false), Listing: ms.listing(layout),
 	})
 	if ms.config.Flag("enable_ssh_minions", false) {
-		ms.findings.Note(assumed, "enable_ssh_minions",
+		ms.findings.Note(finding.AccessAssumed, "enable_ssh_minions",
 			"the master also matches the hosts of its salt-ssh roster, which are left out here")
 	}
 	return &target.Matcher{
@@ -54,10 +55,10 @@ func (ms *master) layout() fleet.Layout {
 	case saltversion.Installed:
 		message := fmt.Sprintf("%s is in the %s layout, which Salt %s does not read, so no minion has data",
 			dir, other, ms.version)
-		ms.findings.Warn(cacheMissing, dir, message, refreshAdvice("'*'"))
+		ms.findings.Warn(finding.AccessCacheMissing, dir, message, finding.Manual(refreshAdvice("'*'")))
 		return own
 	case saltversion.Given:
-		ms.findings.Note(assumed, dir,
+		ms.findings.Note(finding.AccessAssumed, dir,
 			fmt.Sprintf("%s is in the %s layout; it is read as if Salt %s had written it", dir, other, ms.version))
 	}
 	return other

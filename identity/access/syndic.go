@@ -72,17 +72,17 @@ func (c *check) reportUnknownTarget() {
 		message += fmt.Sprintf(`; Salt %s answers "Authorization error occurred" for all of them`, c.version)
 		fix = syndicRemedy
 	}
-	c.findings.Add(severity, syndicUnknown, c.Target.String(), message, fix)
+	c.findings.Add(severity, finding.AccessSyndicUnknown, c.Target.String(), message, finding.Manual(fix))
 }
 
 func (c *check) reportUnchecked() {
 	switch {
 	case !c.isLimited():
 	case !c.checksAtSyndic:
-		c.findings.Warn(syndicUnchecked, c.Target.String(), fmt.Sprintf("Salt %s sends the job down without the user's rules, "+
-			"so the syndics run it on every minion that the target matches, inside the rule or not", c.version), syndicRemedy)
+		c.findings.Warn(finding.AccessSyndicUnchecked, c.Target.String(), fmt.Sprintf("Salt %s sends the job down without the user's rules, "+
+			"so the syndics run it on every minion that the target matches, inside the rule or not", c.version), finding.Manual(syndicRemedy))
 	case len(c.Syndics) == 0:
-		c.findings.Note(assumed, c.Target.String(), "the rule goes down with the job; a syndic on Salt 3006 or later applies it, and an older one does not")
+		c.findings.Note(finding.AccessAssumed, c.Target.String(), "the rule goes down with the job; a syndic on Salt 3006 or later applies it, and an older one does not")
 	}
 }
 

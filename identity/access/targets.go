@@ -76,7 +76,7 @@ func (ms *master) targets(t Target, match *Match) error {
 	match.fill(set)
 	ms.explainTarget(t, set)
 	if ms.ordersMasters() && matchesNobody(set) {
-		ms.findings.Error(syndicUnknown, t.String(), "the target is unknown here, because "+knowsNothingBelow, "run the same command on the syndic")
+		ms.findings.Error(finding.AccessSyndicUnknown, t.String(), "the target is unknown here, because "+knowsNothingBelow, finding.Manual("run the same command on the syndic"))
 	}
 	return unsureError(set)
 }
@@ -96,16 +96,16 @@ func unsureError(set *target.Set) error {
 // explainTarget reports whatever makes a target match otherwise than it reads.
 func (ms *master) explainTarget(t Target, set *target.Set) {
 	if set.Malformed != "" {
-		ms.findings.Error(targetInvalid, t.String(), "Salt matches nobody: "+set.Malformed, mend(set, "the target"))
+		ms.findings.Error(finding.AccessTargetInvalid, t.String(), "Salt matches nobody: "+set.Malformed, finding.Manual(mend(set, "the target")))
 	}
 	for _, doubt := range set.Doubts {
-		ms.findings.Warn(targetSuspect, t.String(), doubt, "")
+		ms.findings.Warn(finding.AccessTargetSuspect, t.String(), doubt, nil)
 	}
 	if len(set.UnknownIDs) > 0 {
-		ms.findings.Note(targetSuspect, t.String(), "this master has no accepted key for "+quoteAll(set.UnknownIDs))
+		ms.findings.Note(finding.AccessTargetSuspect, t.String(), "this master has no accepted key for "+quoteAll(set.UnknownIDs))
 	}
 	if set.IgnoresText {
-		ms.findings.Warn(cacheMissing, "minion_data_cache", "minion_data_cache is False, so this master takes the target to match every accepted key", cacheOnAdvice)
+		ms.findings.Warn(finding.AccessCacheMissing, "minion_data_cache", "minion_data_cache is False, so this master takes the target to match every accepted key", finding.Manual(cacheOnAdvice))
 	}
 	for _, id := range set.ByDefault(target.Yes) {
 		ms.warnMissing(id, "matches only because this master has no cached data for it")

@@ -73,7 +73,14 @@ func (s Settings) Exist() bool { return len(s.Sources) > 0 || s.Err != nil || s.
 type Config struct{ Puppet, Go, Ansible Settings }
 
 // Load reads every client's settings. A failure is in the Err of the clients that it touches.
-func Load(m *machine.Machine) Config { return Config{loadPuppet(m), loadGo(m), loadAnsible(m)} }
+func Load(m *machine.Machine) Config {
+	config, _ := machine.Cached(m, configKey{}, func() (Config, error) {
+		return Config{loadPuppet(m), loadGo(m), loadAnsible(m)}, nil // each holds its own error
+	})
+	return config
+}
+
+type configKey struct{}
 
 // SystemFile is the machine's conjur.conf.
 func SystemFile(m *machine.Machine) string {

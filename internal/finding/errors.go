@@ -33,8 +33,8 @@ type refusalError struct{ finding Finding }
 func (e refusalError) Error() string { return e.finding.Message }
 
 // Refuse returns the error for a change that was not made because it is unsafe.
-func Refuse(id ID, subject, message, fix string) error {
-	return refusalError{Finding{ID: id, Severity: Error, Subject: subject, Message: message, Fix: fix}}
+func Refuse(id ID, subject, message string, remedy *Remedy) error {
+	return refusalError{New(Error, id, subject, message, remedy)}
 }
 
 // Refusal returns the finding behind an error made by Refuse.
@@ -42,6 +42,16 @@ func Refusal(err error) (Finding, bool) {
 	refusal, ok := errors.AsType[refusalError](err)
 	return refusal.finding, ok
 }
+
+// ErrNotApplicable is in the chain of the error of a check that found nothing to examine.
+var ErrNotApplicable = errors.New("nothing to examine")
+
+type notApplicableError struct{ error }
+
+func (notApplicableError) Unwrap() error { return ErrNotApplicable }
+
+// NotApplicable returns an ErrNotApplicable in other words.
+func NotApplicable(message string) error { return notApplicableError{errors.New(message)} }
 
 // Advice is the next step for an error whose text alone does not give one.
 func Advice(err error) string {

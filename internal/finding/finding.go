@@ -1,23 +1,10 @@
 // Package finding is what every check returns: a named fault with its cause and
-// the next step. It also sorts errors into the classes that exit codes tell apart.
+// its remedy, and the evidence that was seen. It also sorts errors into the classes that exit codes tell apart.
 package finding
 
 import (
 	"cmp"
 	"slices"
-)
-
-// ID names a kind of finding. Scripts match on it, so an id never changes.
-type ID string
-
-// Ids that any command may report. Each library declares its own beside its checks.
-const (
-	// Incomplete marks a check that could not run. It gives exit 3 unless an error is proven.
-	Incomplete ID = "check.incomplete"
-	// Refused marks a change that was not made because it is unsafe.
-	Refused ID = "change.refused"
-	// Restart says that a service must be restarted before a change takes effect.
-	Restart ID = "service.restart"
 )
 
 // Severity says how much a finding matters.
@@ -43,31 +30,55 @@ type Finding struct {
 	Subject string `json:"subject"`
 	// Message names the cause in the operator's terms.
 	Message string `json:"message"`
-	// Fix is the next step. One that starts with "nodetrust " is a whole command
-	// that runs as printed; advice that needs a decision starts with other words.
+	// Fix is Remedy on one line. One that starts with "nodetrust " is a whole command.
 	Fix string `json:"fix"`
+	// Check is the check of doctor that found it, and is empty outside doctor.
+	Check string `json:"check"`
+	// CausedBy, unless empty, is the id of the finding that this one follows from, and whose remedy cures it.
+	CausedBy ID      `json:"caused_by"`
+	Remedy   *Remedy `json:"remedy"`
+}
+
+// New returns a finding. An error needs a remedy.
+func New(severity Severity, id ID, subject, message string, remedy *Remedy) Finding {
+	return Finding{ID: id, Severity: severity, Subject: subject, Message: message}.WithRemedy(remedy)
+}
+
+// WithRemedy returns the finding with another remedy.
+func (f Finding) WithRemedy(remedy *Remedy) Finding {
+	f.Remedy, f.Fix = remedy, remedy.String()
+	return f
 }
 
 // List collects findings.
 type List []Finding
 
 // Add appends a finding.
-func (l *List) Add(severity Severity, id ID, subject, message, fix string) {
-	*l = append(*l, Finding{ID: id, Severity: severity, Subject: subject, Message: message, Fix: fix})
+func (l *List) Add(severity Severity, id ID, subject, message string, remedy *Remedy) {
+	*l = append(*l, New(severity, id, subject, message, remedy))
 }
 
 // Error appends a proven fault.
-func (l *List) Error(id ID, subject, message, fix string) { l.Add(Error, id, subject, message, fix) }
+func (l *List) Error(id ID, subject, message string, remedy *Remedy) {
+	l.Add(Error, id, subject, message, remedy)
+}
+
+// Symptom appends a proven fault that follows from another in the list, and has no remedy of its own.
+func (l *List) Symptom(id ID, subject, message string, cause ID) {
+	*l = append(*l, Finding{ID: id, Severity: Error, Subject: subject, Message: message, CausedBy: cause})
+}
 
 // Warn appends a warning.
-func (l *List) Warn(id ID, subject, message, fix string) { l.Add(Warning, id, subject, message, fix) }
+func (l *List) Warn(id ID, subject, message string, remedy *Remedy) {
+	l.Add(Warning, id, subject, message, remedy)
+}
 
 // Note appends a remark that needs no action.
-func (l *List) Note(id ID, subject, message string) { l.Add(Info, id, subject, message, "") }
+func (l *List) Note(id ID, subject, message string) { l.Add(Info, id, subject, message, nil) }
 
 // CouldNotCheck records that err kept a check of subject from running.
 func (l *List) CouldNotCheck(subject string, err error) {
-	l.Warn(Incomplete, subject, "could not check: "+err.Error(), Advice(err))
+	l.Warn(Incomplete, subject, "could not check: "+err.Error(), Manual(Advice(err)))
 }
 
 // Proves reports whether a finding of at least that severity is proven.
@@ -90,14 +101,16 @@ func (l List) With(id ID) List {
 // Sorted returns the findings worst first, in a fixed order and without repeats.
 func (l List) Sorted() List {
 	sorted := slices.Clone(l)
-	slices.SortFunc(sorted, func(a, b Finding) int {
-		return cmp.Or(
-			cmp.Compare(a.Severity.rank(), b.Severity.rank()),
-			cmp.Compare(a.ID, b.ID),
-			cmp.Compare(a.Subject, b.Subject),
-			cmp.Compare(a.Message, b.Message),
-			cmp.Compare(a.Fix, b.Fix),
-		)
-	})
-	return slices.Compact(sorted)
+	slices.SortStableFunc(sorted, compare)
+	return slices.CompactFunc(sorted, func(a, b Finding) bool { return compare(a, b) == 0 })
+}
+
+func compare(a, b Finding) int {
+	return cmp.Or(
+		cmp.Compare(a.Severity.rank(), b.Severity.rank()),
+		cmp.Compare(a.ID, b.ID),
+		cmp.Compare(a.Subject, b.Subject),
+		cmp.Compare(a.Message, b.Message),
+		cmp.Compare(a.Fix, b.Fix),
+	)
 }

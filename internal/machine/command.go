@@ -15,6 +15,16 @@ func (o OS) Shell() shell.Shell {
 	return shell.POSIX
 }
 
+// Nodetrust starts a nodetrust command that examines this machine, for the caller's shell.
+// It keeps --root, so that a suggestion about a disk never changes the caller's own system.
+func (m *Machine) Nodetrust(subcommand ...string) shell.Call {
+	call := shell.Local().Call(append([]string{"nodetrust"}, subcommand...)...).LastFlag("root", m.root)
+	if m.namedOS {
+		return call.LastFlag("os", string(m.OS))
+	}
+	return call
+}
+
 // Command spells a nodetrust command that examines this machine, for the caller's shell.
 // It keeps --root, so that a suggestion about a disk never changes the caller's own system.
 func (m *Machine) Command(args ...string) string {

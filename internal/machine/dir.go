@@ -74,7 +74,7 @@ func (t Trail) RefusePlanted(path string) error {
 		if !isTrusted(link) {
 			return finding.Refuse(finding.Refused, path,
 				fmt.Sprintf("%s is a link that another account could have planted, so nothing is changed through it", link.Path),
-				"check where the link leads, then name that path itself or remove the link")
+				finding.Manual("check where the link leads, then name that path itself or remove the link"))
 		}
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -38,7 +39,8 @@ type Machine struct {
 
 	root     string // where the disk is mounted; empty for the running system
 	namedOS  bool
-	accounts accounts
+	accounts *accounts
+	settings *sync.Map // nil without WithSettingsCache
 }
 
 // Account is the account that a process runs as.
@@ -51,7 +53,7 @@ type Account struct {
 
 // Running returns the system that nodetrust runs on.
 func Running() *Machine {
-	m := &Machine{OS: OS(runtime.GOOS), Security: systemSecurity(), Getenv: os.Getenv, Now: time.Now}
+	m := &Machine{OS: OS(runtime.GOOS), Security: systemSecurity(), Getenv: os.Getenv, Now: time.Now, accounts: &accounts{}}
 	m.Registry, m.Vault = systemStores()
 	m.Caller = m.systemCaller
 	return m
@@ -73,7 +75,10 @@ func Mounted(root string, system OS) (*Machine, error) {
 	if !info.IsDir() {
 		return nil, finding.Invalidf("the disk: %s is not a directory", root)
 	}
-	m := &Machine{OS: system, Security: systemSecurity(), Getenv: os.Getenv, Now: time.Now, Caller: Running().Caller, root: absolute, namedOS: system != ""}
+	m := &Machine{
+		OS: system, Security: systemSecurity(), Getenv: os.Getenv, Now: time.Now, Caller: Running().Caller,
+		root: absolute, namedOS: system != "", accounts: &accounts{},
+	}
 	if system == "" {
 		m.OS = recognise(absolute)
 	}

@@ -17,7 +17,8 @@ func Choose(m *machine.Machine, given string) (Choice, error) {
 		version, err := Parse(given)
 		return Choice{version, Given}, err
 	}
-	if version, ok := installed(m); ok {
+	version, _ := machine.Cached(m, installedKey{}, func() (Version, error) { return installed(m), nil })
+	if version != (Version{}) {
 		return Choice{version, Installed}, nil
 	}
 	return Choice{Newest, Assumed}, nil
@@ -57,7 +58,13 @@ func PackageFiles(m *machine.Machine, pattern string) []string {
 	return nil
 }
 
-func installed(m *machine.Machine) (Version, bool) {
+type (
+	installedKey struct{}
+	dpkgKey      struct{}
+)
+
+// installed is zero if no version can be seen.
+func installed(m *machine.Machine) Version {
 	var spellings []string
 	for _, path := range PackageFiles(m, "salt-[0-9]*-info") {
 		name := strings.TrimPrefix(m.Base(path), "salt-")
@@ -79,12 +86,19 @@ func installed(m *machine.Machine) (Version, bool) {
 			newest = version
 		}
 	}
-	return newest, newest != Version{}
+	return newest
 }
 
 // DebianPackage returns the version that dpkg records for Salt, or "".
 func DebianPackage(m *machine.Machine) string {
-	data, _ := m.ReadFile("/var/lib/dpkg/status", limit.Document)
+	version, _ := machine.Cached(m, dpkgKey{}, func() (string, error) {
+		data, err := m.ReadFile("/var/lib/dpkg/status", limit.Document)
+		return versionInDpkgStatus(data), err
+	})
+	return version
+}
+
+func versionInDpkgStatus(data []byte) string {
 	status := "\n" + string(data)
 	for _, name := range []string{"salt-common", "salt-minion", "salt-master"} {
 		_, rest, _ := strings.Cut(status, "\nPackage: "+name+"\n")

@@ -24,3 +24,17 @@ func TestAShellReadsBackTheWord(t *testing.T) {
 		})
 	}
 }
+
+func TestNoValueIsTakenForAFlag(t *testing.T) {
+	start := POSIX.Call("nodetrust", "fix").LastFlag("root", "/mnt")
+	for want, call := range map[string]Call{
+		"nodetrust fix --id web1 --root /mnt":       start.Flag("id", "web1").Flag("unset", "").Switch("off", false),
+		"nodetrust fix --id=--force --root /mnt":    start.Flag("id", "--force"),
+		"nodetrust fix 'a b' --deep --root /mnt":    start.Args("a b").Switch("deep", true),
+		"nodetrust fix a --root /mnt -- -rf second": start.Args("a", "-rf", "second"),
+	} {
+		if got := call.String(); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

@@ -1,8 +1,11 @@
 package testrig
 
 import (
+	"fmt"
 	"regexp"
+	"slices"
 	"strings"
+	"testing"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 )
@@ -38,4 +41,37 @@ func (r Result) At(path string) string {
 		r.t.Fatalf("%v, from %s", err, r)
 	}
 	return value
+}
+
+// CheckRemedies fails the test unless the findings keep the rules that hold for all advice.
+func CheckRemedies(t testing.TB, findings finding.List) {
+	t.Helper()
+	for _, problem := range RemedyProblems(findings) {
+		t.Error(problem)
+	}
+}
+
+// RemedyProblems returns how the findings break the rules that hold for all advice.
+func RemedyProblems(findings finding.List) []string {
+	var problems []string
+	for _, f := range findings {
+		complain := func(problem string) { problems = append(problems, fmt.Sprintf("%s %s: %+v", f.ID, problem, f)) }
+		hasRemedy := func(cause finding.Finding) bool { return cause.Remedy != nil }
+		switch {
+		case f.Fix != f.Remedy.String():
+			complain("has a fix that is not its remedy")
+		case f.CausedBy != "" && len(findings.With(f.CausedBy)) == 0:
+			complain("follows from a finding that is not there")
+		case f.Severity == finding.Error && f.Remedy == nil && !slices.ContainsFunc(findings.With(f.CausedBy), hasRemedy):
+			complain("is an error with no remedy")
+		case f.Remedy == nil:
+		case slices.Contains(f.Remedy.Argv, "--force") || slices.Contains(f.Remedy.Argv, "--yes"):
+			complain("advises --force or --yes")
+		case f.Remedy.Needs == finding.NeedsNothing && !f.Remedy.IsOneCommand():
+			complain("needs nothing, but is not one command")
+		case strings.HasPrefix(f.Fix, "nodetrust ") && len(f.Remedy.Argv) == 0:
+			complain("has a command in prose")
+		}
+	}
+	return problems
 }

@@ -40,7 +40,7 @@ type checker struct {
 }
 
 func (c *checker) fault(id finding.ID, path, format string, args ...any) {
-	c.faults.Error(id, path, fmt.Sprintf(format, args...), "")
+	c.faults.Error(id, path, fmt.Sprintf(format, args...), nil)
 }
 
 func (c *checker) unreadable(path string, r reader, obstacles []permission.Obstacle, err error) {
@@ -50,7 +50,7 @@ func (c *checker) unreadable(path string, r reader, obstacles []permission.Obsta
 		if obstacles[0].Path == path {
 			reasons[0] = "it" + strings.TrimPrefix(reasons[0], path)
 		}
-		c.fault(idUnreadable, path, "%s cannot be read by %s: %s", path, r.name, strings.Join(reasons, "; "))
+		c.fault(finding.OwnershipUnreadable, path, "%s cannot be read by %s: %s", path, r.name, strings.Join(reasons, "; "))
 	}
 }
 
@@ -83,11 +83,11 @@ func allows(allowed []principal, p principal) bool {
 }
 
 func (c *checker) wrongOwner(f file, is string) {
-	c.fault(idOwner, f.named, "%s belongs to %s, not %s", f.named, is, either(f.owners))
+	c.fault(finding.OwnershipOwner, f.named, "%s belongs to %s, not %s", f.named, is, either(f.owners))
 }
 
 func (c *checker) wrongGroup(f file, is string) {
-	c.fault(idGroup, f.named, "%s has the group %s, not %s", f.named, is, either(f.groups))
+	c.fault(finding.OwnershipGroup, f.named, "%s has the group %s, not %s", f.named, is, either(f.groups))
 }
 
 func either(allowed []principal) string {
@@ -101,11 +101,11 @@ func (c *checker) checkMode(f file) {
 		c.s.findings.CouldNotCheck(f.named, err)
 	case f.allowsMode(p):
 	case excess&0o006 != 0 && (f.private || isPrivateKey(c.m, f.Step)):
-		c.fault(idExposed, f.named, "%s is open to every account: its mode is %s", f.named, p.Mode)
+		c.fault(finding.OwnershipExposed, f.named, "%s is open to every account: its mode is %s", f.named, p.Mode)
 	case len(f.modes) > 0:
-		c.fault(idMode, f.named, "%s has mode %s, not %s", f.named, p.Mode, strings.Join(mapped(f.modes, machine.Mode.String), " or "))
+		c.fault(finding.OwnershipMode, f.named, "%s has mode %s, not %s", f.named, p.Mode, strings.Join(mapped(f.modes, machine.Mode.String), " or "))
 	default:
-		c.fault(idMode, f.named, "%s has mode %s, and should have at most %s", f.named, p.Mode, p.Mode&^excess)
+		c.fault(finding.OwnershipMode, f.named, "%s has mode %s, and should have at most %s", f.named, p.Mode, p.Mode&^excess)
 	}
 }
 
@@ -121,16 +121,16 @@ func (c *checker) suggestFixes() {
 		f := &c.faults[i]
 		switch undoer := undone[f.Subject]; {
 		case !request.Rule.isEmpty():
-			f.Fix = command
+			*f = f.WithRemedy(finding.Manual(command))
 		case undoer == "":
-			f.Fix = request.fixCommand(c.m, f.Subject)
-		case f.ID == idUnreadable:
+			*f = f.WithRemedy(finding.Manual(request.fixCommand(c.m, f.Subject)))
+		case f.ID == finding.OwnershipUnreadable:
 			// A server that cannot read its key cannot compile the corrected manifest, so this cannot wait for Puppet.
 			f.Message += "; " + undoer + " will undo the repair unless it is changed too"
-			f.Fix = "change " + undoer + "; to mend it until then, run this, " +
-				"which stops to say how to overrule Puppet: " + request.fixCommand(c.m, f.Subject)
+			*f = f.WithRemedy(finding.Manual("change " + undoer + "; to mend it until then, run this, " +
+				"which stops to say how to overrule Puppet: " + request.fixCommand(c.m, f.Subject)))
 		default:
-			f.Fix = "change " + undoer + ", which would undo a repair"
+			*f = f.WithRemedy(finding.Manual("change " + undoer + ", which would undo a repair"))
 		}
 	}
 }
@@ -153,7 +153,7 @@ func (c *checker) undoneRepairs() map[string]string {
 	for _, f := range c.faults {
 		resolved, _ := c.m.Resolve(f.Subject)
 		undone[f.Subject] = cmp.Or(undone[f.Subject], below[resolved])
-		if f.ID == idUnreadable {
+		if f.ID == finding.OwnershipUnreadable {
 			for path := range lineage(c.m, resolved) {
 				undone[f.Subject] = cmp.Or(undone[f.Subject], at[path])
 			}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/puppetconf"
+	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/catalog"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/fight"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/runs"
@@ -131,11 +131,11 @@ func (q *inquiry) conclude(field *fight.Field) {
 	for _, c := range field.Conflicts() {
 		switch c.State {
 		case fight.Quiet:
-			q.findings.Note(idSkipped, c.Path, account(c)+", but neither did so in the latest run")
+			q.findings.Note(finding.OwnershipSkipped, c.Path, account(c)+", but neither did so in the latest run")
 		case fight.Undecided:
 			q.findings.CouldNotCheck(c.Path, fmt.Errorf("%s, and nothing at hand says whether that is one account; add a report, or run this on that node", account(c)))
 		default:
-			q.findings.Error(IDConflict, c.Path, account(c)+consequences(c), advice(c))
+			q.findings.Error(IDConflict, c.Path, account(c)+consequences(c), finding.Manual(advice(c)))
 			q.Conflicts = append(q.Conflicts, Conflict{
 				Path: c.Path, Attribute: string(c.Attribute), Parties: mapped(c.Parties, partyOf), Refreshes: c.Refreshes, Runs: c.Runs, Advice: advice(c),
 			})
@@ -146,7 +146,7 @@ func (q *inquiry) conclude(field *fight.Field) {
 		if d.SetsSomething {
 			q.findings.CouldNotCheck(d.Resource, fmt.Errorf("%s may set an owner, group or mode, but is not understood: %s", d.Describe(), d.Reason))
 		} else {
-			q.findings.Note(idUnknownExec, d.Resource, d.Describe()+" is not understood: "+d.Reason)
+			q.findings.Note(finding.OwnershipExecUnknown, d.Resource, d.Describe()+" is not understood: "+d.Reason)
 		}
 	}
 }

@@ -36,9 +36,9 @@ func (c *checker) checkDescriptor(f file, d sddl.Descriptor) error {
 		case err != nil:
 			return err
 		case deniedAs != "":
-			c.fault(idUnreadable, f.named, "%s cannot be read by %s: its DACL denies that to %s", f.named, r.name, name(deniedAs))
+			c.fault(finding.OwnershipUnreadable, f.named, "%s cannot be read by %s: its DACL denies that to %s", f.named, r.name, name(deniedAs))
 		case !allowed:
-			c.fault(idUnreadable, f.named, "%s cannot be read by %s: no entry of its DACL allows that", f.named, r.name)
+			c.fault(finding.OwnershipUnreadable, f.named, "%s cannot be read by %s: no entry of its DACL allows that", f.named, r.name)
 		}
 	}
 	if !f.private {
@@ -46,7 +46,7 @@ func (c *checker) checkDescriptor(f file, d sddl.Descriptor) error {
 	}
 	open, err := d.OpenTo()
 	if len(open) > 0 {
-		c.fault(idExposed, f.named, "%s is open to %s", f.named, text.Join(mapped(open, name)))
+		c.fault(finding.OwnershipExposed, f.named, "%s is open to %s", f.named, text.Join(mapped(open, name)))
 	}
 	return err
 }
@@ -103,9 +103,9 @@ func (r *repair) mendedDescriptor(f file, d sddl.Descriptor) (sddl.Descriptor, e
 		}
 		d = d.WithReader(reader.token[0])
 		if _, deniedAs, _ := d.CanRead(reader.token); deniedAs != "" {
-			return d, finding.Refuse(idUnreadable, f.named,
+			return d, finding.Refuse(finding.OwnershipUnreadable, f.named,
 				fmt.Sprintf("%s is denied to %s by an entry that someone set on it, which is left as it is", f.named, r.m.Security.Name(deniedAs)),
-				"if that entry is a mistake, remove it with icacls /remove:d")
+				finding.Manual("if that entry is a mistake, remove it with icacls /remove:d"))
 		}
 	}
 	return d, nil

@@ -127,7 +127,7 @@ func (r *repair) openApproaches(t *target) {
 				dir := r.s.target(a.trail.Searched[i])
 				dir.searchers = withReaders(dir.searchers, []reader{a.reader})
 			} else {
-				r.s.findings.Error(idUnreadable, a.named, a.named+" stays closed to "+a.reader.name+": "+obstacle.Reason, "name the file itself in place of the link")
+				r.s.findings.Error(finding.OwnershipUnreadable, a.named, a.named+" stays closed to "+a.reader.name+": "+obstacle.Reason, finding.Manual("name the file itself in place of the link"))
 			}
 		}
 		r.keepApproachOpen(a)
@@ -149,7 +149,7 @@ func (r *repair) keepApproachOpen(a approach) {
 func (r *repair) vet(e *edit) {
 	if err := r.m.CheckAlter(e.Path); err != nil {
 		delete(r.edits, e.Path)
-		r.s.findings.Error(finding.Refused, e.named, err.Error()+"; it is left as it is", finding.Advice(err))
+		r.s.findings.Error(finding.Refused, e.named, err.Error()+"; it is left as it is", finding.Manual(finding.Advice(err)))
 		return
 	}
 	if key := r.keyBehind(e); key != "" {
@@ -159,7 +159,7 @@ func (r *repair) vet(e *edit) {
 	}
 	for _, u := range r.undoers(e) {
 		if u.bySetting {
-			r.s.findings.Warn(IDConflict, e.named, u.message, "allow what Puppet sets, or change that setting's {owner, group, mode} in puppet.conf")
+			r.s.findings.Warn(IDConflict, e.named, u.message, finding.Manual("allow what Puppet sets, or change that setting's {owner, group, mode} in puppet.conf"))
 		} else {
 			r.undone = append(r.undone, u)
 		}
@@ -186,13 +186,13 @@ func (r *repair) undoers(e *edit) []undoing {
 func (r *repair) mayProceed(force bool) bool {
 	if r.puppetErr != nil && len(r.edits) > 0 {
 		// A broken cache must not stand in the way of a repair.
-		r.s.findings.Warn(idSkipped, "", "could not tell whether Puppet would undo this: "+r.puppetErr.Error(), "")
+		r.s.findings.Warn(finding.OwnershipSkipped, "", "could not tell whether Puppet would undo this: "+r.puppetErr.Error(), nil)
 	}
 	for _, u := range r.undone {
 		if force {
-			r.s.findings.Warn(IDConflict, u.path, u.message, "change "+u.resource)
+			r.s.findings.Warn(IDConflict, u.path, u.message, finding.Manual("change "+u.resource))
 		} else {
-			r.s.findings.Error(IDConflict, u.path, u.message+", so nothing was changed", "change "+u.resource+", or add --force")
+			r.s.findings.Error(IDConflict, u.path, u.message+", so nothing was changed", finding.Manual("change "+u.resource+", or add --force"))
 		}
 	}
 	return force || len(r.undone) == 0

@@ -59,8 +59,8 @@ func (r *repair) mendUnix(f file) (*edit, error) {
 }
 
 func refuseExposure(path, message string) error {
-	return finding.Refuse(idExposed, path, message+", so it is left as it is",
-		"give the key a rule of its own: --private, with --readable-by for each account that needs it")
+	return finding.Refuse(finding.OwnershipExposed, path, message+", so it is left as it is",
+		finding.Manual("give the key a rule of its own: --private, with --readable-by for each account that needs it"))
 }
 
 func (f file) withOwnerAndMode(p machine.Protection) machine.Protection {
@@ -93,9 +93,9 @@ func (r *repair) admit(f file, old, p machine.Protection, met []need, n need) (m
 	}
 	ways := slices.DeleteFunc(r.waysIn(f, p, n), func(way machine.Protection) bool { return !f.accepts(way, met) || !n.isMet(way) })
 	if len(ways) == 0 {
-		return p, finding.Refuse(idUnreadable, f.named,
+		return p, finding.Refuse(finding.OwnershipUnreadable, f.named,
 			fmt.Sprintf("%s is closed to %s, and no change that the rules and its file system allow would open it", f.named, n.name),
-			"allow another owner, group or mode, or add the account to the file's group")
+			finding.Manual("allow another owner, group or mode, or add the account to the file's group"))
 	}
 	// Whoever asks for a mode expects ls to show it, and not a wider mask.
 	showsMode := func(way machine.Protection) bool { return f.allowsMode(machine.Protection{Mode: way.Mode}) }

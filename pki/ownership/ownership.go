@@ -8,29 +8,17 @@
 package ownership
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 )
 
 // IDConflict is the id of the finding for each Conflict, and for a change that Puppet would undo.
-const IDConflict finding.ID = "ownership.conflict"
-
-const (
-	idOwner       finding.ID = "ownership.owner"
-	idGroup       finding.ID = "ownership.group"
-	idMode        finding.ID = "ownership.mode"
-	idMissing     finding.ID = "ownership.missing"
-	idUnreadable  finding.ID = "ownership.unreadable"
-	idExposed     finding.ID = "ownership.exposed"
-	idUnknownExec finding.ID = "ownership.exec.unknown"
-	idSkipped     finding.ID = "ownership.skipped"
-)
+const IDConflict = finding.OwnershipConflict
 
 // ErrNotApplicable is in the chain of the error for a call that names no input, on a
 // machine that has none of its own: no profile fits, or there is no catalog or report.
-var ErrNotApplicable = errors.New("nothing to examine")
+var ErrNotApplicable = finding.ErrNotApplicable
 
 func notApplicable(why string) error { return fmt.Errorf("%w: %s", ErrNotApplicable, why) }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/conjurconf"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/saltconf"
+	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -177,7 +177,7 @@ func (f filler) service(daemon, name string) []string {
 	case err == nil:
 		return []string{name}
 	case machine.IsAbsent(err) && !f.hasAccounts():
-		f.findings.Note(idSkipped, name, fmt.Sprintf("the disk has no passwd file, so what %s can read is not checked", name))
+		f.findings.Note(finding.OwnershipSkipped, name, fmt.Sprintf("the disk has no passwd file, so what %s can read is not checked", name))
 	default:
 		f.findings.CouldNotCheck(name, fmt.Errorf("%s runs as %s: %w", daemon, name, err))
 	}

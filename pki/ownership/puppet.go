@@ -6,8 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/puppetconf"
+	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/hiera"
 )
 
@@ -97,7 +98,7 @@ func (f filler) addSSLDir(v variables, c *puppetconf.Config) {
 	v["$ssl_public_files"] = paths(c, "hostcert", "localcacert", "hostcrl")
 	v["$ssl_secrets"] = paths(c, "hostprivkey", "passfile")
 	if c.Metadata("hostprivkey").Mode != "" {
-		f.findings.Note(idSkipped, c.Get("hostprivkey"), "puppet.conf gives this key a mode of its own, so it is not checked")
+		f.findings.Note(finding.OwnershipSkipped, c.Get("hostprivkey"), "puppet.conf gives this key a mode of its own, so it is not checked")
 		return
 	}
 	keys := f.m.Join(c.Get("privatekeydir"), "*.pem")

@@ -17,7 +17,7 @@ func (r Request) rules(m *machine.Machine, findings *finding.List) ([]*rule, []P
 	detect := len(written)+len(r.Profiles) == 0
 	if err := canJudge(m); err != nil {
 		if detect && len(r.Paths) == 0 {
-			findings.Note(idSkipped, "", "ownership is not checked: "+err.Error())
+			findings.Note(finding.OwnershipSkipped, "", "ownership is not checked: "+err.Error())
 			err = notApplicable(err.Error())
 		}
 		return nil, nil, err

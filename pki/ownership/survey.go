@@ -133,11 +133,11 @@ func (s *survey) refusal(r *rule, named string, trail machine.Trail) error {
 	case s.m.IsWindows() && len(trail.Links) > 0:
 		return finding.Refuse(finding.Refused, named,
 			trail.Links[0].Path+" is a link or junction, which any account can make, so nothing is changed through it",
-			"check where it leads, then name that path itself")
+			finding.Manual("check where it leads, then name that path itself"))
 	case r.namedBy != "":
 		return finding.Refuse(finding.Refused, named,
 			fmt.Sprintf("%s is outside Puppet's directories and is named by %s, which an account other than root can write, so it is left alone", named, r.namedBy),
-			"if it really is an eyaml key, name it yourself with --readable-by")
+			finding.Manual("if it really is an eyaml key, name it yourself with --readable-by"))
 	}
 	return trail.RefusePlanted(named)
 }
@@ -147,12 +147,12 @@ func (s *survey) absent(r *rule, named string, trail machine.Trail, err error) {
 	case !machine.IsAbsent(err) && !errors.Is(err, machine.ErrLinkLoop):
 		s.findings.CouldNotCheck(named, err)
 	case errors.Is(err, machine.ErrLinkLoop):
-		s.findings.Error(idMissing, named, named+": "+machine.ErrLinkLoop.Error(), "point the link at the file")
+		s.findings.Error(finding.OwnershipMissing, named, named+": "+machine.ErrLinkLoop.Error(), finding.Manual("point the link at the file"))
 	case r.optional:
 	case len(trail.Links) > 0:
-		s.findings.Error(idMissing, named, fmt.Sprintf("%s leads to %s, which does not exist", named, trail.Path), "restore it, or correct the link")
+		s.findings.Error(finding.OwnershipMissing, named, fmt.Sprintf("%s leads to %s, which does not exist", named, trail.Path), finding.Manual("restore it, or correct the link"))
 	default:
-		s.findings.Error(idMissing, named, named+" does not exist", "restore it, or correct the path")
+		s.findings.Error(finding.OwnershipMissing, named, named+" does not exist", finding.Manual("restore it, or correct the path"))
 	}
 }
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/puppetconf"
+	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 )
 
 // sslSettings is what Puppet resets on every run, with no line in its log.

@@ -1,0 +1,74 @@
+package commands
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/doctor"
+	"github.com/nodetrust/nodetrust/internal/finding"
+)
+
+func (r doctorResult) print(p *printer) {
+	p.tookFindings = true
+	if len(r.Components) > 0 {
+		p.line("found: %s", strings.Join(asStrings(r.Components), ", "))
+	}
+	for _, group := range groupByTopic(r.findings.Causes()) {
+		p.line("")
+		p.line("%s", group.heading)
+		p.findings(withSharedRemedyOnce(group.findings))
+	}
+	if len(r.Components)+len(r.findings) > 0 {
+		p.line("")
+	}
+	for _, status := range []doctor.Status{doctor.Failed, doctor.Unknown, doctor.Warning, doctor.Passed} {
+		if names := r.ChecksThat(status); len(names) > 0 {
+			p.line("%s: %s", status, strings.Join(names, ", "))
+		}
+	}
+	p.line("verdict: %s", r.Verdict)
+}
+
+func asStrings[S ~string](items []S) []string {
+	texts := make([]string, len(items))
+	for i, item := range items {
+		texts[i] = string(item)
+	}
+	return texts
+}
+
+type topicGroup struct {
+	heading  string
+	findings finding.List
+}
+
+// groupByTopic keeps the order of a sorted list, so the topics of errors come first.
+func groupByTopic(findings finding.List) []topicGroup {
+	var groups []topicGroup
+	for _, f := range findings {
+		heading := f.ID.Heading()
+		if f.Severity == finding.Info {
+			heading = finding.KeyNote.Heading()
+		}
+		i := slices.IndexFunc(groups, func(g topicGroup) bool { return g.heading == heading })
+		if i < 0 {
+			i, groups = len(groups), append(groups, topicGroup{heading: heading})
+		}
+		groups[i].findings = append(groups[i].findings, f)
+	}
+	return groups
+}
+
+// withSharedRemedyOnce leaves a remedy that several findings in a row share to the last of them that is shown.
+func withSharedRemedyOnce(findings finding.List) finding.List {
+	findings = slices.Clone(findings)
+	for list := findings; len(list) > 0; list = list[sameKind(list):] {
+		shown := list[:min(sameKind(list), mostOfOneKind)]
+		for i := range shown[1:] {
+			if shown[i].Remedy.Equal(shown[i+1].Remedy) {
+				shown[i] = shown[i].WithRemedy(nil)
+			}
+		}
+	}
+	return findings
+}

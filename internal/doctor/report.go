@@ -1,0 +1,106 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// Report is all that `doctor --json` prints, and what that decodes into.
+type Report = finding.Report[Diagnosis]
+
+// Diagnosis is doctor's own part of its report.
+type Diagnosis struct {
+	Status  Status `json:"status"`
+	Verdict string `json:"verdict"`
+	Asked   Asked  `json:"asked"`
+	// Time is when the machine was examined, by its own clock.
+	Time       time.Time          `json:"time"`
+	Components []Component        `json:"components"`
+	Checks     []CheckStatus      `json:"checks"`
+	Expiries   []keydir.Expiry    `json:"expiries"`
+	Evidence   []finding.Evidence `json:"evidence"`
+}
+
+// Component is something that the machine has, such as salt-minion or conjur.
+type Component string
+
+// Asked says how far doctor went for its evidence.
+type Asked string
+
+// AskedFiles means that only the machine's own files were read.
+const AskedFiles Asked = "files"
+
+// CheckStatus is how one check came out.
+type CheckStatus struct {
+	Name    CheckName `json:"name"`
+	Summary string    `json:"summary"`
+	Status  Status    `json:"status"`
+}
+
+// Status is how a check, or the whole machine, came out.
+type Status string
+
+// The statuses.
+const (
+	Passed  Status = "passed"
+	Warning Status = "warning"
+	Failed  Status = "failed"
+	// Unknown is a check that could not run, in whole or in part, and proved no error.
+	Unknown       Status = "unknown"
+	NotApplicable Status = "not-applicable"
+	Skipped       Status = "skipped"
+)
+
+func statusOf(findings finding.List) Status {
+	switch {
+	case findings.Proves(finding.Error):
+		return Failed
+	case len(findings.With(finding.Incomplete)) > 0:
+		return Unknown
+	case findings.Proves(finding.Warning):
+		return Warning
+	}
+	return Passed
+}
+
+// ChecksThat returns the names of the checks that have one of the statuses.
+func (d Diagnosis) ChecksThat(statuses ...Status) []string {
+	var names []string
+	for _, check := range d.Checks {
+		if slices.Contains(statuses, check.Status) {
+			names = append(names, string(check.Name))
+		}
+	}
+	return names
+}
+
+var verdictWords = map[Status]string{Passed: "healthy", Warning: "working", Failed: "broken", Unknown: "could not tell"}
+
+func (d Diagnosis) verdict(findings finding.List, assumedSalt string) string {
+	ran, skipped := d.ChecksThat(Passed, Warning, Failed, Unknown), d.ChecksThat(Skipped)
+	switch {
+	case len(ran) == 0 && len(skipped) > 0:
+		return "nothing to check: none of the chosen checks fits this machine"
+	case len(ran) == 0:
+		return "nothing to check: this machine has no Salt, Puppet or Conjur identity"
+	}
+	tally := findings.Tally()
+	counts := []string{text.Count(tally.Errors, "error"), text.Count(tally.Warnings, "warning")}
+	if tally.Unchecked > 0 {
+		counts = append(counts, text.Count(tally.Unchecked, "thing")+" that could not be checked")
+	}
+	verdict := fmt.Sprintf("%s: %s, from %s", verdictWords[d.Status], text.Join(counts), text.Count(len(ran), "check"))
+	if len(skipped) > 0 {
+		verdict += fmt.Sprintf(" (%d skipped)", len(skipped))
+	}
+	verdict += ". Only this machine's files were read; no server was asked"
+	if assumedSalt != "" {
+		verdict += ". Salt's version is not visible here, so " + assumedSalt + " was assumed"
+	}
+	return verdict
+}

@@ -1,0 +1,51 @@
+package finding
+
+// Tool is whose identity is meant.
+type Tool string
+
+// The tools.
+const (
+	Salt   Tool = "salt"
+	Puppet Tool = "puppet"
+	Conjur Tool = "conjur"
+)
+
+// Evidence is one party's record of a key or certificate. Two parties that must agree can be
+// compared by it. It never holds a secret.
+type Evidence struct {
+	Tool Tool         `json:"tool"`
+	Kind EvidenceKind `json:"kind"`
+	// ID is the minion id, the certname, or the name of the server that the record is about.
+	ID string `json:"id"`
+	// Fingerprint is always a SHA-256, whatever the machine's hash_type: Salt's for a key
+	// as Salt writes it, and Puppet's for a certificate or request.
+	Fingerprint string `json:"fingerprint"`
+	// Source is the file or the server that it comes from.
+	Source string `json:"source"`
+}
+
+// EvidenceKind says whose record it is, and of what.
+type EvidenceKind string
+
+// What Salt's daemons hold.
+const (
+	// MinionKey is the key that a minion sends.
+	MinionKey EvidenceKind = "minion-key"
+	// MasterKey is the key that a master, or its cluster, presents.
+	MasterKey EvidenceKind = "master-key"
+	// CachedMasterKey is a minion's or syndic's copy of its master's key.
+	CachedMasterKey EvidenceKind = "cached-master-key"
+)
+
+// What Puppet's agents and CAs hold.
+const (
+	// AgentKey is the public half of an agent's private key.
+	AgentKey EvidenceKind = "agent-key"
+	// AgentCertificate is an agent's own certificate, and AgentRequest its request for one.
+	AgentCertificate EvidenceKind = "agent-certificate"
+	AgentRequest     EvidenceKind = "agent-request"
+	// TrustedCA is a certificate of an agent's CA bundle.
+	TrustedCA EvidenceKind = "trusted-ca"
+	// CACertificate is a certificate of a CA's own bundle.
+	CACertificate EvidenceKind = "ca-certificate"
+)

@@ -1,0 +1,162 @@
+package finding
+
+import "slices"
+
+// ID names a kind of finding. Scripts match on it, so an id never changes.
+// docs/scripting.md says what each means, and a test holds that list against Topics.
+type ID string
+
+// Any command may report these.
+const (
+	Incomplete     ID = "check.incomplete"
+	Refused        ID = "change.refused"
+	Restart        ID = "service.restart"
+	KeyDefect      ID = "key.defect"
+	KeyMismatch    ID = "key.mismatch"
+	NoKeyDirectory ID = "pki.none"
+	KeyNote        ID = "pki.note"
+)
+
+// Salt's keys.
+const (
+	SaltConfigInvalid        ID = "salt.config.invalid"
+	SaltSplit                ID = "salt.pki.split"
+	SaltPairMismatch         ID = "salt.pair.mismatch"
+	SaltPairIncomplete       ID = "salt.pair.incomplete"
+	SaltKeyUnreadable        ID = "salt.key.unreadable"
+	SaltKeyText              ID = "salt.key.text"
+	SaltKeyShared            ID = "salt.key.shared"
+	SaltDeniedSameKey        ID = "salt.denied.same-key"
+	SaltDeniedOtherKey       ID = "salt.denied.other-key"
+	SaltStateConflict        ID = "salt.state.conflict"
+	SaltIDInvalid            ID = "salt.id.invalid"
+	SaltIDRenamed            ID = "salt.id.renamed"
+	SaltMasterKeyInvalid     ID = "salt.master-key.invalid"
+	SaltMasterFingerMismatch ID = "salt.master-finger.mismatch"
+)
+
+// Puppet's keys and certificates.
+const (
+	PuppetConfigInvalid   ID = "puppet.config.invalid"
+	PuppetKeyMissing      ID = "puppet.key.missing"
+	PuppetKeyUnreadable   ID = "puppet.key.unreadable"
+	PuppetKeyMismatch     ID = "puppet.key.mismatch"
+	PuppetCertMissing     ID = "puppet.cert.missing"
+	PuppetCertTaken       ID = "puppet.cert.taken"
+	PuppetCertExpired     ID = "puppet.cert.expired"
+	PuppetCertExpiring    ID = "puppet.cert.expiring"
+	PuppetCertNotYetValid ID = "puppet.cert.not-yet-valid"
+	PuppetCertRevoked     ID = "puppet.cert.revoked"
+	PuppetCertUntrusted   ID = "puppet.cert.untrusted"
+	PuppetCertName        ID = "puppet.cert.name"
+	PuppetCRLMissing      ID = "puppet.crl.missing"
+	PuppetCRLExpired      ID = "puppet.crl.expired"
+	PuppetCRLExpiring     ID = "puppet.crl.expiring"
+	PuppetCRLNotYetValid  ID = "puppet.crl.not-yet-valid"
+	PuppetCRLUntrusted    ID = "puppet.crl.untrusted"
+	PuppetRequestStale    ID = "puppet.csr.stale"
+	PuppetCASerial        ID = "puppet.ca.serial"
+)
+
+// The Conjur identity.
+const (
+	IdentityMissing   ID = "identity.missing"
+	IdentityName      ID = "identity.name"
+	IdentityEncoding  ID = "identity.encoding"
+	IdentityAmbiguous ID = "identity.ambiguous"
+	IdentityAccount   ID = "identity.account"
+	IdentityConfig    ID = "identity.config"
+	IdentityRejected  ID = "identity.rejected"
+	IdentityLogin     ID = "identity.login"
+	IdentityPlaintext ID = "identity.plaintext"
+	IdentityRemains   ID = "identity.remains"
+)
+
+// Owners, modes and real access.
+const (
+	OwnershipOwner       ID = "ownership.owner"
+	OwnershipGroup       ID = "ownership.group"
+	OwnershipMode        ID = "ownership.mode"
+	OwnershipMissing     ID = "ownership.missing"
+	OwnershipUnreadable  ID = "ownership.unreadable"
+	OwnershipExposed     ID = "ownership.exposed"
+	OwnershipConflict    ID = "ownership.conflict"
+	OwnershipExecUnknown ID = "ownership.exec.unknown"
+	OwnershipSkipped     ID = "ownership.skipped"
+)
+
+// Salt's access rules.
+const (
+	AccessRuleInvalid     ID = "access.rule.invalid"
+	AccessRuleBroad       ID = "access.rule.broad"
+	AccessCacheMissing    ID = "access.cache.missing"
+	AccessCacheCorrupt    ID = "access.cache.corrupt"
+	AccessLoginPAM        ID = "access.login.pam"
+	AccessLoginGroups     ID = "access.login.groups"
+	AccessSyndicUnknown   ID = "access.syndic.unknown"
+	AccessSyndicUnchecked ID = "access.syndic.unchecked"
+	AccessSyndicOutside   ID = "access.syndic.outside"
+	AccessSyndicRefused   ID = "access.syndic.refused"
+	AccessTargetInvalid   ID = "access.target.invalid"
+	AccessTargetSuspect   ID = "access.target.suspect"
+	AccessAssumed         ID = "access.assumed"
+)
+
+// Topic is a kind of trouble, under which doctor groups the findings.
+type Topic struct {
+	Heading string
+	IDs     []ID
+}
+
+// Topics is the table of all ids. Each stands under one topic.
+var Topics = []Topic{
+	{"Could not be checked", []ID{Incomplete, NoKeyDirectory}},
+	{"Changes that were not made", []ID{Refused}},
+	{"Services", []ID{Restart}},
+	{"Notes", []ID{KeyNote}},
+	{"Settings that the service cannot load", []ID{SaltConfigInvalid, PuppetConfigInvalid}},
+	{"Salt has two key directories", []ID{SaltSplit}},
+	{"One Salt key in two spellings", []ID{SaltKeyText, SaltDeniedSameKey}},
+	{"The Salt master holds another key than the minion sends", []ID{SaltDeniedOtherKey, SaltStateConflict}},
+	{"Salt minions that cannot be told apart", []ID{SaltKeyShared, SaltIDInvalid, SaltIDRenamed}},
+	{"The Salt minion does not trust its master", []ID{SaltMasterKeyInvalid, SaltMasterFingerMismatch}},
+	{"A Salt key is damaged or incomplete", []ID{
+		KeyDefect, KeyMismatch, SaltPairMismatch, SaltPairIncomplete, SaltKeyUnreadable,
+	}},
+	{"Puppet certificates or CRLs outside their dates", []ID{
+		PuppetCertExpired, PuppetCertExpiring, PuppetCertNotYetValid, PuppetCRLExpired, PuppetCRLExpiring,
+		PuppetCRLNotYetValid,
+	}},
+	{"Puppet's key, certificate and CA do not fit together", []ID{
+		PuppetKeyMissing, PuppetKeyUnreadable, PuppetKeyMismatch, PuppetCertMissing, PuppetCertTaken,
+		PuppetCertRevoked, PuppetCertUntrusted, PuppetCertName, PuppetCRLMissing, PuppetCRLUntrusted,
+		PuppetRequestStale, PuppetCASerial,
+	}},
+	{"The Conjur identity is not what its clients look for", []ID{
+		IdentityMissing, IdentityName, IdentityEncoding, IdentityAmbiguous, IdentityAccount, IdentityConfig,
+		IdentityRejected, IdentityLogin, IdentityPlaintext, IdentityRemains,
+	}},
+	{"A service cannot read its files", []ID{OwnershipUnreadable}},
+	{"A secret is open to everyone", []ID{OwnershipExposed}},
+	{"Resources undo each other", []ID{OwnershipConflict, OwnershipExecUnknown}},
+	{"Owners or modes are not what the service expects", []ID{
+		OwnershipOwner, OwnershipGroup, OwnershipMode, OwnershipMissing, OwnershipSkipped,
+	}},
+	{"Salt's access rules cannot see the minions behind a syndic", []ID{
+		AccessSyndicUnknown, AccessSyndicUnchecked, AccessSyndicOutside, AccessSyndicRefused,
+	}},
+	{"Salt's access rules do not mean what they seem to", []ID{
+		AccessRuleInvalid, AccessRuleBroad, AccessCacheMissing, AccessCacheCorrupt, AccessLoginPAM,
+		AccessLoginGroups, AccessTargetInvalid, AccessTargetSuspect, AccessAssumed,
+	}},
+}
+
+// Heading is that of the topic under which the id stands.
+func (id ID) Heading() string {
+	for _, topic := range Topics {
+		if slices.Contains(topic.IDs, id) {
+			return topic.Heading
+		}
+	}
+	return "Other"
+}

@@ -1,0 +1,155 @@
+package finding
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/shell"
+)
+
+// Need is what must be supplied before a remedy can be carried out.
+type Need string
+
+// The needs.
+const (
+	// NeedsNothing means that the evidence proves the remedy right, so its command can be run as it is.
+	NeedsNothing Need = "nothing"
+	// NeedsFingerprint means that a fingerprint must be read on the machine that owns the key.
+	NeedsFingerprint Need = "fingerprint"
+	// NeedsDecision means that two stories fit, and only the operator can tell which is true.
+	NeedsDecision Need = "decision"
+	// NeedsPerson means an edit, or another tool's command.
+	NeedsPerson Need = "person"
+)
+
+// FingerprintPlaceholder stands in a command for the fingerprint that the operator is to read elsewhere.
+const FingerprintPlaceholder = "FINGERPRINT"
+
+// Remedy is what cures a finding. A nil Remedy means that there is nothing to do.
+type Remedy struct {
+	Needs Need `json:"needs"`
+	// Host and Argv are those of the step that cures. Host is empty for this machine,
+	// and Argv is empty if no command does it.
+	Host string   `json:"host"`
+	Argv []string `json:"argv"`
+	// Steps are all that is to be done, in order.
+	Steps []Step `json:"steps"`
+	// Caveat is what to make sure of before the first step.
+	Caveat string `json:"caveat"`
+}
+
+// Step is one thing to do: an instruction, a command, or a command with the words that lead up to it.
+type Step struct {
+	// Host is where to do it, and is empty for this machine.
+	Host string `json:"host"`
+	// Text holds no command. It must not hold a name that a stranger can choose either, since it may be pasted.
+	Text string   `json:"text"`
+	Argv []string `json:"argv"`
+	// Command is Argv, quoted for the shell that it is typed into.
+	Command string `json:"command"`
+}
+
+// Do is a step that is only words. Add a command to it with By.
+func Do(text string) Step { return Step{Text: text} }
+
+// Run is a step that is only a command.
+func Run(call shell.Call) Step { return Step{}.By(call) }
+
+// By gives the step its command.
+func (s Step) By(call shell.Call) Step {
+	s.Argv, s.Command = call.Argv(), call.String()
+	return s
+}
+
+// On moves the step to another machine.
+func (s Step) On(host string) Step {
+	s.Host = host
+	return s
+}
+
+// String is the step as a sentence that ends in its command.
+func (s Step) String() string {
+	lead := cmp.Or(s.Text, "run")
+	if where := "on " + shell.Local().Quote(s.Host); s.Host != "" && s.Text == "" {
+		lead = where
+	} else if s.Host != "" {
+		lead = where + ", " + s.Text
+	}
+	if s.Command == "" {
+		return lead
+	}
+	return lead + ": " + s.Command
+}
+
+// Remedy returns the remedy that consists of these steps. The last command among them is the one that cures.
+func (n Need) Remedy(steps ...Step) *Remedy {
+	remedy := &Remedy{Needs: n, Host: steps[len(steps)-1].Host, Steps: steps}
+	for _, step := range steps {
+		if len(step.Argv) > 0 {
+			remedy.Host, remedy.Argv = step.Host, step.Argv
+		}
+	}
+	return remedy
+}
+
+// Automatic is the remedy that is one nodetrust command, which the evidence proves right.
+func Automatic(call shell.Call) *Remedy { return NeedsNothing.Remedy(Run(call)) }
+
+// Manual is the remedy that a person carries out from one instruction.
+func Manual(text string) *Remedy {
+	if text == "" {
+		return nil
+	}
+	return NeedsPerson.Remedy(Do(text))
+}
+
+// Decide is the remedy that puts a choice to the operator, in one instruction.
+func Decide(text string) *Remedy { return NeedsDecision.Remedy(Do(text)) }
+
+// After returns the remedy with steps in front of its own. The command that cures stays the same.
+func (r Remedy) After(steps ...Step) *Remedy {
+	r.Steps = slices.Concat(steps, r.Steps)
+	return &r
+}
+
+// Then returns the remedy with steps behind its own. The command that cures stays the same.
+func (r Remedy) Then(steps ...Step) *Remedy {
+	r.Steps = slices.Concat(r.Steps, steps)
+	return &r
+}
+
+// WithCaveat returns the remedy with something to make sure of first.
+func (r Remedy) WithCaveat(caveat string) *Remedy {
+	r.Caveat = caveat
+	return &r
+}
+
+// IsOneCommand reports whether the remedy is a single command for this machine, with no words before it.
+func (r *Remedy) IsOneCommand() bool {
+	return r != nil && len(r.Steps) == 1 && r.Steps[0].Host == "" && r.Steps[0].Text == ""
+}
+
+// Equal reports whether two remedies say the same.
+func (r *Remedy) Equal(other *Remedy) bool {
+	return r == other || r != nil && other != nil && r.Caveat == other.Caveat && r.String() == other.String()
+}
+
+// Lines returns each step as text. Scripts rely on a fix that starts with "nodetrust" being
+// a whole command, so any remedy but a single command starts with words.
+func (r *Remedy) Lines() []string {
+	if r == nil {
+		return nil
+	}
+	if r.IsOneCommand() {
+		return []string{r.Steps[0].Command}
+	}
+	lines := make([]string, len(r.Steps))
+	for i, step := range r.Steps {
+		lines[i] = step.String()
+	}
+	return lines
+}
+
+// String is the remedy on one line, as a finding's "fix" has it.
+func (r *Remedy) String() string { return strings.Join(r.Lines(), "; ") }

@@ -1,0 +1,103 @@
+package puppet
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/keys"
+)
+
+// auditor examines one directory at a time.
+type auditor struct {
+	*keydir.Report
+	dir     directory
+	m       *machine.Machine
+	options keydir.AuditOptions
+	// localCA is the CA's own bundle, if the audit covers one.
+	localCA []certificate
+}
+
+// Audit adds to report every fault of Puppet's active directories in scope. options.At must be set.
+func Audit(m *machine.Machine, options keydir.AuditOptions, report *keydir.Report) error {
+	dirs, survey, err := locate(m, options.Scope)
+	if err != nil {
+		return err
+	}
+	a := auditor{Report: report, m: m, options: options}
+	a.Dirs, a.Findings = append(a.Dirs, survey.Dirs...), append(a.Findings, survey.Findings...)
+	// The CA goes first, so that an agent on the same machine can be held against it.
+	for _, a.dir = range slices.Backward(dirs) {
+		switch {
+		case !a.dir.Active:
+		case a.dir.config.Broken && !a.dir.isNamed:
+			// Puppet stops at its settings, and which files it would read afterwards is not known.
+		case a.dir.Role == keydir.CA:
+			a.auditCA()
+		default:
+			a.auditAgent()
+		}
+	}
+	return nil
+}
+
+func (a *auditor) setting(name string) string { return a.dir.config.Get(name) }
+
+// checkPrivateKey checks that a private key loads, and returns it if so. passfile may be empty.
+func (a *auditor) checkPrivateKey(path, passfile string, remedy *finding.Remedy) *keys.Key {
+	f := keydir.Read(a.m, path)
+	if errors.Is(f.Damage, keys.ErrEncrypted) && passfile != "" && a.m.MayExist(passfile) {
+		var passphrase []byte
+		passphrase, f.Unread = a.m.ReadFile(passfile, limit.Key)
+		f.Key, f.Damage = keys.Parse(f.Data, func() ([]byte, error) { return bytes.TrimRight(passphrase, "\r\n"), nil })
+	}
+	switch {
+	case a.IsUnread(f):
+		return nil
+	case !f.Exists():
+		a.Findings.Error(finding.PuppetKeyMissing, path, path+", the private key, is missing", remedy)
+	case f.Key == nil:
+		a.Findings.Error(finding.PuppetKeyUnreadable, path, fmt.Sprintf("Puppet cannot load %s: %v", path, f.Damage), remedy)
+	case f.Key.Kind != keys.Private && f.Key.Kind != keys.EncryptedPrivate:
+		a.Findings.Error(finding.PuppetKeyUnreadable, path,
+			fmt.Sprintf("%s holds %s, not a private key", path, f.Key.Kind.Describe()), remedy)
+	case f.Key.Has(keys.UTF16, keys.EscapedNewline, keys.OneLine, keys.BareCR, keys.Indented, keys.OpenSSH):
+		a.Findings.Error(finding.PuppetKeyUnreadable, path,
+			fmt.Sprintf("Puppet cannot load %s: it has %s", path, f.Key.DescribeDefects()),
+			finding.Automatic(f.NormalizeCommand(a.m)))
+	}
+	return f.Key
+}
+
+// list adds a certificate or request to the report's list.
+func (a *auditor) list(id string, state keydir.State, fingerprint, path string) {
+	a.Keys = append(a.Keys, keydir.ListedKey{
+		Tool: finding.Puppet, ID: id, State: state, Fingerprint: fingerprint, Path: path,
+	})
+}
+
+func (a *auditor) listRequest(id string, f keydir.File) {
+	a.Counts.Requests++
+	if a.options.List {
+		a.list(id, keydir.Requested, fingerprint(f), f.Path)
+	}
+}
+
+func (a *auditor) listCertificate(id string, state keydir.State, c certificate) {
+	if a.options.List {
+		a.list(id, state, c.fingerprint(), c.path)
+	}
+}
+
+// record adds to the report's evidence.
+func (a *auditor) record(kind finding.EvidenceKind, id, fingerprint, source string) {
+	if fingerprint != "" {
+		a.Evidence = append(a.Evidence,
+			finding.Evidence{Tool: finding.Puppet, Kind: kind, ID: id, Fingerprint: fingerprint, Source: source})
+	}
+}

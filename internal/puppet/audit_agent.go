@@ -1,0 +1,207 @@
+package puppet
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/keys"
+)
+
+// hostFiles are the paths of an agent's own key, certificate and request.
+type hostFiles struct{ key, cert, request string }
+
+// revocation is the setting certificate_revocation: how much of a chain must have a CRL.
+type revocation string
+
+const (
+	revocationOff  revocation = "false"
+	revocationLeaf revocation = "leaf"
+)
+
+func (d directory) revocation() revocation {
+	return revocation(strings.ToLower(d.config.Get("certificate_revocation")))
+}
+
+func (a *auditor) auditAgent() {
+	d := a.dir
+	// A Puppet that only applies local manifests has no certificate, and needs none.
+	mayExist := func(setting string) bool { return a.m.MayExist(a.setting(setting)) }
+	isUsed := len(hostNames(a.m, d.config)) > 0 || mayExist("hostcert") || mayExist("hostprivkey") || mayExist("localcacert")
+	if !isUsed && !d.isNamed {
+		a.Findings.Note(finding.KeyNote, d.Path,
+			d.Path+" holds no keys: this Puppet has never asked a server for a certificate")
+		return
+	}
+	if d.ID == "" {
+		a.Findings.CouldNotCheck(d.Path,
+			fmt.Errorf("neither the settings nor the files of %s tell the certname; give --certname", d.Path))
+		return
+	}
+	var crls bundle[crl]
+	if d.revocation() != revocationOff {
+		crls = readBundle(a.m, a.setting("hostcrl"), parseCRLs)
+	}
+	trusted := newChain(readBundle(a.m, a.setting("localcacert"), parseCertificates), crls)
+	a.checkCAs(trusted, finding.TrustedCA, replaceCABundle)
+	a.checkCRLs(trusted, replaceCRLs)
+	if files, found := a.findHostFiles(); found {
+		a.checkHostFiles(trusted, files)
+	}
+}
+
+var (
+	replaceCABundle = finding.Manual("replace the CA bundle with ca_crt.pem from the CA, fetched over a channel that you trust")
+	replaceCRLs     = finding.Manual("replace the file with the current ca_crl.pem from the CA, or remove it so that the agent fetches it")
+)
+
+// findHostFiles finds the agent's files, unless they are another host's. Ones that differ
+// from the certname in case are a fault, and are then audited in its place.
+func (a *auditor) findHostFiles() (files hostFiles, found bool) {
+	d := a.dir
+	files = hostFiles{a.setting("hostprivkey"), a.setting("hostcert"), a.setting("hostcsr")}
+	if a.m.MayExist(files.cert) {
+		return files, true
+	}
+	hasKey := a.m.MayExist(files.key)
+	others := slices.DeleteFunc(hostNames(a.m, d.config), func(name string) bool { return name == d.ID })
+	if i := slices.IndexFunc(others, func(name string) bool { return strings.EqualFold(name, d.ID) }); i >= 0 && !hasKey {
+		a.Findings.Error(finding.PuppetCertName, d.Path,
+			fmt.Sprintf("the files are named %s.pem, and Puppet looks for %s.pem; it will make a new key and request",
+				others[i], d.ID),
+			d.enrolAgain(a.m, finding.NeedsPerson))
+		for _, path := range []*string{&files.key, &files.cert, &files.request} {
+			*path = a.m.Join(a.m.Dir(*path), others[i]+".pem")
+		}
+		return files, true
+	}
+	// A run of the agent makes a key for the new name, so only a certificate tells which name was enrolled.
+	enrolled := slices.DeleteFunc(slices.Clone(others), func(name string) bool {
+		return !a.m.MayExist(a.m.Join(a.setting("certdir"), name+".pem"))
+	})
+	if len(enrolled) > 0 {
+		others = enrolled
+	} else if len(others) == 0 || hasKey {
+		return files, true
+	}
+	a.reportRenamedHost(others)
+	return files, false
+}
+
+func (a *auditor) reportRenamedHost(oldNames []string) {
+	d := a.dir
+	a.Findings.Error(finding.PuppetCertName, d.Path,
+		fmt.Sprintf("the certname is %s, but %s holds the files of %s, so the host was probably renamed or cloned; "+
+			"the agent has no certificate under its new name", d.ID, d.Path, text.Join(oldNames)),
+		finding.NeedsDecision.Remedy(
+			finding.Do("if the host was only renamed, keep its identity: "+
+				d.config.LineToSet("certname", strings.ToLower(oldNames[0]))),
+			finding.Do("otherwise enrol under the new name: run the agent, and sign its request")))
+}
+
+func (a *auditor) checkHostFiles(trusted chain, files hostFiles) {
+	d := a.dir
+	enrolAgain := d.enrolAgain(a.m, finding.NeedsPerson)
+	key := a.checkPrivateKey(files.key, a.setting("passfile"),
+		enrolAgain.After(finding.Do("restore the key if you can, and otherwise enrol again")))
+	if key != nil {
+		spki, _ := key.Fingerprint(keys.SPKIStyle, keys.SHA256) // every key has one
+		a.record(finding.AgentKey, d.ID, spki, files.key)
+	}
+	request := keydir.Read(a.m, files.request)
+	hasRequest := !a.IsUnread(request) && request.Exists()
+	if hasRequest {
+		a.listRequest(d.ID, request)
+	}
+	certs := readBundle(a.m, files.cert, parseCertificates)
+	runAgent := finding.Manual("run the agent, which asks the CA for it")
+	switch {
+	case certs.isAbsent && hasRequest: // once there is a certificate, Puppet never looks at the request again
+		a.reportWaitingRequest(request, key, files.cert)
+	case certs.isAbsent && key != nil && len(trusted.cas.items) > 0:
+		a.reportLikelyRebuilt(files.cert)
+	case checkLoads(a, certs, finding.PuppetCertMissing, "the agent's certificate", runAgent):
+		for _, c := range certs.items {
+			a.checkCertificateDates(c, enrolAgain)
+		}
+		a.checkHostCertificate(trusted, certs.items[0], key)
+		for _, c := range certs.items[1:] {
+			a.checkIssuer(trusted, c, finding.Manual("leave only the certificate of the agent in that file"))
+		}
+	}
+}
+
+func (a *auditor) reportWaitingRequest(request keydir.File, key *keys.Key, certPath string) {
+	d := a.dir
+	a.record(finding.AgentRequest, d.ID, fingerprint(request), request.Path)
+	message := certPath + " is missing: the request has not been signed yet"
+	if request.Key == nil || key != nil && !request.Key.Same(key) {
+		a.Findings.Error(finding.PuppetRequestStale, request.Path,
+			request.Path+" is not a request for the key that the agent has now; a certificate signed from it will not match",
+			d.enrolAgain(a.m, finding.NeedsPerson))
+		a.Findings.Symptom(finding.PuppetCertMissing, certPath, message, finding.PuppetRequestStale)
+		return
+	}
+	a.Findings.Error(finding.PuppetCertMissing, certPath, message, d.signRemedy(fingerprint(request)))
+}
+
+func (d directory) signRemedy(requestFingerprint string) *finding.Remedy {
+	return finding.NeedsPerson.Remedy(d.onCA(finding.Do("sign the request").By(caCommand("sign", d.ID)))).
+		WithCaveat("Make sure that puppetserver ca list shows the fingerprint " + requestFingerprint + ".")
+}
+
+// reportLikelyRebuilt is for an agent that the CA has turned away, after which Puppet saves no request.
+func (a *auditor) reportLikelyRebuilt(certPath string) {
+	d := a.dir
+	a.Findings.Error(finding.PuppetCertTaken, certPath,
+		"the agent has a key and has reached its CA, but has neither a certificate nor a waiting request. "+
+			"Most likely the host was rebuilt, and the CA still holds a certificate or request for "+d.ID+
+			" with the old key; running the agent does not cure that",
+		d.freeNameRemedy().WithCaveat("Run the agent once first. Go on only if it says that the certificate "+
+			"does not match its private key, or that the name is taken, and no other host uses this name."))
+	a.Findings.Symptom(finding.PuppetCertMissing, certPath, certPath+", the agent's certificate, is missing",
+		finding.PuppetCertTaken)
+}
+
+// freeNameRemedy makes the CA forget the other key that it holds under the agent's name.
+func (d directory) freeNameRemedy() *finding.Remedy {
+	return finding.NeedsPerson.Remedy(d.onCA(finding.Do("clean the name from the CA").By(caCommand("clean", d.ID)))).
+		Then(finding.Do("then run the agent again, and sign its request"))
+}
+
+func (a *auditor) checkHostCertificate(trusted chain, host certificate, key *keys.Key) {
+	d := a.dir
+	enrolAgain := d.enrolAgain(a.m, finding.NeedsPerson)
+	a.listCertificate(d.ID, keydir.Local, host)
+	a.record(finding.AgentCertificate, d.ID, host.fingerprint(), host.path)
+	if key != nil && !host.isFor(key) {
+		a.Findings.Error(finding.PuppetKeyMismatch, host.path,
+			fmt.Sprintf("the certificate %s does not match its private key", host.name()),
+			enrolAgain.After(finding.Do("restore the key that it was issued for if you can, and otherwise enrol again")))
+	}
+	if host.Subject.CommonName != d.ID {
+		a.Findings.Error(finding.PuppetCertName, host.path,
+			fmt.Sprintf("the certificate is for %s, and the certname is %s; the server answers 403",
+				host.Subject.CommonName, d.ID), enrolAgain)
+	}
+	if trusted.isRevoked(host) {
+		a.Findings.Error(finding.PuppetCertRevoked, host.path,
+			fmt.Sprintf("the certificate %s is revoked", host.name()), d.revokedRemedy(a.m))
+	}
+	isTrusted := a.checkIssuer(trusted, host,
+		enrolAgain.After(finding.Do("if the CA bundle is the wrong one, replace it with ca_crt.pem from the CA; otherwise enrol again")))
+	signedHost := func(ca certificate) bool { return ca.signed(host) }
+	if isTrusted && len(a.localCA) > 0 && !slices.ContainsFunc(a.localCA, signedHost) {
+		a.Findings.Error(finding.PuppetCertUntrusted, host.path,
+			fmt.Sprintf("the certificate %s was not signed by the CA in %s: the whole ssldir is from an earlier or another CA",
+				host.name(), a.localCA[0].path), enrolAgain)
+	}
+	issuers := trusted.issuersOf(host)
+	if d.revocation() == revocationLeaf {
+		issuers = issuers[:min(len(issuers), 1)]
+	}
+	a.requireCRLs(trusted, issuers, replaceCRLs)
+}

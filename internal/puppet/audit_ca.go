@@ -1,0 +1,191 @@
+package puppet
+
+import (
+	"fmt"
+	"math/big"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/keys"
+)
+
+var (
+	restoreCA = finding.Manual("restore the directory of the CA from a backup; a new CA means enrolling every agent again")
+	renewCA   = finding.Manual("issue the CA certificate again with the same key and subject, and hand the new bundle to the agents")
+	renewCRL  = finding.Manual("sign the CRL again with the key of its CA, keeping its entries")
+)
+
+func (a *auditor) auditCA() {
+	d := a.dir
+	// A server that leaves signing to another can have the directory, with nothing in it.
+	if entries, err := a.m.ReadDir(d.Path); err == nil && len(entries) == 0 && !d.isNamed && a.options.Role != keydir.CA {
+		a.Findings.Note(finding.KeyNote, d.Path, d.Path+" is empty: this machine is not a CA, or not yet")
+		return
+	}
+	own := newChain(readBundle(a.m, a.setting("cacert"), parseCertificates), readBundle(a.m, a.setting("cacrl"), parseCRLs))
+	a.localCA = own.cas.items
+	a.checkCAs(own, finding.CACertificate, renewCA)
+	a.checkCRLs(own, renewCRL)
+	a.requireCRLs(own, own.cas.items, renewCRL)
+	if a.usesInfraCRL() {
+		a.checkCRLs(newChain(own.cas, readBundle(a.m, a.m.Join(d.Path, "infra_crl.pem"), parseCRLs)), renewCRL)
+	}
+	a.checkCAKeys(own.cas)
+	issued := a.checkSignedCertificates(own)
+	a.eachPEM(a.setting("csrdir"), a.checkWaitingRequest)
+	a.checkNextSerial(own, issued)
+}
+
+// usesInfraCRL reports whether the server hands out its second CRL, which is otherwise never read.
+func (a *auditor) usesInfraCRL() bool {
+	if !a.dir.config.HasServer {
+		return false
+	}
+	path := a.m.Join(a.dir.config.ServerDir(), "conf.d", "ca.conf")
+	data, err := a.m.ReadFile(path, limit.Settings)
+	if err != nil && !machine.IsAbsent(err) {
+		a.Findings.CouldNotCheck(path, err)
+	}
+	return regexp.MustCompile(`(?m)^[^#/\n]*enable-infra-crl"?\s*[:=]\s*true`).Match(data)
+}
+
+func (a *auditor) checkCAKeys(cas bundle[certificate]) {
+	checkFits := func(path string, key *keys.Key) {
+		isFor := func(ca certificate) bool { return ca.isFor(key) }
+		if key != nil && len(cas.items) > 0 && !slices.ContainsFunc(cas.items, isFor) {
+			a.Findings.Error(finding.PuppetKeyMismatch, path,
+				fmt.Sprintf("%s is not the key of any certificate in %s", path, cas.path), restoreCA)
+		}
+	}
+	checkFits(a.setting("cakey"), a.checkPrivateKey(a.setting("cakey"), "", restoreCA))
+	// The root's key is best kept offline, so it may be absent.
+	if path := a.setting("rootkey"); a.m.MayExist(path) {
+		checkFits(path, a.checkPrivateKey(path, "", restoreCA))
+	}
+	switch public := keydir.Read(a.m, a.setting("capub")); {
+	case a.IsUnread(public):
+	case public.Damage != nil:
+		derive := shell.POSIX.Call("openssl", "pkey", "-pubout", "-in", a.setting("cakey"), "-out", public.Path)
+		a.Findings.Error(finding.PuppetKeyUnreadable, public.Path,
+			fmt.Sprintf("Puppet cannot load %s: %v", public.Path, public.Damage),
+			finding.NeedsPerson.Remedy(a.dir.onItsHost(a.m, finding.Do("write it again").By(derive))))
+	default:
+		checkFits(public.Path, public.Key)
+	}
+}
+
+// checkWaitingRequest checks a request that the CA has yet to sign.
+func (a *auditor) checkWaitingRequest(id, path string) {
+	f := keydir.Read(a.m, path)
+	if a.IsUnread(f) {
+		return
+	}
+	a.listRequest(id, f)
+	if f.Key == nil || f.Key.Kind != keys.Request {
+		a.Findings.Error(finding.PuppetRequestStale, path, path+" holds no request that the CA could sign",
+			finding.Manual("remove it, and run that agent again"))
+	}
+}
+
+func (a *auditor) eachPEM(dir string, visit func(id, path string)) {
+	entries, err := a.m.ReadDir(dir)
+	if err != nil && !machine.IsAbsent(err) {
+		a.Findings.CouldNotCheck(dir, err)
+	}
+	for i, entry := range entries {
+		if id, ok := strings.CutSuffix(entry.Name, ".pem"); ok && entry.Kind != machine.Directory {
+			a.m.Report("reading "+dir, i)
+			visit(id, a.m.Join(dir, entry.Name))
+		}
+	}
+}
+
+// checkSignedCertificates checks what the CA has issued, and returns the serials that it has used.
+func (a *auditor) checkSignedCertificates(own chain) []*big.Int {
+	var serials []*big.Int
+	holders := map[string]certificate{}
+	a.eachPEM(a.setting("signeddir"), func(id, path string) {
+		clean := finding.NeedsPerson.Remedy(a.dir.onItsHost(a.m,
+			finding.Do("clean it, and enrol that agent again if it still exists").By(caCommand("clean", id))))
+		signed := readBundle(a.m, path, parseCertificates)
+		if !checkLoads(a, signed, finding.PuppetCertMissing, "a signed certificate", clean) {
+			return
+		}
+		c := signed.items[0]
+		issuer, found := own.issuerOf(c)
+		issuerAndSerial := c.Issuer.String() + c.SerialNumber.String()
+		if !found {
+			a.checkIssuer(own, c, clean)
+		} else if other, repeated := holders[issuerAndSerial]; repeated && !other.Equal(c.Certificate) {
+			a.Findings.Error(finding.PuppetCASerial, path,
+				fmt.Sprintf("%s has the serial %#x, as %s has; revoking one revokes both", c.name(), c.SerialNumber, other.name()),
+				clean)
+		} else {
+			holders[issuerAndSerial] = c
+			serials = append(serials, c.SerialNumber)
+		}
+		// Revoking leaves the file, and is no fault of the CA's.
+		if found && own.isRevokedBy(issuer, c) {
+			a.Counts.Certificates++
+			a.listCertificate(id, keydir.Revoked, c)
+			a.Findings.Note(finding.PuppetCertRevoked, path, fmt.Sprintf("the certificate %s is revoked", c.name()))
+			return
+		}
+		a.checkCertificateDates(c, clean)
+		a.listCertificate(id, keydir.Signed, c)
+		if c.Subject.CommonName != id {
+			a.Findings.Error(finding.PuppetCertName, path,
+				fmt.Sprintf("%s holds the certificate of %s", path, c.Subject.CommonName), clean)
+		}
+	})
+	return serials
+}
+
+// readLines returns the lines of the file that a setting names, and whether they are known. An absent file has none.
+func (a *auditor) readLines(setting string) (lines []string, known bool) {
+	data, err := a.m.ReadFile(a.setting(setting), limit.Document)
+	if err != nil && !machine.IsAbsent(err) {
+		a.Findings.CouldNotCheck(a.setting(setting), err)
+		return nil, false
+	}
+	return text.Lines(data), true
+}
+
+// checkNextSerial checks that the next serial number is one that was never given out.
+func (a *auditor) checkNextSerial(own chain, used []*big.Int) {
+	inventory, _ := a.readLines("cert_inventory")
+	for _, line := range inventory {
+		if field, _, _ := strings.Cut(line, " "); strings.HasPrefix(field, "0x") {
+			if n, ok := new(big.Int).SetString(field, 0); ok {
+				used = append(used, n)
+			}
+		}
+	}
+	if len(own.cas.items) > 0 {
+		for _, list := range own.crlsOf[own.cas.items[0]] {
+			for _, entry := range list.TBSCertList.RevokedCertificates {
+				used = append(used, entry.SerialNumber)
+			}
+		}
+	}
+	lines, known := a.readLines("serial")
+	highest := slices.MaxFunc(append(used, new(big.Int)), (*big.Int).Cmp)
+	path := a.setting("serial")
+	remedy := finding.Manual(fmt.Sprintf("stop the server, and write %04X to that file", new(big.Int).Add(highest, big.NewInt(1))))
+	switch next, ok := new(big.Int).SetString(strings.TrimSpace(strings.Join(lines, " ")), 16); {
+	case !known:
+	case !ok:
+		a.Findings.Error(finding.PuppetCASerial, path, path+" is missing, or is not one hexadecimal number", remedy)
+	case len(used) > 0 && next.Cmp(highest) <= 0:
+		a.Findings.Error(finding.PuppetCASerial, path,
+			fmt.Sprintf("the next serial is %#x, but %#x is already given out; "+
+				"the CA will reuse a serial, and revoking one certificate will revoke two", next, highest), remedy)
+	}
+}

@@ -1,0 +1,116 @@
+package puppet
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// checkLoads reports a bundle that is absent, damaged or unread, and whether it has any items.
+func checkLoads[T any](a *auditor, b bundle[T], id finding.ID, what string, remedy *finding.Remedy) bool {
+	switch {
+	case b.unread != nil:
+		a.Findings.CouldNotCheck(b.path, b.unread)
+	case b.isAbsent:
+		a.Findings.Error(id, b.path, fmt.Sprintf("%s, %s, is missing", b.path, what), remedy)
+	case b.damage != nil:
+		a.Findings.Error(id, b.path, fmt.Sprintf("%s, %s, cannot be loaded: %v", b.path, what, b.damage), remedy)
+	}
+	return len(b.items) > 0
+}
+
+// checkCAs checks the dates, issuer, signature and standing of every certificate in the bundle.
+func (a *auditor) checkCAs(c chain, kind finding.EvidenceKind, remedy *finding.Remedy) {
+	checkLoads(a, c.cas, finding.PuppetCertMissing, "the CA bundle", remedy)
+	for _, ca := range c.cas.items {
+		a.checkCertificateDates(ca, remedy)
+		a.listCertificate(ca.Subject.CommonName, keydir.Trusted, ca)
+		a.record(kind, ca.Subject.CommonName, ca.fingerprint(), ca.path)
+		a.checkIssuer(c, ca, remedy)
+		if c.isRevoked(ca) {
+			a.Findings.Error(finding.PuppetCertRevoked, ca.path,
+				fmt.Sprintf("the CA certificate %s is revoked, and with it all that it signed", ca.name()), remedy)
+		}
+	}
+}
+
+// checkCRLs checks the dates and the signature of every list.
+func (a *auditor) checkCRLs(c chain, remedy *finding.Remedy) {
+	checkLoads(a, c.crls, finding.PuppetCRLMissing, "the CRL bundle", remedy)
+	for _, list := range c.crls.items {
+		a.Counts.CRLs++
+		end := keydir.Expiry{Path: list.path, Name: list.issuer(), NotAfter: list.TBSCertList.NextUpdate}
+		a.checkDates(crlDates, list.TBSCertList.ThisUpdate, end, remedy)
+		if len(c.cas.items) > 0 && !slices.ContainsFunc(c.cas.items, list.signedBy) {
+			a.Findings.Error(finding.PuppetCRLUntrusted, list.path,
+				fmt.Sprintf("the CRL of %s %s", list.issuer(), c.whyUntrusted(list.issuer())), remedy)
+		}
+	}
+}
+
+func (a *auditor) checkIssuer(c chain, child certificate, remedy *finding.Remedy) (isTrusted bool) {
+	_, isTrusted = c.issuerOf(child)
+	if !isTrusted && len(c.cas.items) > 0 {
+		a.Findings.Error(finding.PuppetCertUntrusted, child.path,
+			fmt.Sprintf("the certificate %s %s", child.name(), c.whyUntrusted(child.Issuer.String())), remedy)
+	}
+	return isTrusted
+}
+
+// requireCRLs reports the CAs that have no list in the bundle.
+func (a *auditor) requireCRLs(c chain, cas []certificate, remedy *finding.Remedy) {
+	for _, ca := range cas {
+		isNamed := slices.ContainsFunc(c.crls.items, func(l crl) bool { return l.issuer() == ca.name() })
+		if !isNamed && len(c.crls.items) > 0 {
+			a.Findings.Error(finding.PuppetCRLMissing, c.crls.path,
+				fmt.Sprintf("%s has no CRL of %s, and Puppet wants one from each CA in the chain", c.crls.path, ca.name()),
+				remedy)
+		}
+	}
+}
+
+// datedKind names the findings about one kind of thing that has dates.
+type datedKind struct {
+	name, phrase                   string
+	notYetValid, expired, expiring finding.ID
+}
+
+var (
+	certificateDates = datedKind{"certificate", "the certificate",
+		finding.PuppetCertNotYetValid, finding.PuppetCertExpired, finding.PuppetCertExpiring}
+	crlDates = datedKind{"crl", "the CRL of",
+		finding.PuppetCRLNotYetValid, finding.PuppetCRLExpired, finding.PuppetCRLExpiring}
+)
+
+func (a *auditor) checkCertificateDates(c certificate, renewal *finding.Remedy) {
+	a.Counts.Certificates++
+	a.checkDates(certificateDates, c.NotBefore, keydir.Expiry{Path: c.path, Name: c.name(), NotAfter: c.NotAfter}, renewal)
+}
+
+func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+func (a *auditor) checkDates(kind datedKind, start time.Time, end keydir.Expiry, renewal *finding.Remedy) {
+	const day = 24 * time.Hour
+	now, what := a.options.At, kind.phrase+" "+end.Name
+	if now.Before(start) {
+		a.Findings.Error(kind.notYetValid, end.Path,
+			fmt.Sprintf("%s is not valid until %s, and it is %s", what, timestamp(start), timestamp(now)),
+			finding.Manual("check the clocks of this machine and of the CA"))
+	}
+	if end.NotAfter.IsZero() { // a CRL need not end
+		return
+	}
+	end.Kind = kind.name
+	a.Expiries = append(a.Expiries, end)
+	if left := end.NotAfter.Sub(now); left < 0 {
+		a.Findings.Error(kind.expired, end.Path, fmt.Sprintf("%s expired on %s", what, timestamp(end.NotAfter)),
+			renewal.WithCaveat("Check the clock first: this machine takes it to be "+now.UTC().Format(time.DateOnly)+"."))
+	} else if left < a.options.ExpiresIn {
+		a.Findings.Warn(kind.expiring, end.Path,
+			fmt.Sprintf("%s expires in %s, on %s", what, text.Count(int(left/day), "day"), timestamp(end.NotAfter)), renewal)
+	}
+}

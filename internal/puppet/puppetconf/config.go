@@ -1,0 +1,265 @@
+package puppetconf
+
+import (
+	_ "embed" // for the names of Puppet's settings
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// Section is the part of puppet.conf that a program reads ahead of [main].
+type Section string
+
+// The sections.
+const (
+	Main   Section = "main"
+	Agent  Section = "agent"
+	Server Section = "server"
+	master Section = "master"
+	user   Section = "user"
+)
+
+// settingNames lists the names that `puppet config print` gives: the only ones that may follow a $.
+//
+//go:embed settings.txt
+var settingNames string
+
+// pathDefaults holds the settings that are paths and have one default in every layout.
+var pathDefaults = map[string]string{
+	"certdir": "$ssldir/certs", "publickeydir": "$ssldir/public_keys", "requestdir": "$ssldir/certificate_requests",
+	"privatekeydir": "$ssldir/private_keys", "privatedir": "$ssldir/private", "passfile": "$privatedir/password",
+	"hostcsr": "$requestdir/$certname.pem", "hostcert": "$certdir/$certname.pem", "hostprivkey": "$privatekeydir/$certname.pem",
+	"hostpubkey": "$publickeydir/$certname.pem", "localcacert": "$certdir/ca.pem", "hostcrl": "$ssldir/crl.pem",
+	"cacert": "$cadir/ca_crt.pem", "cakey": "$cadir/ca_key.pem", "capub": "$cadir/ca_pub.pem", "cacrl": "$cadir/ca_crl.pem",
+	"rootkey": "$cadir/root_key.pem", "csrdir": "$cadir/requests", "signeddir": "$cadir/signed", "serial": "$cadir/serial",
+	"cert_inventory": "$cadir/inventory.txt", "statedir": "$vardir/state", "client_datadir": "$vardir/client_data",
+	"lastrunreport": "$statedir/last_run_report.yaml", "reportdir": "$vardir/reports",
+}
+
+var textDefaults = map[string]string{
+	"server": "puppet", "ca_server": "$server",
+	"user": "puppet", "group": "puppet", "environment": "production",
+	"certificate_revocation": "chain", "manage_internal_file_permissions": "true",
+}
+
+// Config is what one of Puppet's programs resolves.
+type Config struct {
+	Install
+	// File is puppet.conf, which need not exist.
+	File string
+	// Findings say what is wrong with it, or could not be seen. Broken means that Puppet will not start.
+	Findings finding.List
+	Broken   bool
+
+	m         *machine.Machine
+	section   Section
+	layers    []map[string]setting // the first that has a name wins
+	resolved  map[string]string
+	resolving []string
+}
+
+// Load reads puppet.conf for a section. The overrides stand for Puppet's command line.
+// It fails only on a file that cannot be read or is over a limit.
+func Load(m *machine.Machine, install Install, section Section, overrides map[string]string) (*Config, error) {
+	c := &Config{Install: install, m: m, section: section, resolved: map[string]string{}}
+	if install.Unseen != nil {
+		c.Findings.CouldNotCheck(install.ConfDir, install.Unseen)
+	}
+	commandLine := map[string]setting{}
+	if section == Server {
+		var err error
+		if commandLine, err = serverOverrides(m, install); err != nil {
+			return nil, err
+		}
+		if dir, ok := commandLine["confdir"]; ok && install.ConfDir == install.layout.confDir {
+			c.ConfDir = m.Abs(dir.value)
+		}
+		delete(commandLine, "confdir")
+	}
+	for name, value := range overrides {
+		if value != "" {
+			// A dollar sign in a path that was handed in is no variable.
+			c.resolved[name], commandLine[name] = value, setting{value: value, origin: "--" + name}
+		}
+	}
+	c.File = m.Join(c.ConfDir, "puppet.conf")
+	parsed, err := readFile(m, c.File)
+	if err != nil {
+		return nil, err
+	}
+	if parsed.damage != nil {
+		c.Findings.Error(finding.PuppetConfigInvalid, c.File,
+			fmt.Sprintf("%s: %v; Puppet ignores the whole file and uses its defaults", c.File, parsed.damage),
+			finding.Manual("correct the file"))
+	}
+	file := parsed.sections
+	c.layers = []map[string]setting{commandLine, file[section]}
+	if section == Server {
+		c.layers = append(c.layers, file[master])
+	}
+	c.layers = append(c.layers, file[Main])
+	// Resolving every path now brings out the faults that stop Puppet.
+	for _, name := range slices.Sorted(maps.Keys(pathDefaults)) {
+		c.Get(name)
+	}
+	c.Get("hiera_config")
+	if c.Get("ssldir") == "" && !c.Broken {
+		c.Findings.Error(finding.PuppetConfigInvalid, c.File, c.Origin("ssldir")+": ssldir is empty, so it names no directory", finding.Manual("remove the line, or give it a path"))
+	}
+	if name := c.Get("certname"); name != strings.ToLower(name) {
+		c.Broken = true
+		c.Findings.Error(finding.PuppetConfigInvalid, c.File,
+			fmt.Sprintf("%s: the certname %s is not in lower case, so Puppet will not start", c.Origin("certname"), name),
+			finding.Manual(c.LineToSet("certname", strings.ToLower(name))))
+	}
+	return c, nil
+}
+
+// parsedFile is a puppet.conf. With any damage it has no sections.
+type parsedFile struct {
+	sections sections
+	damage   error
+}
+
+type fileKey struct{ path string }
+
+func readFile(m *machine.Machine, path string) (parsedFile, error) {
+	return machine.Cached(m, fileKey{path}, func() (file parsedFile, err error) {
+		data, err := m.ReadFile(path, limit.Settings)
+		if err != nil && !machine.IsAbsent(err) {
+			return file, err
+		}
+		file.sections, file.damage = parse(path, data)
+		return file, nil
+	})
+}
+
+// IsSetInFile reports whether the value of a setting comes from puppet.conf.
+func (c *Config) IsSetInFile(name string) bool {
+	_, isOverridden := c.layers[0][name]
+	_, isSet := c.lookUp(name)
+	return isSet && !isOverridden
+}
+
+// LineToSet tells an operator how to give a setting a value in puppet.conf.
+func (c *Config) LineToSet(name, value string) string {
+	line := name + " = " + c.m.Shell().Quote(value)
+	if c.IsSetInFile(name) {
+		return "change the line at " + c.Origin(name) + " to: " + line
+	}
+	return "add this line under [main] in " + c.File + ": " + line
+}
+
+// IsSound reports whether Puppet loads the file. If not, the defaults say nothing of what was meant.
+func (c *Config) IsSound() bool { return len(c.Findings.With(finding.PuppetConfigInvalid)) == 0 }
+
+func (c *Config) lookUp(name string) (setting, bool) {
+	for _, layer := range c.layers {
+		if s, ok := layer[name]; ok {
+			return s, true
+		}
+	}
+	return setting{}, false
+}
+
+// Origin is the file and line, or the flag, that sets name. It is empty for a default.
+func (c *Config) Origin(name string) string {
+	s, _ := c.lookUp(name)
+	return s.origin
+}
+
+// Metadata is what puppet.conf says of a file setting's owner, group and mode.
+func (c *Config) Metadata(name string) Metadata {
+	s, _ := c.lookUp(name)
+	return s.metadata
+}
+
+func (c *Config) reject(name, problem string) {
+	c.Broken = true
+	c.Findings.Error(finding.PuppetConfigInvalid, c.File, fmt.Sprintf("%s: %s, so Puppet will not start", c.Origin(name), problem), finding.Manual("correct the setting "+name))
+}
+
+// Get returns a setting with its variables filled in; a path comes clean and absolute.
+// The certname is empty on a disk that records no host name.
+func (c *Config) Get(name string) string {
+	if value, ok := c.resolved[name]; ok {
+		return value
+	}
+	if slices.Contains(c.resolving, name) {
+		c.reject(name, "$"+name+" refers to itself")
+		return ""
+	}
+	c.resolving = append(c.resolving, name)
+	defer func() { c.resolving = c.resolving[:len(c.resolving)-1] }()
+	fallback, isPath := c.defaultOf(name)
+	s, isSet := c.lookUp(name)
+	if !isSet {
+		s.value = fallback()
+	}
+	value := patterns().variable.ReplaceAllStringFunc(s.value, func(variable string) string { return c.variable(name, variable) })
+	const longest = 32767 // no path is longer, and variables can double a value at each step
+	if len(value) > longest {
+		c.reject(name, name+" is longer than any path")
+		value = ""
+	}
+	if isPath && value != "" {
+		value = c.m.Abs(value)
+	}
+	c.resolved[name] = value
+	return value
+}
+
+func (c *Config) variable(in, variable string) string {
+	name := variable[1:]
+	if name == "run_mode" {
+		return string(c.section)
+	}
+	if _, isPath := c.defaultOf(name); !isPath && !slices.Contains(strings.Fields(settingNames), name) {
+		c.reject(in, variable+" is not one of Puppet's settings")
+		return variable
+	}
+	return c.Get(name)
+}
+
+func (c *Config) defaultOf(name string) (value func() string, isPath bool) {
+	fixed := func(s string) func() string { return func() string { return s } }
+	switch name {
+	case "certname":
+		return func() string { return strings.ToLower(c.m.FQDN()) }, false
+	case "cadir":
+		return c.defaultCADir, true
+	case "hiera_config":
+		return func() string {
+			if c.m.MayExist(c.m.Join(c.Get("codedir"), "hiera.yaml")) {
+				return "$codedir/hiera.yaml"
+			}
+			return "$confdir/hiera.yaml"
+		}, true
+	}
+	l := c.layout
+	if path, ok := map[string]string{"confdir": c.ConfDir, "codedir": l.codeDir, "vardir": l.varDir, "ssldir": l.sslDir, "logdir": l.logDir}[name]; ok {
+		return fixed(path), true
+	}
+	if path, ok := pathDefaults[name]; ok {
+		return fixed(path), true
+	}
+	return fixed(textDefaults[name]), false
+}
+
+// defaultCADir prefers the place that Puppet 6 used, which `ca setup` leaves as a link.
+func (c *Config) defaultCADir() string {
+	if c.layout.caDir == "" {
+		return ""
+	}
+	trail, err := c.m.Trace(c.m.Join(c.Get("ssldir"), "ca"))
+	// A server's CA may lie in an ssldir that the caller cannot search.
+	if err == nil || !machine.IsAbsent(err) && c.HasServer && !c.m.Exists(c.layout.caDir) {
+		return trail.Path
+	}
+	return c.layout.caDir
+}

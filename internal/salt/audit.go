@@ -1,0 +1,100 @@
+package salt
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/keys"
+)
+
+// auditor examines one daemon's directory.
+type auditor struct {
+	*keydir.Report
+	daemon  daemon
+	m       *machine.Machine
+	options keydir.AuditOptions
+	// masterVersion is the one that --salt-version gives, and ownVersion is this machine's.
+	// Without that flag they are the same.
+	masterVersion, ownVersion saltversion.Choice
+}
+
+// Audit adds to report every fault of Salt's active directories in scope.
+func Audit(m *machine.Machine, options keydir.AuditOptions, report *keydir.Report) error {
+	a := auditor{Report: report, m: m, options: options}
+	var err error
+	if a.masterVersion, err = saltversion.Choose(m, options.SaltVersion); err != nil {
+		return err
+	}
+	daemons, survey, err := locate(m, options.Scope)
+	if err != nil {
+		return err
+	}
+	a.Dirs, a.Findings = append(a.Dirs, survey.Dirs...), append(a.Findings, survey.Findings...)
+	for _, a.daemon = range daemons {
+		if a.daemon.Active {
+			a.ownVersion, _ = saltversion.Choose(m, "") // only a version that is given can be invalid
+			a.audit()
+		}
+	}
+	return nil
+}
+
+func (a *auditor) audit() {
+	d := a.daemon
+	a.SaltVersion, a.SaltVersionSource = a.masterVersion.String(), string(a.masterVersion.Source)
+	mayHold := func(name string) bool { return a.m.MayExist(a.m.Join(d.Path, name)) }
+	switch {
+	case d.isNamed && !slices.ContainsFunc(namesOf(d.Role), mayHold):
+		// A wrong --pki-dir must not pass for a healthy one.
+		a.Findings.CouldNotCheck(d.Path,
+			fmt.Errorf("%s holds none of a Salt %s's keys; nodetrust pki locate finds the directory", d.Path, d.Role))
+	case !d.isNamed && d.config.Broken:
+		// The daemon stops at its settings, and which directory it would read afterwards is not known.
+	case d.Role == keydir.Master:
+		a.auditMaster()
+	default:
+		a.auditMinion()
+	}
+}
+
+// pkiCommand starts a repair of the audited directory, with the flag that named it.
+func (a *auditor) pkiCommand(subcommand string) shell.Call {
+	call := a.m.Nodetrust("pki", subcommand)
+	switch {
+	case a.daemon.isNamed:
+		return call.LastFlag("pki-dir", a.daemon.Path)
+	case a.options.ConfigDir != "":
+		return call.LastFlag("config-dir", a.m.Abs(a.options.ConfigDir))
+	}
+	return call
+}
+
+// list adds a key to the report's list, if one is wanted.
+func (a *auditor) list(id string, state keydir.State, f keydir.File) {
+	if !a.options.List || !f.Exists() {
+		return
+	}
+	listed := keydir.ListedKey{Tool: finding.Salt, ID: id, State: state, Path: f.Path}
+	if f.Key != nil {
+		listed.Fingerprint = a.daemon.fingerprint(f.Key)
+	}
+	a.Keys = append(a.Keys, listed)
+}
+
+// record adds the key of a file, if it holds one, to the report's evidence.
+func (a *auditor) record(kind finding.EvidenceKind, id string, f keydir.File) {
+	if f.Key == nil {
+		return
+	}
+	evidence := finding.Evidence{
+		Tool: finding.Salt, Kind: kind, ID: id, Fingerprint: f.Key.SaltFingerprint(keys.SHA256), Source: f.Path,
+	}
+	if !slices.Contains(a.Evidence, evidence) { // a syndic shares the minion's pair
+		a.Evidence = append(a.Evidence, evidence)
+	}
+}

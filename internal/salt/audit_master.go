@@ -1,0 +1,206 @@
+package salt
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/salt/keystore"
+	"github.com/nodetrust/nodetrust/keys"
+)
+
+// storeAuditor examines the keys that a master holds for its minions.
+type storeAuditor struct {
+	*auditor
+	store keystore.Store
+	held  map[keydir.State]heldKeys
+}
+
+// heldKey is what is kept in memory of each file in a state's directory.
+type heldKey struct {
+	keystore.Entry
+	// digest stands for the key; it is zero if the file holds none.
+	digest keyDigest
+	// oddFile is nil for a plain RSA public key as Salt writes it.
+	oddFile *keydir.File
+}
+
+type keyDigest [16]byte
+
+// heldKeys is one state's keys, sorted by id.
+type heldKeys []heldKey
+
+func (held heldKeys) has(id string) bool {
+	_, found := slices.BinarySearchFunc(held, id, func(k heldKey, id string) int { return cmp.Compare(k.ID, id) })
+	return found
+}
+
+func (a *auditor) auditMaster() {
+	d := a.daemon
+	shown := d.ownPair(a.m)
+	if shown.exists() {
+		a.list("master.pub", keydir.Local, shown.public)
+		a.checkPair(shown)
+	}
+	if d.config.IsCluster() {
+		shown = d.clusterPair(a.m)
+	}
+	a.record(finding.MasterKey, d.ID, shown.public)
+	store, err := keystore.Open(a.m, d.config, a.masterVersion)
+	if err != nil {
+		a.Findings.CouldNotCheck(d.Path, err)
+		return
+	}
+	(&storeAuditor{auditor: a, store: store, held: map[keydir.State]heldKeys{}}).audit()
+}
+
+func (a *storeAuditor) audit() {
+	for _, state := range keystore.States {
+		var err error
+		if a.held[state], err = a.read(state); err != nil {
+			a.Findings.CouldNotCheck(a.store.Dir(state), err)
+		}
+	}
+	a.Counts.Accepted += len(a.held[keydir.Accepted])
+	a.Counts.Pending += len(a.held[keydir.Pending])
+	a.Counts.Rejected += len(a.held[keydir.Rejected])
+	a.Counts.Denied += len(a.held[keydir.Denied])
+	for _, state := range keystore.States {
+		for _, key := range a.held[state] {
+			a.checkID(state, key.ID)
+			switch {
+			case state == keydir.Denied:
+				a.explainDenial(key.ID)
+			case key.IsIgnoredLink:
+				a.Findings.Error(finding.SaltKeyUnreadable, key.ID,
+					fmt.Sprintf("the %s key is a symbolic link, which Salt ignores from 3008", state),
+					finding.Manual("replace the link with a copy of its target"))
+			case key.oddFile != nil:
+				a.checkOddFile(key.ID, state, *key.oddFile)
+			}
+		}
+	}
+	a.checkConflictingStates()
+	a.checkSharedKeys()
+}
+
+func (a *storeAuditor) read(state keydir.State) (heldKeys, error) {
+	entries, err := a.store.List(state)
+	if err != nil {
+		return nil, err
+	}
+	held := make(heldKeys, len(entries))
+	var listing sync.Mutex
+	err = a.store.ReadAll(state, entries, func(i int, f keydir.File) {
+		held[i].Entry = entries[i]
+		if f.Key != nil {
+			sum := sha256.Sum256(f.Key.SPKI())
+			held[i].digest = keyDigest(sum[:])
+		}
+		if f.Key == nil || f.Key.Kind != keys.Public || f.Key.Algorithm != keys.RSA || len(f.Key.Defects) > 0 {
+			held[i].oddFile = new(f)
+		}
+		if a.options.List {
+			listing.Lock()
+			defer listing.Unlock()
+			a.list(entries[i].ID, state, f)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return held, nil
+}
+
+// removeRecord is the step that deletes an id's file in one state.
+func (a *storeAuditor) removeRecord(text string, state keydir.State, id string) finding.Step {
+	// The path is put together by hand, since a link in its last place is to be removed and not followed.
+	path := a.m.CallerPath(a.store.Dir(state)) + a.m.Separator() + id
+	return finding.Do(text).By(a.m.Shell().Call("rm").Args(path))
+}
+
+func (a *storeAuditor) checkID(state keydir.State, id string) {
+	problem := idProblem(id)
+	if problem == "" {
+		return
+	}
+	message := fmt.Sprintf("the %s id %+q %s", state, id, problem)
+	if machine.IsScratch(id) {
+		message = fmt.Sprintf("%s is what an interrupted nodetrust left of a write; run that command again", id)
+	}
+	a.Findings.Error(finding.SaltIDInvalid, id, message,
+		finding.NeedsPerson.Remedy(a.removeRecord("correct the id on the minion, then remove this record", state, id)))
+}
+
+// checkOddFile judges a stored file that is not a plain RSA public key.
+func (a *storeAuditor) checkOddFile(id string, state keydir.State, f keydir.File) {
+	if a.IsUnread(f) {
+		return
+	}
+	version := a.masterVersion.Version
+	remedy := finding.NeedsPerson.Remedy(a.removeRecord("remove the file", state, id)).
+		Then(finding.Do("then let the minion sign in again, and check its fingerprint before you accept it"))
+	if f.Key != nil && f.Key.Kind == keys.Public && f.Key.Algorithm == keys.RSA {
+		remedy = finding.Automatic(f.NormalizeCommand(a.m))
+	}
+	unreadable := func(message string) { a.Findings.Error(finding.SaltKeyUnreadable, id, message, remedy) }
+	switch why := loadError(f, keys.Public, version); {
+	case !f.Exists():
+		unreadable(fmt.Sprintf("the %s key is a link that leads nowhere", state))
+	case why != nil && state != keydir.Rejected && !utf8.Valid(f.Data):
+		unreadable(fmt.Sprintf("Salt cannot decode the %s key (%v); "+
+			"each sign-in of this id appears to hang one of the master's workers", state, why))
+	case why != nil:
+		unreadable(fmt.Sprintf("Salt %s cannot load the %s key: %v", version, state, why))
+	case state == keydir.Rejected:
+	case f.Key.Kind != keys.Public:
+		a.Findings.Warn(finding.SaltKeyText, id,
+			fmt.Sprintf("the %s key's file holds %s, and not just a public key", state, f.Key.Kind.Describe()), remedy)
+	default:
+		a.warnOfOddText(id, state, f)
+	}
+}
+
+func (a *storeAuditor) warnOfOddText(id string, state keydir.State, f keydir.File) {
+	version, normalize := a.masterVersion.Version, f.NormalizeCommand(a.m)
+	start := fmt.Sprintf("the %s key has %s", state, f.Key.DescribeDefects())
+	signIn := keys.SignIn{Stored: f.Data, Presented: f.Key.PublicPEM(), Master: version, Pending: state == keydir.Pending}
+	if signIn.Outcome().Passes() {
+		a.Findings.Warn(finding.SaltKeyText, id,
+			fmt.Sprintf("%s, which Salt %s tolerates and older masters do not", start, version), finding.Automatic(normalize))
+		return
+	}
+	a.Findings.Warn(finding.SaltKeyText, id,
+		fmt.Sprintf("%s, so Salt %s denies this minion unless it sends the very same text", start, version),
+		finding.NeedsDecision.Remedy(
+			finding.Do("if the minion signs in, leave it or normalize both sides; otherwise run").By(normalize)))
+}
+
+func (a *storeAuditor) checkConflictingStates() {
+	for _, key := range a.held[keydir.Rejected] {
+		for _, other := range []keydir.State{keydir.Accepted, keydir.Pending} {
+			if !a.held[other].has(key.ID) {
+				continue
+			}
+			a.Findings.Error(finding.SaltStateConflict, key.ID,
+				fmt.Sprintf("the id is both rejected and %s; the rejection wins, whatever the key", other),
+				finding.NeedsDecision.Remedy(a.removeRecord(
+					"if the rejection is meant, remove the "+string(other)+" file. If it is a mistake, run",
+					keydir.Rejected, key.ID)))
+		}
+	}
+	for _, key := range a.held[keydir.Pending] {
+		if a.held[keydir.Accepted].has(key.ID) {
+			a.Findings.Error(finding.SaltStateConflict, key.ID,
+				"the id is both accepted and pending; accepting all pending keys would replace the accepted one, "+
+					"and from 3008 the pending one wins",
+				a.acceptRemedy(key.ID))
+		}
+	}
+}

@@ -1,0 +1,75 @@
+package salt
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
+	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/keys"
+)
+
+func (a *auditor) auditMinion() {
+	p := a.daemon.ownPair(a.m)
+	a.list(a.daemon.ID, keydir.Local, p.public)
+	a.record(finding.MinionKey, a.daemon.ID, p.public)
+	a.checkMinionID(p)
+	a.checkPair(p)
+	if p.public.Key != nil && loadErrorInEveryVersion(p.public) == nil {
+		a.checkSentText(p.public)
+	}
+	a.checkCachedMasterKey()
+}
+
+// checkSentText holds the text of minion.pub against a master that has the key as Salt writes it.
+func (a *auditor) checkSentText(f keydir.File) {
+	signIn := keys.SignIn{Stored: f.Key.PublicPEM(), Presented: f.Data}
+	if a.ownVersion.Source == saltversion.Installed {
+		signIn.Minion = a.ownVersion.Version
+	}
+	masters, isMasterKnown := keys.SaltVersions(), a.masterVersion.Source == saltversion.Given
+	if isMasterKnown {
+		masters = []keys.SaltVersion{a.masterVersion.Version}
+	}
+	refusing := refusingMasters(signIn, masters)
+	if len(refusing) == 0 && len(f.Key.Defects) == 0 {
+		return
+	}
+	oddity := cmp.Or(f.Key.DescribeDefects(), "a final newline")
+	remedy := finding.NeedsDecision.Remedy(finding.Run(f.NormalizeCommand(a.m))).
+		WithCaveat("If the minion authenticates today, its master may hold this same text; then normalize both copies, or neither.")
+	if f.Key.Kind != keys.Public {
+		oddity = f.Key.Kind.Describe() + " in it, which the minion sends as it is"
+		remedy = finding.Manual("put the public key there with nodetrust pki seed")
+	}
+	severity := finding.Warning
+	consequence := "a master that holds the key as Salt writes it denies that in Salt " + describeVersions(refusing)
+	switch {
+	case len(refusing) == 0:
+		consequence = "this minion and its master tolerate that, but other versions do not"
+	case isMasterKnown:
+		severity = finding.Error
+		consequence = fmt.Sprintf("a %s master that holds the key as Salt writes it denies this text", a.masterVersion.Version)
+	}
+	a.Findings.Add(severity, finding.SaltKeyText, f.Path, fmt.Sprintf("%s has %s; %s", f.Path, oddity, consequence), remedy)
+}
+
+func (a *auditor) checkMinionID(p pair) {
+	d := a.daemon
+	problem := idProblem(d.ID)
+	if problem == "" || d.ID == "" || d.isNamed {
+		return
+	}
+	subject, remedy := d.config.Settings.Get("id").Origin.String(), finding.Manual("correct the id setting")
+	if d.config.IDSource != saltconf.FromSettings {
+		subject, remedy = d.config.IDFile, finding.Manual("write the id to that file as UTF-8 without a BOM")
+		if visible := strings.Map(dropHidden, d.ID); idProblem(visible) == "" && p.private.IsPrivate() {
+			remedy = finding.NeedsDecision.Remedy(finding.Run(a.seedCommand(p).Flag("id", visible))).
+				WithCaveat("If the master has accepted the id as it is now, the corrected one has to be accepted too.")
+		}
+	}
+	a.Findings.Error(finding.SaltIDInvalid, subject, fmt.Sprintf("the minion's id %+q %s", d.ID, problem), remedy)
+}

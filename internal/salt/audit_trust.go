@@ -1,0 +1,154 @@
+package salt
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
+	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/keys"
+)
+
+// masterTrust is where a daemon keeps its master's key, and the setting that pins it.
+type masterTrust struct{ fileName, pinSetting string }
+
+var (
+	minionTrust = masterTrust{"minion_master.pub", "master_finger"}
+	syndicTrust = masterTrust{"syndic_master.pub", "syndic_finger"}
+)
+
+func trustOf(role keydir.Role) masterTrust {
+	if role == keydir.Syndic {
+		return syndicTrust
+	}
+	return minionTrust
+}
+
+// readMastersFingerprint is the step that shows the key which a master, or its cluster, presents.
+func (d daemon) readMastersFingerprint() finding.Step {
+	locate := shell.POSIX.Call("nodetrust", "pki", "locate").Flag("role", string(keydir.Master))
+	return finding.Do("read the fingerprint").By(locate).On(d.masterName())
+}
+
+func (a *auditor) checkCachedMasterKey() {
+	d, trust := a.daemon, trustOf(a.daemon.Role)
+	f := keydir.Read(a.m, a.m.Join(d.Path, trust.fileName))
+	if a.IsUnread(f) {
+		return
+	}
+	a.list(trust.fileName, keydir.Trusted, f)
+	a.record(finding.CachedMasterKey, d.masterName(), f)
+	version := a.ownVersion.Version
+	if a.ownVersion.Source == saltversion.Assumed {
+		version = a.masterVersion.Version
+	}
+	if why := masterKeyError(f, version); why != nil {
+		remedy := a.trustRemedy()
+		if f.Key != nil && f.Key.Kind == keys.Public && len(f.Key.Defects) > 0 {
+			remedy = finding.Automatic(f.NormalizeCommand(a.m))
+		}
+		a.Findings.Error(finding.SaltMasterKeyInvalid, f.Path,
+			fmt.Sprintf("%s fails every sign-in with \"Invalid master key\": %v", f.Path, why), remedy)
+	}
+	pinned, err := a.settingsWithPin()
+	if err != nil {
+		a.Findings.CouldNotCheck(d.Path, err)
+	} else if mismatch, ok := d.pinMismatch(pinned, f, version); ok {
+		if f.Key != nil && pinned.Settings.Get(trust.pinSetting).Text == d.fingerprint(f.Key) {
+			mismatch = mismatch.WithRemedy(finding.Automatic(f.NormalizeCommand(a.m)))
+		}
+		a.Findings = append(a.Findings, mismatch)
+	}
+}
+
+// trustRemedy installs the master's real key.
+func (a *auditor) trustRemedy() *finding.Remedy {
+	trust := a.pkiCommand("trust").Flag("master-pub", "FILE").Flag("fingerprint", finding.FingerprintPlaceholder).
+		Switch("syndic", a.daemon.Role == keydir.Syndic)
+	return finding.NeedsFingerprint.Remedy(
+		a.daemon.readMastersFingerprint(),
+		finding.Do("copy the public key that it names to this machine, then run here").By(trust))
+}
+
+// settingsWithPin returns the settings that hold the daemon's pin. Salt documents a syndic's in the master's.
+func (a *auditor) settingsWithPin() (*saltconf.Config, error) {
+	d := a.daemon
+	if d.Role != keydir.Syndic || d.isNamed || d.config.Settings.Get(syndicTrust.pinSetting).IsTrue() {
+		return d.config, nil
+	}
+	masters, err := saltconf.Active(a.m, saltconf.Master, a.options.ConfigDir)
+	if len(masters) == 0 {
+		return d.config, err
+	}
+	return masters[0], nil
+}
+
+// masterKeyError returns why a minion would refuse its master over this file, or nil.
+// The minion compares the two texts without their line ends, and then loads its own.
+func masterKeyError(f keydir.File, minion keys.SaltVersion) error {
+	if err := loadError(f, keys.Public, minion); err != nil || f.Key == nil {
+		return err
+	}
+	if f.Key.Kind != keys.Public {
+		return errors.New("it is " + f.Key.Kind.Describe())
+	}
+	if f.Key.Has(keys.BOM, keys.Indented, keys.TrailingSpaces, keys.TextAround, keys.OneLine, keys.OpenSSH, keys.WrongLabel) {
+		return errors.New("it has " + f.Key.DescribeDefects())
+	}
+	return nil
+}
+
+// pinMismatch holds master_finger against the master's key as Salt does: as exact text.
+func (d daemon) pinMismatch(settings *saltconf.Config, f keydir.File, minion keys.SaltVersion) (finding.Finding, bool) {
+	name := trustOf(d.Role).pinSetting
+	setting := settings.Settings.Get(name)
+	written, actual := setting.String(), keys.SaltFileFingerprint(f.Data, minion, d.hash())
+	pin, err := keys.ParsePin(written)
+	remedy := finding.NeedsPerson.Remedy(finding.Do("then set " + name + " to it")).After(d.readMastersFingerprint())
+	var why string
+	switch {
+	case !setting.IsTrue(), written == actual && !pin.IsOfNothing():
+		return finding.Finding{}, false
+	case err != nil:
+		why = err.Error()
+	case pin.IsOfNothing():
+		why = "it is the hash of empty input, which names no key"
+	case f.Key != nil:
+		why = d.explainPin(written, pin, f, minion)
+		if _, isVariant := pin.Variant(f.Key); isVariant || pin.Matches(f.Key) {
+			remedy = finding.Manual(fmt.Sprintf("it is the right key, so change that line to: %s: '%s'", name, actual))
+		}
+	case !pin.Fits(d.hash()):
+		why = "it was not made with the minion's hash_type, " + d.hash().String()
+	case written != strings.ToLower(written) || !strings.Contains(written, ":"):
+		why = "Salt compares it as text, in lower case with colons"
+	default:
+		return finding.Finding{}, false // with no key to hold it against, only its form can be wrong
+	}
+	message := fmt.Sprintf("%s does not match %s, so the %s exits 42: %s", name, f.Path, d.Role, why)
+	return finding.New(finding.Error, finding.SaltMasterFingerMismatch, setting.Origin.String(), message, remedy), true
+}
+
+// explainPin says what a pin that Salt refuses was made from.
+func (d daemon) explainPin(written string, pin keys.Pin, f keydir.File, minion keys.SaltVersion) string {
+	hash, matches := pin.Match(f.Key)
+	variant, isVariant := pin.Variant(f.Key)
+	switch actual := keys.SaltFileFingerprint(f.Data, minion, d.hash()); {
+	case !matches:
+		return pin.Mismatch(f.Key)
+	case isVariant:
+		return "it is the right key's, but of " + variant
+	case hash != d.hash():
+		return fmt.Sprintf("it is the right key's under %s, and the minion's hash_type is %s", hash, d.hash())
+	case strings.ToLower(written) == actual:
+		return "it is the right one in upper case, and Salt compares it as text"
+	case len(f.Key.Defects) > 0:
+		return fmt.Sprintf("it is the right key's, but the file has %s, and Salt %s computes %s for that",
+			f.Key.DescribeDefects(), minion, actual)
+	}
+	return "it is the right key's, but not as Salt spells it"
+}

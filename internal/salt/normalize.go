@@ -1,0 +1,71 @@
+package salt
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/salt/keystore"
+	"github.com/nodetrust/nodetrust/keys"
+)
+
+// Normalize rewrites key files in the text that every Salt accepts. If one of them
+// cannot be read or parsed, none is changed.
+func Normalize(m *machine.Machine, paths []string, mode keydir.Mode) (keydir.Repair, error) {
+	all, err := normalizeEach(m, paths, keydir.Mode{DryRun: true})
+	if err != nil {
+		return keydir.Repair{}, err
+	}
+	if !mode.DryRun {
+		all, err = normalizeEach(m, paths, mode)
+	}
+	if err == nil && len(all.Changes) > 0 {
+		all.Findings.Note(finding.Restart, "",
+			"a minion reads its keys when it starts, so restart one whose key this is; a master needs no restart")
+	}
+	return all, err
+}
+
+func normalizeEach(m *machine.Machine, paths []string, mode keydir.Mode) (keydir.Repair, error) {
+	var all keydir.Repair
+	for _, path := range paths {
+		// In a master's state directory every name is an id, so the lock and backup go beside it.
+		dir := m.Dir(m.Abs(path))
+		if slices.Contains(keystore.DirNames(), m.Base(dir)) {
+			dir = m.Dir(dir)
+		}
+		repair, err := edit(m, dir, mode, func(e editor) error { return e.normalize(path, dir) })
+		all.Changes, all.Findings = append(all.Changes, repair.Changes...), append(all.Findings, repair.Findings...)
+		if err != nil {
+			return all, err
+		}
+	}
+	return all, nil
+}
+
+func (e editor) normalize(path, beside string) error {
+	data, err := e.m.ReadFile(path, limit.Key)
+	if errors.Is(err, machine.ErrNotFile) {
+		return finding.Invalid(err)
+	} else if err != nil {
+		return err
+	}
+	normal, kind, err := keys.Normalize(data)
+	if err != nil {
+		return finding.Invalidf("%s: %w", path, err)
+	}
+	if bytes.Equal(data, normal) {
+		return nil
+	}
+	f, detail := keydir.NewFile(path, data, nil), "without its final newline"
+	if f.Key == nil || len(f.Key.Defects) > 0 {
+		detail = "as LF, 64 columns"
+	}
+	e.warnOfTextChange(f)
+	isSecret := kind == keys.Private || kind == keys.EncryptedPrivate
+	return e.Install(f, machine.Content{Data: normal, Secret: isSecret}, beside, detail)
+}

@@ -1,0 +1,186 @@
+package salt
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/salt/keystore"
+	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/keys"
+)
+
+// Acceptance says which key a master is to accept for an id.
+type Acceptance struct {
+	ID  string
+	Pin keys.Pin
+	// Keep is "accepted" or "denied": the file whose text the minion sends now. It
+	// is needed only where both hold the pinned key.
+	Keep keydir.State
+	// SaltVersion is the master's. Empty means the installed one.
+	SaltVersion string
+}
+
+// ReconcileMaster makes the pinned key the accepted one for an id, in the minion's own
+// bytes, and moves that id's other files to a backup. It touches no other id.
+func ReconcileMaster(m *machine.Machine, scope keydir.Scope, want Acceptance, mode keydir.Mode) (keydir.Repair, error) {
+	if err := checkFileName("--id", want.ID); err != nil {
+		return keydir.Repair{}, err
+	}
+	version, err := saltversion.Choose(m, want.SaltVersion)
+	if err != nil {
+		return keydir.Repair{}, err
+	}
+	d, err := daemonToRepair(m, scope, keydir.Master)
+	if err != nil {
+		return keydir.Repair{}, err
+	}
+	store, err := keystore.Open(m, d.config, version)
+	if err != nil {
+		return keydir.Repair{}, err
+	}
+	var chosen keydir.File
+	repair, err := edit(m, store.Path, mode, func(e editor) (err error) {
+		record := minionRecord{Acceptance: want, store: store.Path, files: map[keydir.State]keydir.File{}}
+		for _, state := range keystore.States {
+			f := store.Read(state, want.ID)
+			if record.files[state] = f; f.Unread != nil {
+				return f.Unread
+			}
+		}
+		source, err := record.source(mode.Force)
+		if err != nil {
+			return err
+		}
+		chosen = record.files[source]
+		if err := checkLoads(chosen, source, want.ID, version); err != nil {
+			return err
+		}
+		return e.accept(record, source)
+	})
+	repair.SaltVersion, repair.SaltVersionSource = version.String(), string(version.Source)
+	if err == nil {
+		repair.Fingerprint = d.fingerprint(chosen.Key)
+	}
+	return repair, err
+}
+
+// minionRecord is all that a master holds for one id.
+type minionRecord struct {
+	Acceptance
+	store string
+	files map[keydir.State]keydir.File
+}
+
+// source chooses the file whose bytes become the accepted key.
+func (record minionRecord) source(force bool) (keydir.State, error) {
+	refuse := func(id finding.ID, message string, remedy *finding.Remedy) (keydir.State, error) {
+		return "", finding.Refuse(id, record.ID, message, remedy)
+	}
+	var pinned *keys.Key
+	var all []keydir.File
+	for _, state := range keystore.States {
+		if f := record.files[state]; f.Exists() {
+			if all = append(all, f); f.Key != nil && record.Pin.Matches(f.Key) {
+				pinned = f.Key
+			}
+		}
+	}
+	holds := func(state keydir.State) bool { return record.files[state].Holds(pinned) }
+	accepted, denied := record.files[keydir.Accepted], record.files[keydir.Denied]
+	switch {
+	case len(all) == 0:
+		return refuse(finding.KeyMismatch, fmt.Sprintf("%s has no key for the id %+q, in any state", record.store, record.ID),
+			finding.Manual("check the id with nodetrust pki audit --list; case matters"))
+	case pinned == nil:
+		return refuse(finding.KeyMismatch,
+			"none of the master's files for this id has that fingerprint"+nearMiss(all, record.Pin),
+			finding.NeedsFingerprint.Remedy(
+				finding.Do("let the minion try to sign in, and read its fingerprint there with nodetrust pki locate")))
+	case record.files[keydir.Rejected].Exists() && !force:
+		return refuse(finding.Refused, "someone has rejected this id, which shuts it out whatever its key",
+			finding.Decide("to lift the rejection, add --force"))
+	case record.Keep != "" && holds(record.Keep):
+		return record.Keep, nil
+	case record.Keep != "" && record.files[record.Keep].Exists():
+		return refuse(finding.KeyMismatch,
+			fmt.Sprintf("--keep %s names a file that does not have that fingerprint", record.Keep),
+			finding.Manual("leave out --keep"))
+	case accepted.Holds(pinned) && denied.Holds(pinned) && !bytes.Equal(accepted.Data, denied.Data):
+		return refuse(finding.Refused,
+			"the accepted and the denied file hold this one key in two texts; the denied one may be older "+
+				"than a repair on the minion, and installing it would then lock the minion out",
+			finding.Decide("add --keep denied if the minion still sends the denied text, or --keep accepted if it has been repaired"))
+	}
+	// A denied file is newer than the pending one that it was compared with.
+	order := []keydir.State{keydir.Accepted, keydir.Denied, keydir.Pending, keydir.Rejected}
+	return order[slices.IndexFunc(order, holds)], nil
+}
+
+// checkLoads refuses a text with which the minion could not sign in.
+func checkLoads(f keydir.File, state keydir.State, id string, version saltversion.Choice) error {
+	if f.Key.Kind != keys.Public {
+		return finding.Refuse(finding.SaltKeyUnreadable, id,
+			fmt.Sprintf("the %s file holds %s, not a public key", state, f.Key.Kind.Describe()),
+			finding.NeedsPerson.Remedy(finding.Do("put the public key in minion.pub with nodetrust pki seed").On(id)))
+	}
+	remedy := finding.NeedsPerson.Remedy(finding.Do("run nodetrust key normalize on minion.pub, and restart the minion").On(id)).
+		Then(finding.Do("then reconcile again"))
+	isAssumed := version.Source == saltversion.Assumed
+	for _, v := range possibleVersions(version) {
+		if err := loadError(f, keys.Public, v); err != nil {
+			if isAssumed {
+				remedy = remedy.Then(finding.Do("or give the --salt-version of this master"))
+			}
+			return finding.Refuse(finding.SaltKeyUnreadable, id,
+				fmt.Sprintf("Salt %s cannot load the %s text: %v", v, state, err), remedy)
+		}
+	}
+	signIn := keys.SignIn{Stored: f.Data, Presented: f.Data, Master: version.Version}
+	if state != keydir.Accepted && !isAssumed && !signIn.Outcome().Passes() {
+		return finding.Refuse(finding.SaltKeyText, id, fmt.Sprintf(
+			"Salt %s tidies its own copy and not the minion's, so it denies the %s text even when it holds the same",
+			version.Version, state), remedy)
+	}
+	return nil
+}
+
+func (e editor) accept(record minionRecord, source keydir.State) error {
+	from, target := record.files[source], record.files[keydir.Accepted]
+	if !bytes.Equal(from.Data, target.Data) {
+		if info, _ := e.m.Lstat(target.Path); info.Kind == machine.Link {
+			return finding.Refuse(finding.Refused, record.ID,
+				target.Path+" is a link, and other ids may share what it leads to",
+				finding.Manual("remove the link, and run this again"))
+		}
+		info, err := e.m.Stat(from.Path)
+		if err != nil {
+			return err
+		}
+		if err := e.MakeDir(e.m.Dir(target.Path), 0o755, machine.IfGivable(info.Owner)); err != nil {
+			return err
+		}
+		content := machine.Content{Data: from.Data, Mode: publicKeyMode, Owner: machine.IfGivable(info.Owner)}
+		if err := e.Install(target, content, record.store, "the bytes of "+from.Path); err != nil {
+			return err
+		}
+	}
+	// The source goes last, so that a run which is cut short leaves it for the next.
+	others := slices.DeleteFunc(slices.Clone(keystore.States), func(state keydir.State) bool { return state == source })
+	for _, state := range append(others, source) {
+		if state != keydir.Accepted {
+			if err := e.Retire(record.files[state], record.store, "the "+string(state)+" key"); err != nil {
+				return err
+			}
+		}
+	}
+	if !e.IsEmpty() {
+		e.Findings.Add(finding.Info, finding.Restart, record.ID,
+			"the master needs no restart, but a minion stops when it is denied",
+			finding.NeedsPerson.Remedy(finding.Do("restart salt-minion").On(record.ID)))
+	}
+	return nil
+}

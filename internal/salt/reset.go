@@ -1,0 +1,55 @@
+package salt
+
+import (
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
+)
+
+// Reset removes the minion's own pair from every directory, with its backups and the cached id.
+func Reset(m *machine.Machine, scope keydir.Scope, mode keydir.Mode) (keydir.Repair, error) {
+	daemons, survey, err := locate(m, scope)
+	if err != nil {
+		return keydir.Repair{}, err
+	}
+	return keydir.Reset(m, survey, mode, func(e *keydir.Editor) error {
+		return editor{e, m}.reset(daemons, scope.ConfigDir, mode.Force)
+	})
+}
+
+func (e editor) reset(daemons []daemon, configDir string, force bool) error {
+	syndics, err := saltconf.Active(e.m, saltconf.Syndic, configDir)
+	if err != nil {
+		return err
+	}
+	isPair := func(name string) bool { return e.m.SamePath(name, "minion.pem") || e.m.SamePath(name, "minion.pub") }
+	var idFiles []string
+	for _, d := range daemons {
+		if err := e.Purge(d.Path, isPair); err != nil {
+			return err
+		}
+		if !d.isNamed {
+			idFiles = append(idFiles, d.config.IDFile, e.m.Join(d.config.ConfigDir, "minion_id"))
+		}
+		if d.Active && d.config.IDSource == saltconf.FromSettings {
+			e.WarnOfFixedName(d.config.Settings.Get("id").Origin.String(), "id", d.ID)
+		}
+	}
+	if len(syndics) > 0 && !force && !e.IsEmpty() {
+		return finding.Refuse(finding.Refused, daemons[0].Path,
+			"this machine is a syndic, and signs in to the master above it with the minion's pair",
+			finding.Decide("to remove that pair all the same, add --force"))
+	}
+	// The id goes last, since the directory's name may depend on it.
+	slices.Sort(idFiles)
+	for _, path := range slices.Compact(idFiles) {
+		if err := e.Remove(path, "the cached id"); err != nil {
+			return err
+		}
+	}
+	e.KeepStopped(daemons[0].config.Service)
+	return nil
+}

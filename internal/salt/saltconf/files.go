@@ -1,0 +1,194 @@
+package saltconf
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// mainFile is the file that the daemon reads first.
+func (i Install) mainFile(m *machine.Machine) string {
+	swapped := m.Getenv("SALT_" + strings.ToUpper(i.Role.base()) + "_CONFIG")
+	if swapped != "" && m.SamePath(i.ConfigDir, i.builtinConfigDir) && m.Exists(swapped) {
+		return m.Abs(swapped)
+	}
+	return m.Join(i.ConfigDir, i.Role.base())
+}
+
+// loader reads a daemon's settings files into its Config.
+type loader struct {
+	m      *machine.Machine
+	config *Config
+	// including is the chain of files being read, to notice a loop.
+	including []string
+	reads     int
+}
+
+// maxReads bounds includes that fan out without looping.
+const maxReads = 10_000
+
+func (l *loader) load() (python.Value, error) {
+	main := l.config.mainFile(l.m)
+	settings, err := l.read(main)
+	if err != nil {
+		return settings, err
+	}
+	dropIns, changed := settings.Lookup(python.NewStr("default_include"))
+	if !changed {
+		dropIns = python.NewStr(l.config.Role.base() + ".d/*.conf")
+	}
+	for _, patterns := range []python.Value{dropIns, settings.Get("include")} {
+		// Even when a variable swaps the main file, these hang from the directory.
+		included, err := l.include(patterns, l.config.ConfigDir)
+		if err != nil {
+			return settings, err
+		}
+		settings = merge(settings, included, replace)
+	}
+	return settings, nil
+}
+
+func (l *loader) include(patterns python.Value, dir string) (python.Value, error) {
+	all := python.Value{Kind: python.Dict}
+	for _, pattern := range patterns.Members() {
+		if !pattern.IsTrue() {
+			continue
+		}
+		paths, err := l.m.Glob(l.m.From(dir, l.expandHome(pattern.String())))
+		if err != nil {
+			return all, err
+		}
+		for _, path := range paths {
+			settings, err := l.readWithIncludes(path)
+			if err != nil {
+				return all, err
+			}
+			all = merge(all, settings, combine)
+		}
+	}
+	return all, nil
+}
+
+func (l *loader) expandHome(path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		if home, err := l.m.Home(); err == nil {
+			return l.m.Join(home, rest)
+		}
+	}
+	return path
+}
+
+func (l *loader) readWithIncludes(path string) (python.Value, error) {
+	resolved, _ := l.m.Resolve(path) // read reports what is wrong with it
+	if slices.Contains(l.including, resolved) {
+		l.reject(path, "the includes form a loop through "+path+", so Salt cannot start", "remove one include of the loop")
+		return python.Value{}, nil
+	}
+	if len(l.including) >= limit.Nesting {
+		return python.Value{}, limit.TooDeep("the includes of " + path)
+	}
+	if l.reads++; l.reads > maxReads {
+		return python.Value{}, finding.Invalidf("the number of included files is %w of %d at %s", limit.ErrExceeded, maxReads, path)
+	}
+	l.including = append(l.including, resolved)
+	defer func() { l.including = l.including[:len(l.including)-1] }()
+	settings, err := l.read(path)
+	if err != nil {
+		return settings, err
+	}
+	nested, err := l.include(settings.Get("include"), l.m.Dir(path))
+	return merge(settings, nested, replace), err
+}
+
+// read returns a file's settings. A file that Salt cannot load gives a finding and none.
+func (l *loader) read(path string) (python.Value, error) {
+	data, err := l.m.ReadFile(path, limit.Settings)
+	if machine.IsAbsent(err) {
+		return python.Value{}, nil
+	} else if err != nil {
+		return python.Value{}, err
+	}
+	l.config.Files = append(l.config.Files, path)
+	if encoding := text.EncodingOf(data); encoding.IsUTF16() {
+		l.reject(path, fmt.Sprintf("%s is %s, which Salt cannot decode, so it cannot start", path, encoding), "save the file as UTF-8")
+	}
+	settings, err := python.LoadYAML(path, data)
+	if errors.Is(err, limit.ErrExceeded) {
+		return python.Value{}, err
+	}
+	if err == nil && settings.IsTrue() && settings.Kind != python.Dict {
+		err = fmt.Errorf("%s is not a mapping of settings", path)
+	}
+	if err == nil {
+		return settings, nil
+	}
+	const fix = "correct the file"
+	switch isMain := len(l.including) == 0; {
+	case strings.HasSuffix(path, "_schedule.conf"):
+		l.config.Findings.Warn(finding.SaltConfigInvalid, path, err.Error()+"; Salt will set this file aside", finding.Manual(fix))
+	case isMain || l.config.Role != Master:
+		l.reject(path, fmt.Sprintf("%v; %s will not start", err, l.config.Service), fix)
+	default:
+		l.config.Findings.Error(finding.SaltConfigInvalid, path, err.Error()+"; the master skips this file", finding.Manual(fix))
+	}
+	return python.Value{}, nil
+}
+
+func (l *loader) reject(path, message, fix string) {
+	l.config.Broken = true
+	l.config.Findings.Error(finding.SaltConfigInvalid, path, message, finding.Manual(fix))
+}
+
+// Unloaded returns the first file that Salt cannot load, whether it then stops or skips the file.
+// That file may set anything, so the defaults in the Config say nothing of what was meant.
+func (c *Config) Unloaded() (path string, found bool) {
+	for _, f := range c.Findings.With(finding.SaltConfigInvalid) {
+		if f.Severity == finding.Error {
+			return f.Subject, true
+		}
+	}
+	return "", false
+}
+
+// merge returns base with the keys of over, using resolve where both have one.
+func merge(base, over python.Value, resolve func(base, over python.Value) python.Value) python.Value {
+	merged := python.Value{Kind: python.Dict, Keys: slices.Clone(base.Keys), Items: slices.Clone(base.Items), Origin: base.Origin}
+	place := make(map[string]int, len(base.Keys))
+	for i, key := range base.Keys {
+		place[key.Repr()] = i
+	}
+	for i, key := range over.Keys {
+		if at, ok := place[key.Repr()]; ok {
+			merged.Items[at] = resolve(merged.Items[at], over.Items[i])
+		} else {
+			merged.Keys, merged.Items = append(merged.Keys, key), append(merged.Items, over.Items[i])
+		}
+	}
+	return merged
+}
+
+func replace(_, over python.Value) python.Value { return over }
+
+// combine is how included files meet each other: mappings merge, and lists gain what they lack.
+func combine(base, over python.Value) python.Value {
+	switch {
+	case base.Kind == python.Dict && over.Kind == python.Dict:
+		return merge(base, over, combine)
+	case base.Kind == python.List && over.Kind == python.List:
+		had := make(map[string]bool, len(base.Items))
+		for _, item := range base.Items {
+			had[item.Repr()] = true
+		}
+		added := slices.DeleteFunc(slices.Clone(over.Items), func(item python.Value) bool { return had[item.Repr()] })
+		base.Items = slices.Concat(base.Items, added)
+		return base
+	}
+	return over
+}

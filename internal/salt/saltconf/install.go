@@ -1,0 +1,132 @@
+// Package saltconf finds Salt on a machine and resolves its settings as the daemon does.
+package saltconf
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// Role is a Salt daemon.
+type Role string
+
+// The daemons. A syndic has the minion's settings and keys, and a master beside it.
+const (
+	Minion Role = "minion"
+	Master Role = "master"
+	Syndic Role = "syndic"
+)
+
+// base is the role whose file names r uses.
+func (r Role) base() string {
+	if r == Syndic {
+		return string(Minion)
+	}
+	return string(r)
+}
+
+// Install is one place where a Salt daemon is set up, with the defaults built into it.
+type Install struct {
+	Role Role
+	// ConfigDir is the directory that the daemon is started with.
+	ConfigDir string
+	// Service is the name to restart it by.
+	Service string
+	// Active is false for what another layout has left behind.
+	Active bool
+	// Reason says why it is active or not. IsGuess means that the machine holds no proof of it.
+	Reason  string
+	IsGuess bool
+	// InstallersChoice marks an unused place that Salt's Windows installer would make the active one.
+	InstallersChoice bool
+	// Unconfirmed, unless nil, says that the machine records where Salt is, and that the record was not read.
+	Unconfirmed error
+
+	builtinRoot      string // "/" but on Windows
+	builtinConfigDir string
+	builtinPKIRoot   string
+	builtinCacheRoot string
+}
+
+// explain records why the install is the active one.
+func (i *Install) explain(reason string, isGuess bool) {
+	if i.Reason, i.IsGuess = reason, isGuess; isGuess {
+		i.Reason = "a guess: " + reason
+	}
+}
+
+type installsKey struct {
+	role      Role
+	configDir string
+}
+
+// Installs returns the places where role is or would be set up, active ones first.
+// The first is where the daemon will look even if Salt is not installed yet: Present
+// tells. A configDir that is not empty stands for the daemon's -c and is the only answer.
+func Installs(m *machine.Machine, role Role, configDir string) ([]Install, error) {
+	return machine.Cached(m, installsKey{role, configDir}, func() ([]Install, error) {
+		return findInstalls(m, role, configDir)
+	})
+}
+
+func findInstalls(m *machine.Machine, role Role, configDir string) ([]Install, error) {
+	find := unixInstalls
+	if m.IsWindows() {
+		find = windowsInstalls
+	}
+	installs, err := find(m, role)
+	if err != nil {
+		return nil, err
+	}
+	slices.SortStableFunc(installs, func(a, b Install) int { return cmp.Compare(rank(b.Active), rank(a.Active)) })
+	if configDir == "" {
+		return installs, installs[0].followService(m)
+	}
+	named := installs[0]
+	for _, install := range installs {
+		if m.SamePath(install.builtinConfigDir, m.Abs(configDir)) && !m.IsWindows() {
+			named = install
+			break
+		}
+	}
+	named.ConfigDir, named.Active = m.Abs(configDir), true
+	named.explain("--config-dir names "+named.ConfigDir, false)
+	return []Install{named}, nil
+}
+
+func rank(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// followService applies the -c that the service is started with, or else SALT_CONFIG_DIR.
+func (i *Install) followService(m *machine.Machine) error {
+	dir, source, err := serviceConfigDir(m, i.Service)
+	if dir == "" {
+		dir, source = m.Getenv("SALT_CONFIG_DIR"), "SALT_CONFIG_DIR"
+	}
+	if dir != "" {
+		i.ConfigDir = m.Abs(dir)
+		i.Reason += "; " + source + " names " + i.ConfigDir + " for its settings"
+	}
+	return err
+}
+
+// DefaultPKIDir is where the keys are when no setting moves them.
+func (i Install) DefaultPKIDir(m *machine.Machine) string {
+	return m.Join(i.builtinPKIRoot, i.Role.base())
+}
+
+// Present reports whether the machine may have this daemon's settings or keys.
+func (i Install) Present(m *machine.Machine) bool {
+	return i.isConfigured(m) || m.MayExist(i.DefaultPKIDir(m)) ||
+		i.Role == Minion && m.Exists(m.Join(i.ConfigDir, "minion_id"))
+}
+
+func (i Install) isConfigured(m *machine.Machine) bool {
+	dropIns, err := m.Glob(m.Join(i.ConfigDir, i.Role.base()+".d", "*.conf"))
+	return len(dropIns) > 0 || err != nil || m.MayExist(i.mainFile(m))
+}

@@ -1,0 +1,45 @@
+package saltconf
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/shell"
+)
+
+// serviceConfigDir returns the -c that a service is started with, if any, and where that is set.
+func serviceConfigDir(m *machine.Machine, service string) (dir, source string, err error) {
+	if m.IsWindows() {
+		arguments, _, err := m.RegistryText(`System\CurrentControlSet\Services\`+service+`\Parameters`, "AppParameters")
+		return m.Expand(configDirIn(arguments)), "the service's -c", err
+	}
+	unit, err := m.Unit(service)
+	start := unit.Setting("ExecStart")
+	return configDirIn(start.Value), "the -c in " + start.File, err
+}
+
+func configDirIn(commandLine string) string {
+	if commandLine == "" {
+		return ""
+	}
+	option := regexp.MustCompile(`(?:^|\s)(?:-c\s*|--config-dir[=\s]\s*)(?:"+([^"]+)"|'([^']+)'|(\S+))`)
+	if match := option.FindStringSubmatch(commandLine); match != nil {
+		return match[1] + match[2] + match[3]
+	}
+	return ""
+}
+
+// RestartCommand is how an operator restarts the daemon.
+func (i Install) RestartCommand(m *machine.Machine) shell.Call {
+	switch sh := m.Shell(); {
+	case m.IsWindows():
+		return sh.Call("Restart-Service", i.Service)
+	case m.OS == machine.Darwin:
+		return sh.Call("launchctl", "kickstart", "-k", "system/com.saltstack.salt."+string(i.Role))
+	case strings.Contains(i.Service, "_"):
+		return sh.Call("service", i.Service, "restart")
+	default:
+		return sh.Call("systemctl", "restart", i.Service)
+	}
+}

@@ -1,0 +1,129 @@
+package salt
+
+import (
+	"fmt"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
+	"github.com/nodetrust/nodetrust/keys"
+)
+
+// Seed installs a minion's pair where the service will read it, and id if it is not empty.
+// Of the scope it uses ConfigDir and PKIDir.
+func Seed(m *machine.Machine, scope keydir.Scope, key *keys.Key, id string, mode keydir.Mode) (keydir.Repair, error) {
+	if _, err := key.PrivatePEM(); err != nil {
+		return keydir.Repair{}, finding.Invalidf("the key to seed: %w", err)
+	}
+	if id != "" {
+		if problem := idProblem(id); problem != "" {
+			return keydir.Repair{}, finding.Invalidf("--id %+q %s", id, problem)
+		}
+	}
+	if err := requireRSA(key, "the key to seed"); err != nil {
+		return keydir.Repair{}, err
+	}
+	targets, err := seedTargets(m, scope, id)
+	if err != nil {
+		return keydir.Repair{}, err
+	}
+	repair, err := edit(m, targets[0].Path, mode, func(e editor) error {
+		for _, d := range targets {
+			if err := e.seed(d, key, id, mode.Force); err != nil {
+				return err
+			}
+		}
+		e.adviseRestart(targets[0].config)
+		return nil
+	})
+	repair.Fingerprint = targets[0].fingerprint(key)
+	return repair, err
+}
+
+// seedTargets is the active directory and, while the Windows installer would still
+// choose another, that one too: the service then sends this key either way.
+func seedTargets(m *machine.Machine, scope keydir.Scope, id string) ([]daemon, error) {
+	active, err := daemonToRepair(m, scope, keydir.Minion)
+	if err != nil {
+		return nil, err
+	}
+	targets := []daemon{active}
+	installs, err := saltconf.Installs(m, saltconf.Minion, scope.ConfigDir)
+	if err != nil {
+		return nil, err
+	}
+	for _, install := range installs {
+		if install.InstallersChoice && !active.isNamed {
+			config, err := saltconf.Load(m, install)
+			if err != nil {
+				return nil, err
+			}
+			targets = append(targets, daemon{Dir: keydir.Dir{Path: config.PKIDir}, config: config})
+		}
+	}
+	for i, d := range targets {
+		// The id can be a part of the directory's name.
+		if id != "" && !d.isNamed && d.config.IDSource != saltconf.FromSettings {
+			targets[i].Path = d.config.WithCachedID(m, id).PKIDir
+		}
+	}
+	return targets, nil
+}
+
+func (e editor) seed(d daemon, key *keys.Key, id string, force bool) error {
+	old := readPair(e.m, d.Path, pairName(keydir.Minion))
+	if err := old.readError(); err != nil {
+		return err
+	}
+	// Beside this private key, another public one is just a job half done.
+	other := old.private
+	if len(other.Data) == 0 {
+		other = old.public
+	}
+	if !force && !other.Holds(key) && (other.Key != nil || len(old.private.Data) > 0) {
+		held := "something that is no usable key"
+		if other.Key != nil {
+			held = "another key, " + d.fingerprint(other.Key)
+		}
+		return finding.Refuse(finding.Refused, d.Path,
+			fmt.Sprintf("%s holds %s, which the master may have accepted", other.Path, held),
+			finding.Decide("to replace it, add --force; it then goes to a backup"))
+	}
+	target, err := e.prepareDir(d)
+	if err != nil {
+		return err
+	}
+	private, err := privateText(key, old.private)
+	if err != nil {
+		return err
+	}
+	public := key.PublicPEM()
+	if isCanonical(old.public, key) {
+		public = old.public.Data
+	} else if old.public.Holds(key) {
+		e.warnOfTextChange(old.public)
+	}
+	if err := e.installPair(target, old, private, public); err != nil || id == "" {
+		return err
+	}
+	return e.cacheID(d.config, id)
+}
+
+func (e editor) cacheID(config *saltconf.Config, id string) error {
+	wanted := config.WithCachedID(e.m, id).ID
+	switch {
+	case config.IDSource == saltconf.FromSettings && config.ID != wanted:
+		origin := config.Settings.Get("id").Origin.String()
+		return finding.Refuse(finding.Refused, origin,
+			fmt.Sprintf("%s sets the id to %s, which beats --id %s", origin, config.ID, id),
+			finding.Manual("change that setting, or leave out --id"))
+	case config.ID == wanted && config.IDSource != saltconf.FromHostname:
+		return nil
+	case !config.Flag("minion_id_caching", true):
+		return finding.Refuse(finding.Refused, config.IDFile,
+			"minion_id_caching is off, so Salt would not read the id from "+config.IDFile,
+			finding.Manual("set id in the settings of the minion, and leave out --id"))
+	}
+	return e.Write(config.IDFile, machine.Content{Data: []byte(id)}, "the id "+id)
+}

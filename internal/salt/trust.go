@@ -1,0 +1,60 @@
+package salt
+
+import (
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/keys"
+)
+
+// Trust installs a master's public key on a minion, or on a syndic if that is the
+// scope's Role, provided that the key has the pinned fingerprint.
+func Trust(m *machine.Machine, scope keydir.Scope, key *keys.Key, pin keys.Pin, mode keydir.Mode) (keydir.Repair, error) {
+	const subject = "--master-pub"
+	if key.Kind != keys.Public {
+		return keydir.Repair{}, finding.Invalidf(
+			"%s holds %s; a minion gets the master's public key, master.pub, and nothing else", subject, key.Kind.Describe())
+	}
+	if err := requireRSA(key, subject); err != nil {
+		return keydir.Repair{}, err
+	}
+	if !pin.Matches(key) {
+		return keydir.Repair{}, finding.Refuse(finding.SaltMasterFingerMismatch, subject,
+			"the key is "+key.SaltFingerprint(keys.SHA256)+", and "+pin.Mismatch(key),
+			finding.NeedsFingerprint.Remedy(
+				finding.Do("read the fingerprint on the master itself, with nodetrust pki locate --role master")))
+	}
+	role := keydir.Minion
+	if scope.Role == keydir.Syndic {
+		role = keydir.Syndic
+	}
+	d, err := daemonToRepair(m, scope, role)
+	if err != nil {
+		return keydir.Repair{}, err
+	}
+	repair, err := edit(m, d.Path, mode, func(e editor) error { return e.trust(d, key) })
+	repair.Fingerprint = d.fingerprint(key)
+	return repair, err
+}
+
+func (e editor) trust(d daemon, key *keys.Key) error {
+	target, err := e.prepareDir(d)
+	if err != nil {
+		return err
+	}
+	old := keydir.Read(e.m, e.m.Join(d.Path, trustOf(d.Role).fileName))
+	if !isCanonical(old, key) {
+		if err := e.Install(old, target.publicKey(key.PublicPEM()), d.Path, "the master's key"); err != nil {
+			return err
+		}
+	}
+	// Every version gives canonical text one fingerprint.
+	installed := keydir.NewFile(old.Path, key.PublicPEM(), nil)
+	if mismatch, ok := d.pinMismatch(d.config, installed, saltversion.Newest); ok {
+		mismatch.Severity = finding.Warning // this command's own work is done
+		e.Findings = append(e.Findings, mismatch)
+	}
+	e.adviseRestart(d.config)
+	return nil
+}
