@@ -6,6 +6,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - errorlint
     - gocritic
     - misspell
@@ -17,6 +18,80 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    depguard:
+      # Imports point down: commands; doctor, repair and fleet; the public libraries; salt and puppet; plan; machine; finding.
+      rules:
+        only-main-imports-commands:
+          files:
+            - "$all"
+            - "!${base-path}/main.go"
+            - "!$test"
+          deny:
+            - pkg: github.com/nodetrust/nodetrust/commands
+        libraries-stand-below-doctor:
+          files:
+            - "${base-path}/identity/**"
+            - "${base-path}/pki/**"
+            - "${base-path}/keys/**"
+            - "${base-path}/internal/**"
+            - "!**/internal/doctor/**"
+            - "!**/internal/repair/**"
+            - "!**/internal/fleet/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/nodetrust/nodetrust/internal/doctor
+            - pkg: github.com/nodetrust/nodetrust/internal/repair
+            - pkg: github.com/nodetrust/nodetrust/internal/fleet
+        internal-stands-below-the-libraries:
+          files:
+            - "${base-path}/keys/**"
+            - "${base-path}/internal/**"
+            - "!**/internal/doctor/**"
+            - "!**/internal/repair/**"
+            - "!**/internal/fleet/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/nodetrust/nodetrust/identity
+            - pkg: github.com/nodetrust/nodetrust/pki
+        helpers-stand-below-salt-and-puppet:
+          files:
+            - "${base-path}/keys/**"
+            - "${base-path}/internal/**"
+            - "!**/internal/doctor/**"
+            - "!**/internal/repair/**"
+            - "!**/internal/fleet/**"
+            - "!**/internal/salt/**"
+            - "!**/internal/puppet/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/nodetrust/nodetrust/internal/salt$
+            - pkg: github.com/nodetrust/nodetrust/internal/salt/
+            - pkg: github.com/nodetrust/nodetrust/internal/puppet
+        salt-knows-no-puppet:
+          files:
+            - "**/internal/salt/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/nodetrust/nodetrust/internal/puppet
+        puppet-knows-no-salt:
+          files:
+            - "**/internal/puppet/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/nodetrust/nodetrust/internal/salt
+        machine-stands-below-plan:
+          files:
+            - "**/internal/machine/**"
+            - "**/internal/finding/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/nodetrust/nodetrust/internal/plan
+        finding-stands-below-machine:
+          files:
+            - "**/internal/finding/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/nodetrust/nodetrust/internal/machine
     errcheck:
       exclude-functions:
         # Closing what was only read loses nothing.

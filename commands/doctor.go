@@ -79,7 +79,8 @@ func runDoctor(c *call) (outcome, error) {
 	if c.has(doctorListFlag) {
 		var list doctorListResult
 		for _, check := range options.Checks {
-			list.Checks = append(list.Checks, doctor.CheckStatus{Name: check.Name, Summary: check.Summary, Status: doctor.Skipped})
+			list.Checks = append(list.Checks,
+				doctor.CheckStatus{Name: check.Name, Summary: check.Summary, Status: doctor.Skipped})
 		}
 		return outcome{result: list}, nil
 	}
@@ -87,7 +88,8 @@ func runDoctor(c *call) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	return outcome{result: doctorResult{diagnosis, findings, cmp.Or(options.At, diagnosis.Time)}, findings: findings}, nil
+	result := doctorResult{Diagnosis: diagnosis, findings: findings, at: cmp.Or(options.At, diagnosis.Time)}
+	return outcome{result: result, findings: findings}, nil
 }
 
 func (c *call) doctorOptions() (doctor.Options, error) {

@@ -51,7 +51,9 @@ func renderNagios(_ *call, r report) ([]byte, error) {
 	p.line("NODETRUST %s - %s | errors=%d;;;0 warnings=%d;;;0 unchecked=%d;;;0",
 		nagiosStates[nagiosExit(r)], inert(diagnosis(r).Verdict), tally.Errors, tally.Warnings, tally.Unchecked)
 	details := &printer{}
-	details.findings(slices.DeleteFunc(r.Findings.Causes(), func(f finding.Finding) bool { return f.Severity == finding.Info }))
+	details.findings(slices.DeleteFunc(r.Findings.Causes(), func(f finding.Finding) bool {
+		return f.Severity == finding.Info
+	}))
 	return append(p.Bytes(), inert(details.String())...), nil
 }
 
@@ -98,7 +100,8 @@ func renderPrometheus(_ *call, r report) ([]byte, error) {
 	m.gauge("check_ok", "1 if the check ran in full and found no error.")
 	for _, check := range d.Checks {
 		if check.Status != doctor.Skipped && check.Status != doctor.NotApplicable {
-			m.sample(oneIf(check.Status == doctor.Passed || check.Status == doctor.Warning), "check", string(check.Name))
+			isOK := check.Status == doctor.Passed || check.Status == doctor.Warning
+			m.sample(oneIf(isOK), "check", string(check.Name))
 		}
 	}
 	m.gauge("findings", "The number of findings.")
@@ -149,7 +152,8 @@ func renderFacts(c *call, r report) ([]byte, error) {
 	}
 	p := &printer{}
 	for _, fact := range [][2]string{
-		{"ok", strconv.FormatBool(f.OK)}, {"status", string(f.Status)}, {"components", strings.Join(asStrings(f.Components), ",")},
+		{"ok", strconv.FormatBool(f.OK)}, {"status", string(f.Status)},
+		{"components", strings.Join(asStrings(f.Components), ",")},
 		{"errors", strings.Join(choices(f.Errors...), ",")}, {"warnings", strings.Join(choices(f.Warnings...), ",")},
 	} {
 		p.line("nodetrust_%s=%s", fact[0], cmp.Or(fact[1], "none")) // Facter drops a fact with no value

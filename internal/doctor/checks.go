@@ -33,9 +33,10 @@ func Checks() []Check {
 		{"pki.salt", finding.Salt, "the keys of a Salt minion, syndic or master (pki audit)", checkSaltKeys},
 		{"pki.puppet", finding.Puppet, "the ssldir and CA of Puppet (pki audit)", checkPuppetKeys},
 		{"identity", finding.Conjur, "what the Conjur clients in use would find (identity check)", checkConjur},
-		{"ownership.check", "", "owners, modes and real access, by the profiles that fit (ownership check)", checkOwners},
+		{"ownership.check", "",
+			"owners, modes and real access, by the profiles that fit (ownership check)", checkOwners},
 		{"ownership.conflicts", finding.Puppet,
-			"resources that undo each other, in this agent's catalog and reports (ownership conflicts)", checkConflicts},
+			"resources that undo each other in this agent's runs (ownership conflicts)", checkConflicts},
 		{"access", finding.Salt, "a Salt master's access rules (access lint)", checkAccessRules},
 	}
 }
@@ -60,7 +61,8 @@ func checkSaltKeys(_ context.Context, env Env) (Result, error) { return audit(en
 
 func checkPuppetKeys(_ context.Context, env Env) (Result, error) {
 	result, err := audit(env, finding.Puppet)
-	if slices.ContainsFunc(puppetconf.Installs(env.Machine, ""), func(i puppetconf.Install) bool { return i.HasServer }) {
+	hasServer := func(i puppetconf.Install) bool { return i.HasServer }
+	if slices.ContainsFunc(puppetconf.Installs(env.Machine, ""), hasServer) {
 		result.Components = append(result.Components, "puppet-server")
 	}
 	return result, err

@@ -94,7 +94,8 @@ func (r *Report) IsUnread(f File) bool {
 func (r *Report) Sort() {
 	slices.SortFunc(r.Keys, func(a, b ListedKey) int {
 		return cmp.Or(
-			cmp.Compare(a.Tool, b.Tool), cmp.Compare(a.ID, b.ID), cmp.Compare(a.State, b.State), cmp.Compare(a.Path, b.Path),
+			cmp.Compare(a.Tool, b.Tool), cmp.Compare(a.ID, b.ID),
+			cmp.Compare(a.State, b.State), cmp.Compare(a.Path, b.Path),
 		)
 	})
 	r.Keys = slices.Compact(r.Keys)

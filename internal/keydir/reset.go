@@ -15,7 +15,8 @@ func Reset(m *machine.Machine, found Survey, mode Mode, build func(*Editor) erro
 		return Repair{Findings: unread}, nil
 	}
 	// With settings that do not load, the keys may lie somewhere else.
-	invalid := append(found.Findings.With(finding.SaltConfigInvalid), found.Findings.With(finding.PuppetConfigInvalid)...)
+	invalid := append(found.Findings.With(finding.SaltConfigInvalid),
+		found.Findings.With(finding.PuppetConfigInvalid)...)
 	if len(found.Dirs) == 0 {
 		return Repair{Findings: invalid}, nil
 	}
@@ -46,7 +47,8 @@ func (e *Editor) Purge(dir string, isDoomed func(name string) bool) error {
 			if in == backups {
 				name, detail = plan.OriginalName(name), "a backup"
 			}
-			if entry.Kind == machine.Directory || name == machine.LockName || !isDoomed(name) && !machine.IsScratch(name) {
+			goes := isDoomed(name) || machine.IsScratch(name)
+			if !goes || entry.Kind == machine.Directory || name == machine.LockName {
 				kept++
 			} else if err := e.Remove(e.Machine.Join(in, entry.Name), detail); err != nil {
 				return err

@@ -7,7 +7,10 @@ import (
 )
 
 // unitDirs are where systemd looks for a unit. The first that has a file of a name wins.
-var unitDirs = []string{"/etc/systemd/system", "/run/systemd/system", "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"}
+var unitDirs = []string{
+	"/etc/systemd/system", "/run/systemd/system",
+	"/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system",
+}
 
 // Unit is a systemd service as its unit file and drop-ins define it.
 type Unit struct {

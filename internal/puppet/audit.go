@@ -62,7 +62,8 @@ func (a *auditor) checkPrivateKey(path, passfile string, remedy *finding.Remedy)
 	case !f.Exists():
 		a.Findings.Error(finding.PuppetKeyMissing, path, path+", the private key, is missing", remedy)
 	case f.Key == nil:
-		a.Findings.Error(finding.PuppetKeyUnreadable, path, fmt.Sprintf("Puppet cannot load %s: %v", path, f.Damage), remedy)
+		a.Findings.Error(finding.PuppetKeyUnreadable, path, fmt.Sprintf("Puppet cannot load %s: %v", path, f.Damage),
+			remedy)
 	case f.Key.Kind != keys.Private && f.Key.Kind != keys.EncryptedPrivate:
 		a.Findings.Error(finding.PuppetKeyUnreadable, path,
 			fmt.Sprintf("%s holds %s, not a private key", path, f.Key.Kind.Describe()), remedy)

@@ -30,7 +30,8 @@ func (a *auditor) auditAgent() {
 	d := a.dir
 	// A Puppet that only applies local manifests has no certificate, and needs none.
 	mayExist := func(setting string) bool { return a.m.MayExist(a.setting(setting)) }
-	isUsed := len(hostNames(a.m, d.config)) > 0 || mayExist("hostcert") || mayExist("hostprivkey") || mayExist("localcacert")
+	isUsed := len(hostNames(a.m, d.config)) > 0 || mayExist("hostcert") || mayExist("hostprivkey") ||
+		mayExist("localcacert")
 	if !isUsed && !d.isNamed {
 		a.Findings.Note(finding.KeyNote, d.Path,
 			d.Path+" holds no keys: this Puppet has never asked a server for a certificate")
@@ -54,8 +55,10 @@ func (a *auditor) auditAgent() {
 }
 
 var (
-	replaceCABundle = finding.Manual("replace the CA bundle with ca_crt.pem from the CA, fetched over a channel that you trust")
-	replaceCRLs     = finding.Manual("replace the file with the current ca_crl.pem from the CA, or remove it so that the agent fetches it")
+	replaceCABundle = finding.Manual("replace the CA bundle with ca_crt.pem from the CA, " +
+		"fetched over a channel that you trust")
+	replaceCRLs = finding.Manual("replace the file with the current ca_crl.pem from the CA, " +
+		"or remove it so that the agent fetches it")
 )
 
 // findHostFiles finds the agent's files, unless they are another host's. Ones that differ
@@ -68,7 +71,8 @@ func (a *auditor) findHostFiles() (files hostFiles, found bool) {
 	}
 	hasKey := a.m.MayExist(files.key)
 	others := slices.DeleteFunc(hostNames(a.m, d.config), func(name string) bool { return name == d.ID })
-	if i := slices.IndexFunc(others, func(name string) bool { return strings.EqualFold(name, d.ID) }); i >= 0 && !hasKey {
+	differsInCase := func(name string) bool { return strings.EqualFold(name, d.ID) }
+	if i := slices.IndexFunc(others, differsInCase); i >= 0 && !hasKey {
 		a.Findings.Error(finding.PuppetCertName, d.Path,
 			fmt.Sprintf("the files are named %s.pem, and Puppet looks for %s.pem; it will make a new key and request",
 				others[i], d.ID),
@@ -140,7 +144,8 @@ func (a *auditor) reportWaitingRequest(request keydir.File, key *keys.Key, certP
 	message := certPath + " is missing: the request has not been signed yet"
 	if request.Key == nil || key != nil && !request.Key.Same(key) {
 		a.Findings.Error(finding.PuppetRequestStale, request.Path,
-			request.Path+" is not a request for the key that the agent has now; a certificate signed from it will not match",
+			request.Path+" is not a request for the key that the agent has now; "+
+				"a certificate signed from it will not match",
 			d.enrolAgain(a.m, finding.NeedsPerson))
 		a.Findings.Symptom(finding.PuppetCertMissing, certPath, message, finding.PuppetRequestStale)
 		return
@@ -180,7 +185,8 @@ func (a *auditor) checkHostCertificate(trusted chain, host certificate, key *key
 	if key != nil && !host.isFor(key) {
 		a.Findings.Error(finding.PuppetKeyMismatch, host.path,
 			fmt.Sprintf("the certificate %s does not match its private key", host.name()),
-			enrolAgain.After(finding.Do("restore the key that it was issued for if you can, and otherwise enrol again")))
+			enrolAgain.After(finding.Do("restore the key that it was issued for if you can, "+
+				"and otherwise enrol again")))
 	}
 	if host.Subject.CommonName != d.ID {
 		a.Findings.Error(finding.PuppetCertName, host.path,
@@ -192,11 +198,13 @@ func (a *auditor) checkHostCertificate(trusted chain, host certificate, key *key
 			fmt.Sprintf("the certificate %s is revoked", host.name()), d.revokedRemedy(a.m))
 	}
 	isTrusted := a.checkIssuer(trusted, host,
-		enrolAgain.After(finding.Do("if the CA bundle is the wrong one, replace it with ca_crt.pem from the CA; otherwise enrol again")))
+		enrolAgain.After(finding.Do("if the CA bundle is the wrong one, replace it with ca_crt.pem from the CA; "+
+			"otherwise enrol again")))
 	signedHost := func(ca certificate) bool { return ca.signed(host) }
 	if isTrusted && len(a.localCA) > 0 && !slices.ContainsFunc(a.localCA, signedHost) {
 		a.Findings.Error(finding.PuppetCertUntrusted, host.path,
-			fmt.Sprintf("the certificate %s was not signed by the CA in %s: the whole ssldir is from an earlier or another CA",
+			fmt.Sprintf("the certificate %s was not signed by the CA in %s: "+
+				"the whole ssldir is from an earlier or another CA",
 				host.name(), a.localCA[0].path), enrolAgain)
 	}
 	issuers := trusted.issuersOf(host)

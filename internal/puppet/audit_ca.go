@@ -17,19 +17,23 @@ import (
 )
 
 var (
-	restoreCA = finding.Manual("restore the directory of the CA from a backup; a new CA means enrolling every agent again")
-	renewCA   = finding.Manual("issue the CA certificate again with the same key and subject, and hand the new bundle to the agents")
-	renewCRL  = finding.Manual("sign the CRL again with the key of its CA, keeping its entries")
+	restoreCA = finding.Manual("restore the directory of the CA from a backup; " +
+		"a new CA means enrolling every agent again")
+	renewCA = finding.Manual("issue the CA certificate again with the same key and subject, " +
+		"and hand the new bundle to the agents")
+	renewCRL = finding.Manual("sign the CRL again with the key of its CA, keeping its entries")
 )
 
 func (a *auditor) auditCA() {
 	d := a.dir
 	// A server that leaves signing to another can have the directory, with nothing in it.
-	if entries, err := a.m.ReadDir(d.Path); err == nil && len(entries) == 0 && !d.isNamed && a.options.Role != keydir.CA {
+	isAskedFor := d.isNamed || a.options.Role == keydir.CA
+	if entries, err := a.m.ReadDir(d.Path); err == nil && len(entries) == 0 && !isAskedFor {
 		a.Findings.Note(finding.KeyNote, d.Path, d.Path+" is empty: this machine is not a CA, or not yet")
 		return
 	}
-	own := newChain(readBundle(a.m, a.setting("cacert"), parseCertificates), readBundle(a.m, a.setting("cacrl"), parseCRLs))
+	own := newChain(readBundle(a.m, a.setting("cacert"), parseCertificates),
+		readBundle(a.m, a.setting("cacrl"), parseCRLs))
 	a.localCA = own.cas.items
 	a.checkCAs(own, finding.CACertificate, renewCA)
 	a.checkCRLs(own, renewCRL)
@@ -125,7 +129,8 @@ func (a *auditor) checkSignedCertificates(own chain) []*big.Int {
 			a.checkIssuer(own, c, clean)
 		} else if other, repeated := holders[issuerAndSerial]; repeated && !other.Equal(c.Certificate) {
 			a.Findings.Error(finding.PuppetCASerial, path,
-				fmt.Sprintf("%s has the serial %#x, as %s has; revoking one revokes both", c.name(), c.SerialNumber, other.name()),
+				fmt.Sprintf("%s has the serial %#x, as %s has; revoking one revokes both", c.name(), c.SerialNumber,
+					other.name()),
 				clean)
 		} else {
 			holders[issuerAndSerial] = c
@@ -178,7 +183,8 @@ func (a *auditor) checkNextSerial(own chain, used []*big.Int) {
 	lines, known := a.readLines("serial")
 	highest := slices.MaxFunc(append(used, new(big.Int)), (*big.Int).Cmp)
 	path := a.setting("serial")
-	remedy := finding.Manual(fmt.Sprintf("stop the server, and write %04X to that file", new(big.Int).Add(highest, big.NewInt(1))))
+	remedy := finding.Manual(fmt.Sprintf("stop the server, and write %04X to that file",
+		new(big.Int).Add(highest, big.NewInt(1))))
 	switch next, ok := new(big.Int).SetString(strings.TrimSpace(strings.Join(lines, " ")), 16); {
 	case !known:
 	case !ok:

@@ -67,7 +67,8 @@ func (a *auditor) requireCRLs(c chain, cas []certificate, remedy *finding.Remedy
 		isNamed := slices.ContainsFunc(c.crls.items, func(l crl) bool { return l.issuer() == ca.name() })
 		if !isNamed && len(c.crls.items) > 0 {
 			a.Findings.Error(finding.PuppetCRLMissing, c.crls.path,
-				fmt.Sprintf("%s has no CRL of %s, and Puppet wants one from each CA in the chain", c.crls.path, ca.name()),
+				fmt.Sprintf("%s has no CRL of %s, and Puppet wants one from each CA in the chain", c.crls.path,
+					ca.name()),
 				remedy)
 		}
 	}
@@ -88,7 +89,8 @@ var (
 
 func (a *auditor) checkCertificateDates(c certificate, renewal *finding.Remedy) {
 	a.Counts.Certificates++
-	a.checkDates(certificateDates, c.NotBefore, keydir.Expiry{Path: c.path, Name: c.name(), NotAfter: c.NotAfter}, renewal)
+	a.checkDates(certificateDates, c.NotBefore, keydir.Expiry{Path: c.path, Name: c.name(), NotAfter: c.NotAfter},
+		renewal)
 }
 
 func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
@@ -108,9 +110,10 @@ func (a *auditor) checkDates(kind datedKind, start time.Time, end keydir.Expiry,
 	a.Expiries = append(a.Expiries, end)
 	if left := end.NotAfter.Sub(now); left < 0 {
 		a.Findings.Error(kind.expired, end.Path, fmt.Sprintf("%s expired on %s", what, timestamp(end.NotAfter)),
-			renewal.WithCaveat("Check the clock first: this machine takes it to be "+now.UTC().Format(time.DateOnly)+"."))
+			renewal.WithCaveat("Check the clock first, which says "+now.UTC().Format(time.DateOnly)+"."))
 	} else if left < a.options.ExpiresIn {
 		a.Findings.Warn(kind.expiring, end.Path,
-			fmt.Sprintf("%s expires in %s, on %s", what, text.Count(int(left/day), "day"), timestamp(end.NotAfter)), renewal)
+			fmt.Sprintf("%s expires in %s, on %s", what, text.Count(int(left/day), "day"),
+				timestamp(end.NotAfter)), renewal)
 	}
 }

@@ -36,7 +36,9 @@ func locate(m *machine.Machine, scope keydir.Scope) ([]directory, keydir.Survey,
 	return all, survey, nil
 }
 
-func directoriesOf(m *machine.Machine, scope keydir.Scope, role keydir.Role, findings *finding.List) ([]directory, error) {
+func directoriesOf(
+	m *machine.Machine, scope keydir.Scope, role keydir.Role, findings *finding.List,
+) ([]directory, error) {
 	isNamed := scope.SSLDir != "" || scope.CADir != ""
 	installs := puppetconf.Installs(m, scope.ConfigDir)
 	if isNamed && scope.ConfigDir == "" {
@@ -72,7 +74,9 @@ func directoriesOf(m *machine.Machine, scope keydir.Scope, role keydir.Role, fin
 	return keydir.Distinct(m, found, func(d directory) string { return d.Path }), nil
 }
 
-func directoryOf(m *machine.Machine, scope keydir.Scope, role keydir.Role, install puppetconf.Install) (directory, error) {
+func directoryOf(
+	m *machine.Machine, scope keydir.Scope, role keydir.Role, install puppetconf.Install,
+) (directory, error) {
 	section, setting, named := puppetconf.Agent, "ssldir", scope.SSLDir
 	if role == keydir.CA {
 		section, setting, named = puppetconf.Server, "cadir", scope.CADir

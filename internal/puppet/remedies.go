@@ -36,5 +36,6 @@ func (d directory) enrolAgain(m *machine.Machine, need finding.Need) *finding.Re
 }
 
 func (d directory) revokedRemedy(m *machine.Machine) *finding.Remedy {
-	return d.enrolAgain(m, finding.NeedsDecision).WithCaveat("Someone may have revoked it on purpose, so find out first.")
+	return d.enrolAgain(m, finding.NeedsDecision).
+		WithCaveat("Someone may have revoked it on purpose, so find out first.")
 }

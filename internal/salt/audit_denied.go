@@ -83,7 +83,8 @@ func (a *storeAuditor) explainTwoTexts(id string, state keydir.State, held, sent
 	if passes {
 		severity, verdict = finding.Warning, "accepts"
 	}
-	message := fmt.Sprintf("%s; Salt %s %s that text%s", describeTwoTexts(state, held, sent), version, verdict, mayBeStale)
+	message := fmt.Sprintf("%s; Salt %s %s that text%s", describeTwoTexts(state, held, sent), version, verdict,
+		mayBeStale)
 	a.Findings.Add(severity, finding.SaltDeniedSameKey, id, message, a.twoTextsRemedy(id, state, held, sent, passes))
 }
 
@@ -106,7 +107,9 @@ func describeTwoTexts(state keydir.State, held, sent keydir.File) string {
 	return description
 }
 
-func (a *storeAuditor) twoTextsRemedy(id string, state keydir.State, held, sent keydir.File, passes bool) *finding.Remedy {
+func (a *storeAuditor) twoTextsRemedy(
+	id string, state keydir.State, held, sent keydir.File, passes bool,
+) *finding.Remedy {
 	keep := func(which keydir.State) shell.Call {
 		return a.reconcileCommand(id, a.daemon.fingerprint(held.Key), which)
 	}

@@ -170,10 +170,13 @@ func (a *storeAuditor) checkOddFile(id string, state keydir.State, f keydir.File
 func (a *storeAuditor) warnOfOddText(id string, state keydir.State, f keydir.File) {
 	version, normalize := a.masterVersion.Version, f.NormalizeCommand(a.m)
 	start := fmt.Sprintf("the %s key has %s", state, f.Key.DescribeDefects())
-	signIn := keys.SignIn{Stored: f.Data, Presented: f.Key.PublicPEM(), Master: version, Pending: state == keydir.Pending}
+	signIn := keys.SignIn{
+		Stored: f.Data, Presented: f.Key.PublicPEM(), Master: version, Pending: state == keydir.Pending,
+	}
 	if signIn.Outcome().Passes() {
 		a.Findings.Warn(finding.SaltKeyText, id,
-			fmt.Sprintf("%s, which Salt %s tolerates and older masters do not", start, version), finding.Automatic(normalize))
+			fmt.Sprintf("%s, which Salt %s tolerates and older masters do not", start, version),
+			finding.Automatic(normalize))
 		return
 	}
 	a.Findings.Warn(finding.SaltKeyText, id,

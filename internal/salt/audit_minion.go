@@ -40,7 +40,8 @@ func (a *auditor) checkSentText(f keydir.File) {
 	}
 	oddity := cmp.Or(f.Key.DescribeDefects(), "a final newline")
 	remedy := finding.NeedsDecision.Remedy(finding.Run(f.NormalizeCommand(a.m))).
-		WithCaveat("If the minion authenticates today, its master may hold this same text; then normalize both copies, or neither.")
+		WithCaveat("If the minion authenticates today, its master may hold this same text; " +
+			"then normalize both copies, or neither.")
 	if f.Key.Kind != keys.Public {
 		oddity = f.Key.Kind.Describe() + " in it, which the minion sends as it is"
 		remedy = finding.Manual("put the public key there with nodetrust pki seed")
@@ -52,9 +53,11 @@ func (a *auditor) checkSentText(f keydir.File) {
 		consequence = "this minion and its master tolerate that, but other versions do not"
 	case isMasterKnown:
 		severity = finding.Error
-		consequence = fmt.Sprintf("a %s master that holds the key as Salt writes it denies this text", a.masterVersion.Version)
+		consequence = fmt.Sprintf("a %s master that holds the key as Salt writes it denies this text",
+			a.masterVersion.Version)
 	}
-	a.Findings.Add(severity, finding.SaltKeyText, f.Path, fmt.Sprintf("%s has %s; %s", f.Path, oddity, consequence), remedy)
+	a.Findings.Add(severity, finding.SaltKeyText, f.Path, fmt.Sprintf("%s has %s; %s", f.Path, oddity, consequence),
+		remedy)
 }
 
 func (a *auditor) checkMinionID(p pair) {

@@ -40,7 +40,8 @@ func (a *storeAuditor) reportRename(oldID, newID string) {
 			"Most likely the minion was renamed; it could also be a clone of that minion", newID, oldID),
 		finding.NeedsDecision.Remedy(finding.Do("ping the old id").By(a.pingCommand(oldID))).Then(
 			finding.Do("if it answers, the new id is a clone and needs a key of its own"),
-			finding.Do("if it does not, keep the key: either put the old id back in minion_id, or accept the new id with salt-key"),
+			finding.Do("if it does not, keep the key: either put the old id back in minion_id, "+
+				"or accept the new id with salt-key"),
 		))
 }
 
@@ -51,7 +52,8 @@ func (a *storeAuditor) reportSharedKey(ids []string) {
 			"or a minion was renamed and its old id was left behind", len(ids), text.Join(ids)),
 		finding.NeedsDecision.Remedy(finding.Do("ping each id, since one that stays silent is only left over").
 			By(a.pingCommand(ids[0]))).Then(
-			finding.Do("ids that answer are clones, and all but one need a new key. On a clone, this shows what would go").
+			finding.Do("ids that answer are clones, and all but one need a new key. On a clone, "+
+				"this shows what would go").
 				By(preview)))
 }
 

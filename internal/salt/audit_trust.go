@@ -96,7 +96,8 @@ func masterKeyError(f keydir.File, minion keys.SaltVersion) error {
 	if f.Key.Kind != keys.Public {
 		return errors.New("it is " + f.Key.Kind.Describe())
 	}
-	if f.Key.Has(keys.BOM, keys.Indented, keys.TrailingSpaces, keys.TextAround, keys.OneLine, keys.OpenSSH, keys.WrongLabel) {
+	if f.Key.Has(keys.BOM, keys.Indented, keys.TrailingSpaces, keys.TextAround, keys.OneLine, keys.OpenSSH,
+		keys.WrongLabel) {
 		return errors.New("it has " + f.Key.DescribeDefects())
 	}
 	return nil

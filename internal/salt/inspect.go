@@ -28,7 +28,8 @@ func Inspect(in Input, pin *keys.Pin) finding.List {
 			fmt.Sprintf("%s has %s; Salt goes by the text, so it may refuse the file or print another fingerprint",
 				in.Name, in.Key.DescribeDefects()), nil)
 	}
-	check := finding.Manual("make sure that this is the right file, and read the fingerprint again where the key belongs")
+	check := finding.Manual("make sure that this is the right file, " +
+		"and read the fingerprint again where the key belongs")
 	switch {
 	case pin == nil:
 	case in.Key == nil:
@@ -72,7 +73,8 @@ func ExplainSignIn(stored, sent Input, signIn keys.SignIn, master keys.SaltVersi
 	case isSameKey && len(stored.Key.Defects)+len(sent.Key.Defects) > 0:
 		if refusing := refusingMasters(signIn, keys.SaltVersions()); len(refusing) > 0 {
 			report(finding.Warning, finding.SaltKeyText, sent,
-				fmt.Sprintf("a %s master accepts this pair of texts, but Salt %s does not", master, describeVersions(refusing)))
+				fmt.Sprintf("a %s master accepts this pair of texts, but Salt %s does not", master,
+					describeVersions(refusing)))
 		}
 	}
 	return findings

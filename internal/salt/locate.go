@@ -59,7 +59,9 @@ func rolesIn(m *machine.Machine, scope keydir.Scope) []keydir.Role {
 		return roles
 	}
 	has := func(role keydir.Role) bool {
-		return slices.ContainsFunc(namesOf(role), func(name string) bool { return m.Exists(m.Join(scope.PKIDir, name)) })
+		return slices.ContainsFunc(namesOf(role), func(name string) bool {
+			return m.Exists(m.Join(scope.PKIDir, name))
+		})
 	}
 	return slices.DeleteFunc(roles, func(role keydir.Role) bool {
 		isMaster := role == keydir.Master && has(keydir.Master)

@@ -93,7 +93,8 @@ func (record minionRecord) source(force bool) (keydir.State, error) {
 	accepted, denied := record.files[keydir.Accepted], record.files[keydir.Denied]
 	switch {
 	case len(all) == 0:
-		return refuse(finding.KeyMismatch, fmt.Sprintf("%s has no key for the id %+q, in any state", record.store, record.ID),
+		return refuse(finding.KeyMismatch,
+			fmt.Sprintf("%s has no key for the id %+q, in any state", record.store, record.ID),
 			finding.Manual("check the id with nodetrust pki audit --list; case matters"))
 	case pinned == nil:
 		return refuse(finding.KeyMismatch,
@@ -113,7 +114,8 @@ func (record minionRecord) source(force bool) (keydir.State, error) {
 		return refuse(finding.Refused,
 			"the accepted and the denied file hold this one key in two texts; the denied one may be older "+
 				"than a repair on the minion, and installing it would then lock the minion out",
-			finding.Decide("add --keep denied if the minion still sends the denied text, or --keep accepted if it has been repaired"))
+			finding.Decide("add --keep denied if the minion still sends the denied text, "+
+				"or --keep accepted if it has been repaired"))
 	}
 	// A denied file is newer than the pending one that it was compared with.
 	order := []keydir.State{keydir.Accepted, keydir.Denied, keydir.Pending, keydir.Rejected}
@@ -127,8 +129,9 @@ func checkLoads(f keydir.File, state keydir.State, id string, version saltversio
 			fmt.Sprintf("the %s file holds %s, not a public key", state, f.Key.Kind.Describe()),
 			finding.NeedsPerson.Remedy(finding.Do("put the public key in minion.pub with nodetrust pki seed").On(id)))
 	}
-	remedy := finding.NeedsPerson.Remedy(finding.Do("run nodetrust key normalize on minion.pub, and restart the minion").On(id)).
-		Then(finding.Do("then reconcile again"))
+	remedy := finding.NeedsPerson.Remedy(
+		finding.Do("run nodetrust key normalize on minion.pub, and restart the minion").On(id),
+		finding.Do("then reconcile again"))
 	isAssumed := version.Source == saltversion.Assumed
 	for _, v := range possibleVersions(version) {
 		if err := loadError(f, keys.Public, v); err != nil {

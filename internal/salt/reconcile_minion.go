@@ -66,7 +66,8 @@ func (e editor) pinnedPrivateKey(daemons []daemon, pairs []pair, pin keys.Pin) (
 		id, why = finding.SaltKeyUnreadable, fmt.Sprintf("cannot be used (%v)", private.Damage)
 	}
 	return nil, finding.Refuse(id, files[i].Path,
-		fmt.Sprintf("%s has that fingerprint, but the private key beside it %s, so the minion could not sign in with it",
+		fmt.Sprintf("%s has that fingerprint, but the private key beside it %s, "+
+			"so the minion could not sign in with it",
 			files[i].Path, why),
 		finding.Manual("install its private key with nodetrust pki seed, or accept the other key on the master"))
 }

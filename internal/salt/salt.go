@@ -60,7 +60,8 @@ func (d daemon) ownPair(m *machine.Machine) pair {
 	if d.Role == keydir.Master && d.config.ID != "" {
 		version, _ := saltversion.Choose(m, "") // only a version that is given can be invalid
 		name := strings.TrimSuffix(d.config.ID, "_master")
-		if info, err := m.Lstat(m.Join(d.Path, name+".pem")); err == nil && info.Kind == machine.File && version.AtLeast(3008, 0) {
+		info, err := m.Lstat(m.Join(d.Path, name+".pem"))
+		if err == nil && info.Kind == machine.File && version.AtLeast(3008, 0) {
 			return readPair(m, d.Path, name)
 		}
 	}

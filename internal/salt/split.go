@@ -27,7 +27,9 @@ func reportSplits(m *machine.Machine, daemons []daemon, pairs []pair, findings *
 		return false
 	}
 	for i, d := range daemons {
-		stray := slices.IndexFunc(pairs[i].files(), func(f keydir.File) bool { return f.Key != nil && !mayBeSent(f.Key) })
+		stray := slices.IndexFunc(pairs[i].files(), func(f keydir.File) bool {
+			return f.Key != nil && !mayBeSent(f.Key)
+		})
 		if d.Active || stray < 0 {
 			continue
 		}
@@ -38,7 +40,8 @@ func reportSplits(m *machine.Machine, daemons []daemon, pairs []pair, findings *
 		} else {
 			message += fmt.Sprintf("it reads %s, where it will make a new key", active.Path)
 		}
-		remedy := finding.Manual("keep the pair that the minions trust in the directory that is in use, and move the other away")
+		remedy := finding.Manual("keep the pair that the minions trust in the directory that is in use, " +
+			"and move the other away")
 		if active.Role != keydir.Master {
 			remedy = splitRemedy(m, active, pairs[0], pairs[i], key)
 		}
@@ -59,7 +62,8 @@ func splitRemedy(m *machine.Machine, active daemon, used, unused pair, stray *ke
 	usedWorks := used.private.IsPrivate() && used.private.Holds(used.presented())
 	switch {
 	case usedWorks && m.Exists(m.Join(active.Path, minionTrust.fileName)):
-		return probably(used.presented(), "The active key has authenticated before, so the master probably accepted it.")
+		return probably(used.presented(),
+			"The active key has authenticated before, so the master probably accepted it.")
 	case usedWorks && !unused.private.Holds(stray):
 		return probably(used.presented(), "The other key has no private half here, so only the active one can be used.")
 	case unused.private.Holds(stray) && used.exists() && isGuessedLegacyRoot(m, active):
@@ -68,9 +72,11 @@ func splitRemedy(m *machine.Machine, active daemon, used, unused pair, stray *ke
 			finding.Do("read the accepted fingerprint with salt-key -f").On(active.masterName()),
 			finding.Do("then run here").By(keep(finding.FingerprintPlaceholder)))
 	case unused.private.Holds(stray):
-		return probably(stray, "The active key seems never to have authenticated, so the master probably accepted the other one.")
+		return probably(stray, "The active key seems never to have authenticated, "+
+			"so the master probably accepted the other one.")
 	}
-	return finding.Manual("find the private key of the one that the master accepts, and install it with nodetrust pki seed")
+	return finding.Manual("find the private key of the one that the master accepts, " +
+		"and install it with nodetrust pki seed")
 }
 
 func isGuessedLegacyRoot(m *machine.Machine, d daemon) bool {

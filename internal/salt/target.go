@@ -66,7 +66,8 @@ func (e editor) prepareDir(d daemon) (targetDir, error) {
 		target.owner = &existing.Owner
 	case machine.IsAbsent(err):
 		e.Findings.Note(finding.KeyNote, d.Path,
-			fmt.Sprintf("the account %s does not exist yet; Salt gives it the keys when it starts as root", d.config.User))
+			fmt.Sprintf("the account %s does not exist yet; Salt gives it the keys when it starts as root",
+				d.config.User))
 	case err != nil:
 		return target, err
 	default:

@@ -10,11 +10,14 @@ import (
 
 // Trust installs a master's public key on a minion, or on a syndic if that is the
 // scope's Role, provided that the key has the pinned fingerprint.
-func Trust(m *machine.Machine, scope keydir.Scope, key *keys.Key, pin keys.Pin, mode keydir.Mode) (keydir.Repair, error) {
+func Trust(
+	m *machine.Machine, scope keydir.Scope, key *keys.Key, pin keys.Pin, mode keydir.Mode,
+) (keydir.Repair, error) {
 	const subject = "--master-pub"
 	if key.Kind != keys.Public {
 		return keydir.Repair{}, finding.Invalidf(
-			"%s holds %s; a minion gets the master's public key, master.pub, and nothing else", subject, key.Kind.Describe())
+			"%s holds %s; a minion gets the master's public key, master.pub, "+
+				"and nothing else", subject, key.Kind.Describe())
 	}
 	if err := requireRSA(key, subject); err != nil {
 		return keydir.Repair{}, err

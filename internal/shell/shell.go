@@ -72,7 +72,8 @@ func quotePowerShell(word string) string {
 	}
 	// It takes the typographic quotes for quotes, too.
 	if !text.HasHidden(word) {
-		return "'" + strings.NewReplacer("'", "''", "‘", "‘‘", "’", "’’", "‚", "‚‚", "‛", "‛‛").Replace(word) + "'"
+		doubled := strings.NewReplacer("'", "''", "‘", "‘‘", "’", "’’", "‚", "‚‚", "‛", "‛‛")
+		return "'" + doubled.Replace(word) + "'"
 	}
 	var out strings.Builder
 	for _, r := range word {

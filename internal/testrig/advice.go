@@ -2,7 +2,6 @@ package testrig
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -10,27 +9,34 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 )
 
-// Fix returns the fix of the first finding with an id in the JSON output, and ends the test if there is none.
-func (r Result) Fix(id finding.ID) string {
+// Finding returns the first finding with an id in the JSON output, and ends the test if there is none.
+func (r Result) Finding(id finding.ID) finding.Finding {
 	r.t.Helper()
 	findings, err := Findings(r.Stdout)
 	if err != nil || len(findings.With(id)) == 0 {
 		r.t.Fatalf("want %s (%v) from %s", id, err, r)
 	}
-	return findings.With(id)[0].Fix
+	return findings.With(id)[0]
 }
 
-// proseResumes matches where a sentence goes on after a command inside it.
-var proseResumes = regexp.MustCompile(`[;,.] | \(|\)|$`)
+// Fix returns the fix of the first finding with an id in the JSON output.
+func (r Result) Fix(id finding.ID) string {
+	r.t.Helper()
+	return r.Finding(id).Fix
+}
 
-// Command cuts the command that begins with start out of a finding's fix, as an operator would copy it.
+// Command returns the command that begins with start among the steps of a finding's remedy.
 func (r Result) Command(id finding.ID, start string) string {
 	r.t.Helper()
-	_, rest, found := strings.Cut(r.Fix(id), start)
-	if !found {
-		r.t.Fatalf("want %q in the fix for %s from %s", start, id, r)
+	if remedy := r.Finding(id).Remedy; remedy != nil {
+		for _, step := range remedy.Steps {
+			if strings.HasPrefix(step.Command, start) {
+				return step.Command
+			}
+		}
 	}
-	return start + rest[:proseResumes.FindStringIndex(rest)[0]]
+	r.t.Fatalf("want %q in the remedy for %s from %s", start, id, r)
+	return ""
 }
 
 // At returns the value at a path of the JSON output, as JSONAt gives it, and ends the test if there is none.
@@ -62,7 +68,8 @@ func RemedyProblems(findings finding.List) []string {
 			complain("has a fix that is not its remedy")
 		case f.CausedBy != "" && len(findings.With(f.CausedBy)) == 0:
 			complain("follows from a finding that is not there")
-		case f.Severity == finding.Error && f.Remedy == nil && !slices.ContainsFunc(findings.With(f.CausedBy), hasRemedy):
+		case f.Severity == finding.Error && f.Remedy == nil &&
+			!slices.ContainsFunc(findings.With(f.CausedBy), hasRemedy):
 			complain("is an error with no remedy")
 		case f.Remedy == nil:
 		case slices.Contains(f.Remedy.Argv, "--force") || slices.Contains(f.Remedy.Argv, "--yes"):

@@ -69,7 +69,8 @@ func Run(t testing.TB, command *exec.Cmd) Result {
 	}
 	out, _ := os.ReadFile(stdout.Name())
 	errOut, _ := os.ReadFile(stderr.Name())
-	return Result{Stdout: string(out), Stderr: string(errOut), Code: command.ProcessState.ExitCode(), t: t, line: command.String()}
+	return Result{Stdout: string(out), Stderr: string(errOut), Code: command.ProcessState.ExitCode(), t: t,
+		line: command.String()}
 }
 
 // Nodetrust runs the binary with the given standard input.

@@ -59,6 +59,7 @@ func (s *Sandbox) Run(script string) Result {
 	s.t.Helper()
 	command := exec.Command("unshare", "--mount", "--net", "sh", "-ec", enterSandbox, "sandbox", script)
 	command.Dir = s.Dir
-	command.Env = []string{"LAYERS=" + s.layers, "HOME=/root", "LANG=C.UTF-8", "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
+	command.Env = []string{"LAYERS=" + s.layers, "HOME=/root", "LANG=C.UTF-8",
+		"PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 	return Run(s.t, command)
 }

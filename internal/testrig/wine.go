@@ -42,7 +42,8 @@ func NewWine(t testing.TB) *Wine {
 func (w *Wine) command(program string, args ...string) *exec.Cmd {
 	command := exec.Command(program, args...)
 	// Without the overrides Wine offers to download Mono and Gecko.
-	command.Env = append(os.Environ(), "WINEPREFIX="+w.prefix, "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree,mshtml=", "DISPLAY=")
+	command.Env = append(os.Environ(), "WINEPREFIX="+w.prefix, "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree,mshtml=",
+		"DISPLAY=")
 	return command
 }
 

@@ -59,7 +59,7 @@ func TestARebuiltAgentIsCured(t *testing.T) {
 	web1 := ca.PuppetAgent("web1")
 	web1.RunPuppet().Exits(1).Says("does not match its private key")
 
-	report := web1.Doctor().Exits(1).Finds("puppet.cert.taken")
+	report := web1.Doctor().Exits(1).Finds("puppet.cert.missing", "puppet.cert.taken")
 	ca.Run(report.Command("puppet.cert.taken", "puppetserver ca clean")).Exits(0)
 
 	web1.RunPuppet().Exits(1).Says("has not been signed yet")

@@ -90,7 +90,9 @@ func (v *Vault) replace(target string, with ...machine.Credential) error {
 			return err
 		}
 	}
-	i := slices.IndexFunc(v.Entries, func(c machine.Credential) bool { return !c.Foreign && strings.EqualFold(c.Target, target) })
+	i := slices.IndexFunc(v.Entries, func(c machine.Credential) bool {
+		return !c.Foreign && strings.EqualFold(c.Target, target)
+	})
 	if i < 0 {
 		v.Entries = append(v.Entries, with...)
 	} else {

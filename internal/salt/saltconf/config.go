@@ -157,7 +157,8 @@ func (c *Config) Flag(name string, fallback bool) bool {
 // Path returns a directory setting as the daemon uses it: under root_dir, and with the id if so set.
 func (c *Config) Path(m *machine.Machine, name, fallback string) string {
 	path := c.underRoot(m, c.Text(name, fallback))
-	if c.Role != Master && slices.ContainsFunc(c.Settings.Get("append_minionid_config_dirs").Members(), python.NewStr(name).Equal) {
+	withID := c.Settings.Get("append_minionid_config_dirs").Members()
+	if c.Role != Master && slices.ContainsFunc(withID, python.NewStr(name).Equal) {
 		path = m.Join(path, c.ID)
 	}
 	return path
@@ -219,7 +220,8 @@ func (c *Config) resolveID(m *machine.Machine) error {
 }
 
 func (c *Config) appendDomain() {
-	if domain := c.Text("append_domain", ""); domain != "" && c.ID != "" && !strings.HasSuffix(c.ID, domain) && !strings.HasSuffix(c.ID, ".") {
+	domain := c.Text("append_domain", "")
+	if domain != "" && c.ID != "" && !strings.HasSuffix(c.ID, domain) && !strings.HasSuffix(c.ID, ".") {
 		c.ID += "." + domain
 	}
 }
@@ -239,7 +241,8 @@ func (c *Config) cachedID(m *machine.Machine) (string, error) {
 	switch encoding := text.EncodingOf(data); {
 	case encoding.IsUTF16():
 		c.Broken = true
-		c.Findings.Error(finding.SaltConfigInvalid, c.IDFile, fmt.Sprintf("%s is %s, which Salt cannot decode, so it cannot start", c.IDFile, encoding),
+		c.Findings.Error(finding.SaltConfigInvalid, c.IDFile,
+			fmt.Sprintf("%s is %s, which Salt cannot decode, so it cannot start", c.IDFile, encoding),
 			finding.Manual("save the file as UTF-8 without a BOM"))
 	case encoding == text.UTF8BOM:
 		id = text.BOM + id // Salt keeps it in the id

@@ -88,14 +88,16 @@ func (l *loader) expandHome(path string) string {
 func (l *loader) readWithIncludes(path string) (python.Value, error) {
 	resolved, _ := l.m.Resolve(path) // read reports what is wrong with it
 	if slices.Contains(l.including, resolved) {
-		l.reject(path, "the includes form a loop through "+path+", so Salt cannot start", "remove one include of the loop")
+		l.reject(path, "the includes form a loop through "+path+", so Salt cannot start",
+			"remove one include of the loop")
 		return python.Value{}, nil
 	}
 	if len(l.including) >= limit.Nesting {
 		return python.Value{}, limit.TooDeep("the includes of " + path)
 	}
 	if l.reads++; l.reads > maxReads {
-		return python.Value{}, finding.Invalidf("the number of included files is %w of %d at %s", limit.ErrExceeded, maxReads, path)
+		return python.Value{}, finding.Invalidf("the number of included files is %w of %d at %s", limit.ErrExceeded,
+			maxReads, path)
 	}
 	l.including = append(l.including, resolved)
 	defer func() { l.including = l.including[:len(l.including)-1] }()
@@ -117,7 +119,8 @@ func (l *loader) read(path string) (python.Value, error) {
 	}
 	l.config.Files = append(l.config.Files, path)
 	if encoding := text.EncodingOf(data); encoding.IsUTF16() {
-		l.reject(path, fmt.Sprintf("%s is %s, which Salt cannot decode, so it cannot start", path, encoding), "save the file as UTF-8")
+		l.reject(path, fmt.Sprintf("%s is %s, which Salt cannot decode, so it cannot start", path, encoding),
+			"save the file as UTF-8")
 	}
 	settings, err := python.LoadYAML(path, data)
 	if errors.Is(err, limit.ErrExceeded) {
@@ -132,11 +135,13 @@ func (l *loader) read(path string) (python.Value, error) {
 	const fix = "correct the file"
 	switch isMain := len(l.including) == 0; {
 	case strings.HasSuffix(path, "_schedule.conf"):
-		l.config.Findings.Warn(finding.SaltConfigInvalid, path, err.Error()+"; Salt will set this file aside", finding.Manual(fix))
+		l.config.Findings.Warn(finding.SaltConfigInvalid, path, err.Error()+"; Salt will set this file aside",
+			finding.Manual(fix))
 	case isMain || l.config.Role != Master:
 		l.reject(path, fmt.Sprintf("%v; %s will not start", err, l.config.Service), fix)
 	default:
-		l.config.Findings.Error(finding.SaltConfigInvalid, path, err.Error()+"; the master skips this file", finding.Manual(fix))
+		l.config.Findings.Error(finding.SaltConfigInvalid, path, err.Error()+"; the master skips this file",
+			finding.Manual(fix))
 	}
 	return python.Value{}, nil
 }
@@ -159,7 +164,8 @@ func (c *Config) Unloaded() (path string, found bool) {
 
 // merge returns base with the keys of over, using resolve where both have one.
 func merge(base, over python.Value, resolve func(base, over python.Value) python.Value) python.Value {
-	merged := python.Value{Kind: python.Dict, Keys: slices.Clone(base.Keys), Items: slices.Clone(base.Items), Origin: base.Origin}
+	merged := python.Value{Kind: python.Dict, Keys: slices.Clone(base.Keys), Items: slices.Clone(base.Items),
+		Origin: base.Origin}
 	place := make(map[string]int, len(base.Keys))
 	for i, key := range base.Keys {
 		place[key.Repr()] = i

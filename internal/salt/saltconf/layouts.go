@@ -23,10 +23,12 @@ type layout struct {
 
 var (
 	upstream = layout{"upstream's", "/etc/salt", "/var/cache/salt", "salt-", "/usr/bin/salt-ROLE", true}
-	bundle   = layout{"SUSE's venv-salt-minion", "/etc/venv-salt-minion", "/var/cache/venv-salt-minion", "venv-salt-", "/usr/*/venv-salt-ROLE", true}
-	freeBSD  = layout{"FreeBSD's", "/usr/local/etc/salt", "/var/cache/salt", "salt_", "/usr/local/etc/rc.d/salt_ROLE", false}
-	netBSD   = layout{"NetBSD's", "/usr/pkg/etc/salt", "/var/cache/salt", "salt_", "/usr/pkg/bin/salt-ROLE", false}
-	sunOS    = layout{"SunOS's", "/opt/local/etc/salt", "/var/cache/salt", "salt-", "/opt/local/bin/salt-ROLE", false}
+	bundle   = layout{"SUSE's venv-salt-minion", "/etc/venv-salt-minion", "/var/cache/venv-salt-minion", "venv-salt-",
+		"/usr/*/venv-salt-ROLE", true}
+	freeBSD = layout{"FreeBSD's", "/usr/local/etc/salt", "/var/cache/salt", "salt_", "/usr/local/etc/rc.d/salt_ROLE",
+		false}
+	netBSD = layout{"NetBSD's", "/usr/pkg/etc/salt", "/var/cache/salt", "salt_", "/usr/pkg/bin/salt-ROLE", false}
+	sunOS  = layout{"SunOS's", "/opt/local/etc/salt", "/var/cache/salt", "salt-", "/opt/local/bin/salt-ROLE", false}
 )
 
 const debianPKIRoot = "/var/lib/salt/pki"
@@ -53,7 +55,8 @@ var evidenceText = map[evidence]string{
 func (l layout) install(role Role) Install {
 	return Install{
 		Role: role, ConfigDir: l.configDir, Service: l.service + string(role),
-		builtinRoot: "/", builtinConfigDir: l.configDir, builtinPKIRoot: l.configDir + "/pki", builtinCacheRoot: l.cacheRoot,
+		builtinRoot: "/", builtinConfigDir: l.configDir, builtinPKIRoot: l.configDir +
+			"/pki", builtinCacheRoot: l.cacheRoot,
 	}
 }
 
@@ -103,10 +106,12 @@ func unixInstalls(m *machine.Machine, role Role) ([]Install, error) {
 	var found []Install
 	for i, install := range installs {
 		// Two packages can both run, but not one that has never been set up.
-		install.Active = i == chosen || best >= installed && grades[i] == best && (best == enabled || install.Present(m))
+		install.Active = i == chosen || best >= installed && grades[i] == best &&
+			(best == enabled || install.Present(m))
 		install.Reason = "the layout is " + layouts[i].name + ", and " + evidenceText[grades[i]]
 		if !install.Active {
-			install.Reason = "unused: this layout is " + layouts[i].name + ", and the service uses " + layouts[chosen].name
+			install.Reason = "unused: this layout is " + layouts[i].name + ", and the service uses " +
+				layouts[chosen].name
 		} else if rivals && best < installed {
 			install.explain(install.Reason, true)
 		}
@@ -168,7 +173,8 @@ func recogniseBuild(m *machine.Machine, upstreamDir, debianDir string) build {
 		!m.MayExist(upstreamDir) && m.Exists(debianDir):
 		return build{isDebian: true, isGuess: true, reason: debianDir + " exists, and " + debianReason}
 	case hasDebian:
-		return build{isGuess: true, reason: "no package of Debian's or Ubuntu's own is installed, so upstream's default holds"}
+		return build{isGuess: true, reason: "no package of Debian's or Ubuntu's own is installed, " +
+			"so upstream's default holds"}
 	}
 	return build{}
 }

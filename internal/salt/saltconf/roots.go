@@ -20,13 +20,15 @@ func windowsInstalls(m *machine.Machine, role Role) ([]Install, error) {
 		conf := m.Join(root, "conf")
 		return Install{
 			Role: role, ConfigDir: conf, Service: "salt-" + string(role), Active: active, Reason: reason,
-			builtinRoot: root, builtinConfigDir: conf, builtinPKIRoot: m.Join(conf, "pki"), builtinCacheRoot: m.Join(root, `var\cache\salt`),
+			builtinRoot: root, builtinConfigDir: conf, builtinPKIRoot: m.Join(conf,
+				"pki"), builtinCacheRoot: m.Join(root, `var\cache\salt`),
 		}
 	}
 	installs := []Install{at(root, true, reason)}
 	installs[0].explain(reason, m.Registry == nil)
 	if hive := m.Expand(softwareHive); m.Registry == nil && m.MayExist(hive) {
-		installs[0].Unconfirmed = fmt.Errorf("the registry (%s) records Salt's root, but it is not read on a mounted disk, so %s is only a guess; "+
+		installs[0].Unconfirmed = fmt.Errorf("the registry (%s) records Salt's root, "+
+			"but it is not read on a mounted disk, so %s is only a guess; "+
 			"name the directory with --pki-dir, or run nodetrust on that machine", hive, root)
 	}
 	for _, other := range []string{legacy, modern} {

@@ -157,7 +157,8 @@ func (s *Server) authenticate(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusUnauthorized)
 		return
 	}
-	token := `{"protected":"e30=","payload":"` + base64.StdEncoding.EncodeToString([]byte(`{"iat":1}`)) + `","signature":"c2ln"}`
+	token := `{"protected":"e30=","payload":"` + base64.StdEncoding.EncodeToString([]byte(`{"iat":1}`)) +
+		`","signature":"c2ln"}`
 	if r.Header.Get("Accept-Encoding") == "base64" {
 		w.Header().Set("Content-Encoding", "base64")
 		token = base64.StdEncoding.EncodeToString([]byte(token))
