@@ -64,8 +64,9 @@ func (a *storeAuditor) explainTwoKeys(id string, state keydir.State, held, sent 
 	if state == keydir.Accepted {
 		remedy = remedy.After(
 			finding.Do("first ping the id").By(a.pingCommand(id)),
-			finding.Do("if it answers, stop: the accepted minion works, and replacing its key would lock it out, "+
-				"so give the other machine an id of its own"))
+			finding.Do("if it answers, the accepted minion works, and replacing its key would lock it out: "+
+				"go on only with the fingerprint of that minion, which clears the denied key, "+
+				"and give any other machine an id of its own"))
 	}
 	a.Findings.Error(finding.SaltDeniedOtherKey, id,
 		fmt.Sprintf("the denied key %s is not the %s key %s: "+

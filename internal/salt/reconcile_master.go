@@ -10,6 +10,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/keystore"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/internal/shell"
 	"github.com/nodetrust/nodetrust/keys"
 )
 
@@ -183,7 +184,8 @@ func (e editor) accept(record minionRecord, source keydir.State) error {
 	if !e.IsEmpty() {
 		e.Findings.Add(finding.Info, finding.Restart, record.ID,
 			"the master needs no restart, but a minion stops when it is denied",
-			finding.NeedsPerson.Remedy(finding.Do("restart salt-minion").On(record.ID)))
+			finding.NeedsPerson.Remedy(
+				finding.Run(shell.POSIX.Call("systemctl", "restart", "salt-minion")).On(record.ID)))
 	}
 	return nil
 }

@@ -109,20 +109,41 @@ func (l *loader) readWithIncludes(path string) (python.Value, error) {
 	return merge(settings, nested, replace), err
 }
 
+// parsedFile is one settings file, which several daemons and layouts may share.
+type parsedFile struct {
+	encoding text.Encoding
+	settings python.Value
+	damage   error
+}
+
+type fileKey struct{ path string }
+
+func parseFile(m *machine.Machine, path string) (parsedFile, error) {
+	return machine.Cached(m, fileKey{path}, func() (parsedFile, error) {
+		data, err := m.ReadFile(path, limit.Settings)
+		if err != nil {
+			return parsedFile{}, err
+		}
+		file := parsedFile{encoding: text.EncodingOf(data)}
+		file.settings, file.damage = python.LoadYAML(path, data)
+		return file, nil
+	})
+}
+
 // read returns a file's settings. A file that Salt cannot load gives a finding and none.
 func (l *loader) read(path string) (python.Value, error) {
-	data, err := l.m.ReadFile(path, limit.Settings)
+	file, err := parseFile(l.m, path)
 	if machine.IsAbsent(err) {
 		return python.Value{}, nil
 	} else if err != nil {
 		return python.Value{}, err
 	}
 	l.config.Files = append(l.config.Files, path)
-	if encoding := text.EncodingOf(data); encoding.IsUTF16() {
-		l.reject(path, fmt.Sprintf("%s is %s, which Salt cannot decode, so it cannot start", path, encoding),
+	if file.encoding.IsUTF16() {
+		l.reject(path, fmt.Sprintf("%s is %s, which Salt cannot decode, so it cannot start", path, file.encoding),
 			"save the file as UTF-8")
 	}
-	settings, err := python.LoadYAML(path, data)
+	settings, err := file.settings, file.damage
 	if errors.Is(err, limit.ErrExceeded) {
 		return python.Value{}, err
 	}
