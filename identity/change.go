@@ -11,7 +11,8 @@ func (s *site) change(build func(contents) ([]step, error)) ([]plan.Change, erro
 	if err != nil {
 		return nil, err
 	}
-	return plan.Run(s.m, lockDir, s.options.DryRun, func(p *plan.Plan) error {
+	return plan.Run(s.m, s.options.DryRun, func(p *plan.Plan) error {
+		p.Lock(lockDir)
 		c, err := s.read()
 		if err != nil {
 			return err
@@ -20,9 +21,7 @@ func (s *site) change(build func(contents) ([]step, error)) ([]plan.Change, erro
 		if err == nil && len(steps) > 0 {
 			err = p.MakeDir(lockDir, 0o755, nil)
 		}
-		for _, one := range steps {
-			p.Add(one.Change, one.apply)
-		}
+		p.Add(steps...)
 		return err
 	})
 }

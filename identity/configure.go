@@ -46,7 +46,8 @@ func Configure(m *machine.Machine, o Options) (Setup, error) {
 		lockDir, _ = m.Home() // which Windows always has
 	}
 	setup.Findings = s.plaintextFindings()
-	setup.Changes, err = plan.Run(m, lockDir, o.DryRun, func(p *plan.Plan) error {
+	setup.Changes, err = plan.Run(m, o.DryRun, func(p *plan.Plan) error {
+		p.Lock(lockDir)
 		s.config = conjurconf.Load(m)
 		if err := s.planSettings(p, setup, t); err != nil || p.IsEmpty() {
 			return err

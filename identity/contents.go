@@ -86,10 +86,7 @@ type edit struct {
 }
 
 // step is one atomic change.
-type step struct {
-	plan.Change
-	apply func() error
-}
+type step = plan.Step
 
 var errNoVaultOnDisk = errors.New("the Credential Manager vault of a mounted disk cannot be read; run nodetrust on that machine, or name a file with --netrc")
 

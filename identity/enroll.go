@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/nodetrust/nodetrust/identity/conjur"
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -31,11 +30,7 @@ func Enroll(ctx context.Context, m *machine.Machine, o Options, hostID string, t
 	if err := cmp.Or(err, checkLogin(e.login, s.place.Store), s.checkClients()); err != nil {
 		return e.report, err
 	}
-	// Neither can be read twice if it comes from a pipe.
-	e.token, e.server = sync.OnceValues(token), sync.OnceValues(s.server)
-	changes, err := s.change(func(c contents) ([]step, error) { return e.plan(ctx, c) })
-	// What follows the request is known only once it is answered.
-	e.report.Changes = append(where(changes, func(c plan.Change) bool { return o.DryRun || c.Action != enrollAction }), e.done...)
+	err = e.run(ctx, token)
 	switch {
 	case err != nil:
 	case e.after != nil:
@@ -48,20 +43,70 @@ func Enroll(ctx context.Context, m *machine.Machine, o Options, hostID string, t
 
 type enrolment struct {
 	*site
-	login  string
-	token  func() (string, error)
-	server func() (*conjur.Client, error)
+	login string
 
 	report    Report
 	isPresent bool
-	done      []plan.Change
 	after     contents
 }
 
-func (e *enrolment) plan(ctx context.Context, c contents) ([]step, error) {
+// run decides, takes the store's lock, and decides again. It is no plan.Run, because the request
+// changes the server and not the machine, and the steps are known only once it is answered.
+func (e *enrolment) run(ctx context.Context, readToken func() (string, error)) error {
+	lockDir, err := e.lockDir()
+	if err != nil {
+		return err
+	}
+	if _, err := e.decide(); err != nil || e.isPresent {
+		return err
+	}
+	request := plan.Change{Action: enrollAction, Path: e.login, Detail: "at " + e.appliance.Raw}
+	if e.options.DryRun {
+		p := plan.New(e.m)
+		if err := p.MakeDir(lockDir, 0o755, nil); err != nil {
+			return err
+		}
+		e.report.Changes = append(plan.Changes(p.Steps()), request)
+		return nil
+	}
+	token, err := readToken()
+	if err != nil {
+		return err
+	}
+	token = trimSecret(token)
+	server, err := e.server()
+	if err := cmp.Or(checkSecret("token", token), err); err != nil {
+		return err
+	}
+	lock, err := plan.Hold(e.m, lockDir)
+	defer lock.Release()
+	if e.report.Changes = plan.Changes(lock.Done); err != nil {
+		return err
+	}
+	c, err := e.decide()
+	if err != nil || e.isPresent {
+		return err
+	}
+	host, err := e.redeem(ctx, c, server, token)
+	if err != nil {
+		return err
+	}
+	e.report.Changes = append(e.report.Changes, request)
+	if err := e.save(lock, Identity{host.Login, host.APIKey}); err != nil {
+		return e.rescue(host, err)
+	}
+	return nil
+}
+
+// decide reads the store. It sets isPresent if no token is needed, and fails if none may be redeemed.
+func (e *enrolment) decide() (contents, error) {
+	c, err := e.read()
+	if err != nil {
+		return nil, err
+	}
 	if whole := where(e.own(c), entry.isWhole); len(whole) > 0 && !e.options.Force {
 		e.reportPresent(c, whole)
-		return nil, nil
+		return c, nil
 	}
 	if !e.options.Force {
 		if err := e.proveAbsence(c); err != nil {
@@ -77,17 +122,7 @@ func (e *enrolment) plan(ctx context.Context, c contents) ([]step, error) {
 		}
 	}
 	e.report.Login = e.login
-	change := plan.Change{Action: enrollAction, Path: e.login, Detail: "at " + e.appliance.Raw}
-	if e.options.DryRun {
-		return []step{{Change: change}}, nil
-	}
-	token, err := e.token()
-	if err != nil {
-		return nil, err
-	}
-	token = trimSecret(token)
-	server, err := e.server()
-	return []step{{change, func() error { return e.redeem(ctx, c, server, token, change) }}}, cmp.Or(checkSecret("token", token), err)
+	return c, nil
 }
 
 func (e *enrolment) reportPresent(c contents, whole []entry) {
@@ -143,39 +178,37 @@ func (e *enrolment) rehearse(c contents) error {
 	return nil
 }
 
-func (e *enrolment) redeem(ctx context.Context, c contents, server *conjur.Client, token string, change plan.Change) error {
+func (e *enrolment) redeem(ctx context.Context, c contents, server *conjur.Client, token string) (conjur.Host, error) {
 	if err := c.probe(); err != nil {
-		return fmt.Errorf("no token was redeemed, because the key could not have been saved: %w", err)
+		return conjur.Host{}, fmt.Errorf("no token was redeemed, because the key could not have been saved: %w", err)
 	}
 	e.report.Findings = e.plaintextFindings()
 	host, err := server.CreateHost(ctx, token, strings.TrimPrefix(e.login, "host/"))
 	if err != nil {
-		return serverError(err, e.login, "get a new token for this host's factory, and check --host-id")
+		return host, serverError(err, e.login, "get a new token for this host's factory, and check --host-id")
 	}
-	e.done, e.report.Login = append(e.done, change), host.Login
+	e.report.Login = host.Login
 	if account := e.account(); account != "" && host.Account != "" && account != host.Account {
 		e.report.Findings.Warn(finding.IdentityConfig, host.Login, "the host is in the account "+host.Account+", and not in "+account,
 			finding.Manual(e.command("configure", "--account", host.Account)))
 	}
-	if err := e.save(Identity{host.Login, host.APIKey}); err != nil {
-		return e.rescue(host, err)
-	}
-	return nil
+	return host, nil
 }
 
 // save reads the store again, since other programs do not heed the lock while the server answers.
-func (e *enrolment) save(id Identity) error {
+func (e *enrolment) save(lock *plan.Lock, id Identity) error {
 	c, err := e.read()
 	if err := cmp.Or(err, checkLogin(id.Login, e.place.Store), checkSecret("key", id.Key)); err != nil {
 		return err
 	}
-	after, steps, err := c.put(e.replacement(c, id))
-	for i := 0; err == nil && i < len(steps); i++ {
-		if err = steps[i].apply(); err == nil {
-			e.done = append(e.done, steps[i].Change)
-		}
-	}
-	e.after = after
+	reported := len(lock.Done)
+	err = lock.Apply(func(p *plan.Plan) error {
+		after, steps, err := c.put(e.replacement(c, id))
+		e.after = after
+		p.Add(steps...)
+		return err
+	})
+	e.report.Changes = append(e.report.Changes, plan.Changes(lock.Done[reported:])...)
 	return err
 }
 
@@ -193,7 +226,8 @@ func (e *enrolment) rescue(host conjur.Host, cause error) error {
 		// The name cannot be guessed, so nobody can have made the file ahead of us.
 		path := e.m.Join(dir, "nodetrust-recovery-"+strings.ToLower(rand.Text()[:12])+".key")
 		if e.m.WriteFile(path, machine.Content{Data: []byte(host.APIKey + "\n"), Secret: true}) == nil {
-			e.done = append(e.done, plan.Change{Action: plan.Create, Path: path, Detail: "the key that could not be saved"})
+			change := plan.Change{Action: plan.Create, Path: path, Detail: "the key that could not be saved"}
+			e.report.Changes = append(e.report.Changes, change)
 			return fmt.Errorf("%s; the key is in the private file %s and nowhere else: mend the cause, run `%s`, and delete that file",
 				failure, path, e.command("store", "--login", host.Login, "--key-file", e.m.CallerPath(path)))
 		}

@@ -3,9 +3,7 @@ package identity
 import (
 	"bytes"
 	"cmp"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -141,8 +139,9 @@ func (n netrcContents) put(e edit) (contents, []step, error) {
 	if len(dropped) > 0 {
 		detail += ", in place of " + describe(dropped)
 	}
-	steps, err := n.write(after.data, detail)
-	return after, append(n.backUp(lost), steps...), err
+	p := plan.New(n.m)
+	err := cmp.Or(n.backUp(p, lost), n.write(p, after.data, detail))
+	return after, p.Steps(), err
 }
 
 // edited changes values where they stand if that serves as many readers as writing the entries anew.
@@ -179,64 +178,37 @@ func (n netrcContents) picker(entries []entry) func(netrc.Entry) bool {
 	return func(e netrc.Entry) bool { return picked[mark{e.Line, e.Name, e.Password}] }
 }
 
-func (n netrcContents) write(data []byte, detail string) ([]step, error) {
-	change := plan.Change{Action: plan.Create, Path: n.path, Detail: detail}
-	if n.exists {
-		change.Action = plan.Replace
-	}
+func (n netrcContents) write(p *plan.Plan, data []byte, detail string) error {
 	if encoding := text.EncodingOf(n.data); encoding != text.Plain {
-		change.Detail += "; the file was " + string(encoding) + " and becomes plain UTF-8"
+		detail += "; the file was " + string(encoding) + " and becomes plain UTF-8"
 	}
-	_, err := n.m.ResolveSafely(n.path)
-	return []step{{change, func() error { return n.writeSecret(n.path, data) }}}, cmp.Or(err, limit.Settings.Check(n.path, int64(len(data))))
-}
-
-// writeSecret writes a private file, and reads it back.
-func (s *site) writeSecret(path string, data []byte) error {
-	if err := s.m.Sweep(path); err != nil {
-		return err
-	}
-	if err := s.m.WriteFile(path, machine.Content{Data: data, Secret: true}); err != nil {
-		return err
-	}
-	read, err := s.m.ReadFile(path, limit.Settings)
-	if err == nil && !bytes.Equal(read, data) {
-		return fmt.Errorf("%s does not read back as it was written; something else is changing it", path)
-	}
-	return err
+	err := p.Write(n.path, machine.Content{Data: data, Secret: true}, detail)
+	return cmp.Or(err, limit.Settings.Check(n.path, int64(len(data))))
 }
 
 func (n netrcContents) backupDir() string { return n.m.Join(n.m.Dir(n.path), plan.BackupDir) }
 
 // backUp keeps replaced entries as a netrc of their own. A copy of the whole file would spread other secrets.
-func (n netrcContents) backUp(lost []entry) []step {
+func (n netrcContents) backUp(p *plan.Plan, lost []entry) error {
+	if len(lost) == 0 {
+		return nil
+	}
 	var data []byte
 	for _, e := range lost {
 		data = append(data, netrc.Format(e.name, cmp.Or(e.Login, "unknown"), e.Key)...)
 	}
-	sum := sha256.Sum256(data)
-	path := n.m.Join(n.backupDir(), fmt.Sprintf("%s.%x.bak", n.m.Base(n.path), sum[:6]))
-	if len(lost) == 0 || n.m.Exists(path) {
-		return nil
-	}
-	return []step{{plan.Change{Action: plan.BackUp, Path: path, Detail: "the old key of " + describe(lost)}, func() error {
-		if err := n.m.MakeDir(n.backupDir(), 0o700, nil); err != nil {
-			return err
-		}
-		return n.writeSecret(path, data)
-	}}}
+	return p.BackUpPart(n.path, data, "the old key of "+describe(lost))
 }
 
 func (n netrcContents) remove(entries []entry) ([]step, error) {
-	var steps []step
+	p := plan.New(n.m)
 	if len(entries) > 0 {
-		var err error
-		if steps, err = n.write(n.file.Remove(n.picker(entries)), "without "+describe(entries)); err != nil {
+		if err := n.write(p, n.file.Remove(n.picker(entries)), "without "+describe(entries)); err != nil {
 			return nil, err
 		}
 	}
 	if n.options.Name != "" {
-		return steps, nil
+		return p.Steps(), nil
 	}
 	backups, err := n.m.ReadDir(n.backupDir())
 	if machine.IsAbsent(err) {
@@ -249,10 +221,10 @@ func (n netrcContents) remove(entries []entry) ([]step, error) {
 		}
 		old, readErr := n.readNetrc(path)
 		if err = cmp.Or(err, readErr); slices.ContainsFunc(n.own(old), isSurelyOwn) {
-			steps = append(steps, step{plan.Change{Action: plan.Remove, Path: path, Detail: "an old key"}, func() error { return n.m.Remove(path) }})
+			err = cmp.Or(err, p.Remove(path, "an old key"))
 		}
 	}
-	return steps, err
+	return p.Steps(), err
 }
 
 // probe shows that there is room for the file to grow, and that it can be replaced as it stands.

@@ -3,7 +3,6 @@ package identity
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -45,11 +44,7 @@ func decodeBlob(blob []byte) (string, text.Encoding) {
 }
 
 func (v vaultContents) get(target string) (machine.Credential, bool) {
-	i := slices.IndexFunc(v.credentials, func(c machine.Credential) bool { return !c.Foreign && strings.EqualFold(c.Target, target) })
-	if i < 0 {
-		return machine.Credential{}, false
-	}
-	return v.credentials[i], true
+	return machine.FindCredential(v.credentials, target)
 }
 
 // pairName returns the name that a target belongs to, if it is half of a pair.
@@ -120,7 +115,7 @@ func (v vaultContents) put(e edit) (contents, []step, error) {
 	if err := v.checkCollision(e); err != nil {
 		return nil, nil, err
 	}
-	w := vaultWriter{vaultContents: vaultContents{v.site, slices.Clone(v.credentials)}}
+	w := v.writer()
 	wanted := v.wanted(e.Identity)
 	var dropped []entry
 	for _, old := range e.own {
@@ -143,7 +138,7 @@ func (v vaultContents) put(e edit) (contents, []step, error) {
 			w.delete(c.Target, "it would shadow the identity, or outlive its key")
 		}
 	}
-	return w.vaultContents, w.steps, nil
+	return w.vaultContents, w.plan.Steps(), w.err
 }
 
 func (v vaultContents) isInTheWay(old entry, e edit, wanted machine.Credential) bool {
@@ -162,7 +157,7 @@ func (v vaultContents) isInTheWay(old entry, e edit, wanted machine.Credential) 
 func isStaged(name string) bool { return strings.HasSuffix(name, "/authn/") }
 
 func (v vaultContents) remove(entries []entry) ([]step, error) {
-	w := vaultWriter{vaultContents: vaultContents{v.site, slices.Clone(v.credentials)}}
+	w := v.writer()
 	for _, e := range entries {
 		for _, c := range v.stored(e) {
 			w.delete(c.Target, e.Login)
@@ -174,46 +169,43 @@ func (v vaultContents) remove(entries []entry) ([]step, error) {
 			w.delete(c.Target, "an old key")
 		}
 	}
-	return w.steps, nil
+	return w.plan.Steps(), w.err
 }
 
 func (v vaultContents) probe() error {
 	c := machine.Credential{Target: "nodetrust-probe", User: "nodetrust", Blob: utf16Blob(strings.Repeat("0", 64))}
-	return cmp.Or(v.writeAndReadBack(c), v.m.Vault.Delete(c.Target))
-}
-
-func (v vaultContents) writeAndReadBack(c machine.Credential) error {
-	if err := v.m.Vault.Write(c); err != nil {
-		return fmt.Errorf("could not write %s to %s: %w", c.Target, v.place, err)
-	}
-	now, err := v.m.Vault.List()
-	if read, _ := (vaultContents{v.site, now}).get(c.Target); err == nil && (read.User != c.User || !bytes.Equal(read.Blob, c.Blob)) {
-		return fmt.Errorf("%s does not read back from %s as it was written", c.Target, v.place)
-	}
-	return err
+	return cmp.Or(v.m.WriteCredential(c), v.m.Vault.Delete(c.Target))
 }
 
 // vaultWriter collects steps, and keeps its contents as they will leave the vault.
 type vaultWriter struct {
 	vaultContents
-	steps []step
+	plan *plan.Plan
+	// err is the first failure to read what a step would replace.
+	err error
+}
+
+func (v vaultContents) writer() *vaultWriter {
+	return &vaultWriter{vaultContents: vaultContents{v.site, slices.Clone(v.credentials)}, plan: plan.New(v.m)}
 }
 
 func (w *vaultWriter) forget(target string) {
 	w.credentials = where(w.credentials, func(c machine.Credential) bool { return c.Foreign || !strings.EqualFold(c.Target, target) })
 }
 
-func (w *vaultWriter) add(action plan.Action, c machine.Credential, detail string) {
+func (w *vaultWriter) remember(c machine.Credential) {
 	w.forget(c.Target)
 	w.credentials = append(w.credentials, c)
-	w.steps = append(w.steps, step{plan.Change{Action: action, Path: c.Target, Detail: detail}, func() error { return w.writeAndReadBack(c) }})
+}
+
+func (w *vaultWriter) add(action plan.Action, c machine.Credential, detail string) {
+	w.remember(c)
+	w.err = cmp.Or(w.err, w.plan.WriteCredential(action, c, detail))
 }
 
 func (w *vaultWriter) delete(target, detail string) {
-	if _, ok := w.get(target); ok {
-		w.forget(target)
-		w.steps = append(w.steps, step{plan.Change{Action: plan.Remove, Path: target, Detail: detail}, func() error { return w.m.Vault.Delete(target) }})
-	}
+	w.forget(target)
+	w.err = cmp.Or(w.err, w.plan.DeleteCredential(target, detail))
 }
 
 func (w *vaultWriter) write(c machine.Credential, detail string) {
@@ -236,8 +228,9 @@ func (w *vaultWriter) write(c machine.Credential, detail string) {
 // backUp keeps the last key that each name held, in the vault.
 func (w *vaultWriter) backUp(e entry) {
 	for _, c := range w.stored(e) {
-		detail := "the old key of " + c.Target
+		original := c.Target
 		c.Target, c.User, c.NullUser = backupPrefix+c.Target, cmp.Or(c.User, "unknown"), false
-		w.add(plan.BackUp, c, detail)
+		w.remember(c)
+		w.err = cmp.Or(w.err, w.plan.BackUpCredential(original, c, "the old key of "+original))
 	}
 }

@@ -88,22 +88,26 @@ func PlanRegistry(m *machine.Machine, p *plan.Plan, settings []Setting) error {
 		} else if len(old) > 0 && old[0].Name != want.Name {
 			change.Action, change.Detail = renameValue, "it was "+old[0].Name
 		}
-		p.Add(change, func() error { return replaceValue(m.Registry, old, want) })
+		if err := planValue(p, old, want, change); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// replaceValue deletes other spellings first, since setting a value keeps the case of its old name.
-func replaceValue(registry machine.Registry, old []machine.RegistryValue, want machine.RegistryValue) error {
-	for _, value := range old {
-		if value.Name != want.Name || want.Text == "" {
-			if err := registry.Delete(registryKey, value.Name); err != nil {
-				return err
-			}
+// planValue deletes other spellings first, since setting a value keeps the case of its old name.
+// The last of its steps reports the change.
+func planValue(p *plan.Plan, old []machine.RegistryValue, want machine.RegistryValue, change plan.Change) error {
+	for i, value := range old {
+		if want.Text == "" && i == len(old)-1 {
+			return p.DeleteRegistryValue(registryKey, value.Name, change)
+		}
+		if value.Name == want.Name && want.Text != "" {
+			continue
+		}
+		if err := p.DeleteRegistryValue(registryKey, value.Name); err != nil {
+			return err
 		}
 	}
-	if want.Text == "" {
-		return nil
-	}
-	return registry.Set(registryKey, want)
+	return p.SetRegistryValue(registryKey, want, change)
 }

@@ -37,7 +37,8 @@ type Editor struct {
 // Edit carries out what build plans, with dir locked.
 func Edit(m *machine.Machine, dir string, mode Mode, build func(*Editor) error) (Repair, error) {
 	var e *Editor
-	changes, err := plan.Run(m, dir, mode.DryRun, func(p *plan.Plan) error {
+	changes, err := plan.Run(m, mode.DryRun, func(p *plan.Plan) error {
+		p.Lock(dir)
 		e = &Editor{Plan: p, Machine: m}
 		return build(e)
 	})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 )
 
 // ACLTag says whom an entry of a POSIX ACL is for. The values are Linux's, and give the order of entries.
@@ -22,14 +23,36 @@ const (
 
 // ACLEntry is one line of getfacl. ID is zero but for ACLUser and ACLGroup.
 type ACLEntry struct {
-	Tag ACLTag
-	ID  uint32
+	Tag ACLTag `json:"tag"`
+	ID  uint32 `json:"id,omitempty"`
 	// Rights are three bits, as in one digit of a mode.
-	Rights Mode
+	Rights Mode `json:"rights"`
 }
 
 // ACL is a file's access ACL. It is nil for a file that has its mode alone.
 type ACL []ACLEntry
+
+// WithMode returns the ACL as a chmod to mode leaves it.
+func (acl ACL) WithMode(mode Mode) ACL {
+	acl = slices.Clone(acl)
+	for i, entry := range acl {
+		switch entry.Tag {
+		case ACLOwner:
+			acl[i].Rights = mode >> 6 & 7
+		case ACLMask:
+			acl[i].Rights = mode >> 3 & 7
+		case ACLOther:
+			acl[i].Rights = mode & 7
+		default:
+		}
+	}
+	return acl
+}
+
+// ModeOnlyACL returns the ACL that says no more than mode. Setting it removes a file's ACL.
+func ModeOnlyACL(mode Mode) ACL {
+	return ACL{{Tag: ACLOwner}, {Tag: ACLOwningGroup, Rights: mode >> 3 & 7}, {Tag: ACLOther}}.WithMode(mode)
+}
 
 // ErrNoACLs says that a file system, or this build, has no POSIX ACLs.
 var ErrNoACLs = errors.New("POSIX ACLs are not supported there")

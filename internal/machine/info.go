@@ -44,8 +44,8 @@ type GID uint32
 
 // Owner is whom a Unix file belongs to.
 type Owner struct {
-	UID UID
-	GID GID
+	UID UID `json:"uid"`
+	GID GID `json:"gid"`
 }
 
 // FileID tells two files apart, whatever their names.

@@ -59,7 +59,7 @@ func (m *Machine) trace(path string, followLast bool) (Trail, error) {
 		}
 		trail.Links = append(trail.Links, FollowedLink{Step: at, Parent: parent})
 		var target string
-		if target, err = m.readLink(at.Path); err != nil {
+		if target, err = m.ReadLink(at.Path); err != nil {
 			break
 		}
 		if len(trail.Links) > maxLinks {
@@ -141,7 +141,8 @@ func (m *Machine) child(dir, name string) (Step, error) {
 	return step, err
 }
 
-func (m *Machine) readLink(resolved string) (string, error) {
+// ReadLink returns where a link points. The directories on the way to it must hold no links.
+func (m *Machine) ReadLink(resolved string) (string, error) {
 	target, err := os.Readlink(m.hostPath(resolved))
 	if m.IsMounted() && m.IsWindows() {
 		// NTFS drivers show a junction as a link that starts with the mount point.

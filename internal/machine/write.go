@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -19,6 +20,22 @@ type Content struct {
 	// there a new secret is open to SYSTEM, Administrators and the caller alone.
 	Mode  Mode
 	Owner *Owner
+}
+
+// NewMode is the mode that the content gets as a new file.
+func (c Content) NewMode() Mode {
+	if c.Secret {
+		return c.Restrict(cmp.Or(c.Mode, 0o600))
+	}
+	return cmp.Or(c.Mode, 0o644)
+}
+
+// Restrict returns mode without the access that the content must not allow.
+func (c Content) Restrict(mode Mode) Mode {
+	if c.Secret {
+		return mode &^ 0o007
+	}
+	return mode
 }
 
 const tempPrefix = ".nodetrust-tmp-"
@@ -43,16 +60,11 @@ func (m *Machine) WriteFile(path string, content Content) error {
 	case err == nil && old.Kind != File:
 		return notFile(path, old.Kind)
 	case err == nil:
-		content.Mode, content.Owner = old.Mode, &old.Owner
+		content.Mode, content.Owner = content.Restrict(old.Mode), &old.Owner
 	case !IsAbsent(err):
 		return err
-	case content.Mode == 0 && content.Secret:
-		content.Mode = 0o600
-	case content.Mode == 0:
-		content.Mode = 0o644
-	}
-	if content.Secret {
-		content.Mode &^= 0o007
+	default:
+		content.Mode = content.NewMode()
 	}
 	replaces := ""
 	if old.Kind == File {

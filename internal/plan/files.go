@@ -2,10 +2,8 @@ package plan
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"fmt"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/limit"
@@ -22,35 +20,55 @@ func (p *Plan) Write(path string, content machine.Content, detail string) error 
 }
 
 func (p *Plan) write(change Change, content machine.Content) error {
-	path := change.Path
-	if _, err := p.m.ResolveSafely(path); err != nil {
+	resolved, err := p.m.ResolveSafely(change.Path)
+	if err != nil {
 		return err
 	}
-	switch old, err := p.m.ReadFile(path, limit.Settings); {
-	case machine.IsAbsent(err):
-		if err := p.MakeDir(p.m.Dir(path), 0o755, nil); err != nil {
+	// What cannot be read is not replaced.
+	if _, err := p.m.ReadFile(change.Path, limit.Settings); err != nil && !machine.IsAbsent(err) {
+		return err
+	}
+	s := Step{Target: Target{Kind: File, Path: resolved}, Secret: content.Secret, data: content.Data}
+	if s.Before, err = p.expect(s.Target); err != nil {
+		return err
+	}
+	s.After = State{Exists: true, Type: machine.File, Digest: digestOf(content.Data)}
+	s.After.Access = p.accessAfterWrite(s.Before, content)
+	switch {
+	case !s.Before.Exists:
+		if err := p.MakeDir(p.m.Dir(change.Path), 0o755, nil); err != nil {
 			return err
 		}
-	case err != nil:
-		return err
-	case bytes.Equal(old, content.Data):
+	case s.Before.Digest == s.After.Digest:
 		return nil
 	case change.Action == Create:
 		change.Action = Replace
 	}
-	p.Add(change, func() error {
-		if err := p.m.Sweep(path); err != nil {
-			return err
-		}
-		return p.m.WriteFile(path, content)
-	})
+	s.Changes = []Change{change}
+	p.Add(s)
 	return nil
+}
+
+// accessAfterWrite is what machine.WriteFile leaves: a file that exists keeps its owner, mode and ACL.
+func (p *Plan) accessAfterWrite(before State, content machine.Content) Access {
+	if !before.Exists || !p.m.HasModes() {
+		return Access{Owner: content.Owner, Mode: content.NewMode(), SystemSetsACL: true}
+	}
+	access := before.Access
+	access.Mode = content.Restrict(access.Mode)
+	access.ACL = access.ACL.WithMode(access.Mode)
+	return access
 }
 
 // MakeDir plans to make a directory, unless it exists. Missing parents are made 0755.
 func (p *Plan) MakeDir(path string, mode machine.Mode, owner *machine.Owner) error {
 	path = p.m.Abs(path)
-	if _, err := p.m.ResolveSafely(path); err != nil {
+	return p.makeDir(path, Access{Owner: owner, Mode: mode}, Change{Action: MakeDir, Path: path})
+}
+
+func (p *Plan) makeDir(path string, access Access, changes ...Change) error {
+	resolved, err := p.m.ResolveSafely(path)
+	if err != nil {
 		return err
 	}
 	info, err := p.m.Stat(path)
@@ -60,19 +78,21 @@ func (p *Plan) MakeDir(path string, mode machine.Mode, owner *machine.Owner) err
 	if !machine.IsAbsent(err) || p.m.Dir(path) == path {
 		return err
 	}
-	if slices.ContainsFunc(p.steps, func(s step) bool { return s.Action == MakeDir && p.m.SamePath(s.Path, path) }) {
-		return nil
-	}
 	if err := p.MakeDir(p.m.Dir(path), 0o755, nil); err != nil {
 		return err
 	}
-	p.Add(Change{Action: MakeDir, Path: path}, func() error { return p.m.MakeDir(path, mode, owner) })
+	access.SystemSetsACL = true
+	p.Add(Step{
+		Changes: changes, Target: Target{Kind: Directory, Path: resolved},
+		After: State{Exists: true, Type: machine.Directory, Access: access},
+	})
 	return nil
 }
 
 // Remove plans to delete a file, a link or an empty directory, if it is there.
 func (p *Plan) Remove(path, detail string) error {
-	if _, err := p.m.Lstat(path); machine.IsAbsent(err) {
+	trail, err := p.m.TraceToLink(path)
+	if machine.IsAbsent(err) {
 		return nil
 	} else if err != nil {
 		return err
@@ -80,15 +100,23 @@ func (p *Plan) Remove(path, detail string) error {
 	if _, err := p.m.ResolveSafely(p.m.Dir(path)); err != nil {
 		return err
 	}
-	p.Add(Change{Action: Remove, Path: path, Detail: detail}, func() error { return p.m.Remove(path) })
-	return nil
+	target := Target{Kind: File, Path: trail.Path}
+	if trail.Info.Kind == machine.Directory {
+		target.Kind = Directory
+	}
+	before, err := p.expect(target)
+	if err == nil && before.Exists {
+		p.Add(Step{Changes: []Change{{Action: Remove, Path: path, Detail: detail}}, Target: target, Before: before})
+	}
+	return err
 }
 
 // BackUp plans to copy a file, if it is there and not empty, into the BackupDir of
 // beside. The copy has the same bytes and owner, and only that owner may read it. Its
 // name holds a hash of the bytes, so no backup replaces another and a rerun makes no second one.
 func (p *Plan) BackUp(path, beside string) error {
-	if _, err := p.m.ResolveSafely(path); err != nil {
+	resolved, err := p.m.ResolveSafely(path)
+	if err != nil {
 		return err
 	}
 	data, err := p.m.ReadFile(path, limit.Settings)
@@ -109,11 +137,31 @@ func (p *Plan) BackUp(path, beside string) error {
 	if err := p.MakeDir(dir, 0o700, machine.IfGivable(parent.Owner)); err != nil {
 		return err
 	}
+	backup := p.m.Join(dir, backupName(p.m.Base(path), data))
+	p.backups[version{p.locate(Target{Kind: File, Path: resolved}), digestOf(data)}] = p.m.Abs(backup)
+	return p.write(Change{Action: BackUp, Path: backup, Detail: "a copy of " + path}, machine.Content{
+		Data: data, Secret: true, Mode: original.Mode&0o600 | 0o400, Owner: machine.IfGivable(original.Owner),
+	})
+}
+
+// BackUpPart plans to keep a part of a file in the BackupDir beside it, where a copy
+// of the whole file would spread other secrets. Only the caller may read it.
+func (p *Plan) BackUpPart(path string, part []byte, detail string) error {
+	dir := p.m.Join(p.m.Dir(path), BackupDir)
+	backup := p.m.Join(dir, backupName(p.m.Base(path), part))
+	if p.m.Exists(backup) {
+		return nil
+	}
+	if err := p.makeDir(p.m.Abs(dir), Access{Mode: 0o700}); err != nil {
+		return err
+	}
+	return p.write(Change{Action: BackUp, Path: backup, Detail: detail}, machine.Content{Data: part, Secret: true})
+}
+
+func backupName(original string, data []byte) string {
 	const longestName = 200 // leaves room for the suffix within a file system's 255
-	name, sum := p.m.Base(path), sha256.Sum256(data)
-	name = fmt.Sprintf("%s.%x.bak", name[:min(len(name), longestName)], sum[:6])
-	return p.write(Change{Action: BackUp, Path: p.m.Join(dir, name), Detail: "a copy of " + path},
-		machine.Content{Data: data, Secret: true, Mode: original.Mode&0o600 | 0o400, Owner: machine.IfGivable(original.Owner)})
+	const digestLength = 12
+	return fmt.Sprintf("%s.%s.bak", original[:min(len(original), longestName)], digestOf(data)[:digestLength])
 }
 
 // OriginalName returns the name of the file that a backup was made of.

@@ -1,126 +1,106 @@
 // Package plan is how every command changes a machine: work out the steps from what is
 // there, then print them for --check or carry them out under a lock.
 //
-// Each step is atomic, and a plan holds only steps that change something. Order them so
-// that the same command, run again after any of them, sees what is left to do.
+// A Step is data: a Target, and its State before and after. Each step is atomic, and a plan
+// holds only steps that change something. Order them so that the same command, run again
+// after any of them, sees what is left to do.
 package plan
 
 import (
+	"strings"
+
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
-// Action is the verb of a change.
-type Action string
-
-// The actions on files. A library adds its own for other stores.
-const (
-	Create  Action = "create"
-	Replace Action = "replace"
-	Remove  Action = "remove"
-	BackUp  Action = "back-up"
-	MakeDir Action = "make-directory"
-)
-
-// Change is one step as the operator sees it. It never holds a secret.
-type Change struct {
-	Action Action `json:"action"`
-	Path   string `json:"path"`
-	Detail string `json:"detail"`
-}
-
-type step struct {
-	Change
-	apply func() error
-}
-
 // Plan collects steps. Nothing happens until Run carries them out.
 type Plan struct {
-	m     *machine.Machine
-	steps []step
+	m        *machine.Machine
+	steps    []Step
+	lockDirs []string
+	// stepsAt holds the indexes of the steps that change each location.
+	stepsAt map[location][]int
+	backups map[version]string
+	// builderStart is the index of the first step of the builder that is at work.
+	builderStart int
 }
 
-// Add appends a step of the caller's own making.
-func (p *Plan) Add(change Change, apply func() error) { p.steps = append(p.steps, step{change, apply}) }
-
-// IsEmpty reports whether there is nothing to do so far.
-func (p *Plan) IsEmpty() bool { return len(p.steps) == 0 }
-
-// Run calls build to learn what must change. With dryRun it returns those changes.
-// Otherwise it locks lockDir, calls build again in case another run came first, and
-// returns the changes it made, also when one fails. So build must only read, and must
-// start afresh each time. If lockDir may be missing, the plan must make it.
-//
-// If a target is immutable or on a read-only file system, Run fails before its first step, and so
-// does a dry run. When there is nothing to do, not even a lock is written.
-func Run(m *machine.Machine, lockDir string, dryRun bool, build func(*Plan) error) ([]Change, error) {
-	first := &Plan{m: m}
-	if err := build(first); err != nil || first.IsEmpty() {
-		return nil, err
-	}
-	if err := first.checkTargets(); err != nil {
-		return nil, err
-	}
-	if err := m.CheckWrite(m.Join(lockDir, machine.LockName)); err != nil {
-		return nil, err
-	}
-	if dryRun {
-		changes := make([]Change, len(first.steps))
-		for i, s := range first.steps {
-			changes[i] = s.Change
-		}
-		return changes, nil
-	}
-	var toLockDir []step
-	for _, s := range first.steps {
-		if s.Action == MakeDir && m.Within(s.Path, m.Abs(lockDir)) {
-			toLockDir = append(toLockDir, s)
-		}
-	}
-	done, err := apply(nil, toLockDir)
-	if err != nil {
-		return done, err
-	}
-	unlock, err := m.Lock(lockDir)
-	if err != nil {
-		return done, err
-	}
-	defer unlock()
-	second := &Plan{m: m}
-	if err := build(second); err != nil {
-		return done, err
-	}
-	if err := second.checkTargets(); err != nil {
-		return done, err
-	}
-	return apply(done, second.steps)
+// location is the same for targets that are one thing, such as a file and its permissions.
+type location struct {
+	store Kind
+	name  string
 }
 
-// checkTargets finds a step that is bound to fail, and would leave the steps before it as half a job.
-func (p *Plan) checkTargets() error {
-	for _, s := range p.steps {
-		if !p.m.IsAbs(s.Path) && !p.m.Exists(s.Path) {
-			continue // a name in the vault or the registry
-		}
-		check := p.m.CheckAlter
-		switch s.Action {
-		case Create, Replace, BackUp, MakeDir:
-			check = p.m.CheckWrite
-		case Remove:
-			check = p.m.CheckRemove
-		}
-		if err := check(s.Path); err != nil {
-			return err
-		}
-	}
-	return nil
+// version is the bytes that a location holds at one time.
+type version struct {
+	location
+	Digest
 }
 
-func apply(done []Change, steps []step) ([]Change, error) {
+// New returns an empty plan, for steps that are worked out before it is known whether they are wanted.
+func New(m *machine.Machine) *Plan {
+	return &Plan{m: m, stepsAt: map[location][]int{}, backups: map[version]string{}}
+}
+
+// Steps returns the steps so far.
+func (p *Plan) Steps() []Step { return p.steps }
+
+// IsEmpty reports whether the builder that is at work has found nothing to do so far.
+func (p *Plan) IsEmpty() bool { return len(p.steps) == p.builderStart }
+
+// Lock names the directory that must be locked while the builder's steps are carried out.
+// If it may be missing, the builder must also plan to make it.
+func (p *Plan) Lock(dir string) { p.lockDirs = append(p.lockDirs, dir) }
+
+// Add appends steps. It leaves out the making of a directory that an earlier step makes.
+func (p *Plan) Add(steps ...Step) {
 	for _, s := range steps {
-		if err := s.apply(); err != nil {
-			return done, err
+		at := p.locate(s.Target)
+		if earlier := p.stepsAt[at]; len(earlier) > 0 && s.makesDir() && p.steps[earlier[len(earlier)-1]].makesDir() {
+			continue
 		}
-		done = append(done, s.Change)
+		if backup, ok := p.backups[version{at, s.Before.Digest}]; ok {
+			s.Before.Backup = backup
+		}
+		p.stepsAt[at] = append(p.stepsAt[at], len(p.steps))
+		p.steps = append(p.steps, s)
 	}
-	return done, nil
+}
+
+func (s Step) makesDir() bool { return s.Target.Kind == Directory && s.After.Exists }
+
+func (t Target) isAccess() bool { return t.Kind == Permissions || t.Kind == DACL }
+
+func (t Target) isOnDisk() bool { return t.Kind == File || t.Kind == Directory || t.isAccess() }
+
+func (p *Plan) locate(t Target) location {
+	switch {
+	case !t.isOnDisk():
+		return location{t.Kind, strings.ToLower(t.Path + `\` + t.Value)}
+	case p.m.IsWindows():
+		return location{File, strings.ToLower(t.Path)}
+	}
+	return location{File, t.Path}
+}
+
+// expect returns the state in which the steps so far will leave a target.
+func (p *Plan) expect(target Target) (State, error) {
+	state, err := Observe(p.m, target)
+	for _, i := range p.stepsAt[p.locate(target)] {
+		switch earlier := p.steps[i]; {
+		case earlier.Target.isAccess() || target.isAccess():
+			state.Exists, state.Access = earlier.After.Exists, earlier.After.Access
+		default:
+			state = earlier.After
+		}
+	}
+	return state, err
+}
+
+// Changes returns what the operator is told of steps.
+func Changes(steps []Step) []Change {
+	var changes []Change
+	for _, s := range steps {
+		changes = append(changes, s.Changes...)
+	}
+	return changes
 }

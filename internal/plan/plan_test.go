@@ -14,8 +14,19 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 )
 
+func locking(dir string, build Builder) Builder {
+	return func(p *Plan) error {
+		p.Lock(dir)
+		return build(p)
+	}
+}
+
+func run(m *machine.Machine, lockDir string, build Builder) ([]Change, error) {
+	return Run(m, false, locking(lockDir, build))
+}
+
 func write(m *machine.Machine, path string, content machine.Content) ([]Change, error) {
-	return Run(m, m.Dir(path), false, func(p *Plan) error { return p.Write(path, content, "") })
+	return run(m, m.Dir(path), func(p *Plan) error { return p.Write(path, content, "") })
 }
 
 func TestRunsAtOnceLoseNoUpdate(t *testing.T) {
@@ -23,7 +34,7 @@ func TestRunsAtOnceLoseNoUpdate(t *testing.T) {
 	var runs sync.WaitGroup
 	for i := range 16 {
 		runs.Go(func() {
-			_, err := Run(m, "/a/b", false, func(p *Plan) error {
+			_, err := run(m, "/a/b", func(p *Plan) error {
 				data, _ := m.ReadFile("/a/b/letters", limit.Key)
 				data = append(data, 'a'+byte(i))
 				slices.Sort(data)
@@ -74,7 +85,7 @@ func TestALinkThatAServiceCouldPlantIsNotWrittenThrough(t *testing.T) {
 func TestABackupIsAPrivateCopy(t *testing.T) {
 	m := machinetest.Linux(t, machinetest.Files{"pki/web1.example": "abc"})
 	for _, want := range []int{2, 0} {
-		changes, err := Run(m, "/pki", false, func(p *Plan) error { return p.BackUp("/pki/web1.example", "/pki") })
+		changes, err := run(m, "/pki", func(p *Plan) error { return p.BackUp("/pki/web1.example", "/pki") })
 		if err != nil || len(changes) != want {
 			t.Fatalf("%v, %v; want %d changes", changes, err, want)
 		}

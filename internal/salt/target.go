@@ -99,8 +99,8 @@ func (e editor) secure(target targetDir, path string, mode, forbidden machine.Mo
 		describe := func(i machine.Info) string {
 			return fmt.Sprintf("%s:%s %s", e.m.UserName(i.UID), e.m.GroupName(i.GID), i.Mode)
 		}
-		e.Add(plan.Change{Action: setOwnership, Path: path, Detail: describe(info) + " to " + describe(wanted)},
-			func() error { return e.m.SetOwnerAndMode(path, wanted.Owner, wanted.Mode) })
+		change := plan.Change{Action: setOwnership, Path: path, Detail: describe(info) + " to " + describe(wanted)}
+		return e.SetOwnerAndMode(change, wanted.Owner, wanted.Mode)
 	}
 	return nil
 }

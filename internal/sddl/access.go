@@ -110,6 +110,33 @@ func (d Descriptor) OpenTo() ([]SID, error) {
 	return open, nil
 }
 
+// ShowsChange reports whether d, as read back from a file, has the effect of the change from
+// before to after. The text cannot be compared, since Windows may spell and merge entries anew.
+func (d Descriptor) ShowsChange(before, after Descriptor) bool {
+	if after.Owner != before.Owner && d.Owner != after.Owner || after.Group != before.Group && d.Group != after.Group {
+		return false
+	}
+	if after.isPrivate() && !before.isPrivate() && !d.isPrivate() {
+		return false
+	}
+	for _, ace := range after.ACEs {
+		if !slices.Contains(before.ACEs, ace) && after.letsRead(ace.Trustee) && !d.letsRead(ace.Trustee) {
+			return false
+		}
+	}
+	return true
+}
+
+func (d Descriptor) isPrivate() bool {
+	open, err := d.OpenTo()
+	return err == nil && len(open) == 0
+}
+
+func (d Descriptor) letsRead(sid SID) bool {
+	allowed, _, _ := d.CanRead(TokenOf(sid, nil))
+	return allowed
+}
+
 // WithReader returns d with an entry that lets sid read. It goes last among the
 // file's own entries, so a denial set on the file itself still holds.
 func (d Descriptor) WithReader(sid SID) Descriptor {

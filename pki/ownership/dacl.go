@@ -2,7 +2,6 @@ package ownership
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -67,7 +66,7 @@ func (r *repair) mendWindows(f file) (*edit, error) {
 	if r.m.Security.HasOtherNames(r.m.CallerPath(f.Path)) {
 		return nil, machine.RefuseHardLinks(f.named)
 	}
-	e := &edit{file: f, apply: func() error { return r.setDescriptor(f, to) }}
+	e := &edit{file: f, fromDescriptor: old, toDescriptor: to}
 	dacl := func(d sddl.Descriptor) string {
 		if d.Owner, d.Group = "", ""; d.NoDACL {
 			return "none"
@@ -109,17 +108,4 @@ func (r *repair) mendedDescriptor(f file, d sddl.Descriptor) (sddl.Descriptor, e
 		}
 	}
 	return d, nil
-}
-
-// setDescriptor reads the result back, since FAT and some shares accept a DACL and keep none.
-func (r *repair) setDescriptor(f file, to sddl.Descriptor) error {
-	if err := r.m.Security.SetDescriptor(r.m.CallerPath(f.Path), to); err != nil {
-		return fmt.Errorf("could not change %w", err)
-	}
-	after := checker{m: r.m, s: &survey{}}
-	after.checkWindows(f)
-	if left := slices.Concat(after.faults, after.s.findings); len(left) > 0 {
-		return fmt.Errorf("the file system did not keep the change: %s", left[0].Message)
-	}
-	return nil
 }

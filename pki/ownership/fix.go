@@ -9,6 +9,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/plan"
+	"github.com/nodetrust/nodetrust/internal/sddl"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/fight"
 )
 
@@ -24,22 +25,13 @@ type FixOptions struct {
 // by path. The findings are what it had to leave. If the cached catalog would undo any
 // change, it makes none unless forced. A mistake in the rules stops it before any change.
 func Fix(m *machine.Machine, request Request, options FixOptions) ([]plan.Change, finding.List, error) {
-	r, err := planRepair(m, request)
-	if err != nil {
-		return nil, r.s.findings, err
-	}
-	planned := true
-	changes, err := plan.Run(m, r.lockDir(), options.DryRun, func(p *plan.Plan) (err error) {
-		if !planned {
-			if r, err = planRepair(m, request); err != nil {
-				return err
-			}
-		}
-		planned = false
-		if r.mayProceed(options.Force) {
+	var r *repair
+	changes, err := plan.Run(m, options.DryRun, func(p *plan.Plan) (err error) {
+		if r, err = planRepair(m, request); err == nil && r.mayProceed(options.Force) {
+			p.Lock(r.lockDir())
 			r.addSteps(p)
 		}
-		return nil
+		return err
 	})
 	slices.SortStableFunc(changes, func(a, b plan.Change) int { return cmp.Compare(a.Path, b.Path) })
 	return changes, r.s.findings, err
@@ -61,9 +53,9 @@ type repair struct {
 type edit struct {
 	file
 	settings []setting
-	// mode is the Unix mode afterwards.
-	mode  machine.Mode
-	apply func() error
+	// from and to are for Unix, and the descriptors for Windows.
+	from, to                     machine.Protection
+	fromDescriptor, toDescriptor sddl.Descriptor
 }
 
 type setting struct {
@@ -154,7 +146,7 @@ func (r *repair) vet(e *edit) {
 	}
 	if key := r.keyBehind(e); key != "" {
 		delete(r.edits, e.Path)
-		keep(&r.s.findings, e.named, refuseExposure(e.named, fmt.Sprintf("mode %s on %s would open the private key %s to every account", e.mode, e.named, key)))
+		keep(&r.s.findings, e.named, refuseExposure(e.named, fmt.Sprintf("mode %s on %s would open the private key %s to every account", e.to.Mode, e.named, key)))
 		return
 	}
 	for _, u := range r.undoers(e) {
@@ -205,10 +197,17 @@ func (r *repair) deepestFirst() []*edit {
 
 func (r *repair) addSteps(p *plan.Plan) {
 	for _, e := range r.deepestFirst() {
-		apply := e.apply
-		for _, s := range e.settings {
-			p.Add(plan.Change{Action: plan.Action("set-" + s.attribute), Path: e.Path, Detail: "from " + s.from + " to " + s.to}, apply)
-			apply = func() error { return nil } // the first has made them all
+		changes := make([]plan.Change, len(e.settings))
+		for i, s := range e.settings {
+			action := plan.Action("set-" + s.attribute)
+			changes[i] = plan.Change{Action: action, Path: e.Path, Detail: "from " + s.from + " to " + s.to}
+		}
+		switch {
+		case len(changes) == 0:
+		case r.m.IsWindows():
+			p.SetDescriptor(e.Path, e.fromDescriptor, e.toDescriptor, changes...)
+		default:
+			p.SetPermissions(e.Step, e.from, e.to, changes...)
 		}
 	}
 }

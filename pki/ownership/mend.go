@@ -141,7 +141,7 @@ func (r *repair) waysIn(f file, p machine.Protection, n need) []machine.Protecti
 }
 
 func (r *repair) unixEdit(f file, old, to machine.Protection) *edit {
-	e := &edit{file: f, mode: to.Mode, apply: func() error { return r.m.Protect(f.Path, f.Info.ID, to) }}
+	e := &edit{file: f, from: old, to: to}
 	if old.UID != to.UID {
 		e.set(fight.Owner, r.m.UserName(old.UID), r.m.UserName(to.UID))
 	}
@@ -155,13 +155,13 @@ func (r *repair) unixEdit(f file, old, to machine.Protection) *edit {
 
 // keyBehind returns a private key that only the directory of e keeps from accounts in general.
 func (r *repair) keyBehind(e *edit) (key string) {
-	if e.Info.Kind != machine.Directory || e.mode&^e.Info.Mode&permission.Search == 0 {
+	if e.Info.Kind != machine.Directory || e.to.Mode&^e.Info.Mode&permission.Search == 0 {
 		return ""
 	}
 	walk(r.m, e.Path, &r.s.findings, func(step machine.Step, _ string) bool {
 		mode := step.Info.Mode
 		if inner := r.edits[step.Path]; inner != nil {
-			mode = inner.mode
+			mode = inner.to.Mode
 		}
 		if key == "" && mode&permission.Read != 0 && isPrivateKey(r.m, step) {
 			key = step.Path

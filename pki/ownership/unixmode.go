@@ -66,12 +66,7 @@ func withOwnMode(p machine.Protection, mode machine.Mode) machine.Protection {
 
 // withMode sets the mode, and the entries of the ACL that mirror it.
 func withMode(p machine.Protection, mode machine.Mode) machine.Protection {
-	p.Mode, p.ACL = mode, slices.Clone(p.ACL)
-	for i, entry := range p.ACL {
-		if shift, mirrors := map[machine.ACLTag]int{machine.ACLOwner: 6, machine.ACLMask: 3, machine.ACLOther: 0}[entry.Tag]; mirrors {
-			p.ACL[i].Rights = mode >> shift & 7
-		}
-	}
+	p.Mode, p.ACL = mode, p.ACL.WithMode(mode)
 	return p
 }
 

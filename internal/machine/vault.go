@@ -1,0 +1,29 @@
+package machine
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+)
+
+// FindCredential returns the generic credential of a name, in any letter case.
+func FindCredential(credentials []Credential, target string) (Credential, bool) {
+	for _, c := range credentials {
+		if !c.Foreign && strings.EqualFold(c.Target, target) {
+			return c, true
+		}
+	}
+	return Credential{}, false
+}
+
+// WriteCredential writes an entry of the vault, and reads it back.
+func (m *Machine) WriteCredential(c Credential) error {
+	if err := m.Vault.Write(c); err != nil {
+		return fmt.Errorf("could not write %s to the vault: %w", c.Target, err)
+	}
+	now, err := m.Vault.List()
+	if read, _ := FindCredential(now, c.Target); err == nil && (read.User != c.User || !bytes.Equal(read.Blob, c.Blob)) {
+		return fmt.Errorf("%s does not read back from the vault as it was written", c.Target)
+	}
+	return err
+}

@@ -1,0 +1,183 @@
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// Builder adds one package's steps to a plan, and names their lock with Plan.Lock.
+// It is called more than once, so it must only read, and must start afresh each time.
+type Builder func(*Plan) error
+
+// OverlapError says that two builders would change the same thing. Each has judged it as it
+// is now, so the later one would undo the other's work. It belongs in a run of its own.
+type OverlapError struct {
+	Target Target
+	// Builder is the position of the later one among Run's builders.
+	Builder int
+}
+
+func (e *OverlapError) Error() string {
+	return e.Target.Path + " would be changed by two repairs at once, so nothing was changed"
+}
+
+// Run calls the builders to learn what must change. With dryRun it returns those changes.
+// Otherwise it takes the builders' locks as one, calls them again in case another run came
+// first, and returns the changes it made, also when one fails.
+//
+// If a target is immutable or on a read-only file system, Run fails before its first step, and so
+// does a dry run. When there is nothing to do, not even a lock is written.
+func Run(m *machine.Machine, dryRun bool, builders ...Builder) ([]Change, error) {
+	builders = slices.Clone(builders)
+	first := New(m)
+	for i, builder := range builders {
+		if err := first.build(i, builder); err != nil {
+			return nil, err
+		}
+		if first.IsEmpty() {
+			builders[i] = nil // its lock will not be held, so it must not find work later
+		}
+	}
+	if err := first.checkTargets(); err != nil || len(first.steps) == 0 {
+		return nil, err
+	}
+	if dryRun {
+		return Changes(first.steps), nil
+	}
+	lock, err := first.lock()
+	defer lock.Release()
+	if err == nil {
+		err = lock.Apply(builders...)
+	}
+	return Changes(lock.Done), err
+}
+
+// build lets one builder add its steps.
+func (p *Plan) build(position int, builder Builder) error {
+	p.builderStart = len(p.steps)
+	locks := len(p.lockDirs)
+	if err := builder(p); err != nil {
+		return err
+	}
+	if p.IsEmpty() {
+		p.lockDirs = p.lockDirs[:locks]
+	}
+	for _, s := range p.steps[p.builderStart:] {
+		if p.stepsAt[p.locate(s.Target)][0] < p.builderStart {
+			return &OverlapError{Target: s.Target, Builder: position}
+		}
+	}
+	return nil
+}
+
+func (p *Plan) checkTargets() error {
+	for _, s := range p.steps {
+		if err := checkNotFrozen(p.m, s); err != nil {
+			return err
+		}
+	}
+	for _, dir := range p.lockDirs {
+		if err := p.m.CheckWrite(p.m.Join(dir, machine.LockName)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Lock is the right to change a machine, and the record of what was done with it.
+type Lock struct {
+	// Done holds the steps that were carried out, in order.
+	Done []Step
+
+	m       *machine.Machine
+	unlocks []func()
+}
+
+// Hold makes a directory if need be and locks it, for a caller that has more to do under
+// the lock than one plan. Even with an error, the Lock says what was done and must be released.
+func Hold(m *machine.Machine, dir string) (*Lock, error) {
+	p := New(m)
+	p.Lock(dir)
+	if err := p.MakeDir(dir, 0o755, nil); err != nil {
+		return &Lock{m: m}, err
+	}
+	if err := p.checkTargets(); err != nil {
+		return &Lock{m: m}, err
+	}
+	return p.lock()
+}
+
+// lock makes the lock directories that the plan makes, and takes the locks. Every run
+// takes them in the same order, so that no two runs wait for each other.
+func (p *Plan) lock() (*Lock, error) {
+	lock := &Lock{m: p.m}
+	if len(p.lockDirs) == 0 {
+		return lock, errors.New("the plan names no directory to lock")
+	}
+	dirs := make([]string, len(p.lockDirs))
+	for i, dir := range p.lockDirs {
+		var err error
+		if dirs[i], err = p.m.ResolveSafely(dir); err != nil {
+			return lock, err
+		}
+	}
+	for _, s := range p.steps {
+		if s.makesDir() && slices.ContainsFunc(dirs, func(dir string) bool { return p.m.Within(s.Target.Path, dir) }) {
+			if err := lock.carryOut(s); err != nil {
+				return lock, err
+			}
+		}
+	}
+	slices.SortFunc(dirs, func(a, b string) int { return cmp.Compare(p.m.PathKey(a), p.m.PathKey(b)) })
+	for _, dir := range slices.CompactFunc(dirs, p.m.SamePath) {
+		unlock, err := p.m.Lock(dir)
+		if err != nil {
+			return lock, err
+		}
+		lock.unlocks = append(lock.unlocks, unlock)
+	}
+	return lock, nil
+}
+
+// Apply plans with the builders that are not nil, and carries out their steps until one fails.
+func (l *Lock) Apply(builders ...Builder) error {
+	p := New(l.m)
+	for i, builder := range builders {
+		if builder == nil {
+			continue
+		}
+		if err := p.build(i, builder); err != nil {
+			return err
+		}
+	}
+	if err := p.checkTargets(); err != nil {
+		return err
+	}
+	l.Done = slices.Grow(l.Done, len(p.steps))
+	for _, s := range p.steps {
+		if err := l.carryOut(s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// carryOut is the one place that every step passes through.
+func (l *Lock) carryOut(s Step) error {
+	if err := execute(l.m, s); err != nil {
+		return err
+	}
+	l.Done = append(l.Done, s)
+	return nil
+}
+
+// Release lets other runs in.
+func (l *Lock) Release() {
+	for _, unlock := range slices.Backward(l.unlocks) {
+		unlock()
+	}
+	l.unlocks = nil
+}

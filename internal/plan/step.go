@@ -1,0 +1,125 @@
+package plan
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// Action is the verb of a change.
+type Action string
+
+// The actions on files and vault entries. A library adds its own for other changes.
+const (
+	Create  Action = "create"
+	Replace Action = "replace"
+	Remove  Action = "remove"
+	BackUp  Action = "back-up"
+	MakeDir Action = "make-directory"
+)
+
+// Change is what the operator is told of a step. It never holds a secret, and decides nothing.
+type Change struct {
+	Action Action `json:"action"`
+	Path   string `json:"path"`
+	Detail string `json:"detail"`
+}
+
+// Step takes one target from one state to another. Its JSON holds no secret.
+type Step struct {
+	// Changes has one entry for each attribute that the step sets, and none if it only prepares the next step.
+	Changes []Change `json:"changes,omitempty"`
+	Target  Target   `json:"target"`
+	Before  State    `json:"before"`
+	After   State    `json:"after"`
+	// Secret says that the bytes must be kept from other accounts.
+	Secret bool `json:"secret,omitempty"`
+
+	// data is the bytes that After.Digest stands for.
+	data []byte
+	// examined is the file whose permissions were judged. It is zero if an earlier step replaces that file.
+	examined machine.FileID
+}
+
+// Kind says what a step changes.
+type Kind string
+
+// The kinds of target.
+const (
+	// File is a regular file, or a link or special file that is to be removed.
+	File      Kind = "file"
+	Directory Kind = "directory"
+	// Permissions is the owner, mode and POSIX ACL of a path.
+	Permissions Kind = "permissions"
+	// DACL is the owner, group and DACL of a path on Windows.
+	DACL          Kind = "dacl"
+	RegistryValue Kind = "registry-value"
+	VaultEntry    Kind = "vault-entry"
+)
+
+// Target is the one thing that a step changes.
+type Target struct {
+	Kind Kind `json:"kind"`
+	// Path is a path with its links resolved, a key below HKLM, or the name of a vault entry.
+	Path string `json:"path"`
+	// Value is the name of a registry value.
+	Value string `json:"value,omitempty"`
+}
+
+// Digest is the SHA-256 of some bytes, in hexadecimal.
+type Digest string
+
+func digestOf(data []byte) Digest { return Digest(fmt.Sprintf("%x", sha256.Sum256(data))) }
+
+// State is what a target is like at one time. The zero State is a target that does not exist.
+type State struct {
+	Exists bool `json:"exists"`
+	// Type is what stands at the path of a File or Directory.
+	Type machine.Kind `json:"type,omitempty"`
+	// Digest is of a file's bytes, a registry value's text or a vault entry's secret.
+	// It is empty for a file that is too large to read, or closed to the caller.
+	Digest Digest `json:"digest,omitempty"`
+	// Link is where a symbolic link points.
+	Link string `json:"link,omitempty"`
+	// Backup names the file or vault entry that keeps a copy of the bytes, if the plan has one.
+	Backup string `json:"backup,omitempty"`
+	Access
+	Entry
+}
+
+// Access is who may do what with a path.
+type Access struct {
+	// Owner is nil on Windows, and for a new file that the system gives to the caller.
+	Owner *machine.Owner `json:"owner,omitempty"`
+	Mode  machine.Mode   `json:"mode,omitempty"`
+	ACL   machine.ACL    `json:"acl,omitempty"`
+	// Descriptor is the Windows owner, group and DACL, in SDDL.
+	Descriptor string `json:"descriptor,omitempty"`
+	// SystemSetsACL says that ACL and Descriptor are not known ahead, since a new file may inherit them.
+	SystemSetsACL bool `json:"system_sets_acl,omitempty"`
+}
+
+// Entry is what a registry value or a vault entry has besides its bytes.
+type Entry struct {
+	// Name is in the letter case that Windows holds, which matters to conjur-puppet.
+	Name     string `json:"name,omitempty"`
+	IsDWORD  bool   `json:"dword,omitempty"`
+	User     string `json:"user,omitempty"`
+	NullUser bool   `json:"null_user,omitempty"`
+}
+
+// Matches reports whether what Observe returned is the state that a step recorded.
+func (s State) Matches(observed State) bool {
+	return s.Exists == observed.Exists && s.Type == observed.Type && s.Digest == observed.Digest &&
+		s.Link == observed.Link && s.Entry == observed.Entry && s.allows(observed.Access)
+}
+
+// allows compares all but what the step left to the system, and the mode on a system that has none.
+func (a Access) allows(observed Access) bool {
+	sameOwner := a.Owner == nil || observed.Owner == nil || *a.Owner == *observed.Owner
+	sameMode := observed.Owner == nil || a.Mode == observed.Mode
+	sameACL := a.SystemSetsACL || slices.Equal(a.ACL, observed.ACL) && a.Descriptor == observed.Descriptor
+	return sameOwner && sameMode && sameACL
+}
