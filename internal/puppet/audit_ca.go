@@ -3,7 +3,6 @@ package puppet
 import (
 	"fmt"
 	"math/big"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 	"github.com/nodetrust/nodetrust/internal/shell"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/keys"
@@ -49,15 +49,11 @@ func (a *auditor) auditCA() {
 
 // usesInfraCRL reports whether the server hands out its second CRL, which is otherwise never read.
 func (a *auditor) usesInfraCRL() bool {
-	if !a.dir.config.HasServer {
-		return false
+	enabled, err := a.dir.config.ServerSettings(a.m).Get(puppetconf.CASection, "enable-infra-crl")
+	if err != nil {
+		a.Findings.CouldNotCheck(a.m.Join(a.dir.Path, "infra_crl.pem"), err)
 	}
-	path := a.m.Join(a.dir.config.ServerDir(), "conf.d", "ca.conf")
-	data, err := a.m.ReadFile(path, limit.Settings)
-	if err != nil && !machine.IsAbsent(err) {
-		a.Findings.CouldNotCheck(path, err)
-	}
-	return regexp.MustCompile(`(?m)^[^#/\n]*enable-infra-crl"?\s*[:=]\s*true`).Match(data)
+	return enabled.Text == "true"
 }
 
 func (a *auditor) checkCAKeys(cas bundle[certificate]) {

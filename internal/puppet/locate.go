@@ -57,6 +57,9 @@ func directoriesOf(
 		}
 		isExpected := install.Active && (role == keydir.Agent || scope.Role == keydir.CA || isNamed)
 		if !isExpected && (d.Path == "" || !m.MayExist(d.Path)) {
+			if d.Active { // a fault in the server's own settings may be why its CA was not found
+				*findings = append(*findings, install.ServerSettings(m).Findings...)
+			}
 			continue
 		}
 		if d.Active && (!isNamed || scope.ConfigDir != "") {

@@ -31,14 +31,31 @@ var settingNames string
 
 // pathDefaults holds the settings that are paths and have one default in every layout.
 var pathDefaults = map[string]string{
-	"certdir": "$ssldir/certs", "publickeydir": "$ssldir/public_keys", "requestdir": "$ssldir/certificate_requests",
-	"privatekeydir": "$ssldir/private_keys", "privatedir": "$ssldir/private", "passfile": "$privatedir/password",
-	"hostcsr": "$requestdir/$certname.pem", "hostcert": "$certdir/$certname.pem", "hostprivkey": "$privatekeydir/$certname.pem",
-	"hostpubkey": "$publickeydir/$certname.pem", "localcacert": "$certdir/ca.pem", "hostcrl": "$ssldir/crl.pem",
-	"cacert": "$cadir/ca_crt.pem", "cakey": "$cadir/ca_key.pem", "capub": "$cadir/ca_pub.pem", "cacrl": "$cadir/ca_crl.pem",
-	"rootkey": "$cadir/root_key.pem", "csrdir": "$cadir/requests", "signeddir": "$cadir/signed", "serial": "$cadir/serial",
-	"cert_inventory": "$cadir/inventory.txt", "statedir": "$vardir/state", "client_datadir": "$vardir/client_data",
-	"lastrunreport": "$statedir/last_run_report.yaml", "reportdir": "$vardir/reports",
+	"certdir":        "$ssldir/certs",
+	"publickeydir":   "$ssldir/public_keys",
+	"requestdir":     "$ssldir/certificate_requests",
+	"privatekeydir":  "$ssldir/private_keys",
+	"privatedir":     "$ssldir/private",
+	"passfile":       "$privatedir/password",
+	"hostcsr":        "$requestdir/$certname.pem",
+	"hostcert":       "$certdir/$certname.pem",
+	"hostprivkey":    "$privatekeydir/$certname.pem",
+	"hostpubkey":     "$publickeydir/$certname.pem",
+	"localcacert":    "$certdir/ca.pem",
+	"hostcrl":        "$ssldir/crl.pem",
+	"cacert":         "$cadir/ca_crt.pem",
+	"cakey":          "$cadir/ca_key.pem",
+	"capub":          "$cadir/ca_pub.pem",
+	"cacrl":          "$cadir/ca_crl.pem",
+	"rootkey":        "$cadir/root_key.pem",
+	"csrdir":         "$cadir/requests",
+	"signeddir":      "$cadir/signed",
+	"serial":         "$cadir/serial",
+	"cert_inventory": "$cadir/inventory.txt",
+	"statedir":       "$vardir/state",
+	"client_datadir": "$vardir/client_data",
+	"lastrunreport":  "$statedir/last_run_report.yaml",
+	"reportdir":      "$vardir/reports",
 }
 
 var textDefaults = map[string]string{
@@ -73,13 +90,9 @@ func Load(m *machine.Machine, install Install, section Section, overrides map[st
 	commandLine := map[string]setting{}
 	if section == Server {
 		var err error
-		if commandLine, err = serverOverrides(m, install); err != nil {
+		if commandLine, err = c.applyServerSettings(); err != nil {
 			return nil, err
 		}
-		if dir, ok := commandLine["confdir"]; ok && install.ConfDir == install.layout.confDir {
-			c.ConfDir = m.Abs(dir.value)
-		}
-		delete(commandLine, "confdir")
 	}
 	for name, value := range overrides {
 		if value != "" {
@@ -109,12 +122,15 @@ func Load(m *machine.Machine, install Install, section Section, overrides map[st
 	}
 	c.Get("hiera_config")
 	if c.Get("ssldir") == "" && !c.Broken {
-		c.Findings.Error(finding.PuppetConfigInvalid, c.File, c.Origin("ssldir")+": ssldir is empty, so it names no directory", finding.Manual("remove the line, or give it a path"))
+		c.Findings.Error(finding.PuppetConfigInvalid, c.File,
+			c.Origin("ssldir")+": ssldir is empty, so it names no directory",
+			finding.Manual("remove the line, or give it a path"))
 	}
 	if name := c.Get("certname"); name != strings.ToLower(name) {
 		c.Broken = true
 		c.Findings.Error(finding.PuppetConfigInvalid, c.File,
-			fmt.Sprintf("%s: the certname %s is not in lower case, so Puppet will not start", c.Origin("certname"), name),
+			fmt.Sprintf("%s: the certname %s is not in lower case, so Puppet will not start",
+				c.Origin("certname"), name),
 			finding.Manual(c.LineToSet("certname", strings.ToLower(name))))
 	}
 	return c, nil
@@ -181,7 +197,9 @@ func (c *Config) Metadata(name string) Metadata {
 
 func (c *Config) reject(name, problem string) {
 	c.Broken = true
-	c.Findings.Error(finding.PuppetConfigInvalid, c.File, fmt.Sprintf("%s: %s, so Puppet will not start", c.Origin(name), problem), finding.Manual("correct the setting "+name))
+	c.Findings.Error(finding.PuppetConfigInvalid, c.File,
+		fmt.Sprintf("%s: %s, so Puppet will not start", c.Origin(name), problem),
+		finding.Manual("correct the setting "+name))
 }
 
 // Get returns a setting with its variables filled in; a path comes clean and absolute.
@@ -201,7 +219,9 @@ func (c *Config) Get(name string) string {
 	if !isSet {
 		s.value = fallback()
 	}
-	value := patterns().variable.ReplaceAllStringFunc(s.value, func(variable string) string { return c.variable(name, variable) })
+	value := patterns().variable.ReplaceAllStringFunc(s.value, func(variable string) string {
+		return c.variable(name, variable)
+	})
 	const longest = 32767 // no path is longer, and variables can double a value at each step
 	if len(value) > longest {
 		c.reject(name, name+" is longer than any path")
@@ -242,7 +262,10 @@ func (c *Config) defaultOf(name string) (value func() string, isPath bool) {
 		}, true
 	}
 	l := c.layout
-	if path, ok := map[string]string{"confdir": c.ConfDir, "codedir": l.codeDir, "vardir": l.varDir, "ssldir": l.sslDir, "logdir": l.logDir}[name]; ok {
+	layoutDefaults := map[string]string{
+		"confdir": c.ConfDir, "codedir": l.codeDir, "vardir": l.varDir, "ssldir": l.sslDir, "logdir": l.logDir,
+	}
+	if path, ok := layoutDefaults[name]; ok {
 		return fixed(path), true
 	}
 	if path, ok := pathDefaults[name]; ok {

@@ -50,7 +50,8 @@ func parse(path string, data []byte) (sections, error) {
 		case !utf8.ValidString(line):
 			err = errors.New("it is not UTF-8")
 		case header != nil:
-			if current = Section(header[1]); !slices.Contains([]Section{Main, Server, master, Agent, user}, current) {
+			current = Section(header[1])
+			if !slices.Contains([]Section{Main, Server, master, Agent, user}, current) {
 				err = fmt.Errorf("[%s] is not one of the sections main, server, master, agent and user", current)
 			}
 		case assignment != nil:
@@ -77,7 +78,9 @@ func (s sections) add(section Section, name, value, origin string) error {
 	entry := setting{value: value, origin: origin}
 	if braces := patterns().braces.FindStringSubmatch(value); braces != nil {
 		entry.value = strings.Replace(value, braces[0], "", 1)
-		fields := map[string]*string{"owner": &entry.metadata.Owner, "group": &entry.metadata.Group, "mode": &entry.metadata.Mode}
+		fields := map[string]*string{
+			"owner": &entry.metadata.Owner, "group": &entry.metadata.Group, "mode": &entry.metadata.Mode,
+		}
 		for option := range strings.SplitSeq(strings.TrimRight(braces[1], ", "), ",") {
 			pair := patterns().option.FindStringSubmatch(option)
 			if pair == nil || pair[1] == "mode" && strings.Trim(pair[2], "0123456789") != "" {

@@ -39,9 +39,10 @@ type layout struct {
 
 var (
 	allInOne = layout{
-		name: "Puppet's own packages, Puppet Enterprise and OpenVox", confDir: "/etc/puppetlabs/puppet", codeDir: "/etc/puppetlabs/code",
-		varDir: "/opt/puppetlabs/puppet/cache", sslDir: "$confdir/ssl", caDir: "/etc/puppetlabs/puppetserver/ca",
-		logDir: "/var/log/puppetlabs/puppet", serverDir: "/etc/puppetlabs/puppetserver", marker: "/opt/puppetlabs/puppet/VERSION",
+		name:    "Puppet's own packages, Puppet Enterprise and OpenVox",
+		confDir: "/etc/puppetlabs/puppet", codeDir: "/etc/puppetlabs/code", varDir: "/opt/puppetlabs/puppet/cache",
+		sslDir: "$confdir/ssl", caDir: "/etc/puppetlabs/puppetserver/ca", logDir: "/var/log/puppetlabs/puppet",
+		serverDir: "/etc/puppetlabs/puppetserver", marker: "/opt/puppetlabs/puppet/VERSION",
 	}
 	debian = layout{
 		name: "Debian's packages", confDir: "/etc/puppet", codeDir: "/etc/puppet/code",
@@ -71,43 +72,42 @@ func layouts(m *machine.Machine) []layout {
 
 const enterpriseMarker = "/opt/puppetlabs/server/pe_version"
 
-// serviceFiles are where a server's package states its account.
-var serviceFiles = []string{
-	"/etc/sysconfig/pe-puppetserver", "/etc/default/pe-puppetserver",
-	"/etc/sysconfig/puppetserver", "/etc/default/puppetserver",
-	"/etc/systemd/system/puppetserver.service", "/lib/systemd/system/puppetserver.service", "/usr/lib/systemd/system/puppetserver.service",
-}
-
 func isEnterprise(m *machine.Machine) bool {
-	return m.Exists(enterpriseMarker) || slices.ContainsFunc(serviceFiles[:2], m.Exists)
+	return m.Exists(enterpriseMarker) || slices.ContainsFunc(defaultsFiles(enterpriseService), m.Exists)
 }
 
-// evidence grades the signs that a layout is the one in use; 0 is none.
-func (l layout) evidence(m *machine.Machine) int {
-	signs := []bool{
-		m.MayExist(l.confDir) || l.caDir != "" && m.MayExist(l.caDir) || !strings.HasPrefix(l.sslDir, "$") && m.MayExist(l.sslDir) || m.Exists(l.varDir),
-		m.Exists(m.Join(l.confDir, "puppet.conf")),
-		l.marker != "" && m.Exists(l.marker) || l == allInOne && isEnterprise(m),
-	}
-	for grade := len(signs); grade > 0; grade-- {
-		if signs[grade-1] {
-			return grade
-		}
-	}
-	return 0
-}
+// presence is the strongest sign that a layout is the one in use.
+type presence int
 
-const installedGrade = 3
+const (
+	absent presence = iota
+	hasDirectories
+	hasSettings
+	installed
+)
+
+func (l layout) presence(m *machine.Machine) presence {
+	switch {
+	case l.marker != "" && m.Exists(l.marker), l == allInOne && isEnterprise(m):
+		return installed
+	case m.Exists(m.Join(l.confDir, "puppet.conf")):
+		return hasSettings
+	case m.MayExist(l.confDir), m.Exists(l.varDir), l.caDir != "" && m.MayExist(l.caDir),
+		!strings.HasPrefix(l.sslDir, "$") && m.MayExist(l.sslDir):
+		return hasDirectories
+	}
+	return absent
+}
 
 // Installs returns Puppet's places on the machine, the active one first, or none.
 // A confDir that is not empty stands for Puppet's --confdir and is the only answer.
 func Installs(m *machine.Machine, confDir string) []Install {
 	all := layouts(m)
-	grades := map[layout]int{}
+	grades := map[layout]presence{}
 	for _, l := range all {
-		grades[l] = l.evidence(m)
+		grades[l] = l.presence(m)
 	}
-	slices.SortStableFunc(all, func(a, b layout) int { return grades[b] - grades[a] })
+	slices.SortStableFunc(all, func(a, b layout) int { return cmp.Compare(grades[b], grades[a]) })
 	if confDir != "" {
 		install := layoutFor(m, all, m.Abs(confDir)).install(m)
 		install.ConfDir, install.Active, install.Reason = m.Abs(confDir), true, "--config-dir names "+m.Abs(confDir)
@@ -116,14 +116,14 @@ func Installs(m *machine.Machine, confDir string) []Install {
 		}
 		return []Install{install}
 	}
-	all = slices.DeleteFunc(all, func(l layout) bool { return grades[l] == 0 })
+	all = slices.DeleteFunc(all, func(l layout) bool { return grades[l] == absent })
 	var installs []Install
 	for i, l := range all {
 		install := l.install(m)
 		install.Active, install.Reason = i == 0, "the layout is that of "+l.name
 		if i > 0 {
 			install.Reason = "unused: this layout is that of " + l.name + ", and the service reads " + all[0].confDir
-		} else if len(all) > 1 && (grades[l] < installedGrade || grades[all[1]] == installedGrade) {
+		} else if len(all) > 1 && (grades[l] < installed || grades[all[1]] == installed) {
 			install.Reason = "a guess: " + install.Reason
 		}
 		if i == 0 && len(all) > 1 {
@@ -190,7 +190,8 @@ func (l layout) install(m *machine.Machine) Install {
 	install := Install{ConfDir: l.confDir, layout: l}
 	if l.serverDir != "" {
 		install.IsEnterprise = l.marker == allInOne.marker && isEnterprise(m)
-		install.HasServer = install.IsEnterprise || m.MayExist(m.Join(l.serverDir, "conf.d")) || slices.ContainsFunc(serviceFiles, m.Exists)
+		install.HasServer = install.IsEnterprise || m.MayExist(m.Join(l.serverDir, "conf.d")) ||
+			slices.ContainsFunc(serviceFiles, m.Exists)
 	}
 	if l.marker == allInOne.marker && !install.IsEnterprise {
 		install.Unseen = unseen(m, "whether this is a Puppet Enterprise server", enterpriseMarker)
