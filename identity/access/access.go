@@ -11,10 +11,10 @@ import (
 	"fmt"
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
-	"github.com/nodetrust/nodetrust/identity/access/internal/fleet"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
 )
@@ -70,7 +70,7 @@ func open(m *machine.Machine, options Options) (*master, error) {
 		return ms, fmt.Errorf("%w on this machine: neither its settings nor its keys were found; run this on the master, or give --config-dir", ErrNoMaster)
 	}
 	ms.config = configs[0]
-	ms.hasSplitCache = fleet.Split.IsUsed(m, ms.config.CacheDir)
+	ms.hasSplitCache = miniondata.Split.IsUsed(m, ms.config.CacheDir)
 	ms.behaviour = behaviourFor(ms.version, ms.hasSplitCache)
 	ms.settings = acl.Settings{
 		All: ms.config.Settings, MasterUser: ms.config.User, Regexes: &python.Regexes{}, Shell: m.Shell(),

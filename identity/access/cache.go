@@ -8,11 +8,11 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/nodetrust/nodetrust/identity/access/internal/fleet"
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
 )
 
 const cacheOnAdvice = "set minion_data_cache: True, restart the master, and refresh every minion's pillar"
@@ -55,10 +55,10 @@ func (ms *master) reportFaults(faults []target.Fault, syndic string) {
 
 // survey reads the data of every accepted minion, and reports what is damaged or cannot be read.
 // visit runs concurrently.
-func (ms *master) survey(minions *fleet.Fleet, need fleet.Need, visit func(index int, record *fleet.Record)) error {
+func (ms *master) survey(minions *miniondata.Cache, need miniondata.Need, visit func(index int, record *miniondata.Record)) error {
 	var mutex sync.Mutex
 	reported := map[string]bool{} // one cause may hold for both banks, or for every minion
-	report := func(id string, data fleet.Data) {
+	report := func(id string, data miniondata.Data) {
 		mutex.Lock()
 		defer mutex.Unlock()
 		key := data.Path + data.Cause.Error()
@@ -66,14 +66,14 @@ func (ms *master) survey(minions *fleet.Fleet, need fleet.Need, visit func(index
 			return
 		}
 		reported[key] = true
-		if data.State == fleet.Unknown {
+		if data.State == miniondata.Unknown {
 			ms.findings.CouldNotCheck("the minion data cache", data.Cause)
 		} else {
 			ms.reportFaults([]target.Fault{{ID: id, Data: data}}, "")
 		}
 	}
-	return minions.Each(need, fleet.HasKey, func(index int, record *fleet.Record) error {
-		for _, data := range []fleet.Data{record.Grains, record.Pillar} {
+	return minions.Each(need, miniondata.HasKey, func(index int, record *miniondata.Record) error {
+		for _, data := range []miniondata.Data{record.Grains, record.Pillar} {
 			if errors.Is(data.Cause, limit.ErrExceeded) {
 				return data.Cause
 			} else if data.Cause != nil {

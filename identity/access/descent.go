@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
-	"github.com/nodetrust/nodetrust/identity/access/internal/fleet"
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
@@ -26,7 +26,7 @@ type descent struct {
 func (d *descent) run() error {
 	d.there.Checked = d.ordersMasters() && d.checksAtSyndic && d.below.checksAtSyndic && len(d.login.Rules) > 0
 	d.noteAssumptions()
-	verdict, err := d.judge(d.inventory.fleet, d.inventory.nodegroups)
+	verdict, err := d.judge(d.inventory.cache, d.inventory.nodegroups)
 	if err != nil {
 		return err
 	}
@@ -53,9 +53,9 @@ func (d *descent) run() error {
 }
 
 // judge holds the job against the syndic's minions, looking up the rules' nodegroups in the given ones.
-func (d *descent) judge(minions *fleet.Fleet, nodegroups python.Value) (acl.Verdict, error) {
+func (d *descent) judge(minions *miniondata.Cache, nodegroups python.Value) (acl.Verdict, error) {
 	matcher := &target.Matcher{
-		Fleet: minions, Nodegroups: nodegroups, Dialect: d.below.Dialect,
+		Cache: minions, Nodegroups: nodegroups, Dialect: d.below.Dialect,
 		HasRangeServer: d.matcher.HasRangeServer, Regexes: d.settings.Regexes,
 	}
 	spec := d.spec
@@ -95,8 +95,8 @@ func (d *descent) findEscapes() error {
 		return nil
 	}
 	// What the rules mean does not depend on the syndic's nodegroups, or on its cache being off.
-	minions := *d.inventory.fleet
-	minions.CacheOff = false
+	minions := *d.inventory.cache
+	minions.IsOff = false
 	meant, err := d.judge(&minions, target.Nodegroups(python.Value{Kind: python.List, Items: []python.Value{d.inventory.nodegroups, d.matcher.Nodegroups}}))
 	if err != nil {
 		return err
@@ -113,7 +113,7 @@ func (d *descent) findEscapes() error {
 	if d.there.Outside = certain; len(certain) > 0 {
 		d.answer.Escapes = true
 		fix := syndicRemedy
-		if d.there.Checked && d.inventory.fleet.CacheOff {
+		if d.there.Checked && d.inventory.cache.IsOff {
 			fix = "on the syndic, " + cacheOnAdvice
 		} else if d.there.Checked {
 			fix = "give the syndic the same nodegroups as this master, since it looks up those of a rule in its own settings"
@@ -128,7 +128,7 @@ func (d *descent) findEscapes() error {
 
 func (d *descent) warnOfMissingData(meant acl.Verdict) {
 	const fix = "on the syndic: nodetrust access lint"
-	if d.inventory.fleet.CacheOff && d.there.Checked && !d.below.CompoundNeedsCache {
+	if d.inventory.cache.IsOff && d.there.Checked && !d.below.CompoundNeedsCache {
 		d.findings.Warn(finding.AccessCacheMissing, d.there.ID, d.there.ID+" has minion_data_cache: False, so there every rule covers every minion", finding.Manual(fix))
 	}
 	for _, t := range meant.Trials {

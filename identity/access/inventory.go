@@ -9,12 +9,12 @@ import (
 	"time"
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
-	"github.com/nodetrust/nodetrust/identity/access/internal/fleet"
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
 	"github.com/nodetrust/nodetrust/internal/text"
@@ -32,7 +32,7 @@ type Inventory struct {
 	document document
 
 	version               saltversion.Version
-	fleet                 *fleet.Fleet
+	cache                 *miniondata.Cache
 	nodegroups, blacklist python.Value
 }
 
@@ -47,12 +47,12 @@ type document struct {
 	ID      string `json:"id"`
 	Created string `json:"created"`
 	Release
-	OrderMasters    bool            `json:"order_masters"`
-	MinionDataCache bool            `json:"minion_data_cache"`
-	SplitCache      bool            `json:"split_cache"`
-	Nodegroups      json.RawMessage `json:"nodegroups"`
-	Blacklist       json.RawMessage `json:"blacklisted_modules"`
-	Minions         []fleet.Entry   `json:"minions"`
+	OrderMasters    bool               `json:"order_masters"`
+	MinionDataCache bool               `json:"minion_data_cache"`
+	SplitCache      bool               `json:"split_cache"`
+	Nodegroups      json.RawMessage    `json:"nodegroups"`
+	Blacklist       json.RawMessage    `json:"blacklisted_modules"`
+	Minions         []miniondata.Entry `json:"minions"`
 }
 
 // behaviour is how the exported master behaves.
@@ -83,13 +83,13 @@ func (ms *master) export(withPillar bool) (*Inventory, error) {
 	if err != nil {
 		return nil, err
 	}
-	need := fleet.Need{string(fleet.Grains): nil}
+	need := miniondata.Need{string(miniondata.Grains): nil}
 	if withPillar {
-		need[string(fleet.Pillar)] = nil
+		need[string(miniondata.Pillar)] = nil
 	}
-	entries := make([]fleet.Entry, len(matcher.Fleet.Minions))
-	err = ms.survey(matcher.Fleet, need, func(index int, record *fleet.Record) {
-		entries[index] = fleet.NewEntry(matcher.Fleet.Minions[index].ID, record, withPillar)
+	entries := make([]miniondata.Entry, len(matcher.Cache.Minions))
+	err = ms.survey(matcher.Cache, need, func(index int, record *miniondata.Record) {
+		entries[index] = miniondata.NewEntry(matcher.Cache.Minions[index].ID, record, withPillar)
 	})
 	if err != nil {
 		return nil, err
@@ -97,9 +97,9 @@ func (ms *master) export(withPillar bool) (*Inventory, error) {
 	blacklist := python.Value{Kind: python.List, Items: ms.config.Settings.Get(acl.Blacklist).Get("modules").Members()}
 	return newInventory("the inventory of "+id, document{
 		header: header{inventoryFormat, inventoryVersion}, ID: id, Created: ms.m.Now().UTC().Format(time.RFC3339), Release: ms.release(),
-		OrderMasters: ms.ordersMasters(), MinionDataCache: !matcher.Fleet.CacheOff, SplitCache: ms.hasSplitCache,
-		Nodegroups: fleet.EncodeValue(matcher.Nodegroups), Blacklist: fleet.EncodeValue(blacklist),
-		Minions: slices.DeleteFunc(entries, func(entry fleet.Entry) bool { return entry.ID == "" }),
+		OrderMasters: ms.ordersMasters(), MinionDataCache: !matcher.Cache.IsOff, SplitCache: ms.hasSplitCache,
+		Nodegroups: miniondata.EncodeValue(matcher.Nodegroups), Blacklist: miniondata.EncodeValue(blacklist),
+		Minions: slices.DeleteFunc(entries, func(entry miniondata.Entry) bool { return entry.ID == "" }),
 	})
 }
 
@@ -125,9 +125,9 @@ func newInventory(name string, d document) (*Inventory, error) {
 	i := &Inventory{document: d}
 	var errs [4]error
 	i.version, errs[0] = saltversion.Parse(d.Version)
-	i.fleet, errs[1] = fleet.FromEntries(name, d.Minions, !d.MinionDataCache)
-	i.nodegroups, errs[2] = fleet.DecodeValue(d.Nodegroups, nil)
-	i.blacklist, errs[3] = fleet.DecodeValue(d.Blacklist, nil)
+	i.cache, errs[1] = miniondata.FromEntries(name, d.Minions, !d.MinionDataCache)
+	i.nodegroups, errs[2] = miniondata.DecodeValue(d.Nodegroups, nil)
+	i.blacklist, errs[3] = miniondata.DecodeValue(d.Blacklist, nil)
 	i.nodegroups = target.Nodegroups(i.nodegroups)
 	return i, cmp.Or(errs[:]...)
 }

@@ -5,14 +5,14 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
-	"github.com/nodetrust/nodetrust/identity/access/internal/fleet"
-	"github.com/nodetrust/nodetrust/identity/access/internal/pack"
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/permission"
 	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
+	"github.com/nodetrust/nodetrust/internal/salt/payload"
 )
 
 // Review says what Lint looked at.
@@ -44,7 +44,7 @@ func (ms *master) lint(review *Review) error {
 	if err != nil {
 		return err
 	}
-	if review.Minions, err = ms.lintCache(matcher.Fleet, len(scoped) > 0); err != nil {
+	if review.Minions, err = ms.lintCache(matcher.Cache, len(scoped) > 0); err != nil {
 		return err
 	}
 	if err := ms.lintScopes(matcher, scoped); err != nil {
@@ -121,9 +121,9 @@ func (ms *master) lintPAM() error {
 }
 
 // lintCache returns the number of accepted keys.
-func (ms *master) lintCache(minions *fleet.Fleet, hasScopedRules bool) (keys int, err error) {
-	need := fleet.Need{string(fleet.Grains): pack.Pick{}, string(fleet.Pillar): pack.Pick{}}
-	if minions.CacheOff {
+func (ms *master) lintCache(minions *miniondata.Cache, hasScopedRules bool) (keys int, err error) {
+	need := miniondata.Need{string(miniondata.Grains): payload.Pick{}, string(miniondata.Pillar): payload.Pick{}}
+	if minions.IsOff {
 		need = nil
 		where := ms.config.Settings.Get("minion_data_cache").Origin.String()
 		onTargets := "every grain, pillar, address, compound and nodegroup target matches every accepted key"
@@ -139,14 +139,14 @@ func (ms *master) lintCache(minions *fleet.Fleet, hasScopedRules bool) (keys int
 		}
 	}
 	effects := make([]string, len(minions.Minions))
-	err = ms.survey(minions, need, func(index int, record *fleet.Record) {
+	err = ms.survey(minions, need, func(index int, record *miniondata.Record) {
 		switch {
-		case record.Grains.State == fleet.Missing && ms.NeedsData:
+		case record.Grains.State == miniondata.Missing && ms.NeedsData:
 			effects[index] = "has a key but no cached data, so it passes every address test " +
 				"and no grain or pillar test, in rules too"
-		case record.Grains.State == fleet.Missing:
+		case record.Grains.State == miniondata.Missing:
 			effects[index] = "has a key but no cached data, so it passes every grain, pillar and address test, in rules too"
-		case record.Grains.State == fleet.Cached && record.Grains.Value.Kind != python.Dict:
+		case record.Grains.State == miniondata.Cached && record.Grains.Value.Kind != python.Dict:
 			effects[index] = "has a cache entry without grains, so it passes no grain or address test"
 		}
 	})
@@ -186,7 +186,7 @@ func (ms *master) lintScopes(matcher *target.Matcher, scoped []acl.Rule) error {
 		}
 		ms.reportFaults(scope.Faults, "")
 		switch {
-		case matcher.Fleet.CacheOff && ms.CompoundNeedsCache: // the rule is sound, and lintCache has named the cause
+		case matcher.Cache.IsOff && ms.CompoundNeedsCache: // the rule is sound, and lintCache has named the cause
 		case scope.Malformed != "":
 			ms.findings.Error(finding.AccessRuleInvalid, where, malformedRule(keys[i], scope), finding.Manual("correct the rule"))
 		case ms.ordersMasters() && keys[i].Text != "*":

@@ -3,17 +3,22 @@ package access
 import (
 	"fmt"
 
-	"github.com/nodetrust/nodetrust/identity/access/internal/fleet"
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/keystore"
+	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
 )
 
 // matcher lists the master's minions.
 func (ms *master) matcher() (*target.Matcher, error) {
-	if err := ms.checkStores(); err != nil {
+	store, err := keystore.Open(ms.m, ms.config, ms.version)
+	if err != nil {
+		return nil, err
+	}
+	if err := ms.checkNoResources(); err != nil {
 		return nil, err
 	}
 	layout := ms.layout()
@@ -21,29 +26,32 @@ func (ms *master) matcher() (*target.Matcher, error) {
 		ms.findings.Note(finding.AccessAssumed, "salt_version", "neither Salt nor a cache of 3008 was found, so targets are matched "+
 			"as Salt 3006.0 matches them; --salt-version gives the master's version")
 	}
-	keyDir := ms.m.Join(ms.config.KeyStore, "minions")
+	keyDir := store.Dir(keydir.Accepted)
 	if !ms.m.MayExist(keyDir) {
 		ms.findings.Note(finding.AccessAssumed, keyDir, "there is no "+keyDir+", so this master is taken to have accepted no key")
 	}
-	minions, err := fleet.Read(ms.m, fleet.Disk{
-		KeyDir: keyDir, CacheDir: ms.config.CacheDir, Layout: layout,
-		Driver: ms.config.Text("cache", fleet.LocalDriver), CacheOff: !ms.config.Flag("minion_data_cache", true),
-		KeyCache: ms.config.Flag("key_cache", false), Listing: ms.listing(layout),
-	})
+	minions, err := store.Minions()
+	if err != nil {
+		return nil, err
+	}
+	cache := miniondata.Read(ms.m, miniondata.Disk{
+		CacheDir: ms.config.CacheDir, Layout: layout,
+		Driver: ms.config.Text("cache", miniondata.LocalDriver), IsOff: !ms.config.Flag("minion_data_cache", true),
+	}, minions.Accepted, minions.Listed)
 	if ms.config.Flag("enable_ssh_minions", false) {
 		ms.findings.Note(finding.AccessAssumed, "enable_ssh_minions",
 			"the master also matches the hosts of its salt-ssh roster, which are left out here")
 	}
 	return &target.Matcher{
-		Fleet: minions, Nodegroups: target.Nodegroups(ms.config.Settings.Get("nodegroups")),
+		Cache: cache, Nodegroups: target.Nodegroups(ms.config.Settings.Get("nodegroups")),
 		Regexes: ms.settings.Regexes, Dialect: ms.Dialect, HasRangeServer: ms.config.Flag("range_server", false),
-	}, err
+	}, nil
 }
 
 // layout is the version's own, unless only the other one is on the disk. An installed
 // version is then still believed, since Salt does not carry its cache over an upgrade.
-func (ms *master) layout() fleet.Layout {
-	own, other := fleet.Classic, fleet.Split
+func (ms *master) layout() miniondata.Layout {
+	own, other := miniondata.Classic, miniondata.Split
 	if ms.splitsCache {
 		own, other = other, own
 	}
@@ -64,27 +72,10 @@ func (ms *master) layout() fleet.Layout {
 	return other
 }
 
-// listing is how the master finds its minions among the keys.
-func (ms *master) listing(layout fleet.Layout) fleet.Listing {
-	switch {
-	// A version that is only assumed says less about the keys than the cache on the disk does.
-	case ms.splitsCache && (layout == fleet.Split || ms.version.Source != saltversion.Assumed):
-		return fleet.ByDriver
-	case ms.listsAnyEntry:
-		return fleet.AnyEntry
-	}
-	return fleet.FilesAndLinks
-}
-
-// checkStores fails if the master takes the ids that it matches from a store that nodetrust does not read.
-func (ms *master) checkStores() error {
+// checkNoResources fails if the master also matches resources, whose index nodetrust does not read.
+func (ms *master) checkNoResources() error {
 	if !ms.splitsCache {
 		return nil
-	}
-	driver, isSet := ms.config.Settings.Lookup(python.NewStr("keys.cache_driver"))
-	if isSet && driver.Text != localKeyDriver {
-		return fmt.Errorf("keys.cache_driver is %s, which nodetrust does not read, so it cannot tell which minions "+
-			"are accepted; the master does not use the key files in %s", driver, ms.config.KeyStore)
 	}
 	dir := ms.m.Join(ms.config.CacheDir, "resource_grains")
 	resources, err := ms.m.ReadDir(dir)
@@ -97,6 +88,3 @@ func (ms *master) checkStores() error {
 	}
 	return nil
 }
-
-// localKeyDriver is the keys.cache_driver that keeps one file for each key.
-const localKeyDriver = "localfs_key"

@@ -8,15 +8,13 @@ import (
 	"github.com/nodetrust/nodetrust/internal/saltversion"
 )
 
-// behaviour is what differs between Salt's versions.
+// behaviour is what differs between Salt's versions. How each one lists its keys is in the package keystore.
 type behaviour struct {
 	// refusesEmptyRule: a rule that matches nobody allows nothing (the fix for CVE-2022-22941).
 	refusesEmptyRule bool
 	// checksAtSyndic: a master sends the user's rules down with a job, and a syndic applies them.
 	checksAtSyndic bool
-	// listsAnyEntry: whatever lies among the accepted keys is a minion, a directory or a dangling link too.
-	listsAnyEntry bool
-	// splitsCache: grains and pillar have a directory each, and keys are read through a driver.
+	// splitsCache: grains and pillar have a directory each.
 	splitsCache bool
 	// readsKeyFirst: a rule for '*' always fits, and one for '@...' never.
 	readsKeyFirst bool
@@ -52,7 +50,6 @@ func behaviourOf(version saltversion.Version) behaviour {
 	return behaviour{
 		refusesEmptyRule:     in(restOf(3002, 8), restOf(3003, 4), between(3004, 1, 3006, 0)),
 		checksAtSyndic:       in(since(3006, 0)),
-		listsAnyEntry:        in(restOf(3007, 0)),
 		splitsCache:          in(since(3008, 0)),
 		readsKeyFirst:        in(since(3008, 0)),
 		hidesRunnerArguments: in(since(3008, 6)),

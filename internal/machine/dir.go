@@ -150,9 +150,9 @@ func (d *Dir) OpenDir(name string) (*Dir, error) {
 	return &Dir{Path: d.PathOf(name), m: d.m, handle: handle}, nil
 }
 
-// ReadFile reads a regular file, into buffer if it fits. A link is followed within the machine.
-func (d *Dir) ReadFile(name string, size limit.Size, buffer []byte) ([]byte, error) {
-	if data, ok := d.handle.readQuickly(name, size.Bytes, buffer); ok {
+// ReadFile reads a regular file. A link is followed within the machine.
+func (d *Dir) ReadFile(name string, size limit.Size) ([]byte, error) {
+	if data, ok := d.handle.readQuickly(name, size.Bytes); ok {
 		return data, nil
 	}
 	// Whatever was in the way, the long way round deals with it or names it.

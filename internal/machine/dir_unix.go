@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -92,7 +91,7 @@ func infoOf(stat *unix.Stat_t, err error) (Info, error) {
 }
 
 // readQuickly reads an ordinary file in four system calls, or gives up.
-func (h dirHandle) readQuickly(name string, most int64, buffer []byte) ([]byte, bool) {
+func (h dirHandle) readQuickly(name string, most int64) ([]byte, bool) {
 	fd, err := openat(h.fd, name, readFlags, 0)
 	if err != nil {
 		return nil, false
@@ -102,7 +101,7 @@ func (h dirHandle) readQuickly(name string, most int64, buffer []byte) ([]byte, 
 	if err != nil || info.Kind != File || info.Size > most {
 		return nil, false
 	}
-	buffer = slices.Grow(buffer[:0], int(info.Size)+1)[:info.Size+1]
+	buffer := make([]byte, info.Size+1) // The spare byte shows whether the file has grown.
 	n, err := unix.Read(fd, buffer)
 	if err != nil || int64(n) != info.Size {
 		return nil, false

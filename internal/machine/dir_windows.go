@@ -48,7 +48,7 @@ func lstat(path string) (Info, error) {
 	return info, nil
 }
 
-func (dirHandle) readQuickly(string, int64, []byte) ([]byte, bool) { return nil, false }
+func (dirHandle) readQuickly(string, int64) ([]byte, bool) { return nil, false }
 
 func callerOwner() Owner { return Owner{} }
 

@@ -7,18 +7,16 @@ import (
 	"sync/atomic"
 )
 
-// batch is how many items a worker takes at a time. Fewer cost more to hand over than they save.
+// batch is how many items a goroutine takes at a time. Fewer cost more to hand over than they save.
 const batch = 128
 
-// Each calls a worker once for every index below n, and returns when all are done.
-// Each goroutine gets a worker of its own from newWorker, so a worker may keep a buffer.
-func Each(n int, newWorker func() func(index int)) {
+// Each calls visit concurrently, once for every index below n, and returns when all are done.
+func Each(n int, visit func(index int)) {
 	var taken atomic.Int64
 	work := func() {
-		worker := newWorker()
 		for start := int(taken.Add(batch)) - batch; start < n; start = int(taken.Add(batch)) - batch {
 			for i := start; i < min(start+batch, n); i++ {
-				worker(i)
+				visit(i)
 			}
 		}
 	}

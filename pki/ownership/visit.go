@@ -107,8 +107,8 @@ type description struct {
 // describe looks at a directory's entries on several processors, since a walk is mostly those system calls.
 func describe(dir *machine.Dir, entries []machine.Entry) []description {
 	described := make([]description, len(entries))
-	parallel.Each(len(entries), func() func(int) {
-		return func(i int) { described[i].info, described[i].err = dir.Lstat(entries[i].Name) }
+	parallel.Each(len(entries), func(i int) {
+		described[i].info, described[i].err = dir.Lstat(entries[i].Name)
 	})
 	return described
 }

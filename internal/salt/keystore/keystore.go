@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/parallel"
+	"github.com/nodetrust/nodetrust/internal/python"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
 )
@@ -33,27 +33,33 @@ func DirNames() []string {
 	return names
 }
 
-// ListCacheName is the file among the accepted keys in which a master caches their names.
-const ListCacheName = ".key_cache"
+// listCacheName is the file among the accepted keys in which a master caches their names.
+const listCacheName = ".key_cache"
+
+// filesDriver is the keys.cache_driver that keeps one file for each key.
+const filesDriver = "localfs_key"
 
 // Store is one master's keys.
 type Store struct {
 	// Path holds the states' directories.
 	Path string
 
-	m            *machine.Machine
-	ignoresLinks bool
+	m *machine.Machine
+	behaviour
+	hasKeyCacheSetting bool
 }
 
 // Open fails if the master keeps its keys somewhere else than in files, which are then stale.
 func Open(m *machine.Machine, master *saltconf.Config, version saltversion.Choice) (Store, error) {
-	const files = "localfs_key"
-	if driver := master.Text("keys.cache_driver", files); driver != files {
-		return Store{}, fmt.Errorf(
-			"the master keeps its minions' keys in the cache driver %s, and only those of %s are files", driver, files)
+	driver, isSet := master.Settings.Lookup(python.NewStr("keys.cache_driver"))
+	if isSet && driver.Text != filesDriver && behaviourOf(version.Version).usesDriver {
+		return Store{}, fmt.Errorf("keys.cache_driver is %s, which nodetrust does not read, so it cannot tell which "+
+			"minions are accepted; the master does not use the key files in %s", driver, master.KeyStore)
 	}
-	ignoresLinks := version.Source != saltversion.Assumed && version.AtLeast(3008, 0)
-	return Store{Path: master.KeyStore, m: m, ignoresLinks: ignoresLinks}, nil
+	return Store{
+		Path: master.KeyStore, m: m, behaviour: behaviourFor(m, master, version),
+		hasKeyCacheSetting: master.Flag("key_cache", false),
+	}, nil
 }
 
 // Dir is the directory of one state.
@@ -69,37 +75,43 @@ type Entry struct {
 	ID string
 	// IsIgnoredLink marks a symbolic link on a master whose version does not follow one.
 	IsIgnoredLink bool
-	// IsListed is false for what salt-key and targeting do not see: an ignored link, a
-	// link that leads to no file, and an id that starts with a dot, which can still sign in.
-	IsListed bool
 
-	isPlainFile bool
+	// kind is that of the name itself, and targetKind that of what it leads to.
+	// The latter is Link for a link that leads nowhere.
+	kind, targetKind machine.Kind
 }
 
-// List returns the entries of one state, sorted by id. A missing directory is empty.
+// List returns the entries of one state that should hold a key, sorted by id. It includes those
+// that targeting does not see, such as an id that starts with a dot, which can still sign in.
 func (s Store) List(state keydir.State) ([]Entry, error) {
+	entries, err := s.entries(state)
+	return slices.DeleteFunc(entries, func(entry Entry) bool {
+		return entry.targetKind == machine.Directory || entry.ID == listCacheName
+	}), err
+}
+
+// entries returns every name in a state's directory. A missing directory is empty.
+func (s Store) entries(state keydir.State) ([]Entry, error) {
 	names, err := s.m.ReadDir(s.Dir(state))
 	if machine.IsAbsent(err) && !s.m.Exists(s.Dir(state)) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	entries := make([]Entry, 0, len(names))
-	for _, name := range names {
-		entry := Entry{ID: name.Name, isPlainFile: name.Kind == machine.File}
-		kind := name.Kind
-		if kind == machine.Link {
-			target, err := s.m.Stat(s.m.Join(s.Dir(state), name.Name))
-			if err != nil && !machine.IsAbsent(err) && !errors.Is(err, machine.ErrLinkLoop) {
-				return nil, err
-			} else if err == nil {
-				kind = target.Kind
-			}
-			entry.IsIgnoredLink = s.ignoresLinks
+	entries := make([]Entry, len(names))
+	for i, name := range names {
+		entries[i] = Entry{ID: name.Name, kind: name.Kind, targetKind: name.Kind}
+		if name.Kind != machine.Link {
+			continue
 		}
-		if kind != machine.Directory && name.Name != ListCacheName {
-			entry.IsListed = kind == machine.File && !entry.IsIgnoredLink && !strings.HasPrefix(name.Name, ".")
-			entries = append(entries, entry)
+		entries[i].IsIgnoredLink = s.usesDriver
+		target, err := s.m.Stat(s.m.Join(s.Dir(state), name.Name))
+		leadsNowhere := machine.IsAbsent(err) || errors.Is(err, machine.ErrLinkLoop)
+		switch {
+		case err == nil:
+			entries[i].targetKind = target.Kind
+		case !leadsNowhere && !s.usesDriver && !s.listsAnyEntry: // The others list a link without following it.
+			return nil, err
 		}
 	}
 	return entries, nil
@@ -116,18 +128,15 @@ func (s Store) ReadAll(state keydir.State, entries []Entry, visit func(index int
 		return err
 	}
 	defer dir.Close()
-	parallel.Each(len(entries), func() func(int) {
-		buffer := make([]byte, 4096)
-		return func(i int) {
-			if entry := entries[i]; entry.isPlainFile {
-				data, err := dir.ReadFile(entry.ID, limit.Key, buffer)
-				visit(i, keydir.NewFile(dir.PathOf(entry.ID), slices.Clone(data), err))
-			} else {
-				visit(i, s.Read(state, entry.ID))
-			}
-			if i%1024 == 0 {
-				s.m.Report("reading keys", i)
-			}
+	parallel.Each(len(entries), func(i int) {
+		if entry := entries[i]; entry.kind == machine.File {
+			data, err := dir.ReadFile(entry.ID, limit.Key)
+			visit(i, keydir.NewFile(dir.PathOf(entry.ID), data, err))
+		} else {
+			visit(i, s.Read(state, entry.ID))
+		}
+		if i%1024 == 0 {
+			s.m.Report("reading keys", i)
 		}
 	})
 	return nil

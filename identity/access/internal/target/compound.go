@@ -35,9 +35,9 @@ func cutPrefix(word string) (kind Type, delimiter, pattern string, ok bool) {
 // compound parses the words of an expression. Salt turns them into Python's set
 // operators and evaluates that; this grammar accepts what Python then would.
 func (c *compiler) compound(words []string) (*node, error) {
-	if c.Fleet.CacheOff && c.CompoundNeedsCache {
+	if c.Cache.IsOff && c.CompoundNeedsCache {
 		return nil, malformedError(NoCacheForCompound)
-	} else if c.Fleet.CacheOff {
+	} else if c.Cache.IsOff {
 		c.IgnoresText = true
 		return everyone(), nil
 	}

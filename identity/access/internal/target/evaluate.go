@@ -1,8 +1,8 @@
 package target
 
 import (
-	"github.com/nodetrust/nodetrust/identity/access/internal/fleet"
 	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
 )
 
 // Truth is an answer that may be unknown. In its order, "and" is min and "or" is max.
@@ -44,7 +44,7 @@ type node struct {
 	matchID  func(id string) bool
 
 	test dataTest
-	bank fleet.Bank
+	bank miniondata.Bank
 	// keys are the top-level keys that test reads, or nil for all.
 	keys []string
 	// slot is the node's place in its expression's tests.
@@ -61,7 +61,7 @@ func nobody() *node { return &node{op: opOr} }
 
 func everyone() *node { return byID(func(string) bool { return true }) }
 
-func (n *node) reaches(minion fleet.Minion) bool {
+func (n *node) reaches(minion miniondata.Minion) bool {
 	if n.byAddress {
 		return minion.Listed
 	}
@@ -69,7 +69,7 @@ func (n *node) reaches(minion fleet.Minion) bool {
 }
 
 // evaluate takes the answers of the data tests by slot.
-func (n *node) evaluate(minion fleet.Minion, tests []Truth) Truth {
+func (n *node) evaluate(minion miniondata.Minion, tests []Truth) Truth {
 	switch n.op {
 	case opID:
 		return truthOf(minion.Listed && n.matchID(minion.ID))

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/nodetrust/nodetrust/identity/access/internal/fleet"
-	"github.com/nodetrust/nodetrust/identity/access/internal/pack"
 	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
+	"github.com/nodetrust/nodetrust/internal/salt/payload"
 )
 
 // Set is whom an expression matches.
@@ -19,7 +19,7 @@ type Set struct {
 	// Cause says why some minions are Unsure.
 	Cause error
 
-	minions []fleet.Minion
+	minions []miniondata.Minion
 	answers []answer
 	mutex   sync.Mutex
 	causeAt int
@@ -34,11 +34,11 @@ type answer struct {
 // Fault is damaged data of one minion.
 type Fault struct {
 	ID string
-	fleet.Data
+	miniondata.Data
 }
 
 // IsFatal reports whether Salt gives up the whole expression over it.
-func (f Fault) IsFatal() bool { return f.State == fleet.Corrupt }
+func (f Fault) IsFatal() bool { return f.State == miniondata.Corrupt }
 
 // IsSpoiled reports whether the set is empty because of a fatal fault.
 func (s *Set) IsSpoiled() bool { return slices.ContainsFunc(s.Faults, Fault.IsFatal) }
@@ -47,20 +47,20 @@ func (s *Set) IsSpoiled() bool { return slices.ContainsFunc(s.Faults, Fault.IsFa
 // a limit or cannot be known; what Salt itself fails on is an empty Set that says why.
 func (m *Matcher) Match(specs ...Spec) ([]*Set, error) {
 	sets := make([]*Set, len(specs))
-	need, readsLeftovers := fleet.Need{}, false
+	need, readsLeftovers := miniondata.Need{}, false
 	for i, spec := range specs {
 		expression, err := m.compile(spec)
 		if err != nil {
 			return nil, err
 		}
-		sets[i] = &Set{Expression: expression, minions: m.Fleet.Minions, answers: make([]answer, len(m.Fleet.Minions))}
+		sets[i] = &Set{Expression: expression, minions: m.Cache.Minions, answers: make([]answer, len(m.Cache.Minions))}
 		for _, test := range expression.tests {
 			test.addTo(need)
 			readsLeftovers = readsLeftovers || test.byAddress
 		}
 	}
-	wanted := func(minion fleet.Minion) bool { return minion.HasKey || minion.Listed || readsLeftovers }
-	err := m.Fleet.Each(need, wanted, func(index int, record *fleet.Record) error {
+	wanted := func(minion miniondata.Minion) bool { return minion.HasKey || minion.Listed || readsLeftovers }
+	err := m.Cache.Each(need, wanted, func(index int, record *miniondata.Record) error {
 		for _, set := range sets {
 			if err := set.judge(index, record); err != nil {
 				return err
@@ -77,14 +77,14 @@ func (m *Matcher) Match(specs ...Spec) ([]*Set, error) {
 	return sets, err
 }
 
-func (n *node) addTo(need fleet.Need) {
+func (n *node) addTo(need miniondata.Need) {
 	pick, known := need[string(n.bank)]
 	if n.keys == nil || known && pick == nil {
 		need[string(n.bank)] = nil
 		return
 	}
 	if !known {
-		pick = pack.Pick{}
+		pick = payload.Pick{}
 		need[string(n.bank)] = pick
 	}
 	for _, key := range n.keys {
@@ -92,7 +92,7 @@ func (n *node) addTo(need fleet.Need) {
 	}
 }
 
-func (s *Set) judge(index int, record *fleet.Record) error {
+func (s *Set) judge(index int, record *miniondata.Record) error {
 	minion := s.minions[index]
 	// Salt has a fixed answer for a minion without data; honest has Maybe there, to tell when that made the difference.
 	var space [2][8]Truth
@@ -103,7 +103,7 @@ func (s *Set) judge(index int, record *fleet.Record) error {
 			return err
 		}
 		salts = append(salts, truth)
-		if record.Bank(n.bank).State == fleet.Missing {
+		if record.Bank(n.bank).State == miniondata.Missing {
 			truth, lacksData = Maybe, true
 		}
 		honest = append(honest, truth)
@@ -116,43 +116,43 @@ func (s *Set) judge(index int, record *fleet.Record) error {
 	return nil
 }
 
-func (s *Set) runTest(n *node, index int, data *fleet.Data) (Truth, error) {
+func (s *Set) runTest(n *node, index int, data *miniondata.Data) (Truth, error) {
 	if !s.minions[index].HasKey && !n.byAddress {
 		return No, nil
 	}
 	switch data.State {
-	case fleet.Missing:
+	case miniondata.Missing:
 		return n.withoutData, nil
-	case fleet.Unknown:
+	case miniondata.Unknown:
 		if errors.Is(data.Cause, limit.ErrExceeded) {
 			return Maybe, data.Cause
 		}
 		return Maybe, nil
-	case fleet.Corrupt, fleet.Unusable:
+	case miniondata.Corrupt, miniondata.Unusable:
 		s.noteFault(index, *data)
 		return No, nil
 	}
 	matched, err := n.test(data.Value)
 	if _, isSalts := errors.AsType[malformedError](err); isSalts {
-		s.noteFault(index, fleet.Data{State: fleet.Corrupt, Cause: err})
+		s.noteFault(index, miniondata.Data{State: miniondata.Corrupt, Cause: err})
 		err = nil
 	}
 	return truthOf(matched), err
 }
 
-func (s *Set) noteFault(index int, data fleet.Data) {
+func (s *Set) noteFault(index int, data miniondata.Data) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.Faults = append(s.Faults, Fault{s.minions[index].ID, data})
 }
 
 // noteCause keeps the first minion's, so that the output does not depend on timing.
-func (s *Set) noteCause(index int, record *fleet.Record) {
+func (s *Set) noteCause(index int, record *miniondata.Record) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if s.Cause == nil || index < s.causeAt {
 		for _, n := range s.tests {
-			if data := record.Bank(n.bank); data.State == fleet.Unknown {
+			if data := record.Bank(n.bank); data.State == miniondata.Unknown {
 				s.Cause, s.causeAt = data.Cause, index
 			}
 		}

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodetrust/nodetrust/identity/access/internal/fleet"
 	"github.com/nodetrust/nodetrust/internal/glob"
 	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -69,7 +69,7 @@ type Dialect struct {
 
 // Matcher is a master's way of matching.
 type Matcher struct {
-	Fleet *fleet.Fleet
+	Cache *miniondata.Cache
 	// Nodegroups is a Dict.
 	Nodegroups python.Value
 	Dialect
@@ -137,7 +137,7 @@ func (c *compiler) parse(spec Spec) (*node, error) {
 		if err != nil {
 			return nil, err
 		}
-		if len(words) == 0 && len(c.Doubts) > 0 && !c.Fleet.CacheOff {
+		if len(words) == 0 && len(c.Doubts) > 0 && !c.Cache.IsOff {
 			reason := c.Doubts[0]
 			c.Doubts = nil
 			return nil, malformedError(reason)
@@ -207,7 +207,7 @@ func (c *compiler) glob(pattern string) *node {
 func (c *compiler) list(ids []string) *node {
 	wanted := make(map[string]bool, len(ids))
 	for _, id := range ids {
-		if id != "" && !wanted[id] && !c.Fleet.Lists(id) {
+		if id != "" && !wanted[id] && !c.Cache.Lists(id) {
 			c.UnknownIDs = append(c.UnknownIDs, id)
 		}
 		wanted[id] = true
@@ -216,10 +216,10 @@ func (c *compiler) list(ids []string) *node {
 }
 
 func (c *compiler) dataTerm(kind Type, pattern, delimiter string) *node {
-	n := &node{op: opData, slot: len(c.tests), bank: fleet.Grains, byAddress: kind == IPCIDR}
+	n := &node{op: opData, slot: len(c.tests), bank: miniondata.Grains, byAddress: kind == IPCIDR}
 	n.withoutData = truthOf(n.byAddress || !c.NeedsData)
 	switch {
-	case c.Fleet.CacheOff:
+	case c.Cache.IsOff:
 		c.IgnoresText = true
 		return &node{op: opKey, byAddress: n.byAddress}
 	case kind == IPCIDR:
@@ -231,7 +231,7 @@ func (c *compiler) dataTerm(kind Type, pattern, delimiter string) *node {
 		n.test, n.keys = test, []string{key}
 	default:
 		if kind != Grain && kind != GrainPCRE {
-			n.bank = fleet.Pillar
+			n.bank = miniondata.Pillar
 		}
 		n.test, n.keys = c.pathTest(kind, pattern, delimiter)
 	}

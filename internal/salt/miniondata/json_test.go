@@ -1,10 +1,10 @@
-package fleet
+package miniondata
 
 import (
 	"encoding/json"
 	"testing"
 
-	"github.com/nodetrust/nodetrust/identity/access/internal/pack"
+	"github.com/nodetrust/nodetrust/internal/salt/payload"
 )
 
 // FuzzExportKeepsValues requires that whatever a cache file can hold prints the same after an export.
@@ -15,13 +15,13 @@ func FuzzExportKeepsValues(f *testing.F) {
 		"\x82\x01\xc4\x01\xff\xc0\xc7\x18\x4e20220902T10:30:00.000500",                // keys that are not text, bytes, a time
 		"\x81\xa6$bytes\xd6\x4f\x92\xa1X\xc0", "\xcf\xff\xff\xff\xff\xff\xff\xff\xff", // a key like a tag, a constant, 2^64-1
 	} {
-		if _, err := pack.Decode([]byte(seed), nil); err != nil {
+		if _, err := payload.Decode([]byte(seed), nil); err != nil {
 			f.Fatalf("%q: %v", seed, err)
 		}
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		want, err := pack.Decode(data, nil)
+		want, err := payload.Decode(data, nil)
 		if err != nil {
 			return
 		}
@@ -29,7 +29,7 @@ func FuzzExportKeepsValues(f *testing.F) {
 		if got, err := DecodeValue(encoded, nil); err != nil || !json.Valid(encoded) || got.Repr() != want.Repr() {
 			t.Fatalf("%s becomes %s, and then %s (%v)", want.Repr(), encoded, got.Repr(), err)
 		}
-		if got, err := DecodeValue(encoded, pack.Pick{"a": nil}); err != nil || !got.Get("a").Equal(want.Get("a")) {
+		if got, err := DecodeValue(encoded, payload.Pick{"a": nil}); err != nil || !got.Get("a").Equal(want.Get("a")) {
 			t.Fatalf("a part of %s is %s (%v)", encoded, got.Repr(), err)
 		}
 	})

@@ -1,4 +1,4 @@
-package fleet
+package miniondata
 
 import (
 	"cmp"
@@ -20,7 +20,7 @@ type Entry struct {
 // omitted is the state of a bank that an export was made without.
 const omitted State = "omitted"
 
-// NewEntry spells a record for an export. A bank that was not read is left out.
+// NewEntry encodes a record for an export. A bank that was not read is left out.
 func NewEntry(id string, record *Record, withPillar bool) Entry {
 	entry := Entry{ID: id, GrainsState: record.Grains.State, Grains: EncodeValue(record.Grains.Value), PillarState: omitted}
 	if withPillar {
@@ -29,11 +29,11 @@ func NewEntry(id string, record *Record, withPillar bool) Entry {
 	return entry
 }
 
-// FromEntries returns the fleet of an export, which messages call name.
-func FromEntries(name string, entries []Entry, cacheOff bool) (*Fleet, error) {
+// FromEntries returns the cache of an export, which messages call name.
+func FromEntries(name string, entries []Entry, isOff bool) (*Cache, error) {
 	entries = slices.Clone(entries)
 	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Compare(a.ID, b.ID) })
-	f := &Fleet{CacheOff: cacheOff, Minions: make([]Minion, len(entries))}
+	cache := &Cache{IsOff: isOff, Minions: make([]Minion, len(entries))}
 	states := []State{Cached, Missing, Unusable, Corrupt, Unknown, omitted}
 	for i, entry := range entries {
 		switch {
@@ -42,9 +42,9 @@ func FromEntries(name string, entries []Entry, cacheOff bool) (*Fleet, error) {
 		case !slices.Contains(states, entry.GrainsState) || !slices.Contains(states, entry.PillarState):
 			return nil, fmt.Errorf("the minion %s has no valid grains_state and pillar_state", entry.ID)
 		}
-		f.Minions[i] = Minion{ID: entry.ID, HasKey: true, Listed: true}
+		cache.Minions[i] = Minion{ID: entry.ID, HasKey: true, Listed: true}
 	}
-	f.open = func(need Need) (func() reader, func()) {
+	cache.open = func(need Need) (reader, func()) {
 		read := func(index int) Record {
 			entry := entries[index]
 			return Record{
@@ -52,9 +52,9 @@ func FromEntries(name string, entries []Entry, cacheOff bool) (*Fleet, error) {
 				Pillar: exported(name, need, Pillar, entry.PillarState, entry.Pillar),
 			}
 		}
-		return func() reader { return read }, func() {}
+		return read, func() {}
 	}
-	return f, nil
+	return cache, nil
 }
 
 func exported(name string, need Need, bank Bank, state State, content json.RawMessage) Data {

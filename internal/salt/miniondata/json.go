@@ -1,4 +1,4 @@
-package fleet
+package miniondata
 
 import (
 	"bytes"
@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodetrust/nodetrust/identity/access/internal/pack"
 	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/payload"
 )
 
 // Salt matches against the text that Python prints for a value, so an export must keep the
@@ -23,7 +23,7 @@ const (
 	pairsTag  = "$pairs"  // key, value, key, value: a mapping with keys that are not plain text
 )
 
-// EncodeValue spells a value as JSON that DecodeValue turns back into it.
+// EncodeValue writes a value as JSON that DecodeValue turns back into it.
 func EncodeValue(value python.Value) json.RawMessage {
 	return bytes.Clone(appendValue(nil, value)) // without the spare room, which adds up over a fleet
 }
@@ -92,7 +92,7 @@ func appendMembers(out []byte, v python.Value, brackets string) []byte {
 
 // DecodeValue reads what EncodeValue wrote, as far as pick wants it. Nothing at all is None.
 // The caller has bounded the depth of the JSON.
-func DecodeValue(data json.RawMessage, pick pack.Pick) (python.Value, error) {
+func DecodeValue(data json.RawMessage, pick payload.Pick) (python.Value, error) {
 	if len(data) == 0 {
 		return python.Value{}, nil
 	}
@@ -101,7 +101,7 @@ func DecodeValue(data json.RawMessage, pick pack.Pick) (python.Value, error) {
 	return readValue(decoder, pick)
 }
 
-func readValue(decoder *json.Decoder, pick pack.Pick) (python.Value, error) {
+func readValue(decoder *json.Decoder, pick payload.Pick) (python.Value, error) {
 	token, err := decoder.Token()
 	switch token := token.(type) {
 	case bool:
@@ -136,7 +136,7 @@ func readList(decoder *json.Decoder) (python.Value, error) {
 	return list, err
 }
 
-func readObject(decoder *json.Decoder, pick pack.Pick) (python.Value, error) {
+func readObject(decoder *json.Decoder, pick payload.Pick) (python.Value, error) {
 	var builder python.DictBuilder
 	for decoder.More() {
 		key, err := readValue(decoder, nil)

@@ -1,15 +1,15 @@
-// Package fleet holds what a master knows of its minions: their ids, and their cached
+// Package miniondata holds what a master knows of its minions: their ids, and their cached
 // grains and pillar. It reads that from the master's disk, or from an export of it.
-package fleet
+package miniondata
 
 import (
 	"cmp"
 	"slices"
 	"sync/atomic"
 
-	"github.com/nodetrust/nodetrust/identity/access/internal/pack"
 	"github.com/nodetrust/nodetrust/internal/parallel"
 	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/payload"
 )
 
 // Minion is an id that the master has met.
@@ -32,7 +32,7 @@ const (
 // State is what the master finds when it looks for a minion's data.
 type State string
 
-// The states.
+// The states of cached data.
 const (
 	// Cached data may still be empty.
 	Cached State = "cached"
@@ -59,7 +59,7 @@ type Data struct {
 // Record is both banks of a minion.
 type Record struct{ Grains, Pillar Data }
 
-// Bank returns one of them.
+// Bank returns the grains or the pillar.
 func (r *Record) Bank(bank Bank) *Data {
 	if bank == Pillar {
 		return &r.Pillar
@@ -68,46 +68,42 @@ func (r *Record) Bank(bank Bank) *Data {
 }
 
 // Need names the banks to read, each with the top-level keys that are wanted.
-type Need = pack.Pick
+type Need = payload.Pick
 
-// Fleet is a master's minions.
-type Fleet struct {
+// Cache is a master's minion data cache, with the minions that it is asked about.
+type Cache struct {
 	// Minions are sorted by id.
 	Minions []Minion
-	// CacheOff is minion_data_cache: False.
-	CacheOff bool
+	// IsOff stands for minion_data_cache: False.
+	IsOff bool
 	// open starts a pass over the data.
-	open func(need Need) (newReader func() reader, done func())
+	open func(need Need) (read reader, done func())
 	// progress, unless nil, hears how many minions were read.
 	progress func(done int)
 }
 
-// reader fetches records for one goroutine.
+// reader fetches the record of the minion at an index. It may be called concurrently.
 type reader func(index int) Record
 
 // Each reads what is needed of every minion that wanted accepts, and hands it to visit with
 // the minion's index. visit runs concurrently, and ends the pass by returning an error.
-func (f *Fleet) Each(need Need, wanted func(Minion) bool, visit func(index int, record *Record) error) error {
-	newReader, done := func() reader { return func(int) Record { return Record{} } }, func() {}
+func (c *Cache) Each(need Need, wanted func(Minion) bool, visit func(index int, record *Record) error) error {
+	read := func(int) Record { return Record{} }
 	if len(need) > 0 {
-		newReader, done = f.open(need)
+		var done func()
+		read, done = c.open(need)
+		defer done()
 	}
-	defer done()
 	var failure atomic.Pointer[error]
-	parallel.Each(len(f.Minions), func() func(int) {
-		read := newReader()
-		var record Record
-		return func(i int) {
-			if f.progress != nil && i%1000 == 999 {
-				f.progress(i + 1)
-			}
-			if failure.Load() != nil || !wanted(f.Minions[i]) {
-				return
-			}
-			record = read(i)
-			if err := visit(i, &record); err != nil {
-				failure.CompareAndSwap(nil, new(err))
-			}
+	parallel.Each(len(c.Minions), func(i int) {
+		if c.progress != nil && i%1000 == 999 {
+			c.progress(i + 1)
+		}
+		if failure.Load() != nil || !wanted(c.Minions[i]) {
+			return
+		}
+		if err := visit(i, new(read(i))); err != nil {
+			failure.CompareAndSwap(nil, new(err))
 		}
 	})
 	if err := failure.Load(); err != nil {
@@ -120,7 +116,27 @@ func (f *Fleet) Each(need Need, wanted func(Minion) bool, visit func(index int, 
 func HasKey(minion Minion) bool { return minion.HasKey }
 
 // Lists reports whether tests of the id can reach that minion.
-func (f *Fleet) Lists(id string) bool {
-	i, found := slices.BinarySearchFunc(f.Minions, id, func(m Minion, id string) int { return cmp.Compare(m.ID, id) })
-	return found && f.Minions[i].Listed
+func (c *Cache) Lists(id string) bool {
+	i, found := slices.BinarySearchFunc(c.Minions, id, func(m Minion, id string) int { return cmp.Compare(m.ID, id) })
+	return found && c.Minions[i].Listed
+}
+
+// combine joins three sorted lists of ids.
+func combine(accepted, listed, cached []string) []Minion {
+	minions := make([]Minion, 0, len(accepted))
+	for _, id := range accepted {
+		minions = append(minions, Minion{ID: id, HasKey: true, Listed: contains(listed, id)})
+	}
+	for _, id := range slices.Concat(listed, cached) {
+		if !contains(accepted, id) {
+			minions = append(minions, Minion{ID: id, Listed: contains(listed, id)})
+		}
+	}
+	slices.SortFunc(minions, func(a, b Minion) int { return cmp.Compare(a.ID, b.ID) })
+	return slices.Compact(minions)
+}
+
+func contains(sorted []string, id string) bool {
+	_, found := slices.BinarySearch(sorted, id)
+	return found
 }
