@@ -7,7 +7,6 @@ import (
 	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/permission"
 	"github.com/nodetrust/nodetrust/internal/python"
@@ -66,10 +65,7 @@ func (ms *master) reportFlaw(flaw acl.Flaw) {
 
 // lintDiscarded finds rules that are lost because a later file replaces their setting.
 func (ms *master) lintDiscarded() {
-	for _, path := range ms.config.Files {
-		// Loading the settings has reported whatever is wrong with the file.
-		data, _ := ms.m.ReadFile(path, limit.Settings)
-		own, _ := python.LoadYAML(path, data)
+	for _, own := range ms.config.FileSettings {
 		for _, name := range []string{acl.ExternalAuth, acl.PublisherACL, acl.Blacklist} {
 			if written, used := own.Get(name), ms.config.Settings.Get(name); !isPartOf(written, used) {
 				ms.findings.Error(finding.AccessRuleInvalid, written.Origin.String(),

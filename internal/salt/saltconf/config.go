@@ -19,6 +19,8 @@ type Config struct {
 	Settings python.Value
 	// Files are the settings files that were read, in order.
 	Files []string
+	// FileSettings are what each file that loaded sets by itself, before later ones replace any of it.
+	FileSettings []python.Value
 	// Findings name the files that Salt cannot load. Broken means that it will not
 	// start; the other fields are then what the remaining files say.
 	Findings finding.List

@@ -151,6 +151,7 @@ func (l *loader) read(path string) (python.Value, error) {
 		err = fmt.Errorf("%s is not a mapping of settings", path)
 	}
 	if err == nil {
+		l.config.FileSettings = append(l.config.FileSettings, settings)
 		return settings, nil
 	}
 	const fix = "correct the file"
