@@ -16,9 +16,13 @@ var (
 		Name:  "only",
 		Usage: "run just this `CHECK`, or those of a group or tool such as pki or salt",
 	}
-	doctorSkipFlag = &cli.StringSliceFlag{Name: "skip", Usage: "leave this `CHECK`, group or tool out"}
-	doctorListFlag = &cli.BoolFlag{Name: "list-checks", Usage: "list the checks, and run none"}
-	formatFlag     = newFormatFlag(map[string]format{
+	doctorSkipFlag      = &cli.StringSliceFlag{Name: "skip", Usage: "leave this `CHECK`, group or tool out"}
+	doctorListFlag      = &cli.BoolFlag{Name: "list-checks", Usage: "list the checks, and run none"}
+	doctorListNodesFlag = &cli.BoolFlag{
+		Name:  "list",
+		Usage: "add a master's or CA's record of every node to the evidence in the JSON",
+	}
+	formatFlag = newFormatFlag(map[string]format{
 		"nagios":     {render: renderNagios, exit: nagiosExit},
 		"prometheus": {render: renderPrometheus, omitsError: true},
 		"facts":      {render: renderFacts, omitsError: true},
@@ -30,10 +34,13 @@ func doctorCommand() *cli.Command {
 		Name:  "doctor",
 		Usage: "Run every read-only check that fits this machine",
 		Description: describe(`Finds what the machine has of Salt, Puppet and Conjur, checks it, groups the
-findings by cause with the next command for each, and ends in a verdict. It uses
-no network and writes nothing. Exits 1 for a fault, and otherwise 3 if a check
-could not run. With --format nagios the exit codes are Nagios's.`,
+findings by cause with the next command for each, and ends in a verdict. It writes
+nothing, and uses the network only with --live or --sign-in. Exits 1 for a fault,
+and otherwise 3 if a check could not run. With --format nagios the exit codes are
+Nagios's.`,
 			example{"What is wrong here?", "nodetrust doctor"},
+			example{"Ask the Salt masters, Puppet servers and Conjur too", "nodetrust doctor --live"},
+			example{"Does the master accept this minion?", "nodetrust doctor --sign-in"},
 			example{"A machine that does not boot, from its disk", "nodetrust doctor --root /mnt/disk"},
 			example{"Every Salt minion", "salt '*' cmd.run 'nodetrust doctor --json' --out=json --static"},
 			example{
@@ -42,6 +49,7 @@ could not run. With --format nagios the exit codes are Nagios's.`,
 			},
 		),
 		Flags: []cli.Flag{
+			liveFlag, signInFlag, serverTimeoutFlag, peerFlag, doctorListNodesFlag,
 			doctorOnlyFlag, doctorSkipFlag, doctorListFlag, formatFlag, saltVersionFlag, expiresInFlag, atFlag,
 		},
 		Action: action(runDoctor),
@@ -110,5 +118,17 @@ func (c *call) doctorOptions() (doctor.Options, error) {
 		return doctor.Options{}, c.usageError("--only and --skip leave no check")
 	}
 	audit, err := c.auditOptions()
-	return doctor.Options{Checks: checks, SaltVersion: audit.SaltVersion, At: audit.At, ExpiresIn: audit.ExpiresIn}, err
+	if err != nil {
+		return doctor.Options{}, err
+	}
+	q, err := c.inquiry()
+	if err == nil && !q.IsLive() && !c.has(doctorListFlag) && !slices.ContainsFunc(checks, isOffline) {
+		err = c.usageError("the chosen checks ask a server, so they need --live")
+	}
+	return doctor.Options{
+		Checks: checks, SaltVersion: audit.SaltVersion, At: audit.At, ExpiresIn: audit.ExpiresIn, List: audit.List,
+		Inquiry: q,
+	}, err
 }
+
+func isOffline(check doctor.Check) bool { return !check.IsLive() }

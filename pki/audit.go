@@ -2,6 +2,7 @@ package pki
 
 import (
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet"
 	"github.com/nodetrust/nodetrust/internal/salt"
@@ -48,10 +49,10 @@ func Audit(m *machine.Machine, options AuditOptions) (*Report, error) {
 		return nil, err
 	}
 	report := &Report{}
-	if err := salt.Audit(m, options, report); err != nil {
+	if err := salt.Audit(m, options, inquiry.Inquiry{}, report); err != nil {
 		return nil, err
 	}
-	if err := puppet.Audit(m, options, report); err != nil {
+	if err := puppet.Audit(m, options, inquiry.Inquiry{}, report); err != nil {
 		return nil, err
 	}
 	report.Sort()

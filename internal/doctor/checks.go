@@ -8,14 +8,20 @@ import (
 	"github.com/nodetrust/nodetrust/identity"
 	"github.com/nodetrust/nodetrust/identity/access"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/puppet"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
+	"github.com/nodetrust/nodetrust/internal/salt"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
-	"github.com/nodetrust/nodetrust/pki"
 	"github.com/nodetrust/nodetrust/pki/ownership"
 )
 
 // CheckName names a check. What stands before a dot names its group.
 type CheckName string
+
+const liveSalt CheckName = "live.salt"
 
 // Check is one read-only examination.
 type Check struct {
@@ -23,6 +29,8 @@ type Check struct {
 	// Tool is empty for a check that spans several.
 	Tool    finding.Tool
 	Summary string
+	// Extends is set on a live check, and names the check whose files it holds against a server.
+	Extends CheckName
 	// Run returns an error with finding.ErrNotApplicable in its chain if the machine has nothing for it to examine.
 	Run func(context.Context, Env) (Result, error)
 }
@@ -30,21 +38,36 @@ type Check struct {
 // Checks returns every check, in the order in which they run and are listed.
 func Checks() []Check {
 	return []Check{
-		{"pki.salt", finding.Salt, "the keys of a Salt minion, syndic or master (pki audit)", checkSaltKeys},
-		{"pki.puppet", finding.Puppet, "the ssldir and CA of Puppet (pki audit)", checkPuppetKeys},
-		{"identity", finding.Conjur, "what the Conjur clients in use would find (identity check)", checkConjur},
-		{"ownership.check", "",
-			"owners, modes and real access, by the profiles that fit (ownership check)", checkOwners},
-		{"ownership.conflicts", finding.Puppet,
-			"resources that undo each other in this agent's runs (ownership conflicts)", checkConflicts},
-		{"access", finding.Salt, "a Salt master's access rules (access lint)", checkAccessRules},
+		{Name: "pki.salt", Tool: finding.Salt, Run: checkSaltKeys,
+			Summary: "the keys of a Salt minion, syndic or master (pki audit)"},
+		{Name: "pki.puppet", Tool: finding.Puppet, Run: checkPuppetKeys,
+			Summary: "the ssldir and CA of Puppet (pki audit)"},
+		{Name: "identity", Tool: finding.Conjur, Run: checkConjur,
+			Summary: "what the Conjur clients in use would find (identity check)"},
+		{Name: "ownership.check", Run: checkOwners,
+			Summary: "owners, modes and real access, by the profiles that fit (ownership check)"},
+		{Name: "ownership.conflicts", Tool: finding.Puppet, Run: checkConflicts,
+			Summary: "resources that undo each other in this agent's runs (ownership conflicts)"},
+		{Name: "access", Tool: finding.Salt, Run: checkAccessRules,
+			Summary: "a Salt master's access rules (access lint)"},
 	}
 }
 
 // Selectors are the names by which --only and --skip reach the check.
 func (c Check) Selectors() []string {
-	group, _, _ := strings.Cut(string(c.Name), ".")
-	return []string{string(c.Name), group, string(c.Tool)}
+	selectors := []string{string(c.Name), c.Name.group(), string(c.Tool)}
+	if c.IsLive() {
+		selectors = append(selectors, string(c.Extends), c.Extends.group())
+	}
+	return selectors
+}
+
+// IsLive reports whether the check asks a server. It then runs only with --live or --sign-in.
+func (c Check) IsLive() bool { return c.Extends != "" }
+
+func (n CheckName) group() string {
+	group, _, _ := strings.Cut(string(n), ".")
+	return group
 }
 
 // Choose returns the checks that only names, or all if it is empty, less those that skip names.
@@ -57,10 +80,10 @@ func Choose(only, skip []string) []Check {
 	})
 }
 
-func checkSaltKeys(_ context.Context, env Env) (Result, error) { return audit(env, finding.Salt) }
+func checkSaltKeys(_ context.Context, env Env) (Result, error) { return audit(env, salt.Audit) }
 
 func checkPuppetKeys(_ context.Context, env Env) (Result, error) {
-	result, err := audit(env, finding.Puppet)
+	result, err := audit(env, puppet.Audit)
 	hasServer := func(i puppetconf.Install) bool { return i.HasServer }
 	if slices.ContainsFunc(puppetconf.Installs(env.Machine, ""), hasServer) {
 		result.Components = append(result.Components, "puppet-server")
@@ -68,17 +91,22 @@ func checkPuppetKeys(_ context.Context, env Env) (Result, error) {
 	return result, err
 }
 
-func audit(env Env, tool finding.Tool) (Result, error) {
-	report, err := pki.Audit(env.Machine, pki.AuditOptions{
-		Scope: pki.Scope{Tool: tool}, SaltVersion: env.SaltVersion, At: env.At, ExpiresIn: env.ExpiresIn,
-	})
-	if err != nil {
+// auditFunc is a tool's audit of its key directories.
+type auditFunc func(*machine.Machine, keydir.AuditOptions, inquiry.Inquiry, *keydir.Report) error
+
+func audit(env Env, run auditFunc) (Result, error) {
+	var report keydir.Report
+	if err := run(env.Machine, env.AuditOptions(), env.Inquiry, &report); err != nil {
 		return Result{}, err
 	}
+	report.Sort()
 	if len(report.Dirs)+len(report.Findings) == 0 {
 		return Result{}, finding.ErrNotApplicable
 	}
 	result := Result{Findings: report.Findings, Evidence: report.Evidence, Expiries: report.Expiries}
+	result.Waiting = Waiting{
+		Pending: report.Counts.Pending, Rejected: report.Counts.Rejected, Requests: report.Counts.Requests,
+	}
 	for _, dir := range report.Dirs {
 		result.Components = append(result.Components, Component(string(dir.Tool)+"-"+string(dir.Role)))
 	}

@@ -2,12 +2,15 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
@@ -22,6 +25,14 @@ type Options struct {
 	// At is when dates are judged; zero means now. What ends within ExpiresIn of it gets a warning.
 	At        time.Time
 	ExpiresIn time.Duration
+	// List adds a master's or CA's record of every node to the evidence.
+	List bool
+	inquiry.Inquiry
+}
+
+// AuditOptions are the options as an audit of key directories takes them.
+func (o Options) AuditOptions() keydir.AuditOptions {
+	return keydir.AuditOptions{SaltVersion: o.SaltVersion, At: o.At, ExpiresIn: o.ExpiresIn, List: o.List}
 }
 
 // Env is what a check looks at.
@@ -38,6 +49,9 @@ type Result struct {
 	Expiries   []keydir.Expiry
 	// AssumedSalt is the version that Salt's keys were judged by, if none was installed or given.
 	AssumedSalt string
+	Waiting     Waiting
+	// Withdraws, unless nil, picks the findings of the checks before this one that a server's answer has settled.
+	Withdraws func(finding.Finding) bool
 }
 
 // Examine runs the checks. It fails only on options that make no sense: a check that fails
@@ -51,46 +65,94 @@ func Examine(ctx context.Context, m *machine.Machine, options Options) (Diagnosi
 	if options.At.IsZero() {
 		options.At = m.Now()
 	}
-	env := Env{Machine: m.WithSettingsCache(), Options: options}
-	diagnosis := Diagnosis{Asked: AskedFiles, Time: m.Now().UTC().Truncate(time.Second)}
+	options.Asked, options.Timeout = cmp.Or(options.Asked, inquiry.Files), cmp.Or(options.Timeout, inquiry.DefaultTimeout)
+	runs := runChecks(ctx, Env{Machine: m.WithSettingsCache(), Options: options})
 	var all Result
-	for _, check := range Checks() {
-		status := Skipped
-		if slices.ContainsFunc(options.Checks, func(chosen Check) bool { return chosen.Name == check.Name }) {
-			status = all.add(ctx, check, env)
-		}
-		diagnosis.Checks = append(diagnosis.Checks, CheckStatus{check.Name, check.Summary, status})
+	for _, run := range runs {
+		all.add(run)
 	}
-	findings := all.Findings.Sorted()
-	diagnosis.Components = slices.Compact(slices.Sorted(slices.Values(all.Components)))
-	diagnosis.Evidence, diagnosis.Expiries = all.Evidence, all.Expiries
-	diagnosis.Status = statusOf(findings)
+	findings := withCauses(all.Findings).Sorted()
+	diagnosis := Diagnosis{
+		Status: statusOf(findings), Asked: options.Asked, Time: m.Now().UTC().Truncate(time.Second),
+		Components: slices.Compact(slices.Sorted(slices.Values(all.Components))),
+		Expiries:   all.Expiries, Evidence: all.Evidence, Waiting: all.Waiting,
+	}
+	for _, run := range runs {
+		diagnosis.Checks = append(diagnosis.Checks, CheckStatus{run.Name, run.Summary, run.status(findings)})
+	}
 	diagnosis.Verdict = diagnosis.verdict(findings, all.AssumedSalt)
 	return diagnosis, findings, nil
 }
 
-// add runs one check, and adds what it saw.
-func (all *Result) add(ctx context.Context, check Check, env Env) Status {
-	result, err := check.Run(ctx, env)
-	applies := !errors.Is(err, finding.ErrNotApplicable)
-	if applies && err != nil {
-		result.Findings.CouldNotCheck(string(check.Name), err)
+// checkRun is a check with what it returned.
+type checkRun struct {
+	Check
+	isChosen bool
+	result   Result
+	err      error
+}
+
+// runChecks asks all servers at once, and reads the files meanwhile. Without --live it leaves the live checks out.
+func runChecks(ctx context.Context, env Env) []*checkRun {
+	var runs []*checkRun
+	for _, check := range Checks() {
+		if !check.IsLive() || env.IsLive() {
+			isChosen := slices.ContainsFunc(env.Checks, func(chosen Check) bool { return chosen.Name == check.Name })
+			runs = append(runs, &checkRun{Check: check, isChosen: isChosen})
+		}
+	}
+	var live sync.WaitGroup
+	for _, run := range runs {
+		if run.isChosen && run.IsLive() {
+			live.Go(func() { run.result, run.err = run.Run(ctx, env) })
+		}
+	}
+	for _, run := range runs {
+		if run.isChosen && !run.IsLive() {
+			run.result, run.err = run.Run(ctx, env)
+		}
+	}
+	live.Wait()
+	return runs
+}
+
+func (run *checkRun) applies() bool { return !errors.Is(run.err, finding.ErrNotApplicable) }
+
+func (run *checkRun) status(all finding.List) Status {
+	switch {
+	case !run.isChosen:
+		return Skipped
+	case !run.applies():
+		return NotApplicable
+	}
+	isAnothers := func(f finding.Finding) bool { return f.Check != string(run.Name) }
+	return statusOf(slices.DeleteFunc(slices.Clone(all), isAnothers))
+}
+
+// add adds what one check saw.
+func (all *Result) add(run *checkRun) {
+	result := run.result
+	if run.applies() && run.err != nil {
+		result.Findings.CouldNotCheck(string(run.Name), run.err)
+	}
+	if result.Withdraws != nil {
+		all.Findings = slices.DeleteFunc(all.Findings, result.Withdraws)
 	}
 	// The findings of a check that does not apply say why it leaves out something that the machine has.
-	if applies || len(all.Components) > 0 {
+	if run.applies() || len(all.Components) > 0 {
 		for _, f := range result.Findings {
-			f.Check = string(check.Name)
+			f.Check = string(run.Name)
 			all.Findings = append(all.Findings, f)
 		}
 	}
-	if !applies {
-		return NotApplicable
+	if !run.applies() {
+		return
 	}
 	all.Evidence = append(all.Evidence, result.Evidence...)
 	all.Components = append(all.Components, result.Components...)
 	all.Expiries = append(all.Expiries, result.Expiries...)
-	if result.AssumedSalt != "" {
-		all.AssumedSalt = result.AssumedSalt
-	}
-	return statusOf(result.Findings)
+	all.AssumedSalt = cmp.Or(result.AssumedSalt, all.AssumedSalt)
+	all.Waiting.Pending += result.Waiting.Pending
+	all.Waiting.Rejected += result.Waiting.Rejected
+	all.Waiting.Requests += result.Waiting.Requests
 }

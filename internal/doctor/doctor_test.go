@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"testing"
@@ -51,8 +50,10 @@ func TestACheckThatFailsNeverPasses(t *testing.T) {
 	for want, err := range map[Status]error{
 		Passed: nil, Unknown: errors.New("it broke"), NotApplicable: finding.NotApplicable("there is nothing here"),
 	} {
-		check := Check{Name: "test", Run: func(context.Context, Env) (Result, error) { return Result{}, err }}
-		if got := new(Result).add(t.Context(), check, Env{}); got != want {
+		var all Result
+		run := &checkRun{Check: Check{Name: "test"}, isChosen: true, err: err}
+		all.add(run)
+		if got := run.status(all.Findings); got != want {
 			t.Errorf("%v gives %s, want %s", err, got, want)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
@@ -15,25 +16,41 @@ type Report = finding.Report[Diagnosis]
 
 // Diagnosis is doctor's own part of its report.
 type Diagnosis struct {
-	Status  Status `json:"status"`
-	Verdict string `json:"verdict"`
-	Asked   Asked  `json:"asked"`
+	Status  Status        `json:"status"`
+	Verdict string        `json:"verdict"`
+	Asked   inquiry.Asked `json:"asked"`
 	// Time is when the machine was examined, by its own clock.
 	Time       time.Time          `json:"time"`
 	Components []Component        `json:"components"`
 	Checks     []CheckStatus      `json:"checks"`
 	Expiries   []keydir.Expiry    `json:"expiries"`
 	Evidence   []finding.Evidence `json:"evidence"`
+	Waiting    Waiting            `json:"waiting"`
 }
 
 // Component is something that the machine has, such as salt-minion or conjur.
 type Component string
 
-// Asked says how far doctor went for its evidence.
-type Asked string
+// Waiting counts the nodes that a Salt master or a Puppet CA has not let in.
+type Waiting struct {
+	Pending  int `json:"pending"`
+	Rejected int `json:"rejected"`
+	Requests int `json:"requests"`
+}
 
-// AskedFiles means that only the machine's own files were read.
-const AskedFiles Asked = "files"
+// describe returns the counts that are not zero.
+func (w Waiting) describe() []string {
+	var counts []string
+	add := func(count int, noun string) {
+		if count > 0 {
+			counts = append(counts, text.Count(count, noun))
+		}
+	}
+	add(w.Pending, "pending key")
+	add(w.Rejected, "rejected key")
+	add(w.Requests, "waiting certificate request")
+	return counts
+}
 
 // CheckStatus is how one check came out.
 type CheckStatus struct {
@@ -98,9 +115,26 @@ func (d Diagnosis) verdict(findings finding.List, assumedSalt string) string {
 	if len(skipped) > 0 {
 		verdict += fmt.Sprintf(" (%d skipped)", len(skipped))
 	}
-	verdict += ". Only this machine's files were read; no server was asked"
+	if waiting := d.Waiting.describe(); len(waiting) > 0 {
+		verdict += ". This server has " + text.Join(waiting)
+	}
+	verdict += ". " + d.describeAsked(ran)
 	if assumedSalt != "" {
 		verdict += ". Salt's version is not visible here, so " + assumedSalt + " was assumed"
 	}
 	return verdict
+}
+
+// describeAsked says what was not asked, since a fault that only a server can see may hide there.
+func (d Diagnosis) describeAsked(ran []string) string {
+	didRun := func(check Check) bool { return check.IsLive() && slices.Contains(ran, string(check.Name)) }
+	isSignInLeft := d.Asked == inquiry.Live && slices.Contains(ran, string(liveSalt)) &&
+		slices.ContainsFunc(d.Components, func(c Component) bool { return c == "salt-minion" || c == "salt-syndic" })
+	switch {
+	case !slices.ContainsFunc(Checks(), didRun):
+		return "Only this machine's files were read; no server was asked"
+	case isSignInLeft:
+		return "The servers were asked, but not whether the Salt master accepts this minion; --sign-in asks that"
+	}
+	return "The servers were asked"
 }

@@ -1,5 +1,7 @@
 package finding
 
+import "slices"
+
 // Tool is whose identity is meant.
 type Tool string
 
@@ -49,3 +51,8 @@ const (
 	// CACertificate is a certificate of a CA's own bundle.
 	CACertificate EvidenceKind = "ca-certificate"
 )
+
+// IsOwnIdentity reports whether the evidence is what a machine itself presents, and not its record of another.
+func (k EvidenceKind) IsOwnIdentity() bool {
+	return slices.Contains([]EvidenceKind{MinionKey, MasterKey, AgentKey, AgentCertificate, AgentRequest}, k)
+}

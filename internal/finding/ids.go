@@ -15,6 +15,9 @@ const (
 	KeyMismatch    ID = "key.mismatch"
 	NoKeyDirectory ID = "pki.none"
 	KeyNote        ID = "pki.note"
+	ClockSkew      ID = "clock.skew"
+	ServiceStopped ID = "service.stopped"
+	ServiceFailing ID = "service.failing"
 )
 
 // Salt's keys.
@@ -33,43 +36,58 @@ const (
 	SaltIDRenamed            ID = "salt.id.renamed"
 	SaltMasterKeyInvalid     ID = "salt.master-key.invalid"
 	SaltMasterFingerMismatch ID = "salt.master-finger.mismatch"
+	SaltMasterUnreachable    ID = "salt.master.unreachable"
+	SaltMasterPublish        ID = "salt.master.publish"
+	SaltMasterKeyChanged     ID = "salt.master-key.changed"
+	SaltMasterKeySignature   ID = "salt.master-key.signature"
+	SaltSignInPending        ID = "salt.signin.pending"
+	SaltSignInRefused        ID = "salt.signin.refused"
+	SaltSignInFull           ID = "salt.signin.full"
 )
 
 // Puppet's keys and certificates.
 const (
-	PuppetConfigInvalid   ID = "puppet.config.invalid"
-	PuppetKeyMissing      ID = "puppet.key.missing"
-	PuppetKeyUnreadable   ID = "puppet.key.unreadable"
-	PuppetKeyMismatch     ID = "puppet.key.mismatch"
-	PuppetCertMissing     ID = "puppet.cert.missing"
-	PuppetCertTaken       ID = "puppet.cert.taken"
-	PuppetCertExpired     ID = "puppet.cert.expired"
-	PuppetCertExpiring    ID = "puppet.cert.expiring"
-	PuppetCertNotYetValid ID = "puppet.cert.not-yet-valid"
-	PuppetCertRevoked     ID = "puppet.cert.revoked"
-	PuppetCertUntrusted   ID = "puppet.cert.untrusted"
-	PuppetCertName        ID = "puppet.cert.name"
-	PuppetCRLMissing      ID = "puppet.crl.missing"
-	PuppetCRLExpired      ID = "puppet.crl.expired"
-	PuppetCRLExpiring     ID = "puppet.crl.expiring"
-	PuppetCRLNotYetValid  ID = "puppet.crl.not-yet-valid"
-	PuppetCRLUntrusted    ID = "puppet.crl.untrusted"
-	PuppetRequestStale    ID = "puppet.csr.stale"
-	PuppetCASerial        ID = "puppet.ca.serial"
+	PuppetConfigInvalid     ID = "puppet.config.invalid"
+	PuppetKeyMissing        ID = "puppet.key.missing"
+	PuppetKeyUnreadable     ID = "puppet.key.unreadable"
+	PuppetKeyMismatch       ID = "puppet.key.mismatch"
+	PuppetCertMissing       ID = "puppet.cert.missing"
+	PuppetCertTaken         ID = "puppet.cert.taken"
+	PuppetCertExpired       ID = "puppet.cert.expired"
+	PuppetCertExpiring      ID = "puppet.cert.expiring"
+	PuppetCertNotYetValid   ID = "puppet.cert.not-yet-valid"
+	PuppetCertRevoked       ID = "puppet.cert.revoked"
+	PuppetCertUntrusted     ID = "puppet.cert.untrusted"
+	PuppetCertName          ID = "puppet.cert.name"
+	PuppetCRLMissing        ID = "puppet.crl.missing"
+	PuppetCRLExpired        ID = "puppet.crl.expired"
+	PuppetCRLExpiring       ID = "puppet.crl.expiring"
+	PuppetCRLNotYetValid    ID = "puppet.crl.not-yet-valid"
+	PuppetCRLUntrusted      ID = "puppet.crl.untrusted"
+	PuppetRequestStale      ID = "puppet.csr.stale"
+	PuppetCASerial          ID = "puppet.ca.serial"
+	PuppetServerUnreachable ID = "puppet.server.unreachable"
+	PuppetServerName        ID = "puppet.server.name"
+	PuppetServerUntrusted   ID = "puppet.server.untrusted"
+	PuppetRequestPending    ID = "puppet.csr.pending"
+	PuppetCertRefused       ID = "puppet.cert.refused"
+	PuppetCRLStale          ID = "puppet.crl.stale"
 )
 
 // The Conjur identity.
 const (
-	IdentityMissing   ID = "identity.missing"
-	IdentityName      ID = "identity.name"
-	IdentityEncoding  ID = "identity.encoding"
-	IdentityAmbiguous ID = "identity.ambiguous"
-	IdentityAccount   ID = "identity.account"
-	IdentityConfig    ID = "identity.config"
-	IdentityRejected  ID = "identity.rejected"
-	IdentityLogin     ID = "identity.login"
-	IdentityPlaintext ID = "identity.plaintext"
-	IdentityRemains   ID = "identity.remains"
+	IdentityMissing     ID = "identity.missing"
+	IdentityName        ID = "identity.name"
+	IdentityEncoding    ID = "identity.encoding"
+	IdentityAmbiguous   ID = "identity.ambiguous"
+	IdentityAccount     ID = "identity.account"
+	IdentityConfig      ID = "identity.config"
+	IdentityRejected    ID = "identity.rejected"
+	IdentityLogin       ID = "identity.login"
+	IdentityPlaintext   ID = "identity.plaintext"
+	IdentityRemains     ID = "identity.remains"
+	IdentityUnreachable ID = "identity.unreachable"
+	IdentityTLS         ID = "identity.tls"
 )
 
 // Owners, modes and real access.
@@ -112,14 +130,24 @@ type Topic struct {
 var Topics = []Topic{
 	{"Could not be checked", []ID{Incomplete, NoKeyDirectory}},
 	{"Changes that were not made", []ID{Refused}},
-	{"Services", []ID{Restart}},
+	{"Services", []ID{Restart, ServiceStopped, ServiceFailing}},
+	{"The clock is wrong", []ID{ClockSkew}},
+	{"A server cannot be reached", []ID{
+		SaltMasterUnreachable, SaltMasterPublish, PuppetServerUnreachable, IdentityUnreachable,
+	}},
+	{"The Salt master does not let this minion in", []ID{SaltSignInPending, SaltSignInRefused, SaltSignInFull}},
+	{"The Puppet agent does not trust its server", []ID{PuppetServerName, PuppetServerUntrusted}},
+	{"The Puppet server does not let this agent in", []ID{PuppetRequestPending, PuppetCertRefused}},
+	{"The Conjur server's certificate is not trusted", []ID{IdentityTLS}},
 	{"Notes", []ID{KeyNote}},
 	{"Settings that the service cannot load", []ID{SaltConfigInvalid, PuppetConfigInvalid}},
 	{"Salt has two key directories", []ID{SaltSplit}},
 	{"One Salt key in two spellings", []ID{SaltKeyText, SaltDeniedSameKey}},
 	{"The Salt master holds another key than the minion sends", []ID{SaltDeniedOtherKey, SaltStateConflict}},
 	{"Salt minions that cannot be told apart", []ID{SaltKeyShared, SaltIDInvalid, SaltIDRenamed}},
-	{"The Salt minion does not trust its master", []ID{SaltMasterKeyInvalid, SaltMasterFingerMismatch}},
+	{"The Salt minion does not trust its master", []ID{
+		SaltMasterKeyInvalid, SaltMasterFingerMismatch, SaltMasterKeyChanged, SaltMasterKeySignature,
+	}},
 	{"A Salt key is damaged or incomplete", []ID{
 		KeyDefect, KeyMismatch, SaltPairMismatch, SaltPairIncomplete, SaltKeyUnreadable,
 	}},
@@ -130,7 +158,7 @@ var Topics = []Topic{
 	{"Puppet's key, certificate and CA do not fit together", []ID{
 		PuppetKeyMissing, PuppetKeyUnreadable, PuppetKeyMismatch, PuppetCertMissing, PuppetCertTaken,
 		PuppetCertRevoked, PuppetCertUntrusted, PuppetCertName, PuppetCRLMissing, PuppetCRLUntrusted,
-		PuppetRequestStale, PuppetCASerial,
+		PuppetRequestStale, PuppetCASerial, PuppetCRLStale,
 	}},
 	{"The Conjur identity is not what its clients look for", []ID{
 		IdentityMissing, IdentityName, IdentityEncoding, IdentityAmbiguous, IdentityAccount, IdentityConfig,

@@ -2,6 +2,7 @@ package finding
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 
@@ -37,7 +38,15 @@ type Remedy struct {
 	Steps []Step `json:"steps"`
 	// Caveat is what to make sure of before the first step.
 	Caveat string `json:"caveat"`
+
+	// Op, unless nil, lets repair carry the remedy out: at once if it needs nothing, or after a yes to Question.
+	Op       Op     `json:"-"`
+	Question string `json:"-"`
 }
+
+// Op changes the machine that was examined, through package plan, which records each step.
+// It looks at the machine afresh, so running it twice does no harm. It returns what to restart, and any warnings.
+type Op func(ctx context.Context, dryRun bool) (List, error)
 
 // Step is one thing to do: an instruction, a command, or a command with the words that lead up to it.
 type Step struct {
@@ -116,6 +125,18 @@ func (r Remedy) After(steps ...Step) *Remedy {
 // Then returns the remedy with steps behind its own. The command that cures stays the same.
 func (r Remedy) Then(steps ...Step) *Remedy {
 	r.Steps = slices.Concat(r.Steps, steps)
+	return &r
+}
+
+// Doing returns the remedy with the Op that does what its command does.
+func (r Remedy) Doing(op Op) *Remedy {
+	r.Op = op
+	return &r
+}
+
+// Asking returns the remedy with a question for a terminal, and the Op that a yes carries out.
+func (r Remedy) Asking(question string, op Op) *Remedy {
+	r.Question, r.Op = question, op
 	return &r
 }
 

@@ -2,6 +2,7 @@ package keydir
 
 import (
 	"bytes"
+	"context"
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -71,4 +72,12 @@ func (e *Editor) Retire(f File, beside, detail string) error {
 		return err
 	}
 	return e.Remove(f.Path, detail)
+}
+
+// Op lets repair carry out one of the single-purpose repairs.
+func Op(repair func(Mode) (Repair, error)) finding.Op {
+	return func(_ context.Context, dryRun bool) (finding.List, error) {
+		done, err := repair(Mode{DryRun: dryRun})
+		return done.Findings, err
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -19,17 +20,18 @@ type auditor struct {
 	dir     directory
 	m       *machine.Machine
 	options keydir.AuditOptions
+	inquiry inquiry.Inquiry
 	// localCA is the CA's own bundle, if the audit covers one.
 	localCA []certificate
 }
 
 // Audit adds to report every fault of Puppet's active directories in scope. options.At must be set.
-func Audit(m *machine.Machine, options keydir.AuditOptions, report *keydir.Report) error {
+func Audit(m *machine.Machine, options keydir.AuditOptions, q inquiry.Inquiry, report *keydir.Report) error {
 	dirs, survey, err := locate(m, options.Scope)
 	if err != nil {
 		return err
 	}
-	a := auditor{Report: report, m: m, options: options}
+	a := auditor{Report: report, m: m, options: options, inquiry: q}
 	a.Dirs, a.Findings = append(a.Dirs, survey.Dirs...), append(a.Findings, survey.Findings...)
 	// The CA goes first, so that an agent on the same machine can be held against it.
 	for _, a.dir = range slices.Backward(dirs) {

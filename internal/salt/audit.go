@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
@@ -18,14 +19,15 @@ type auditor struct {
 	daemon  daemon
 	m       *machine.Machine
 	options keydir.AuditOptions
+	inquiry inquiry.Inquiry
 	// masterVersion is the one that --salt-version gives, and ownVersion is this machine's.
 	// Without that flag they are the same.
 	masterVersion, ownVersion saltversion.Choice
 }
 
 // Audit adds to report every fault of Salt's active directories in scope.
-func Audit(m *machine.Machine, options keydir.AuditOptions, report *keydir.Report) error {
-	a := auditor{Report: report, m: m, options: options}
+func Audit(m *machine.Machine, options keydir.AuditOptions, q inquiry.Inquiry, report *keydir.Report) error {
+	a := auditor{Report: report, m: m, options: options, inquiry: q}
 	var err error
 	if a.masterVersion, err = saltversion.Choose(m, options.SaltVersion); err != nil {
 		return err

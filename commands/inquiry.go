@@ -1,0 +1,67 @@
+package commands
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"github.com/nodetrust/nodetrust/internal/doctor"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/keys"
+)
+
+// The flags with which doctor and repair look beyond this machine's files.
+var (
+	liveFlag = &cli.BoolFlag{
+		Name:  "live",
+		Usage: "also ask the Salt masters, Puppet servers and Conjur appliance; this changes nothing on them",
+	}
+	signInFlag = &cli.BoolFlag{
+		Name:  "sign-in",
+		Usage: "--live, and one Salt sign-in as this minion; a master files an unknown key as pending",
+	}
+	serverTimeoutFlag = &cli.DurationFlag{
+		Name: "timeout", Value: inquiry.DefaultTimeout,
+		Usage: "give each server this `DURATION` to answer",
+	}
+	peerFlag = &cli.StringSliceFlag{
+		Name:  "peer",
+		Usage: "compare with another machine's doctor --json report in `FILE`, and trust its fingerprints",
+	}
+	proofFlag = &cli.StringSliceFlag{
+		Name:  "fingerprint",
+		Usage: "trust the key or CA with this `FINGERPRINT`, read on the machine that owns it",
+	}
+)
+
+// inquiry reads the flags that say how far to ask, and the proof that they supply.
+func (c *call) inquiry() (q inquiry.Inquiry, err error) {
+	switch {
+	case c.has(signInFlag):
+		q.Asked = inquiry.SignIn
+	case c.has(liveFlag):
+		q.Asked = inquiry.Live
+	}
+	if q.Timeout = c.duration(serverTimeoutFlag); q.Timeout <= 0 {
+		return q, c.usageError("--timeout takes a time that is more than zero, such as 10s")
+	}
+	for _, given := range c.list(proofFlag) {
+		pin, err := keys.ParsePin(given)
+		if err != nil {
+			return q, finding.Invalidf("--fingerprint: %w", err)
+		}
+		q.Fingerprints = append(q.Fingerprints, inquiry.Fingerprint{Pin: pin, Text: given})
+	}
+	for _, path := range c.list(peerFlag) {
+		data, err := c.readInput(path, limit.Document)
+		if err != nil {
+			return q, err
+		}
+		peers, err := doctor.ReadPeers(data, path, c.m.Now())
+		if err != nil {
+			return q, finding.Invalidf("--peer: %s: %w", inputName(path), err)
+		}
+		q.Peers = append(q.Peers, peers...)
+	}
+	return q, nil
+}
