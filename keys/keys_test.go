@@ -2,8 +2,6 @@ package keys
 
 import (
 	"bytes"
-	"crypto/rsa"
-	"crypto/x509"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -187,17 +185,6 @@ func FuzzParsePin(f *testing.F) {
 	f.Fuzz(func(t *testing.T, s string) {
 		if pin, err := ParsePin(s); err == nil && pin.Matches(k) {
 			t.Errorf("%q matches a key that it was not made from", s)
-		}
-	})
-}
-
-func FuzzParseSPKI(f *testing.F) {
-	f.Add(fixture(f, "a-spki.der"))
-	f.Fuzz(func(t *testing.T, der []byte) {
-		want, wantErr := x509.ParsePKIXPublicKey(der)
-		got, err := parseSPKI(der)
-		if key, isRSA := got.(*rsa.PublicKey); (err == nil) != (wantErr == nil) || isRSA && !key.Equal(want) {
-			t.Errorf("got %v, %v; x509 gives %v, %v", got, err, want, wantErr)
 		}
 	})
 }

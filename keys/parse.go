@@ -131,6 +131,8 @@ var forms = []form{
 	{requestLabel, Request, formOf(x509.ParseCertificateRequest, func(k *Key, r *x509.CertificateRequest) error { return k.setPublic(r.PublicKey) })},
 }
 
+func parseSPKI(der []byte) (crypto.PublicKey, error) { return x509.ParsePKIXPublicKey(der) }
+
 func parsePKCS1(der []byte) (crypto.PublicKey, error) { return x509.ParsePKCS1PublicKey(der) }
 
 // readDER goes by the content and not by the label, as Salt's older library does.

@@ -9,6 +9,7 @@ package access
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -75,8 +76,13 @@ func open(m *machine.Machine, options Options) (*master, error) {
 	ms.settings = acl.Settings{
 		All: ms.config.Settings, MasterUser: ms.config.User, Regexes: &python.Regexes{}, Shell: m.Shell(),
 	}
-	if ms.findings = ms.config.Findings; ms.config.Broken {
+	ms.findings = slices.Clone(ms.config.Findings) // Other checks share the config.
+	if ms.config.Broken {
 		return ms, errors.New("the master cannot start with its settings, so it gives no answer")
+	}
+	if path, isSkipped := ms.config.Unloaded(); isSkipped {
+		ms.findings.Note(finding.AccessAssumed, path, "the answer is for the settings without "+path+
+			"; a master that was started before that file was damaged may answer otherwise")
 	}
 	return ms, nil
 }
@@ -89,11 +95,3 @@ func (ms *master) release() Release {
 }
 
 func (ms *master) ordersMasters() bool { return ms.config.Flag("order_masters", false) }
-
-// command spells a nodetrust command that asks about the same master.
-func (ms *master) command(args ...string) string {
-	if ms.options.ConfigDir != "" {
-		args = append(args, "--config-dir", ms.options.ConfigDir)
-	}
-	return ms.m.Command(args...)
-}

@@ -4,60 +4,48 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
-	"strings"
 	"sync"
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/limit"
-	"github.com/nodetrust/nodetrust/internal/python"
 	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
 )
 
-const cacheOnAdvice = "set minion_data_cache: True, restart the master, and refresh every minion's pillar"
-
-// refreshAdvice is the next step for minions without data. The master stores it whenever a minion fetches its pillar.
-func refreshAdvice(saltTarget string) string {
-	return "on the master: salt " + saltTarget + " saltutil.refresh_pillar"
-}
-
-func (ms *master) refreshAdvice(id string) string {
-	// The salt command takes -rf for options, and cuts a list at commas or else at spaces. A regex avoids both.
-	if strings.HasPrefix(id, "-") || strings.Contains(id, ",") || strings.ContainsFunc(id, python.IsSpace) {
-		return refreshAdvice("-E " + ms.m.Shell().Quote("^"+regexp.QuoteMeta(id)+`\Z`))
-	}
-	return refreshAdvice("-L " + ms.m.Shell().Quote(id))
-}
-
 func (ms *master) warnMissing(id, effect string) {
-	ms.findings.Warn(finding.AccessCacheMissing, id, id+" "+effect, finding.Manual(ms.refreshAdvice(id)))
+	ms.findings.Warn(finding.AccessCacheMissing, id, id+" "+effect, ms.refreshMinion(id))
 }
 
 // reportFaults names damaged data with its effect on Salt. syndic is empty for this master's own.
 func (ms *master) reportFaults(faults []target.Fault, syndic string) {
 	for _, fault := range faults {
-		subject, fix := cmp.Or(fault.Path, fault.ID), "delete the file, then "+ms.refreshAdvice(fault.ID)
-		what := fmt.Sprintf("the cached data of %s", fault.ID)
-		if syndic != "" {
-			what, fix = what+" on the syndic "+syndic, "on the syndic: nodetrust access lint"
-		} else if fault.Path == "" {
-			fix = "correct the grain on the minion, then " + ms.refreshAdvice(fault.ID)
+		subject, what := cmp.Or(fault.Path, fault.ID), "the cached data of "+fault.ID
+		var remedy *finding.Remedy
+		switch {
+		case syndic != "":
+			what, remedy = what+" on the syndic "+syndic, lintOnSyndic(syndic)
+		case fault.Path == "":
+			remedy = ms.refreshMinion(fault.ID).After(finding.Do("correct the grain on the minion"))
+		default:
+			remedy = ms.refreshMinion(fault.ID).After(finding.Do("delete the file"))
 		}
 		if fault.IsFatal() {
-			ms.findings.Error(finding.AccessCacheCorrupt, subject, fmt.Sprintf("%s is corrupt (%v), so Salt takes every target and rule that tests it to match nobody at all, "+
-				"and a target that matches nobody fits any rule", what, fault.Cause), finding.Manual(fix))
+			message := fmt.Sprintf("%s is corrupt (%v), so Salt takes every target and rule that tests it "+
+				"to match nobody at all, and a target that matches nobody fits any rule", what, fault.Cause)
+			ms.findings.Error(finding.AccessCacheCorrupt, subject, message, remedy)
 		} else {
-			ms.findings.Warn(finding.AccessCacheCorrupt, subject, fmt.Sprintf("%s is unusable (%v), so that minion passes no grain, pillar or address test", what, fault.Cause), finding.Manual(fix))
+			message := fmt.Sprintf("%s is unusable (%v), so that minion passes no grain, pillar or address test",
+				what, fault.Cause)
+			ms.findings.Warn(finding.AccessCacheCorrupt, subject, message, remedy)
 		}
 	}
 }
 
-// survey reads the data of every accepted minion, and reports what is damaged or cannot be read.
+// readEveryMinion reads the data of every accepted minion, and reports what is damaged or cannot be read.
 // visit runs concurrently.
-func (ms *master) survey(minions *miniondata.Cache, need miniondata.Need, visit func(index int, record *miniondata.Record)) error {
+func (ms *master) readEveryMinion(minions *miniondata.Cache, need miniondata.Need, visit func(index int, record *miniondata.Record)) error {
 	var mutex sync.Mutex
-	reported := map[string]bool{} // one cause may hold for both banks, or for every minion
+	reported := map[string]bool{} // One cause may hold for both banks, or for every minion.
 	report := func(id string, data miniondata.Data) {
 		mutex.Lock()
 		defer mutex.Unlock()

@@ -120,16 +120,16 @@ func (c *check) decide() error {
 	c.authenticate()
 	judge := c.judgeJob
 	if c.Kind != Local {
-		judge = c.judgeSpecial
+		judge = c.judgeRunnerOrWheel
 	}
 	if err := judge(); err != nil {
 		return err
 	}
-	settled := c.settle()
+	isDecided := c.decideBeforeRules()
 	switch err := c.settings.Regexes.Err(); {
 	case err != nil:
 		return err
-	case settled:
+	case isDecided:
 		c.verdict.Deciding = nil
 		return nil
 	}
@@ -145,12 +145,17 @@ func (c *check) authenticate() {
 	c.answer.Groups = slices.Compact(slices.Sorted(slices.Values(groups)))
 	c.login = c.settings.ExternalLogin(c.Eauth, c.User, groups)
 	keys := c.config.Settings.Get(acl.ExternalAuth).Get(c.Eauth).Keys
-	if err != nil && slices.ContainsFunc(keys, func(key python.Value) bool { _, ok := acl.GroupOf(key.Text); return ok }) {
-		c.login.Hidden = fmt.Errorf("cannot tell the groups of %s, so give them with --group: %w", c.User, err)
+	if err != nil && slices.ContainsFunc(keys, namesGroup) {
+		c.login.UnseenRules = fmt.Errorf("cannot tell the groups of %s, so give them with --group: %w", c.User, err)
 	}
 	if !acl.IsStock(c.Eauth) && c.login.Refused == "" {
 		c.findings.Note(finding.AccessAssumed, c.Eauth, c.Eauth+" is not a backend that Salt ships; it is taken to have no rules of its own")
 	}
+}
+
+func namesGroup(key python.Value) bool {
+	_, isGroup := acl.GroupOf(key.Text)
+	return isGroup
 }
 
 func (c *check) groups() ([]string, error) {
@@ -181,7 +186,8 @@ func (c *check) judgeJob() (err error) {
 	if c.matcher, err = c.master.matcher(); err != nil {
 		return err
 	}
-	if c.verdict, err = judgeOf(c.settings, c.matcher, c.behaviour).Job(c.login.Rules, c.calls, c.spec); err != nil {
+	judge := newJudge(c.settings, c.matcher, c.behaviour)
+	if c.verdict, err = judge.Job(c.login.Rules, c.calls, c.spec); err != nil {
 		return err
 	}
 	c.answer.fill(c.verdict.Target)
@@ -192,33 +198,35 @@ func (c *check) judgeJob() (err error) {
 	return nil
 }
 
-func judgeOf(settings acl.Settings, matcher *target.Matcher, b behaviour) acl.Judge {
+func newJudge(settings acl.Settings, matcher *target.Matcher, b behaviour) acl.Judge {
 	return acl.Judge{Settings: settings, Matcher: matcher, RefusesEmptyRule: b.refusesEmptyRule, ReadsKeyFirst: b.readsKeyFirst}
 }
 
-func (c *check) judgeSpecial() (err error) {
+func (c *check) judgeRunnerOrWheel() (err error) {
 	call := c.calls[0]
 	if c.Kind == Runner && c.hidesRunnerArguments {
 		call = argument.ParseCall(call.Function, nil)
 	}
-	c.verdict, err = c.settings.Special(c.login.Rules, string(c.Kind), call)
+	c.verdict, err = c.settings.RunnerOrWheel(c.login.Rules, string(c.Kind), call)
 	return err
 }
 
-// settle gives the decisions that come before the rules, in Salt's order.
-func (c *check) settle() bool {
+// decideBeforeRules makes the decisions that come before the rules, in Salt's order, and reports whether one applied.
+func (c *check) decideBeforeRules() bool {
 	switch entry, name, isBanned := c.banned(); {
 	case isBanned:
 		c.answer.Decision, c.answer.Reason = Deny, fmt.Sprintf("%s lists %s", acl.Blacklist, name)
-		c.answer.Rule, c.answer.RuleOwner, c.answer.RuleSource = acl.Spell(entry), acl.Blacklist, entry.Origin.String()
+		c.answer.Rule, c.answer.RuleOwner, c.answer.RuleSource = acl.AsYAML(entry), acl.Blacklist, entry.Origin.String()
 	case c.login.Refused != "":
 		c.answer.Decision, c.answer.Reason = Deny, c.login.Refused
 	case c.login.Unrestricted != "":
 		c.answer.Decision, c.answer.Reason = Allow, c.login.Unrestricted
 	case c.Kind != Local && c.Eauth == "":
-		c.answer.Decision, c.answer.Reason = Allow, "publisher_acl has a key for "+c.User+", and its rules are not applied to a "+string(c.Kind)
+		c.answer.Decision = Allow
+		c.answer.Reason = "publisher_acl has a key for " + c.User + ", and its rules are not applied to a " + string(c.Kind)
 	case c.Kind != Local && strings.Count(c.Function, ".") != 1:
-		c.answer.Decision, c.answer.Reason = Deny, fmt.Sprintf("the name of a %s function has exactly one dot, as in module.function", c.Kind)
+		c.answer.Decision = Deny
+		c.answer.Reason = fmt.Sprintf("the name of a %s function has exactly one dot, as in module.function", c.Kind)
 	default:
 		return false
 	}
@@ -268,8 +276,8 @@ func (c *check) applyVerdict() error {
 		c.answer.Decision, c.answer.Reason = Allow, c.whyAllowed()
 	case c.verdict.Allowed == target.Maybe:
 		return c.verdict.Cause
-	case c.login.Hidden != nil:
-		return c.login.Hidden
+	case c.login.UnseenRules != nil:
+		return c.login.UnseenRules
 	default:
 		c.answer.Decision, c.answer.Reason = Deny, c.whyDenied(&c.verdict, c.version.String())
 	}

@@ -88,7 +88,7 @@ func (ms *master) export(withPillar bool) (*Inventory, error) {
 		need[string(miniondata.Pillar)] = nil
 	}
 	entries := make([]miniondata.Entry, len(matcher.Cache.Minions))
-	err = ms.survey(matcher.Cache, need, func(index int, record *miniondata.Record) {
+	err = ms.readEveryMinion(matcher.Cache, need, func(index int, record *miniondata.Record) {
 		entries[index] = miniondata.NewEntry(matcher.Cache.Minions[index].ID, record, withPillar)
 	})
 	if err != nil {

@@ -96,7 +96,8 @@ const shadowFile = "/etc/shadow"
 
 func (ms *master) lintPAM() error {
 	user := ms.config.User
-	if _, usesPAM := ms.config.Settings.Get(acl.ExternalAuth).Lookup(python.NewStr("pam")); !usesPAM || user == "root" || ms.m.OS != machine.Linux {
+	_, usesPAM := ms.config.Settings.Get(acl.ExternalAuth).Lookup(python.NewStr("pam"))
+	if !usesPAM || user == "root" || ms.m.OS != machine.Linux {
 		return nil
 	}
 	if !ms.m.MayExist(shadowFile) {
@@ -111,7 +112,8 @@ func (ms *master) lintPAM() error {
 	if len(obstacles) > 0 {
 		ms.findings.Error(finding.AccessLoginPAM, shadowFile,
 			fmt.Sprintf("the master runs as %s, which cannot read %s (%s), so pam refuses the right password of every other local account", user, shadowFile, obstacles[0].Reason),
-			finding.Manual(fmt.Sprintf("add %s to the group shadow where there is one, or run the master as root, or use another backend; then restart the master", user)))
+			finding.Decide("add the master's account to the group shadow where there is one, "+
+				"or run the master as root, or use another backend; then restart the master"))
 	}
 	return err
 }
@@ -129,13 +131,13 @@ func (ms *master) lintCache(minions *miniondata.Cache, hasScopedRules bool) (key
 				"and every compound and nodegroup target matches nobody"
 			onRules = "no rule with a target other than '*' covers any minion"
 		}
-		ms.findings.Warn(finding.AccessCacheMissing, where, "minion_data_cache is False, so "+onTargets, finding.Manual(cacheOnAdvice))
+		ms.findings.Warn(finding.AccessCacheMissing, where, "minion_data_cache is False, so "+onTargets, ms.enableCache())
 		if hasScopedRules {
-			ms.findings.Error(finding.AccessRuleInvalid, where, "minion_data_cache is False, so "+onRules, finding.Manual(cacheOnAdvice))
+			ms.findings.Error(finding.AccessRuleInvalid, where, "minion_data_cache is False, so "+onRules, ms.enableCache())
 		}
 	}
 	effects := make([]string, len(minions.Minions))
-	err = ms.survey(minions, need, func(index int, record *miniondata.Record) {
+	err = ms.readEveryMinion(minions, need, func(index int, record *miniondata.Record) {
 		switch {
 		case record.Grains.State == miniondata.Missing && ms.NeedsData:
 			effects[index] = "has a key but no cached data, so it passes every address test " +
@@ -162,7 +164,7 @@ func malformedRule(key python.Value, scope *target.Set) string {
 	if key.Kind != python.Str {
 		reason = "it is not text; put it in quotes"
 	}
-	return fmt.Sprintf("the target %s matches nobody: %s", acl.Spell(key), reason)
+	return fmt.Sprintf("the target %s matches nobody: %s", acl.AsYAML(key), reason)
 }
 
 // lintScopes matches the rules' targets against this master's minions.
@@ -177,18 +179,19 @@ func (ms *master) lintScopes(matcher *target.Matcher, scoped []acl.Rule) error {
 	}
 	for i, rule := range scoped {
 		where, scope := rule.Entry.Origin.String(), scopes[i]
-		for _, doubt := range scope.Doubts {
-			ms.findings.Error(finding.AccessRuleInvalid, where, fmt.Sprintf("for %s, %s", rule.Owner, doubt), finding.Manual("correct the rule"))
+		for _, pitfall := range scope.Pitfalls {
+			ms.findings.Error(finding.AccessRuleInvalid, where, fmt.Sprintf("for %s, %s", rule.Owner, pitfall), finding.Manual("correct the rule"))
 		}
 		ms.reportFaults(scope.Faults, "")
 		switch {
-		case matcher.Cache.IsOff && ms.CompoundNeedsCache: // the rule is sound, and lintCache has named the cause
+		case matcher.Cache.IsOff && ms.CompoundNeedsCache:
+			// The rule is sound, and lintCache has named the cause.
 		case scope.Malformed != "":
 			ms.findings.Error(finding.AccessRuleInvalid, where, malformedRule(keys[i], scope), finding.Manual("correct the rule"))
 		case ms.ordersMasters() && keys[i].Text != "*":
 			ms.lintAcrossSyndics(rule, keys[i], scope)
-		case matchesNobody(scope) && len(scope.Doubts) == 0:
-			ms.findings.Note(finding.AccessTargetSuspect, where, fmt.Sprintf("for %s, the target %s matches no accepted minion", rule.Owner, acl.Spell(keys[i])))
+		case matchesNobody(scope) && len(scope.Pitfalls) == 0:
+			ms.findings.Note(finding.AccessTargetSuspect, where, fmt.Sprintf("for %s, the target %s matches no accepted minion", rule.Owner, acl.AsYAML(keys[i])))
 		}
 	}
 	return nil
@@ -197,19 +200,19 @@ func (ms *master) lintScopes(matcher *target.Matcher, scoped []acl.Rule) error {
 // lintAcrossSyndics says what becomes of a rule with a target on a master of masters.
 func (ms *master) lintAcrossSyndics(rule acl.Rule, key python.Value, scope *target.Set) {
 	where := rule.Entry.Origin.String()
-	name := fmt.Sprintf("%s's rule %s", rule.Owner, acl.Spell(key))
-	blind := fmt.Sprintf("%s matches no minion here, because %s", name, knowsNothingBelow)
+	name := fmt.Sprintf("%s's rule %s", rule.Owner, acl.AsYAML(key))
+	matchesNone := fmt.Sprintf("%s matches no minion here, because %s", name, knowsNothingBelow)
 	switch isEmpty := matchesNobody(scope); {
 	case isEmpty && ms.refusesEmptyRule:
-		ms.findings.Error(finding.AccessSyndicUnknown, where, fmt.Sprintf(`%s; Salt %s therefore denies every job under it with "Authorization error occurred"`, blind, ms.version), finding.Manual(syndicRemedy))
+		ms.findings.Error(finding.AccessSyndicUnknown, where, fmt.Sprintf(`%s; Salt %s therefore denies every job under it with "Authorization error occurred"`, matchesNone, ms.version), finding.Manual(syndicAdvice))
 	case isEmpty && ms.checksAtSyndic:
-		ms.findings.Warn(finding.AccessSyndicUnknown, where, fmt.Sprintf("%s; Salt %s leaves the rule to the syndics, and one older than 3006 runs the job on any minion", blind, ms.version), finding.Manual(syndicRemedy))
+		ms.findings.Warn(finding.AccessSyndicUnknown, where, fmt.Sprintf("%s; Salt %s leaves the rule to the syndics, and one older than 3006 runs the job on any minion", matchesNone, ms.version), finding.Manual(syndicAdvice))
 	case isEmpty:
-		ms.findings.Warn(finding.AccessSyndicUnknown, where, blind, finding.Manual(syndicRemedy))
+		ms.findings.Warn(finding.AccessSyndicUnknown, where, matchesNone, finding.Manual(syndicAdvice))
 		fallthrough
 	case !ms.checksAtSyndic:
 		ms.findings.Warn(finding.AccessSyndicUnchecked, where, fmt.Sprintf("%s does not hold behind the syndics: Salt %s allows any target that it does not know, "+
-			"and sends the job down unchecked", name, ms.version), finding.Manual(syndicRemedy))
+			"and sends the job down unchecked", name, ms.version), finding.Manual(syndicAdvice))
 	default:
 		ms.findings.Note(finding.AccessAssumed, "order_masters", "a rule with a target holds behind a syndic only if that runs Salt 3006 or later")
 	}

@@ -46,7 +46,8 @@ func (c *check) whyDenied(v *acl.Verdict, version string) string {
 	case t == nil || t.Grant == acl.OtherFunction:
 		return fmt.Sprintf("no rule of %s allows %s%s", c.User, c.Function, c.globHint())
 	case t.Grant == acl.Breaks && t.Fits == target.Yes:
-		return "Salt fails on this rule, and so denies the job; see " + c.command("access", "lint")
+		lint := c.m.Nodetrust("access", "lint").Flag("config-dir", c.options.ConfigDir)
+		return "Salt fails on this rule, and so denies the job; see " + lint.String()
 	case t.Grant == acl.OtherArguments && c.Kind == Runner && c.hidesRunnerArguments:
 		return fmt.Sprintf("the rule allows %s only with certain arguments, and Salt %s shows it none of a runner's",
 			t.Function, version)
@@ -63,7 +64,7 @@ func (c *check) whyDenied(v *acl.Verdict, version string) string {
 	} else if c.ordersMasters() && v == &c.verdict && t.Scope.HasAny() == target.No {
 		reason += "; the rule matches nobody here, since " + knowsNothingBelow
 		if c.refusesEmptyRule {
-			reason += "; on Salt " + version + " a narrower target is denied too, so " + syndicRemedy
+			reason += "; on Salt " + version + " a narrower target is denied too, so " + syndicAdvice
 		}
 	}
 	return reason
@@ -76,7 +77,7 @@ func (c *check) globHint() string {
 		case key.Text == acl.Everyone && c.config.Flag("permissive_acl", false):
 			return "; under permissive_acl the rules of '*' apply to nobody"
 		case key.Text != acl.Everyone && key.Text != c.User && glob.Match(key.Text, c.User):
-			return fmt.Sprintf("; the rules of %s do not apply, because a glob does not work as a user name", acl.Spell(key))
+			return fmt.Sprintf("; the rules of %s do not apply, because a glob does not work as a user name", acl.AsYAML(key))
 		}
 	}
 	return ""
@@ -93,22 +94,22 @@ func (c *check) explainScope(t *acl.Trial) {
 	}
 	key, _ := t.Key()
 	if t.Scope.Malformed != "" {
-		c.findings.Error(finding.AccessRuleInvalid, t.Entry.Origin.String(), malformedRule(key, t.Scope), finding.Manual(mend(t.Scope, "the rule")))
+		c.findings.Error(finding.AccessRuleInvalid, t.Entry.Origin.String(), malformedRule(key, t.Scope), c.correctExpression(t.Scope, "the rule"))
 	}
 	if t.Scope.IgnoresText {
-		c.findings.Warn(finding.AccessCacheMissing, "minion_data_cache", "minion_data_cache is False, so the rule covers every minion, whatever its target says", finding.Manual(cacheOnAdvice))
+		c.findings.Warn(finding.AccessCacheMissing, "minion_data_cache", "minion_data_cache is False, so the rule covers every minion, whatever its target says", c.enableCache())
 	}
-	for _, id := range among(t.Scope.ByDefault(target.Yes), c.answer.Minions) {
+	for _, id := range keepListed(t.Scope.ForLackOfData(target.Yes), c.answer.Minions) {
 		c.warnMissing(id, "is inside the rule only because this master has no cached data for it")
 	}
-	for _, id := range among(t.Scope.ByDefault(target.No), c.answer.Minions) {
+	for _, id := range keepListed(t.Scope.ForLackOfData(target.No), c.answer.Minions) {
 		c.warnMissing(id, "is outside the rule only because this master has no cached data for it")
 	}
 	c.reportFaults(t.Scope.Faults, "")
 }
 
-// among keeps the ids that are in a sorted list.
-func among(ids, sorted []string) []string {
+// keepListed keeps the ids that are in a sorted list.
+func keepListed(ids, sorted []string) []string {
 	return slices.DeleteFunc(ids, func(id string) bool {
 		_, found := slices.BinarySearch(sorted, id)
 		return !found

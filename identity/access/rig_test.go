@@ -71,7 +71,7 @@ func master(t testing.TB, settings string, changes files) *machine.Machine {
 const removed = "(removed)"
 
 func compound(expression string) access.Target {
-	return access.Target{Words: []string{expression}, Type: "compound"}
+	return access.Target{Words: []string{expression}, Type: access.Compound}
 }
 
 // faults lists the errors and warnings as "severity id", without the prefix "access.".

@@ -63,7 +63,7 @@ func (ms *master) layout() miniondata.Layout {
 	case saltversion.Installed:
 		message := fmt.Sprintf("%s is in the %s layout, which Salt %s does not read, so no minion has data",
 			dir, other, ms.version)
-		ms.findings.Warn(finding.AccessCacheMissing, dir, message, finding.Manual(refreshAdvice("'*'")))
+		ms.findings.Warn(finding.AccessCacheMissing, dir, message, ms.refreshAllMinions())
 		return own
 	case saltversion.Given:
 		ms.findings.Note(finding.AccessAssumed, dir,

@@ -11,11 +11,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
-const (
-	knowsNothingBelow = "a master of masters holds no keys, grains or pillar for the minions behind its syndics"
-	// Copying minions into the top master is no remedy: it turns "deny all" into "allow the unknown".
-	syndicRemedy = "run Salt 3006 or later on both, upgrading the syndics first; or put the rule on the syndic's own master and sign in there"
-)
+const knowsNothingBelow = "a master of masters holds no keys, grains or pillar for the minions behind its syndics"
 
 // SyndicAnswer is what a syndic's master does with a job from above.
 type SyndicAnswer struct {
@@ -30,11 +26,11 @@ type SyndicAnswer struct {
 	Outside []string `json:"outside"`
 }
 
-// isLimited reports whether an allowed job is meant for some minions only.
-func (c *check) isLimited() bool {
-	return c.answer.Decision == Allow && c.verdict.Deciding != nil && !slices.ContainsFunc(c.verdict.Trials, func(t *acl.Trial) bool {
-		return t.Grant == acl.Granted && t.CoversAll()
-	})
+// isForSomeMinions reports whether an allowed job is meant for some minions only.
+func (c *check) isForSomeMinions() bool {
+	allowsEverywhere := func(t *acl.Trial) bool { return t.Grant == acl.Granted && t.CoversAll() }
+	return c.answer.Decision == Allow && c.verdict.Deciding != nil &&
+		!slices.ContainsFunc(c.verdict.Trials, allowsEverywhere)
 }
 
 func (c *check) followSyndics() {
@@ -62,25 +58,26 @@ func (c *check) reportUnknownTarget() {
 	if !matchesNobody(set) {
 		message = fmt.Sprintf("this master does not know %s, because %s", text.Join(set.UnknownIDs), knowsNothingBelow)
 	}
-	severity, fix := finding.Error, ""
+	subject := c.Target.String()
 	switch {
 	case c.answer.Decision == Allow && len(c.Syndics) == 0:
-		severity, fix = finding.Warning, `to see where the job runs, give --syndic-export the output of "nodetrust access export" on each syndic`
+		c.findings.Warn(finding.AccessSyndicUnknown, subject, message, exportEachSyndic())
 	case c.answer.Decision == Allow:
-		severity = finding.Warning
+		c.findings.Warn(finding.AccessSyndicUnknown, subject, message, nil)
 	case t != nil && t.Grant == acl.Granted && len(c.answer.Outside) == 0:
 		message += fmt.Sprintf(`; Salt %s answers "Authorization error occurred" for all of them`, c.version)
-		fix = syndicRemedy
+		c.findings.Error(finding.AccessSyndicUnknown, subject, message, finding.Manual(syndicAdvice))
+	default:
+		c.findings.Error(finding.AccessSyndicUnknown, subject, message, matchOnSyndic(c.Target))
 	}
-	c.findings.Add(severity, finding.AccessSyndicUnknown, c.Target.String(), message, finding.Manual(fix))
 }
 
 func (c *check) reportUnchecked() {
 	switch {
-	case !c.isLimited():
+	case !c.isForSomeMinions():
 	case !c.checksAtSyndic:
 		c.findings.Warn(finding.AccessSyndicUnchecked, c.Target.String(), fmt.Sprintf("Salt %s sends the job down without the user's rules, "+
-			"so the syndics run it on every minion that the target matches, inside the rule or not", c.version), finding.Manual(syndicRemedy))
+			"so the syndics run it on every minion that the target matches, inside the rule or not", c.version), finding.Manual(syndicAdvice))
 	case len(c.Syndics) == 0:
 		c.findings.Note(finding.AccessAssumed, c.Target.String(), "the rule goes down with the job; a syndic on Salt 3006 or later applies it, and an older one does not")
 	}
@@ -97,7 +94,7 @@ func (c *check) atSyndic(inventory *Inventory, answer *SyndicAnswer) error {
 	case !c.ordersMasters() && c.verdict.Target.HasAny() == target.No:
 		answer.Decision, answer.Reason = NotSent, "without order_masters, a job that matches nobody here is not made"
 	default:
-		return (&descent{check: c, inventory: inventory, below: inventory.behaviour(), there: answer}).run()
+		return (&syndicCheck{check: c, inventory: inventory, syndic: inventory.behaviour(), result: answer}).run()
 	}
 	return nil
 }

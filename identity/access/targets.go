@@ -11,16 +11,31 @@ import (
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
-// TargetType is Salt's name for a kind of target: glob, list, pcre, grain, grain_pcre, pillar,
-// pillar_pcre, pillar_exact, ipcidr, compound, compound_pillar_exact, nodegroup or range.
-// As in Salt, any other matches nobody.
+// TargetType is Salt's name for a kind of target. As in Salt, one that is not listed here matches nobody.
 type TargetType string
+
+// The types of target.
+const (
+	Glob                = TargetType(target.Glob)
+	List                = TargetType(target.List)
+	PCRE                = TargetType(target.PCRE)
+	Grain               = TargetType(target.Grain)
+	GrainPCRE           = TargetType(target.GrainPCRE)
+	Pillar              = TargetType(target.Pillar)
+	PillarPCRE          = TargetType(target.PillarPCRE)
+	PillarExact         = TargetType(target.PillarExact)
+	IPCIDR              = TargetType(target.IPCIDR)
+	Compound            = TargetType(target.Compound)
+	CompoundPillarExact = TargetType(target.CompoundPillarExact)
+	Nodegroup           = TargetType(target.Nodegroup)
+	Range               = TargetType(target.Range)
+)
 
 // Target names minions.
 type Target struct {
 	// Words is the expression: one string, or else the ids of a list or the words of a compound expression.
 	Words []string
-	// Type defaults to glob, and Delimiter to a colon.
+	// Type defaults to Glob, and Delimiter to a colon.
 	Type      TargetType
 	Delimiter string
 }
@@ -29,7 +44,8 @@ func (t Target) String() string { return strings.Join(t.Words, " ") }
 
 func (t Target) spec() (target.Spec, error) {
 	spec := target.Spec{Words: t.Words, Type: cmp.Or(target.Type(t.Type), target.Glob), Delimiter: cmp.Or(t.Delimiter, target.DefaultDelimiter)}
-	if len(t.Words) > 1 && spec.Type != target.List && spec.Type != target.Compound && spec.Type != target.CompoundPillarExact {
+	takesSeveralWords := t.Type == List || t.Type == Compound || t.Type == CompoundPillarExact
+	if len(t.Words) > 1 && !takesSeveralWords {
 		return spec, finding.Invalidf("a %s target is one argument, not %d: put it in quotes, or give --type list or --type compound", spec.Type, len(t.Words))
 	}
 	return spec, nil
@@ -46,7 +62,7 @@ type Match struct {
 }
 
 func (m *Match) fill(set *target.Set) {
-	m.Minions, m.WithoutData, m.Unsure = set.Matched(), set.ByDefault(target.Yes), set.Unsure()
+	m.Minions, m.WithoutData, m.Unsure = set.Matched(), set.ForLackOfData(target.Yes), set.Unsure()
 }
 
 // Targets returns the minions that the machine's master matches. If the answer is not whole, there is an error too.
@@ -76,14 +92,14 @@ func (ms *master) targets(t Target, match *Match) error {
 	match.fill(set)
 	ms.explainTarget(t, set)
 	if ms.ordersMasters() && matchesNobody(set) {
-		ms.findings.Error(finding.AccessSyndicUnknown, t.String(), "the target is unknown here, because "+knowsNothingBelow, finding.Manual("run the same command on the syndic"))
+		ms.findings.Error(finding.AccessSyndicUnknown, t.String(), "the target is unknown here, because "+knowsNothingBelow, matchOnSyndic(t))
 	}
 	return unsureError(set)
 }
 
 // matchesNobody reports whether a sound target is known to match nobody.
 func matchesNobody(set *target.Set) bool {
-	return set.HasAny() == target.No && set.Malformed == "" && !set.IsSpoiled()
+	return set.HasAny() == target.No && set.Malformed == "" && !set.HasFatalFault()
 }
 
 func unsureError(set *target.Set) error {
@@ -96,32 +112,24 @@ func unsureError(set *target.Set) error {
 // explainTarget reports whatever makes a target match otherwise than it reads.
 func (ms *master) explainTarget(t Target, set *target.Set) {
 	if set.Malformed != "" {
-		ms.findings.Error(finding.AccessTargetInvalid, t.String(), "Salt matches nobody: "+set.Malformed, finding.Manual(mend(set, "the target")))
+		ms.findings.Error(finding.AccessTargetInvalid, t.String(), "Salt matches nobody: "+set.Malformed, ms.correctExpression(set, "the target"))
 	}
-	for _, doubt := range set.Doubts {
-		ms.findings.Warn(finding.AccessTargetSuspect, t.String(), doubt, nil)
+	for _, pitfall := range set.Pitfalls {
+		ms.findings.Warn(finding.AccessTargetSuspect, t.String(), pitfall, nil)
 	}
 	if len(set.UnknownIDs) > 0 {
 		ms.findings.Note(finding.AccessTargetSuspect, t.String(), "this master has no accepted key for "+quoteAll(set.UnknownIDs))
 	}
 	if set.IgnoresText {
-		ms.findings.Warn(finding.AccessCacheMissing, "minion_data_cache", "minion_data_cache is False, so this master takes the target to match every accepted key", finding.Manual(cacheOnAdvice))
+		ms.findings.Warn(finding.AccessCacheMissing, "minion_data_cache", "minion_data_cache is False, so this master takes the target to match every accepted key", ms.enableCache())
 	}
-	for _, id := range set.ByDefault(target.Yes) {
+	for _, id := range set.ForLackOfData(target.Yes) {
 		ms.warnMissing(id, "matches only because this master has no cached data for it")
 	}
-	for _, id := range set.ByDefault(target.No) {
+	for _, id := range set.ForLackOfData(target.No) {
 		ms.warnMissing(id, "is left out only because this master has no cached data for it")
 	}
 	ms.reportFaults(set.Faults, "")
-}
-
-// mend is the next step for an expression that Salt gives up on.
-func mend(set *target.Set, what string) string {
-	if set.Malformed == target.NoCacheForCompound {
-		return cacheOnAdvice
-	}
-	return "correct " + what
 }
 
 func quoteAll(ids []string) string {

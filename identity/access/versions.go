@@ -10,40 +10,41 @@ import (
 
 // behaviour is what differs between Salt's versions. How each one lists its keys is in the package keystore.
 type behaviour struct {
-	// refusesEmptyRule: a rule that matches nobody allows nothing (the fix for CVE-2022-22941).
+	// refusesEmptyRule means that a rule which matches nobody allows nothing. That is the fix for CVE-2022-22941.
 	refusesEmptyRule bool
-	// checksAtSyndic: a master sends the user's rules down with a job, and a syndic applies them.
+	// checksAtSyndic means that a master sends the user's rules down with a job, and a syndic applies them.
 	checksAtSyndic bool
-	// splitsCache: grains and pillar have a directory each.
+	// splitsCache means that grains and pillar have a directory each.
 	splitsCache bool
-	// readsKeyFirst: a rule for '*' always fits, and one for '@...' never.
+	// readsKeyFirst means that a rule for '*' always fits, and one for '@...' never does.
 	readsKeyFirst bool
-	// hidesRunnerArguments: a rule sees none of a runner's arguments, since the master looks for them a level too high.
+	// hidesRunnerArguments means that a rule sees none of a runner's arguments,
+	// since the master looks for them a level too high.
 	hidesRunnerArguments bool
 	// Dialect is how targets are matched.
 	target.Dialect
 }
 
-// span is the releases from one up to, and without, another.
-type span struct{ from, until saltversion.Version }
+// releaseRange is the releases from one up to, and without, another.
+type releaseRange struct{ from, until saltversion.Version }
 
-func between(major, minor, untilMajor, untilMinor int) span {
-	return span{
+func between(major, minor, untilMajor, untilMinor int) releaseRange {
+	return releaseRange{
 		from:  saltversion.Version{Major: major, Minor: minor},
 		until: saltversion.Version{Major: untilMajor, Minor: untilMinor},
 	}
 }
 
 // restOf is a release and the later ones of its series.
-func restOf(major, minor int) span { return between(major, minor, major+1, 0) }
+func restOf(major, minor int) releaseRange { return between(major, minor, major+1, 0) }
 
 // since is a release and every later one.
-func since(major, minor int) span { return between(major, minor, math.MaxInt, 0) }
+func since(major, minor int) releaseRange { return between(major, minor, math.MaxInt, 0) }
 
 // behaviourOf holds the table. Salt keeps several series alive, so a change arrives once in each.
 func behaviourOf(version saltversion.Version) behaviour {
-	in := func(spans ...span) bool {
-		return slices.ContainsFunc(spans, func(s span) bool {
+	in := func(ranges ...releaseRange) bool {
+		return slices.ContainsFunc(ranges, func(s releaseRange) bool {
 			return version.Compare(s.from) >= 0 && version.Compare(s.until) < 0
 		})
 	}

@@ -56,7 +56,9 @@ func (j Judge) try(rule Rule, call argument.Call) *Trial {
 	}
 	trial := &Trial{Rule: rule, Function: call.Function, Fits: target.Yes}
 	trial.Grant, trial.Item = j.grant(functions, call)
-	if !hasTarget && name.Kind != python.Str || IsSpecial(name) && (j.ReadsKeyFirst && hasTarget || trial.Grant == OtherFunction) {
+	isSkipped := !hasTarget && name.Kind != python.Str
+	isNotForMinions := IsRunnerOrWheel(name) && (j.ReadsKeyFirst && hasTarget || trial.Grant == OtherFunction)
+	if isSkipped || isNotForMinions {
 		return nil
 	}
 	return trial
@@ -71,7 +73,7 @@ func MatchScopes(m *target.Matcher, keys []python.Value, targets ...target.Spec)
 		}
 		places[key.Repr()] = len(specs)
 		if key.Kind != python.Str {
-			key.Text = "" // Salt takes it for malformed
+			key.Text = "" // Salt takes it for malformed.
 		}
 		specs = append(specs, target.Spec{Type: target.Compound, Words: []string{key.Text}})
 	}
@@ -112,13 +114,13 @@ func (j Judge) fits(job *target.Set, t *Trial) target.Truth {
 	case j.ReadsKeyFirst && t.CoversAll():
 		return target.Yes
 	case j.RefusesEmptyRule:
-		return min(job.FitsIn(t.Scope), t.Scope.HasAny())
+		return job.FitsIn(t.Scope).And(t.Scope.HasAny())
 	}
 	return job.FitsIn(t.Scope)
 }
 
-// Special decides on a runner or wheel function, whose kind is "runner" or "wheel".
-func (s Settings) Special(rules []Rule, kind string, call argument.Call) (Verdict, error) {
+// RunnerOrWheel decides on a runner or wheel function, whose kind is "runner" or "wheel".
+func (s Settings) RunnerOrWheel(rules []Rule, kind string, call argument.Call) (Verdict, error) {
 	var v Verdict
 	module, function, _ := strings.Cut(call.Function, ".")
 	for _, rule := range rules {

@@ -26,7 +26,7 @@ func isWord(s string) bool {
 // regex reports whether a pattern can match anything.
 func (l *linter) regex(pattern python.Value) bool {
 	if pattern.Kind != python.Str {
-		l.invalid(pattern, "put it in quotes", "the pattern %s is not text, so it matches nothing", Spell(pattern))
+		l.invalid(pattern, "put it in quotes", "the pattern %s is not text, so it matches nothing", AsYAML(pattern))
 		return false
 	}
 	err := l.Regexes.Check(pattern.Text)
@@ -35,7 +35,7 @@ func (l *linter) regex(pattern python.Value) bool {
 		if strings.HasPrefix(pattern.Text, "*") {
 			fix = "it is a regex and not a glob: write .* where any text may stand"
 		}
-		l.invalid(pattern, fix, "%s is not a valid regex (%v), so it matches nothing", Spell(pattern), err)
+		l.invalid(pattern, fix, "%s is not a valid regex (%v), so it matches nothing", AsYAML(pattern), err)
 	}
 	return err == nil
 }
@@ -50,31 +50,31 @@ func (l *linter) function(pattern python.Value, withModule bool) {
 	switch {
 	case !withModule:
 		if hasDot && isWord(module) && isWord(function) {
-			l.invalid(pattern, fmt.Sprintf("write '%s$'", function), "%s is tested against the function's name without its module here, so it does not allow %s.%s", Spell(pattern), module, function)
+			l.invalid(pattern, fmt.Sprintf("write '%s$'", function), "%s is tested against the function's name without its module here, so it does not allow %s.%s", AsYAML(pattern), module, function)
 		} else if isWord(spelled) {
 			l.openEnded = append(l.openEnded, pattern)
 		}
 	case !hasDot && isWord(strings.TrimSuffix(module, "*")):
 		module = strings.TrimSuffix(module, "*")
 		l.invalid(pattern, fmt.Sprintf(`write '%s\..*' for that module alone`, module), "%s allows every function that starts with %s%s",
-			Spell(pattern), stem(spelled), l.witness(pattern, module+".", ", such as "))
+			AsYAML(pattern), requiredStart(spelled), l.alsoAllowed(pattern, module+".", ", such as "))
 	case isWord(module) && function == "*" && !strings.Contains(spelled, `\.`):
-		l.broad(pattern, l.witness(pattern, module+".", ""), module+`\..*`)
+		l.broad(pattern, l.alsoAllowed(pattern, module+".", ""), module+`\..*`)
 	case isWord(module) && isWord(function):
-		l.broad(pattern, l.witness(pattern, module+"."+function+" ", ""), module+`\.`+function+"$")
+		l.broad(pattern, l.alsoAllowed(pattern, module+"."+function+" ", ""), module+`\.`+function+"$")
 	}
 }
 
-// stem is what a word with a star after it must start with: the star makes its last letter optional.
-func stem(pattern string) string {
+// requiredStart is what a word with a star after it must start with: the star makes its last letter optional.
+func requiredStart(pattern string) string {
 	if word, ok := strings.CutSuffix(pattern, "*"); ok {
 		return fmt.Sprintf("%q", word[:len(word)-1])
 	}
 	return fmt.Sprintf("%q", pattern)
 }
 
-// witness returns a real function that the pattern allows though it does not start with meant, after a lead-in.
-func (l *linter) witness(pattern python.Value, meant, leadIn string) string {
+// alsoAllowed returns a real function that the pattern allows though it does not start with meant, after a lead-in.
+func (l *linter) alsoAllowed(pattern python.Value, meant, leadIn string) string {
 	for function := range strings.FieldsSeq(lookalikes) {
 		if !strings.HasPrefix(function+" ", meant) && l.matches(pattern, function) {
 			return leadIn + function
@@ -83,12 +83,12 @@ func (l *linter) witness(pattern python.Value, meant, leadIn string) string {
 	return ""
 }
 
-func (l *linter) broad(pattern python.Value, witness, exact string) {
-	if witness == "" {
+func (l *linter) broad(pattern python.Value, alsoAllowed, exact string) {
+	if alsoAllowed == "" {
 		l.openEnded = append(l.openEnded, pattern)
 		return
 	}
-	l.flaw(finding.Warning, pattern, fmt.Sprintf("%s also allows %s, because it is a regex that is tied only to the start", Spell(pattern), witness), "write '"+exact+"'")
+	l.flaw(finding.Warning, pattern, fmt.Sprintf("%s also allows %s, because it is a regex that is tied only to the start", AsYAML(pattern), alsoAllowed), "write '"+exact+"'")
 }
 
 // reportOpenEnded makes one remark, since nearly every configuration has such patterns.
@@ -98,7 +98,7 @@ func (l *linter) reportOpenEnded() {
 	}
 	var spelled []string
 	for _, pattern := range l.openEnded {
-		spelled = append(spelled, Spell(pattern))
+		spelled = append(spelled, AsYAML(pattern))
 	}
 	slices.Sort(spelled)
 	l.report(Flaw{

@@ -36,8 +36,8 @@ type Login struct {
 	Refused string
 	// Unrestricted, unless empty, says why no rule is needed.
 	Unrestricted string
-	// Hidden, unless nil, says why there may be rules beside Rules.
-	Hidden error
+	// UnseenRules, unless nil, says why there may be rules beside Rules.
+	UnseenRules error
 }
 
 // Covers is Salt's test of a name against a pattern that is a glob or a whole-string regex.
@@ -101,12 +101,12 @@ func (s Settings) ExternalLogin(backend, user string, groups []string) Login {
 	switch {
 	case module == "rest":
 		// Its rules are the user's own entry, and then whatever the service replies.
-		login.Hidden = fmt.Errorf("the rest service may give %s further rules, and cannot be asked offline", user)
+		login.UnseenRules = fmt.Errorf("the rest service may give %s further rules, and cannot be asked offline", user)
 		if own := s.All.Get(ExternalAuth).Get(module).Get(user); own.Kind == python.List {
 			login.add(python.NewStr(user), own)
 		}
 	case module == "django" || module != backend && !IsStock(module):
-		login.Hidden = fmt.Errorf("the rules come from the %s module, which cannot be asked offline", module)
+		login.UnseenRules = fmt.Errorf("the rules come from the %s module, which cannot be asked offline", module)
 	case all.Kind != python.Dict:
 		login.Refused = fmt.Sprintf("external_auth has no mapping of users under %s, on which Salt fails", backend)
 	default:
@@ -143,7 +143,7 @@ func (s Settings) fromBackend(all python.Value, user string, groups []string) Lo
 			if slices.Contains(groups, group) {
 				login.add(key, all.Items[i])
 			}
-		case s.Covers(python.NewStr(user), key.Text): // upstream has the two the wrong way round
+		case s.Covers(python.NewStr(user), key.Text): // Salt has the two the wrong way round.
 			named = true
 			login.add(key, all.Items[i])
 		}

@@ -53,21 +53,21 @@ func Pair(value python.Value) (key, item python.Value, ok bool) {
 	return value.Keys[0], value.Items[0], true
 }
 
-// IsSpecial reports whether a name is for runners and wheels.
-func IsSpecial(name python.Value) bool { return strings.HasPrefix(name.Text, "@") }
+// IsRunnerOrWheel reports whether a name is for runners and wheels.
+func IsRunnerOrWheel(name python.Value) bool { return strings.HasPrefix(name.Text, "@") }
 
 // IsDirectoryQuery reports whether a target stands for computers in LDAP.
 func IsDirectoryQuery(key python.Value) bool { return strings.HasPrefix(key.Text, "ldap(") }
 
-// Spell writes a value on one line, as YAML would take it.
-func Spell(value python.Value) string {
+// AsYAML writes a value on one line, as YAML would take it.
+func AsYAML(value python.Value) string {
 	if value.Kind == python.Str {
 		return "'" + strings.ReplaceAll(value.Text, "'", "''") + "'"
 	}
 	parts := make([]string, len(value.Items))
 	for i, item := range value.Items {
-		if parts[i] = Spell(item); value.Kind == python.Dict {
-			parts[i] = Spell(value.Keys[i]) + ": " + parts[i]
+		if parts[i] = AsYAML(item); value.Kind == python.Dict {
+			parts[i] = AsYAML(value.Keys[i]) + ": " + parts[i]
 		}
 	}
 	switch value.Kind {
@@ -81,7 +81,7 @@ func Spell(value python.Value) string {
 	return value.String()
 }
 
-// Grant is what a rule says to a function and its arguments, from the furthest to the nearest.
+// Grant is what a rule says to a function and its arguments.
 type Grant uint8
 
 // The grants.
@@ -94,7 +94,12 @@ const (
 )
 
 // IsFinal reports whether Salt looks no further.
-func (g Grant) IsFinal() bool { return g >= Breaks }
+func (g Grant) IsFinal() bool { return g == Breaks || g == Granted }
+
+// distance ranks a grant by how far it is from allowing the call, so that the nearest rule can be shown.
+func (g Grant) distance() int {
+	return slices.Index([]Grant{Granted, Breaks, OtherArguments, OtherFunction}, g)
+}
 
 func (s Settings) matches(pattern python.Value, text string) bool {
 	return pattern.Kind == python.Str && s.Regexes.Match(pattern.Text, text)
@@ -112,7 +117,7 @@ func (s Settings) grant(functions python.Value, call argument.Call) (Grant, pyth
 		}
 		if grant.IsFinal() {
 			return grant, item
-		} else if grant > best {
+		} else if grant.distance() < best.distance() {
 			best, nearest = grant, item
 		}
 	}

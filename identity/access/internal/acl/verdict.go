@@ -38,9 +38,9 @@ func (t Trial) CoversAll() bool {
 // String spells the part of the rule that mattered.
 func (t Trial) String() string {
 	if key, ok := t.Key(); ok {
-		return Spell(key) + ": " + Spell(t.Item)
+		return AsYAML(key) + ": " + AsYAML(t.Item)
 	}
-	return Spell(t.Entry)
+	return AsYAML(t.Entry)
 }
 
 // Verdict is the decision on a job, with what led to it.
@@ -72,7 +72,7 @@ func (v *Verdict) decide(isFree bool) {
 	}
 	switch i := slices.IndexFunc(open, func(t *Trial) bool { return (t.Grant == Granted) != allowed }); {
 	case i >= 0:
-		v.Allowed, v.Deciding, v.Cause = target.Maybe, open[i], v.Doubt()
+		v.Allowed, v.Deciding, v.Cause = target.Maybe, open[i], v.WhyUnknown()
 	case allowed:
 		v.Allowed = target.Yes
 	case v.Deciding == nil && len(v.Trials) > 0:
@@ -80,8 +80,8 @@ func (v *Verdict) decide(isFree bool) {
 	}
 }
 
-// Doubt says why something about the job is not known, or is nil.
-func (v *Verdict) Doubt() error {
+// WhyUnknown says why something about the job is not known, or is nil.
+func (v *Verdict) WhyUnknown() error {
 	for _, t := range v.Trials {
 		switch {
 		case !t.Grant.IsFinal():
@@ -131,7 +131,11 @@ func (v *Verdict) nearest() *Trial {
 		outside[t] = len(v.Outside(t))
 	}
 	return slices.MinFunc(v.Trials, func(a, b *Trial) int {
-		return cmp.Or(cmp.Compare(b.Grant, a.Grant), cmp.Compare(outside[a], outside[b]), cmp.Compare(b.likeness(), a.likeness()))
+		return cmp.Or(
+			cmp.Compare(a.Grant.distance(), b.Grant.distance()),
+			cmp.Compare(outside[a], outside[b]),
+			cmp.Compare(b.likeness(), a.likeness()),
+		)
 	})
 }
 

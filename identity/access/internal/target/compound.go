@@ -9,34 +9,40 @@ import (
 	"github.com/nodetrust/nodetrust/internal/limit"
 )
 
-// NoCacheForCompound is the Malformed of an expression that is sound, but that this master cannot match.
-const NoCacheForCompound = "minion_data_cache is False, and this Salt then fails on every compound expression"
-
 func isOperator(word string) bool {
 	return slices.Contains([]string{"and", "or", "not", "(", ")"}, word)
 }
 
+// prefixes are the letters that give a word of a compound expression its type.
+var prefixes = map[byte]Type{
+	'G': Grain, 'P': GrainPCRE, 'I': Pillar, 'J': PillarPCRE,
+	'L': List, 'S': IPCIDR, 'E': PCRE, 'N': Nodegroup, 'R': Range,
+}
+
 // cutPrefix reads a word such as G@os:Ubuntu, or G|@os|Ubuntu with its own delimiter.
 func cutPrefix(word string) (kind Type, delimiter, pattern string, ok bool) {
-	const letters, withDelimiter = "GPIJLSENR", 4
-	kinds := [...]Type{Grain, GrainPCRE, Pillar, PillarPCRE, List, IPCIDR, PCRE, Nodegroup, Range}
-	if word == "" || !strings.Contains(letters, word[:1]) {
+	if word == "" {
 		return "", "", "", false
 	}
-	i, rest := strings.Index(letters, word[:1]), word[1:]
+	if kind, ok = prefixes[word[0]]; !ok {
+		return "", "", "", false
+	}
+	rest := word[1:]
 	_, width := utf8.DecodeRuneInString(rest)
-	if pattern, ok := strings.CutPrefix(rest[width:], "@"); ok && pattern != "" && i < withDelimiter {
-		return kinds[i], rest[:width], pattern, true
+	takesDelimiter := kind == Grain || kind == GrainPCRE || kind == Pillar || kind == PillarPCRE
+	if pattern, ok := strings.CutPrefix(rest[width:], "@"); ok && pattern != "" && takesDelimiter {
+		return kind, rest[:width], pattern, true
 	}
 	pattern, ok = strings.CutPrefix(rest, "@")
-	return kinds[i], DefaultDelimiter, pattern, ok && pattern != ""
+	return kind, DefaultDelimiter, pattern, ok && pattern != ""
 }
 
 // compound parses the words of an expression. Salt turns them into Python's set
 // operators and evaluates that; this grammar accepts what Python then would.
 func (c *compiler) compound(words []string) (*node, error) {
 	if c.Cache.IsOff && c.CompoundNeedsCache {
-		return nil, malformedError(NoCacheForCompound)
+		c.NeedsCache = true
+		return nil, malformed("minion_data_cache is False, and this Salt then fails on every compound expression")
 	} else if c.Cache.IsOff {
 		c.IgnoresText = true
 		return everyone(), nil

@@ -5,7 +5,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
 )
 
-// Truth is an answer that may be unknown. In its order, "and" is min and "or" is max.
+// Truth is an answer that may be unknown.
 type Truth uint8
 
 // The answers.
@@ -14,6 +14,28 @@ const (
 	Maybe
 	Yes
 )
+
+// And is No if either answer is, and Yes only if both are.
+func (t Truth) And(other Truth) Truth {
+	switch {
+	case t == No || other == No:
+		return No
+	case t == Maybe || other == Maybe:
+		return Maybe
+	}
+	return Yes
+}
+
+// Or is Yes if either answer is, and No only if both are.
+func (t Truth) Or(other Truth) Truth { return t.Not().And(other.Not()).Not() }
+
+// Not swaps Yes and No, and leaves Maybe as it is.
+func (t Truth) Not() Truth {
+	if t == Maybe {
+		return Maybe
+	}
+	return truthOf(t == No)
+}
 
 func truthOf(b bool) Truth {
 	if b {
@@ -76,19 +98,19 @@ func (n *node) evaluate(minion miniondata.Minion, tests []Truth) Truth {
 	case opKey:
 		return truthOf(n.reaches(minion))
 	case opData:
-		return min(truthOf(n.reaches(minion)), tests[n.slot])
+		return truthOf(n.reaches(minion)).And(tests[n.slot])
 	case opNot:
-		return min(truthOf(minion.Listed), Yes-n.operands[0].evaluate(minion, tests))
+		return truthOf(minion.Listed).And(n.operands[0].evaluate(minion, tests).Not())
 	case opAnd:
 		all := Yes
 		for i := 0; i < len(n.operands) && all != No; i++ {
-			all = min(all, n.operands[i].evaluate(minion, tests))
+			all = all.And(n.operands[i].evaluate(minion, tests))
 		}
 		return all
 	}
 	some := No
 	for i := 0; i < len(n.operands) && some != Yes; i++ {
-		some = max(some, n.operands[i].evaluate(minion, tests))
+		some = some.Or(n.operands[i].evaluate(minion, tests))
 	}
 	return some
 }

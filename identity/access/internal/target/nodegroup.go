@@ -41,8 +41,9 @@ func (c *compiler) paste(words []string) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		if bindsLoosely(group) && (slices.Contains(words, "and") || slices.Contains(words, "not")) && !isBracketed(words, word) {
-			c.doubt("%s is pasted in without brackets, so the operators around it reach only its first or last part; write ( %s )", word, word)
+		hasTighterOperator := slices.Contains(words, "and") || slices.Contains(words, "not")
+		if bindsLoosely(group) && hasTighterOperator && !isBracketed(words, word) {
+			c.notePitfall("%s is pasted in without brackets, so the operators around it reach only its first or last part; write ( %s )", word, word)
 		}
 		pasted = append(pasted, group...)
 	}
@@ -75,11 +76,11 @@ func (c *compiler) nodegroup(name string, within []string) ([]string, error) {
 	case len(within) > limit.Nesting:
 		return nil, limit.TooDeep("the nodegroup " + within[0])
 	case slices.Contains(within, name):
-		c.doubt("the nodegroup %s names itself, and Salt drops that word", name)
+		c.notePitfall("the nodegroup %s names itself, and Salt drops that word", name)
 	case !known:
-		c.doubt("there is no nodegroup %s", name)
+		c.notePitfall("there is no nodegroup %s", name)
 	case definition.Kind != python.Str && definition.Kind != python.List:
-		c.doubt("the nodegroup %s is neither text nor a list", name)
+		c.notePitfall("the nodegroup %s is neither text nor a list", name)
 	default:
 		return c.expand(name, definition, within)
 	}
@@ -91,7 +92,7 @@ func (c *compiler) expand(name string, definition python.Value, within []string)
 	for _, item := range definition.Items {
 		words, allText = append(words, item.String()), allText && item.Kind == python.Str
 	}
-	if c.expanded += len(words) + 1; c.expanded > maxExpanded {
+	if c.expandedWords += len(words) + 1; c.expandedWords > maxExpanded {
 		return nil, finding.Invalidf("what the nodegroup %s expands to is %w of %d words", name, limit.ErrExceeded, maxExpanded)
 	}
 	isNested := len(within) > 0
@@ -126,7 +127,8 @@ func (c *compiler) expand(name string, definition python.Value, within []string)
 func bareNames(words []string) (string, bool) {
 	prefix := "L@"
 	for _, word := range words {
-		if isOperator(word) || strings.Contains(word, "*") || len(word) > 1 && word[0] >= 'A' && word[0] <= 'Z' && word[1] == '@' {
+		hasPrefix := len(word) > 1 && word[0] >= 'A' && word[0] <= 'Z' && word[1] == '@'
+		if isOperator(word) || strings.Contains(word, "*") || hasPrefix {
 			return "", false
 		}
 		if strings.ContainsAny(word, `([{\?}])`) {

@@ -22,9 +22,9 @@ func (c *compiler) pathTest(kind Type, expression, delimiter string) (test dataT
 	s := &search{kind: kind, regexes: c.Regexes, patternsMatchKeys: c.PatternsMatchKeys && kind != PillarExact}
 	steps := strings.Split(expression, delimiter)
 	if len(steps) == 1 {
-		c.doubt("%s has no %s between a name and a value, so no minion's data matches it", expression, delimiter)
+		c.notePitfall("%s has no %s between a name and a value, so no minion's data matches it", expression, delimiter)
 	} else if s.usesRegex() {
-		c.doubtRegex(steps[1:], delimiter)
+		c.checkRegex(steps[1:], delimiter)
 	}
 	if steps[0] != "*" {
 		keys = []string{steps[0], s.asYAML(steps[0]).Text}
@@ -42,18 +42,19 @@ func (c *compiler) pathTest(kind Type, expression, delimiter string) (test dataT
 	}, keys
 }
 
-func (c *compiler) doubtRegex(steps []string, delimiter string) {
+func (c *compiler) checkRegex(steps []string, delimiter string) {
 	var err error
 	for i := range min(len(steps), limit.Nesting) {
 		pattern := strings.Join(steps[i:], delimiter)
 		if err = c.Regexes.Check(python.Lower(pattern)); err == nil {
-			if slices.ContainsFunc([]string{`\D`, `\S`, `\W`, `\B`, `\A`}, func(s string) bool { return strings.Contains(pattern, s) }) {
-				c.doubt(`Salt lower-cases the regex %s, which turns \D into \d and so on`, pattern)
+			isInPattern := func(escape string) bool { return strings.Contains(pattern, escape) }
+			if slices.ContainsFunc([]string{`\D`, `\S`, `\W`, `\B`, `\A`}, isInPattern) {
+				c.notePitfall(`Salt lower-cases the regex %s, which turns \D into \d and so on`, pattern)
 			}
 			return
 		}
 	}
-	c.doubt("%s is not a valid regex once Salt has lower-cased it (%v), so no value matches it", strings.Join(steps, delimiter), err)
+	c.notePitfall("%s is not a valid regex once Salt has lower-cased it (%v), so no value matches it", strings.Join(steps, delimiter), err)
 }
 
 // search is what all minions share of one test.
@@ -61,7 +62,7 @@ type search struct {
 	kind              Type
 	regexes           *python.Regexes
 	patternsMatchKeys bool
-	parsed            sync.Map // from a step to its value as YAML
+	parsed            sync.Map // This holds the value of each step as YAML.
 }
 
 func (s *search) usesRegex() bool { return s.kind == GrainPCRE || s.kind == PillarPCRE }
@@ -153,7 +154,7 @@ func (w *walk) follow(at python.Value, path []string) (python.Value, bool) {
 			next, ok = stepInList(at.Items, step)
 		case python.Dict:
 			if next, ok = at.Lookup(python.NewStr(step)); !ok {
-				next, ok = at.Lookup(w.asYAML(step)) // which reaches keys that are numbers
+				next, ok = at.Lookup(w.asYAML(step)) // This reaches keys that are numbers.
 			}
 		}
 		if !ok {

@@ -27,8 +27,8 @@ type Set struct {
 
 type answer struct {
 	truth Truth
-	// byDefault means that the minion has no data, and that with data the answer could be another.
-	byDefault bool
+	// forLackOfData means that the minion has no data, and that with data the answer could be another.
+	forLackOfData bool
 }
 
 // Fault is damaged data of one minion.
@@ -40,8 +40,8 @@ type Fault struct {
 // IsFatal reports whether Salt gives up the whole expression over it.
 func (f Fault) IsFatal() bool { return f.State == miniondata.Corrupt }
 
-// IsSpoiled reports whether the set is empty because of a fatal fault.
-func (s *Set) IsSpoiled() bool { return slices.ContainsFunc(s.Faults, Fault.IsFatal) }
+// HasFatalFault reports whether the set is empty because of a fatal fault.
+func (s *Set) HasFatalFault() bool { return slices.ContainsFunc(s.Faults, Fault.IsFatal) }
 
 // Match resolves all the targets in one pass over the cache. It fails only on what is over
 // a limit or cannot be known; what Salt itself fails on is an empty Set that says why.
@@ -70,7 +70,7 @@ func (m *Matcher) Match(specs ...Spec) ([]*Set, error) {
 	})
 	for _, set := range sets {
 		slices.SortFunc(set.Faults, func(a, b Fault) int { return cmp.Compare(a.ID, b.ID) })
-		if set.IsSpoiled() {
+		if set.HasFatalFault() {
 			clear(set.answers)
 		}
 	}
@@ -94,22 +94,22 @@ func (n *node) addTo(need miniondata.Need) {
 
 func (s *Set) judge(index int, record *miniondata.Record) error {
 	minion := s.minions[index]
-	// Salt has a fixed answer for a minion without data; honest has Maybe there, to tell when that made the difference.
+	// Salt has a fixed answer for a minion without data; withUnknowns has Maybe there, to tell when that made the difference.
 	var space [2][8]Truth
-	salts, honest, lacksData := space[0][:0], space[1][:0], false
+	asSalt, withUnknowns, lacksData := space[0][:0], space[1][:0], false
 	for _, n := range s.tests {
 		truth, err := s.runTest(n, index, record.Bank(n.bank))
 		if err != nil {
 			return err
 		}
-		salts = append(salts, truth)
+		asSalt = append(asSalt, truth)
 		if record.Bank(n.bank).State == miniondata.Missing {
 			truth, lacksData = Maybe, true
 		}
-		honest = append(honest, truth)
+		withUnknowns = append(withUnknowns, truth)
 	}
-	truth := s.root.evaluate(minion, salts)
-	s.answers[index] = answer{truth, lacksData && truth != Maybe && s.root.evaluate(minion, honest) == Maybe}
+	truth := s.root.evaluate(minion, asSalt)
+	s.answers[index] = answer{truth, lacksData && truth != Maybe && s.root.evaluate(minion, withUnknowns) == Maybe}
 	if truth == Maybe {
 		s.noteCause(index, record)
 	}
@@ -175,25 +175,25 @@ func (s *Set) Matched() []string { return s.ids(func(_ int, a answer) bool { ret
 // Unsure returns the ids whose answer depends on data that could not be read.
 func (s *Set) Unsure() []string { return s.ids(func(_ int, a answer) bool { return a.truth == Maybe }) }
 
-// ByDefault returns the ids that got that answer only because their data is missing.
-func (s *Set) ByDefault(truth Truth) []string {
-	return s.ids(func(_ int, a answer) bool { return a.byDefault && a.truth == truth })
+// ForLackOfData returns the ids that got that answer only because their data is missing.
+func (s *Set) ForLackOfData(truth Truth) []string {
+	return s.ids(func(_ int, a answer) bool { return a.forLackOfData && a.truth == truth })
 }
 
 // HasAny reports whether anybody matches.
 func (s *Set) HasAny() Truth {
 	some := No
 	for _, a := range s.answers {
-		some = max(some, a.truth)
+		some = some.Or(a.truth)
 	}
 	return some
 }
 
-// FitsIn reports whether other matches everybody that s does. Both are of one fleet.
+// FitsIn reports whether other matches everybody that s does. Both come from one cache.
 func (s *Set) FitsIn(other *Set) Truth {
 	all := Yes
 	for i, a := range s.answers {
-		all = min(all, max(Yes-a.truth, other.answers[i].truth))
+		all = all.And(a.truth.Not().Or(other.answers[i].truth))
 	}
 	return all
 }
@@ -204,7 +204,7 @@ func (s *Set) Outside(others ...*Set) (certain, possible []string) {
 	for i, a := range s.answers {
 		outside := a.truth
 		for _, other := range others {
-			outside = min(outside, Yes-other.answers[i].truth)
+			outside = outside.And(other.answers[i].truth.Not())
 		}
 		switch outside {
 		case Yes:

@@ -82,8 +82,10 @@ type Matcher struct {
 type Expression struct {
 	// Malformed, unless empty, says why Salt gives up and matches nobody.
 	Malformed string
-	// Doubts name the parts that do not mean what they seem to.
-	Doubts []string
+	// NeedsCache is set when it is Malformed only because minion_data_cache is False.
+	NeedsCache bool
+	// Pitfalls name the parts that do not mean what they seem to.
+	Pitfalls []string
 	// IgnoresText is set when minion_data_cache: False makes it match every key.
 	IgnoresText bool
 	// UnknownIDs are the ids in its lists that have no key.
@@ -113,14 +115,14 @@ func (m *Matcher) compile(spec Spec) (*Expression, error) {
 type compiler struct {
 	*Matcher
 	*Expression
-	nodegroups  python.Value
-	exactPillar bool
-	words       []string // of a compound expression, those that are left
-	expanded    int
+	nodegroups    python.Value
+	exactPillar   bool
+	words         []string // These are the words of a compound expression that are still to be read.
+	expandedWords int
 }
 
-func (c *compiler) doubt(format string, args ...any) {
-	c.Doubts = append(c.Doubts, fmt.Sprintf(format, args...))
+func (c *compiler) notePitfall(format string, args ...any) {
+	c.Pitfalls = append(c.Pitfalls, fmt.Sprintf(format, args...))
 }
 
 func (c *compiler) parse(spec Spec) (*node, error) {
@@ -137,9 +139,9 @@ func (c *compiler) parse(spec Spec) (*node, error) {
 		if err != nil {
 			return nil, err
 		}
-		if len(words) == 0 && len(c.Doubts) > 0 && !c.Cache.IsOff {
-			reason := c.Doubts[0]
-			c.Doubts = nil
+		if len(words) == 0 && len(c.Pitfalls) > 0 && !c.Cache.IsOff {
+			reason := c.Pitfalls[0]
+			c.Pitfalls = nil
 			return nil, malformedError(reason)
 		}
 		return c.compound(words)
@@ -185,15 +187,15 @@ func (c *compiler) glob(pattern string) *node {
 	_, _, _, hasPrefix := cutPrefix(pattern)
 	switch {
 	case hasPrefix:
-		c.doubt("%s is read as a glob on the id; its prefix needs the type compound", pattern)
+		c.notePitfall("%s is read as a glob on the id; its prefix needs the type compound", pattern)
 	case c.SplitsGlobs && strings.Contains(pattern, "{") && strings.Contains(pattern, ","):
-		c.doubt("%s is cut into globs at each comma, and its braces are ordinary characters", pattern)
+		c.notePitfall("%s is cut into globs at each comma, and its braces are ordinary characters", pattern)
 	case !c.SplitsGlobs && strings.Contains(pattern, ",") && !strings.Contains(pattern, "["):
-		c.doubt("%s is read as one glob, in which commas and braces are ordinary characters", pattern)
+		c.notePitfall("%s is read as one glob, in which commas and braces are ordinary characters", pattern)
 	case strings.HasPrefix(pattern, "(") || strings.HasSuffix(pattern, ")") && !strings.Contains(pattern, "("):
-		c.doubt("%s is read as a glob, because a bracket needs a space on each side", pattern)
+		c.notePitfall("%s is read as a glob, because a bracket needs a space on each side", pattern)
 	case strings.Index(pattern, "@") == 1:
-		c.doubt("%s is read as a glob, because the prefixes are %s, with a pattern after them", pattern, text.Join(strings.Fields("G@ P@ I@ J@ L@ S@ E@ N@")))
+		c.notePitfall("%s is read as a glob, because the prefixes are %s, with a pattern after them", pattern, text.Join(strings.Fields("G@ P@ I@ J@ L@ S@ E@ N@")))
 	}
 	patterns := []string{pattern}
 	if c.SplitsGlobs {
@@ -225,7 +227,7 @@ func (c *compiler) dataTerm(kind Type, pattern, delimiter string) *node {
 	case kind == IPCIDR:
 		test, key, ok := addressTest(pattern)
 		if !ok {
-			c.doubt("%s is neither an address nor a network (whose host bits must be zero), so it matches nobody", pattern)
+			c.notePitfall("%s is neither an address nor a network (whose host bits must be zero), so it matches nobody", pattern)
 			return nobody()
 		}
 		n.test, n.keys = test, []string{key}

@@ -1,0 +1,90 @@
+package access
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/identity/access/internal/target"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/shell"
+)
+
+// anySyndic stands for the host of a step on a syndic. A master cannot tell its syndics' keys from its minions'.
+const anySyndic = "SYNDIC"
+
+// syndicAdvice cures a rule that does not hold behind a syndic. Copying the minions' keys into
+// the top master is no remedy, because that turns "deny all" into "allow the unknown".
+const syndicAdvice = "run Salt 3006 or later on both, upgrading the syndics first; " +
+	"or put the rule on the syndic's own master and sign in there"
+
+const turnCacheOn = "set minion_data_cache: True, and restart the master"
+
+// refreshPillar makes minions fetch their pillar, which is when their master stores their data.
+func refreshPillar(dialect shell.Shell, targetWords ...string) shell.Call {
+	return dialect.Call(append([]string{"salt"}, targetWords...)...).Args("saltutil.refresh_pillar")
+}
+
+// onMaster is the step that runs one of Salt's own commands, which cannot reach a mounted disk.
+func (ms *master) onMaster(call shell.Call) finding.Step {
+	if name := ms.m.Hostname(); ms.m.IsMounted() && name != "" {
+		return finding.Run(call).On(name)
+	}
+	return finding.Do("on the master").By(call)
+}
+
+func (ms *master) refreshMinion(id string) *finding.Remedy {
+	targetWords := []string{"-L", id}
+	// The salt command takes -rf for options, and cuts a list at commas or else at spaces. A regex avoids both.
+	if strings.HasPrefix(id, "-") || strings.Contains(id, ",") || strings.ContainsFunc(id, python.IsSpace) {
+		targetWords = []string{"-E", "^" + regexp.QuoteMeta(id) + `\Z`}
+	}
+	return finding.NeedsPerson.Remedy(ms.onMaster(refreshPillar(ms.m.Shell(), targetWords...)))
+}
+
+func (ms *master) refreshAllMinions() *finding.Remedy {
+	return finding.NeedsPerson.Remedy(ms.onMaster(refreshPillar(ms.m.Shell(), "*")))
+}
+
+func (ms *master) enableCache() *finding.Remedy {
+	return ms.refreshAllMinions().After(finding.Do(turnCacheOn))
+}
+
+// correctExpression is the remedy for an expression that Salt gives up on. what is "the rule" or "the target".
+func (ms *master) correctExpression(set *target.Set, what string) *finding.Remedy {
+	if set.NeedsCache {
+		return ms.enableCache()
+	}
+	return finding.Manual("correct " + what)
+}
+
+func enableCacheOnSyndic(id string) *finding.Remedy {
+	return finding.NeedsPerson.Remedy(
+		finding.Do(turnCacheOn).On(id),
+		finding.Run(refreshPillar(shell.POSIX, "*")).On(id),
+	)
+}
+
+func lintOnSyndic(id string) *finding.Remedy {
+	return finding.NeedsPerson.Remedy(finding.Run(shell.POSIX.Call("nodetrust", "access", "lint")).On(id))
+}
+
+func matchOnSyndic(t Target) *finding.Remedy {
+	targets := shell.POSIX.Call("nodetrust", "access", "targets")
+	if t.Type != Glob {
+		targets = targets.Flag("type", string(t.Type))
+	}
+	if t.Delimiter != target.DefaultDelimiter {
+		targets = targets.Flag("delimiter", t.Delimiter)
+	}
+	ask := finding.Do("ask whom the target matches there").By(targets.Args(t.Words...))
+	return finding.NeedsPerson.Remedy(ask.On(anySyndic))
+}
+
+func exportEachSyndic() *finding.Remedy {
+	export := shell.POSIX.Call("nodetrust", "access", "export").Flag("out", "FILE")
+	return finding.NeedsPerson.Remedy(
+		finding.Do("export what it knows of its minions").By(export).On(anySyndic),
+		finding.Do("to see where the job runs, copy each syndic's file here, and give it to --syndic-export"),
+	)
+}

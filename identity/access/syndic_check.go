@@ -1,0 +1,153 @@
+package access
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
+	"github.com/nodetrust/nodetrust/identity/access/internal/target"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
+	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// syndicCheck follows an allowed job down to one syndic.
+type syndicCheck struct {
+	*check
+	inventory *Inventory
+	// syndic is how the syndic's version behaves, and result is what the syndic does with the job.
+	syndic behaviour
+	result *SyndicAnswer
+}
+
+func (s *syndicCheck) run() error {
+	s.result.Checked = s.ordersMasters() && s.checksAtSyndic && s.syndic.checksAtSyndic && len(s.login.Rules) > 0
+	s.noteAssumptions()
+	verdict, err := s.judge(s.inventory.cache, s.inventory.nodegroups)
+	if err != nil {
+		return err
+	}
+	s.reportFaults(verdict.Target.Faults, s.result.ID)
+	if _, name, isBanned := s.bannedFunction(s.inventory.blacklist); isBanned {
+		s.refuse(fmt.Sprintf("its own %s lists %s", acl.Blacklist, name))
+		return nil
+	}
+	switch {
+	case s.result.Checked && verdict.Allowed == target.Maybe:
+		return verdict.Cause
+	case s.result.Checked && verdict.Allowed == target.No && s.login.UnseenRules != nil:
+		return s.login.UnseenRules
+	case s.result.Checked && verdict.Allowed == target.No:
+		s.result.Outside, _ = verdict.Uncovered()
+		s.refuse(s.whyDenied(&verdict, s.result.Version))
+		return nil
+	}
+	s.result.Decision, s.result.Minions, s.result.Reason = Allow, verdict.Target.Matched(), "it passes the job on unchecked"
+	if s.result.Checked {
+		s.result.Reason = "it applies the user's rules, and the job fits"
+	}
+	return cmp.Or(s.findEscapes(), unsureError(verdict.Target), s.settings.Regexes.Err())
+}
+
+// judge holds the job against the syndic's minions, looking up the rules' nodegroups in the given ones.
+func (s *syndicCheck) judge(minions *miniondata.Cache, nodegroups python.Value) (acl.Verdict, error) {
+	matcher := &target.Matcher{
+		Cache: minions, Nodegroups: nodegroups, Dialect: s.syndic.Dialect,
+		HasRangeServer: s.matcher.HasRangeServer, Regexes: s.settings.Regexes,
+	}
+	spec := s.spec
+	spec.Delimiter = target.DefaultDelimiter // A custom delimiter is not passed down.
+	spec.Nodegroups = &s.inventory.nodegroups
+	_, isGroupHere := s.matcher.Nodegroups.Lookup(python.NewStr(s.Target.String()))
+	if isGroupHere && spec.Type == target.Nodegroup {
+		spec.Nodegroups = &s.matcher.Nodegroups // The salt command expands it before it sends the job.
+	}
+	return newJudge(s.settings, matcher, s.syndic).Job(s.login.Rules, s.calls, spec)
+}
+
+func (s *syndicCheck) noteAssumptions() {
+	id := s.result.ID
+	if s.isForSomeMinions() && s.checksAtSyndic && !s.result.Checked {
+		why := fmt.Sprintf("%s runs Salt %s, which ignores the rules that come with a job", id, s.result.Version)
+		fix := syndicAdvice
+		if s.syndic.checksAtSyndic {
+			why, fix = id+" gets the job without the user's rules, because this master lacks order_masters", "set order_masters: True"
+		}
+		s.findings.Warn(finding.AccessSyndicUnchecked, id, why, finding.Manual(fix))
+	}
+	if s.result.Checked && s.isForSomeMinions() && s.inventory.document.Source == string(saltversion.Assumed) {
+		s.findings.Note(finding.AccessAssumed, id, fmt.Sprintf("%s was exported where no Salt was found, and is taken to run %s; before 3006 it would check nothing", id, s.result.Version))
+	}
+	if s.inventory.document.OrderMasters {
+		s.findings.Note(finding.AccessAssumed, id, id+" has syndics of its own, and the job is not followed further down")
+	}
+}
+
+func (s *syndicCheck) refuse(reason string) {
+	s.result.Decision, s.result.Reason = Deny, reason
+	s.findings.Warn(finding.AccessSyndicRefused, s.result.ID, s.result.ID+" refuses the whole job, and the user sees no output and no error", nil)
+}
+
+// findEscapes reports the minions that run the job though no rule, as this master means it, covers them.
+func (s *syndicCheck) findEscapes() error {
+	if !s.isForSomeMinions() {
+		return nil
+	}
+	// What the rules mean does not depend on the syndic's nodegroups, or on its cache being off.
+	minions := *s.inventory.cache
+	minions.IsOff = false
+	bothGroups := python.Value{Kind: python.List, Items: []python.Value{s.inventory.nodegroups, s.matcher.Nodegroups}}
+	meant, err := s.judge(&minions, target.Nodegroups(bothGroups))
+	if err != nil {
+		return err
+	}
+	s.warnOfMissingData(meant)
+	certain, possible := meant.Uncovered()
+	hasCorruptScope := func(t *acl.Trial) bool { return t.Scope != nil && t.Scope.HasFatalFault() }
+	switch {
+	case len(certain) == 0:
+	case s.login.UnseenRules != nil:
+		return s.login.UnseenRules
+	case slices.ContainsFunc(meant.Trials, hasCorruptScope):
+		return fmt.Errorf("cannot tell whether the rules cover %s, because the cache of %s is corrupt", text.Join(certain), s.result.ID)
+	}
+	if s.result.Outside = certain; len(certain) > 0 {
+		s.answer.Escapes = true
+		message := fmt.Sprintf("%s would run the job on %s, outside the rules of %s",
+			s.result.ID, text.Join(certain), s.User)
+		s.findings.Error(finding.AccessSyndicOutside, s.result.ID, message, s.escapeRemedy())
+	}
+	if len(possible) > 0 {
+		s.findings.CouldNotCheck(s.result.ID, fmt.Errorf("cannot tell whether the rules cover %s: %w", text.Join(possible), meant.WhyUnknown()))
+	}
+	return nil
+}
+
+func (s *syndicCheck) escapeRemedy() *finding.Remedy {
+	switch {
+	case !s.result.Checked:
+		return finding.Manual(syndicAdvice)
+	case s.inventory.cache.IsOff:
+		return enableCacheOnSyndic(s.result.ID)
+	}
+	return finding.Manual("give the syndic the same nodegroups as this master, " +
+		"since it looks up those of a rule in its own settings")
+}
+
+func (s *syndicCheck) warnOfMissingData(meant acl.Verdict) {
+	if s.inventory.cache.IsOff && s.result.Checked && !s.syndic.CompoundNeedsCache {
+		s.findings.Warn(finding.AccessCacheMissing, s.result.ID, s.result.ID+" has minion_data_cache: False, so there every rule covers every minion", enableCacheOnSyndic(s.result.ID))
+	}
+	for _, t := range meant.Trials {
+		if t.Grant != acl.Granted || t.Scope == nil {
+			continue
+		}
+		s.reportFaults(t.Scope.Faults, s.result.ID)
+		for _, id := range keepListed(t.Scope.ForLackOfData(target.Yes), s.result.Minions) {
+			s.findings.Warn(finding.AccessCacheMissing, id, fmt.Sprintf("%s is inside the rule only because the syndic %s has no cached data for it", id, s.result.ID), lintOnSyndic(s.result.ID))
+		}
+	}
+}
