@@ -30,7 +30,8 @@ type Difference struct {
 func Differences(a, b *Key) []Difference {
 	differences := slices.Concat(a.lackedBy(b, A), b.lackedBy(a, B))
 	if len(differences) == 0 && a.Same(b) && !bytes.Equal(a.text, b.text) {
-		differences = append(differences, Difference{"spacing", B, "other spacing, wrapping or content around the same key"})
+		differences = append(differences,
+			Difference{"spacing", B, "other spacing, wrapping or content around the same key"})
 	}
 	return differences
 }

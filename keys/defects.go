@@ -94,7 +94,9 @@ func defectsOf(data []byte, b block) []Defect {
 	isBlank := func(line string) bool { return strings.TrimSpace(line) == "" }
 	note(BlankLines, has(isBlank) && (b.cipher == "" || crlf+cr == 0))
 	note(Indented, has(func(line string) bool { return !isBlank(line) && strings.TrimLeft(line, " \t\u00a0") != line }))
-	note(TrailingSpaces, has(func(line string) bool { return !isBlank(line) && strings.TrimRight(line, " \t\u00a0") != line }))
+	note(TrailingSpaces, has(func(line string) bool {
+		return !isBlank(line) && strings.TrimRight(line, " \t\u00a0") != line
+	}))
 
 	oneLine := !escaped && !strings.ContainsAny(b.body, "\r\n")
 	note(OneLine, oneLine)

@@ -28,8 +28,10 @@ type Hash struct {
 var SHA256 = Hash{"sha256", crypto.SHA256}
 
 var hashes = []Hash{
-	SHA256, {"md5", crypto.MD5}, {"sha1", crypto.SHA1}, {"sha224", crypto.SHA224}, {"sha384", crypto.SHA384}, {"sha512", crypto.SHA512},
-	{"sha3_224", crypto.SHA3_224}, {"sha3_256", crypto.SHA3_256}, {"sha3_384", crypto.SHA3_384}, {"sha3_512", crypto.SHA3_512},
+	SHA256, {"md5", crypto.MD5}, {"sha1", crypto.SHA1},
+	{"sha224", crypto.SHA224}, {"sha384", crypto.SHA384}, {"sha512", crypto.SHA512},
+	{"sha3_224", crypto.SHA3_224}, {"sha3_256", crypto.SHA3_256},
+	{"sha3_384", crypto.SHA3_384}, {"sha3_512", crypto.SHA3_512},
 }
 
 // ParseHash finds a hash by its name, in either case.
@@ -108,7 +110,8 @@ func (k *Key) hashedBy(style Style) ([]byte, error) {
 		return k.spki, nil
 	case PuppetStyle:
 		if k.NativeStyle() != PuppetStyle {
-			return nil, fmt.Errorf("it is %s, and Puppet's fingerprint is of a certificate or request", k.Kind.Describe())
+			return nil, fmt.Errorf("it is %s, and Puppet's fingerprint is of a certificate or request",
+				k.Kind.Describe())
 		}
 		return k.block.der, nil
 	case SSHStyle:

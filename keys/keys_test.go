@@ -17,11 +17,13 @@ import (
 
 func TestDefects(t *testing.T) {
 	for name, want := range map[string][]Defect{
-		"a-lf.pub": nil, "a-no-final-newline.pub": nil, "a-private-pkcs1.pem": nil, "a-private-encrypted-legacy.pem": nil, "a-cert.pem": nil,
+		"a-lf.pub": nil, "a-no-final-newline.pub": nil, "a-private-pkcs1.pem": nil,
+		"a-private-encrypted-legacy.pem": nil, "a-cert.pem": nil,
 		"a-crlf.pub": {CRLF}, "a-cr.pub": {BareCR}, "a-mixed.pub": {CRLF, MixedLineEnds},
 		"a-blank-lines-around.pub": {BlankLines}, "a-blank-line-inside.pub": {BlankLines},
 		"a-utf8-bom-crlf.pub": {BOM, CRLF}, "a-utf16be.pub": {CRLF, UTF16}, "a-indented.pub": {Indented},
-		"a-trailing-spaces.pub": {TrailingSpaces}, "a-wrap76.pub": {Wrap}, "a-literal-backslash-n.pub": {EscapedNewline},
+		"a-trailing-spaces.pub": {TrailingSpaces}, "a-wrap76.pub": {Wrap},
+		"a-literal-backslash-n.pub": {EscapedNewline},
 		"a-spaces-for-newlines.pub": {OneLine}, "a-comment-before.pub": {TextAround}, "a-pkcs1.pub": {PKCS1},
 		"a-spki.der": {DER}, "a-openssh.pub": {OpenSSH},
 	} {
@@ -51,7 +53,8 @@ func TestEncryptedKeysNeedTheRightPassphrase(t *testing.T) {
 		if _, err := Parse(fixture(t, name), nil); !errors.Is(err, ErrEncrypted) {
 			t.Errorf("%s without a passphrase: %v", name, err)
 		}
-		if _, err := Parse(fixture(t, name), func() ([]byte, error) { return []byte("wrong"), nil }); !errors.Is(err, errWrongPassphrase) {
+		if _, err := Parse(fixture(t, name),
+			func() ([]byte, error) { return []byte("wrong"), nil }); !errors.Is(err, errWrongPassphrase) {
 			t.Errorf("%s with a wrong passphrase: %v", name, err)
 		}
 		normal, kind, err := Normalize(bytes.ReplaceAll(fixture(t, name), []byte("\n"), []byte("\r\n")))
@@ -83,7 +86,8 @@ func TestPins(t *testing.T) {
 		{"a-crlf.pub", r.Files["a-no-final-newline.pub"].FileSHA256, ""},
 		{"a-lf.pub", r.Files["a-crlf.pub"].FileSHA256, "BEGIN and END"},
 		{"b-lf.pub", r.Files["a-lf.pub"].FileSHA256, "another key"},
-		{"a-private-pkcs8.pem", r.Files["a-private-pkcs1.pem"].Salt["3004"], "text of this key: the private key's file"},
+		{"a-private-pkcs8.pem",
+			r.Files["a-private-pkcs1.pem"].Salt["3004"], "text of this key: the private key's file"},
 		{"a-openssh.pub", r.Files["a-openssh.pub"].Salt["3004"], "empty input"},
 		{"b-lf.pub", canonical["sha256"], "another key"},
 	} {
@@ -91,7 +95,8 @@ func TestPins(t *testing.T) {
 		machinetest.Must(t, err)
 		k := mustParse(t, tt.file)
 		if pin.Matches(k) != (tt.mismatch == "") || !strings.Contains(pin.Mismatch(k), tt.mismatch) {
-			t.Errorf("%s with %s: matches %t, %s; want %q", tt.file, tt.pin, pin.Matches(k), pin.Mismatch(k), tt.mismatch)
+			t.Errorf("%s with %s: matches %t, %s; want %q", tt.file, tt.pin, pin.Matches(k),
+				pin.Mismatch(k), tt.mismatch)
 		}
 	}
 	for _, bad := range []string{"", "27:1a", "zz", canonical["sha256"] + ":00", "SHA256:"} {
@@ -128,17 +133,23 @@ func TestAKeyInTheLinesThatSaltSkipsMatchesNoPin(t *testing.T) {
 
 func TestAnySpellingGivesOneFingerprint(t *testing.T) {
 	r := recorded(t)
-	names := []string{"a-lf.pub", "a-pkcs1.pub", "a-private-pkcs8.pem", "a-cert.pem", "a-csr.pem", "ec-p256-private.pem", "ed25519.pub"}
+	names := []string{
+		"a-lf.pub", "a-pkcs1.pub",
+		"a-private-pkcs8.pem", "a-cert.pem", "a-csr.pem", "ec-p256-private.pem", "ed25519.pub",
+	}
 	rapid.Check(t, func(rt *rapid.T) {
 		name := rapid.SampledFrom(names).Draw(rt, "file")
 		b := mustParse(t, name).block
 		lines := []string{beginMark + b.label + dashes}
-		for line := range slices.Chunk(base64.StdEncoding.AppendEncode(nil, b.der), rapid.IntRange(1, 200).Draw(rt, "width")) {
+		for line := range slices.Chunk(base64.StdEncoding.AppendEncode(nil, b.der),
+			rapid.IntRange(1, 200).Draw(rt, "width")) {
 			lines = append(lines, string(line))
 		}
-		lineEnd := rapid.SampledFrom([]string{"\n", "\r\n", "\r", " ", `\n`, `\r\n`, "  \n\t", "\n\n"}).Draw(rt, "line end")
+		lineEnd := rapid.SampledFrom([]string{"\n", "\r\n", "\r", " ", `\n`, `\r\n`, "  \n\t", "\n\n"}).
+			Draw(rt, "line end")
 		spelled := rapid.SampledFrom([]string{"", "\ufeff", "# web1\n", "\n  "}).Draw(rt, "start") +
-			strings.Join(append(lines, endMark+b.label+dashes), lineEnd) + rapid.SampledFrom([]string{"", lineEnd, "\nnotes"}).Draw(rt, "end")
+			strings.Join(append(lines, endMark+b.label+dashes), lineEnd) +
+			rapid.SampledFrom([]string{"", lineEnd, "\nnotes"}).Draw(rt, "end")
 		if rapid.Bool().Draw(rt, "UTF-16") {
 			spelled, _ = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(spelled)
 		}

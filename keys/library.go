@@ -27,7 +27,8 @@ func (l library) load(k *Key, as Kind) error {
 		return errors.New("it is not an RSA key")
 	case len(k.Defects) == 0:
 		return nil
-	case k.Has(UTF16, DER, EscapedNewline), l == pycryptodome && !pycryptodomeReads(k), l == cryptography && !cryptographyReads(k):
+	case k.Has(UTF16, DER, EscapedNewline),
+		l == pycryptodome && !pycryptodomeReads(k), l == cryptography && !cryptographyReads(k):
 		return errors.New("it has " + k.DescribeDefects())
 	}
 	return nil
@@ -44,7 +45,8 @@ func pycryptodomeReads(k *Key) bool {
 	// It removes spaces before it looks for the lines of BEGIN and END.
 	packed := strings.ReplaceAll(b.body, " ", "")
 	marksStandAlone := strings.TrimLeft(packed, "\r\n\t") != packed && strings.TrimRight(packed, "\r\n\t") != packed
-	return strings.HasPrefix(text, beginMark) && b.before == "" && strings.TrimSpace(b.after) == "" && marksStandAlone && !labelRunsOn
+	return strings.HasPrefix(text, beginMark) && b.before == "" &&
+		strings.TrimSpace(b.after) == "" && marksStandAlone && !labelRunsOn
 }
 
 func cryptographyReads(k *Key) bool {

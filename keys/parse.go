@@ -79,7 +79,8 @@ func unwrap(data []byte) (block, []Defect, error) {
 	case bytes.Contains(data, []byte("B\x00E\x00G\x00I\x00N")):
 		return block{}, nil, errors.New("it is UTF-16 without a byte order mark, or in two encodings; save it as UTF-8")
 	}
-	if inner, err := base64.StdEncoding.DecodeString(string(decoded)); err == nil && bytes.Contains(inner, []byte(beginMark)) {
+	inner, err := base64.StdEncoding.DecodeString(string(decoded))
+	if err == nil && bytes.Contains(inner, []byte(beginMark)) {
 		return block{}, nil, errors.New("it is a PEM file encoded in base64 once more; decode it first")
 	}
 	return block{}, nil, errors.New("it holds no key, certificate or request in PEM, DER or OpenSSH form")
@@ -87,12 +88,14 @@ func unwrap(data []byte) (block, []Defect, error) {
 
 func bareDER(data []byte) (block, bool) {
 	var outer, first asn1.RawValue
-	if rest, err := asn1.Unmarshal(data, &outer); err != nil || len(bytes.TrimSpace(rest)) > 0 || outer.Tag != asn1.TagSequence {
+	rest, err := asn1.Unmarshal(data, &outer)
+	if err != nil || len(bytes.TrimSpace(rest)) > 0 || outer.Tag != asn1.TagSequence {
 		return block{}, false
 	}
 	b := block{der: outer.FullBytes}
 	// Of all the forms, only an encrypted key is an algorithm followed by an octet string.
-	if rest, err := asn1.Unmarshal(outer.Bytes, &first); err == nil && first.Tag == asn1.TagSequence && len(rest) > 0 && rest[0] == asn1.TagOctetString {
+	rest, err = asn1.Unmarshal(outer.Bytes, &first)
+	if err == nil && first.Tag == asn1.TagSequence && len(rest) > 0 && rest[0] == asn1.TagOctetString {
 		b.label = encryptedLabel
 	}
 	return b, true
@@ -127,8 +130,12 @@ var forms = []form{
 	{privateLabel, Private, privateForm(x509.ParsePKCS8PrivateKey)},
 	{ecPrivateLabel, Private, privateForm(x509.ParseECPrivateKey)},
 	{rsaPublicLabel, Public, formOf(parsePKCS1, (*Key).setPublic)},
-	{certificateLabel, Certificate, formOf(x509.ParseCertificate, func(k *Key, c *x509.Certificate) error { return k.setPublic(c.PublicKey) })},
-	{requestLabel, Request, formOf(x509.ParseCertificateRequest, func(k *Key, r *x509.CertificateRequest) error { return k.setPublic(r.PublicKey) })},
+	{certificateLabel, Certificate, formOf(x509.ParseCertificate, func(k *Key, c *x509.Certificate) error {
+		return k.setPublic(c.PublicKey)
+	})},
+	{requestLabel, Request, formOf(x509.ParseCertificateRequest, func(k *Key, r *x509.CertificateRequest) error {
+		return k.setPublic(r.PublicKey)
+	})},
 }
 
 func parseSPKI(der []byte) (crypto.PublicKey, error) { return x509.ParsePKIXPublicKey(der) }
@@ -147,7 +154,8 @@ func (k *Key) readDER() error {
 	}
 	for _, f := range forms {
 		if ok, err := f.read(k, k.block.der); ok {
-			if k.block.label != "" && !strings.HasSuffix(k.block.label, f.label) || k.block.label == rsaPublicLabel && f.label == publicLabel {
+			if k.block.label != "" && !strings.HasSuffix(k.block.label, f.label) ||
+				k.block.label == rsaPublicLabel && f.label == publicLabel {
 				k.Defects = append(k.Defects, WrongLabel)
 			}
 			k.Kind, k.block.label = f.kind, f.label
@@ -197,7 +205,8 @@ func (b block) open(passphrase []byte) (private crypto.PrivateKey, err error) {
 	if b.cipher != "" {
 		headers["Proc-Type"], headers["DEK-Info"] = "4,ENCRYPTED", b.cipher
 	}
-	return ssh.ParseRawPrivateKeyWithPassphrase(pem.EncodeToMemory(&pem.Block{Type: b.label, Headers: headers, Bytes: b.der}), passphrase)
+	return ssh.ParseRawPrivateKeyWithPassphrase(
+		pem.EncodeToMemory(&pem.Block{Type: b.label, Headers: headers, Bytes: b.der}), passphrase)
 }
 
 // Normalize returns data as PEM with LF line ends, 64 columns and no final newline, and

@@ -21,7 +21,8 @@ type Pin struct{ digest []byte }
 func ParsePin(s string) (Pin, error) {
 	s = strings.TrimSpace(strings.TrimPrefix(s, text.BOM))
 	var digest []byte
-	if name, rest, _ := strings.Cut(strings.Replace(strings.TrimPrefix(s, "("), ")", ":", 1), ":"); len(name) > 2 && rest != "" {
+	labelled := strings.Replace(strings.TrimPrefix(s, "("), ")", ":", 1)
+	if name, rest, _ := strings.Cut(labelled, ":"); len(name) > 2 && rest != "" {
 		if _, err := ParseHash(name); err == nil {
 			s = strings.TrimSpace(rest)
 			digest, _ = base64.RawStdEncoding.DecodeString(strings.TrimRight(s, "=")) // OpenSSH's, unless it is hex
@@ -31,7 +32,8 @@ func ParsePin(s string) (Pin, error) {
 		digest = decoded
 	}
 	if !slices.ContainsFunc(hashes, func(h Hash) bool { return h.function.Size() == len(digest) }) {
-		return Pin{}, errors.New("it is not a whole fingerprint, such as the 32 pairs aa:bb:... that salt-key -f prints")
+		return Pin{},
+			errors.New("it is not a whole fingerprint, such as the 32 pairs aa:bb:... that salt-key -f prints")
 	}
 	return Pin{digest}, nil
 }
@@ -144,7 +146,8 @@ func variantsOf(k *Key) []variant {
 // Mismatch says, as a sentence about "the fingerprint", why a pin does not match k.
 func (p Pin) Mismatch(k *Key) string {
 	if p.IsOfNothing() {
-		return "the fingerprint is the hash of empty input, which Salt prints for any file of fewer than three lines; it names no key"
+		return "the fingerprint is the hash of empty input, " +
+			"which Salt prints for any file of fewer than three lines; it names no key"
 	}
 	if name, ok := p.Variant(k); ok {
 		return "the fingerprint was made from another text of this key: " + name

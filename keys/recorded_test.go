@@ -94,7 +94,8 @@ func TestRecordedFiles(t *testing.T) {
 			}
 			machinetest.Must(t, err)
 			key := r.Keys[want.Key]
-			same(t, "what it is", fmt.Sprint(want.Kind, key.Algorithm, key.Bits), fmt.Sprint(k.Kind, k.Algorithm, k.Bits))
+			same(t, "what it is",
+				fmt.Sprint(want.Kind, key.Algorithm, key.Bits), fmt.Sprint(k.Kind, k.Algorithm, k.Bits))
 			spki, err := k.Fingerprint(SPKIStyle, SHA256)
 			machinetest.Must(t, err)
 			same(t, "SPKI", want.SPKI, spki)
@@ -105,7 +106,8 @@ func TestRecordedFiles(t *testing.T) {
 			}
 			for as, loads := range map[Kind]map[string]bool{Public: want.LoadsAsPublic, Private: want.LoadsAsPrivate} {
 				if loads != nil {
-					got := map[string]bool{"pycryptodome": pycryptodome.load(k, as) == nil, "cryptography": cryptography.load(k, as) == nil}
+					got := map[string]bool{"pycryptodome": pycryptodome.load(k, as) == nil,
+						"cryptography": cryptography.load(k, as) == nil}
 					same(t, "loads as "+string(as), loads, got)
 				}
 			}
@@ -121,10 +123,13 @@ func TestRecordedPairs(t *testing.T) {
 				same(t, v, want, SignIn{Stored: stored, Presented: presented, Master: version(t, v)}.Outcome())
 			}
 			for v, want := range pair.SameVersion {
-				same(t, v+" on both", want, SignIn{Stored: stored, Presented: presented, Master: version(t, v), Minion: version(t, v)}.Outcome())
+				same(t, v+" on both", want,
+					SignIn{Stored: stored, Presented: presented,
+						Master: version(t, v), Minion: version(t, v)}.Outcome())
 			}
 			for v, want := range pair.Pending {
-				same(t, v+" pending", want, SignIn{Stored: stored, Presented: presented, Master: version(t, v), Pending: true}.Outcome())
+				same(t, v+" pending", want,
+					SignIn{Stored: stored, Presented: presented, Master: version(t, v), Pending: true}.Outcome())
 			}
 			a, errA := Parse(stored, nil)
 			b, errB := Parse(presented, nil)

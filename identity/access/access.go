@@ -68,7 +68,8 @@ func open(m *machine.Machine, options Options) (*master, error) {
 	case options.ConfigDir != "" && (len(configs) == 0 || len(configs[0].Files) == 0):
 		return ms, fmt.Errorf("%w with settings in %s", ErrNoMaster, options.ConfigDir)
 	case len(configs) == 0:
-		return ms, fmt.Errorf("%w on this machine: neither its settings nor its keys were found; run this on the master, or give --config-dir", ErrNoMaster)
+		return ms, fmt.Errorf("%w on this machine: neither its settings nor its keys were found; "+
+			"run this on the master, or give --config-dir", ErrNoMaster)
 	}
 	ms.config = configs[0]
 	ms.hasSplitCache = miniondata.Split.IsUsed(m, ms.config.CacheDir)

@@ -43,7 +43,9 @@ func (ms *master) reportFaults(faults []target.Fault, syndic string) {
 
 // readEveryMinion reads the data of every accepted minion, and reports what is damaged or cannot be read.
 // visit runs concurrently.
-func (ms *master) readEveryMinion(minions *miniondata.Cache, need miniondata.Need, visit func(index int, record *miniondata.Record)) error {
+func (ms *master) readEveryMinion(
+	minions *miniondata.Cache, need miniondata.Need, visit func(index int, record *miniondata.Record),
+) error {
 	var mutex sync.Mutex
 	reported := map[string]bool{} // One cause may hold for both banks, or for every minion.
 	report := func(id string, data miniondata.Data) {

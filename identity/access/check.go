@@ -149,7 +149,8 @@ func (c *check) authenticate() {
 		c.login.UnseenRules = fmt.Errorf("cannot tell the groups of %s, so give them with --group: %w", c.User, err)
 	}
 	if !acl.IsStock(c.Eauth) && c.login.Refused == "" {
-		c.findings.Note(finding.AccessAssumed, c.Eauth, c.Eauth+" is not a backend that Salt ships; it is taken to have no rules of its own")
+		c.findings.Note(finding.AccessAssumed, c.Eauth,
+			c.Eauth+" is not a backend that Salt ships; it is taken to have no rules of its own")
 	}
 }
 
@@ -164,7 +165,8 @@ func (c *check) groups() ([]string, error) {
 	}
 	const none = "%s is taken to be in no group, since %s; --group gives them"
 	if c.Eauth != "pam" {
-		c.findings.Note(finding.AccessLoginGroups, c.User, fmt.Sprintf(none, c.User, "only pam's groups are the machine's"))
+		c.findings.Note(finding.AccessLoginGroups, c.User,
+			fmt.Sprintf(none, c.User, "only pam's groups are the machine's"))
 		return nil, nil
 	}
 	user, err := c.m.User(c.User)
@@ -199,7 +201,9 @@ func (c *check) judgeJob() (err error) {
 }
 
 func newJudge(settings acl.Settings, matcher *target.Matcher, b behaviour) acl.Judge {
-	return acl.Judge{Settings: settings, Matcher: matcher, RefusesEmptyRule: b.refusesEmptyRule, ReadsKeyFirst: b.readsKeyFirst}
+	return acl.Judge{
+		Settings: settings, Matcher: matcher, RefusesEmptyRule: b.refusesEmptyRule, ReadsKeyFirst: b.readsKeyFirst,
+	}
 }
 
 func (c *check) judgeRunnerOrWheel() (err error) {
@@ -223,7 +227,8 @@ func (c *check) decideBeforeRules() bool {
 		c.answer.Decision, c.answer.Reason = Allow, c.login.Unrestricted
 	case c.Kind != Local && c.Eauth == "":
 		c.answer.Decision = Allow
-		c.answer.Reason = "publisher_acl has a key for " + c.User + ", and its rules are not applied to a " + string(c.Kind)
+		c.answer.Reason = "publisher_acl has a key for " + c.User +
+			", and its rules are not applied to a " + string(c.Kind)
 	case c.Kind != Local && strings.Count(c.Function, ".") != 1:
 		c.answer.Decision = Deny
 		c.answer.Reason = fmt.Sprintf("the name of a %s function has exactly one dot, as in module.function", c.Kind)
@@ -242,7 +247,8 @@ func (c *check) banned() (entry python.Value, name string, ok bool) {
 	if entry, ok := c.settings.Banned(blacklist.Get("users"), c.User); ok && c.Eauth == "" {
 		return entry, "the user " + c.User, true
 	} else if ok {
-		c.findings.Note(finding.AccessAssumed, c.User, c.User+" is blacklisted as a shell user only; the job is taken to be sent from another account")
+		c.findings.Note(finding.AccessAssumed, c.User,
+			c.User+" is blacklisted as a shell user only; the job is taken to be sent from another account")
 	}
 	return c.bannedFunction(blacklist.Get("modules"))
 }
@@ -256,11 +262,14 @@ func (c *check) bannedFunction(modules python.Value) (entry python.Value, name s
 	return python.Value{}, "", false
 }
 
-var errExpanded = errors.New("auth.enable_expanded_auth_matching makes Salt use another procedure, which nodetrust follows only for a rule without a target")
+var errExpanded = errors.New("auth.enable_expanded_auth_matching makes Salt use another procedure, " +
+	"which nodetrust follows only for a rule without a target")
 
 func (c *check) applyVerdict() error {
 	if c.Kind == Local && c.config.Flag("auth.enable_expanded_auth_matching", false) {
-		i := slices.IndexFunc(c.verdict.Trials, func(t *acl.Trial) bool { return t.Grant == acl.Granted && t.Entry.Kind == python.Str })
+		i := slices.IndexFunc(c.verdict.Trials, func(t *acl.Trial) bool {
+			return t.Grant == acl.Granted && t.Entry.Kind == python.Str
+		})
 		if i < 0 {
 			return errExpanded
 		}

@@ -96,7 +96,8 @@ func (ms *master) export(withPillar bool) (*Inventory, error) {
 	}
 	blacklist := python.Value{Kind: python.List, Items: ms.config.Settings.Get(acl.Blacklist).Get("modules").Members()}
 	return newInventory("the inventory of "+id, document{
-		header: header{inventoryFormat, inventoryVersion}, ID: id, Created: ms.m.Now().UTC().Format(time.RFC3339), Release: ms.release(),
+		header: header{inventoryFormat, inventoryVersion}, ID: id,
+		Created: ms.m.Now().UTC().Format(time.RFC3339), Release: ms.release(),
 		OrderMasters: ms.ordersMasters(), MinionDataCache: !matcher.Cache.IsOff, SplitCache: ms.hasSplitCache,
 		Nodegroups: miniondata.EncodeValue(matcher.Nodegroups), Blacklist: miniondata.EncodeValue(blacklist),
 		Minions: slices.DeleteFunc(entries, func(entry miniondata.Entry) bool { return entry.ID == "" }),
@@ -111,7 +112,8 @@ func (ms *master) syndicID() (string, error) {
 	case err != nil:
 		return "", err
 	case len(syndics) == 0:
-		ms.findings.Note(finding.AccessAssumed, "syndic_master", "syndic_master is not set, so this master is not a syndic yet")
+		ms.findings.Note(finding.AccessAssumed, "syndic_master",
+			"syndic_master is not set, so this master is not a syndic yet")
 	case syndics[0].IDSource != saltconf.FromHostname:
 		return syndics[0].ID, nil
 	}
@@ -173,7 +175,8 @@ func parseInventory(name string, data []byte) (*Inventory, error) {
 	case outer.Format != inventoryFormat || outer.FormatVersion < 1:
 		return nil, fmt.Errorf("it does not have the format %s with a version", inventoryFormat)
 	case outer.FormatVersion > inventoryVersion:
-		return nil, fmt.Errorf("it is version %d of the format, and this nodetrust reads up to version %d; use the newer nodetrust here too", outer.FormatVersion, inventoryVersion)
+		return nil, fmt.Errorf("it is version %d of the format, and this nodetrust reads up to version %d; "+
+			"use the newer nodetrust here too", outer.FormatVersion, inventoryVersion)
 	}
 	d := document{MinionDataCache: true}
 	if err := json.Unmarshal(data, &d); err != nil {

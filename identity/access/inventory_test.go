@@ -16,19 +16,23 @@ import (
 // runsOn is where a job from root on the mom tree runs below a syndic.
 func runsOn(t *testing.T, inventory *access.Inventory, target access.Target) []string {
 	t.Helper()
-	answer, _, err := access.Check(tree(t, "mom"), access.Options{}, access.Request{User: "root", Function: "test.ping", Target: target, Syndics: []*access.Inventory{inventory}})
+	answer, _, err := access.Check(tree(t, "mom"), access.Options{},
+		access.Request{User: "root", Function: "test.ping", Target: target, Syndics: []*access.Inventory{inventory}})
 	machinetest.Must(t, err)
 	return answer.Syndics[0].Minions
 }
 
 func TestVersion1StillOpensHoweverItWasSaved(t *testing.T) {
 	sample := machinetest.ReadFixture(t, "stored/access-export-v1.json")
-	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(sample, "\n", "\r\n"))
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().
+		String(strings.ReplaceAll(sample, "\n", "\r\n"))
 	machinetest.Must(t, err)
-	for _, saved := range []string{sample, "\ufeff" + sample, utf16, `{"schema": 1, "command": "access export", "ok": true, "result": ` + sample + "}"} {
+	for _, saved := range []string{sample, "\ufeff" + sample, utf16,
+		`{"schema": 1, "command": "access export", "ok": true, "result": ` + sample + "}"} {
 		inventory, err := access.ParseInventory("sample", []byte(saved))
 		machinetest.Must(t, err)
-		const every = "G@serial:b'raw' and G@built:2022-09-02?10:30:00 and G@ports:5432:pg and G@load:2.0 and G@limit:inf and I@role:db"
+		const every = "G@serial:b'raw' and G@built:2022-09-02?10:30:00 and G@ports:5432:pg and G@load:2.0 and " +
+			"G@limit:inf and I@role:db"
 		same(t, "minions", []string{"ce1", "ub1", "ub2"}, runsOn(t, inventory, compound(every+" or N@ubuntu")))
 	}
 }
@@ -51,12 +55,14 @@ func TestThePillarIsExportedOnlyOnRequest(t *testing.T) {
 }
 
 func TestAnExportHasTheSyndicsMinionID(t *testing.T) {
-	data, err := json.Marshal(exported(t, master(t, "id: own\nsyndic_master: 127.0.0.1", files{"etc/salt/minion_id": "s1\n"}), "", false))
+	data, err := json.Marshal(exported(t,
+		master(t, "id: own\nsyndic_master: 127.0.0.1", files{"etc/salt/minion_id": "s1\n"}), "", false))
 	says(t, `"id":"s1"`, string(data), err)
 }
 
-const smallExport = `{"format": "nodetrust-access-export", "version": 1, "id": "s1", "salt_version": "3006.0", "minions": [
-	{"id": "a", "grains_state": "cached", "grains": {"k": [1]}, "pillar_state": "cached", "pillar": {"p": "hunter2"}}]}`
+const smallExport = `{"format": "nodetrust-access-export", "version": 1, "id": "s1", "salt_version": "3006.0",
+	"minions": [{"id": "a", "grains_state": "cached", "grains": {"k": [1]},
+		"pillar_state": "cached", "pillar": {"p": "hunter2"}}]}`
 
 func TestBadExportsAreRefused(t *testing.T) {
 	changed := func(from, to string) string { return strings.Replace(smallExport, from, to, 1) }

@@ -69,7 +69,8 @@ func (ms *master) lintDiscarded() {
 		for _, name := range []string{acl.ExternalAuth, acl.PublisherACL, acl.Blacklist} {
 			if written, used := own.Get(name), ms.config.Settings.Get(name); !isPartOf(written, used) {
 				ms.findings.Error(finding.AccessRuleInvalid, written.Origin.String(),
-					fmt.Sprintf("this %s is discarded, because the one at %s replaces it", name, used.Origin), finding.Manual("move these entries there, or delete them"))
+					fmt.Sprintf("this %s is discarded, because the one at %s replaces it", name, used.Origin),
+					finding.Manual("move these entries there, or delete them"))
 			}
 		}
 	}
@@ -101,7 +102,8 @@ func (ms *master) lintPAM() error {
 		return nil
 	}
 	if !ms.m.MayExist(shadowFile) {
-		ms.findings.Note(finding.AccessAssumed, shadowFile, "there is no "+shadowFile+", so pam is taken not to need it; where it does, the master's account "+user+" must be able to read it")
+		ms.findings.Note(finding.AccessAssumed, shadowFile, fmt.Sprintf("there is no %s, so pam is taken not to "+
+			"need it; where it does, the master's account %s must be able to read it", shadowFile, user))
 		return nil
 	}
 	account, err := permission.Lookup(ms.m, user)
@@ -111,7 +113,8 @@ func (ms *master) lintPAM() error {
 	obstacles, err := account.Obstacles(ms.m, shadowFile)
 	if len(obstacles) > 0 {
 		ms.findings.Error(finding.AccessLoginPAM, shadowFile,
-			fmt.Sprintf("the master runs as %s, which cannot read %s (%s), so pam refuses the right password of every other local account", user, shadowFile, obstacles[0].Reason),
+			fmt.Sprintf("the master runs as %s, which cannot read %s (%s), so pam refuses the right password of "+
+				"every other local account", user, shadowFile, obstacles[0].Reason),
 			finding.Decide("add the master's account to the group shadow where there is one, "+
 				"or run the master as root, or use another backend; then restart the master"))
 	}
@@ -131,9 +134,11 @@ func (ms *master) lintCache(minions *miniondata.Cache, hasScopedRules bool) (key
 				"and every compound and nodegroup target matches nobody"
 			onRules = "no rule with a target other than '*' covers any minion"
 		}
-		ms.findings.Warn(finding.AccessCacheMissing, where, "minion_data_cache is False, so "+onTargets, ms.enableCache())
+		ms.findings.Warn(finding.AccessCacheMissing, where,
+			"minion_data_cache is False, so "+onTargets, ms.enableCache())
 		if hasScopedRules {
-			ms.findings.Error(finding.AccessRuleInvalid, where, "minion_data_cache is False, so "+onRules, ms.enableCache())
+			ms.findings.Error(finding.AccessRuleInvalid, where,
+				"minion_data_cache is False, so "+onRules, ms.enableCache())
 		}
 	}
 	effects := make([]string, len(minions.Minions))
@@ -143,7 +148,8 @@ func (ms *master) lintCache(minions *miniondata.Cache, hasScopedRules bool) (key
 			effects[index] = "has a key but no cached data, so it passes every address test " +
 				"and no grain or pillar test, in rules too"
 		case record.Grains.State == miniondata.Missing:
-			effects[index] = "has a key but no cached data, so it passes every grain, pillar and address test, in rules too"
+			effects[index] = "has a key but no cached data, so it passes every grain, pillar and address test, " +
+				"in rules too"
 		case record.Grains.State == miniondata.Cached && record.Grains.Value.Kind != python.Dict:
 			effects[index] = "has a cache entry without grains, so it passes no grain or address test"
 		}
@@ -180,18 +186,21 @@ func (ms *master) lintScopes(matcher *target.Matcher, scoped []acl.Rule) error {
 	for i, rule := range scoped {
 		where, scope := rule.Entry.Origin.String(), scopes[i]
 		for _, pitfall := range scope.Pitfalls {
-			ms.findings.Error(finding.AccessRuleInvalid, where, fmt.Sprintf("for %s, %s", rule.Owner, pitfall), finding.Manual("correct the rule"))
+			ms.findings.Error(finding.AccessRuleInvalid, where,
+				fmt.Sprintf("for %s, %s", rule.Owner, pitfall), finding.Manual("correct the rule"))
 		}
 		ms.reportFaults(scope.Faults, "")
 		switch {
 		case matcher.Cache.IsOff && ms.CompoundNeedsCache:
 			// The rule is sound, and lintCache has named the cause.
 		case scope.Malformed != "":
-			ms.findings.Error(finding.AccessRuleInvalid, where, malformedRule(keys[i], scope), finding.Manual("correct the rule"))
+			ms.findings.Error(finding.AccessRuleInvalid, where, malformedRule(keys[i], scope),
+				finding.Manual("correct the rule"))
 		case ms.ordersMasters() && keys[i].Text != "*":
 			ms.lintAcrossSyndics(rule, keys[i], scope)
 		case matchesNobody(scope) && len(scope.Pitfalls) == 0:
-			ms.findings.Note(finding.AccessTargetSuspect, where, fmt.Sprintf("for %s, the target %s matches no accepted minion", rule.Owner, acl.AsYAML(keys[i])))
+			ms.findings.Note(finding.AccessTargetSuspect, where,
+				fmt.Sprintf("for %s, the target %s matches no accepted minion", rule.Owner, acl.AsYAML(keys[i])))
 		}
 	}
 	return nil
@@ -204,16 +213,22 @@ func (ms *master) lintAcrossSyndics(rule acl.Rule, key python.Value, scope *targ
 	matchesNone := fmt.Sprintf("%s matches no minion here, because %s", name, knowsNothingBelow)
 	switch isEmpty := matchesNobody(scope); {
 	case isEmpty && ms.refusesEmptyRule:
-		ms.findings.Error(finding.AccessSyndicUnknown, where, fmt.Sprintf(`%s; Salt %s therefore denies every job under it with "Authorization error occurred"`, matchesNone, ms.version), finding.Manual(syndicAdvice))
+		ms.findings.Error(finding.AccessSyndicUnknown, where,
+			fmt.Sprintf(`%s; Salt %s therefore denies every job under it with "Authorization error occurred"`,
+				matchesNone, ms.version), finding.Manual(syndicAdvice))
 	case isEmpty && ms.checksAtSyndic:
-		ms.findings.Warn(finding.AccessSyndicUnknown, where, fmt.Sprintf("%s; Salt %s leaves the rule to the syndics, and one older than 3006 runs the job on any minion", matchesNone, ms.version), finding.Manual(syndicAdvice))
+		ms.findings.Warn(finding.AccessSyndicUnknown, where,
+			fmt.Sprintf("%s; Salt %s leaves the rule to the syndics, and one older than 3006 runs the job on "+
+				"any minion", matchesNone, ms.version), finding.Manual(syndicAdvice))
 	case isEmpty:
 		ms.findings.Warn(finding.AccessSyndicUnknown, where, matchesNone, finding.Manual(syndicAdvice))
 		fallthrough
 	case !ms.checksAtSyndic:
-		ms.findings.Warn(finding.AccessSyndicUnchecked, where, fmt.Sprintf("%s does not hold behind the syndics: Salt %s allows any target that it does not know, "+
-			"and sends the job down unchecked", name, ms.version), finding.Manual(syndicAdvice))
+		ms.findings.Warn(finding.AccessSyndicUnchecked, where,
+			fmt.Sprintf("%s does not hold behind the syndics: Salt %s allows any target that it does not know, "+
+				"and sends the job down unchecked", name, ms.version), finding.Manual(syndicAdvice))
 	default:
-		ms.findings.Note(finding.AccessAssumed, "order_masters", "a rule with a target holds behind a syndic only if that runs Salt 3006 or later")
+		ms.findings.Note(finding.AccessAssumed, "order_masters",
+			"a rule with a target holds behind a syndic only if that runs Salt 3006 or later")
 	}
 }

@@ -42,7 +42,8 @@ func (c *check) whyDenied(v *acl.Verdict, version string) string {
 	case len(c.login.Rules) == 0:
 		return fmt.Sprintf("external_auth gives %s no rule under %s%s", c.User, c.Eauth, c.globHint())
 	case t == nil && c.Kind != Local:
-		return fmt.Sprintf("no rule of %s is for a %s; that takes '@%s' or the module's name after an @", c.User, c.Kind, c.Kind)
+		return fmt.Sprintf("no rule of %s is for a %s; that takes '@%s' or the module's name after an @",
+			c.User, c.Kind, c.Kind)
 	case t == nil || t.Grant == acl.OtherFunction:
 		return fmt.Sprintf("no rule of %s allows %s%s", c.User, c.Function, c.globHint())
 	case t.Grant == acl.Breaks && t.Fits == target.Yes:
@@ -56,9 +57,12 @@ func (c *check) whyDenied(v *acl.Verdict, version string) string {
 	}
 	outside := v.Outside(t)
 	if len(outside) == 0 {
-		return fmt.Sprintf("the rule matches no minion that this master knows, and Salt %s refuses such a rule whatever the target", version)
+		return fmt.Sprintf(
+			"the rule matches no minion that this master knows, and Salt %s refuses such a rule whatever the target",
+			version)
 	}
-	reason := fmt.Sprintf("the target matches %s outside the rule: %s", text.Count(len(outside), "minion"), text.Join(outside))
+	reason := fmt.Sprintf("the target matches %s outside the rule: %s",
+		text.Count(len(outside), "minion"), text.Join(outside))
 	if certain, possible := v.Uncovered(); len(certain)+len(possible) == 0 {
 		reason += "; other rules cover that, but a job must fit in one rule, so send one job for each"
 	} else if c.ordersMasters() && v == &c.verdict && t.Scope.HasAny() == target.No {
@@ -77,7 +81,8 @@ func (c *check) globHint() string {
 		case key.Text == acl.Everyone && c.config.Flag("permissive_acl", false):
 			return "; under permissive_acl the rules of '*' apply to nobody"
 		case key.Text != acl.Everyone && key.Text != c.User && glob.Match(key.Text, c.User):
-			return fmt.Sprintf("; the rules of %s do not apply, because a glob does not work as a user name", acl.AsYAML(key))
+			return fmt.Sprintf("; the rules of %s do not apply, because a glob does not work as a user name",
+				acl.AsYAML(key))
 		}
 	}
 	return ""
@@ -87,17 +92,20 @@ func (c *check) globHint() string {
 func (c *check) explainScope(t *acl.Trial) {
 	if _, isGroup := acl.GroupOf(t.Owner); c.Eauth != "" && !isGroup && t.Owner != c.User && t.Owner != acl.Everyone {
 		c.findings.Warn(finding.AccessRuleBroad, t.Entry.Origin.String(),
-			fmt.Sprintf("%s gets the rules of %s, because Salt takes the login for a pattern and the key for the text", c.User, t.Owner), finding.Manual("rename one of the two accounts"))
+			fmt.Sprintf("%s gets the rules of %s, because Salt takes the login for a pattern and the key for the text",
+				c.User, t.Owner), finding.Manual("rename one of the two accounts"))
 	}
 	if t.Scope == nil || t.CoversAll() {
 		return
 	}
 	key, _ := t.Key()
 	if t.Scope.Malformed != "" {
-		c.findings.Error(finding.AccessRuleInvalid, t.Entry.Origin.String(), malformedRule(key, t.Scope), c.correctExpression(t.Scope, "the rule"))
+		c.findings.Error(finding.AccessRuleInvalid, t.Entry.Origin.String(), malformedRule(key, t.Scope),
+			c.correctExpression(t.Scope, "the rule"))
 	}
 	if t.Scope.IgnoresText {
-		c.findings.Warn(finding.AccessCacheMissing, "minion_data_cache", "minion_data_cache is False, so the rule covers every minion, whatever its target says", c.enableCache())
+		c.findings.Warn(finding.AccessCacheMissing, "minion_data_cache",
+			"minion_data_cache is False, so the rule covers every minion, whatever its target says", c.enableCache())
 	}
 	for _, id := range keepListed(t.Scope.ForLackOfData(target.Yes), c.answer.Minions) {
 		c.warnMissing(id, "is inside the rule only because this master has no cached data for it")

@@ -44,7 +44,8 @@ func TestRecordedTargets(t *testing.T) {
 
 func requestOf(t *testing.T, r accesscases.Decision) access.Request {
 	return access.Request{
-		User: r.User, Eauth: r.Eauth, Groups: r.Groups, Kind: access.Kind(r.Client), Function: strings.Join(r.Function, ","), Args: r.Arguments(t),
+		User: r.User, Eauth: r.Eauth, Groups: r.Groups, Kind: access.Kind(r.Client),
+		Function: strings.Join(r.Function, ","), Args: r.Arguments(t),
 		Target: access.Target{Words: r.Target, Type: access.TargetType(r.TargetType)},
 	}
 }

@@ -60,8 +60,9 @@ func dataOf(id string) string { return cacheDir + "minions/" + id + "/data.p" }
 func master(t testing.TB, settings string, changes files) *machine.Machine {
 	all := files{
 		"etc/salt/master": settings, keyDir + "web1": "", keyDir + "db1": "",
-		dataOf("web1"): packed("{grains: {os: Ubuntu, ipv4: [10.0.0.1], site: {rack: a}}, pillar: {password: " + secret + "}}"),
-		dataOf("db1"):  packed("{grains: {os: Rocky, ipv4: [10.0.1.1]}, pillar: {role: db}}"),
+		dataOf("web1"): packed("{grains: {os: Ubuntu, ipv4: [10.0.0.1], site: {rack: a}}, pillar: {password: " +
+			secret + "}}"),
+		dataOf("db1"): packed("{grains: {os: Rocky, ipv4: [10.0.1.1]}, pillar: {role: db}}"),
 	}
 	maps.Copy(all, changes)
 	maps.DeleteFunc(all, func(_, content string) bool { return content == removed })
@@ -75,10 +76,15 @@ func compound(expression string) access.Target {
 }
 
 // faults lists the errors and warnings as "severity id", without the prefix "access.".
+// It marks an error that has neither a remedy nor a cause, which no test expects.
 func faults(findings finding.List) string {
 	var all []string
 	for _, f := range findings.Sorted() {
-		if name := fmt.Sprint(f.Severity, " ", strings.TrimPrefix(string(f.ID), "access.")); f.Severity != finding.Info && (len(all) == 0 || all[len(all)-1] != name) {
+		name := fmt.Sprint(f.Severity, " ", strings.TrimPrefix(string(f.ID), "access."))
+		if f.Severity == finding.Error && f.Remedy == nil && f.CausedBy == "" {
+			name += " without a remedy"
+		}
+		if f.Severity != finding.Info && (len(all) == 0 || all[len(all)-1] != name) {
 			all = append(all, name)
 		}
 	}

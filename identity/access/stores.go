@@ -23,12 +23,14 @@ func (ms *master) matcher() (*target.Matcher, error) {
 	}
 	layout := ms.layout()
 	if ms.Dialect != behaviourOf(ms.version.Version).Dialect {
-		ms.findings.Note(finding.AccessAssumed, "salt_version", "neither Salt nor a cache of 3008 was found, so targets are matched "+
-			"as Salt 3006.0 matches them; --salt-version gives the master's version")
+		ms.findings.Note(finding.AccessAssumed, "salt_version",
+			"neither Salt nor a cache of 3008 was found, so targets are matched "+
+				"as Salt 3006.0 matches them; --salt-version gives the master's version")
 	}
 	keyDir := store.Dir(keydir.Accepted)
 	if !ms.m.MayExist(keyDir) {
-		ms.findings.Note(finding.AccessAssumed, keyDir, "there is no "+keyDir+", so this master is taken to have accepted no key")
+		ms.findings.Note(finding.AccessAssumed, keyDir,
+			"there is no "+keyDir+", so this master is taken to have accepted no key")
 	}
 	minions, err := store.Minions()
 	if err != nil {

@@ -76,10 +76,13 @@ func (c *check) reportUnchecked() {
 	switch {
 	case !c.isForSomeMinions():
 	case !c.checksAtSyndic:
-		c.findings.Warn(finding.AccessSyndicUnchecked, c.Target.String(), fmt.Sprintf("Salt %s sends the job down without the user's rules, "+
-			"so the syndics run it on every minion that the target matches, inside the rule or not", c.version), finding.Manual(syndicAdvice))
+		c.findings.Warn(finding.AccessSyndicUnchecked, c.Target.String(),
+			fmt.Sprintf("Salt %s sends the job down without the user's rules, "+
+				"so the syndics run it on every minion that the target matches, inside the rule or not", c.version),
+			finding.Manual(syndicAdvice))
 	case len(c.Syndics) == 0:
-		c.findings.Note(finding.AccessAssumed, c.Target.String(), "the rule goes down with the job; a syndic on Salt 3006 or later applies it, and an older one does not")
+		c.findings.Note(finding.AccessAssumed, c.Target.String(),
+			"the rule goes down with the job; a syndic on Salt 3006 or later applies it, and an older one does not")
 	}
 }
 

@@ -45,7 +45,8 @@ func (s *syndicCheck) run() error {
 		s.refuse(s.whyDenied(&verdict, s.result.Version))
 		return nil
 	}
-	s.result.Decision, s.result.Minions, s.result.Reason = Allow, verdict.Target.Matched(), "it passes the job on unchecked"
+	s.result.Decision, s.result.Minions = Allow, verdict.Target.Matched()
+	s.result.Reason = "it passes the job on unchecked"
 	if s.result.Checked {
 		s.result.Reason = "it applies the user's rules, and the job fits"
 	}
@@ -74,21 +75,26 @@ func (s *syndicCheck) noteAssumptions() {
 		why := fmt.Sprintf("%s runs Salt %s, which ignores the rules that come with a job", id, s.result.Version)
 		fix := syndicAdvice
 		if s.syndic.checksAtSyndic {
-			why, fix = id+" gets the job without the user's rules, because this master lacks order_masters", "set order_masters: True"
+			why = id + " gets the job without the user's rules, because this master lacks order_masters"
+			fix = "set order_masters: True"
 		}
 		s.findings.Warn(finding.AccessSyndicUnchecked, id, why, finding.Manual(fix))
 	}
 	if s.result.Checked && s.isForSomeMinions() && s.inventory.document.Source == string(saltversion.Assumed) {
-		s.findings.Note(finding.AccessAssumed, id, fmt.Sprintf("%s was exported where no Salt was found, and is taken to run %s; before 3006 it would check nothing", id, s.result.Version))
+		s.findings.Note(finding.AccessAssumed, id,
+			fmt.Sprintf("%s was exported where no Salt was found, and is taken to run %s; "+
+				"before 3006 it would check nothing", id, s.result.Version))
 	}
 	if s.inventory.document.OrderMasters {
-		s.findings.Note(finding.AccessAssumed, id, id+" has syndics of its own, and the job is not followed further down")
+		s.findings.Note(finding.AccessAssumed, id,
+			id+" has syndics of its own, and the job is not followed further down")
 	}
 }
 
 func (s *syndicCheck) refuse(reason string) {
 	s.result.Decision, s.result.Reason = Deny, reason
-	s.findings.Warn(finding.AccessSyndicRefused, s.result.ID, s.result.ID+" refuses the whole job, and the user sees no output and no error", nil)
+	s.findings.Warn(finding.AccessSyndicRefused, s.result.ID,
+		s.result.ID+" refuses the whole job, and the user sees no output and no error", nil)
 }
 
 // findEscapes reports the minions that run the job though no rule, as this master means it, covers them.
@@ -112,7 +118,8 @@ func (s *syndicCheck) findEscapes() error {
 	case s.login.UnseenRules != nil:
 		return s.login.UnseenRules
 	case slices.ContainsFunc(meant.Trials, hasCorruptScope):
-		return fmt.Errorf("cannot tell whether the rules cover %s, because the cache of %s is corrupt", text.Join(certain), s.result.ID)
+		return fmt.Errorf("cannot tell whether the rules cover %s, because the cache of %s is corrupt",
+			text.Join(certain), s.result.ID)
 	}
 	if s.result.Outside = certain; len(certain) > 0 {
 		s.answer.Escapes = true
@@ -121,7 +128,8 @@ func (s *syndicCheck) findEscapes() error {
 		s.findings.Error(finding.AccessSyndicOutside, s.result.ID, message, s.escapeRemedy())
 	}
 	if len(possible) > 0 {
-		s.findings.CouldNotCheck(s.result.ID, fmt.Errorf("cannot tell whether the rules cover %s: %w", text.Join(possible), meant.WhyUnknown()))
+		s.findings.CouldNotCheck(s.result.ID,
+			fmt.Errorf("cannot tell whether the rules cover %s: %w", text.Join(possible), meant.WhyUnknown()))
 	}
 	return nil
 }
@@ -139,7 +147,9 @@ func (s *syndicCheck) escapeRemedy() *finding.Remedy {
 
 func (s *syndicCheck) warnOfMissingData(meant acl.Verdict) {
 	if s.inventory.cache.IsOff && s.result.Checked && !s.syndic.CompoundNeedsCache {
-		s.findings.Warn(finding.AccessCacheMissing, s.result.ID, s.result.ID+" has minion_data_cache: False, so there every rule covers every minion", enableCacheOnSyndic(s.result.ID))
+		s.findings.Warn(finding.AccessCacheMissing, s.result.ID,
+			s.result.ID+" has minion_data_cache: False, so there every rule covers every minion",
+			enableCacheOnSyndic(s.result.ID))
 	}
 	for _, t := range meant.Trials {
 		if t.Grant != acl.Granted || t.Scope == nil {
@@ -147,7 +157,9 @@ func (s *syndicCheck) warnOfMissingData(meant acl.Verdict) {
 		}
 		s.reportFaults(t.Scope.Faults, s.result.ID)
 		for _, id := range keepListed(t.Scope.ForLackOfData(target.Yes), s.result.Minions) {
-			s.findings.Warn(finding.AccessCacheMissing, id, fmt.Sprintf("%s is inside the rule only because the syndic %s has no cached data for it", id, s.result.ID), lintOnSyndic(s.result.ID))
+			s.findings.Warn(finding.AccessCacheMissing, id,
+				fmt.Sprintf("%s is inside the rule only because the syndic %s has no cached data for it", id,
+					s.result.ID), lintOnSyndic(s.result.ID))
 		}
 	}
 }

@@ -43,10 +43,15 @@ type Target struct {
 func (t Target) String() string { return strings.Join(t.Words, " ") }
 
 func (t Target) spec() (target.Spec, error) {
-	spec := target.Spec{Words: t.Words, Type: cmp.Or(target.Type(t.Type), target.Glob), Delimiter: cmp.Or(t.Delimiter, target.DefaultDelimiter)}
+	spec := target.Spec{
+		Words: t.Words, Type: cmp.Or(target.Type(t.Type), target.Glob),
+		Delimiter: cmp.Or(t.Delimiter, target.DefaultDelimiter),
+	}
 	takesSeveralWords := t.Type == List || t.Type == Compound || t.Type == CompoundPillarExact
 	if len(t.Words) > 1 && !takesSeveralWords {
-		return spec, finding.Invalidf("a %s target is one argument, not %d: put it in quotes, or give --type list or --type compound", spec.Type, len(t.Words))
+		return spec, finding.Invalidf(
+			"a %s target is one argument, not %d: put it in quotes, or give --type list or --type compound", spec.Type,
+			len(t.Words))
 	}
 	return spec, nil
 }
@@ -92,7 +97,8 @@ func (ms *master) targets(t Target, match *Match) error {
 	match.fill(set)
 	ms.explainTarget(t, set)
 	if ms.ordersMasters() && matchesNobody(set) {
-		ms.findings.Error(finding.AccessSyndicUnknown, t.String(), "the target is unknown here, because "+knowsNothingBelow, matchOnSyndic(t))
+		ms.findings.Error(finding.AccessSyndicUnknown, t.String(),
+			"the target is unknown here, because "+knowsNothingBelow, matchOnSyndic(t))
 	}
 	return unsureError(set)
 }
@@ -112,16 +118,19 @@ func unsureError(set *target.Set) error {
 // explainTarget reports whatever makes a target match otherwise than it reads.
 func (ms *master) explainTarget(t Target, set *target.Set) {
 	if set.Malformed != "" {
-		ms.findings.Error(finding.AccessTargetInvalid, t.String(), "Salt matches nobody: "+set.Malformed, ms.correctExpression(set, "the target"))
+		ms.findings.Error(finding.AccessTargetInvalid, t.String(), "Salt matches nobody: "+set.Malformed,
+			ms.correctExpression(set, "the target"))
 	}
 	for _, pitfall := range set.Pitfalls {
 		ms.findings.Warn(finding.AccessTargetSuspect, t.String(), pitfall, nil)
 	}
 	if len(set.UnknownIDs) > 0 {
-		ms.findings.Note(finding.AccessTargetSuspect, t.String(), "this master has no accepted key for "+quoteAll(set.UnknownIDs))
+		ms.findings.Note(finding.AccessTargetSuspect, t.String(),
+			"this master has no accepted key for "+quoteAll(set.UnknownIDs))
 	}
 	if set.IgnoresText {
-		ms.findings.Warn(finding.AccessCacheMissing, "minion_data_cache", "minion_data_cache is False, so this master takes the target to match every accepted key", ms.enableCache())
+		ms.findings.Warn(finding.AccessCacheMissing, "minion_data_cache",
+			"minion_data_cache is False, so this master takes the target to match every accepted key", ms.enableCache())
 	}
 	for _, id := range set.ForLackOfData(target.Yes) {
 		ms.warnMissing(id, "matches only because this master has no cached data for it")

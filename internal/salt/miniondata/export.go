@@ -22,7 +22,9 @@ const omitted State = "omitted"
 
 // NewEntry encodes a record for an export. A bank that was not read is left out.
 func NewEntry(id string, record *Record, withPillar bool) Entry {
-	entry := Entry{ID: id, GrainsState: record.Grains.State, Grains: EncodeValue(record.Grains.Value), PillarState: omitted}
+	entry := Entry{
+		ID: id, GrainsState: record.Grains.State, Grains: EncodeValue(record.Grains.Value), PillarState: omitted,
+	}
 	if withPillar {
 		entry.PillarState, entry.Pillar = record.Pillar.State, EncodeValue(record.Pillar.Value)
 	}

@@ -170,7 +170,8 @@ func untag(tag string, content python.Value) (python.Value, error) {
 			return python.NewTime(t.Truncate(time.Microsecond)), nil
 		}
 	case floatTag:
-		if f := python.Scalar(strings.NewReplacer("nan", ".nan", "inf", ".inf").Replace(content.Text)); f.Kind == python.Float {
+		asYAML := strings.NewReplacer("nan", ".nan", "inf", ".inf").Replace(content.Text)
+		if f := python.Scalar(asYAML); f.Kind == python.Float {
 			return f, nil
 		}
 	case objectTag:

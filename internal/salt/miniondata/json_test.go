@@ -10,10 +10,14 @@ import (
 // FuzzExportKeepsValues requires that whatever a cache file can hold prints the same after an export.
 func FuzzExportKeepsValues(f *testing.F) {
 	for _, seed := range []string{
-		"\x82\xa1b\xcb\x40\x00\x00\x00\x00\x00\x00\x00\xa1a\x02",                      // 2.0 and 2, with the keys out of order
-		"\x94\xca\x7f\xc0\x00\x00\xca\xff\x80\x00\x00\xca\x7f\x00\x00\x00\xc3",        // nan, -inf, 1.7e+38, True
-		"\x82\x01\xc4\x01\xff\xc0\xc7\x18\x4e20220902T10:30:00.000500",                // keys that are not text, bytes, a time
-		"\x81\xa6$bytes\xd6\x4f\x92\xa1X\xc0", "\xcf\xff\xff\xff\xff\xff\xff\xff\xff", // a key like a tag, a constant, 2^64-1
+		// 2.0 and 2, with the keys out of order
+		"\x82\xa1b\xcb\x40\x00\x00\x00\x00\x00\x00\x00\xa1a\x02",
+		// nan, -inf, 1.7e+38, True
+		"\x94\xca\x7f\xc0\x00\x00\xca\xff\x80\x00\x00\xca\x7f\x00\x00\x00\xc3",
+		// keys that are not text, bytes, a time
+		"\x82\x01\xc4\x01\xff\xc0\xc7\x18\x4e20220902T10:30:00.000500",
+		// a key like a tag, a constant, 2^64-1
+		"\x81\xa6$bytes\xd6\x4f\x92\xa1X\xc0", "\xcf\xff\xff\xff\xff\xff\xff\xff\xff",
 	} {
 		if _, err := payload.Decode([]byte(seed), nil); err != nil {
 			f.Fatalf("%q: %v", seed, err)
@@ -36,7 +40,8 @@ func FuzzExportKeepsValues(f *testing.F) {
 }
 
 func TestDecodeValueRefusesBadTags(t *testing.T) {
-	for _, data := range []string{`{"$bytes":"!"}`, `{"$time":"noon"}`, `{"$float":"x"}`, `{"$pairs":[1]}`, `{"$pairs":[[],1]}`, `[{"$set":[]}]`} {
+	for _, data := range []string{`{"$bytes":"!"}`, `{"$time":"noon"}`, `{"$float":"x"}`, `{"$pairs":[1]}`,
+		`{"$pairs":[[],1]}`, `[{"$set":[]}]`} {
 		if got, err := DecodeValue([]byte(data), nil); err == nil {
 			t.Errorf("%s is read as %s", data, got)
 		}

@@ -83,7 +83,8 @@ func encodeSome(t *rapid.T, e *msgpack.Encoder, depth int) (value python.Value, 
 		f := rapid.Float64().Draw(t, "float")
 		return python.NewFloat(f), e.EncodeFloat64(f)
 	case 2, 3:
-		s := strings.Repeat(rapid.StringN(1, 4, -1).Draw(t, "text"), rapid.SampledFrom([]int{0, 1, 40, 300, 66000}).Draw(t, "times"))
+		s := strings.Repeat(rapid.StringN(1, 4, -1).Draw(t, "text"),
+			rapid.SampledFrom([]int{0, 1, 40, 300, 66000}).Draw(t, "times"))
 		if kind == 2 {
 			return python.NewStr(s), e.EncodeString(s)
 		}
@@ -99,7 +100,8 @@ func encodeSome(t *rapid.T, e *msgpack.Encoder, depth int) (value python.Value, 
 	}
 	for i := range size {
 		if value.Kind == python.Dict {
-			value.Keys, err = append(value.Keys, python.NewStr(strconv.Itoa(i))), errors.Join(err, e.EncodeString(strconv.Itoa(i)))
+			value.Keys, err = append(value.Keys, python.NewStr(strconv.Itoa(i))),
+				errors.Join(err, e.EncodeString(strconv.Itoa(i)))
 		}
 		item, itemErr := encodeSome(t, e, depth+1)
 		value.Items, err = append(value.Items, item), errors.Join(err, itemErr)
@@ -121,7 +123,8 @@ func TestWhateverTheLibraryWritesIsRead(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	for _, seed := range []string{"\x82\xa1a\x93\x01\xcb12345678\xc4\x01x\xa1b\xd6\x4f\x92\xa1X\xc0", "\xdd\xff\xff\xff\xff", "\x81\xa1\xff\xc0"} {
+	for _, seed := range []string{"\x82\xa1a\x93\x01\xcb12345678\xc4\x01x\xa1b\xd6\x4f\x92\xa1X\xc0",
+		"\xdd\xff\xff\xff\xff", "\x81\xa1\xff\xc0"} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -65,7 +65,9 @@ func (j Judge) try(rule Rule, call argument.Call) *Trial {
 }
 
 // MatchScopes matches some targets and the keys of some rules, all in one pass. A key is always a compound expression.
-func MatchScopes(m *target.Matcher, keys []python.Value, targets ...target.Spec) (matched, scopes []*target.Set, err error) {
+func MatchScopes(
+	m *target.Matcher, keys []python.Value, targets ...target.Spec,
+) (matched, scopes []*target.Set, err error) {
 	specs, places := slices.Clone(targets), map[string]int{}
 	for _, key := range keys {
 		if _, known := places[key.Repr()]; known {

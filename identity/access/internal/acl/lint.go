@@ -42,7 +42,8 @@ func Lint(s Settings, report func(Flaw)) (rules int, scoped []Rule) {
 	for i, key := range publishers.Keys {
 		l.namePattern(key)
 		if _, isGroup := GroupOf(key.Text); isGroup {
-			l.invalid(key, "move it to external_auth, or list the users", "%s applies to nobody, because publisher_acl knows no groups", AsYAML(key))
+			l.invalid(key, "move it to external_auth, or list the users",
+				"%s applies to nobody, because publisher_acl knows no groups", AsYAML(key))
 		}
 		l.list(key, publishers.Items[i], false)
 	}
@@ -64,14 +65,16 @@ func (l *linter) flaw(severity finding.Severity, at python.Value, message, fix s
 
 func (l *linter) mapping(name string, value python.Value, of string) python.Value {
 	if value.IsTrue() && value.Kind != python.Dict {
-		l.invalid(value, "write each as a key, without a dash", "%s is not a mapping of %s, so none of it works", name, of)
+		l.invalid(value, "write each as a key, without a dash",
+			"%s is not a mapping of %s, so none of it works", name, of)
 	}
 	return value
 }
 
 func (l *linter) backend(name string, users python.Value) {
 	if users.Kind == python.None && name != "rest" && name != "django" {
-		l.invalid(users, "indent its users under it", "the backend %s has no users, and Salt fails on every login to it", name)
+		l.invalid(users, "indent its users under it",
+			"the backend %s has no users, and Salt fails on every login to it", name)
 	}
 	for i, key := range l.mapping("the backend "+name, users, "users").Keys {
 		if strings.HasPrefix(key.Text, "^") {
@@ -86,15 +89,20 @@ func (l *linter) userKey(key python.Value) {
 	name, isGroup := GroupOf(key.Text)
 	switch {
 	case key.Kind != python.Str:
-		l.invalid(key, "put it in quotes", "the user name %s is not text, so Salt fails on every login to this backend", AsYAML(key))
+		l.invalid(key, "put it in quotes",
+			"the user name %s is not text, so Salt fails on every login to this backend", AsYAML(key))
 	case key.Text == Everyone:
 		if l.All.Get("permissive_acl").IsTrue() {
-			l.invalid(key, "remove permissive_acl, or give these rules to a group", "under permissive_acl the rules of '*' apply to nobody")
+			l.invalid(key, "remove permissive_acl, or give these rules to a group",
+				"under permissive_acl the rules of '*' apply to nobody")
 		}
 	case isGroup && glob.HasMagic(name):
-		l.invalid(key, "list each group", "%s covers no other group than one of that very name, because a group is not a pattern", AsYAML(key))
+		l.invalid(key, "list each group",
+			"%s covers no other group than one of that very name, because a group is not a pattern", AsYAML(key))
 	case !isGroup && (glob.HasMagic(name) || strings.ContainsAny(name, "|(+")):
-		l.invalid(key, "list each user, or name a group as NAME%", "%s covers no other user than one of that very name, because external_auth takes no glob or regex as a user", AsYAML(key))
+		l.invalid(key, "list each user, or name a group as NAME%",
+			"%s covers no other user than one of that very name, "+
+				"because external_auth takes no glob or regex as a user", AsYAML(key))
 	}
 }
 
@@ -103,20 +111,23 @@ func (l *linter) namePattern(pattern python.Value) {
 	if pattern.Kind != python.Str {
 		l.invalid(pattern, "put it in quotes", "%s is not text, so it matches no name", AsYAML(pattern))
 	} else if err := l.Regexes.Check(pattern.Text); err != nil && strings.ContainsAny(pattern.Text, `()\+|`) {
-		l.invalid(pattern, "correct the pattern", "%s is not a valid regex (%v), so it is only tried as a glob", AsYAML(pattern), err)
+		l.invalid(pattern, "correct the pattern",
+			"%s is not a valid regex (%v), so it is only tried as a glob", AsYAML(pattern), err)
 	}
 }
 
 func (l *linter) blacklist(blacklist python.Value) {
 	for i, key := range blacklist.Keys {
 		if key.Text != "users" && key.Text != "modules" {
-			l.invalid(key, "write users or modules", "%s blocks nothing, because the blacklist has no such key", AsYAML(key))
+			l.invalid(key, "write users or modules",
+				"%s blocks nothing, because the blacklist has no such key", AsYAML(key))
 			continue
 		}
 		for _, pattern := range blacklist.Items[i].Members() {
 			l.namePattern(pattern)
 			if key.Text == "modules" && pattern.Kind == python.Str && isWord(pattern.Text) {
-				l.invalid(pattern, fmt.Sprintf(`write '%s\..*'`, pattern.Text), "%s blocks nothing, because the blacklist must match a function's whole name", AsYAML(pattern))
+				l.invalid(pattern, fmt.Sprintf(`write '%s\..*'`, pattern.Text),
+					"%s blocks nothing, because the blacklist must match a function's whole name", AsYAML(pattern))
 			}
 		}
 	}
@@ -133,11 +144,16 @@ func (l *linter) list(owner, list python.Value, isLDAP bool) {
 		}
 		l.owner = ""
 	case python.Str:
-		l.invalid(list, fix, "%s has text in place of a list, so each character is a function pattern, and a dot allows every function", owner)
+		l.invalid(list, fix,
+			"%s has text in place of a list, so each character is a function pattern, and a dot allows every function",
+			owner)
 	case python.Dict:
-		l.invalid(list, fix, "%s has a mapping in place of a list, so its keys are function patterns for every minion, and the rest is ignored", owner)
+		l.invalid(list, fix,
+			"%s has a mapping in place of a list, so its keys are function patterns for every minion, "+
+				"and the rest is ignored", owner)
 	default:
-		l.invalid(owner, "write [] for no rules", "%s has no list of rules, so Salt fails on every job of that user", owner)
+		l.invalid(owner, "write [] for no rules",
+			"%s has no list of rules, so Salt fails on every job of that user", owner)
 	}
 }
 
@@ -154,9 +170,12 @@ func (l *linter) rule(rule Rule, isLDAP bool) {
 		l.runnerOrWheel(key)
 		l.functions(key, functions, slices.Contains([]string{"@runner", "@runners", "@wheel", "@wheels"}, key.Text))
 	case slices.ContainsFunc(functions.Members(), isArgumentBlock):
-		l.invalid(key, "put it under a target, such as '*'", "%s is taken for a target and allows nothing, because args and kwargs need a target above the function", AsYAML(key))
+		l.invalid(key, "put it under a target, such as '*'",
+			"%s is taken for a target and allows nothing, because args and kwargs need a target above the function",
+			AsYAML(key))
 	case IsDirectoryQuery(key) && !isLDAP:
-		l.invalid(key, "name the minions", "%s matches nobody, because only the ldap backend looks computers up", AsYAML(key))
+		l.invalid(key, "name the minions",
+			"%s matches nobody, because only the ldap backend looks computers up", AsYAML(key))
 	default:
 		if !IsDirectoryQuery(key) {
 			l.scoped = append(l.scoped, rule)
@@ -167,7 +186,8 @@ func (l *linter) rule(rule Rule, isLDAP bool) {
 
 func (l *linter) runnerOrWheel(name python.Value) {
 	if !isWord(name.Text[1:]) {
-		l.invalid(name, "write '@module', with a list of its functions under it if need be", "%s allows nothing, because what follows @ is a module's name and not a pattern", AsYAML(name))
+		l.invalid(name, "write '@module', with a list of its functions under it if need be",
+			"%s allows nothing, because what follows @ is a module's name and not a pattern", AsYAML(name))
 	}
 }
 
@@ -177,20 +197,26 @@ func (l *linter) skipped(entry python.Value) {
 		for _, key := range entry.Keys {
 			keys = append(keys, AsYAML(key))
 		}
-		l.invalid(entry, "give each its own dash, or indent what belongs under the first", "Salt skips this entry, because it has several keys: %s", text.Join(keys))
+		l.invalid(entry, "give each its own dash, or indent what belongs under the first",
+			"Salt skips this entry, because it has several keys: %s", text.Join(keys))
 	} else {
-		l.invalid(entry, "correct the nesting, or put it in quotes", "Salt skips the entry %s, which is neither text nor a mapping with one key", AsYAML(entry))
+		l.invalid(entry, "correct the nesting, or put it in quotes",
+			"Salt skips the entry %s, which is neither text nor a mapping with one key", AsYAML(entry))
 	}
 }
 
 func isArgumentBlock(value python.Value) bool {
-	return slices.ContainsFunc(value.Keys, func(key python.Value) bool { return key.Text == "args" || key.Text == "kwargs" })
+	return slices.ContainsFunc(value.Keys, func(key python.Value) bool {
+		return key.Text == "args" || key.Text == "kwargs"
+	})
 }
 
-// functions checks what stands under a target or an @name. withModule is whether the patterns are tested against module.function.
+// functions checks what stands under a target or an @name.
+// withModule is whether the patterns are tested against module.function.
 func (l *linter) functions(key, functions python.Value, withModule bool) {
 	if functions.Kind == python.None {
-		l.invalid(key, "indent its functions under it", "%s has no functions under it, so it allows nothing", AsYAML(key))
+		l.invalid(key, "indent its functions under it",
+			"%s has no functions under it, so it allows nothing", AsYAML(key))
 	}
 	for _, item := range functions.Members() {
 		name, blocks, isPair := Pair(item)
@@ -214,17 +240,22 @@ func (l *linter) functions(key, functions python.Value, withModule bool) {
 func (l *linter) arguments(function, blocks python.Value) {
 	isNoMapping := func(block python.Value) bool { return block.Kind != python.Dict }
 	if len(blocks.Members()) == 0 || slices.ContainsFunc(blocks.Members(), isNoMapping) {
-		l.invalid(function, "put args or kwargs under it, or drop its colon", "what stands under %s is not args or kwargs, and allows nothing", AsYAML(function))
+		l.invalid(function, "put args or kwargs under it, or drop its colon",
+			"what stands under %s is not args or kwargs, and allows nothing", AsYAML(function))
 	}
 	for _, block := range blocks.Members() {
 		for i, key := range block.Keys {
 			switch patterns := block.Items[i]; {
 			case key.Text != "args" && key.Text != "kwargs":
-				l.invalid(key, "write args or kwargs", "Salt ignores %s under %s, so it limits no argument", AsYAML(key), AsYAML(function))
+				l.invalid(key, "write args or kwargs",
+					"Salt ignores %s under %s, so it limits no argument", AsYAML(key), AsYAML(function))
 			case key.Text == "args" && patterns.Kind != python.List:
-				l.invalid(key, "start each pattern with a dash", "the args of %s are not a list, so Salt fails on them or takes each character for a pattern", AsYAML(function))
+				l.invalid(key, "start each pattern with a dash",
+					"the args of %s are not a list, so Salt fails on them or takes each character for a pattern",
+					AsYAML(function))
 			case key.Text == "kwargs" && patterns.Kind != python.Dict:
-				l.invalid(key, "write each as name: pattern, without a dash", "the kwargs of %s are not a mapping, so Salt fails on them", AsYAML(function))
+				l.invalid(key, "write each as name: pattern, without a dash",
+					"the kwargs of %s are not a mapping, so Salt fails on them", AsYAML(function))
 			default:
 				for _, pattern := range patterns.Items {
 					if pattern.Kind != python.None {

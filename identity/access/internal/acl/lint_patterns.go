@@ -11,11 +11,13 @@ import (
 )
 
 // lookalikes are real functions whose names start with the name of another module or function.
-const lookalikes = `testinfra.file pkgng.install pkg_resource.version system.reboot sysctl.assign servicenow.set_change_request_state
-	statuspage.create github.add_repo network.mod_hostname iptables.flush logrotate.set cpan.install keystone.user_create
-	dockercompose.up grains.items grains.setval pillar.items cmd.run_all cmd.run_bg cmd.script_retcode state.sls_id
-	state.show_sls_id file.readlink service.disabled service.enabled pkg.upgrade_available pkg.version_cmp
-	test.arg_repr key.list_all key.gen_accept key.accept_dict key.delete_dict`
+const lookalikes = `
+	testinfra.file pkgng.install pkg_resource.version system.reboot sysctl.assign
+	servicenow.set_change_request_state statuspage.create github.add_repo network.mod_hostname iptables.flush
+	logrotate.set cpan.install keystone.user_create dockercompose.up grains.items grains.setval pillar.items
+	cmd.run_all cmd.run_bg cmd.script_retcode state.sls_id state.show_sls_id file.readlink service.disabled
+	service.enabled pkg.upgrade_available pkg.version_cmp test.arg_repr key.list_all key.gen_accept key.accept_dict
+	key.delete_dict`
 
 func isWord(s string) bool {
 	return s != "" && !strings.ContainsFunc(s, func(r rune) bool {
@@ -50,13 +52,16 @@ func (l *linter) function(pattern python.Value, withModule bool) {
 	switch {
 	case !withModule:
 		if hasDot && isWord(module) && isWord(function) {
-			l.invalid(pattern, fmt.Sprintf("write '%s$'", function), "%s is tested against the function's name without its module here, so it does not allow %s.%s", AsYAML(pattern), module, function)
+			l.invalid(pattern, fmt.Sprintf("write '%s$'", function),
+				"%s is tested against the function's name without its module here, so it does not allow %s.%s",
+				AsYAML(pattern), module, function)
 		} else if isWord(spelled) {
 			l.openEnded = append(l.openEnded, pattern)
 		}
 	case !hasDot && isWord(strings.TrimSuffix(module, "*")):
 		module = strings.TrimSuffix(module, "*")
-		l.invalid(pattern, fmt.Sprintf(`write '%s\..*' for that module alone`, module), "%s allows every function that starts with %s%s",
+		l.invalid(pattern, fmt.Sprintf(`write '%s\..*' for that module alone`, module),
+			"%s allows every function that starts with %s%s",
 			AsYAML(pattern), requiredStart(spelled), l.alsoAllowed(pattern, module+".", ", such as "))
 	case isWord(module) && function == "*" && !strings.Contains(spelled, `\.`):
 		l.broad(pattern, l.alsoAllowed(pattern, module+".", ""), module+`\..*`)
@@ -88,7 +93,9 @@ func (l *linter) broad(pattern python.Value, alsoAllowed, exact string) {
 		l.openEnded = append(l.openEnded, pattern)
 		return
 	}
-	l.flaw(finding.Warning, pattern, fmt.Sprintf("%s also allows %s, because it is a regex that is tied only to the start", AsYAML(pattern), alsoAllowed), "write '"+exact+"'")
+	l.flaw(finding.Warning, pattern,
+		fmt.Sprintf("%s also allows %s, because it is a regex that is tied only to the start",
+			AsYAML(pattern), alsoAllowed), "write '"+exact+"'")
 }
 
 // reportOpenEnded makes one remark, since nearly every configuration has such patterns.
@@ -102,7 +109,8 @@ func (l *linter) reportOpenEnded() {
 	}
 	slices.Sort(spelled)
 	l.report(Flaw{
-		finding.Info, l.openEnded[0].Origin, "a function pattern also allows any longer name: " + text.Join(slices.Compact(spelled)),
+		finding.Info, l.openEnded[0].Origin,
+		"a function pattern also allows any longer name: " + text.Join(slices.Compact(spelled)),
 		`write 'module\.function$' for one function, and 'module\..*' for one module`,
 	})
 }

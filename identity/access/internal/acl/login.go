@@ -42,7 +42,8 @@ type Login struct {
 
 // Covers is Salt's test of a name against a pattern that is a glob or a whole-string regex.
 func (s Settings) Covers(pattern python.Value, name string) bool {
-	return pattern.Kind == python.Str && (glob.Match(pattern.Text, name) || s.Regexes.Match(`\A`+pattern.Text+`\Z`, name))
+	return pattern.Kind == python.Str &&
+		(glob.Match(pattern.Text, name) || s.Regexes.Match(`\A`+pattern.Text+`\Z`, name))
 }
 
 // Banned returns the entry of a blacklist that covers name.
@@ -72,7 +73,8 @@ func (s Settings) ShellLogin(user string) Login {
 		}
 	}
 	if len(login.Rules) == 0 && login.Refused == "" {
-		login.Refused = fmt.Sprintf("publisher_acl has no rule for %s, which Salt reports as an authentication error%s", name, s.backendHint(name))
+		login.Refused = fmt.Sprintf("publisher_acl has no rule for %s, which Salt reports as an authentication error%s",
+			name, s.backendHint(name))
 	}
 	return login
 }
@@ -91,7 +93,8 @@ func (s Settings) backendHint(user string) string {
 func (s Settings) ExternalLogin(backend, user string, groups []string) Login {
 	all, enabled := s.All.Get(ExternalAuth).Lookup(python.NewStr(backend))
 	if !enabled {
-		return Login{Refused: fmt.Sprintf("external_auth has no backend %s, which Salt reports as an authentication error", backend)}
+		return Login{Refused: fmt.Sprintf(
+			"external_auth has no backend %s, which Salt reports as an authentication error", backend)}
 	}
 	module := backend
 	if named := s.All.Get("eauth_acl_module"); named.IsTrue() {
@@ -120,7 +123,8 @@ func (s Settings) ExternalLogin(backend, user string, groups []string) Login {
 
 // IsStock reports whether Salt ships a backend, so that it is known whether it has rules of its own.
 func IsStock(backend string) bool {
-	return slices.Contains(strings.Fields("auto django file keystone ldap mysql pam pki rest sharedsecret yubico"), backend)
+	return slices.Contains(strings.Fields("auto django file keystone ldap mysql pam pki rest sharedsecret yubico"),
+		backend)
 }
 
 // Everyone is the key of the rules for a user who has no key of their own.
@@ -137,7 +141,8 @@ func (s Settings) fromBackend(all python.Value, user string, groups []string) Lo
 	for i, key := range all.Keys {
 		switch group, isGroup := GroupOf(key.Text); {
 		case key.Kind != python.Str:
-			return Login{Refused: fmt.Sprintf("the user name %s at %s is not text, on which Salt fails for every login", key, key.Origin)}
+			return Login{Refused: fmt.Sprintf("the user name %s at %s is not text, on which Salt fails for every login",
+				key, key.Origin)}
 		case key.Text == Everyone && !permissive:
 		case isGroup:
 			if slices.Contains(groups, group) {

@@ -55,7 +55,8 @@ type Verdict struct {
 	Deciding *Trial
 }
 
-var errDirectory = errors.New("a rule's ldap(...) target stands for computers in the directory, which cannot be asked offline")
+var errDirectory = errors.New(
+	"a rule's ldap(...) target stands for computers in the directory, which cannot be asked offline")
 
 // decide takes the first rule that Salt stops at. One before it that may fit leaves the
 // answer open, unless it would give the same. isFree allows a job that no rule stopped.

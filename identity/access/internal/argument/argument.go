@@ -29,7 +29,8 @@ func ParseJob(functions string, words []string) ([]Call, error) {
 		groups = split(words, len(names))
 	}
 	if len(groups) != len(names) {
-		return nil, finding.Invalidf("%s need as many lists of arguments, parted by commas, but there are %d; write: test.ping,cmd.run , uptime",
+		return nil, finding.Invalidf(
+			"%s need as many lists of arguments, parted by commas, but there are %d; write: test.ping,cmd.run , uptime",
 			text.Count(len(names), "function"), len(groups))
 	}
 	calls := make([]Call, len(names))
@@ -44,7 +45,9 @@ func split(words []string, n int) [][]string {
 	if len(words) == 0 {
 		return make([][]string, n)
 	}
-	alone := len(words) - len(slices.DeleteFunc(slices.Clone(words), func(word string) bool { return word == separator }))
+	alone := len(words) - len(slices.DeleteFunc(slices.Clone(words), func(word string) bool {
+		return word == separator
+	}))
 	groups := [][]string{nil}
 	for _, word := range words {
 		parts := []string{word}
@@ -109,7 +112,8 @@ func Value(word string) python.Value {
 		if value.Kind == python.Str || value.Kind == python.None {
 			return original
 		}
-	case value.Kind == python.Dict && word[0] != '{', value.Kind == python.List && word[0] != '[', value.Kind == python.Bytes:
+	case value.Kind == python.Dict && word[0] != '{',
+		value.Kind == python.List && word[0] != '[', value.Kind == python.Bytes:
 		return original
 	}
 	return value

@@ -23,10 +23,13 @@ func spell(calls ...Call) string {
 // The expected values are those of Salt's parse_input.
 func TestParseCall(t *testing.T) {
 	for word, want := range map[string]string{
-		"3": "[3]{}", "007": "[7]{}", "1_000": "['1_000']{}", "0x_": "['0x_']{}", "None": "[None]{}", "": "['']{}", " =": "[' =']{}",
-		"a: b": "['a: b']{}", "{a: b}": "[{'a': 'b'}]{}", "- a": "['- a']{}", "[a, 1]": "[['a', 1]]{}", "[a": "['[a']{}",
+		"3": "[3]{}", "007": "[7]{}",
+		"1_000": "['1_000']{}", "0x_": "['0x_']{}", "None": "[None]{}", "": "['']{}", " =": "[' =']{}",
+		"a: b":   "['a: b']{}",
+		"{a: b}": "[{'a': 'b'}]{}", "- a": "['- a']{}", "[a, 1]": "[['a', 1]]{}", "[a": "['[a']{}",
 		"a #b": "['a #b']{}", "1 #b": "[1]{}", "|": "['|']{}", "*": "['*']{}", "2022-09-02": "['2022-09-02']{}",
-		"test=true": "[]{'test': True}", `test="true"`: "[]{'test': 'true'}", "a.b-c=": "[]{'a.b-c': ''}", "é=a=b": "[]{'é': 'a=b'}",
+		"test=true":   "[]{'test': True}",
+		`test="true"`: "[]{'test': 'true'}", "a.b-c=": "[]{'a.b-c': ''}", "é=a=b": "[]{'é': 'a=b'}",
 		"a==b": "['a==b']{}", "1a=b": "['1a=b']{}", "a b=c": "['a b=c']{}", "a=b\nc": "['a=b c']{}",
 	} {
 		if got := spell(ParseCall("", []string{word})); got != want {

@@ -15,7 +15,8 @@ import (
 func addressTest(pattern string) (test dataTest, grain string, ok bool) {
 	if address, err := netip.ParseAddr(pattern); err == nil {
 		grain = grainOf(address)
-		return onGrain(grain, func(value python.Value) (bool, error) { return holds(value, address.String(), grain) }), grain, true
+		hasAddress := func(value python.Value) (bool, error) { return holds(value, address.String(), grain) }
+		return onGrain(grain, hasAddress), grain, true
 	}
 	network, ok := parseNetwork(pattern)
 	grain = grainOf(network.Addr())

@@ -43,7 +43,8 @@ func (c *compiler) paste(words []string) ([]string, error) {
 		}
 		hasTighterOperator := slices.Contains(words, "and") || slices.Contains(words, "not")
 		if bindsLoosely(group) && hasTighterOperator && !isBracketed(words, word) {
-			c.notePitfall("%s is pasted in without brackets, so the operators around it reach only its first or last part; write ( %s )", word, word)
+			c.notePitfall("%s is pasted in without brackets, "+
+				"so the operators around it reach only its first or last part; write ( %s )", word, word)
 		}
 		pasted = append(pasted, group...)
 	}
@@ -93,12 +94,14 @@ func (c *compiler) expand(name string, definition python.Value, within []string)
 		words, allText = append(words, item.String()), allText && item.Kind == python.Str
 	}
 	if c.expandedWords += len(words) + 1; c.expandedWords > maxExpanded {
-		return nil, finding.Invalidf("what the nodegroup %s expands to is %w of %d words", name, limit.ErrExceeded, maxExpanded)
+		return nil, finding.Invalidf("what the nodegroup %s expands to is %w of %d words", name,
+			limit.ErrExceeded, maxExpanded)
 	}
 	isNested := len(within) > 0
 	namesGroups := slices.ContainsFunc(words, func(word string) bool { _, ok := groupName(word); return ok })
 	if !allText && (isNested && !slices.ContainsFunc(words, isOperator) || !isNested && !namesGroups) {
-		return nil, malformed("the nodegroup %s lists a value that is not text, on which Salt fails; put it in quotes", name)
+		return nil, malformed("the nodegroup %s lists a value that is not text, on which Salt fails; put it in quotes",
+			name)
 	}
 	if word, ok := bareNames(words); ok {
 		return []string{word}, nil

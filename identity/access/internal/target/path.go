@@ -36,7 +36,8 @@ func (c *compiler) pathTest(kind Type, expression, delimiter string) (test dataT
 		w := walk{search: s}
 		matched := w.subdict(data, expression, delimiter)
 		if w.steps > maxSteps {
-			return false, finding.Invalidf("the search for %s is %w of %d steps in one minion", expression, limit.ErrExceeded, maxSteps)
+			return false, finding.Invalidf("the search for %s is %w of %d steps in one minion", expression,
+				limit.ErrExceeded, maxSteps)
 		}
 		return matched, nil
 	}, keys
@@ -54,7 +55,8 @@ func (c *compiler) checkRegex(steps []string, delimiter string) {
 			return
 		}
 	}
-	c.notePitfall("%s is not a valid regex once Salt has lower-cased it (%v), so no value matches it", strings.Join(steps, delimiter), err)
+	c.notePitfall("%s is not a valid regex once Salt has lower-cased it (%v), so no value matches it",
+		strings.Join(steps, delimiter), err)
 }
 
 // search is what all minions share of one test.
@@ -119,7 +121,8 @@ func (w *walk) matchesMapping(mapping python.Value, pattern string) bool {
 	pattern, anyKey := strings.CutPrefix(pattern, "*"+DefaultDelimiter)
 	matchesText := func(value python.Value) bool { return w.matchesText(value, pattern) }
 	if _, isKey := mapping.Lookup(python.NewStr(pattern)); isKey || pattern == "*" ||
-		w.patternsMatchKeys && slices.ContainsFunc(mapping.Keys, matchesText) || w.subdict(mapping, pattern, DefaultDelimiter) {
+		w.patternsMatchKeys && slices.ContainsFunc(mapping.Keys, matchesText) ||
+		w.subdict(mapping, pattern, DefaultDelimiter) {
 		return true
 	}
 	return anyKey && slices.ContainsFunc(mapping.Items, func(item python.Value) bool {

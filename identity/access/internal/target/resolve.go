@@ -94,7 +94,8 @@ func (n *node) addTo(need miniondata.Need) {
 
 func (s *Set) judge(index int, record *miniondata.Record) error {
 	minion := s.minions[index]
-	// Salt has a fixed answer for a minion without data; withUnknowns has Maybe there, to tell when that made the difference.
+	// Salt has a fixed answer for a minion without data; withUnknowns has Maybe there, to tell when that made the
+	// difference.
 	var space [2][8]Truth
 	asSalt, withUnknowns, lacksData := space[0][:0], space[1][:0], false
 	for _, n := range s.tests {

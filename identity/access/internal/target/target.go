@@ -37,7 +37,10 @@ const (
 
 // Types lists them.
 func Types() []Type {
-	return []Type{Glob, List, PCRE, Grain, GrainPCRE, Pillar, PillarPCRE, PillarExact, IPCIDR, Compound, CompoundPillarExact, Nodegroup, Range}
+	return []Type{
+		Glob, List, PCRE, Grain, GrainPCRE, Pillar, PillarPCRE, PillarExact, IPCIDR, Compound,
+		CompoundPillarExact, Nodegroup, Range,
+	}
 }
 
 // DefaultDelimiter parts the steps of a path into grains or pillar.
@@ -195,7 +198,8 @@ func (c *compiler) glob(pattern string) *node {
 	case strings.HasPrefix(pattern, "(") || strings.HasSuffix(pattern, ")") && !strings.Contains(pattern, "("):
 		c.notePitfall("%s is read as a glob, because a bracket needs a space on each side", pattern)
 	case strings.Index(pattern, "@") == 1:
-		c.notePitfall("%s is read as a glob, because the prefixes are %s, with a pattern after them", pattern, text.Join(strings.Fields("G@ P@ I@ J@ L@ S@ E@ N@")))
+		c.notePitfall("%s is read as a glob, because the prefixes are %s, with a pattern after them", pattern,
+			text.Join(strings.Fields("G@ P@ I@ J@ L@ S@ E@ N@")))
 	}
 	patterns := []string{pattern}
 	if c.SplitsGlobs {
@@ -227,7 +231,8 @@ func (c *compiler) dataTerm(kind Type, pattern, delimiter string) *node {
 	case kind == IPCIDR:
 		test, key, ok := addressTest(pattern)
 		if !ok {
-			c.notePitfall("%s is neither an address nor a network (whose host bits must be zero), so it matches nobody", pattern)
+			c.notePitfall("%s is neither an address nor a network (whose host bits must be zero), so it matches nobody",
+				pattern)
 			return nobody()
 		}
 		n.test, n.keys = test, []string{key}
