@@ -65,7 +65,8 @@ func (e *expander) expand(node *yaml.Node, depth int, inAlias bool) error {
 	}
 	if inAlias {
 		if e.aliased++; e.aliased > maxAliased {
-			return finding.Invalidf("%s: what its YAML aliases expand to is %w of %d values", e.name, limit.ErrExceeded, maxAliased)
+			return finding.Invalidf("%s: what its YAML aliases expand to is %w of %d values",
+				e.name, limit.ErrExceeded, maxAliased)
 		}
 	}
 	for i, child := range node.Content {
