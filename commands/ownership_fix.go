@@ -13,7 +13,7 @@ func ownershipFixCommand() *cli.Command {
 		Description: describe(`Takes the rules of ownership check, and prints each change with its old value.
 It never opens a private key to everyone, and keeps named ACL entries working.
 It skips a planted link, an immutable file and a file with several hard links,
-and mends the rest.
+and repairs the rest.
 If the cached catalog would undo a change, it changes nothing without --force.
 Exit 0: the rules now hold. 1: something was refused or is missing.
 2: an unknown user or a bad policy; nothing was changed. 3: permission was denied.`,

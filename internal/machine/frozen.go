@@ -1,6 +1,9 @@
 package machine
 
-import "github.com/nodetrust/nodetrust/internal/shell"
+import (
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/shell"
+)
 
 // freeze is what keeps even root from changing a file. The zero freeze is none.
 type freeze struct {
@@ -21,13 +24,18 @@ func (e *FrozenError) Error() string {
 	return e.Path + " is " + e.state + ", so not even root can change it"
 }
 
-// Advice says how to make it changeable. The command is for the caller's shell, and names the caller's path.
-func (e *FrozenError) Advice() string {
+// Remedy says how to make it changeable. The command is for the caller's shell, and names the caller's path.
+func (e *FrozenError) Remedy() *finding.Remedy {
 	if e.thaw == nil {
-		return "mount that file system read-write; to see which it is, run: " + shell.POSIX.Command("df", e.callerPath)
+		return finding.NeedsPerson.Remedy(finding.Do("mount that file system read-write; to see which it is, run").
+			By(shell.POSIX.Call("df").Args(e.callerPath)))
 	}
-	return "if it may be changed, first run: " + shell.POSIX.Command(e.thaw...) + " " + shell.POSIX.Quote(e.callerPath)
+	return finding.NeedsDecision.Remedy(finding.Do("if it may be changed, first run").
+		By(shell.POSIX.Call(e.thaw...).Args(e.callerPath)))
 }
+
+// Advice is the Remedy on one line.
+func (e *FrozenError) Advice() string { return e.Remedy().String() }
 
 // CheckAlter returns a FrozenError if the owner or mode of what path leads to cannot be changed.
 // Like the two checks below, it leaves every other failure for the change itself to report.

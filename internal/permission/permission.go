@@ -67,7 +67,8 @@ func (a Account) listedRights(p machine.Protection) (rights machine.Mode, listed
 		switch {
 		case entry.Tag == machine.ACLUser && machine.UID(entry.ID) == a.UID:
 			return entry.Rights, true
-		case entry.Tag == machine.ACLOwningGroup && a.In(p.GID), entry.Tag == machine.ACLGroup && a.In(machine.GID(entry.ID)):
+		case entry.Tag == machine.ACLOwningGroup && a.In(p.GID),
+			entry.Tag == machine.ACLGroup && a.In(machine.GID(entry.ID)):
 			rights, listed = rights|entry.Rights, true
 		}
 	}
@@ -96,6 +97,20 @@ type Obstacle struct {
 	Path string
 	// Reason is a clause that names the component, such as "/etc/keys is root:root 0700".
 	Reason string
+	// state is what Reason says of Path, such as "is root:root 0700". It is empty for a directory on the way.
+	state string
+}
+
+// ReasonAbout is Reason for a sentence that has named a path already, so that the path is not repeated.
+func (o Obstacle) ReasonAbout(named string) string {
+	if o.Path == named && o.state != "" {
+		return "it " + o.state
+	}
+	return o.Reason
+}
+
+func obstacleAt(path, state string) Obstacle {
+	return Obstacle{Path: path, Reason: path + " " + state, state: state}
 }
 
 // Obstacles lists, from the top down, what keeps the account from reading path. None means that it can.
@@ -129,8 +144,8 @@ func (a Account) OnTheWay(m *machine.Machine, trail machine.Trail) ([]Obstacle, 
 	}
 	for _, link := range trail.Links {
 		if a.isBarredFrom(m, link, trail) {
-			obstacles = append(obstacles, Obstacle{link.Path,
-				link.Path + " is another account's link in a sticky directory, which fs.protected_symlinks forbids it to follow"})
+			obstacles = append(obstacles, obstacleAt(link.Path,
+				"is another account's link in a sticky directory, which fs.protected_symlinks forbids it to follow"))
 		}
 	}
 	return obstacles, nil
@@ -161,15 +176,16 @@ func (a Account) At(m *machine.Machine, step machine.Step, need machine.Mode) ([
 	if lacking == 0 {
 		return nil, nil
 	}
-	reason := fmt.Sprintf("%s is %s:%s %s", step.Path, m.UserName(p.UID), m.GroupName(p.GID), p.Mode)
+	state := fmt.Sprintf("is %s:%s %s", m.UserName(p.UID), m.GroupName(p.GID), p.Mode)
 	switch listed, _ := a.listedRights(p); {
 	case listed&lacking == lacking:
-		reason += ", and the mask of its ACL cancels the entry that would allow it"
+		state += ", and the mask of its ACL cancels the entry that would allow it"
 	case p.ACL != nil:
-		reason += " with an ACL that does not allow it"
+		state += " with an ACL that does not allow it"
 	}
 	if need == Search {
-		reason = "it cannot enter a directory on the way: " + reason
+		reason := "it cannot enter a directory on the way: " + step.Path + " " + state
+		return []Obstacle{{Path: step.Path, Reason: reason}}, nil
 	}
-	return []Obstacle{{step.Path, reason}}, nil
+	return []Obstacle{obstacleAt(step.Path, state)}, nil
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/catalog"
-	"github.com/nodetrust/nodetrust/pki/ownership/internal/fight"
+	"github.com/nodetrust/nodetrust/pki/ownership/internal/claims"
 )
 
 // agent is where a machine's own Puppet agent keeps its catalog and reports.
@@ -68,7 +68,9 @@ func (a agent) reportPaths() ([]string, error) {
 		stored, err = a.m.Glob(a.m.Join(a.config.Get("reportdir"), name, "*.yaml"))
 		stored = stored[max(len(stored)-newest, 0):]
 	}
-	return slices.DeleteFunc(append(stored, a.config.Get("lastrunreport")), func(path string) bool { return !a.m.MayExist(path) }), err
+	return slices.DeleteFunc(append(stored, a.config.Get("lastrunreport")), func(path string) bool {
+		return !a.m.MayExist(path)
+	}), err
 }
 
 // isForeign reports whether a catalog may be another node's.
@@ -84,7 +86,7 @@ func (a agent) settingsFor(c *catalog.Catalog) (*puppetconf.Config, error) {
 	return puppetconf.Load(a.m, puppetconf.Default(a.m), puppetconf.Agent, map[string]string{"certname": c.Name})
 }
 
-// otherPackagings returns the settings that the node of a foreign catalog has if its Puppet was packaged by someone else.
+// otherPackagings returns the settings that the node of a foreign catalog has if someone else packaged its Puppet.
 func (a agent) otherPackagings(c *catalog.Catalog, own *puppetconf.Config) []*puppetconf.Config {
 	if !a.isForeign(c) || own == nil {
 		return nil
@@ -99,8 +101,8 @@ func (a agent) otherPackagings(c *catalog.Catalog, own *puppetconf.Config) []*pu
 	return others
 }
 
-// enforced returns what this agent will set on its next run. With an error it still returns what is known.
-func enforced(m *machine.Machine) (*fight.Field, error) {
+// loadAgentClaims returns what this agent will set on its next run. With an error it still returns what is known.
+func loadAgentClaims(m *machine.Machine) (*claims.Index, error) {
 	a, findErr := findAgent(m)
 	path, err := a.catalogPath()
 	var cached *catalog.Catalog
@@ -108,5 +110,5 @@ func enforced(m *machine.Machine) (*fight.Field, error) {
 		cached, err = a.readCatalog(path)
 	}
 	settings, settingsErr := a.settingsFor(cached)
-	return fight.NewField(m, cached, nil, settings), cmp.Or(findErr, err, settingsErr)
+	return claims.NewIndex(m, cached, nil, settings), cmp.Or(findErr, err, settingsErr)
 }

@@ -1,7 +1,6 @@
 package ownership
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,8 +18,8 @@ func Check(m *machine.Machine, request Request) (Coverage, finding.List, error) 
 		return s.coverage(), s.findings, err
 	}
 	c := checker{s: s, m: m}
-	for _, t := range s.chosen() {
-		c.checkApproaches(t)
+	for _, t := range s.selected() {
+		c.checkRoutes(t)
 	}
 	judge := c.checkUnix
 	if m.IsWindows() {
@@ -29,8 +28,7 @@ func Check(m *machine.Machine, request Request) (Coverage, finding.List, error) 
 	if err := s.visit(judge); err != nil {
 		return s.coverage(), nil, err
 	}
-	c.suggestFixes()
-	return s.coverage(), append(s.findings, c.faults...), nil
+	return s.coverage(), append(s.findings, withRemedies(m, request, c.faults)...), nil
 }
 
 type checker struct {
@@ -44,18 +42,16 @@ func (c *checker) fault(id finding.ID, path, format string, args ...any) {
 }
 
 func (c *checker) unreadable(path string, r reader, obstacles []permission.Obstacle, err error) {
-	keep(&c.s.findings, path, err)
+	recordError(&c.s.findings, path, err)
 	if len(obstacles) > 0 {
-		reasons := mapped(obstacles, func(o permission.Obstacle) string { return o.Reason })
-		if obstacles[0].Path == path {
-			reasons[0] = "it" + strings.TrimPrefix(reasons[0], path)
-		}
-		c.fault(finding.OwnershipUnreadable, path, "%s cannot be read by %s: %s", path, r.name, strings.Join(reasons, "; "))
+		reasons := mapped(obstacles, func(o permission.Obstacle) string { return o.ReasonAbout(path) })
+		c.fault(finding.OwnershipUnreadable, path, "%s cannot be read by %s: %s", path, r.name,
+			strings.Join(reasons, "; "))
 	}
 }
 
-func (c *checker) checkApproaches(t *target) {
-	for _, a := range c.s.approaches(t) {
+func (c *checker) checkRoutes(t *target) {
+	for _, a := range c.s.routes(t) {
 		obstacles, err := a.reader.account.OnTheWay(c.m, a.trail)
 		c.unreadable(a.named, a.reader, obstacles, err)
 	}
@@ -83,14 +79,14 @@ func allows(allowed []principal, p principal) bool {
 }
 
 func (c *checker) wrongOwner(f file, is string) {
-	c.fault(finding.OwnershipOwner, f.named, "%s belongs to %s, not %s", f.named, is, either(f.owners))
+	c.fault(finding.OwnershipOwner, f.named, "%s belongs to %s, not %s", f.named, is, joinWithOr(f.owners))
 }
 
 func (c *checker) wrongGroup(f file, is string) {
-	c.fault(finding.OwnershipGroup, f.named, "%s has the group %s, not %s", f.named, is, either(f.groups))
+	c.fault(finding.OwnershipGroup, f.named, "%s has the group %s, not %s", f.named, is, joinWithOr(f.groups))
 }
 
-func either(allowed []principal) string {
+func joinWithOr(allowed []principal) string {
 	return strings.Join(mapped(allowed, func(p principal) string { return p.name }), " or ")
 }
 
@@ -103,61 +99,10 @@ func (c *checker) checkMode(f file) {
 	case excess&0o006 != 0 && (f.private || isPrivateKey(c.m, f.Step)):
 		c.fault(finding.OwnershipExposed, f.named, "%s is open to every account: its mode is %s", f.named, p.Mode)
 	case len(f.modes) > 0:
-		c.fault(finding.OwnershipMode, f.named, "%s has mode %s, not %s", f.named, p.Mode, strings.Join(mapped(f.modes, machine.Mode.String), " or "))
+		c.fault(finding.OwnershipMode, f.named, "%s has mode %s, not %s", f.named, p.Mode,
+			strings.Join(mapped(f.modes, machine.Mode.String), " or "))
 	default:
-		c.fault(finding.OwnershipMode, f.named, "%s has mode %s, and should have at most %s", f.named, p.Mode, p.Mode&^excess)
+		c.fault(finding.OwnershipMode, f.named, "%s has mode %s, and should have at most %s", f.named, p.Mode,
+			p.Mode&^excess)
 	}
-}
-
-// suggestFixes gives each fault its next step.
-func (c *checker) suggestFixes() {
-	request := c.s.request
-	undone := map[string]string{}
-	if len(c.faults) > 0 && request.Rule.isEmpty() {
-		undone = c.undoneRepairs()
-	}
-	command := request.fixCommand(c.m, "")
-	for i := range c.faults {
-		f := &c.faults[i]
-		switch undoer := undone[f.Subject]; {
-		case !request.Rule.isEmpty():
-			*f = f.WithRemedy(finding.Manual(command))
-		case undoer == "":
-			*f = f.WithRemedy(finding.Manual(request.fixCommand(c.m, f.Subject)))
-		case f.ID == finding.OwnershipUnreadable:
-			// A server that cannot read its key cannot compile the corrected manifest, so this cannot wait for Puppet.
-			f.Message += "; " + undoer + " will undo the repair unless it is changed too"
-			*f = f.WithRemedy(finding.Manual("change " + undoer + "; to mend it until then, run this, " +
-				"which stops to say how to overrule Puppet: " + request.fixCommand(c.m, f.Subject)))
-		default:
-			*f = f.WithRemedy(finding.Manual("change " + undoer + ", which would undo a repair"))
-		}
-	}
-}
-
-// undoneRepairs names, for each faulty path, a resource that makes Fix refuse to mend it.
-func (c *checker) undoneRepairs() map[string]string {
-	undone := map[string]string{}
-	r, err := planRepair(c.m, c.s.request)
-	if err != nil || len(r.undone) == 0 {
-		return undone // the command that is suggested will give the error itself
-	}
-	// The repair of a path takes in what is below it and, for a reader, the directories above it.
-	at, below := map[string]string{}, map[string]string{}
-	for _, u := range r.undone {
-		at[u.path] = u.resource
-		for path := range lineage(c.m, u.path) {
-			below[path] = u.resource
-		}
-	}
-	for _, f := range c.faults {
-		resolved, _ := c.m.Resolve(f.Subject)
-		undone[f.Subject] = cmp.Or(undone[f.Subject], below[resolved])
-		if f.ID == finding.OwnershipUnreadable {
-			for path := range lineage(c.m, resolved) {
-				undone[f.Subject] = cmp.Or(undone[f.Subject], at[path])
-			}
-		}
-	}
-	return undone
 }

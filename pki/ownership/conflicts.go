@@ -9,7 +9,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/catalog"
-	"github.com/nodetrust/nodetrust/pki/ownership/internal/fight"
+	"github.com/nodetrust/nodetrust/pki/ownership/internal/claims"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/runs"
 )
 
@@ -40,7 +40,8 @@ type Diagnosis struct {
 type Conflict struct {
 	// Path is without links. It is a pattern where two trees meet in files that neither
 	// names, and a File's title where there is no catalog to give its path.
-	Path      string  `json:"path"`
+	Path string `json:"path"`
+	// Attribute is AttributeOwner, AttributeGroup or AttributeMode.
 	Attribute string  `json:"attribute"`
 	Parties   []Party `json:"parties"`
 	// Refreshes lists the resources that are restarted or run as a result.
@@ -49,6 +50,13 @@ type Conflict struct {
 	Runs   int    `json:"runs"`
 	Advice string `json:"advice"`
 }
+
+// The values of Conflict.Attribute.
+const (
+	AttributeOwner = string(claims.Owner)
+	AttributeGroup = string(claims.Group)
+	AttributeMode  = string(claims.Mode)
+)
 
 // Party is one side of a fight.
 type Party struct {
@@ -71,7 +79,7 @@ type UnknownExec struct {
 // Conflicts finds who keeps undoing whom. It runs nothing, and never returns a command. For the
 // zero Evidence on a machine with no cached catalog or report, its error is ErrNotApplicable.
 func Conflicts(m *machine.Machine, evidence Evidence) (Diagnosis, finding.List, error) {
-	q := &inquiry{}
+	q := &conflictReader{}
 	a, err := findAgent(m)
 	if evidence.Catalog == nil && len(evidence.Reports)+len(evidence.Logs) == 0 {
 		if err != nil {
@@ -79,7 +87,7 @@ func Conflicts(m *machine.Machine, evidence Evidence) (Diagnosis, finding.List, 
 		}
 		err = q.readOwn(a)
 	} else {
-		keep(&q.findings, "puppet.conf", err)
+		recordError(&q.findings, "puppet.conf", err)
 		err = q.read(evidence)
 	}
 	if err != nil {
@@ -92,13 +100,13 @@ func Conflicts(m *machine.Machine, evidence Evidence) (Diagnosis, finding.List, 
 		a = agent{m: m}
 	}
 	settings, err := a.settingsFor(q.catalog)
-	keep(&q.findings, "puppet.conf", err)
+	recordError(&q.findings, "puppet.conf", err)
 	candidates := []*puppetconf.Config{settings}
 	if evidence.Catalog != nil {
 		candidates = append(candidates, a.otherPackagings(q.catalog, settings)...)
 	}
 	q.history.AddReports(q.reports)
-	q.conclude(fight.NewField(m, q.catalog, &q.history, candidates...))
+	q.addConflicts(claims.NewIndex(m, q.catalog, &q.history, candidates...))
 	slices.Sort(q.Sources)
 	return q.Diagnosis, q.findings, nil
 }
@@ -118,7 +126,7 @@ func systemOf(c *catalog.Catalog, own machine.OS) machine.OS {
 	return own
 }
 
-type inquiry struct {
+type conflictReader struct {
 	Diagnosis
 	findings finding.List
 	catalog  *catalog.Catalog
@@ -126,34 +134,42 @@ type inquiry struct {
 	history  runs.History
 }
 
-func (q *inquiry) conclude(field *fight.Field) {
+func (q *conflictReader) addConflicts(index *claims.Index) {
 	q.Runs = q.history.Runs()
-	for _, c := range field.Conflicts() {
+	for _, c := range index.Conflicts() {
 		switch c.State {
-		case fight.Quiet:
-			q.findings.Note(finding.OwnershipSkipped, c.Path, account(c)+", but neither did so in the latest run")
-		case fight.Undecided:
-			q.findings.CouldNotCheck(c.Path, fmt.Errorf("%s, and nothing at hand says whether that is one account; add a report, or run this on that node", account(c)))
+		case claims.Quiet:
+			q.findings.Note(finding.OwnershipSkipped, c.Path,
+				describeParties(c)+", but neither did so in the latest run")
+		case claims.Undecided:
+			q.findings.CouldNotCheck(c.Path,
+				fmt.Errorf(
+					"%s, and nothing at hand says whether that is one account; add a report, or run this on that node",
+					describeParties(c)))
 		default:
-			q.findings.Error(IDConflict, c.Path, account(c)+consequences(c), finding.Manual(advice(c)))
+			q.findings.Error(IDConflict, c.Path, describeParties(c)+describeEffects(c), finding.Manual(advice(c)))
 			q.Conflicts = append(q.Conflicts, Conflict{
-				Path: c.Path, Attribute: string(c.Attribute), Parties: mapped(c.Parties, partyOf), Refreshes: c.Refreshes, Runs: c.Runs, Advice: advice(c),
+				Path: c.Path, Attribute: string(c.Attribute), Parties: mapped(c.Parties, partyOf),
+				Refreshes: c.Refreshes, Runs: c.Runs, Advice: advice(c),
 			})
 		}
 	}
-	for _, d := range field.Doubts() {
-		q.UnknownExecs = append(q.UnknownExecs, UnknownExec{Resource: d.Resource, File: d.File, Line: d.Line, Reason: d.Reason})
+	for _, d := range index.UnknownExecs() {
+		q.UnknownExecs = append(q.UnknownExecs, UnknownExec{
+			Resource: d.Resource, File: d.File, Line: d.Line, Reason: d.Reason,
+		})
 		if d.SetsSomething {
-			q.findings.CouldNotCheck(d.Resource, fmt.Errorf("%s may set an owner, group or mode, but is not understood: %s", d.Describe(), d.Reason))
+			q.findings.CouldNotCheck(d.Resource,
+				fmt.Errorf("%s may set an owner, group or mode, but is not understood: %s", d.Describe(), d.Reason))
 		} else {
 			q.findings.Note(finding.OwnershipExecUnknown, d.Resource, d.Describe()+" is not understood: "+d.Reason)
 		}
 	}
 }
 
-func partyOf(p fight.Party) Party {
+func partyOf(p claims.Party) Party {
 	party := Party{Value: p.Value, File: p.File, Line: p.Line}
-	if p.Resource != "" {
+	if p.Kind != claims.Outside {
 		party.Resource = &p.Resource
 	}
 	return party

@@ -1,13 +1,15 @@
 package ownership
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/sddl"
+	"github.com/nodetrust/nodetrust/internal/shell"
 	"github.com/nodetrust/nodetrust/internal/text"
-	"github.com/nodetrust/nodetrust/pki/ownership/internal/fight"
+	"github.com/nodetrust/nodetrust/pki/ownership/internal/claims"
 )
 
 func descriptorOf(m *machine.Machine, f file) (sddl.Descriptor, error) {
@@ -19,7 +21,7 @@ func (c *checker) checkWindows(f file) {
 	if err == nil {
 		err = c.checkDescriptor(f, d)
 	}
-	keep(&c.s.findings, f.named, err)
+	recordError(&c.s.findings, f.named, err)
 }
 
 func (c *checker) checkDescriptor(f file, d sddl.Descriptor) error {
@@ -35,9 +37,11 @@ func (c *checker) checkDescriptor(f file, d sddl.Descriptor) error {
 		case err != nil:
 			return err
 		case deniedAs != "":
-			c.fault(finding.OwnershipUnreadable, f.named, "%s cannot be read by %s: its DACL denies that to %s", f.named, r.name, name(deniedAs))
+			c.fault(finding.OwnershipUnreadable, f.named, "%s cannot be read by %s: its DACL denies that to %s",
+				f.named, r.name, name(deniedAs))
 		case !allowed:
-			c.fault(finding.OwnershipUnreadable, f.named, "%s cannot be read by %s: no entry of its DACL allows that", f.named, r.name)
+			c.fault(finding.OwnershipUnreadable, f.named, "%s cannot be read by %s: no entry of its DACL allows that",
+				f.named, r.name)
 		}
 	}
 	if !f.private {
@@ -50,36 +54,45 @@ func (c *checker) checkDescriptor(f file, d sddl.Descriptor) error {
 	return err
 }
 
-// mendWindows returns the edit that one file needs, or nil.
-func (r *repair) mendWindows(f file) (*edit, error) {
+// editOnWindows returns the edit that one file needs, or nil.
+func (r *repair) editOnWindows(f file) (*edit, error) {
 	old, err := descriptorOf(r.m, f)
 	if err != nil {
 		return nil, err
 	}
-	to, err := r.mendedDescriptor(f, old)
+	to, err := r.correctedDescriptor(f, old)
 	if err != nil || to.String() == old.String() {
 		return nil, err
 	}
-	if f.unsafe != nil {
-		return nil, f.unsafe
+	if f.refusal != nil {
+		return nil, f.refusal
 	}
 	if r.m.Security.HasOtherNames(r.m.CallerPath(f.Path)) {
 		return nil, machine.RefuseHardLinks(f.named)
 	}
 	e := &edit{file: f, fromDescriptor: old, toDescriptor: to}
-	dacl := func(d sddl.Descriptor) string {
-		if d.Owner, d.Group = "", ""; d.NoDACL {
-			return "none"
-		}
-		return d.String()
+	if old.Owner != to.Owner {
+		e.add(claims.Owner, r.m.Security.Name(old.Owner), r.m.Security.Name(to.Owner))
 	}
-	e.set(fight.Owner, r.m.Security.Name(old.Owner), r.m.Security.Name(to.Owner))
-	e.set(fight.Group, r.m.Security.Name(old.Group), r.m.Security.Name(to.Group))
-	e.set(aclAttribute, dacl(old), dacl(to))
+	if old.Group != to.Group {
+		e.add(claims.Group, r.m.Security.Name(old.Group), r.m.Security.Name(to.Group))
+	}
+	if from, to := daclInSDDL(old), daclInSDDL(to); from != to {
+		e.add(aclAttribute, cmp.Or(from, "none"), cmp.Or(to, "none"))
+	}
 	return e, nil
 }
 
-func (r *repair) mendedDescriptor(f file, d sddl.Descriptor) (sddl.Descriptor, error) {
+// daclInSDDL is empty for a descriptor that has no DACL.
+func daclInSDDL(d sddl.Descriptor) string {
+	if d.NoDACL {
+		return ""
+	}
+	d.Owner, d.Group = "", ""
+	return d.String()
+}
+
+func (r *repair) correctedDescriptor(f file, d sddl.Descriptor) (sddl.Descriptor, error) {
 	if !allows(f.owners, principal{sid: d.Owner}) {
 		d.Owner = f.owners[0].sid
 	}
@@ -98,13 +111,17 @@ func (r *repair) mendedDescriptor(f file, d sddl.Descriptor) (sddl.Descriptor, e
 			continue
 		}
 		if reader.token[0].IsBroad() && (f.private || isPrivateKey(r.m, f.Step)) {
-			return d, refuseExposure(f.named, fmt.Sprintf("an entry for %s would open the private key %s to every account", reader.name, f.named))
+			return d, refuseExposure(f.named,
+				fmt.Sprintf("an entry for %s would open the private key %s to every account", reader.name, f.named))
 		}
 		d = d.WithReader(reader.token[0])
 		if _, deniedAs, _ := d.CanRead(reader.token); deniedAs != "" {
 			return d, finding.Refuse(finding.OwnershipUnreadable, f.named,
-				fmt.Sprintf("%s is denied to %s by an entry that someone set on it, which is left as it is", f.named, r.m.Security.Name(deniedAs)),
-				finding.Manual("if that entry is a mistake, remove it with icacls /remove:d"))
+				fmt.Sprintf("%s is denied to %s by an entry that someone set on it, which is left as it is", f.named,
+					r.m.Security.Name(deniedAs)),
+				finding.NeedsDecision.Remedy(finding.Do("if that entry is a mistake, remove it").
+					By(shell.PowerShell.Call("icacls").Args(r.m.CallerPath(f.Path), "/remove:d", "*"+string(deniedAs))),
+				))
 		}
 	}
 	return d, nil

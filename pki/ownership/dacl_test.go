@@ -53,7 +53,9 @@ func (*security) Groups(sid sddl.SID) ([]sddl.SID, error) {
 }
 
 func windowsDisk(t *testing.T, descriptor string) (disk, *security) {
-	m := machinetest.Windows(t, machinetest.Files{"salt/conf/minion": "id: a\n", "salt/conf/pki/minion/minion.pem": privateKey})
+	m := machinetest.Windows(t, machinetest.Files{
+		"salt/conf/minion": "id: a\n", "salt/conf/pki/minion/minion.pem": privateKey,
+	})
 	s := &security{path: m.CallerPath(minionKey), descriptor: descriptor}
 	m.Security = s
 	return disk{m, t}, s
@@ -65,15 +67,26 @@ func TestWindowsRules(t *testing.T) {
 		rule                 ownership.Rule
 		before, fault, after string
 	}{
-		"through a group":    {svc, "O:SYD:(A;;FR;;;" + string(svcGroup) + ")", "", ""},
-		"through Users":      {svc, "O:SYD:(A;ID;0x1200a9;;;BU)", "", ""},
-		"a generic right":    {svc, "O:SYD:(A;;0x80000000;;;AU)", "", ""},
-		"no DACL":            {svc, "O:SY", "", ""},
-		"inherit only":       {svc, "O:SYD:(A;OICIIO;FA;;;BU)", "ownership.unreadable", "O:SYD:(A;OICIIO;FA;;;BU)(A;;FR;;;" + string(svcSID) + ")"},
-		"an inherited deny":  {svc, "O:SYD:(D;ID;FR;;;WD)", "ownership.unreadable", "O:SYD:(A;;FR;;;" + string(svcSID) + ")(D;ID;FR;;;WD)"},
-		"the owner":          {ownership.Rule{Owners: []string{`BUILTIN\Administrators`}}, "O:SYD:(A;;FA;;;SY)", "ownership.owner", "O:BAD:(A;;FA;;;SY)"},
-		"locked down":        {ownership.Rule{Private: true}, lockedDown, "", ""},
-		"inherited by Users": {ownership.Rule{Private: true}, "O:BAD:AI(A;ID;FA;;;SY)(A;ID;FA;;;BA)(A;ID;0x1200a9;;;BU)", "ownership.exposed", "O:BAD:P(A;;FA;;;SY)(A;;FA;;;BA)"},
+		"through a group": {svc, "O:SYD:(A;;FR;;;" + string(svcGroup) + ")", "", ""},
+		"through Users":   {svc, "O:SYD:(A;ID;0x1200a9;;;BU)", "", ""},
+		"a generic right": {svc, "O:SYD:(A;;0x80000000;;;AU)", "", ""},
+		"no DACL":         {svc, "O:SY", "", ""},
+		"inherit only": {
+			svc, "O:SYD:(A;OICIIO;FA;;;BU)", "ownership.unreadable",
+			"O:SYD:(A;OICIIO;FA;;;BU)(A;;FR;;;" + string(svcSID) + ")",
+		},
+		"an inherited deny": {
+			svc, "O:SYD:(D;ID;FR;;;WD)", "ownership.unreadable", "O:SYD:(A;;FR;;;" + string(svcSID) + ")(D;ID;FR;;;WD)",
+		},
+		"the owner": {
+			ownership.Rule{Owners: []string{`BUILTIN\Administrators`}}, "O:SYD:(A;;FA;;;SY)", "ownership.owner",
+			"O:BAD:(A;;FA;;;SY)",
+		},
+		"locked down": {ownership.Rule{Private: true}, lockedDown, "", ""},
+		"inherited by Users": {
+			ownership.Rule{Private: true}, "O:BAD:AI(A;ID;FA;;;SY)(A;ID;FA;;;BA)(A;ID;0x1200a9;;;BU)",
+			"ownership.exposed", "O:BAD:P(A;;FA;;;SY)(A;;FA;;;BA)",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d, s := windowsDisk(t, c.before)

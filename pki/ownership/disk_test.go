@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -15,6 +16,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 	"github.com/nodetrust/nodetrust/internal/plan"
+	"github.com/nodetrust/nodetrust/internal/testrig"
 	"github.com/nodetrust/nodetrust/pki/ownership"
 )
 
@@ -72,7 +74,35 @@ func (d disk) checks(request ownership.Request, want ...string) finding.List {
 	_, findings, err := ownership.Check(d.Machine, request)
 	machinetest.Must(d.t, err)
 	same(d.t, want, faults(findings))
+	testrig.CheckRemedies(d.t, findings)
 	return findings.Sorted()
+}
+
+// advises requires exactly these errors and warnings, as "id subject: need: fix".
+func (d disk) advises(request ownership.Request, want ...string) {
+	d.t.Helper()
+	_, findings, err := ownership.Check(d.Machine, request)
+	machinetest.Must(d.t, err)
+	testrig.CheckRemedies(d.t, findings)
+	same(d.t, want, d.advice(findings))
+}
+
+// advice leaves out the --root and --os that end each command, and requires that they are there.
+func (d disk) advice(findings finding.List) []string {
+	d.t.Helper()
+	onDisk := strings.TrimPrefix(d.Nodetrust().String(), "nodetrust")
+	var lines []string
+	for _, f := range findings.Sorted() {
+		if f.Remedy == nil {
+			continue
+		}
+		if slices.Contains(f.Remedy.Argv, "nodetrust") && !strings.Contains(f.Fix, onDisk) {
+			d.t.Errorf("%q would change the caller's own system", f.Fix)
+		}
+		fix := strings.ReplaceAll(f.Fix, onDisk, "")
+		lines = append(lines, fmt.Sprintf("%s %s: %s: %s", f.ID, f.Subject, f.Remedy.Needs, fix))
+	}
+	return slices.Compact(lines)
 }
 
 // fixes requires exactly these errors and warnings, and that a second run changes nothing.
@@ -83,6 +113,7 @@ func (d disk) fixes(request ownership.Request, want ...string) []string {
 	changes, findings, err := ownership.Fix(d.Machine, request, ownership.FixOptions{})
 	machinetest.Must(d.t, err)
 	same(d.t, want, faults(findings))
+	testrig.CheckRemedies(d.t, findings)
 	same(d.t, planned, changes)
 	again, _, err := ownership.Fix(d.Machine, request, ownership.FixOptions{})
 	machinetest.Must(d.t, err)
@@ -117,5 +148,7 @@ func same[T any](t testing.TB, want, got []T) {
 }
 
 func policy(rules string) ownership.Request {
-	return ownership.Request{Policies: []ownership.Policy{{Name: "site.yaml", Data: []byte("version: 1\nrules:\n" + rules)}}}
+	return ownership.Request{
+		Policies: []ownership.Policy{{Name: "site.yaml", Data: []byte("version: 1\nrules:\n" + rules)}},
+	}
 }

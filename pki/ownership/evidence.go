@@ -12,27 +12,27 @@ import (
 )
 
 // readOwn goes on past a file that is damaged, since the others may still show a fight.
-func (q *inquiry) readOwn(a agent) error {
+func (q *conflictReader) readOwn(a agent) error {
 	if a.config != nil && !a.config.IsSound() {
-		keep(&q.findings, "the cached catalog", unloadedError{daemon: "Puppet", path: a.config.File})
+		recordError(&q.findings, "the cached catalog", unloadedError{daemon: "Puppet", path: a.config.File})
 		return nil
 	}
 	path, err := a.catalogPath()
-	keep(&q.findings, "the cached catalog", err)
+	recordError(&q.findings, "the cached catalog", err)
 	if path != "" {
 		q.catalog, err = a.readCatalog(path)
-		if err := q.took(path, err); err != nil {
+		if err := q.recordRead(path, err); err != nil {
 			return err
 		}
 	}
 	paths, err := a.reportPaths()
-	keep(&q.findings, "the stored reports", err)
+	recordError(&q.findings, "the stored reports", err)
 	for _, path := range paths {
 		data, err := a.m.ReadFile(path, limit.Document)
 		if err == nil {
 			err = q.addReport(path, data)
 		}
-		if err := q.took(path, err); err != nil {
+		if err := q.recordRead(path, err); err != nil {
 			return err
 		}
 	}
@@ -42,18 +42,18 @@ func (q *inquiry) readOwn(a agent) error {
 	return nil
 }
 
-// took records how the reading of a file went. Only a file that is over a limit ends the inquiry.
-func (q *inquiry) took(name string, err error) error {
+// recordRead records how the reading of a file went. Only a file that is over a limit stops the reading.
+func (q *conflictReader) recordRead(name string, err error) error {
 	if errors.Is(err, limit.ErrExceeded) {
 		return err
 	}
-	if keep(&q.findings, name, err); err == nil {
+	if recordError(&q.findings, name, err); err == nil {
 		q.Sources = append(q.Sources, name)
 	}
 	return nil
 }
 
-func (q *inquiry) addReport(name string, data []byte) error {
+func (q *conflictReader) addReport(name string, data []byte) error {
 	report, err := runs.ParseReport(name, data)
 	if err == nil {
 		q.reports = append(q.reports, report)
@@ -61,7 +61,7 @@ func (q *inquiry) addReport(name string, data []byte) error {
 	return err
 }
 
-func (q *inquiry) read(evidence Evidence) error {
+func (q *conflictReader) read(evidence Evidence) error {
 	whole := func(parse func(string, []byte) error) func(string, io.Reader) error {
 		return func(name string, r io.Reader) error {
 			data, err := readDocument(name, r)
@@ -96,7 +96,7 @@ func readDocument(name string, r io.Reader) ([]byte, error) {
 }
 
 // readEach reads a file that is named twice only once, or one run would pass for two.
-func (q *inquiry) readEach(inputs []Input, read func(string, io.Reader) error) error {
+func (q *conflictReader) readEach(inputs []Input, read func(string, io.Reader) error) error {
 	done := map[string]bool{}
 	for _, input := range inputs {
 		if done[input.Name] {
@@ -109,7 +109,7 @@ func (q *inquiry) readEach(inputs []Input, read func(string, io.Reader) error) e
 		}
 		err = read(input.Name, file)
 		_ = file.Close() // it was only read
-		if finding.IsInvalid(err) || q.took(input.Name, err) != nil {
+		if finding.IsInvalid(err) || q.recordRead(input.Name, err) != nil {
 			return err
 		}
 	}

@@ -2,6 +2,7 @@ package ownership
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,7 +11,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/plan"
 	"github.com/nodetrust/nodetrust/internal/sddl"
-	"github.com/nodetrust/nodetrust/pki/ownership/internal/fight"
+	"github.com/nodetrust/nodetrust/pki/ownership/internal/claims"
 )
 
 // FixOptions say how far Fix may go.
@@ -44,90 +45,108 @@ type repair struct {
 	// edits are by path without links.
 	edits map[string]*edit
 	// puppet is what this agent enforces. It is read when there first is something to change.
-	puppet    *fight.Field
+	puppet    *claims.Index
 	puppetErr error
-	undone    []undoing
+	// reversals are the changes that the cached catalog would undo.
+	reversals []reversal
+	// refusals say why a path, as it is named, is left as it is.
+	refusals map[string]finding.Finding
 }
 
 // edit is all that changes on one file. It is made in one step.
 type edit struct {
 	file
-	settings []setting
+	changes []attributeChange
 	// from and to are for Unix, and the descriptors for Windows.
 	from, to                     machine.Protection
 	fromDescriptor, toDescriptor sddl.Descriptor
 }
 
-type setting struct {
-	attribute fight.Attribute
+// attributeChange is the old and the new value of one attribute, as the operator is shown them.
+type attributeChange struct {
+	attribute claims.Attribute
 	from, to  string
 }
 
-const aclAttribute fight.Attribute = "acl"
+const aclAttribute claims.Attribute = "acl"
 
-func (e *edit) set(attribute fight.Attribute, from, to string) {
-	if from != to {
-		e.settings = append(e.settings, setting{attribute, from, to})
-	}
+var actions = map[claims.Attribute]plan.Action{
+	claims.Owner: SetOwner, claims.Group: SetGroup, claims.Mode: SetMode, aclAttribute: SetACL,
 }
 
-// undoing is a change that Puppet would take back.
-type undoing struct {
-	path, resource, message string
-	// bySetting marks the work of Puppet's own settings, and not of the catalog.
-	bySetting bool
+func (e *edit) add(attribute claims.Attribute, from, to string) {
+	e.changes = append(e.changes, attributeChange{attribute, from, to})
+}
+
+// reversal is a change that Puppet would take back on its next run.
+type reversal struct {
+	path    string
+	party   claims.Party
+	message string
 }
 
 func planRepair(m *machine.Machine, request Request) (*repair, error) {
 	s, err := newSurvey(m, request)
-	r := &repair{m: m, s: s, edits: map[string]*edit{}}
+	r := &repair{m: m, s: s, edits: map[string]*edit{}, refusals: map[string]finding.Finding{}}
 	if err != nil {
 		return r, err
 	}
-	for _, t := range s.chosen() {
-		r.openApproaches(t)
+	for _, t := range s.selected() {
+		r.openRoutes(t)
 	}
-	mend := r.mendUnix
+	editFor := r.editOnUnix
 	if m.IsWindows() {
-		mend = r.mendWindows
+		editFor = r.editOnWindows
 	}
 	err = s.visit(func(f file) {
-		e, err := mend(f)
-		if keep(&s.findings, f.named, err); e != nil {
+		e, err := editFor(f)
+		if r.leave(f.named, err); e != nil {
 			r.edits[f.Path] = e
 		}
 	})
 	for _, e := range r.deepestFirst() {
-		r.vet(e)
+		r.reviewEdit(e)
 	}
 	return r, err
 }
 
-// openApproaches asks each directory that keeps a reader from t to let it through.
-func (r *repair) openApproaches(t *target) {
-	for _, a := range r.s.approaches(t) {
+// leave records why a path stays as it is. It does nothing if err is nil.
+func (r *repair) leave(named string, err error) {
+	recordError(&r.s.findings, named, err)
+	if refusal, ok := finding.Refusal(err); ok {
+		r.refusals[named] = refusal
+	}
+}
+
+// openRoutes asks each directory that keeps a reader from t to let it through.
+func (r *repair) openRoutes(t *target) {
+	for _, a := range r.s.routes(t) {
 		obstacles, err := a.reader.account.OnTheWay(r.m, a.trail)
 		if len(obstacles) > 0 {
 			err = a.refusal
 		}
 		if err != nil {
-			keep(&r.s.findings, a.named, err)
+			r.leave(a.named, err)
 			continue
 		}
 		for _, obstacle := range obstacles {
-			if i := slices.IndexFunc(a.trail.Searched, func(s machine.Step) bool { return s.Path == obstacle.Path }); i >= 0 {
+			if i := slices.IndexFunc(a.trail.Searched, func(s machine.Step) bool {
+				return s.Path == obstacle.Path
+			}); i >= 0 {
 				dir := r.s.target(a.trail.Searched[i])
 				dir.searchers = withReaders(dir.searchers, []reader{a.reader})
 			} else {
-				r.s.findings.Error(finding.OwnershipUnreadable, a.named, a.named+" stays closed to "+a.reader.name+": "+obstacle.Reason, finding.Manual("name the file itself in place of the link"))
+				r.leave(a.named, finding.Refuse(IDUnreadable, a.named,
+					a.named+" stays closed to "+a.reader.name+": "+obstacle.Reason,
+					finding.Manual("name the file itself in place of the link")))
 			}
 		}
-		r.keepApproachOpen(a)
+		r.keepRouteOpen(a)
 	}
 }
 
-// keepApproachOpen stops another rule from closing a directory that lets a reader through now.
-func (r *repair) keepApproachOpen(a approach) {
+// keepRouteOpen stops another rule from closing a directory that lets a reader through now.
+func (r *repair) keepRouteOpen(a route) {
 	for _, step := range a.trail.Searched {
 		dir := r.s.targets[r.m.PathKey(step.Path)]
 		if a.refusal == nil && r.s.inScope(step.Path) && (dir != nil || len(r.s.inherited(step.Path)) > 0) {
@@ -137,37 +156,42 @@ func (r *repair) keepApproachOpen(a approach) {
 	}
 }
 
-// vet drops an edit that cannot be made or would uncover a key, and notes what Puppet would undo of the others.
-func (r *repair) vet(e *edit) {
-	if err := r.m.CheckAlter(e.Path); err != nil {
+// reviewEdit drops an edit that cannot be made or would uncover a key, and notes what Puppet would undo of the others.
+func (r *repair) reviewEdit(e *edit) {
+	if frozen, ok := errors.AsType[*machine.FrozenError](r.m.CheckAlter(e.Path)); ok {
 		delete(r.edits, e.Path)
-		r.s.findings.Error(finding.Refused, e.named, err.Error()+"; it is left as it is", finding.Manual(finding.Advice(err)))
+		r.leave(e.named,
+			finding.Refuse(finding.Refused, e.named, frozen.Error()+"; it is left as it is", frozen.Remedy()))
 		return
 	}
-	if key := r.keyBehind(e); key != "" {
+	if key := r.keyExposedBy(e); key != "" {
 		delete(r.edits, e.Path)
-		keep(&r.s.findings, e.named, refuseExposure(e.named, fmt.Sprintf("mode %s on %s would open the private key %s to every account", e.to.Mode, e.named, key)))
+		r.leave(e.named,
+			refuseExposure(e.named,
+				fmt.Sprintf("mode %s on %s would open the private key %s to every account", e.to.Mode, e.named, key)))
 		return
 	}
-	for _, u := range r.undoers(e) {
-		if u.bySetting {
-			r.s.findings.Warn(IDConflict, e.named, u.message, finding.Manual("allow what Puppet sets, or change that setting's {owner, group, mode} in puppet.conf"))
+	for _, u := range r.reversalsOf(e) {
+		if u.party.IsSetting() {
+			r.s.findings.Warn(IDConflict, e.named, u.message,
+				finding.Manual("allow what Puppet sets, or change that setting's {owner, group, mode} in puppet.conf"))
 		} else {
-			r.undone = append(r.undone, u)
+			r.reversals = append(r.reversals, u)
 		}
 	}
 }
 
-func (r *repair) undoers(e *edit) []undoing {
+func (r *repair) reversalsOf(e *edit) []reversal {
 	if r.puppet == nil {
-		r.puppet, r.puppetErr = enforced(r.m)
+		r.puppet, r.puppetErr = loadAgentClaims(r.m)
 	}
-	var found []undoing
-	for _, s := range e.settings {
-		for _, party := range r.puppet.Undoers(e.Path, e.Info.Kind, s.attribute, s.to) {
-			found = append(found, undoing{
-				path: e.Path, resource: party.Describe(), bySetting: party.IsSetting(),
-				message: fmt.Sprintf("%s would get the %s %s, but %s sets it to %s on the next Puppet run", e.named, s.attribute, s.to, party.Describe(), party.Value),
+	var found []reversal
+	for _, s := range e.changes {
+		for _, party := range r.puppet.WouldUndo(e.Path, e.Info.Kind, s.attribute, s.to) {
+			found = append(found, reversal{
+				path: e.Path, party: party,
+				message: fmt.Sprintf("%s would get the %s %s, but %s sets it to %s on the next Puppet run", e.named,
+					s.attribute, s.to, party.Describe(), party.Value),
 			})
 		}
 	}
@@ -178,16 +202,18 @@ func (r *repair) undoers(e *edit) []undoing {
 func (r *repair) mayProceed(force bool) bool {
 	if r.puppetErr != nil && len(r.edits) > 0 {
 		// A broken cache must not stand in the way of a repair.
-		r.s.findings.Warn(finding.OwnershipSkipped, "", "could not tell whether Puppet would undo this: "+r.puppetErr.Error(), nil)
+		r.s.findings.Warn(finding.OwnershipSkipped, "",
+			"could not tell whether Puppet would undo this: "+r.puppetErr.Error(), nil)
 	}
-	for _, u := range r.undone {
+	for _, u := range r.reversals {
 		if force {
-			r.s.findings.Warn(IDConflict, u.path, u.message, finding.Manual("change "+u.resource))
+			r.s.findings.Warn(IDConflict, u.path, u.message, finding.Manual("change "+u.party.Describe()))
 		} else {
-			r.s.findings.Error(IDConflict, u.path, u.message+", so nothing was changed", finding.Manual("change "+u.resource+", or add --force"))
+			r.s.findings.Error(IDConflict, u.path, u.message+", so nothing was changed",
+				finding.Manual("change "+u.party.Describe()+"; to go ahead until the next Puppet run, add --force"))
 		}
 	}
-	return force || len(r.undone) == 0
+	return force || len(r.reversals) == 0
 }
 
 // deepestFirst orders the edits so that a file is closed before its directory opens or changes hands.
@@ -197,10 +223,13 @@ func (r *repair) deepestFirst() []*edit {
 
 func (r *repair) addSteps(p *plan.Plan) {
 	for _, e := range r.deepestFirst() {
-		changes := make([]plan.Change, len(e.settings))
-		for i, s := range e.settings {
-			action := plan.Action("set-" + s.attribute)
-			changes[i] = plan.Change{Action: action, Path: e.Path, Detail: "from " + s.from + " to " + s.to}
+		changes := make([]plan.Change, len(e.changes))
+		for i, s := range e.changes {
+			changes[i] = plan.Change{
+				Action: actions[s.attribute],
+				Path:   e.Path,
+				Detail: "from " + s.from + " to " + s.to,
+			}
 		}
 		switch {
 		case len(changes) == 0:

@@ -10,7 +10,13 @@ import (
 )
 
 func TestTheClosestRuleWinsAndLimitsAddUp(t *testing.T) {
-	d := newDisk(t, machinetest.Files{"app/a": "", "app/sub/b": "", "app/sub/own": "", "app/x.secret": "", "app/link": "-> /etc/passwd"})
+	d := newDisk(t, machinetest.Files{
+		"app/a":        "",
+		"app/sub/b":    "",
+		"app/sub/own":  "",
+		"app/x.secret": "",
+		"app/link":     "-> /etc/passwd",
+	})
 	request := policy(`
 - {path: /app, recurse: true, mode: "0664"}
 - {path: /app/sub/own, mode: ["0400", "0600"]}
@@ -18,7 +24,8 @@ func TestTheClosestRuleWinsAndLimitsAddUp(t *testing.T) {
 - {path: /app/gone, mode: "0600", optional: true}`)
 	same(t, []string{
 		"set-mode /app from 0755 to 0775", "set-mode /app/a from 0644 to 0664", "set-mode /app/sub from 0755 to 0775",
-		"set-mode /app/sub/b from 0644 to 0664", "set-mode /app/sub/own from 0644 to 0600", "set-mode /app/x.secret from 0644 to 0640",
+		"set-mode /app/sub/b from 0644 to 0664", "set-mode /app/sub/own from 0644 to 0600",
+		"set-mode /app/x.secret from 0644 to 0640",
 	}, d.fixes(request))
 	d.checks(request)
 }
@@ -33,7 +40,12 @@ func TestAPathLimitsAPolicy(t *testing.T) {
 }
 
 func TestNoKeyIsOpenedToEveryone(t *testing.T) {
-	d := newDisk(t, machinetest.Files{"app/tls": privateKey, "app/der": "\x30\x82\x04\xa4\x02\x01\x00\x02", "app/notes": "", "closed/key": privateKey})
+	d := newDisk(t, machinetest.Files{
+		"app/tls":    privateKey,
+		"app/der":    "\x30\x82\x04\xa4\x02\x01\x00\x02",
+		"app/notes":  "",
+		"closed/key": privateKey,
+	})
 	for _, path := range []string{"/app/tls", "/app/der", "/app/notes"} {
 		d.chmod(path, 0o600)
 	}
@@ -50,12 +62,20 @@ func TestNoKeyIsOpenedToEveryone(t *testing.T) {
 
 func TestWhatAServiceAccountPlantsIsLeftAlone(t *testing.T) {
 	machinetest.NeedRoot(t)
-	d := newDisk(t, machinetest.Files{"etc/shadow": "", "etc/other": "", "svc/own": "", "svc/tool": "", "svc/link": "-> /etc/shadow", "svc/dir": "-> /etc"})
+	d := newDisk(t, machinetest.Files{
+		"etc/shadow": "",
+		"etc/other":  "",
+		"svc/own":    "",
+		"svc/tool":   "",
+		"svc/link":   "-> /etc/shadow",
+		"svc/dir":    "-> /etc",
+	})
 	machinetest.Must(t, os.Link(d.host("/etc/other"), d.host("/svc/hard")))
 	d.chown("/svc", 995, 995)
 	d.chmod("/svc/tool", 0o4755)
 	d.fixes(policy("- {path: /svc, recurse: true, owner: deploy}"), "change.refused /svc/hard")
-	d.fixes(policy("- {path: /svc/link, owner: deploy}\n- {path: /svc/dir/passwd, owner: deploy}"), "change.refused /svc/dir/passwd", "change.refused /svc/link")
+	d.fixes(policy("- {path: /svc/link, owner: deploy}\n- {path: /svc/dir/passwd, owner: deploy}"),
+		"change.refused /svc/dir/passwd", "change.refused /svc/link")
 	for _, path := range []string{"/etc/shadow", "/etc/other", "/etc/passwd"} {
 		d.is(path, "root:root 0644")
 	}
@@ -66,7 +86,8 @@ func TestWhatAServiceAccountPlantsIsLeftAlone(t *testing.T) {
 func TestARuleDoesNotCloseTheWayToAnothersFile(t *testing.T) {
 	machinetest.NeedRoot(t)
 	d := newDisk(t, machinetest.Files{"app/keys/key": ""})
-	request := policy("- {path: /app, max_mode: 750, group: deploy}\n- {path: /app/keys/key, readable_by: deploy}\n- {path: /app/keys, owner: deploy, mode: 700}")
+	request := policy("- {path: /app, max_mode: 750, group: deploy}\n- {path: /app/keys/key, readable_by: deploy}\n" +
+		"- {path: /app/keys, owner: deploy, mode: 700}")
 	d.fixes(request)
 	d.checks(request)
 }
@@ -82,12 +103,18 @@ const cachedCatalog = "opt/puppetlabs/puppet/cache/client_data/catalog/node1.exa
 
 func TestAChangeThatPuppetWouldUndoNeedsForce(t *testing.T) {
 	const hiera = "/etc/puppetlabs/puppet/hiera.yaml"
-	d := newDisk(t, machinetest.Files{hiera: "", "other": "", cachedCatalog: machinetest.ReadFixture(t, "puppet/conflicts/01-file-vs-exec-define/catalog.json")})
+	d := newDisk(t, machinetest.Files{
+		hiera:         "",
+		"other":       "",
+		cachedCatalog: machinetest.ReadFixture(t, "puppet/conflicts/01-file-vs-exec-define/catalog.json"),
+	})
 	request := policy("- {path: " + hiera + ", mode: 640}\n- {path: /other, mode: 600}")
 	same(t, nil, d.fixes(request, "ownership.conflict "+hiera))
 	changes, findings, err := ownership.Fix(d.Machine, request, ownership.FixOptions{Force: true})
 	machinetest.Must(t, err)
-	if len(changes) != 2 || findings.Proves("error") || !strings.Contains(findings[0].Message, "File["+hiera+"] (/etc/puppet/code/environments/production/manifests/site.pp:11)") {
+	if len(changes) != 2 || findings.Proves("error") ||
+		!strings.Contains(findings[0].Message,
+			"File["+hiera+"] (/etc/puppet/code/environments/production/manifests/site.pp:11)") {
 		t.Errorf("got %v and %v", changes, findings)
 	}
 	same(t, []string{"set-mode " + hiera + " from 0640 to 0644"}, d.fixes(policy("- {path: "+hiera+", mode: 644}")))
@@ -96,5 +123,6 @@ func TestAChangeThatPuppetWouldUndoNeedsForce(t *testing.T) {
 func TestAChangeThatPuppetsSettingsUndoGetsAWarning(t *testing.T) {
 	const ssldir = "/etc/puppetlabs/puppet/ssl"
 	d := newDisk(t, machinetest.Files{ssldir + "/": ""})
-	same(t, []string{"set-mode " + ssldir + " from 0755 to 0700"}, d.fixes(policy("- {path: "+ssldir+", mode: 700}"), "ownership.conflict "+ssldir))
+	same(t, []string{"set-mode " + ssldir + " from 0755 to 0700"},
+		d.fixes(policy("- {path: "+ssldir+", mode: 700}"), "ownership.conflict "+ssldir))
 }

@@ -26,7 +26,11 @@ type login struct {
 	groups []uint32 // the primary one first
 }
 
-var logins = []login{{"pe-puppet", 999, []uint32{990}}, {"deploy", 995, []uint32{995, 500}}, {"salt", 994, []uint32{994, 500}}}
+var logins = []login{
+	{"pe-puppet", 999, []uint32{990}},
+	{"deploy", 995, []uint32{995, 500}},
+	{"salt", 994, []uint32{994, 500}},
+}
 
 // kernelReads asks the kernel, from a thread that has become the account and then ends.
 func kernelReads(t *rapid.T, d disk, who login, paths []string) map[string]bool {
@@ -39,7 +43,8 @@ func kernelReads(t *rapid.T, d disk, who login, paths []string) map[string]bool 
 	go func() {
 		runtime.LockOSThread()
 		uid, gid := uintptr(who.uid), uintptr(who.groups[0])
-		_, _, a := unix.RawSyscall(unix.SYS_SETGROUPS, uintptr(len(who.groups)), uintptr(unsafe.Pointer(&who.groups[0])), 0)
+		_, _, a := unix.RawSyscall(unix.SYS_SETGROUPS, uintptr(len(who.groups)),
+			uintptr(unsafe.Pointer(&who.groups[0])), 0)
 		_, _, b := unix.RawSyscall(unix.SYS_SETRESGID, gid, gid, gid)
 		_, _, c := unix.RawSyscall(unix.SYS_SETRESUID, uid, uid, uid)
 		for _, name := range paths {
@@ -148,7 +153,8 @@ func TestReadableByAgreesWithTheKernel(t *testing.T) {
 		for _, who := range logins {
 			for name, want := range kernelReads(t, d, who, paths) {
 				_, findings, err := ownership.Check(d.Machine, readableBy(who.name, name))
-				if answers[want]++; err != nil || len(findings.With("ownership.unreadable")) != len(findings) || want != (len(findings) == 0) {
+				if answers[want]++; err != nil || len(findings.With("ownership.unreadable")) != len(findings) ||
+					want != (len(findings) == 0) {
 					t.Fatalf("%s reads %s: the kernel says %v, and we say %v, %v", who.name, name, want, findings, err)
 				}
 			}
@@ -179,11 +185,13 @@ func TestFixLetsOneAccountInAndNoOther(t *testing.T) {
 		for _, other := range logins {
 			for path, can := range kernelReads(t, d, other, paths) {
 				if could := before[other.name][path]; can != could && (could || other.name != who.name) {
-					t.Fatalf("letting %s read %s changed whether %s reads %s to %v", who.name, name, other.name, path, can)
+					t.Fatalf("letting %s read %s changed whether %s reads %s to %v", who.name, name, other.name, path,
+						can)
 				}
 			}
 		}
-		if again, _, err := ownership.Fix(d.Machine, readableBy(who.name, name), ownership.FixOptions{}); err != nil || len(again) > 0 {
+		if again, _, err := ownership.Fix(d.Machine, readableBy(who.name, name), ownership.FixOptions{}); err != nil ||
+			len(again) > 0 {
 			t.Fatalf("a second fix did %v, %v", again, err)
 		}
 	})
@@ -212,13 +220,15 @@ func TestASecondFixOfATreeChangesNothing(t *testing.T) {
 func TestAModeKeepsNamedEntriesWorking(t *testing.T) {
 	d := aclDisk(t, machinetest.Files{"key": privateKey})
 	d.chmod("/key", 0o600)
-	same(t, []string{"set-mode /key from 0600 to 0640", "set-acl /key from none to user:deploy:r--,group::---"}, d.fixes(readableBy("deploy", "/key")))
+	same(t, []string{"set-mode /key from 0600 to 0640", "set-acl /key from none to user:deploy:r--,group::---"},
+		d.fixes(readableBy("deploy", "/key")))
 	d.chmod("/key", 0o644)
 	same(t, []string{"set-mode /key from 0644 to 0640"}, d.fixes(policy("- {path: /key, mode: 0600}")))
 	d.checks(readableBy("deploy", "/key"))
 
 	d.chmod("/key", 0o600)
-	if f := d.checks(readableBy("deploy", "/key"), "ownership.unreadable /key"); !strings.Contains(f[0].Message, "mask") {
+	if f := d.checks(readableBy("deploy", "/key"), "ownership.unreadable /key"); !strings.Contains(f[0].Message,
+		"mask") {
 		t.Errorf("the mask is not named: %s", f[0].Message)
 	}
 }
@@ -233,7 +243,8 @@ func TestProtectedSymlinksAgreeWithTheKernel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		who := rapid.SampledFrom(logins).Draw(t, "who")
 		_, findings, err := ownership.Check(d.Machine, readableBy(who.name, "/tmp/link"))
-		if want := kernelReads(t, d, who, []string{"/tmp/link"})["/tmp/link"]; err != nil || want != (len(findings) == 0) {
+		if want := kernelReads(t, d, who, []string{"/tmp/link"})["/tmp/link"]; err != nil ||
+			want != (len(findings) == 0) {
 			t.Fatalf("the kernel says %v for %s, and we say %v, %v", want, who.name, findings, err)
 		}
 	})

@@ -18,28 +18,38 @@ type binding struct {
 	refusal error
 }
 
-// rank grows with how closely a binding names its file: nearer, not a tree, not a pattern, not built in.
-func (b binding) rank() int {
-	rank := len(b.trail.Path)
-	for _, vague := range []bool{b.Recurse, glob.HasMagic(b.path), b.builtIn} {
-		if rank *= 2; !vague {
-			rank++
-		}
-	}
-	return rank
+// compareCloseness orders two bindings by how closely they name a file, the closest last. A rule is closer
+// if it starts nearer, then if it is not for a tree, then if it is not a pattern, then if it is not built in.
+func compareCloseness(a, b binding) int {
+	return cmp.Or(
+		cmp.Compare(len(a.trail.Path), len(b.trail.Path)),
+		compareTrueFirst(a.Recurse, b.Recurse),
+		compareTrueFirst(glob.HasMagic(a.path), glob.HasMagic(b.path)),
+		compareTrueFirst(a.builtIn, b.builtIn),
+	)
 }
 
-// merge works out the demand on one kind of file. For owner, group and mode the closest
+func compareTrueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}
+
+// merge works out the requirements for one kind of file. For owner, group and mode the closest
 // rule wins, as an explicit child does in Puppet; limits and readers add up.
-func merge(path string, bindings []binding, kind machine.Kind) (*demand, error) {
+func merge(path string, bindings []binding, kind machine.Kind) (*requirements, error) {
 	bindings = slices.DeleteFunc(slices.Clone(bindings), func(b binding) bool { return b.only != "" && b.only != kind })
-	slices.SortStableFunc(bindings, func(a, b binding) int { return a.rank() - b.rank() })
+	slices.SortStableFunc(bindings, compareCloseness)
 	var owners, groups choice[principal]
 	var modes choice[machine.Mode]
-	d := &demand{}
+	d := &requirements{}
 	for _, b := range bindings {
 		allowed, forbidden := b.modesFor(kind)
-		if b.rank() > modes.rank {
+		if modes.from != nil && compareCloseness(b, *modes.from) > 0 {
 			modes.values = mapped(modes.values, func(mode machine.Mode) machine.Mode { return mode &^ forbidden })
 		}
 		if !owners.add(b, b.owners, principal.is) || !groups.add(b, b.groups, principal.is) ||
@@ -47,12 +57,13 @@ func merge(path string, bindings []binding, kind machine.Kind) (*demand, error) 
 			return nil, b.invalid("this rule and another ask for different things of %s", path)
 		}
 		d.forbidden, d.private = d.forbidden|forbidden, d.private || b.private
-		d.readers, d.unsafe = withReaders(d.readers, b.readers), cmp.Or(d.unsafe, b.refusal)
+		d.readers, d.refusal = withReaders(d.readers, b.readers), cmp.Or(d.refusal, b.refusal)
 	}
 	d.owners, d.groups = owners.values, groups.values
 	d.modes = slices.DeleteFunc(modes.values, func(mode machine.Mode) bool { return mode&d.forbidden != 0 })
 	if len(d.modes) == 0 && modes.from != nil {
-		return nil, modes.from.invalid("the mode that is asked for is more than max_mode or private allows for %s", path)
+		return nil, modes.from.invalid("the mode that is asked for is more than max_mode or private allows for %s",
+			path)
 	}
 	return d, nil
 }
@@ -77,8 +88,7 @@ func (r *rule) modesFor(kind machine.Kind) (allowed []machine.Mode, forbidden ma
 // choice is the allowed values of one attribute, from the closest rules so far.
 type choice[T any] struct {
 	values []T
-	rank   int
-	from   *rule
+	from   *binding
 }
 
 // add reports false if rules that are equally close leave no value.
@@ -87,12 +97,12 @@ func (c *choice[T]) add(b binding, values []T, equal func(a, b T) bool) bool {
 		return true
 	}
 	values = slices.Clone(values)
-	if c.from != nil && c.rank == b.rank() {
+	if c.from != nil && compareCloseness(*c.from, b) == 0 {
 		values = slices.DeleteFunc(values, func(v T) bool {
 			return !slices.ContainsFunc(c.values, func(w T) bool { return equal(v, w) })
 		})
 	}
-	c.values, c.rank, c.from = values, b.rank(), b.rule
+	c.values, c.from = values, &b
 	return len(values) > 0
 }
 

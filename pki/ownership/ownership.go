@@ -1,4 +1,4 @@
-// Package ownership checks and mends who owns, and who can read, the files that a
+// Package ownership checks and repairs who owns, and who can read, the files that a
 // machine's identity rests on, and names the parties that keep undoing each other there.
 //
 // Check and Conflicts only read, and never run a command that they find. Fix makes the
@@ -11,10 +11,32 @@ import (
 	"fmt"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/plan"
 )
 
-// IDConflict is the id of the finding for each Conflict, and for a change that Puppet would undo.
-const IDConflict = finding.OwnershipConflict
+// The ids of the findings of this package.
+const (
+	// IDOwner, IDGroup and IDMode are for a file that is not as a rule allows.
+	IDOwner = finding.OwnershipOwner
+	IDGroup = finding.OwnershipGroup
+	IDMode  = finding.OwnershipMode
+	// IDMissing is for a path that a rule names, and that leads to no file.
+	IDMissing = finding.OwnershipMissing
+	// IDUnreadable is for a file that an account cannot read.
+	IDUnreadable = finding.OwnershipUnreadable
+	// IDExposed is for a secret that is open to every account.
+	IDExposed = finding.OwnershipExposed
+	// IDConflict is for each Conflict, and for a change that Puppet would undo.
+	IDConflict = finding.OwnershipConflict
+)
+
+// The actions of the changes that Fix returns.
+const (
+	SetOwner plan.Action = "set-owner"
+	SetGroup plan.Action = "set-group"
+	SetMode  plan.Action = "set-mode"
+	SetACL   plan.Action = "set-acl"
+)
 
 // ErrNotApplicable is in the chain of the error for a call that names no input, on a
 // machine that has none of its own: no profile fits, or there is no catalog or report.
@@ -63,8 +85,8 @@ type Coverage struct {
 	Checked int `json:"checked"`
 }
 
-// keep files err under findings: a refusal as itself, and anything else as a check that could not run.
-func keep(findings *finding.List, subject string, err error) {
+// recordError adds err to findings: a refusal as itself, and any other error as a check that could not run.
+func recordError(findings *finding.List, subject string, err error) {
 	if refusal, ok := finding.Refusal(err); ok {
 		*findings = append(*findings, refusal)
 	} else if err != nil {

@@ -78,39 +78,37 @@ func parsePolicy(name string, data []byte) ([]pathRule, error) {
 	return rules, nil
 }
 
-// fields refuses a key that is unknown or repeated, since either would silently drop a demand.
+// fields refuses a key that is unknown or repeated, since either would silently drop a requirement.
 func (p policyParser) fields(node *yaml.Node, what string, known []string) (map[string]*yaml.Node, error) {
 	if node.Kind != yaml.MappingNode {
 		return nil, p.invalid(node, "%s is a mapping, with the keys %s", what, strings.Join(known, ", "))
 	}
-	fields := map[string]*yaml.Node{}
-	for pair := range slices.Chunk(node.Content, 2) {
-		key := pair[0].Value
-		switch {
-		case key == "<<":
-			continue
+	fields, writtenIn := map[string]*yaml.Node{}, map[string]*yaml.Node{}
+	for _, entry := range yamldoc.Entries(node) {
+		switch key := entry.Key.Value; {
 		case !slices.Contains(known, key):
-			return nil, p.invalid(pair[0], "unknown key %q; %s has %s", key, what, strings.Join(known, ", "))
-		case fields[key] != nil:
-			return nil, p.invalid(pair[0], "%s is given twice", key)
-		}
-		fields[key] = pair[1]
-	}
-	for _, merged := range yamldoc.Items(yamldoc.Get(node, "<<")) {
-		inherited, err := p.fields(merged, what, known)
-		if err != nil {
-			return nil, err
-		}
-		for key, value := range inherited {
-			if fields[key] == nil {
-				fields[key] = value
-			}
+			return nil, p.invalid(entry.Key, "unknown key %q; %s has %s", key, what, strings.Join(known, ", "))
+		case fields[key] == nil:
+			fields[key], writtenIn[key] = entry.Value, entry.Mapping
+		case writtenIn[key] == entry.Mapping && fields[key] != entry.Value:
+			return nil, p.invalid(entry.Key, "%s is given twice", key)
 		}
 	}
 	return fields, nil
 }
 
-var ruleKeys = []string{"path", "owner", "group", "mode", "max_mode", "readable_by", "private", "recurse", "type", "optional"}
+var ruleKeys = []string{
+	"path",
+	"owner",
+	"group",
+	"mode",
+	"max_mode",
+	"readable_by",
+	"private",
+	"recurse",
+	"type",
+	"optional",
+}
 
 func (p policyParser) rule(node *yaml.Node) (pathRule, error) {
 	r := pathRule{origin: p.at(node)}
@@ -146,30 +144,52 @@ func (r *pathRule) set(key string, node *yaml.Node) error {
 			return err
 		}
 	}
-	if list := map[string]*[]string{"owner": &r.Owners, "group": &r.Groups, "mode": &r.Modes, "readable_by": &r.ReadableBy}[key]; list != nil {
-		*list = values
-		return nil
-	}
-	if len(values) > 1 {
-		return fmt.Errorf("%s takes one value, not %s", key, text.Join(values))
-	}
 	switch key {
-	case "path":
-		r.path = values[0]
-	case "max_mode":
-		r.MaxMode = values[0]
-	case "type":
-		if r.only = machine.Kind(values[0]); r.only != machine.File && r.only != machine.Directory {
-			return fmt.Errorf("type is file or directory, not %q", values[0])
-		}
+	case "owner":
+		r.Owners = values
+	case "group":
+		r.Groups = values
+	case "mode":
+		r.Modes = values
+	case "readable_by":
+		r.ReadableBy = values
 	default:
-		truth, ok := map[string]bool{"true": true, "yes": true, "false": false, "no": false}[strings.ToLower(values[0])]
-		if !ok {
-			return fmt.Errorf("%s is true or false, not %q", key, values[0])
+		if len(values) > 1 {
+			return fmt.Errorf("%s takes one value, not %s", key, text.Join(values))
 		}
-		*map[string]*bool{"private": &r.Private, "recurse": &r.Recurse, "optional": &r.optional}[key] = truth
+		return r.setSingle(key, values[0])
 	}
 	return nil
+}
+
+func (r *pathRule) setSingle(key, value string) (err error) {
+	switch key {
+	case "path":
+		r.path = value
+	case "max_mode":
+		r.MaxMode = value
+	case "type":
+		if r.only = machine.Kind(value); r.only != machine.File && r.only != machine.Directory {
+			err = fmt.Errorf("type is file or directory, not %q", value)
+		}
+	case "private":
+		r.Private, err = parseBool(key, value)
+	case "recurse":
+		r.Recurse, err = parseBool(key, value)
+	case "optional":
+		r.optional, err = parseBool(key, value)
+	}
+	return err
+}
+
+func parseBool(key, value string) (bool, error) {
+	switch strings.ToLower(value) {
+	case "true", "yes":
+		return true, nil
+	case "false", "no":
+		return false, nil
+	}
+	return false, fmt.Errorf("%s is true or false, not %q", key, value)
 }
 
 // parseModes reads the digits as they are written, so 644 and 0644 are one mode whatever YAML makes of them.

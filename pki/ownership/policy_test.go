@@ -44,11 +44,13 @@ func TestABadPolicyNamesItsLineAndChangesNothing(t *testing.T) {
 
 func TestAPolicyAsPeopleSaveIt(t *testing.T) {
 	d := newDisk(t, machinetest.Files{"clés privées/a b": ""})
-	clean := "# ours\n\nversion: 1\nrules:\n  - &base {path: /etc/passwd, mode: [644, 0o600]}\n  - <<: *base\n    path: /clés privées/a b\n    mode: 0600\n"
+	clean := "# ours\n\nversion: 1\nrules:\n  - &base {path: /etc/passwd, mode: [644, 0o600]}\n" +
+		"  - <<: *base\n    path: /clés privées/a b\n    mode: 0600\n"
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 	machinetest.Must(t, err)
 	for _, saved := range []string{clean, "\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), utf16} {
-		d.checks(ownership.Request{Policies: []ownership.Policy{{Name: "p", Data: []byte(saved)}}}, "ownership.mode /clés privées/a b")
+		d.checks(ownership.Request{Policies: []ownership.Policy{{Name: "p", Data: []byte(saved)}}},
+			"ownership.mode /clés privées/a b")
 	}
 }
 

@@ -35,26 +35,26 @@ func Profiles() []Profile {
 //go:embed profiles/*.yaml
 var profileFiles embed.FS
 
-// variables holds the values of each $name. A demand whose variable has none is dropped.
+// variables holds the values of each $name. A requirement whose variable has none is dropped.
 type variables map[string][]string
 
-// filling is the variables of one daemon.
-type filling struct {
+// profileValues is what a profile's variables stand for, for one daemon.
+type profileValues struct {
 	variables
 	// namedBy holds, for a path that an account other than root chose, the file that names it.
 	namedBy map[string]string
 }
 
-// filler reads a machine's settings for its profiles.
-type filler struct {
+// profileReader reads a machine's settings for its profiles.
+type profileReader struct {
 	m        *machine.Machine
 	findings *finding.List
 	// asked is true for a profile that was named, and so holds whether or not it fits.
 	asked bool
 }
 
-// fill returns nothing for a profile that does not fit.
-func (f filler) fill(profile Profile) ([]filling, error) {
+// valuesFor returns nothing for a profile that does not fit.
+func (f profileReader) valuesFor(profile Profile) ([]profileValues, error) {
 	switch profile {
 	case ProfileConjur:
 		return f.conjur(), nil
@@ -69,30 +69,31 @@ func (f filler) fill(profile Profile) ([]filling, error) {
 }
 
 // profileRules returns the rules of the profiles that were asked for, or else of those that fit.
-func profileRules(f filler, asked []Profile) (rules []pathRule, used []Profile, err error) {
+func profileRules(f profileReader, asked []Profile) (rules []pathRule, used []Profile, err error) {
 	candidates := Profiles()
 	if f.asked {
 		candidates = slices.Compact(slices.Sorted(slices.Values(asked)))
 	}
 	for _, profile := range candidates {
-		fillings, err := f.fill(profile)
+		daemons, err := f.valuesFor(profile)
 		if finding.IsInvalid(err) {
 			return nil, nil, err
 		}
-		if len(fillings) == 0 && err == nil {
+		if len(daemons) == 0 && err == nil {
 			if f.asked {
-				f.findings.CouldNotCheck(string(profile), fmt.Errorf("the machine has nothing that the profile %s is for", profile))
+				f.findings.CouldNotCheck(string(profile),
+					fmt.Errorf("the machine has nothing that the profile %s is for", profile))
 			}
 			continue
 		}
-		keep(f.findings, string(profile), err)
+		recordError(f.findings, string(profile), err)
 		templates, err := profile.templates()
 		if err != nil {
 			return nil, nil, err
 		}
-		for _, filling := range fillings {
+		for _, profileValues := range daemons {
 			for _, template := range templates {
-				rules = append(rules, filling.expand(f.m, template)...)
+				rules = append(rules, profileValues.expand(f.m, template)...)
 			}
 		}
 		used = append(used, profile)
@@ -116,7 +117,7 @@ func (p Profile) templates() ([]pathRule, error) {
 	return append(base, rules...), err
 }
 
-func (f filling) expand(m *machine.Machine, template pathRule) []pathRule {
+func (f profileValues) expand(m *machine.Machine, template pathRule) []pathRule {
 	template.builtIn = true
 	for _, names := range []*[]string{&template.Owners, &template.Groups, &template.ReadableBy} {
 		if len(*names) > 0 {
@@ -137,11 +138,11 @@ func (f filling) expand(m *machine.Machine, template pathRule) []pathRule {
 	})
 }
 
-func (f filler) hasAccounts() bool { return !f.m.IsMounted() || f.m.MayExist("/etc/passwd") }
+func (f profileReader) hasAccounts() bool { return !f.m.IsMounted() || f.m.MayExist("/etc/passwd") }
 
 // owners returns those of the accounts that exist, and root last. On Windows an owner
 // proves nothing, since it is whichever administrator ran the installer.
-func (f filler) owners(names ...string) []string {
+func (f profileReader) owners(names ...string) []string {
 	if f.m.IsWindows() {
 		return nil
 	}
@@ -162,7 +163,7 @@ func (f filler) owners(names ...string) []string {
 }
 
 // rootGroup is by number, since FreeBSD calls it wheel.
-func (f filler) rootGroup() []string {
+func (f profileReader) rootGroup() []string {
 	groups := []string{f.m.GroupName(0)}
 	if top, err := f.m.Stat("/"); err == nil && !f.hasAccounts() && top.GID != 0 {
 		groups = append(groups, fmt.Sprint(top.GID))
@@ -171,13 +172,14 @@ func (f filler) rootGroup() []string {
 }
 
 // service returns the account that a daemon runs as, if its access can be worked out.
-func (f filler) service(daemon, name string) []string {
+func (f profileReader) service(daemon, name string) []string {
 	_, err := findReader(f.m, name)
 	switch {
 	case err == nil:
 		return []string{name}
 	case machine.IsAbsent(err) && !f.hasAccounts():
-		f.findings.Note(finding.OwnershipSkipped, name, fmt.Sprintf("the disk has no passwd file, so what %s can read is not checked", name))
+		f.findings.Note(finding.OwnershipSkipped, name,
+			fmt.Sprintf("the disk has no passwd file, so what %s can read is not checked", name))
 	default:
 		f.findings.CouldNotCheck(name, fmt.Errorf("%s runs as %s: %w", daemon, name, err))
 	}
@@ -195,9 +197,9 @@ func (e unloadedError) Error() string {
 // Advice is the next step.
 func (e unloadedError) Advice() string { return "correct " + e.path + ", then check again" }
 
-func (f filler) salt(role saltconf.Role) ([]filling, error) {
+func (f profileReader) salt(role saltconf.Role) ([]profileValues, error) {
 	configs, err := saltconf.Active(f.m, role, "")
-	var fillings []filling
+	var daemons []profileValues
 	for _, c := range configs {
 		if path, found := c.Unloaded(); found {
 			err = unloadedError{daemon: "salt-" + string(role), path: path}
@@ -210,9 +212,12 @@ func (f filler) salt(role saltconf.Role) ([]filling, error) {
 		}
 		v := variables{
 			"$pki_dir": {c.PKIDir}, "$key_store": {c.KeyStore}, "$service": f.service("salt-"+string(role), c.User),
-			"$settings": append([]string{f.m.Join(c.ConfigDir, string(role)+".d")}, c.Files...), "$work_dirs": f.saltWorkDirs(c, role),
+			"$settings": append(
+				[]string{f.m.Join(c.ConfigDir, string(role)+".d")},
+				c.Files...), "$work_dirs": f.saltWorkDirs(c, role),
 		}
-		// An unknown account may be any number. With permissive_pki_access, Salt leaves alone what any owner shares with one of its groups.
+		// An unknown account may be any number.
+		// With permissive_pki_access, Salt leaves alone what any owner shares with one of its groups.
 		if len(v["$service"]) > 0 && !c.Flag("permissive_pki_access", false) {
 			v["$owners"] = f.owners(c.User)
 		}
@@ -222,14 +227,14 @@ func (f filler) salt(role saltconf.Role) ([]filling, error) {
 		if syndicUser != "" && len(v["$owners"]) > 0 {
 			v["$owners"] = f.sharedOwners(c.User, syndicUser)
 		}
-		fillings = append(fillings, filling{variables: v})
+		daemons = append(daemons, profileValues{variables: v})
 	}
-	return fillings, err
+	return daemons, err
 }
 
 // syndicUser returns the account of a syndic that shares a minion's keys, or "" if there is none.
 // It is the master's account, and the syndic hands the keys to it at every start.
-func (f filler) syndicUser(c *saltconf.Config) (string, error) {
+func (f profileReader) syndicUser(c *saltconf.Config) (string, error) {
 	if c.Role != saltconf.Minion {
 		return "", nil
 	}
@@ -248,7 +253,7 @@ func (f filler) syndicUser(c *saltconf.Config) (string, error) {
 
 // sharedOwners returns who may own the keys that a minion and a syndic share, or nothing if the
 // syndic's account is unknown. A repair prefers the one that is not root, since root reads them anyway.
-func (f filler) sharedOwners(minionUser, syndicUser string) []string {
+func (f profileReader) sharedOwners(minionUser, syndicUser string) []string {
 	switch {
 	case len(f.service("salt-syndic", syndicUser)) == 0:
 		return nil
@@ -259,7 +264,7 @@ func (f filler) sharedOwners(minionUser, syndicUser string) []string {
 }
 
 // saltWorkDirs returns the places that the daemon writes to: its cache, sockets and log.
-func (f filler) saltWorkDirs(c *saltconf.Config, role saltconf.Role) []string {
+func (f profileReader) saltWorkDirs(c *saltconf.Config, role saltconf.Role) []string {
 	places := []string{c.CacheDir}
 	if f.m.IsWindows() {
 		return places
@@ -274,12 +279,12 @@ func (f filler) saltWorkDirs(c *saltconf.Config, role saltconf.Role) []string {
 	})
 }
 
-func (f filler) conjur() []filling {
+func (f profileReader) conjur() []profileValues {
 	config := conjurconf.Load(f.m)
-	keep(f.findings, string(ProfileConjur), config.Err())
+	recordError(f.findings, string(ProfileConjur), config.Err())
 	netrcs := slices.DeleteFunc(config.Netrcs(), func(path string) bool { return !f.m.MayExist(path) })
 	if len(netrcs) == 0 {
 		return nil
 	}
-	return []filling{{variables: variables{"$identity": netrcs}}}
+	return []profileValues{{variables: variables{"$identity": netrcs}}}
 }

@@ -16,12 +16,17 @@ const (
 )
 
 func eyamlConfig(key string) string {
-	return "version: 5\nhierarchy:\n- {name: secrets, lookup_key: eyaml_lookup_key, options: {pkcs7_private_key: '" + key + "'}}\n"
+	return "version: 5\nhierarchy:\n- {name: secrets, lookup_key: eyaml_lookup_key, options: {pkcs7_private_key: '" +
+		key + "'}}\n"
 }
 
 var (
 	fitting    ownership.Request
-	enterprise = machinetest.Files{"opt/puppetlabs/server/pe_version": "2023.8.0", hieraYAML: eyamlConfig(eyamlKey), eyamlKey: privateKey}
+	enterprise = machinetest.Files{
+		"opt/puppetlabs/server/pe_version": "2023.8.0",
+		hieraYAML:                          eyamlConfig(eyamlKey),
+		eyamlKey:                           privateKey,
+	}
 )
 
 func TestEnterpriseWantsTwoOwners(t *testing.T) {
@@ -47,7 +52,8 @@ func TestTheBlockingDirectoryIsNamed(t *testing.T) {
 	d.chmod(eyamlKey, 0o600)
 	d.chown(eyamlKey, 999, 990)
 	d.chmod(d.Dir(eyamlKey), 0o700)
-	if f := d.checks(fitting, "ownership.unreadable "+eyamlKey); !strings.Contains(f[0].Message, "/etc/puppetlabs/puppet/keys is root:root 0700") {
+	if f := d.checks(fitting, "ownership.unreadable "+eyamlKey); !strings.Contains(f[0].Message,
+		"/etc/puppetlabs/puppet/keys is root:root 0700") {
 		t.Error(f[0].Message)
 	}
 	d.fixes(ownership.Request{Paths: []string{eyamlKey}})
@@ -73,19 +79,27 @@ func TestProfilesAllowWhatTheDaemonsSet(t *testing.T) {
 	}{
 		"puppet": {
 			machinetest.Files{
-				"etc/puppetlabs/puppet/puppet.conf": "certname = a\nuser = deploy\n", "etc/default/puppetserver": `USER="deploy"`,
-				ssl + "/private_keys/a.pem": privateKey, ssl + "/certs/a.pem": "", "etc/puppetlabs/puppetserver/ca/ca_key.pem": privateKey,
+				"etc/puppetlabs/puppet/puppet.conf": "certname = a\nuser = deploy\n",
+				"etc/default/puppetserver":          `USER="deploy"`,
+				ssl + "/private_keys/a.pem":         privateKey, ssl + "/certs/a.pem": "",
+				"etc/puppetlabs/puppetserver/ca/ca_key.pem": privateKey,
 			},
 			machine.Owner{UID: 995, GID: 995},
 			map[string][]machine.Mode{
 				ssl: {0o771, 0o770, 0o750}, ssl + "/private_keys": {0o750, 0o770}, ssl + "/certs": {0o755, 0o770},
-				ssl + "/private_keys/a.pem": {0o640}, "/etc/puppetlabs/puppetserver/ca": {0o750, 0o755}, "/etc/puppetlabs/puppetserver/ca/ca_key.pem": {0o640},
+				ssl + "/private_keys/a.pem": {0o640}, "/etc/puppetlabs/puppetserver/ca": {0o750, 0o755},
+				"/etc/puppetlabs/puppetserver/ca/ca_key.pem": {0o640},
 			},
 		},
 		"salt-master": {
-			machinetest.Files{"etc/salt/master": "user: salt\n", "etc/salt/pki/master/master.pem": privateKey, "etc/salt/pki/master/minions/a": ""},
+			machinetest.Files{
+				"etc/salt/master": "user: salt\n", "etc/salt/pki/master/master.pem": privateKey,
+				"etc/salt/pki/master/minions/a": "",
+			},
 			machine.Owner{UID: 994},
-			map[string][]machine.Mode{"/etc/salt/pki/master": {0o700, 0o750}, "/etc/salt/pki/master/master.pem": {0o400}},
+			map[string][]machine.Mode{
+				"/etc/salt/pki/master": {0o700, 0o750}, "/etc/salt/pki/master/master.pem": {0o400},
+			},
 		},
 	} {
 		d := newDisk(t, c.files)
@@ -103,11 +117,19 @@ func TestProfilesAllowWhatTheDaemonsSet(t *testing.T) {
 
 func TestASaltServiceAccountMustReadItsFiles(t *testing.T) {
 	machinetest.NeedRoot(t)
-	d := newDisk(t, machinetest.Files{"etc/salt/master": "user: salt\n", "etc/salt/master.d/a.conf": "", "etc/salt/pki/master/minions/web1": "", "var/cache/salt/master/": ""})
-	for _, path := range []string{"/etc/salt/master.d/a.conf", "/etc/salt/pki/master/minions/web1", "/var/cache/salt/master"} {
+	d := newDisk(t, machinetest.Files{
+		"etc/salt/master":                  "user: salt\n",
+		"etc/salt/master.d/a.conf":         "",
+		"etc/salt/pki/master/minions/web1": "",
+		"var/cache/salt/master/":           "",
+	})
+	for _, path := range []string{
+		"/etc/salt/master.d/a.conf", "/etc/salt/pki/master/minions/web1", "/var/cache/salt/master",
+	} {
 		d.chmod(path, 0o700)
 	}
-	d.checks(fitting, "ownership.unreadable /etc/salt/master.d/a.conf", "ownership.unreadable /etc/salt/pki/master/minions/web1", "ownership.unreadable /var/cache/salt/master")
+	d.checks(fitting, "ownership.unreadable /etc/salt/master.d/a.conf",
+		"ownership.unreadable /etc/salt/pki/master/minions/web1", "ownership.unreadable /var/cache/salt/master")
 	d.fixes(fitting)
 	d.checks(fitting)
 	d.is("/var/cache/salt/master", "salt:root 0700") // it must write there too
@@ -147,7 +169,8 @@ func TestTheFilesOfAnUnknownServiceAccountAreNotTakenFromIt(t *testing.T) {
 func TestEyamlKeysAreFoundAlongTheEnvironmentPath(t *testing.T) {
 	machinetest.NeedRoot(t)
 	d := newDisk(t, machinetest.Files{
-		"etc/puppet/puppet.conf": "environmentpath = $codedir/environments:/srv/envs\n", "srv/envs/live/hiera.yaml": eyamlConfig("/srv/key.pem"), "srv/key.pem": privateKey,
+		"etc/puppet/puppet.conf":   "environmentpath = $codedir/environments:/srv/envs\n",
+		"srv/envs/live/hiera.yaml": eyamlConfig("/srv/key.pem"), "srv/key.pem": privateKey,
 	})
 	d.checks(fitting, "ownership.exposed /srv/key.pem")
 }
@@ -155,11 +178,17 @@ func TestEyamlKeysAreFoundAlongTheEnvironmentPath(t *testing.T) {
 func TestASparseTreeShowsOnlyWhatIsExposed(t *testing.T) {
 	machinetest.NeedUnix(t)
 	secrets := []string{"/etc/conjur.identity", eyamlKey, "/etc/salt/pki/minion/minion.pem"}
-	files := machinetest.Files{"etc/salt/minion": "user: salt\nid: a\n", "etc/conjur.conf": "account: a\nnetrc_path: /etc/conjur.identity\n", secrets[0]: "", secrets[2]: ""}
+	files := machinetest.Files{
+		"etc/salt/minion": "user: salt\nid: a\n",
+		"etc/conjur.conf": "account: a\nnetrc_path: /etc/conjur.identity\n",
+		secrets[0]:        "",
+		secrets[2]:        "",
+	}
 	d := disk{machinetest.Linux(t, files), t}
 	machinetest.Write(t, d.host("/"), enterprise)
 	const unchecked = "check.incomplete " + eyamlKey
-	d.checks(fitting, unchecked, "ownership.exposed "+secrets[0], "ownership.exposed "+secrets[1], "ownership.exposed "+secrets[2])
+	d.checks(fitting, unchecked, "ownership.exposed "+secrets[0], "ownership.exposed "+secrets[1],
+		"ownership.exposed "+secrets[2])
 	d.fixes(fitting, unchecked)
 	d.checks(fitting, unchecked)
 	machinetest.Write(t, d.host("/"), machinetest.Files{hieraYAML: "version: 5\n"})

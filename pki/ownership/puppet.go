@@ -13,7 +13,7 @@ import (
 )
 
 // puppet fills the two Puppet profiles, of which one fits at most.
-func (f filler) puppet(enterprise bool) ([]filling, error) {
+func (f profileReader) puppet(enterprise bool) ([]profileValues, error) {
 	installs := puppetconf.Installs(f.m, "")
 	if len(installs) == 0 || !f.asked && installs[0].IsEnterprise != enterprise {
 		return nil, nil
@@ -22,36 +22,43 @@ func (f filler) puppet(enterprise bool) ([]filling, error) {
 	if enterprise {
 		install.IsEnterprise, install.HasServer = true, true
 	}
-	agent, err := loadSound(f.m, install, puppetconf.Agent)
+	agent, err := loadValidSettings(f.m, install, puppetconf.Agent)
 	if err != nil {
 		return nil, err
 	}
-	fill := filling{namedBy: map[string]string{}, variables: variables{"$owners": f.owners(agent.Get("user"))}}
+	values := profileValues{namedBy: map[string]string{}, variables: variables{"$owners": f.owners(agent.Get("user"))}}
 	compiler := agent
 	if install.HasServer {
-		if compiler, err = loadSound(f.m, install, puppetconf.Server); err != nil {
+		if compiler, err = loadValidSettings(f.m, install, puppetconf.Server); err != nil {
 			return nil, err
 		}
-		if err := f.addServer(fill.variables, compiler, agent); err != nil {
+		if err := f.addServer(values.variables, compiler, agent); err != nil {
 			return nil, err
 		}
 	}
-	f.addSSLDir(fill.variables, compiler)
-	f.addEyamlKeys(fill, compiler)
-	if keys := fill.variables["$eyaml_private_keys"]; len(keys) > 0 && install.HasServer && len(fill.variables["$server"]) == 0 && !f.hasAccounts() {
+	f.addSSLDir(values.variables, compiler)
+	f.addEyamlKeys(values, compiler)
+	if keys := values.variables["$eyaml_private_keys"]; len(keys) > 0 && install.HasServer &&
+		len(values.variables["$server"]) == 0 &&
+		!f.hasAccounts() {
 		// This is the fault that the profile is for, so a note will not do.
-		f.findings.CouldNotCheck(keys[0], fmt.Errorf("the disk has no passwd file to say whether Puppet Server can read %s", keys[0]))
+		f.findings.CouldNotCheck(keys[0],
+			fmt.Errorf("the disk has no passwd file to say whether Puppet Server can read %s", keys[0]))
 	}
 	if agent.Get("ssldir") == compiler.Get("ssldir") {
-		return []filling{fill}, nil
+		return []profileValues{values}, nil
 	}
-	own := variables{"$owners": fill.variables["$owners"]}
+	own := variables{"$owners": values.variables["$owners"]}
 	f.addSSLDir(own, agent)
-	return []filling{fill, {variables: own}}, nil
+	return []profileValues{values, {variables: own}}, nil
 }
 
-// loadSound returns Puppet's settings only if nothing in them is a guess.
-func loadSound(m *machine.Machine, install puppetconf.Install, section puppetconf.Section) (*puppetconf.Config, error) {
+// loadValidSettings returns Puppet's settings only if nothing in them is a guess.
+func loadValidSettings(
+	m *machine.Machine,
+	install puppetconf.Install,
+	section puppetconf.Section,
+) (*puppetconf.Config, error) {
 	if install.Unseen != nil {
 		return nil, install.Unseen
 	}
@@ -62,7 +69,7 @@ func loadSound(m *machine.Machine, install puppetconf.Install, section puppetcon
 	return config, err
 }
 
-func (f filler) addServer(v variables, server, agent *puppetconf.Config) error {
+func (f profileReader) addServer(v variables, server, agent *puppetconf.Config) error {
 	user, _, err := server.ServiceAccount()
 	if err != nil {
 		return err
@@ -76,14 +83,15 @@ func (f filler) addServer(v variables, server, agent *puppetconf.Config) error {
 		v["$owners"] = f.owners(user, agent.Get("user"), "pe-puppet")
 	}
 	v["$root"], v["$root_group"] = f.owners(), f.rootGroup()
-	v["$hiera_config"] = paths(server, "hiera_config")
-	v["$ca_dir"], v["$ca_keys"] = paths(server, "cadir"), paths(server, "cakey", "rootkey")
-	v["$server_inputs"] = append(paths(server, "hiera_config", "codedir"), server.File, f.m.Join(server.ServerDir(), "conf.d"))
+	v["$hiera_config"] = settingPaths(server, "hiera_config")
+	v["$ca_dir"], v["$ca_keys"] = settingPaths(server, "cadir"), settingPaths(server, "cakey", "rootkey")
+	v["$server_inputs"] = append(settingPaths(server, "hiera_config", "codedir"), server.File,
+		f.m.Join(server.ServerDir(), "conf.d"))
 	return nil
 }
 
-// paths leaves out a setting for which puppet.conf gives a mode of its own, which Puppet enforces.
-func paths(c *puppetconf.Config, settings ...string) []string {
+// settingPaths leaves out a setting for which puppet.conf gives a mode of its own, which Puppet enforces.
+func settingPaths(c *puppetconf.Config, settings ...string) []string {
 	var found []string
 	for _, setting := range settings {
 		if path := c.Get(setting); path != "" && c.Metadata(setting).Mode == "" {
@@ -93,12 +101,13 @@ func paths(c *puppetconf.Config, settings ...string) []string {
 	return found
 }
 
-func (f filler) addSSLDir(v variables, c *puppetconf.Config) {
-	v["$ssl_dirs"] = paths(c, "ssldir", "certdir", "publickeydir", "requestdir", "privatekeydir", "privatedir")
-	v["$ssl_public_files"] = paths(c, "hostcert", "localcacert", "hostcrl")
-	v["$ssl_secrets"] = paths(c, "hostprivkey", "passfile")
+func (f profileReader) addSSLDir(v variables, c *puppetconf.Config) {
+	v["$ssl_dirs"] = settingPaths(c, "ssldir", "certdir", "publickeydir", "requestdir", "privatekeydir", "privatedir")
+	v["$ssl_public_files"] = settingPaths(c, "hostcert", "localcacert", "hostcrl")
+	v["$ssl_secrets"] = settingPaths(c, "hostprivkey", "passfile")
 	if c.Metadata("hostprivkey").Mode != "" {
-		f.findings.Note(finding.OwnershipSkipped, c.Get("hostprivkey"), "puppet.conf gives this key a mode of its own, so it is not checked")
+		f.findings.Note(finding.OwnershipSkipped, c.Get("hostprivkey"),
+			"puppet.conf gives this key a mode of its own, so it is not checked")
 		return
 	}
 	keys := f.m.Join(c.Get("privatekeydir"), "*.pem")
@@ -110,11 +119,11 @@ func (f filler) addSSLDir(v variables, c *puppetconf.Config) {
 }
 
 // addEyamlKeys reads the global hiera.yaml and that of each environment.
-func (f filler) addEyamlKeys(fill filling, c *puppetconf.Config) {
+func (f profileReader) addEyamlKeys(values profileValues, c *puppetconf.Config) {
 	for _, config := range append([]string{c.Get("hiera_config")}, f.environmentConfigs(c)...) {
 		keys, err := hiera.EyamlKeys(f.m, config)
 		if !machine.IsAbsent(err) {
-			keep(f.findings, config, err)
+			recordError(f.findings, config, err)
 		}
 		for _, key := range keys {
 			variable := "$eyaml_public_keys"
@@ -122,34 +131,38 @@ func (f filler) addEyamlKeys(fill filling, c *puppetconf.Config) {
 				variable = "$eyaml_private_keys"
 			}
 			for _, path := range f.keyFiles(c, config, key) {
-				if !slices.Contains(fill.variables[variable], path) {
-					fill.variables[variable] = append(fill.variables[variable], path)
-					fill.namedBy[path] = f.doubtfulSource(c, config, path)
+				if !slices.Contains(values.variables[variable], path) {
+					values.variables[variable] = append(values.variables[variable], path)
+					values.namedBy[path] = f.untrustedSource(c, config, path)
 				}
 			}
 		}
 	}
 }
 
-func (f filler) environmentConfigs(c *puppetconf.Config) []string {
+func (f profileReader) environmentConfigs(c *puppetconf.Config) []string {
 	separator := ":"
 	if f.m.IsWindows() {
 		separator = ";"
 	}
 	var configs []string
-	for dir := range strings.SplitSeq(cmp.Or(c.Get("environmentpath"), f.m.Join(c.Get("codedir"), "environments")), separator) {
+	for dir := range strings.SplitSeq(cmp.Or(c.Get("environmentpath"), f.m.Join(c.Get("codedir"), "environments")),
+		separator) {
 		pattern := f.m.Join(dir, "*", "hiera.yaml")
 		matches, err := f.m.Glob(pattern)
-		keep(f.findings, pattern, err)
+		recordError(f.findings, pattern, err)
 		configs = append(configs, matches...)
 	}
 	return configs
 }
 
-func (f filler) keyFiles(c *puppetconf.Config, config string, key hiera.Key) []string {
+func (f profileReader) keyFiles(c *puppetconf.Config, config string, key hiera.Key) []string {
 	if !f.m.IsAbs(key.Pattern) {
 		if c.HasServer {
-			f.findings.CouldNotCheck(config, fmt.Errorf("%s names the key %s, and where that is depends on a variable or on the server's working directory", config, key.Written))
+			f.findings.CouldNotCheck(config,
+				fmt.Errorf(
+					"%s names the key %s, and where that is depends on a variable or on the server's working directory",
+					config, key.Written))
 		}
 		return nil
 	}
@@ -157,16 +170,23 @@ func (f filler) keyFiles(c *puppetconf.Config, config string, key hiera.Key) []s
 		return []string{key.Pattern}
 	}
 	matches, err := f.m.Glob(key.Pattern)
-	keep(f.findings, key.Pattern, err)
+	recordError(f.findings, key.Pattern, err)
 	if len(matches) == 0 && c.HasServer {
 		return []string{key.Pattern}
 	}
 	return matches
 }
 
-// doubtfulSource returns config if it could be a way for the service account to be given any file on the machine.
-func (f filler) doubtfulSource(c *puppetconf.Config, config, key string) string {
-	homes := []string{c.ConfDir, c.Get("codedir"), "/etc/puppetlabs", "/etc/eyaml", "/var/lib/puppet", "/opt/puppetlabs/server/data"}
+// untrustedSource returns config if it could be a way for the service account to be given any file on the machine.
+func (f profileReader) untrustedSource(c *puppetconf.Config, config, key string) string {
+	homes := []string{
+		c.ConfDir,
+		c.Get("codedir"),
+		"/etc/puppetlabs",
+		"/etc/eyaml",
+		"/var/lib/puppet",
+		"/opt/puppetlabs/server/data",
+	}
 	if f.m.IsWindows() || slices.ContainsFunc(homes, func(home string) bool { return f.m.Within(home, key) }) {
 		return ""
 	}

@@ -9,8 +9,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+	"github.com/nodetrust/nodetrust/internal/testrig"
 	"github.com/nodetrust/nodetrust/pki/ownership"
 )
 
@@ -22,13 +24,15 @@ func fixtures(t *testing.T, pattern string) []ownership.Input {
 	}
 	var inputs []ownership.Input
 	for _, path := range paths {
-		inputs = append(inputs, ownership.Input{Name: path, Open: func() (io.ReadCloser, error) { return os.Open(path) }})
+		inputs = append(inputs, ownership.Input{
+			Name: path, Open: func() (io.ReadCloser, error) { return os.Open(path) },
+		})
 	}
 	return inputs
 }
 
 // fights spells conflicts as "path attribute: resource=value ...".
-func fights(conflicts []ownership.Conflict) []string {
+func describeConflicts(conflicts []ownership.Conflict) []string {
 	var lines []string
 	for _, c := range conflicts {
 		line := c.Path + " " + c.Attribute + ":"
@@ -48,7 +52,15 @@ func diagnose(t testing.TB, m *machine.Machine, evidence ownership.Evidence) own
 	t.Helper()
 	diagnosis, findings, err := ownership.Conflicts(m, evidence)
 	machinetest.Must(t, err)
-	if got := len(findings.With(ownership.IDConflict)); got != len(diagnosis.Conflicts) || len(findings.With("check.incomplete")) > 0 {
+	testrig.CheckRemedies(t, findings)
+	for i, f := range findings.With(ownership.IDConflict) {
+		c := diagnosis.Conflicts[i]
+		if f.Subject != c.Path || f.Remedy.Needs != finding.NeedsPerson || f.Fix != c.Advice {
+			t.Errorf("the finding for %+v is %+v", c, f)
+		}
+	}
+	if got := len(findings.With(ownership.IDConflict)); got != len(diagnosis.Conflicts) ||
+		len(findings.With("check.incomplete")) > 0 {
 		t.Errorf("for %d conflicts the findings are %v", len(diagnosis.Conflicts), findings)
 	}
 	return diagnosis
@@ -66,14 +78,20 @@ func TestRecordedCases(t *testing.T) {
 				Conflicts []ownership.Conflict
 				Links     map[string]string `json:"symlinks_on_disk"`
 			}
-			machinetest.Must(t, json.Unmarshal([]byte(machinetest.ReadFixture(t, "puppet/conflicts/"+name+"/expected.json")), &expected))
-			want, links := fights(expected.Conflicts), machinetest.Files{}
+			machinetest.Must(t,
+				json.Unmarshal([]byte(machinetest.ReadFixture(t, "puppet/conflicts/"+name+"/expected.json")),
+					&expected))
+			want, links := describeConflicts(expected.Conflicts), machinetest.Files{}
 			for link, target := range expected.Links {
 				links[link] = "-> " + target
 			}
-			catalog, reports, logs := &fixtures(t, name+"/catalog.json")[0], fixtures(t, name+"/run?.report.yaml"), fixtures(t, name+"/run?.log")
+			catalog, reports, logs := &fixtures(t, name+"/catalog.json")[0], fixtures(t,
+				name+"/run?.report.yaml"), fixtures(t, name+"/run?.log")
 			forms := map[string]ownership.Evidence{
-				"catalog and reports": {Catalog: catalog, Reports: reports}, "catalog and logs": {Catalog: catalog, Logs: logs},
+				"catalog and reports": {
+					Catalog: catalog,
+					Reports: reports,
+				}, "catalog and logs": {Catalog: catalog, Logs: logs},
 				"everything": {Catalog: catalog, Reports: reports, Logs: logs},
 			}
 			// A silent Exec is tied to a path only by the catalog.
@@ -81,7 +99,9 @@ func TestRecordedCases(t *testing.T) {
 				forms["reports"], forms["logs"] = ownership.Evidence{Reports: reports}, ownership.Evidence{Logs: logs}
 			}
 			for form, evidence := range forms {
-				t.Run(form+" without the disk", func(t *testing.T) { same(t, want, fights(diagnose(t, machinetest.Linux(t, nil), evidence).Conflicts)) })
+				t.Run(form+" without the disk", func(t *testing.T) {
+					same(t, want, describeConflicts(diagnose(t, machinetest.Linux(t, nil), evidence).Conflicts))
+				})
 			}
 			if name[:2] != "07" {
 				forms["catalog"] = ownership.Evidence{Catalog: catalog}
@@ -89,7 +109,7 @@ func TestRecordedCases(t *testing.T) {
 			for form, evidence := range forms {
 				t.Run(form, func(t *testing.T) {
 					diagnosis := diagnose(t, machinetest.Linux(t, links), evidence)
-					same(t, want, fights(diagnosis.Conflicts))
+					same(t, want, describeConflicts(diagnosis.Conflicts))
 					same(t, nil, diagnosis.UnknownExecs)
 				})
 			}
@@ -103,7 +123,10 @@ func TestEveryFormShowsTheOriginalFight(t *testing.T) {
 		hieraYAML + " owner: File[" + hieraYAML + "]=pe-puppet " + exec + "=root",
 		hieraYAML + " group: File[" + hieraYAML + "]=pe-puppet " + exec + "=root",
 	}
-	for _, name := range []string{"catalog.json", "run1.log", "extra.ansi.log", "extra.syslog.log", "extra.logdest-file.log", "extra.jsonl", "server-stored.report.yaml"} {
+	for _, name := range []string{
+		"catalog.json", "run1.log", "extra.ansi.log", "extra.syslog.log", "extra.logdest-file.log", "extra.jsonl",
+		"server-stored.report.yaml",
+	} {
 		inputs := fixtures(t, "01*/"+name)
 		evidence, hasLines := ownership.Evidence{Logs: inputs}, !strings.HasSuffix(name, ".log")
 		if name == "catalog.json" {
@@ -112,7 +135,7 @@ func TestEveryFormShowsTheOriginalFight(t *testing.T) {
 			evidence = ownership.Evidence{Reports: inputs}
 		}
 		conflicts := diagnose(t, machinetest.Linux(t, nil), evidence).Conflicts
-		same(t, want, fights(conflicts))
+		same(t, want, describeConflicts(conflicts))
 		for _, c := range conflicts {
 			same(t, []string{"Exec[restart server]"}, c.Refreshes)
 			if hasLines && (c.Parties[0].Line != 11 || c.Parties[1].Line != 3) {
@@ -131,7 +154,10 @@ func TestOneRunIsNeverCountedTwice(t *testing.T) {
 	} {
 		same(t, nil, diagnose(t, m, evidence).Conflicts)
 	}
-	if got := diagnose(t, m, ownership.Evidence{Reports: fixtures(t, "07*/run2.report.yaml"), Logs: fixtures(t, "07*/run3.log")}); len(got.Conflicts) != 1 {
+	if got := diagnose(t,
+		m, ownership.Evidence{
+			Reports: fixtures(t, "07*/run2.report.yaml"), Logs: fixtures(t, "07*/run3.log"),
+		}); len(got.Conflicts) != 1 {
 		t.Errorf("a report and the next run's log gave %v", got)
 	}
 }

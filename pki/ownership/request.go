@@ -2,10 +2,11 @@ package ownership
 
 import (
 	"errors"
-	"strings"
+	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/shell"
 )
 
 // rules gathers what the request asks for. It also returns the profiles that took part.
@@ -15,14 +16,14 @@ func (r Request) rules(m *machine.Machine, findings *finding.List) ([]*rule, []P
 		return nil, nil, err
 	}
 	detect := len(written)+len(r.Profiles) == 0
-	if err := canJudge(m); err != nil {
+	if err := checkSystemIsReadable(m); err != nil {
 		if detect && len(r.Paths) == 0 {
 			findings.Note(finding.OwnershipSkipped, "", "ownership is not checked: "+err.Error())
 			err = notApplicable(err.Error())
 		}
 		return nil, nil, err
 	}
-	builtIn, profiles, err := profileRules(filler{m: m, findings: findings, asked: !detect}, r.Profiles)
+	builtIn, profiles, err := profileRules(profileReader{m: m, findings: findings, asked: !detect}, r.Profiles)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -53,7 +54,7 @@ func (r Request) givenRules(m *machine.Machine) ([]pathRule, error) {
 	return written, nil
 }
 
-func canJudge(m *machine.Machine) error {
+func checkSystemIsReadable(m *machine.Machine) error {
 	switch {
 	case m.IsWindows() && m.Security == nil:
 		return errors.New("the owners and DACLs of a Windows disk can be read only on Windows")
@@ -63,39 +64,45 @@ func canJudge(m *machine.Machine) error {
 	return nil
 }
 
-// fixCommand spells the call that mends what this request finds at path.
-func (r Request) fixCommand(m *machine.Machine, path string) string {
-	args := []string{"ownership", "fix"}
-	add := func(flag string, values ...string) {
+// policyPlaceholder stands in a command for a policy that came through a pipe, and so cannot be read again.
+const policyPlaceholder = "POLICY_FILE"
+
+// narrowedTo returns the request that fixCall's command makes. A rule covers all of its paths at once.
+func (r Request) narrowedTo(path string) Request {
+	if r.Rule.isEmpty() {
+		r.Paths = []string{path}
+	}
+	return r
+}
+
+// fixCall returns the command that repairs what this request finds at path.
+func (r Request) fixCall(m *machine.Machine, path string) shell.Call {
+	call := m.Nodetrust("ownership", "fix")
+	addEach := func(flag string, values []string) {
 		for _, value := range values {
-			args = append(args, flag, value)
+			call = call.Flag(flag, value)
 		}
 	}
 	for _, profile := range r.Profiles {
-		add("--profile", string(profile))
+		call = call.Flag("profile", string(profile))
 	}
 	for _, policy := range r.Policies {
 		if policy.IsStream {
-			return "run nodetrust ownership fix with the same policy"
+			policy.Name = policyPlaceholder
 		}
-		add("--policy", policy.Name)
+		call = call.Flag("policy", policy.Name)
 	}
 	if r.Rule.isEmpty() {
-		return m.Command(append(args, path)...)
+		return call.Args(path)
 	}
-	add("--owner", r.Rule.Owners...)
-	add("--group", r.Rule.Groups...)
-	add("--mode", r.Rule.Modes...)
-	add("--max-mode", strings.Fields(r.Rule.MaxMode)...)
-	add("--readable-by", r.Rule.ReadableBy...)
-	if r.Rule.Private {
-		args = append(args, "--private")
-	}
-	if r.Rule.Recurse {
-		args = append(args, "--recurse")
-	}
-	for _, given := range r.Paths {
-		args = append(args, m.Abs(given))
-	}
-	return m.Command(args...)
+	addEach("owner", r.Rule.Owners)
+	addEach("group", r.Rule.Groups)
+	addEach("mode", r.Rule.Modes)
+	call = call.Flag("max-mode", r.Rule.MaxMode)
+	addEach("readable-by", r.Rule.ReadableBy)
+	return call.Switch("private", r.Rule.Private).Switch("recurse", r.Rule.Recurse).Args(mapped(r.Paths, m.Abs)...)
+}
+
+func (r Request) hasStreamedPolicy() bool {
+	return slices.ContainsFunc(r.Policies, func(p Policy) bool { return p.IsStream })
 }

@@ -13,11 +13,14 @@ import (
 func bigCatalog(n int) ownership.Evidence {
 	var resources []string
 	for i := range n / 2 {
-		command := []string{"chown -R deploy /srv", "chmod go-w /srv/%d/*", "find /srv/%d -name '*.sh' -exec chmod 755 {} +"}[i%3]
+		command := []string{
+			"chown -R deploy /srv", "chmod go-w /srv/%d/*", "find /srv/%d -name '*.sh' -exec chmod 755 {} +",
+		}[i%3]
 		if i%10 == 0 {
 			command = "chgrp -R ops /srv/%d"
 		}
-		resources = append(resources, resource("File", fmt.Sprintf("/srv/%d/f", i), `"owner":"deploy","group":"deploy","mode":"0644"`),
+		resources = append(resources,
+			resource("File", fmt.Sprintf("/srv/%d/f", i), `"owner":"deploy","group":"deploy","mode":"0644"`),
 			exec(fmt.Sprint(i), strings.ReplaceAll(command, "%d", fmt.Sprint(i))))
 	}
 	return catalogOf(resources...)

@@ -16,7 +16,8 @@ func isPrivateKey(m *machine.Machine, step machine.Step) bool {
 		return false
 	}
 	name := strings.ToLower(m.Base(step.Path))
-	if strings.HasSuffix(name, ".pem") && (strings.HasPrefix(name, "private") || m.Base(m.Dir(step.Path)) == "private_keys") {
+	if strings.HasSuffix(name, ".pem") &&
+		(strings.HasPrefix(name, "private") || m.Base(m.Dir(step.Path)) == "private_keys") {
 		return true
 	}
 	file, err := m.Open(step.Path)

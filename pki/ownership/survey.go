@@ -35,7 +35,7 @@ type target struct {
 // file is one file on a visit.
 type file struct {
 	machine.Step
-	*demand
+	*requirements
 	// named is its path as the operator knows it.
 	named string
 }
@@ -45,7 +45,7 @@ func newSurvey(m *machine.Machine, request Request) (*survey, error) {
 	rules, profiles, err := request.rules(m, &s.findings)
 	s.profiles = profiles
 	if errors.Is(err, ErrNotApplicable) && len(request.Paths) > 0 {
-		err = uncovered(request.Paths[0])
+		err = errNoRuleCovers(request.Paths[0])
 	}
 	if err != nil {
 		return s, err
@@ -58,14 +58,14 @@ func newSurvey(m *machine.Machine, request Request) (*survey, error) {
 		s.bind(r)
 	}
 	for _, step := range given {
-		if !s.reaches(s.target(step)) {
-			return s, uncovered(step.Path)
+		if !s.isCovered(s.target(step)) {
+			return s, errNoRuleCovers(step.Path)
 		}
 	}
 	return s, nil
 }
 
-func uncovered(path string) error {
+func errNoRuleCovers(path string) error {
 	return finding.Invalidf("no rule covers %s; give one, such as --owner or --readable-by", path)
 }
 
@@ -77,7 +77,7 @@ func (s *survey) limitTo(paths []string) (existing []machine.Step) {
 			if err == nil {
 				existing = append(existing, trail.Step)
 			} else {
-				s.absent(&rule{}, s.m.Abs(path), trail, err)
+				s.reportAbsent(&rule{}, s.m.Abs(path), trail, err)
 			}
 		}
 	}
@@ -85,13 +85,16 @@ func (s *survey) limitTo(paths []string) (existing []machine.Step) {
 }
 
 func (s *survey) inScope(path string) bool {
-	return len(s.limits) == 0 || slices.ContainsFunc(s.limits, func(limit string) bool { return s.m.Within(limit, path) })
+	return len(s.limits) == 0 ||
+		slices.ContainsFunc(s.limits, func(limit string) bool { return s.m.Within(limit, path) })
 }
 
-// reaches reports whether a rule has something to say at t or below it.
-func (s *survey) reaches(t *target) bool {
+// isCovered reports whether a rule has something to say at t or below it.
+func (s *survey) isCovered(t *target) bool {
 	for _, other := range s.targets {
-		if slices.ContainsFunc(other.bindings, func(b binding) bool { return s.m.Within(t.Path, b.trail.Path) || s.m.Within(t.Path, b.named) }) {
+		if slices.ContainsFunc(other.bindings, func(b binding) bool {
+			return s.m.Within(t.Path, b.trail.Path) || s.m.Within(t.Path, b.named)
+		}) {
 			return true
 		}
 	}
@@ -107,7 +110,7 @@ func (s *survey) expand(pattern string) []string {
 	if err == nil && len(matches) == 0 {
 		return []string{pattern}
 	}
-	keep(&s.findings, pattern, err)
+	recordError(&s.findings, pattern, err)
 	return matches
 }
 
@@ -117,12 +120,14 @@ func (s *survey) bind(r *rule) {
 		named := s.m.Abs(path)
 		if err != nil {
 			if s.inScope(named) {
-				s.absent(r, named, trail, err)
+				s.reportAbsent(r, named, trail, err)
 			}
 			continue
 		}
 		t := s.target(trail.Step)
-		t.bindings = append(t.bindings, binding{rule: r, named: named, trail: trail, refusal: s.refusal(r, named, trail)})
+		t.bindings = append(t.bindings, binding{
+			rule: r, named: named, trail: trail, refusal: s.refusal(r, named, trail),
+		})
 	}
 }
 
@@ -135,24 +140,30 @@ func (s *survey) refusal(r *rule, named string, trail machine.Trail) error {
 			trail.Links[0].Path+" is a link or junction, which any account can make, so nothing is changed through it",
 			finding.Manual("check where it leads, then name that path itself"))
 	case r.namedBy != "":
-		return finding.Refuse(finding.Refused, named,
-			fmt.Sprintf("%s is outside Puppet's directories and is named by %s, which an account other than root can write, so it is left alone", named, r.namedBy),
-			finding.Manual("if it really is an eyaml key, name it yourself with --readable-by"))
+		message := fmt.Sprintf("%s is outside Puppet's directories and is named by %s, "+
+			"which an account other than root can write, so it is left alone", named, r.namedBy)
+		fix := Request{Paths: []string{named}, Rule: r.Rule}.fixCall(s.m, named)
+		return finding.Refuse(finding.Refused, named, message,
+			finding.NeedsDecision.Remedy(finding.Do("if it really is an eyaml key, name it yourself").By(fix)))
 	}
 	return trail.RefusePlanted(named)
 }
 
-func (s *survey) absent(r *rule, named string, trail machine.Trail, err error) {
+func (s *survey) reportAbsent(r *rule, named string, trail machine.Trail, err error) {
 	switch {
 	case !machine.IsAbsent(err) && !errors.Is(err, machine.ErrLinkLoop):
 		s.findings.CouldNotCheck(named, err)
 	case errors.Is(err, machine.ErrLinkLoop):
-		s.findings.Error(finding.OwnershipMissing, named, named+": "+machine.ErrLinkLoop.Error(), finding.Manual("point the link at the file"))
+		s.findings.Error(finding.OwnershipMissing, named, named+": "+machine.ErrLinkLoop.Error(),
+			finding.Manual("point the link at the file"))
 	case r.optional:
 	case len(trail.Links) > 0:
-		s.findings.Error(finding.OwnershipMissing, named, fmt.Sprintf("%s leads to %s, which does not exist", named, trail.Path), finding.Manual("restore it, or correct the link"))
+		s.findings.Error(finding.OwnershipMissing, named,
+			fmt.Sprintf("%s leads to %s, which does not exist", named, trail.Path),
+			finding.Manual("restore it, or correct the link"))
 	default:
-		s.findings.Error(finding.OwnershipMissing, named, named+" does not exist", finding.Manual("restore it, or correct the path"))
+		s.findings.Error(finding.OwnershipMissing, named, named+" does not exist",
+			finding.Manual("restore it, or correct the path"))
 	}
 }
 
@@ -167,7 +178,7 @@ func (s *survey) target(step machine.Step) *target {
 // inherited returns the bindings of the trees that hold path.
 func (s *survey) inherited(path string) []binding {
 	var found []binding
-	for dir := range lineage(s.m, path) {
+	for dir := range pathAndParents(s.m, path) {
 		if t := s.targets[s.m.PathKey(dir)]; t != nil && dir != path {
 			found = append(found, recursive(t.bindings)...)
 		}
@@ -175,8 +186,8 @@ func (s *survey) inherited(path string) []binding {
 	return found
 }
 
-// lineage yields an absolute path, and then each directory above it.
-func lineage(m *machine.Machine, path string) iter.Seq[string] {
+// pathAndParents yields an absolute path, and then each directory above it.
+func pathAndParents(m *machine.Machine, path string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for yield(path) && m.Dir(path) != path && m.IsAbs(path) {
 			path = m.Dir(path)
@@ -188,27 +199,27 @@ func recursive(bindings []binding) []binding {
 	return slices.DeleteFunc(slices.Clone(bindings), func(b binding) bool { return !b.Recurse })
 }
 
-// chosen returns the targets within the limits, sorted.
-func (s *survey) chosen() []*target {
-	return slices.DeleteFunc(s.sorted(), func(t *target) bool { return !s.isChosen(t) })
+// selected returns the targets within the limits, sorted.
+func (s *survey) selected() []*target {
+	return slices.DeleteFunc(s.sorted(), func(t *target) bool { return !s.isSelected(t) })
 }
 
 func (s *survey) sorted() []*target {
 	return slices.SortedFunc(maps.Values(s.targets), func(a, b *target) int { return cmp.Compare(a.Path, b.Path) })
 }
 
-func (s *survey) isChosen(t *target) bool {
+func (s *survey) isSelected(t *target) bool {
 	return s.inScope(t.Path) || slices.ContainsFunc(t.bindings, func(b binding) bool { return s.inScope(b.named) })
 }
 
-// approach is a way to a target that an account must be able to take.
-type approach struct {
+// route is a way to a target that an account must be able to take.
+type route struct {
 	binding
 	reader reader
 }
 
-// approaches lists them for every reader of t. Windows lets every account pass through any directory.
-func (s *survey) approaches(t *target) []approach {
+// routes lists them for every reader of t. Windows lets every account pass through any directory.
+func (s *survey) routes(t *target) []route {
 	if s.m.IsWindows() {
 		return nil
 	}
@@ -221,9 +232,9 @@ func (s *survey) approaches(t *target) []approach {
 			bindings = append(slices.Clip(bindings), b)
 		}
 	}
-	var found []approach
+	var found []route
 	for _, b := range bindings {
-		found = append(found, mapped(b.readers, func(r reader) approach { return approach{b, r} })...)
+		found = append(found, mapped(b.readers, func(r reader) route { return route{b, r} })...)
 	}
 	return found
 }

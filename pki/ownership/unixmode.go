@@ -33,13 +33,14 @@ func ownMode(p machine.Protection) machine.Mode {
 }
 
 // allowsMode takes either reading of an exact mode: Puppet's, which sees the mask, or the owning group's.
-func (d *demand) allowsMode(p machine.Protection) bool {
+func (d *requirements) allowsMode(p machine.Protection) bool {
 	own := ownMode(p)
-	return own&d.forbidden == 0 && (len(d.modes) == 0 || slices.Contains(d.modes, own) || slices.Contains(d.modes, p.Mode))
+	return own&d.forbidden == 0 &&
+		(len(d.modes) == 0 || slices.Contains(d.modes, own) || slices.Contains(d.modes, p.Mode))
 }
 
 // nearestMode returns the allowed mode that differs from p's in the fewest bits.
-func (d *demand) nearestMode(p machine.Protection) machine.Mode {
+func (d *requirements) nearestMode(p machine.Protection) machine.Mode {
 	own := ownMode(p)
 	if len(d.modes) == 0 {
 		return own &^ d.forbidden
@@ -78,7 +79,12 @@ func withGrant(p machine.Protection, grant machine.ACLEntry) machine.Protection 
 	}
 	acl := slices.Clone(p.ACL)
 	if acl == nil {
-		acl = machine.ACL{{Tag: machine.ACLOwner}, {Tag: machine.ACLOwningGroup, Rights: maskOf(p)}, {Tag: machine.ACLMask}, {Tag: machine.ACLOther}}
+		acl = machine.ACL{
+			{Tag: machine.ACLOwner},
+			{Tag: machine.ACLOwningGroup, Rights: maskOf(p)},
+			{Tag: machine.ACLMask},
+			{Tag: machine.ACLOther},
+		}
 	}
 	if maskOf(p) == 0 && p.Mode&7 != 0 {
 		// Under an empty mask Linux gives the named entries what others have. Any mask would take that away.
@@ -102,20 +108,25 @@ func withGrant(p machine.Protection, grant machine.ACLEntry) machine.Protection 
 	return withMode(p, p.Mode|unmasked<<3)
 }
 
+// entriesBeyondMode leaves out the entries that only mirror the mode.
+func entriesBeyondMode(acl machine.ACL) machine.ACL {
+	return slices.DeleteFunc(slices.Clone(acl), func(e machine.ACLEntry) bool {
+		return !isNamed(e) && e.Tag != machine.ACLOwningGroup
+	})
+}
+
 // describeACL spells what an ACL adds to the mode, as setfacl would take it.
 func describeACL(m *machine.Machine, acl machine.ACL) string {
 	var entries []string
-	for _, entry := range acl {
+	for _, entry := range entriesBeyondMode(acl) {
 		var whom string
 		switch entry.Tag {
 		case machine.ACLUser:
 			whom = "user:" + m.UserName(machine.UID(entry.ID))
 		case machine.ACLGroup:
 			whom = "group:" + m.GroupName(machine.GID(entry.ID))
-		case machine.ACLOwningGroup:
-			whom = "group:"
 		default:
-			continue
+			whom = "group:"
 		}
 		letters := []byte("---")
 		for i, right := range []machine.Mode{permission.Read, permission.Write, permission.Search} {

@@ -14,8 +14,8 @@ import (
 // visit calls see for every file that something is asked of, parents first.
 func (s *survey) visit(see func(file)) error {
 	for _, t := range s.sorted() {
-		chosen := s.isChosen(t)
-		if !chosen && len(t.searchers) == 0 {
+		selected := s.isSelected(t)
+		if !selected && len(t.searchers) == 0 {
 			continue
 		}
 		bindings := append(s.inherited(t.Path), t.bindings...)
@@ -32,9 +32,9 @@ func (s *survey) visit(see func(file)) error {
 			s.findings.CouldNotCheck(named, fmt.Errorf("%s: it is a %s, %w", named, t.Info.Kind, machine.ErrNotFile))
 		} else if !d.isEmpty() {
 			s.visited++
-			see(file{Step: t.Step, demand: d, named: named})
+			see(file{Step: t.Step, requirements: d, named: named})
 		}
-		if trees := recursive(bindings); chosen && len(trees) > 0 && t.Info.Kind == machine.Directory {
+		if trees := recursive(bindings); selected && len(trees) > 0 && t.Info.Kind == machine.Directory {
 			if err := s.visitTree(t.Path, trees, see); err != nil {
 				return err
 			}
@@ -44,10 +44,10 @@ func (s *survey) visit(see func(file)) error {
 }
 
 func (s *survey) visitTree(top string, trees []binding, see func(file)) error {
-	demands := map[machine.Kind]*demand{}
+	byKind := map[machine.Kind]*requirements{}
 	for _, kind := range []machine.Kind{machine.File, machine.Directory} {
 		var err error
-		if demands[kind], err = merge("what is in "+top, trees, kind); err != nil {
+		if byKind[kind], err = merge("what is in "+top, trees, kind); err != nil {
 			return err
 		}
 	}
@@ -60,11 +60,11 @@ func (s *survey) visitTree(top string, trees []binding, see func(file)) error {
 		if s.targets[key] != nil || builtIn && name == plan.BackupDir {
 			return false
 		}
-		if d := demands[step.Info.Kind]; !d.isEmpty() {
+		if d := byKind[step.Info.Kind]; !d.isEmpty() {
 			if s.visited++; s.visited%4096 == 0 {
 				s.m.Report("files", s.visited)
 			}
-			see(file{Step: step, demand: d, named: step.Path})
+			see(file{Step: step, requirements: d, named: step.Path})
 		}
 		return true
 	})
@@ -77,21 +77,22 @@ func walk(m *machine.Machine, top string, findings *finding.List, enter func(ste
 	var descend func(dir *machine.Dir, err error)
 	descend = func(dir *machine.Dir, err error) {
 		if err != nil {
-			keepUnlessGone(findings, top, err)
+			recordUnlessGone(findings, top, err)
 			return
 		}
 		defer dir.Close()
 		entries, err := dir.Entries()
-		keepUnlessGone(findings, dir.Path, err)
+		recordUnlessGone(findings, dir.Path, err)
 		described := describe(dir, entries)
 		for i, entry := range entries {
 			if machine.IsScratch(entry.Name) {
 				continue
 			}
 			info := described[i].info
-			keepUnlessGone(findings, dir.Path, described[i].err)
+			recordUnlessGone(findings, dir.Path, described[i].err)
 			wanted := info.Kind == machine.File || info.Kind == machine.Directory
-			if wanted && enter(machine.Step{Path: dir.PathOf(entry.Name), Info: info}, entry.Name) && info.Kind == machine.Directory {
+			if wanted && enter(machine.Step{Path: dir.PathOf(entry.Name), Info: info}, entry.Name) &&
+				info.Kind == machine.Directory {
 				descend(dir.OpenDir(entry.Name))
 			}
 		}
@@ -113,8 +114,8 @@ func describe(dir *machine.Dir, entries []machine.Entry) []description {
 	return described
 }
 
-// keepUnlessGone lets a file vanish during a walk, as the files of a running service do.
-func keepUnlessGone(findings *finding.List, subject string, err error) {
+// recordUnlessGone lets a file vanish during a walk, as the files of a running service do.
+func recordUnlessGone(findings *finding.List, subject string, err error) {
 	if err != nil && !machine.IsAbsent(err) {
 		findings.CouldNotCheck(subject, err)
 	}

@@ -35,8 +35,12 @@ func TestOwnershipDiagnosesARealFight(t *testing.T) {
 			Has("result.conflicts.0.parties.0.value", "pe-puppet").Has("result.conflicts.0.parties.1.value", "root").
 			Has("result.conflicts.0.refreshes", `["Exec[restart server]"]`)
 	}
-	sandbox.Run("nodetrust ownership conflicts --json").Has("result.conflicts.0.parties.0.line", "11").Has("result.conflicts.0.parties.1.line", "3")
-	sandbox.Run("nodetrust ownership fix --owner pe-puppet /etc/puppetlabs/puppet/hiera.yaml").Exits(1).Says("Exec[Set user/group of", "--force")
+	sandbox.Run("nodetrust ownership conflicts --json").
+		Has("result.conflicts.0.parties.0.line", "11").
+		Has("result.conflicts.0.parties.1.line", "3")
+	sandbox.Run("nodetrust ownership fix --owner pe-puppet /etc/puppetlabs/puppet/hiera.yaml").
+		Exits(1).
+		Says("Exec[Set user/group of", "--force")
 }
 
 func TestOwnershipPredictsAFightWithPuppetsOwnSettings(t *testing.T) {
@@ -45,13 +49,14 @@ func TestOwnershipPredictsAFightWithPuppetsOwnSettings(t *testing.T) {
 		sandbox.Run(ownershipApply).Exits(2).Says("mode changed '0771' to '0700'")
 	}
 	sandbox.Run("nodetrust ownership conflicts --json").Exits(1).Has("result.conflicts.#", "1").
-		Has("result.conflicts.0.parties.1.resource", "Setting[ssldir]").Has("result.conflicts.0.parties.1.value", "0771")
+		Has("result.conflicts.0.parties.1.resource", "Setting[ssldir]").
+		Has("result.conflicts.0.parties.1.value", "0771")
 }
 
 func TestOwnershipFixAsAGuardedExec(t *testing.T) {
 	sandbox := ownershipSandbox(t, `
 		$fix = '/usr/local/bin/nodetrust ownership fix --recurse --owner pe-puppet --max-mode 0640 /srv/app'
-		exec { 'mend the app': command => $fix, unless => "${fix} --check", logoutput => true }`)
+		exec { 'fix the app': command => $fix, unless => "${fix} --check", logoutput => true }`)
 	sandbox.Run("touch /srv/app/a; " + ownershipApply).Exits(2).Says("set owner /srv/app/a (from root to pe-puppet)")
 	sandbox.Run(ownershipApply).Exits(0)
 	sandbox.Run("stat -c '%U %a' /srv/app /srv/app/a").Exits(0).Says("pe-puppet 750\npe-puppet 640\n")
@@ -63,8 +68,10 @@ func TestOwnershipFixAsAGuardedExec(t *testing.T) {
 func TestOwnershipFixLetsEyamlDecrypt(t *testing.T) {
 	sandbox := ownershipSandbox(t, "")
 	const (
-		keys    = " --pkcs7-private-key /etc/puppetlabs/puppet/keys/private_key.pkcs7.pem --pkcs7-public-key /etc/puppetlabs/puppet/keys/public_key.pkcs7.pem"
-		decrypt = "cd /; setpriv --clear-groups --reuid $u --regid $(id -g $u) env HOME=/nonexistent eyaml decrypt -f /srv/app/secret" + keys
+		keys = " --pkcs7-private-key /etc/puppetlabs/puppet/keys/private_key.pkcs7.pem" +
+			" --pkcs7-public-key /etc/puppetlabs/puppet/keys/public_key.pkcs7.pem"
+		decrypt = "cd /; setpriv --clear-groups --reuid $u --regid $(id -g $u) " +
+			"env HOME=/nonexistent eyaml decrypt -f /srv/app/secret" + keys
 	)
 	sandbox.Run(`
 		mkdir -p /opt/puppetlabs/server; echo 2023.8.0 >/opt/puppetlabs/server/pe_version
@@ -82,7 +89,9 @@ func TestOwnershipFixLetsEyamlDecrypt(t *testing.T) {
 		chmod 700 /etc/puppetlabs/puppet/keys`).Exits(0)
 	sandbox.Run("u=pe-puppet; ! { " + decrypt + "; }").Exits(0).Says("Permission denied")
 
-	report := sandbox.Run("nodetrust ownership check --profile puppet-enterprise --json").Exits(1).Finds("ownership.unreadable")
+	report := sandbox.Run("nodetrust ownership check --profile puppet-enterprise --json").
+		Exits(1).
+		Finds("ownership.unreadable")
 	findings, err := testrig.Findings(report.Stdout)
 	machinetest.Must(t, err)
 	for _, f := range findings {
@@ -91,5 +100,7 @@ func TestOwnershipFixLetsEyamlDecrypt(t *testing.T) {
 	sandbox.Run("u=pe-puppet; " + decrypt).Exits(0).Says("open-sesame")
 	sandbox.Run("u=nobody; ! { " + decrypt + "; }").Exits(0).Says("Permission denied")
 	sandbox.Run("nodetrust ownership check --profile puppet-enterprise").Exits(0)
-	sandbox.Run("getfacl /etc/puppetlabs/puppet/keys").Exits(0).Says("user:pe-puppet:--x\ngroup::---\nmask::--x\nother::---")
+	sandbox.Run("getfacl /etc/puppetlabs/puppet/keys").
+		Exits(0).
+		Says("user:pe-puppet:--x\ngroup::---\nmask::--x\nother::---")
 }

@@ -68,7 +68,7 @@ func (g graph) from(n node) []string {
 		refs = append(refs, g.from(next)...)
 	}
 	slices.Sort(refs)
-	const most = 100 // keeps a long chain of notifications from costing its square
+	const most = 100 // Without a limit, a long chain of notifications takes quadratic time.
 	refs = slices.Compact(refs)
 	g.reached[n] = slices.Clone(refs[:min(len(refs), most)])
 	return g.reached[n]

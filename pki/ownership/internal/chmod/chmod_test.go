@@ -15,7 +15,8 @@ import (
 var specs = strings.Fields("600 0755 00755 4711 u+x go-rwx a=r +w -w =rx u=rwX,g=rX,o= g=u o+g-w ug+s +t g-s a+X")
 
 func TestAgreesWithGNUChmod(t *testing.T) {
-	if version, _ := exec.Command("chmod", "--version").Output(); runtime.GOOS != "linux" || !strings.Contains(string(version), "GNU") {
+	if version, _ := exec.Command("chmod", "--version").Output(); runtime.GOOS != "linux" ||
+		!strings.Contains(string(version), "GNU") {
 		t.Skip("needs GNU chmod")
 	}
 	m := machinetest.Linux(t, machinetest.Files{"file": "", "dir/": ""})
@@ -23,7 +24,8 @@ func TestAgreesWithGNUChmod(t *testing.T) {
 		spec, err := Parse(text)
 		machinetest.Must(t, err)
 		for _, start := range []machine.Mode{0o640, 0o2775} {
-			command := exec.Command("sh", "-c", `umask 022; chmod 0$0 file dir; chmod -- "$1" file dir`, start.String(), text)
+			command := exec.Command("sh", "-c", `umask 022; chmod 0$0 file dir; chmod -- "$1" file dir`, start.String(),
+				text)
 			command.Dir = machinetest.Root(m)
 			_ = command.Run() // chmod exits 1 when the umask keeps it from a bit
 			for _, name := range []string{"file", "dir"} {

@@ -36,32 +36,32 @@ type Target struct {
 	StopsAtLink bool
 }
 
-// Reading is what a command was found to do.
-type Reading struct {
+// Analysis is what a command was found to do.
+type Analysis struct {
 	// Effects are in the order in which they happen.
 	Effects []Effect
 	// Doubt, unless empty, says what was not understood. It quotes nothing of the command.
-	Doubt string
-	// Program is the program behind Doubt, if there is one.
-	Program string
+	UnknownReason string
+	// UnknownProgram is the program behind UnknownReason, if there is one.
+	UnknownProgram string
 	// SetsSomething says that the part which was not understood does set an owner, group or mode.
 	SetsSomething bool
 }
 
 // ReadLine reads a command that the shell runs in cwd, which is empty if unknown.
-func ReadLine(line, cwd string, environment []string) Reading {
+func ReadLine(line, cwd string, environment []string) Analysis {
 	s := newScope(cwd, environment)
 	s.line(line)
-	return s.Reading
+	return s.Analysis
 }
 
 // ReadArgs reads a command that is given as an array, and so meets no shell.
-func ReadArgs(args []string, cwd string, environment []string) Reading {
+func ReadArgs(args []string, cwd string, environment []string) Analysis {
 	s := newScope(cwd, environment)
 	words := make([]word, len(args))
 	for i, arg := range args {
 		words[i] = word{text: arg}
 	}
 	s.run(words, nil)
-	return s.Reading
+	return s.Analysis
 }

@@ -10,24 +10,6 @@ import (
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/chmod"
 )
 
-// Truth is the outcome of a test on a file of which only some things are known.
-type Truth int
-
-// The truths, in an order that makes min "and" and max "or".
-const (
-	No Truth = iota
-	Maybe
-	Yes
-)
-
-// TruthOf is a sure answer.
-func TruthOf(b bool) Truth {
-	if b {
-		return Yes
-	}
-	return No
-}
-
 // File is what is known of a file below the start of a find.
 type File struct {
 	// Start is the path that find was given, and Names lead from there to the file.
@@ -116,27 +98,27 @@ type visit struct {
 }
 
 // evaluate returns t's truth, given how sure it is that find gets as far as t.
-func (v *visit) evaluate(t *term, reach Truth) Truth {
+func (v *visit) evaluate(t *term, isReached Truth) Truth {
 	if t == v.action {
-		v.reached = reach
+		v.reached = isReached
 	}
 	switch t.name {
 	case "!":
-		return Yes - v.evaluate(t.operands[0], reach)
+		return v.evaluate(t.operands[0], isReached).Not()
 	case "-a":
 		all := Yes
 		for _, operand := range t.operands {
-			all = min(all, v.evaluate(operand, min(reach, all)))
+			all = all.And(v.evaluate(operand, isReached.And(all)))
 		}
 		return all
 	case "-o":
 		some := No
 		for _, operand := range t.operands {
-			some = max(some, v.evaluate(operand, min(reach, Yes-some)))
+			some = some.Or(v.evaluate(operand, isReached.And(some.Not())))
 		}
 		return some
 	case "-prune":
-		v.pruned = max(v.pruned, reach)
+		v.pruned = v.pruned.Or(isReached)
 		return Yes
 	}
 	return v.file.passes(t)

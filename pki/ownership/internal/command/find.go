@@ -31,7 +31,9 @@ func (s *scope) find(args []word) (printed []word) {
 	for len(args) > 0 && slices.Contains([]string{"-H", "-L", "-P"}, args[0].text) {
 		follows, args = args[0].text != "-P", args[1:]
 	}
-	end := slices.IndexFunc(args, func(w word) bool { return strings.HasPrefix(w.text, "-") || w.text == "(" || w.text == "!" })
+	end := slices.IndexFunc(args, func(w word) bool {
+		return strings.HasPrefix(w.text, "-") || w.text == "(" || w.text == "!"
+	})
 	if end < 0 {
 		end = len(args)
 	}
@@ -42,7 +44,8 @@ func (s *scope) find(args []word) (printed []word) {
 	p := &findParser{args: args[end:], maxDepth: math.MaxInt}
 	expression := p.whole()
 	if p.broken {
-		s.doubt("the expression of its find is not understood", "find", slices.ContainsFunc(args, func(w word) bool { return mentionsSetter(w.text) }))
+		s.markUnknown("the expression of its find is not understood", "find",
+			slices.ContainsFunc(args, func(w word) bool { return mentionsSetter(w.text) }))
 		return nil
 	}
 	var spelling []string
@@ -50,7 +53,13 @@ func (s *scope) find(args []word) (printed []word) {
 		spelling = append(spelling, arg.text)
 	}
 	for i, action := range p.actions {
-		filter := Filter{expression: expression, action: action, minDepth: p.minDepth, maxDepth: p.maxDepth, text: strconv.Itoa(i) + " " + strings.Join(spelling, " ")}
+		filter := Filter{
+			expression: expression,
+			action:     action,
+			minDepth:   p.minDepth,
+			maxDepth:   p.maxDepth,
+			text:       strconv.Itoa(i) + " " + strings.Join(spelling, " "),
+		}
 		if found := s.found(starts, filter, follows); action.command == nil {
 			printed = append(printed, found...)
 		} else {
@@ -63,8 +72,8 @@ func (s *scope) find(args []word) (printed []word) {
 func (s *scope) found(starts []word, filter Filter, follows bool) []word {
 	var found []word
 	for _, start := range starts {
-		// Only a change to these files makes an unknown start worth a doubt.
-		target, ok := (&scope{progress: &progress{}, cwd: s.cwd}).target(start, "find")
+		// An unknown start matters only if the files are changed, so it is not recorded yet.
+		target, ok := (&scope{sharedState: &sharedState{}, cwd: s.cwd}).target(start, "find")
 		if !ok || start.found != nil {
 			found = append(found, word{text: start.text, unknown: start.unknown || start.found != nil})
 			continue
@@ -127,7 +136,7 @@ func (p *findParser) conjunction() *term {
 }
 
 // The tests and options that take no argument. All others take one.
-var bareTerms = []string{
+var termsWithoutArgument = []string{
 	"-true", "-false", "-prune", "-empty", "-nouser", "-nogroup", "-readable", "-writable", "-executable", "-quit",
 	"-depth", "-xdev", "-mount", "-follow", "-noleaf", "-daystart", "-ignore_readdir_race", "-nowarn", "-delete", "-ls",
 }
@@ -152,7 +161,7 @@ func (p *findParser) primary() *term {
 		p.actions = append(p.actions, t)
 	case t.name == "-print" || t.name == "-print0":
 		p.actions = append(p.actions, t)
-	case !slices.Contains(bareTerms, t.name):
+	case !slices.Contains(termsWithoutArgument, t.name):
 		p.argument(t)
 	}
 	return t

@@ -6,17 +6,21 @@ import (
 	"strings"
 )
 
-// harmless programs set no owner, group or mode on a file that exists.
-var harmless = []string{
-	":", "[", "awk", "basename", "cat", "cmp", "cut", "date", "diff", "dirname", "echo", "egrep", "exit", "false", "getent", "grep",
-	"head", "hostname", "id", "kill", "killall", "ln", "logger", "ls", "mkdir", "pgrep", "pkill", "printf", "pwd", "readlink",
-	"rm", "rmdir", "sed", "service", "set", "sleep", "sort", "stat", "systemctl", "tail", "tee", "test", "touch", "tr", "true",
+// harmlessPrograms programs set no owner, group or mode on a file that exists.
+var harmlessPrograms = []string{
+	":", "[", "awk", "basename", "cat", "cmp", "cut", "date", "diff", "dirname", "echo", "egrep", "exit", "false",
+	"getent", "grep",
+	"head", "hostname", "id", "kill", "killall", "ln", "logger", "ls", "mkdir", "pgrep", "pkill", "printf", "pwd",
+	"readlink",
+	"rm", "rmdir", "sed", "service", "set", "sleep", "sort", "stat", "systemctl", "tail", "tee", "test", "touch", "tr",
+	"true",
 	"umask", "uniq", "wc", "which", "whoami",
 }
 
 // wrappers run the rest of their arguments. The value lists their options that take one.
 var wrappers = map[string]string{
-	"sudo": "ugChpUrt", "env": "u", "nice": "n", "ionice": "cn", "nohup": "", "command": "", "exec": "", "timeout": "sk", "busybox": "",
+	"sudo": "ugChpUrt", "env": "u", "nice": "n", "ionice": "cn", "nohup": "", "command": "", "exec": "",
+	"timeout": "sk", "busybox": "",
 }
 
 // run reads one program with its arguments. It returns the paths that it prints, if they are known.
@@ -26,12 +30,12 @@ func (s *scope) run(args, input []word) []word {
 		return nil
 	}
 	name, rest := path.Base(args[0].text), args[1:]
-	valued, isWrapper := wrappers[name]
+	optionsWithValue, isWrapper := wrappers[name]
 	switch {
 	case !args[0].isPlain():
-		s.doubt("the name of its program is not known until it runs", "", false)
+		s.markUnknown("the name of its program is not known until it runs", "", false)
 	case name == "chown" || name == "chgrp" || name == "chmod":
-		s.setter(name, rest)
+		s.readSetter(name, rest)
 	case name == "find":
 		return s.find(rest)
 	case name == "xargs":
@@ -43,19 +47,20 @@ func (s *scope) run(args, input []word) []word {
 	case name == "sh" || name == "bash" || name == "dash" || name == "ksh":
 		s.shell(name, rest)
 	case isWrapper:
-		return s.run(unwrap(name, valued, rest), input)
+		return s.run(unwrap(name, optionsWithValue, rest), input)
 	case name == "echo" || name == "ls" && len(rest) > 0 && rest[0].text == "-d":
 		return skipOptions(rest, "")
 	case name == "nodetrust" && !slices.ContainsFunc(rest, func(w word) bool { return w.text == "--force" }):
 		// It refuses a change that the catalog would undo.
-	case !slices.Contains(harmless, name):
-		s.doubt("it runs a program whose effect is not known", name, slices.ContainsFunc(rest, func(w word) bool { return mentionsSetter(w.text) }))
+	case !slices.Contains(harmlessPrograms, name):
+		s.markUnknown("it runs a program whose effect is not known", name,
+			slices.ContainsFunc(rest, func(w word) bool { return mentionsSetter(w.text) }))
 	}
 	return nil
 }
 
-func unwrap(name, valued string, args []word) []word {
-	args = skipOptions(args, valued)
+func unwrap(name, optionsWithValue string, args []word) []word {
+	args = skipOptions(args, optionsWithValue)
 	if name == "timeout" && len(args) > 0 {
 		args = args[1:]
 	}
@@ -66,9 +71,9 @@ func unwrap(name, valued string, args []word) []word {
 }
 
 // skipOptions drops leading options, of which the letters in valued take an argument.
-func skipOptions(args []word, valued string) []word {
+func skipOptions(args []word, optionsWithValue string) []word {
 	for len(args) > 0 && strings.HasPrefix(args[0].text, "-") {
-		if option := args[0].text; len(option) == 2 && strings.Contains(valued, option[1:]) && len(args) > 1 {
+		if option := args[0].text; len(option) == 2 && strings.Contains(optionsWithValue, option[1:]) && len(args) > 1 {
 			args = args[1:]
 		}
 		args = args[1:]
@@ -107,7 +112,8 @@ func (s *scope) shell(name string, args []word) {
 		return strings.HasPrefix(w.text, "-") && !strings.HasPrefix(w.text, "--") && strings.Contains(w.text, "c")
 	})
 	if at < 0 || at+1 == len(args) || args[at+1].unknown {
-		s.doubt("it runs a script", name, slices.ContainsFunc(args, func(w word) bool { return mentionsSetter(w.text) }))
+		s.markUnknown("it runs a script", name,
+			slices.ContainsFunc(args, func(w word) bool { return mentionsSetter(w.text) }))
 		return
 	}
 	inner, positional := s.subshell(), args[at+2:]

@@ -9,8 +9,8 @@ import (
 // setterOptions are the options of chown, chgrp and chmod that bear on which files change.
 type setterOptions struct {
 	recursive, throughLinks, onLinks bool
-	// unread marks --from, --reference and anything unknown.
-	unread bool
+	// hasUnknown marks --from, --reference and anything unknown.
+	hasUnknown bool
 }
 
 func (o *setterOptions) add(option string) {
@@ -24,7 +24,7 @@ func (o *setterOptions) add(option string) {
 	o.recursive = o.recursive || strings.Contains(letters, "R")
 	o.throughLinks = o.throughLinks || strings.ContainsAny(letters, "HL")
 	o.onLinks = o.onLinks || strings.Contains(letters, "h")
-	o.unread = o.unread || strings.Trim(letters, "RHLPhcfv") != ""
+	o.hasUnknown = o.hasUnknown || strings.Trim(letters, "RHLPhcfv") != ""
 }
 
 // splitOptions takes options from anywhere among the arguments, as GNU's tools do.
@@ -43,10 +43,10 @@ func splitOptions(name string, args []word) (options setterOptions, operands []w
 	return options, operands
 }
 
-func (s *scope) setter(name string, args []word) {
+func (s *scope) readSetter(name string, args []word) {
 	options, operands := splitOptions(name, args)
-	if options.unread {
-		s.doubt("it has an option, such as --from or --reference, whose effect is not worked out", name, true)
+	if options.hasUnknown {
+		s.markUnknown("it has an option, such as --from or --reference, whose effect is not worked out", name, true)
 		return
 	}
 	if len(operands) < 2 {
@@ -54,7 +54,7 @@ func (s *scope) setter(name string, args []word) {
 	}
 	settings := settingsOf(name, operands[0])
 	if len(settings) == 0 {
-		s.doubt("the owner, group or mode that it sets is not known until it runs", name, true)
+		s.markUnknown("the owner, group or mode that it sets is not known until it runs", name, true)
 		return
 	}
 	for _, operand := range operands[1:] {
@@ -85,9 +85,9 @@ func (s *scope) target(operand word, program string) (Target, bool) {
 	path := s.absolute(operand.text)
 	switch {
 	case operand.unknown:
-		s.doubt("a path that it changes is not known until it runs", program, true)
+		s.markUnknown("a path that it changes is not known until it runs", program, true)
 	case path == "":
-		s.doubt("it changes a relative path, and has no cwd", program, true)
+		s.markUnknown("it changes a relative path, and has no cwd", program, true)
 	default:
 		intoLink := strings.HasSuffix(operand.text, "/") || strings.HasSuffix("/"+operand.text, "/.")
 		return Target{Path: path, IsGlob: operand.isGlob, Follows: intoLink}, true
@@ -110,7 +110,8 @@ func settingsOf(name string, spec word) []Effect {
 	}
 	user, group, hasGroup := strings.Cut(spec.text, ":")
 	// The old form, user.group, is told from a name with a dot by its usual shapes.
-	if before, after, dotted := strings.Cut(spec.text, "."); !hasGroup && dotted && (before == after || before == "root" || after == "root" || after == "") {
+	if before, after, dotted := strings.Cut(spec.text, "."); !hasGroup && dotted &&
+		(before == after || before == "root" || after == "root" || after == "") {
 		user, group, hasGroup = before, after, true
 	}
 	var effects []Effect

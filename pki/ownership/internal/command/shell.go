@@ -12,19 +12,19 @@ import (
 
 // scope is the state of one shell.
 type scope struct {
-	*progress
+	*sharedState
 	cwd       string
 	variables map[string][]word
 }
 
-// progress is shared by a shell and all that it starts.
-type progress struct {
-	Reading
+// sharedState is shared by a shell and all that it starts.
+type sharedState struct {
+	Analysis
 	steps, depth int
 }
 
 func newScope(cwd string, environment []string) *scope {
-	s := &scope{progress: &progress{}, cwd: cwd, variables: map[string][]word{}}
+	s := &scope{sharedState: &sharedState{}, cwd: cwd, variables: map[string][]word{}}
 	for _, setting := range environment {
 		name, value, _ := strings.Cut(setting, "=")
 		s.variables[name] = []word{{text: value}}
@@ -33,29 +33,32 @@ func newScope(cwd string, environment []string) *scope {
 }
 
 func (s *scope) subshell() *scope {
-	return &scope{progress: s.progress, cwd: s.cwd, variables: maps.Clone(s.variables)}
+	return &scope{sharedState: s.sharedState, cwd: s.cwd, variables: maps.Clone(s.variables)}
 }
 
-// doubt keeps the first doubt, but a sure sign of a change outranks any other.
-func (s *scope) doubt(why, program string, setsSomething bool) {
-	if s.Doubt == "" || setsSomething && !s.SetsSomething {
-		s.Doubt, s.Program, s.SetsSomething = why, program, setsSomething
+// markUnknown records why the command is not understood. The first reason is kept, unless a later
+// one shows that the command does set an owner, group or mode.
+func (s *scope) markUnknown(why, program string, setsSomething bool) {
+	if s.UnknownReason == "" || setsSomething && !s.SetsSomething {
+		s.UnknownReason, s.UnknownProgram, s.SetsSomething = why, program, setsSomething
 	}
 }
 
 func mentionsSetter(text string) bool {
-	return slices.ContainsFunc([]string{"chown", "chgrp", "chmod"}, func(name string) bool { return strings.Contains(text, name) })
+	return slices.ContainsFunc([]string{"chown", "chgrp", "chmod"}, func(name string) bool {
+		return strings.Contains(text, name)
+	})
 }
 
 func (s *scope) line(line string) {
 	const longest = 128 << 10 // Linux passes no longer argument to a shell
 	if len(line) > longest {
-		s.doubt("it is longer than a shell can be given", "", mentionsSetter(line))
+		s.markUnknown("it is longer than a shell can be given", "", mentionsSetter(line))
 		return
 	}
 	file, err := syntax.NewParser().Parse(strings.NewReader(line), "")
 	if err != nil {
-		s.doubt("it does not parse as a shell command", "", mentionsSetter(line))
+		s.markUnknown("it does not parse as a shell command", "", mentionsSetter(line))
 		return
 	}
 	s.block(file.Stmts, nil)
@@ -66,7 +69,7 @@ func (s *scope) enter() bool {
 	const mostSteps = 20_000
 	s.steps, s.depth = s.steps+1, s.depth+1
 	if s.steps+len(s.Effects) > mostSteps || s.depth > 10*limit.Nesting {
-		s.doubt("it is too intricate to follow", "", true)
+		s.markUnknown("it is too intricate to follow", "", true)
 		return false
 	}
 	return true
@@ -118,7 +121,7 @@ func (s *scope) statement(statement *syntax.Stmt, input []word) []word {
 	default:
 		var printed strings.Builder
 		_ = syntax.NewPrinter().Print(&printed, statement) // a Builder does not fail
-		s.doubt("it uses shell syntax that is not followed", "", mentionsSetter(printed.String()))
+		s.markUnknown("it uses shell syntax that is not followed", "", mentionsSetter(printed.String()))
 	}
 	return nil
 }

@@ -50,7 +50,11 @@ func (s *scope) expand(parts []syntax.WordPart, quoted bool) []word {
 				if len(longer) == mostWords || len(w.text)+len(next.text) > longestWord {
 					return []word{{unknown: true}}
 				}
-				longer = append(longer, word{text: w.text + next.text, isGlob: w.isGlob || next.isGlob, unknown: w.unknown || next.unknown || next.found != nil})
+				longer = append(longer, word{
+					text:    w.text + next.text,
+					isGlob:  w.isGlob || next.isGlob,
+					unknown: w.unknown || next.unknown || next.found != nil,
+				})
 			}
 		}
 		out = longer

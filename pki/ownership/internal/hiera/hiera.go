@@ -71,7 +71,8 @@ func keysOf(options *yaml.Node) []Key {
 	var keys []Key
 	for _, half := range []string{"private", "public"} {
 		// A key in the environment beats a path.
-		inEnvironment := text(options, "pkcs7_"+half+"_key_env_var")+text(options, "pkcs7_b64_"+half+"_key_env_var") != ""
+		inEnvironment := text(options, "pkcs7_"+half+"_key_env_var")+
+			text(options, "pkcs7_b64_"+half+"_key_env_var") != ""
 		if path := text(options, "pkcs7_"+half+"_key"); path != "" && !inEnvironment {
 			keys = append(keys, Key{IsPrivate: half == "private", Written: path, Pattern: withWildcards(path)})
 		}
@@ -94,21 +95,13 @@ func withWildcards(path string) string {
 
 // get finds a key that is a string or a Ruby symbol, also through a YAML merge.
 func get(mapping *yaml.Node, key string) *yaml.Node {
-	for _, spelling := range []string{key, ":" + key} {
-		if value := yamldoc.Get(mapping, spelling); value != nil {
-			return value
-		}
-	}
-	for _, merged := range yamldoc.Items(yamldoc.Get(mapping, "<<")) {
-		if value := get(merged, key); value != nil {
-			return value
-		}
-	}
-	return nil
+	return yamldoc.GetMerged(mapping, key, ":"+key)
 }
 
 func text(mapping *yaml.Node, key string) string { return yamldoc.Text(get(mapping, key)) }
 
 func holds(list *yaml.Node, name string) bool {
-	return slices.ContainsFunc(yamldoc.Items(list), func(item *yaml.Node) bool { return strings.TrimPrefix(item.Value, ":") == name })
+	return slices.ContainsFunc(yamldoc.Items(list), func(item *yaml.Node) bool {
+		return strings.TrimPrefix(item.Value, ":") == name
+	})
 }

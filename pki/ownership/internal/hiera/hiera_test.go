@@ -6,7 +6,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-const defaults = "version: 5\ndefaults: {lookup_key: eyaml_lookup_key, options: &o {pkcs7_private_key: /d, pkcs7_public_key: /p}}\nhierarchy:\n"
+const defaults = "version: 5\ndefaults: {lookup_key: eyaml_lookup_key, " +
+	"options: &o {pkcs7_private_key: /d, pkcs7_public_key: /p}}\nhierarchy:\n"
 
 var configs = map[string][]string{
 	defaults + "- {name: inherits}":                                                {"/d", "/p"},

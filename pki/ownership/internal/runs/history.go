@@ -19,8 +19,8 @@ type History struct {
 	scheduled map[string][]string
 	reports   map[string]bool
 	// latest is the last whole run, and finished their number, for each host and kind of input.
-	latest   map[lane]*Run
-	finished map[lane]int
+	latest   map[stream]*Run
+	finished map[stream]int
 	hosts    map[string]bool
 	// runs and records count what has been read, to put it in order.
 	runs, records int
@@ -55,13 +55,13 @@ type Series struct {
 	recent []*Run
 }
 
-// lane is a stream in which one run shows only once. The same run may show in several lanes.
-type lane struct{ host, form string }
+// stream is one host's reports, or its log in one form. A run shows once in a stream, but may show in several.
+type stream struct{ host, form string }
 
 const reportForm, logForms = "report", "log"
 
-// class is the lane that orders runs: all forms of log count as one.
-func (l lane) class() lane {
+// anyLogForm returns the stream by which runs are put in order, where all forms of log count as one.
+func (l stream) anyLogForm() stream {
 	if l.form != reportForm {
 		l.form = logForms
 	}
@@ -69,7 +69,7 @@ func (l lane) class() lane {
 }
 
 type tally struct {
-	lane
+	stream
 	count int
 	last  *Run
 }
@@ -84,7 +84,7 @@ type Run struct {
 	isNoop  bool
 }
 
-const remembered = 8
+const mostRecentRuns = 8
 
 func (h *History) newRun(version string) *Run {
 	h.runs++
@@ -93,34 +93,35 @@ func (h *History) newRun(version string) *Run {
 
 func (h *History) init() {
 	if h.byKey == nil {
-		h.byKey, h.scheduled, h.reports, h.hosts = map[Key]*Series{}, map[string][]string{}, map[string]bool{}, map[string]bool{}
-		h.latest, h.finished = map[lane]*Run{}, map[lane]int{}
+		h.byKey, h.scheduled = map[Key]*Series{}, map[string][]string{}
+		h.reports, h.hosts = map[string]bool{}, map[string]bool{}
+		h.latest, h.finished = map[stream]*Run{}, map[stream]int{}
 		h.IDs = map[command.Attribute]map[string]string{command.Owner: {}, command.Group: {}}
 	}
 }
 
-func (h *History) finish(l lane, run *Run) {
+func (h *History) finish(l stream, run *Run) {
 	if !run.isNoop {
-		h.latest[l.class()] = run
-		h.finished[l.class()]++
+		h.latest[l.anyLogForm()] = run
+		h.finished[l.anyLogForm()]++
 	}
 }
 
-func (s *Series) tallyIn(l lane) *tally {
-	i := slices.IndexFunc(s.tallies, func(t tally) bool { return t.lane == l })
+func (s *Series) tallyIn(l stream) *tally {
+	i := slices.IndexFunc(s.tallies, func(t tally) bool { return t.stream == l })
 	if i < 0 {
-		i, s.tallies = len(s.tallies), append(s.tallies, tally{lane: l})
+		i, s.tallies = len(s.tallies), append(s.tallies, tally{stream: l})
 	}
 	return &s.tallies[i]
 }
 
-// holds reports whether the run has made this change already, in this lane.
-func (h *History) holds(l lane, run *Run, key Key) bool {
+// hasMade reports whether the run has made this change already, in this stream.
+func (h *History) hasMade(l stream, run *Run, key Key) bool {
 	s := h.byKey[key]
 	return s != nil && s.tallyIn(l).last == run
 }
 
-func (h *History) record(l lane, run *Run, c change, at place) {
+func (h *History) record(l stream, run *Run, c change, at declaration) {
 	s := h.byKey[c.Key]
 	if s == nil {
 		s = &Series{Key: c.Key, history: h}
@@ -142,11 +143,11 @@ func (h *History) record(l lane, run *Run, c change, at place) {
 	if l.host != "" {
 		h.hosts[l.host] = true
 	}
-	if run.version != "" && len(s.versions) < remembered && !slices.Contains(s.versions, run.version) {
+	if run.version != "" && len(s.versions) < mostRecentRuns && !slices.Contains(s.versions, run.version) {
 		s.versions = append(s.versions, run.version)
 	}
 	if !slices.Contains(s.recent, run) {
-		s.recent = append(s.recent[max(len(s.recent)+1-remembered, 0):], run)
+		s.recent = append(s.recent[max(len(s.recent)+1-mostRecentRuns, 0):], run)
 		if c.Attribute == "" {
 			run.Execs = append(run.Execs, c.Resource)
 		}
@@ -174,13 +175,14 @@ func (s *Series) LastRun() *Run { return s.recent[len(s.recent)-1] }
 
 // SharesRun reports whether one run made both changes.
 func (s *Series) SharesRun(other *Series) bool {
-	return s != nil && other != nil && slices.ContainsFunc(s.recent, func(run *Run) bool { return slices.Contains(other.recent, run) })
+	return s != nil && other != nil &&
+		slices.ContainsFunc(s.recent, func(run *Run) bool { return slices.Contains(other.recent, run) })
 }
 
 // IsCurrent reports whether no whole run has gone by without the change since it was last made.
 func (s *Series) IsCurrent() bool {
 	return s != nil && slices.ContainsFunc(s.tallies, func(t tally) bool {
-		latest := s.history.latest[t.class()]
+		latest := s.history.latest[t.anyLogForm()]
 		return t.last != nil && (latest == nil || t.last.number >= latest.number)
 	})
 }

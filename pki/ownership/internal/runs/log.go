@@ -26,7 +26,8 @@ func (h *History) ReadLog(name string, in io.Reader) error {
 	lines.Split(splitLines)
 	for lines.Scan() {
 		line := lines.Bytes()
-		if bytes.HasPrefix(line, []byte("--- !ruby/object:Puppet")) || bytes.Contains(line, []byte(`"catalog_format":`)) {
+		if bytes.HasPrefix(line, []byte("--- !ruby/object:Puppet")) ||
+			bytes.Contains(line, []byte(`"catalog_format":`)) {
 			return finding.Invalidf("%s is a report or a catalog, not a log", name)
 		}
 		if mayBePuppets(line) {
@@ -37,7 +38,8 @@ func (h *History) ReadLog(name string, in io.Reader) error {
 		return fmt.Errorf("reading %s: %w", name, err)
 	}
 	if r.sawBadJSON {
-		return fmt.Errorf("%s holds JSON that is damaged or not one entry to a line, so some changes were not read", name)
+		return fmt.Errorf("%s holds JSON that is damaged or not one entry to a line, so some changes were not read",
+			name)
 	}
 	if !r.sawPuppet {
 		return fmt.Errorf("%s holds no line from a Puppet run", name)
@@ -56,7 +58,8 @@ func splitLines(data []byte, atEOF bool) (int, []byte, error) {
 }
 
 func mayBePuppets(line []byte) bool {
-	return bytes.Contains(line, []byte("Stage[")) || bytes.Contains(line, []byte(" catalog ")) || bytes.Contains(line, []byte(startOfRun))
+	return bytes.Contains(line, []byte("Stage[")) || bytes.Contains(line, []byte(" catalog ")) ||
+		bytes.Contains(line, []byte(startOfRun))
 }
 
 // withoutColour drops the escapes that set a colour, also as rsyslog spells them.
@@ -91,11 +94,12 @@ func (r *logReader) line(line string) {
 		Host                  string `json:"_HOSTNAME"`
 	}
 	// A --logdest that ends in .json writes one array, with an entry on each line.
-	if object := strings.Trim(line, "[],"); strings.HasPrefix(object, "{") && json.Unmarshal([]byte(object), &entry) == nil {
+	if object := strings.Trim(line, "[],"); strings.HasPrefix(object, "{") &&
+		json.Unmarshal([]byte(object), &entry) == nil {
 		if line = entry.Message; strings.HasPrefix(entry.Source, "/") {
 			m, _ := cutSource(entry.Source)
-			m.text, m.place = entry.Message, place{entry.File, entry.Line}
-			r.message(lane{form: "json"}, m)
+			m.text, m.declaration = entry.Message, declaration{entry.File, entry.Line}
+			r.message(stream{form: "json"}, m)
 			return
 		}
 	} else if strings.Contains(line, `"source":`) && strings.Contains(line, `"/Stage[`) {
@@ -105,7 +109,7 @@ func (r *logReader) line(line string) {
 	before, source, isResource := strings.Cut(line, "/Stage[")
 	host := shortHost(entry.Host + syslogHost(before))
 	if !isResource {
-		r.boundary(host, line)
+		r.readStartOrEnd(host, line)
 		return
 	}
 	m, rest := cutSource("/Stage[" + source)
@@ -115,7 +119,7 @@ func (r *logReader) line(line string) {
 		separator = ") "
 	}
 	if _, m.text, isResource = strings.Cut(rest, separator); isResource {
-		r.message(lane{host, rest[:1]}, m)
+		r.message(stream{host, rest[:1]}, m)
 	}
 }
 
@@ -129,7 +133,7 @@ func syslogHost(prefix string) string {
 	return ""
 }
 
-func (r *logReader) boundary(host, line string) {
+func (r *logReader) readStartOrEnd(host, line string) {
 	if _, version, ok := strings.Cut(line, startOfRun); ok {
 		r.sawPuppet, r.open[host] = true, r.newRun(unquote(version))
 		return
@@ -137,7 +141,7 @@ func (r *logReader) boundary(host, line string) {
 	for _, end := range []string{"Applied catalog in ", "Finished catalog run in "} {
 		// Under systemd one run can be logged twice, and then ends twice.
 		if _, took, ok := strings.Cut(line, end); ok && (r.open[host] != nil || took != r.lastEnd[host]) {
-			r.finish(lane{host: host}, r.run(host))
+			r.finish(stream{host: host}, r.run(host))
 			r.sawPuppet, r.open[host], r.lastEnd[host] = true, nil, took
 		}
 	}
@@ -150,14 +154,14 @@ func (r *logReader) run(host string) *Run {
 	return r.open[host]
 }
 
-func (r *logReader) message(l lane, m message) {
+func (r *logReader) message(l stream, m message) {
 	r.sawPuppet = true
 	for _, c := range m.changes() {
 		// A File changes an attribute once in a run, so a repeat opens the next, also in a log that was filtered.
-		if c.Attribute != "" && c.Path == "" && r.holds(l, r.run(l.host), c.Key) {
+		if c.Attribute != "" && c.Path == "" && r.hasMade(l, r.run(l.host), c.Key) {
 			r.open[l.host] = nil
 		}
-		r.record(l, r.run(l.host), c, m.place)
+		r.record(l, r.run(l.host), c, m.declaration)
 	}
-	r.note(r.run(l.host), m)
+	r.recordRefreshes(r.run(l.host), m)
 }

@@ -11,11 +11,11 @@ import (
 // message is one line of Puppet's about a resource, in whatever form it was logged.
 type message struct {
 	resource, property, text string
-	place
+	declaration
 }
 
-// place is where a manifest declares a resource.
-type place struct {
+// declaration is where a manifest declares a resource.
+type declaration struct {
 	file string
 	line int
 }
@@ -26,8 +26,8 @@ type change struct {
 	isCorrective bool
 }
 
-// note records what a message says beside its changes.
-func (h *History) note(run *Run, m message) {
+// recordRefreshes records what a message says beside its changes.
+func (h *History) recordRefreshes(run *Run, m message) {
 	if target, ok := strings.CutPrefix(m.text, "Scheduling refresh of "); ok {
 		// A class that is refreshed passes it on in lines of its own.
 		if known := h.scheduled[m.resource]; len(known) < 100 && !slices.Contains(known, target) {
@@ -101,9 +101,10 @@ func toolChanges(text string) []change {
 	path, ok := strings.CutPrefix(rest, "changed ownership of ")
 	oldUser, oldGroup, _ := strings.Cut(from, ":")
 	user, group, _ := strings.Cut(to, ":")
-	return slices.DeleteFunc(
-		[]change{newChange(command.Owner, unquote(path), oldUser, user), newChange(command.Group, unquote(path), oldGroup, group)},
-		func(c change) bool { return !ok || c.To == "" || c.To == c.from })
+	return slices.DeleteFunc([]change{
+		newChange(command.Owner, unquote(path), oldUser, user),
+		newChange(command.Group, unquote(path), oldGroup, group),
+	}, func(c change) bool { return !ok || c.To == "" || c.To == c.from })
 }
 
 func cutLast(s, separator string) (before, after string, found bool) {

@@ -28,11 +28,11 @@ type id struct {
 	name, number string
 }
 
-func field(node *yaml.Node, key string) string { return yamldoc.Text(yamldoc.Get(node, key)) }
+func textAt(node *yaml.Node, key string) string { return yamldoc.Text(yamldoc.Get(node, key)) }
 
-func placeOf(node *yaml.Node) place {
-	line, _ := strconv.Atoi(field(node, "line")) // a generated resource has none
-	return place{field(node, "file"), line}
+func declarationOf(node *yaml.Node) declaration {
+	line, _ := strconv.Atoi(textAt(node, "line")) // a generated resource has none
+	return declaration{textAt(node, "file"), line}
 }
 
 // ParseReport reads a report in YAML or JSON. Its errors are invalid input.
@@ -43,38 +43,48 @@ func ParseReport(name string, data []byte) (Report, error) {
 	}
 	statuses := yamldoc.Get(top, "resource_statuses")
 	if statuses == nil || statuses.Kind != yaml.MappingNode {
-		return Report{}, finding.Invalidf("%s is not a Puppet report, such as last_run_report.yaml: it has no resource_statuses", name)
+		return Report{}, finding.Invalidf(
+			"%s is not a Puppet report, such as last_run_report.yaml: it has no resource_statuses", name)
 	}
 	r := Report{
-		identity: field(top, "host") + field(top, "time") + field(top, "transaction_uuid"),
-		host:     shortHost(field(top, "host")), version: field(top, "configuration_version"),
-		isNoop: field(top, "noop") == "true", isWhole: len(statuses.Content) > 0 && field(top, "transaction_completed") != "false",
+		identity: textAt(top, "host") + textAt(top, "time") + textAt(top, "transaction_uuid"),
+		host:     shortHost(textAt(top, "host")), version: textAt(top, "configuration_version"),
+		isNoop:  textAt(top, "noop") == "true",
+		isWhole: len(statuses.Content) > 0 && textAt(top, "transaction_completed") != "false",
 	}
-	r.time, _ = time.Parse(time.RFC3339Nano, field(top, "time")) // without one, the order given holds
+	r.time, _ = time.Parse(time.RFC3339Nano, textAt(top, "time")) // without one, the order given holds
 	for pair := range slices.Chunk(statuses.Content, 2) {
 		for _, event := range yamldoc.Items(yamldoc.Get(pair[1], "events")) {
-			r.addEvent(pair[0].Value, placeOf(pair[1]), event)
+			r.addEvent(pair[0].Value, declarationOf(pair[1]), event)
 		}
 	}
 	for _, entry := range yamldoc.Items(yamldoc.Get(top, "logs")) {
-		if source := field(entry, "source"); strings.HasPrefix(source, "/") {
+		if source := textAt(entry, "source"); strings.HasPrefix(source, "/") {
 			m, _ := cutSource(source)
-			m.text, m.place = field(entry, "message"), placeOf(entry)
+			m.text, m.declaration = textAt(entry, "message"), declarationOf(entry)
 			r.messages = append(r.messages, m)
 		}
 	}
 	return r, nil
 }
 
-func (r *Report) addEvent(resource string, at place, event *yaml.Node) {
-	m := message{resource: resource, property: field(event, "property"), text: field(event, "message"), place: at}
-	if field(event, "status") != "success" {
+func (r *Report) addEvent(resource string, at declaration, event *yaml.Node) {
+	m := message{
+		resource:    resource,
+		property:    textAt(event, "property"),
+		text:        textAt(event, "message"),
+		declaration: at,
+	}
+	if textAt(event, "status") != "success" {
 		return
 	}
 	r.messages = append(r.messages, m)
 	for _, c := range m.changes() {
 		if c.Attribute == command.Owner || c.Attribute == command.Group {
-			r.ids = append(r.ids, id{c.Attribute, c.from, field(event, "previous_value")}, id{c.Attribute, c.To, field(event, "desired_value")})
+			r.ids = append(r.ids,
+				id{c.Attribute, c.from, textAt(event, "previous_value")}, id{
+					c.Attribute, c.To, textAt(event, "desired_value"),
+				})
 		}
 	}
 }
@@ -82,17 +92,19 @@ func (r *Report) addEvent(resource string, at place, event *yaml.Node) {
 // AddReports takes in reports from the oldest on, and each run once.
 func (h *History) AddReports(reports []Report) {
 	h.init()
-	for _, r := range slices.SortedStableFunc(slices.Values(reports), func(a, b Report) int { return a.time.Compare(b.time) }) {
+	for _, r := range slices.SortedStableFunc(slices.Values(reports), func(a, b Report) int {
+		return a.time.Compare(b.time)
+	}) {
 		if h.reports[r.identity] && r.identity != "" {
 			continue
 		}
 		h.reports[r.identity] = true
-		l, run := lane{r.host, reportForm}, h.newRun(r.version)
+		l, run := stream{r.host, reportForm}, h.newRun(r.version)
 		for _, m := range r.messages {
 			for _, c := range m.changes() {
-				h.record(l, run, c, m.place)
+				h.record(l, run, c, m.declaration)
 			}
-			h.note(run, m)
+			h.recordRefreshes(run, m)
 		}
 		for _, id := range r.ids {
 			if _, err := strconv.ParseUint(id.number, 10, 32); err == nil && id.name != id.number {

@@ -1,4 +1,4 @@
-package fight
+package claims
 
 import (
 	"cmp"
@@ -61,7 +61,7 @@ func (n *names) onMachine(attribute Attribute, name string) string {
 	return ""
 }
 
-// same is Maybe for a name and a number that nothing ties together or tells apart.
+// same reports whether two values mean one account. It is Maybe for a name whose number is not known.
 func (n *names) same(attribute Attribute, a, b string) command.Truth {
 	if a == b || n.m.IsWindows() {
 		return command.TruthOf(a == b || n.windowsKey(a) == n.windowsKey(b))

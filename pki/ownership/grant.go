@@ -8,7 +8,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/permission"
-	"github.com/nodetrust/nodetrust/pki/ownership/internal/fight"
+	"github.com/nodetrust/nodetrust/pki/ownership/internal/claims"
 )
 
 // need is the rights that one account must have on a file.
@@ -30,8 +30,8 @@ func (f file) accepts(p machine.Protection, needs []need) bool {
 		f.allowsMode(p) && !slices.ContainsFunc(needs, func(n need) bool { return !n.isMet(p) })
 }
 
-// mendUnix returns the edit that one file needs, or nil.
-func (r *repair) mendUnix(f file) (*edit, error) {
+// editOnUnix returns the edit that one file needs, or nil.
+func (r *repair) editOnUnix(f file) (*edit, error) {
 	needs := f.needs()
 	if len(needs) == 0 && f.accepts(machine.Protection{Owner: f.Info.Owner, Mode: f.Info.Mode}, nil) {
 		return nil, nil
@@ -40,27 +40,29 @@ func (r *repair) mendUnix(f file) (*edit, error) {
 	if err != nil || f.accepts(old, needs) {
 		return nil, err
 	}
-	if f.unsafe != nil {
-		return nil, f.unsafe
+	if f.refusal != nil {
+		return nil, f.refusal
 	}
 	if f.Info.HasOtherNames() {
 		return nil, machine.RefuseHardLinks(f.named)
 	}
 	to := f.withOwnerAndMode(old)
 	for i, n := range needs {
-		if to, err = r.admit(f, old, to, needs[:i], n); err != nil {
+		if to, err = r.grantRights(f, old, to, needs[:i], n); err != nil {
 			return nil, err
 		}
 	}
 	if to.Mode&^old.Mode&0o006 != 0 && isPrivateKey(r.m, f.Step) {
-		return nil, refuseExposure(f.named, fmt.Sprintf("mode %s would open the private key %s to every account", to.Mode, f.named))
+		return nil, refuseExposure(f.named,
+			fmt.Sprintf("mode %s would open the private key %s to every account", to.Mode, f.named))
 	}
 	return r.unixEdit(f, old, to), nil
 }
 
 func refuseExposure(path, message string) error {
 	return finding.Refuse(finding.OwnershipExposed, path, message+", so it is left as it is",
-		finding.Manual("give the key a rule of its own: --private, with --readable-by for each account that needs it"))
+		finding.Manual(
+			"give the key a rule of its own that keeps it private, and that names each account that must read it"))
 }
 
 func (f file) withOwnerAndMode(p machine.Protection) machine.Protection {
@@ -86,15 +88,18 @@ func (f file) withOwner(p machine.Protection, owner machine.Owner) machine.Prote
 	return p
 }
 
-// admit lets one more account in, by the first way that keeps the rules and that Puppet would not undo.
-func (r *repair) admit(f file, old, p machine.Protection, met []need, n need) (machine.Protection, error) {
+// grantRights lets one more account in, by the first way that keeps the rules and that Puppet would not undo.
+func (r *repair) grantRights(f file, old, p machine.Protection, met []need, n need) (machine.Protection, error) {
 	if n.isMet(p) {
 		return p, nil
 	}
-	ways := slices.DeleteFunc(r.waysIn(f, p, n), func(way machine.Protection) bool { return !f.accepts(way, met) || !n.isMet(way) })
+	ways := slices.DeleteFunc(r.waysToGrant(f, p, n), func(way machine.Protection) bool {
+		return !f.accepts(way, met) || !n.isMet(way)
+	})
 	if len(ways) == 0 {
 		return p, finding.Refuse(finding.OwnershipUnreadable, f.named,
-			fmt.Sprintf("%s is closed to %s, and no change that the rules and its file system allow would open it", f.named, n.name),
+			fmt.Sprintf("%s is closed to %s, and no change that the rules and its file system allow would open it",
+				f.named, n.name),
 			finding.Manual("allow another owner, group or mode, or add the account to the file's group"))
 	}
 	// Whoever asks for a mode expects ls to show it, and not a wider mask.
@@ -102,13 +107,15 @@ func (r *repair) admit(f file, old, p machine.Protection, met []need, n need) (m
 	if i := slices.IndexFunc(ways, showsMode); i > 0 {
 		ways = slices.Concat(ways[i:i+1], ways[:i], ways[i+1:])
 	}
-	lasting := slices.IndexFunc(ways, func(way machine.Protection) bool { return len(r.undoers(r.unixEdit(f, old, way))) == 0 })
+	lasting := slices.IndexFunc(ways, func(way machine.Protection) bool {
+		return len(r.reversalsOf(r.unixEdit(f, old, way))) == 0
+	})
 	return ways[max(lasting, 0)], nil
 }
 
-// waysIn lists the changes that would let an account in, the least far-reaching first.
+// waysToGrant lists the changes that would let an account in, the least far-reaching first.
 // None gives anything to accounts in general.
-func (r *repair) waysIn(f file, p machine.Protection, n need) []machine.Protection {
+func (r *repair) waysToGrant(f file, p machine.Protection, n need) []machine.Protection {
 	user := n.account
 	asOwner := func(p machine.Protection) machine.Protection {
 		p = f.withOwner(p, machine.Owner{UID: user.UID, GID: p.GID})
@@ -118,7 +125,9 @@ func (r *repair) waysIn(f file, p machine.Protection, n need) []machine.Protecti
 		return withGrant(p, machine.ACLEntry{Tag: machine.ACLOwningGroup, Rights: n.rights})
 	}
 	// An entry of its own takes the place of whatever the account had through a group.
-	byEntry := withGrant(p, machine.ACLEntry{Tag: machine.ACLUser, ID: uint32(user.UID), Rights: n.rights | user.Rights(p)})
+	byEntry := withGrant(p, machine.ACLEntry{
+		Tag: machine.ACLUser, ID: uint32(user.UID), Rights: n.rights | user.Rights(p),
+	})
 	hasOwnGroup := r.m.GroupName(user.GID) == user.Name // and not one such as users or nogroup
 	_, aclErr := r.m.ACL(f.Path)
 	var ways []machine.Protection
@@ -128,13 +137,16 @@ func (r *repair) waysIn(f file, p machine.Protection, n need) []machine.Protecti
 		}
 	}
 	add(p.UID == user.UID, asOwner(p))
-	add(slices.ContainsFunc(p.ACL, func(e machine.ACLEntry) bool { return e.Tag == machine.ACLUser && e.ID == uint32(user.UID) }), byEntry)
+	add(slices.ContainsFunc(p.ACL, func(e machine.ACLEntry) bool {
+		return e.Tag == machine.ACLUser && e.ID == uint32(user.UID)
+	}), byEntry)
 	add(hasOwnGroup && p.GID == user.GID, asGroup(p))
 	add(len(f.owners) > 0, asOwner(p))
 	add(!errors.Is(aclErr, machine.ErrNoACLs), byEntry)
 	add(user.In(p.GID), asGroup(p))
 	// The old group must have nothing to lose, unless it is root's.
-	add(hasOwnGroup && (p.GID == 0 || maskOf(p) == 0), asGroup(f.withOwner(p, machine.Owner{UID: p.UID, GID: user.GID})))
+	add(hasOwnGroup && (p.GID == 0 || maskOf(p) == 0),
+		asGroup(f.withOwner(p, machine.Owner{UID: p.UID, GID: user.GID})))
 	// The owner of a directory can replace all that is in it, which is far more than was asked for.
 	add(f.Info.Kind == machine.File && p.UID == 0, asOwner(p))
 	return ways
@@ -143,18 +155,22 @@ func (r *repair) waysIn(f file, p machine.Protection, n need) []machine.Protecti
 func (r *repair) unixEdit(f file, old, to machine.Protection) *edit {
 	e := &edit{file: f, from: old, to: to}
 	if old.UID != to.UID {
-		e.set(fight.Owner, r.m.UserName(old.UID), r.m.UserName(to.UID))
+		e.add(claims.Owner, r.m.UserName(old.UID), r.m.UserName(to.UID))
 	}
 	if old.GID != to.GID {
-		e.set(fight.Group, r.m.GroupName(old.GID), r.m.GroupName(to.GID))
+		e.add(claims.Group, r.m.GroupName(old.GID), r.m.GroupName(to.GID))
 	}
-	e.set(fight.Mode, old.Mode.String(), to.Mode.String())
-	e.set(aclAttribute, describeACL(r.m, old.ACL), describeACL(r.m, to.ACL))
+	if old.Mode != to.Mode {
+		e.add(claims.Mode, old.Mode.String(), to.Mode.String())
+	}
+	if !slices.Equal(entriesBeyondMode(old.ACL), entriesBeyondMode(to.ACL)) {
+		e.add(aclAttribute, describeACL(r.m, old.ACL), describeACL(r.m, to.ACL))
+	}
 	return e
 }
 
-// keyBehind returns a private key that only the directory of e keeps from accounts in general.
-func (r *repair) keyBehind(e *edit) (key string) {
+// keyExposedBy returns a private key that only the directory of e keeps from accounts in general.
+func (r *repair) keyExposedBy(e *edit) (key string) {
 	if e.Info.Kind != machine.Directory || e.to.Mode&^e.Info.Mode&permission.Search == 0 {
 		return ""
 	}

@@ -1,4 +1,4 @@
-package fight
+package claims
 
 import (
 	"slices"
@@ -8,37 +8,37 @@ import (
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/command"
 )
 
-// stance is all that one actor does to one attribute of one file, in order.
-type stance struct {
+// actorClaims is all that one actor does to one attribute of one file, in order.
+type actorClaims struct {
 	*actor
-	at      spot
-	reaches []reach
+	at      targetFile
+	applied []appliedClaim
 }
 
-func stancesOn(attribute Attribute, at spot, reaches []reach) []stance {
-	var stances []stance
-	for _, r := range reaches {
+func groupByActor(attribute Attribute, at targetFile, applied []appliedClaim) []actorClaims {
+	var sides []actorClaims
+	for _, r := range applied {
 		if r.attribute != attribute {
 			continue
 		}
 		// An actor's claims are made together.
-		if n := len(stances); n == 0 || stances[n-1].actor != r.actor {
-			stances = append(stances, stance{actor: r.actor, at: at})
+		if n := len(sides); n == 0 || sides[n-1].actor != r.actor {
+			sides = append(sides, actorClaims{actor: r.actor, at: at})
 		}
-		last := &stances[len(stances)-1]
-		last.reaches = append(last.reaches, r)
+		last := &sides[len(sides)-1]
+		last.applied = append(last.applied, r)
 	}
-	return stances
+	return sides
 }
 
 // last is the claim whose owner or group is left in the end.
-func (s stance) last() *claim { return s.reaches[len(s.reaches)-1].claim }
+func (s actorClaims) last() *claim { return s.applied[len(s.applied)-1].claim }
 
-func (s stance) isDir() bool { return s.at.kind == machine.Directory }
+func (s actorClaims) isDir() bool { return s.at.kind == machine.Directory }
 
-func (s stance) modes() chmod.Sequence {
+func (s actorClaims) modes() chmod.Sequence {
 	var modes chmod.Sequence
-	for _, r := range s.reaches {
+	for _, r := range s.applied {
 		spec, _ := chmod.Parse(r.values[0]) // a claim is made only with a mode that parses
 		if r.isFile {
 			spec = spec.OfPuppet()
@@ -49,26 +49,26 @@ func (s stance) modes() chmod.Sequence {
 }
 
 // undoes reports whether s changes a file that is as other leaves it.
-func (f *Field) undoes(s, other stance) command.Truth {
+func (ix *Index) undoes(s, other actorClaims) command.Truth {
 	attribute := s.last().attribute
 	// A find that tests the very attribute that it sets may pass over such a file.
-	s.reaches = slices.DeleteFunc(slices.Clone(s.reaches), func(r reach) bool {
-		return r.filter != nil && !r.filter.MaySelect(f.asLeftBy(other, r.file))
+	s.applied = slices.DeleteFunc(slices.Clone(s.applied), func(r appliedClaim) bool {
+		return r.filter != nil && !r.filter.MaySelect(ix.asLeftBy(other, r.file))
 	})
 	switch {
-	case len(s.reaches) == 0:
+	case len(s.applied) == 0:
 		return command.No
 	case attribute == Mode:
 		return command.TruthOf(!s.modes().Agrees(other.modes(), s.isDir()))
 	}
-	content := command.No
+	isAllowed := command.No
 	for _, allowed := range s.last().values {
-		content = max(content, f.names.same(attribute, allowed, other.last().values[0]))
+		isAllowed = isAllowed.Or(ix.names.same(attribute, allowed, other.last().values[0]))
 	}
-	return command.Yes - content
+	return isAllowed.Not()
 }
 
-func (f *Field) asLeftBy(s stance, file command.File) command.File {
+func (ix *Index) asLeftBy(s actorClaims, file command.File) command.File {
 	set := s.last()
 	if set.attribute == Mode {
 		if mode, fixed := s.modes().Result(s.isDir()); fixed {
@@ -80,15 +80,15 @@ func (f *Field) asLeftBy(s stance, file command.File) command.File {
 		if attribute != set.attribute {
 			return command.Maybe
 		}
-		return f.names.same(attribute, value, set.values[0])
+		return ix.names.same(attribute, value, set.values[0])
 	}
 	return file
 }
 
-func (f *Field) party(s stance) Party {
+func (ix *Index) party(s actorClaims) Party {
 	party, last := s.Party, s.last()
 	if last.attribute != Mode {
-		party.Value = f.names.nameOf(last.attribute, last.values[0])
+		party.Value = ix.names.nameOf(last.attribute, last.values[0])
 	} else if mode, fixed := s.modes().Result(s.isDir()); fixed {
 		party.Value = mode.String()
 	} else {

@@ -26,8 +26,8 @@ type reader struct {
 	token   sddl.Token
 }
 
-// demand is what must hold of one file, with the machine's own ids.
-type demand struct {
+// requirements are what must hold of one file, with the machine's own ids.
+type requirements struct {
 	owners, groups []principal
 	modes          []machine.Mode
 	// forbidden holds the bits that max_mode leaves out.
@@ -36,24 +36,25 @@ type demand struct {
 	readers   []reader
 	// searchers must get through this directory to something below it.
 	searchers []reader
-	// unsafe is why Fix must leave the file alone.
-	unsafe error
+	// refusal is why Fix must leave the file alone.
+	refusal error
 }
 
-func (d *demand) isEmpty() bool {
-	return len(d.owners)+len(d.groups)+len(d.modes)+len(d.readers)+len(d.searchers) == 0 && d.forbidden == 0 && !d.private
+func (d *requirements) isEmpty() bool {
+	return len(d.owners)+len(d.groups)+len(d.modes)+len(d.readers)+len(d.searchers) == 0 && d.forbidden == 0 &&
+		!d.private
 }
 
 // rule is a pathRule whose names have been looked up.
 type rule struct {
 	pathRule
-	demand
+	requirements
 }
 
 const allBits machine.Mode = 0o7777
 
 func compile(m *machine.Machine, written pathRule) (*rule, error) {
-	r := &rule{pathRule: written, demand: demand{private: written.Private}}
+	r := &rule{pathRule: written, requirements: requirements{private: written.Private}}
 	if !m.IsAbs(r.path) && r.origin != "" {
 		return nil, r.invalid("the path %s is not absolute", r.path)
 	}
@@ -89,7 +90,11 @@ func (r *rule) compileModes(m *machine.Machine) (err error) {
 }
 
 // lookUpAll wants every name to be known, so that a typing error never passes for a rule.
-func lookUpAll[Name, T any](m *machine.Machine, names []Name, find func(*machine.Machine, Name) (T, error)) ([]T, error) {
+func lookUpAll[Name, T any](
+	m *machine.Machine,
+	names []Name,
+	find func(*machine.Machine, Name) (T, error),
+) ([]T, error) {
 	var found []T
 	for _, name := range names {
 		one, err := find(m, name)
@@ -120,7 +125,8 @@ func findGroup(m *machine.Machine, name string) (principal, error) {
 // orNumber takes an unknown name for an id if it is one, as chown does.
 func orNumber(p principal, err error) (principal, error) {
 	const leaveUnchanged = 1<<32 - 1 // what chown takes this id for
-	if id, notNumber := strconv.ParseUint(p.name, 10, 32); machine.IsAbsent(err) && notNumber == nil && id != leaveUnchanged {
+	if id, notNumber := strconv.ParseUint(p.name, 10, 32); machine.IsAbsent(err) && notNumber == nil &&
+		id != leaveUnchanged {
 		p.id, err = uint32(id), nil
 	}
 	return p, err

@@ -1,0 +1,97 @@
+package ownership
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// withRemedies gives each fault its remedy. It plans the repair first, so that
+// a remedy is automatic only if Fix would really carry it out.
+func withRemedies(m *machine.Machine, request Request, faults finding.List) finding.List {
+	if len(faults) == 0 {
+		return nil
+	}
+	// If planning fails, the command that is advised reports the same error itself.
+	planned, _ := planRepair(m, request)
+	a := adviser{repair: planned, reversalAt: map[string]*reversal{}, reversalWithin: map[string]*reversal{}}
+	for _, u := range planned.reversals {
+		a.reversalAt[u.path] = &u
+		for path := range pathAndParents(m, u.path) {
+			a.reversalWithin[path] = &u
+		}
+	}
+	return mapped(faults, func(f finding.Finding) finding.Finding { return f.WithRemedy(a.remedyFor(f)) })
+}
+
+// adviser chooses remedies from a planned repair.
+type adviser struct {
+	*repair
+	// reversalAt holds what Puppet would undo by its path, and reversalWithin also by each directory above that.
+	reversalAt, reversalWithin map[string]*reversal
+}
+
+func (a adviser) remedyFor(f finding.Finding) *finding.Remedy {
+	request := a.s.request
+	fix := request.fixCall(a.m, f.Subject)
+	if refusal, isRefused := a.refusalFor(f); isRefused {
+		return refusal.Remedy.WithCaveat("It cannot be repaired automatically: " + refusal.Message + ".")
+	}
+	if u := a.reversalFor(f); u != nil {
+		change := "change " + u.party.Describe() + ", which would undo a repair"
+		if !isAboutAccess(f.ID) {
+			return finding.Manual(change)
+		}
+		// A server that cannot read its key cannot compile the corrected manifest, so this may not wait for Puppet.
+		return finding.NeedsPerson.Remedy(finding.Do(change + "; to repair it until then, run").By(fix)).
+			WithCaveat("While the cached catalog would undo the repair, the command stops and says how to go ahead.")
+	}
+	if request.hasStreamedPolicy() {
+		return finding.NeedsPerson.Remedy(
+			finding.Do("save the policy to a file, and put its name in place of " + policyPlaceholder).By(fix))
+	}
+	return finding.Automatic(fix).Doing(fixOp(a.m, request.narrowedTo(f.Subject)))
+}
+
+// fixOp lets repair run Fix. It never forces, so what Puppet would undo is refused there too.
+func fixOp(m *machine.Machine, request Request) finding.Op {
+	return func(_ context.Context, dryRun bool) (finding.List, error) {
+		_, findings, err := Fix(m, request, FixOptions{DryRun: dryRun})
+		return findings, err
+	}
+}
+
+func isAboutAccess(id finding.ID) bool { return id == IDUnreadable }
+
+// refusalFor returns why Fix would leave the file, or a directory that keeps an account from it, as it is.
+func (a adviser) refusalFor(f finding.Finding) (finding.Finding, bool) {
+	refusal, isRefused := a.refusals[f.Subject]
+	for path := range pathAndParents(a.m, f.Subject) {
+		if !isRefused && isAboutAccess(f.ID) {
+			refusal, isRefused = a.refusals[path]
+		}
+	}
+	return refusal, isRefused
+}
+
+// reversalFor returns a change that Puppet would undo, and that would therefore stop the command for this fault.
+func (a adviser) reversalFor(f finding.Finding) *reversal {
+	if len(a.reversals) == 0 {
+		return nil
+	}
+	// The repair of a path takes in what is below it and, for access, the directories above it.
+	resolved, _ := a.m.Resolve(f.Subject)
+	found := a.reversalWithin[resolved]
+	for path := range pathAndParents(a.m, resolved) {
+		if isAboutAccess(f.ID) {
+			found = cmp.Or(found, a.reversalAt[path])
+		}
+	}
+	if !a.s.request.Rule.isEmpty() {
+		// The command for a rule covers all of its paths at once.
+		found = cmp.Or(found, &a.reversals[0])
+	}
+	return found
+}

@@ -1,0 +1,70 @@
+package ownership_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+	"github.com/nodetrust/nodetrust/pki/ownership"
+)
+
+func TestWhatFixCuresNeedsNothing(t *testing.T) {
+	d := newDisk(t, machinetest.Files{"app/a b": "", "app/key": privateKey})
+	request := policy("- {path: /app/a b, mode: 600}\n- {path: /app/key, private: true}\n- {path: /gone, mode: 600}")
+	d.advises(request,
+		"ownership.exposed /app/key: nothing: nodetrust ownership fix --policy site.yaml /app/key",
+		"ownership.missing /gone: person: restore it, or correct the path",
+		"ownership.mode /app/a b: nothing: nodetrust ownership fix --policy site.yaml '/app/a b'")
+	d.advises(ownership.Request{Paths: []string{"/app"}, Rule: ownership.Rule{Private: true, Recurse: true}},
+		"ownership.exposed /app: nothing: nodetrust ownership fix --private --recurse /app",
+		"ownership.exposed /app/a b: nothing: nodetrust ownership fix --private --recurse /app",
+		"ownership.exposed /app/key: nothing: nodetrust ownership fix --private --recurse /app")
+}
+
+func TestAPolicyFromAPipeMustBeSavedFirst(t *testing.T) {
+	d := newDisk(t, machinetest.Files{"a": ""})
+	request := policy("- {path: /a, mode: 600}")
+	request.Policies[0].IsStream = true
+	d.advises(request, "ownership.mode /a: person: save the policy to a file, and put its name in place of "+
+		"POLICY_FILE: nodetrust ownership fix --policy POLICY_FILE /a")
+}
+
+func TestWhatFixWouldRefuseIsNotAutomatic(t *testing.T) {
+	d := newDisk(t, machinetest.Files{"key": privateKey, "shared": ""})
+	d.chmod("/key", 0o600)
+	machinetest.Must(t, os.Link(d.host("/shared"), d.host("/other")))
+	request := policy("- {path: /key, mode: 644}\n- {path: /shared, mode: 600}")
+	_, refusals, err := ownership.Fix(d.Machine, request, ownership.FixOptions{DryRun: true})
+	machinetest.Must(t, err)
+	d.advises(request,
+		"ownership.mode /key: person: "+refusals.With(ownership.IDExposed)[0].Fix,
+		"ownership.mode /shared: person: "+refusals.With("change.refused")[0].Fix)
+}
+
+func TestWhatPuppetWouldUndoNeedsAPerson(t *testing.T) {
+	machinetest.NeedRoot(t)
+	d := newDisk(t, machinetest.Files{"etc/puppetlabs/puppet/puppet.conf": "", "key": "", "other": "", cachedCatalog: `
+		{"resources": [{"type": "File", "title": "/key", "file": "site.pp", "line": 7,
+			"parameters": {"owner": "root", "group": "root", "mode": "0600"}}]}`})
+	d.chmod("/key", 0o600)
+	const change = "person: change File[/key] (site.pp:7), which would undo a repair"
+	d.advises(policy("- {path: /key, mode: 640}\n- {path: /other, mode: 640}"),
+		"ownership.mode /key: "+change,
+		"ownership.mode /other: nothing: nodetrust ownership fix --policy site.yaml /other")
+	d.advises(ownership.Request{Paths: []string{"/key", "/other"}, Rule: ownership.Rule{Modes: []string{"640"}}},
+		"ownership.mode /key: "+change, "ownership.mode /other: "+change)
+	d.advises(policy("- {path: /key, readable_by: deploy}"), "ownership.unreadable /key: "+change+
+		"; to repair it until then, run: nodetrust ownership fix --policy site.yaml /key")
+}
+
+func TestTheOperationOfARemedyRepairsItsOwnPathAlone(t *testing.T) {
+	d := newDisk(t, machinetest.Files{"a": "", "b": ""})
+	request := policy("- {path: /a, mode: 600}\n- {path: /b, mode: 600}")
+	op := d.checks(request, "ownership.mode /a", "ownership.mode /b")[0].Remedy.Op
+	_, err := op(t.Context(), true)
+	machinetest.Must(t, err)
+	d.checks(request, "ownership.mode /a", "ownership.mode /b")
+	_, err = op(t.Context(), false)
+	machinetest.Must(t, err)
+	d.checks(request, "ownership.mode /b")
+}
