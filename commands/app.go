@@ -15,12 +15,16 @@ func newApp() *cli.App {
 		Usage:     "Find and repair broken machine identity on Salt, Puppet and Conjur nodes",
 		UsageText: "nodetrust [GROUP] COMMAND [flags] [arguments]",
 		Description: `Start with "nodetrust doctor": it runs every check that fits this machine, changes
-nothing, and gives the next command for each fault.
+nothing, and gives the next command for each fault. "nodetrust repair" then cures
+what the evidence proves, and "nodetrust undo" takes that back.
 
 Exit codes: 0 yes, healthy or done; 1 no, a fault or a refusal; 2 a bad call or
 input that does not parse; 3 could not tell.`,
 		Commands: []*cli.Command{
 			doctorCommand(),
+			repairCommand(),
+			historyCommand(),
+			undoCommand(),
 			completionCommand(),
 			manCommand(),
 			versionCommand(),

@@ -36,11 +36,19 @@ type Machine struct {
 	Caller func() (Account, error)
 	// Progress, unless nil, hears how far a long job has come. Use Report to call it.
 	Progress func(what string, done int)
+	// Journal, unless nil, records each change so that it can be taken back.
+	Journal Journal
 
 	root     string // where the disk is mounted; empty for the running system
 	namedOS  bool
 	accounts *accounts
 	settings *sync.Map // nil without WithSettingsCache
+}
+
+// Journal is what this package knows of plan.Recorder, which stands above it.
+type Journal interface {
+	// Begin is called before a change takes its locks.
+	Begin() error
 }
 
 // Account is the account that a process runs as.

@@ -140,6 +140,19 @@ func (m *Machine) MakeDir(path string, mode Mode, owner *Owner) error {
 	return pathError(path, dir.handle.sync())
 }
 
+// MakeLink makes a symbolic link where there is nothing yet.
+func (m *Machine) MakeLink(path, target string) error {
+	dir, name, err := m.OpenParent(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if err := dir.handle.makeLink(name, target); err != nil {
+		return fmt.Errorf("could not make %w", pathError(path, err))
+	}
+	return pathError(path, dir.handle.sync())
+}
+
 // CanGive reports whether the caller is able to give a file to owner.
 func CanGive(owner Owner) bool { return callerOwner().UID == 0 || callerOwner() == owner }
 

@@ -58,6 +58,8 @@ func (h dirHandle) remove(name string, kind Kind) error {
 	return unix.Unlinkat(h.fd, name, 0)
 }
 
+func (h dirHandle) makeLink(name, target string) error { return unix.Symlinkat(target, h.fd, name) }
+
 func (h dirHandle) makeDir(name string, mode Mode, owner *Owner) error {
 	if err := unix.Mkdirat(h.fd, name, uint32(mode)); err != nil {
 		return err

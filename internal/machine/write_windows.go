@@ -125,6 +125,8 @@ func (h dirHandle) remove(name string, _ Kind) error {
 	return retryBriefly(func() error { return os.Remove(h.pathOf(name)) }, windows.ERROR_SHARING_VIOLATION)
 }
 
+func (h dirHandle) makeLink(name, target string) error { return os.Symlink(target, h.pathOf(name)) }
+
 func (h dirHandle) makeDir(name string, mode Mode, _ *Owner) error {
 	attributes, err := h.privateDirAttributes(mode)
 	if err != nil {

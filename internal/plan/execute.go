@@ -26,11 +26,15 @@ func execute(m *machine.Machine, s Step) error {
 		return remove(m, s.Target)
 	case kind == Directory:
 		return m.MakeDir(s.Target.Path, s.After.Mode, s.After.Owner)
+	case s.After.Type == machine.Link:
+		return m.MakeLink(s.Target.Path, s.After.Link)
 	case kind == RegistryValue:
 		value := machine.RegistryValue{Name: s.After.Name, Text: string(s.data), IsDWORD: s.After.IsDWORD}
 		return m.Registry.Set(s.Target.Path, value)
 	case kind == VaultEntry:
-		return m.WriteCredential(machine.Credential{Target: s.After.Name, User: s.After.User, Blob: s.data})
+		return m.WriteCredential(machine.Credential{
+			Target: s.After.Name, User: s.After.User, NullUser: s.After.NullUser, Blob: s.data,
+		})
 	}
 	return writeFile(m, s)
 }

@@ -160,8 +160,7 @@ func (p *Plan) BackUpPart(path string, part []byte, detail string) error {
 
 func backupName(original string, data []byte) string {
 	const longestName = 200 // leaves room for the suffix within a file system's 255
-	const digestLength = 12
-	return fmt.Sprintf("%s.%s.bak", original[:min(len(original), longestName)], digestOf(data)[:digestLength])
+	return fmt.Sprintf("%s.%s.bak", original[:min(len(original), longestName)], digestOf(data).short())
 }
 
 // OriginalName returns the name of the file that a backup was made of.

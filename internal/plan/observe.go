@@ -102,7 +102,7 @@ func observeRegistryValue(m *machine.Machine, target Target) (State, error) {
 }
 
 func registryState(value machine.RegistryValue) State {
-	entry := Entry{Name: value.Name, IsDWORD: value.IsDWORD}
+	entry := Entry{Name: value.Name, IsDWORD: value.IsDWORD, Text: value.Text}
 	return State{Exists: true, Digest: digestOf([]byte(value.Text)), Entry: entry}
 }
 

@@ -41,10 +41,12 @@ func Run(m *machine.Machine, dryRun bool, builders ...Builder) ([]Change, error)
 			builders[i] = nil // its lock will not be held, so it must not find work later
 		}
 	}
-	if err := first.checkTargets(); err != nil || len(first.steps) == 0 {
+	first, err := first.finish()
+	if err != nil || len(first.steps) == 0 {
 		return nil, err
 	}
 	if dryRun {
+		recorderOf(m).Did(first.steps...)
 		return Changes(first.steps), nil
 	}
 	lock, err := first.lock()
@@ -73,6 +75,15 @@ func (p *Plan) build(position int, builder Builder) error {
 	return nil
 }
 
+// finish returns the plan as it is to be carried out, or the reason why one of its steps is bound to fail.
+func (p *Plan) finish() (*Plan, error) {
+	p, err := p.reversible()
+	if err != nil {
+		return nil, err
+	}
+	return p, p.checkTargets()
+}
+
 func (p *Plan) checkTargets() error {
 	for _, s := range p.steps {
 		if err := checkNotFrozen(p.m, s); err != nil {
@@ -93,6 +104,7 @@ type Lock struct {
 	Done []Step
 
 	m       *machine.Machine
+	dirs    []string
 	unlocks []func()
 }
 
@@ -110,6 +122,16 @@ func Hold(m *machine.Machine, dir string) (*Lock, error) {
 	return p.lock()
 }
 
+// HoldExisting locks those of the directories that exist. Even with an error, the Lock must be released.
+func HoldExisting(m *machine.Machine, dirs []string) (*Lock, error) {
+	p := New(m)
+	p.lockDirs = slices.DeleteFunc(slices.Clone(dirs), func(dir string) bool { return !m.MayExist(dir) })
+	if len(p.lockDirs) == 0 {
+		return &Lock{m: m}, nil
+	}
+	return p.lock()
+}
+
 // lock makes the lock directories that the plan makes, and takes the locks. Every run
 // takes them in the same order, so that no two runs wait for each other.
 func (p *Plan) lock() (*Lock, error) {
@@ -117,22 +139,30 @@ func (p *Plan) lock() (*Lock, error) {
 	if len(p.lockDirs) == 0 {
 		return lock, errors.New("the plan names no directory to lock")
 	}
-	dirs := make([]string, len(p.lockDirs))
-	for i, dir := range p.lockDirs {
-		var err error
-		if dirs[i], err = p.m.ResolveSafely(dir); err != nil {
+	// The journal has a lock of its own, which comes before all others.
+	if err := recorderOf(p.m).Begin(); err != nil {
+		return lock, err
+	}
+	for _, dir := range p.lockDirs {
+		resolved, err := p.m.ResolveSafely(dir)
+		if err != nil {
 			return lock, err
 		}
+		lock.dirs = append(lock.dirs, resolved)
 	}
+	slices.SortFunc(lock.dirs, func(a, b string) int { return cmp.Compare(p.m.PathKey(a), p.m.PathKey(b)) })
+	lock.dirs = slices.CompactFunc(lock.dirs, p.m.SamePath)
+	var makeDirs []Step
 	for _, s := range p.steps {
-		if s.makesDir() && slices.ContainsFunc(dirs, func(dir string) bool { return p.m.Within(s.Target.Path, dir) }) {
-			if err := lock.carryOut(s); err != nil {
-				return lock, err
-			}
+		leadsTo := func(dir string) bool { return p.m.Within(s.Target.Path, dir) }
+		if s.makesDir() && slices.ContainsFunc(lock.dirs, leadsTo) {
+			makeDirs = append(makeDirs, s)
 		}
 	}
-	slices.SortFunc(dirs, func(a, b string) int { return cmp.Compare(p.m.PathKey(a), p.m.PathKey(b)) })
-	for _, dir := range slices.CompactFunc(dirs, p.m.SamePath) {
+	if err := lock.carryOut(makeDirs); err != nil {
+		return lock, err
+	}
+	for _, dir := range lock.dirs {
 		unlock, err := p.m.Lock(dir)
 		if err != nil {
 			return lock, err
@@ -153,24 +183,31 @@ func (l *Lock) Apply(builders ...Builder) error {
 			return err
 		}
 	}
-	if err := p.checkTargets(); err != nil {
+	p, err := p.finish()
+	if err != nil {
 		return err
 	}
-	l.Done = slices.Grow(l.Done, len(p.steps))
-	for _, s := range p.steps {
-		if err := l.carryOut(s); err != nil {
-			return err
-		}
-	}
-	return nil
+	return l.carryOut(p.steps)
 }
 
 // carryOut is the one place that every step passes through.
-func (l *Lock) carryOut(s Step) error {
-	if err := execute(l.m, s); err != nil {
+func (l *Lock) carryOut(steps []Step) error {
+	if len(steps) == 0 {
+		return nil
+	}
+	recorder := recorderOf(l.m)
+	if err := recorder.Intend(steps, l.dirs); err != nil {
 		return err
 	}
-	l.Done = append(l.Done, s)
+	l.Done = slices.Grow(l.Done, len(steps))
+	for _, s := range steps {
+		if err := execute(l.m, s); err != nil {
+			recorder.Failed(s)
+			return err
+		}
+		l.Done = append(l.Done, s)
+		recorder.Did(s)
+	}
 	return nil
 }
 

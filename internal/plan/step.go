@@ -1,9 +1,12 @@
 package plan
 
 import (
+	"cmp"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
@@ -61,17 +64,53 @@ const (
 
 // Target is the one thing that a step changes.
 type Target struct {
-	Kind Kind `json:"kind"`
+	Kind Kind
 	// Path is a path with its links resolved, a key below HKLM, or the name of a vault entry.
-	Path string `json:"path"`
+	Path string
 	// Value is the name of a registry value.
-	Value string `json:"value,omitempty"`
+	Value string
+}
+
+// String names the target as the operator knows it.
+func (t Target) String() string {
+	if t.Kind == RegistryValue {
+		return `HKLM\` + t.Path + `\` + t.Value
+	}
+	return t.Path
+}
+
+// storedTarget is a Target in JSON, which can hold a path that is not UTF-8 only as bytes.
+type storedTarget struct {
+	Kind      Kind   `json:"kind"`
+	Path      string `json:"path"`
+	PathBytes []byte `json:"path_bytes,omitempty"`
+	Value     string `json:"value,omitempty"`
+}
+
+// MarshalJSON implements json.Marshaler.
+func (t Target) MarshalJSON() ([]byte, error) {
+	stored := storedTarget{Kind: t.Kind, Path: t.Path, Value: t.Value}
+	if !utf8.ValidString(t.Path) {
+		stored.PathBytes = []byte(t.Path)
+	}
+	return json.Marshal(stored)
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (t *Target) UnmarshalJSON(data []byte) error {
+	var stored storedTarget
+	err := json.Unmarshal(data, &stored)
+	*t = Target{Kind: stored.Kind, Path: cmp.Or(string(stored.PathBytes), stored.Path), Value: stored.Value}
+	return err
 }
 
 // Digest is the SHA-256 of some bytes, in hexadecimal.
 type Digest string
 
 func digestOf(data []byte) Digest { return Digest(fmt.Sprintf("%x", sha256.Sum256(data))) }
+
+// short is enough of a digest to tell the backups of one file apart.
+func (d Digest) short() string { return string(d[:12]) }
 
 // State is what a target is like at one time. The zero State is a target that does not exist.
 type State struct {
@@ -108,18 +147,50 @@ type Entry struct {
 	IsDWORD  bool   `json:"dword,omitempty"`
 	User     string `json:"user,omitempty"`
 	NullUser bool   `json:"null_user,omitempty"`
+	// Text is a registry value. Those that nodetrust changes are settings, and no secrets.
+	Text string `json:"text,omitempty"`
 }
 
 // Matches reports whether what Observe returned is the state that a step recorded.
 func (s State) Matches(observed State) bool {
+	return s.hasContentOf(observed) && s.allows(observed.Access)
+}
+
+// hasContentOf is Matches without regard to access.
+func (s State) hasContentOf(observed State) bool {
 	return s.Exists == observed.Exists && s.Type == observed.Type && s.Digest == observed.Digest &&
-		s.Link == observed.Link && s.Entry == observed.Entry && s.allows(observed.Access)
+		s.Link == observed.Link && s.Entry == observed.Entry
+}
+
+func (a Access) hasOwnerOf(observed Access) bool {
+	return a.Owner == nil || observed.Owner == nil || *a.Owner == *observed.Owner
 }
 
 // allows compares all but what the step left to the system, and the mode on a system that has none.
 func (a Access) allows(observed Access) bool {
-	sameOwner := a.Owner == nil || observed.Owner == nil || *a.Owner == *observed.Owner
 	sameMode := observed.Owner == nil || a.Mode == observed.Mode
 	sameACL := a.SystemSetsACL || slices.Equal(a.ACL, observed.ACL) && a.Descriptor == observed.Descriptor
-	return sameOwner && sameMode && sameACL
+	return a.hasOwnerOf(observed) && sameMode && sameACL
+}
+
+// IsWhole reports whether a step that was read from a file has all that taking it back relies on.
+func (s Step) IsWhole(system machine.OS) bool {
+	switch s.Target.Kind {
+	case Permissions:
+		return system.IsAbs(s.Target.Path) && s.Before.Owner != nil && s.After.Owner != nil
+	case DACL:
+		return system.IsAbs(s.Target.Path) && s.Before.Descriptor != "" && s.After.Descriptor != ""
+	case Directory:
+		return system.IsAbs(s.Target.Path) && s.Before.Exists != s.After.Exists
+	case File:
+		return system.IsAbs(s.Target.Path) && s.hasContent()
+	case RegistryValue, VaultEntry:
+		return s.Target.Path != "" && s.hasContent()
+	}
+	return false
+}
+
+func (s Step) hasContent() bool {
+	isDescribed := func(state State) bool { return state.Exists == (state.Digest != "" || state.Link != "") }
+	return (s.Before.Exists || s.After.Exists) && isDescribed(s.Before) && isDescribed(s.After)
 }

@@ -9,8 +9,10 @@ import (
 
 // The rights to a file that nodetrust asks about.
 const (
-	readData  = 0x1
-	writeData = 0x2
+	readData    = 0x1
+	writeData   = 0x2
+	appendData  = 0x4
+	deleteChild = 0x40
 	// takeOver is WRITE_DAC and WRITE_OWNER, either of which leads to every other right.
 	takeOver = 0xc0000
 	fullSet  = 0x1f01ff
@@ -108,6 +110,32 @@ func (d Descriptor) OpenTo() ([]SID, error) {
 		}
 	}
 	return open, nil
+}
+
+// Writers lists the accounts that may change the file or directory, or take it over. Its owner is one of them.
+func (d Descriptor) Writers() ([]SID, error) {
+	if d.NoDACL {
+		return []SID{Everyone}, nil
+	}
+	writers := []SID{d.Owner}
+	for _, ace := range d.ACEs {
+		mask, err := ace.mask()
+		if err != nil {
+			return nil, err
+		}
+		if ace.Type != Deny && !ace.HasFlag("IO") && mask&(writeData|appendData|deleteChild|takeOver) != 0 {
+			writers = append(writers, ace.Trustee)
+		}
+	}
+	return writers, nil
+}
+
+// NamesOnlyThoseOf reports whether each account that has an entry in d has one in other too.
+func (d Descriptor) NamesOnlyThoseOf(other Descriptor) bool {
+	return !slices.ContainsFunc(d.ACEs, func(ace ACE) bool {
+		isSameAccount := func(theirs ACE) bool { return theirs.Trustee == ace.Trustee }
+		return ace.Trustee != other.Owner && !slices.ContainsFunc(other.ACEs, isSameAccount)
+	})
 }
 
 // ShowsChange reports whether d, as read back from a file, has the effect of the change from

@@ -1,0 +1,65 @@
+package commands
+
+import (
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/nodetrust/nodetrust/internal/journal"
+	"github.com/nodetrust/nodetrust/internal/plan"
+	"github.com/nodetrust/nodetrust/internal/repair"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+func historyCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "history",
+		Usage: "List the repairs that were made on this machine",
+		Description: describe(`Lists each run of "nodetrust repair" that changed something, oldest first, with the
+number that "nodetrust undo" takes. The JSON has every change.`,
+			example{"What was repaired here?", "nodetrust history"},
+		),
+		Action: action(runHistory),
+	}
+}
+
+type historyResult struct {
+	Runs []historyRun `json:"runs"`
+}
+
+type historyRun struct {
+	Run      journal.RunName `json:"run"`
+	Time     time.Time       `json:"time"`
+	Status   journal.Status  `json:"status"`
+	Account  string          `json:"account"`
+	Repaired []journal.Fault `json:"repaired"`
+	// Changes of an interrupted run are those that it set out to make.
+	Changes []plan.Change `json:"changes"`
+}
+
+func runHistory(c *call) (outcome, error) {
+	records, findings, err := repair.History(c.m)
+	var result historyResult
+	for _, record := range records {
+		result.Runs = append(result.Runs, historyRun{
+			Run: record.Name, Time: record.Time, Status: record.Status, Account: record.Account,
+			Repaired: record.Repaired, Changes: plan.Changes(record.Steps),
+		})
+	}
+	return outcome{result: result, findings: findings}, err
+}
+
+func (r historyResult) print(p *printer) {
+	rows := [][]string{{"RUN", "TIME", "STATUS", "CHANGES", "REPAIRED"}}
+	for _, run := range r.Runs {
+		rows = append(rows, []string{
+			string(run.Run), run.Time.Format(time.RFC3339), string(run.Status), text.Count(len(run.Changes), "change"),
+			describeFaults(run.Repaired),
+		})
+	}
+	if len(r.Runs) > 0 {
+		p.table(rows)
+	} else if p.ok {
+		p.line("No repair has changed anything on this machine.")
+	}
+}

@@ -1,0 +1,64 @@
+package commands
+
+import (
+	"bufio"
+	"io"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/repair"
+	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/keys"
+)
+
+// terminalOperator puts repair's questions on standard error, and reads the answers from standard input.
+type terminalOperator struct {
+	answers *bufio.Scanner
+	out     io.Writer
+}
+
+// operator is nil unless a person is there to answer, and no program waits for the output.
+func (c *call) operator() repair.Operator {
+	s := c.streams
+	if !s.inIsTerminal || !s.outIsTerminal || !s.errIsTerminal || c.usedStdin || c.has(jsonFlag) || c.has(quietFlag) {
+		return nil
+	}
+	return terminalOperator{answers: bufio.NewScanner(s.in), out: s.err}
+}
+
+// ask shows a finding and a question. The answer is empty at the end of the input.
+func (o terminalOperator) ask(shown *printer, question string) string {
+	shown.WriteString(text.Escape(question) + " ")
+	_, _ = io.Copy(o.out, shown) // a question that is not seen gets no answer, which means no
+	o.answers.Scan()
+	return strings.TrimSpace(o.answers.Text())
+}
+
+func (o terminalOperator) Confirms(f finding.Finding) bool {
+	var shown printer
+	shown.line("")
+	shown.finding(f.WithRemedy(nil))
+	if f.Remedy.Caveat != "" {
+		shown.line("  note: %s", f.Remedy.Caveat)
+	}
+	answer := strings.ToLower(o.ask(&shown, f.Remedy.Question+" [y/N]"))
+	return answer == "y" || answer == "yes"
+}
+
+func (o terminalOperator) Fingerprint(f finding.Finding) (inquiry.Fingerprint, bool) {
+	var shown printer
+	shown.line("")
+	shown.finding(f)
+	for {
+		answer := o.ask(&shown, "Paste the fingerprint that you read on the other machine, or press Enter to skip this:")
+		if answer == "" {
+			return inquiry.Fingerprint{}, false
+		}
+		pin, err := keys.ParsePin(answer)
+		if err == nil {
+			return inquiry.Fingerprint{Pin: pin, Text: answer}, true
+		}
+		shown.line("%v", err)
+	}
+}

@@ -1,0 +1,135 @@
+package commands
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/nodetrust/nodetrust/internal/doctor"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/journal"
+	"github.com/nodetrust/nodetrust/internal/plan"
+	"github.com/nodetrust/nodetrust/internal/repair"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+var restartFlag = &cli.BoolFlag{Name: "restart", Usage: "restart the services whose files were changed"}
+
+func repairCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "repair",
+		Usage: "Cure every fault whose remedy the evidence proves",
+		Description: describe(`Runs doctor's checks, carries out each remedy that needs nothing more, and looks
+again until nothing changes. It trusts a key or a CA only on a fingerprint or on
+another machine's report, and never enrols, revokes or deletes. On a terminal it
+asks for decisions. "nodetrust undo" takes its changes back. Exits 0 if no error
+remains, and otherwise as doctor does.`,
+			example{"See what would change", "nodetrust repair --check"},
+			example{"Cure what this machine's files prove", "nodetrust repair --restart"},
+			example{"On a minion whose master has a new key", "nodetrust repair --sign-in --fingerprint $READ_ON_MASTER"},
+			example{
+				"On the master, after web2 was rebuilt",
+				"ssh web2 nodetrust doctor --json | nodetrust repair --live --peer -",
+			},
+		),
+		Flags: []cli.Flag{
+			liveFlag, signInFlag, serverTimeoutFlag, proofFlag, peerFlag, doctorOnlyFlag, doctorSkipFlag, restartFlag,
+			saltVersionFlag, expiresInFlag, checkFlag,
+		},
+		Action: action(runRepair),
+	}
+}
+
+type repairResult struct {
+	// Run is what undo takes, and is empty if nothing was changed.
+	Run      journal.RunName `json:"run"`
+	Changes  []plan.Change   `json:"changes"`
+	Repaired []journal.Fault `json:"repaired"`
+	// Restart are the services whose files were changed, and Restarted those that --restart has dealt with.
+	Restart   []string `json:"restart"`
+	Restarted []string `json:"restarted"`
+	// Status and Verdict are doctor's, after the changes.
+	Status  doctor.Status `json:"status"`
+	Verdict string        `json:"verdict"`
+
+	findings    finding.List
+	undoCommand string
+}
+
+func runRepair(c *call) (outcome, error) {
+	if c.has(restartFlag) && c.m.IsMounted() {
+		return outcome{}, c.usageError("--restart is for the running system, so it does not go with --root")
+	}
+	checks, err := c.doctorOptions()
+	if err != nil {
+		return outcome{}, err
+	}
+	done, err := repair.Run(c.context.Context, c.m,
+		repair.Options{Options: checks, DryRun: c.dryRun(), Operator: c.operator()})
+	result := repairResult{
+		Run: done.Run, Changes: done.Changes, Repaired: done.Repaired, Restart: done.Services(),
+		Status: done.Diagnosis.Status, Verdict: done.Diagnosis.Verdict,
+		undoCommand: c.m.Nodetrust("undo", string(done.Run)).String(),
+	}
+	if err == nil && c.has(restartFlag) && !c.dryRun() {
+		result.Restarted = repair.RestartServices(c.context.Context, c.m, &done)
+	}
+	result.findings = done.Findings.Sorted()
+	return outcome{result: result, findings: done.Findings, changes: len(done.Changes)}, err
+}
+
+func (r repairResult) print(p *printer) {
+	if r.Verdict == "" {
+		return
+	}
+	p.tookFindings = true
+	if len(r.Changes) == 0 {
+		p.line("Nothing was changed.")
+	} else {
+		p.line("%s %s:", map[bool]string{false: "Repaired", true: "Would repair"}[p.dryRun], describeFaults(r.Repaired))
+		p.changes(r.Changes)
+	}
+	remaining := slices.DeleteFunc(r.findings.Causes(), func(f finding.Finding) bool {
+		return f.ID == finding.Restart || p.dryRun && slices.Contains(r.Repaired, journal.Fault{ID: f.ID, Subject: f.Subject})
+	})
+	p.section("What remains:", withSharedRemedyOnce(remaining))
+	p.section("To restart:", r.findings.With(finding.Restart))
+	p.line("")
+	if len(r.Restarted) > 0 {
+		p.line("restarted: %s", strings.Join(r.Restarted, ", "))
+	}
+	if r.Run != "" {
+		p.line("to take this back: %s", r.undoCommand)
+	}
+	p.line("verdict: %s", r.Verdict)
+}
+
+// describeFaults names each id once, with its count.
+func describeFaults(faults []journal.Fault) string {
+	var ids []string
+	counts := map[finding.ID]int{}
+	for _, fault := range faults {
+		if counts[fault.ID]++; counts[fault.ID] == 1 {
+			ids = append(ids, string(fault.ID))
+		}
+	}
+	for i, id := range ids {
+		if count := counts[finding.ID(id)]; count > 1 {
+			ids[i] += " (" + text.Count(count, "time") + ")"
+		}
+	}
+	if len(ids) == 0 {
+		return "in part"
+	}
+	return text.Join(ids)
+}
+
+// section prints findings under a heading, if there are any.
+func (p *printer) section(heading string, findings finding.List) {
+	if len(findings) > 0 {
+		p.line("")
+		p.line("%s", heading)
+		p.findings(findings)
+	}
+}

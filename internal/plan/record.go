@@ -1,0 +1,95 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// VaultBackupPrefix starts the name of a vault entry that keeps a replaced secret. No client accepts such a name.
+const VaultBackupPrefix = "nodetrust-backup:"
+
+// Recorder hears of every step on a machine whose Journal it is, so that the steps can be taken back.
+type Recorder interface {
+	machine.Journal
+	// Intend is told of steps before the first of them is carried out. If it fails, none is.
+	Intend(steps []Step, lockDirs []string) error
+	// Did is told of the steps that were carried out or, in a dry run, would be.
+	Did(steps ...Step)
+	// Failed is told of a step that failed, and may be half done.
+	Failed(step Step)
+}
+
+// noRecorder is the Recorder of the single-purpose commands, which keep backups and no journal.
+type noRecorder struct{}
+
+func (noRecorder) Begin() error                  { return nil }
+func (noRecorder) Intend([]Step, []string) error { return nil }
+func (noRecorder) Did(...Step)                   {}
+func (noRecorder) Failed(Step)                   {}
+
+func recorderOf(m *machine.Machine) Recorder {
+	if recorder, ok := m.Journal.(Recorder); ok {
+		return recorder
+	}
+	return noRecorder{}
+}
+
+// reversible returns the plan with a backup in front of each step that would lose bytes, if a journal is
+// being kept. The journal holds no secret, so it can only say where the bytes are.
+func (p *Plan) reversible() (*Plan, error) {
+	if p.m.Journal == nil {
+		return p, nil
+	}
+	safe := New(p.m)
+	safe.lockDirs = p.lockDirs
+	for _, s := range p.steps {
+		isChangedAlready := slices.ContainsFunc(safe.stepsAt[p.locate(s.Target)],
+			func(i int) bool { return !safe.steps[i].Target.isAccess() })
+		if s.Before.Exists && s.Before.Backup == "" && !isChangedAlready {
+			if err := safe.keepCopy(s, p); err != nil {
+				return nil, err
+			}
+		}
+		safe.Add(s)
+	}
+	return safe, nil
+}
+
+// keepCopy plans a backup of what a step of the plan whole replaces.
+func (p *Plan) keepCopy(s Step, whole *Plan) error {
+	switch {
+	case s.Target.Kind == VaultEntry && !whole.leavesInVault(s.Before.Digest):
+		return p.copyVaultEntry(s)
+	case s.Target.Kind != File || s.Before.Type == machine.Link:
+		return nil
+	case s.Before.Digest == "":
+		return fmt.Errorf("no copy of %s can be kept, so a change to it could not be taken back", s.Target.Path)
+	}
+	return p.BackUp(s.Target.Path, p.m.Dir(s.Target.Path))
+}
+
+// leavesInVault reports whether the plan ends with an entry of its own that holds that secret.
+func (p *Plan) leavesInVault(secret Digest) bool {
+	for at, steps := range p.stepsAt {
+		if at.store == VaultEntry && p.steps[steps[len(steps)-1]].After.Digest == secret {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *Plan) copyVaultEntry(s Step) error {
+	credentials, err := p.m.Vault.List()
+	if err != nil {
+		return err
+	}
+	backup, _ := machine.FindCredential(credentials, s.Target.Path)
+	name := strings.TrimPrefix(backup.Target, VaultBackupPrefix)
+	backup.Target = VaultBackupPrefix + name + "#" + s.Before.Digest.short()
+	backup.User, backup.NullUser = cmp.Or(backup.User, "unknown"), false
+	return p.BackUpCredential(s.Target.Path, backup, "a copy of "+s.Target.Path)
+}

@@ -1,0 +1,36 @@
+package repair
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// errRestartDeferred is no failure. It is how a service that is running nodetrust is restarted.
+var errRestartDeferred = errors.New("it will be restarted when the job that is running nodetrust has ended")
+
+// RestartServices has the running system's service manager restart the services whose files a repair changed.
+// It returns their names, less those that failed, and brings the outcome's findings up to date.
+func RestartServices(ctx context.Context, m *machine.Machine, o *Outcome) (restarted []string) {
+	for _, restart := range o.Restart {
+		service, command := restart.Service, finding.Run(m.Shell().Call(restart.Argv...))
+		err := restartService(ctx, m, restart)
+		if err != nil && !errors.Is(err, errRestartDeferred) {
+			o.Findings.Warn(finding.Incomplete, service, fmt.Sprintf("%s was not restarted: %v", service, err),
+				finding.NeedsPerson.Remedy(command))
+			continue
+		}
+		restarted = append(restarted, service)
+		o.Findings = slices.DeleteFunc(o.Findings, func(f finding.Finding) bool {
+			return f.Subject == service && (f.ID == finding.Restart || f.ID == finding.ServiceStopped)
+		})
+		if err != nil {
+			o.Findings.Note(finding.Restart, service, err.Error())
+		}
+	}
+	return restarted
+}

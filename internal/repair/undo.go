@@ -1,0 +1,181 @@
+package repair
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/journal"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/plan"
+)
+
+// UndoOptions say which run to take back, and how.
+type UndoOptions struct {
+	// Run is empty for the last one that is not undone yet.
+	Run    journal.RunName
+	DryRun bool
+	// Force also takes back a target that has changed since, and leaves out one that cannot be taken back.
+	Force bool
+}
+
+// History returns the runs, oldest first. One that cannot be read is a finding, and does not hide the others.
+func History(m *machine.Machine) ([]journal.Record, finding.List, error) {
+	names, err := journal.Names(m)
+	var records []journal.Record
+	var findings finding.List
+	for _, name := range names {
+		if record, err := journal.Read(m, name); err != nil {
+			findings.Warn(finding.Incomplete, "run "+string(name), err.Error(), finding.Manual(finding.Advice(err)))
+		} else {
+			records = append(records, record)
+		}
+	}
+	return records, findings, err
+}
+
+// Undo takes a run back, also one that was killed half way. It changes nothing unless it can take back all of it.
+// Outcome.Run is empty if there is no run to take back.
+func Undo(m *machine.Machine, options UndoOptions) (Outcome, error) {
+	record, err := choose(m, options.Run)
+	if err == nil && record.Name != "" && !options.DryRun {
+		unlock, lockErr := journal.Lock(m)
+		if lockErr != nil {
+			return Outcome{}, lockErr
+		}
+		defer unlock()
+		record, err = choose(m, record.Name) // a repair or an undo may have been at work on it
+	}
+	if err != nil || record.Name == "" {
+		return Outcome{}, err
+	}
+	u := undoer{m: m, record: record, options: options, outcome: Outcome{Run: record.Name}}
+	if err = u.checkAccount(); err == nil {
+		err = u.undo()
+	}
+	if errors.Is(err, errObstructed) {
+		return u.outcome, nil
+	}
+	if err == nil && len(u.outcome.Changes) > 0 {
+		u.adviseRestart()
+	}
+	return u.outcome, err
+}
+
+// choose returns no record if there is nothing to take back.
+func choose(m *machine.Machine, wanted journal.RunName) (journal.Record, error) {
+	names, err := journal.Names(m)
+	switch {
+	case err != nil:
+		return journal.Record{}, err
+	case slices.Contains(names, wanted):
+		names = []journal.RunName{wanted}
+	case wanted != "":
+		return journal.Record{}, finding.Invalidf("there is no run %q; nodetrust history lists them", wanted)
+	}
+	for _, name := range slices.Backward(names) {
+		if record, err := journal.Read(m, name); err != nil || record.Status != journal.Undone {
+			return record, err
+		}
+	}
+	return journal.Record{}, nil
+}
+
+// undoer takes one run back.
+type undoer struct {
+	m       *machine.Machine
+	record  journal.Record
+	options UndoOptions
+	outcome Outcome
+}
+
+// checkAccount keeps one account's entries out of another's vault.
+func (u *undoer) checkAccount() error {
+	if !slices.ContainsFunc(u.record.Steps, func(s plan.Step) bool { return s.Target.Kind == plan.VaultEntry }) {
+		return nil
+	}
+	caller, err := u.m.Caller()
+	if err != nil || strings.EqualFold(caller.Name, u.record.Account) {
+		return err
+	}
+	return finding.Refuse(finding.Refused, u.record.Account,
+		fmt.Sprintf("run %s changed the vault of %s, which %s cannot reach", u.record.Name, u.record.Account, caller.Name),
+		finding.Manual("run the undo as the account that made the repair"))
+}
+
+func (u *undoer) undo() (err error) {
+	if u.outcome.Changes, err = plan.Run(u.m, true, u.build); err != nil || u.options.DryRun {
+		return err
+	}
+	u.outcome.Changes = nil
+	if err := u.restoreTargets(); err != nil {
+		return err
+	}
+	removed, err := plan.RemoveMadeDirs(u.m, u.record.Steps)
+	u.outcome.Changes = append(u.outcome.Changes, removed...)
+	if err != nil {
+		return err
+	}
+	return journal.Mark(u.m, u.record.Run, journal.Undone)
+}
+
+// restoreTargets works under the locks that the run itself held.
+func (u *undoer) restoreTargets() error {
+	lock, err := plan.HoldExisting(u.m, u.record.Locks)
+	defer lock.Release()
+	if err != nil {
+		return err
+	}
+	if err := journal.Mark(u.m, u.record.Run, journal.PartlyUndone); err != nil {
+		return err
+	}
+	if u.record.Status != journal.Done {
+		err = plan.SweepAfter(u.m, u.record.Steps)
+	}
+	if err == nil {
+		err = lock.Apply(u.build)
+	}
+	u.outcome.Changes = plan.Changes(lock.Done)
+	return err
+}
+
+func (u *undoer) build(p *plan.Plan) error {
+	obstacles, err := p.Revert(plan.Reversal{
+		Steps: u.record.Steps, WasInterrupted: u.record.Status != journal.Done, Force: u.options.Force,
+	})
+	u.outcome.Findings = nil
+	u.report(obstacles.Changed, "has changed since run %s, and taking the run back would lose that change",
+		"if a later repair changed it, take that one back first; nodetrust history lists them")
+	u.report(obstacles.Lost, "cannot get back what it held before run %s, because the backup is gone or was altered",
+		"put the backup back where nodetrust history --json says that it was made")
+	if err == nil && u.outcome.Findings.Proves(finding.Error) {
+		return errObstructed
+	}
+	return err
+}
+
+var errObstructed = errors.New("the findings say why nothing was taken back")
+
+// report refuses over targets. With Force it only says that they are left as they are.
+func (u *undoer) report(targets []plan.Target, why, advice string) {
+	for _, target := range targets {
+		message := target.String() + " " + fmt.Sprintf(why, u.record.Name)
+		if u.options.Force {
+			u.outcome.Findings.Warn(finding.Refused, target.String(), message+"; it was left as it is", nil)
+		} else {
+			u.outcome.Findings.Error(finding.Refused, target.String(), message+"; nothing was taken back",
+				finding.Decide(advice))
+		}
+	}
+}
+
+func (u *undoer) adviseRestart() {
+	u.outcome.Restart = u.record.Restart
+	for _, restart := range u.record.Restart {
+		u.outcome.Findings.Add(finding.Info, finding.Restart, restart.Service,
+			restart.Service+" reads its keys when it starts; if it was restarted after the repair, restart it again",
+			finding.NeedsPerson.Remedy(finding.Run(u.m.Shell().Call(restart.Argv...))))
+	}
+}
