@@ -54,6 +54,11 @@ func SaltVersions() []SaltVersion {
 	return versions
 }
 
+// SaltSentText is what a minion of that version sends its master for the text of its minion.pub.
+func SaltSentText(data []byte, minion SaltVersion) string {
+	return behaviourOf(minion).sent(string(data))
+}
+
 func untouched(s string) string { return s }
 
 // strip is Python's str.strip.

@@ -123,12 +123,14 @@ func (a *storeAuditor) twoTextsRemedy(
 	case state == keydir.Pending:
 		return finding.NeedsDecision.Remedy(finding.Do("if you mean to accept this minion, run").By(keep("")))
 	case passes:
-		return finding.Automatic(keep(keydir.Accepted))
+		return finding.Automatic(keep(keydir.Accepted)).Doing(a.acceptOp(id, held.Key, keydir.Accepted))
 	case len(held.Key.Defects) == 0:
 		return afterNormalizingMinion(keep(keydir.Accepted))
 	case len(sent.Key.Defects) == 0:
 		return finding.NeedsDecision.Remedy(finding.Run(keep(keydir.Denied))).
-			WithCaveat("Run this only while the minion is still denied.")
+			WithCaveat("Run this only while the minion is still denied.").
+			Asking("Is the minion still denied, so that the master should hold the text that it sent?",
+				a.acceptOp(id, held.Key, keydir.Denied))
 	}
 	return afterNormalizingMinion(held.NormalizeCommand(a.m))
 }

@@ -147,7 +147,7 @@ func (a *storeAuditor) checkOddFile(id string, state keydir.State, f keydir.File
 	remedy := finding.NeedsPerson.Remedy(a.removeRecord("remove the file", state, id)).
 		Then(finding.Do("then let the minion sign in again, and check its fingerprint before you accept it"))
 	if f.Key != nil && f.Key.Kind == keys.Public && f.Key.Algorithm == keys.RSA {
-		remedy = finding.Automatic(f.NormalizeCommand(a.m))
+		remedy = a.normalizeRemedy(f)
 	}
 	unreadable := func(message string) { a.Findings.Error(finding.SaltKeyUnreadable, id, message, remedy) }
 	switch why := loadError(f, keys.Public, version); {
@@ -174,9 +174,15 @@ func (a *storeAuditor) warnOfOddText(id string, state keydir.State, f keydir.Fil
 		Stored: f.Data, Presented: f.Key.PublicPEM(), Master: version, Pending: state == keydir.Pending,
 	}
 	if signIn.Outcome().Passes() {
+		// The minion may send this same odd text, and must still get in once the master's copy is tidy.
+		signIn.Stored, signIn.Presented = signIn.Presented, signIn.Stored
+		remedy := a.normalizeRemedy(f)
+		if len(refusingMasters(signIn, possibleVersions(a.masterVersion))) > 0 {
+			remedy = finding.NeedsDecision.Remedy(finding.Run(normalize)).WithCaveat(
+				"If the minion's own file has the same text, a master may deny it afterwards; normalize both then.")
+		}
 		a.Findings.Warn(finding.SaltKeyText, id,
-			fmt.Sprintf("%s, which Salt %s tolerates and older masters do not", start, version),
-			finding.Automatic(normalize))
+			fmt.Sprintf("%s, which Salt %s tolerates and older masters do not", start, version), remedy)
 		return
 	}
 	a.Findings.Warn(finding.SaltKeyText, id,

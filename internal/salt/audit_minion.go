@@ -40,8 +40,9 @@ func (a *auditor) checkSentText(f keydir.File) {
 	}
 	oddity := cmp.Or(f.Key.DescribeDefects(), "a final newline")
 	remedy := finding.NeedsDecision.Remedy(finding.Run(f.NormalizeCommand(a.m))).
-		WithCaveat("If the minion authenticates today, its master may hold this same text; " +
-			"then normalize both copies, or neither.")
+		WithCaveat("If the minion authenticates today, its master may hold this same text; "+
+			"then normalize both copies, or neither.").
+		Asking("Rewrite this file in the text that Salt writes?", a.normalizeOp(f))
 	if f.Key.Kind != keys.Public {
 		oddity = f.Key.Kind.Describe() + " in it, which the minion sends as it is"
 		remedy = finding.Manual("put the public key there with nodetrust pki seed")
@@ -71,7 +72,8 @@ func (a *auditor) checkMinionID(p pair) {
 		subject, remedy = d.config.IDFile, finding.Manual("write the id to that file as UTF-8 without a BOM")
 		if visible := strings.Map(dropHidden, d.ID); idProblem(visible) == "" && p.private.IsPrivate() {
 			remedy = finding.NeedsDecision.Remedy(finding.Run(a.seedCommand(p).Flag("id", visible))).
-				WithCaveat("If the master has accepted the id as it is now, the corrected one has to be accepted too.")
+				WithCaveat("If the master has accepted the id as it is now, the corrected one has to be accepted too.").
+				Asking(fmt.Sprintf("Change the id to %s?", visible), a.seedOp(p.private.Key, visible))
 		}
 	}
 	a.Findings.Error(finding.SaltIDInvalid, subject, fmt.Sprintf("the minion's id %+q %s", d.ID, problem), remedy)

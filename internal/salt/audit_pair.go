@@ -43,12 +43,10 @@ func (a *auditor) rebuildRemedy(p pair) *finding.Remedy {
 	case a.daemon.Role == keydir.Master && p.private.IsPrivate():
 		return finding.NeedsPerson.Remedy(finding.Do("remove the public key").By(a.removeCommand(p.public.Path))).
 			Then(finding.Do("then restart the master, which rebuilds it").By(a.daemon.config.RestartCommand(a.m)))
-	case a.daemon.Role == keydir.Master:
-		return finding.Manual("restore the pair from a backup: with a new one, every minion refuses this master")
 	case p.private.IsPrivate() && p.private.Key.Algorithm == keys.RSA:
-		return finding.Automatic(a.seedCommand(p))
+		return finding.Automatic(a.seedCommand(p)).Doing(a.seedOp(p.private.Key, ""))
 	}
-	return finding.Manual("restore the pair, or install one with nodetrust pki seed")
+	return a.lostKeyRemedy(p)
 }
 
 func (a *auditor) seedCommand(p pair) shell.Call {
@@ -65,7 +63,7 @@ func (a *auditor) reportLoadError(f keydir.File, why error, remedy *finding.Reme
 		return
 	}
 	if f.Key != nil && len(f.Key.Defects) > 0 {
-		remedy = finding.Automatic(f.NormalizeCommand(a.m))
+		remedy = a.normalizeRemedy(f)
 	}
 	a.Findings.Error(finding.SaltKeyUnreadable, f.Path, fmt.Sprintf("Salt cannot load %s: %v", f.Path, why), remedy)
 }

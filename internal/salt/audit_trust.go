@@ -49,7 +49,7 @@ func (a *auditor) checkCachedMasterKey() {
 	if why := masterKeyError(f, version); why != nil {
 		remedy := a.trustRemedy()
 		if f.Key != nil && f.Key.Kind == keys.Public && len(f.Key.Defects) > 0 {
-			remedy = finding.Automatic(f.NormalizeCommand(a.m))
+			remedy = a.normalizeRemedy(f)
 		}
 		a.Findings.Error(finding.SaltMasterKeyInvalid, f.Path,
 			fmt.Sprintf("%s fails every sign-in with \"Invalid master key\": %v", f.Path, why), remedy)
@@ -59,7 +59,7 @@ func (a *auditor) checkCachedMasterKey() {
 		a.Findings.CouldNotCheck(d.Path, err)
 	} else if mismatch, ok := d.pinMismatch(pinned, f, version); ok {
 		if f.Key != nil && pinned.Settings.Get(trust.pinSetting).Text == d.fingerprint(f.Key) {
-			mismatch = mismatch.WithRemedy(finding.Automatic(f.NormalizeCommand(a.m)))
+			mismatch = mismatch.WithRemedy(a.normalizeRemedy(f))
 		}
 		a.Findings = append(a.Findings, mismatch)
 	}

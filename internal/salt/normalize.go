@@ -33,11 +33,7 @@ func Normalize(m *machine.Machine, paths []string, mode keydir.Mode) (keydir.Rep
 func normalizeEach(m *machine.Machine, paths []string, mode keydir.Mode) (keydir.Repair, error) {
 	var all keydir.Repair
 	for _, path := range paths {
-		// In a master's state directory every name is an id, so the lock and backup go beside it.
-		dir := m.Dir(m.Abs(path))
-		if slices.Contains(keystore.DirNames(), m.Base(dir)) {
-			dir = m.Dir(dir)
-		}
+		dir := lockDirOf(m, path)
 		repair, err := edit(m, dir, mode, func(e editor) error { return e.normalize(path, dir) })
 		all.Changes, all.Findings = append(all.Changes, repair.Changes...), append(all.Findings, repair.Findings...)
 		if err != nil {
@@ -45,6 +41,16 @@ func normalizeEach(m *machine.Machine, paths []string, mode keydir.Mode) (keydir
 		}
 	}
 	return all, nil
+}
+
+// lockDirOf is where the lock and the backup of a key file go. In a master's state directory
+// every name is an id, so they go beside that directory.
+func lockDirOf(m *machine.Machine, path string) string {
+	dir := m.Dir(m.Abs(path))
+	if slices.Contains(keystore.DirNames(), m.Base(dir)) {
+		return m.Dir(dir)
+	}
+	return dir
 }
 
 func (e editor) normalize(path, beside string) error {

@@ -1,0 +1,54 @@
+package salt
+
+import (
+	"context"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/keys"
+)
+
+// scope names the audited directory to a repair, as pkiCommand does to a command.
+func (a *auditor) scope() keydir.Scope {
+	return keydir.Scope{Tool: finding.Salt, ConfigDir: a.options.ConfigDir, PKIDir: a.options.PKIDir}
+}
+
+// normalizeRemedy rewrites a file whose text is proven to be the fault, or proven not to matter.
+func (a *auditor) normalizeRemedy(f keydir.File) *finding.Remedy {
+	return finding.Automatic(f.NormalizeCommand(a.m)).Doing(a.normalizeOp(f))
+}
+
+// normalizeOp leaves out the warning about the other side's text, which the remedy has weighed already.
+func (a *auditor) normalizeOp(f keydir.File) finding.Op {
+	m, d := a.m, a.daemon
+	return func(_ context.Context, dryRun bool) (finding.List, error) {
+		dir := lockDirOf(m, f.Path)
+		repair, err := edit(m, dir, keydir.Mode{DryRun: dryRun}, func(e editor) error {
+			err := e.normalize(f.Path, dir)
+			if m.SamePath(m.Dir(f.Path), d.Path) { // a master reads its minions' keys at each sign-in
+				e.adviseRestart(d.config)
+			}
+			return err
+		})
+		return slices.DeleteFunc(repair.Findings, func(f finding.Finding) bool { return f.ID == finding.SaltKeyText }), err
+	}
+}
+
+// seedOp installs a minion's pair from a private key that it has already.
+func (a *auditor) seedOp(key *keys.Key, id string) finding.Op {
+	m, scope := a.m, a.scope()
+	return keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) { return Seed(m, scope, key, id, mode) })
+}
+
+// acceptOp makes a key that the master holds in some state the accepted one. keep may be empty.
+func (a *storeAuditor) acceptOp(id string, key *keys.Key, keep keydir.State) finding.Op {
+	m, scope, version := a.m, a.scope(), a.options.SaltVersion
+	return keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) {
+		pin, err := keys.ParsePin(key.SaltFingerprint(keys.SHA256))
+		if err != nil {
+			return keydir.Repair{}, err
+		}
+		return ReconcileMaster(m, scope, Acceptance{ID: id, Pin: pin, Keep: keep, SaltVersion: version}, mode)
+	})
+}
