@@ -3,10 +3,11 @@ package identity
 import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/plan"
+	"github.com/nodetrust/nodetrust/internal/shell"
 )
 
 // change reads the store and carries out the steps that build returns, under a lock.
-func (s *site) change(build func(contents) ([]step, error)) ([]plan.Change, error) {
+func (s *scope) change(build func(contents) ([]step, error)) ([]plan.Change, error) {
 	lockDir, err := s.lockDir()
 	if err != nil {
 		return nil, err
@@ -27,7 +28,7 @@ func (s *site) change(build func(contents) ([]step, error)) ([]plan.Change, erro
 }
 
 // lockDir is beside the netrc. A vault is one account's, so its lock is in that account's home.
-func (s *site) lockDir() (string, error) {
+func (s *scope) lockDir() (string, error) {
 	if s.place.Store == Vault {
 		return s.m.Home()
 	}
@@ -35,30 +36,31 @@ func (s *site) lockDir() (string, error) {
 	return s.m.Dir(resolved), err
 }
 
-// exposure warns of a netrc that anyone may read. A write would have closed it.
-func (s *site) exposure() (findings finding.List) {
+// exposureFindings warns of a netrc that anyone may read. A write would have closed it.
+func (s *scope) exposureFindings() (findings finding.List) {
 	if s.place.Store != Netrc {
 		return nil
 	}
-	if how, fix := s.openness(); how != "" {
-		findings.Warn(finding.OwnershipExposed, s.place.Path, s.place.Path+" holds the key and is open to "+how,
-			finding.Manual(s.m.Command(append([]string{"ownership", "fix", s.place.Path}, fix...)...)))
+	if whom, fix := s.openTo(); whom != "" {
+		findings.Warn(finding.OwnershipExposed, s.place.Path,
+			s.place.Path+" holds the key and is open to "+whom, finding.Automatic(fix))
 	}
 	return findings
 }
 
-// openness says to whom the netrc is known to be open, and with which flags that is mended.
-func (s *site) openness() (how string, fix []string) {
+// openTo says to whom the netrc is known to be open, and which command closes it.
+func (s *scope) openTo() (whom string, fix shell.Call) {
+	fix = s.m.Nodetrust("ownership", "fix").Args(s.place.Path)
 	if !s.m.IsWindows() {
 		if info, err := s.m.Stat(s.place.Path); err == nil && info.Mode&0o006 != 0 {
-			return "everyone (mode " + info.Mode.String() + ")", []string{"--mode", (info.Mode &^ 0o007).String()}
+			return "everyone (mode " + info.Mode.String() + ")", fix.Flag("mode", (info.Mode &^ 0o007).String())
 		}
 	} else if s.m.Security != nil {
 		if descriptor, err := s.m.Security.Descriptor(s.m.CallerPath(s.place.Path)); err == nil {
 			if groups, _ := descriptor.OpenTo(); len(groups) > 0 {
-				return s.m.Security.Name(groups[0]), []string{"--private"}
+				return s.m.Security.Name(groups[0]), fix.Switch("private", true)
 			}
 		}
 	}
-	return "", nil
+	return "", fix
 }

@@ -21,7 +21,7 @@ type Verdict struct {
 // the store that it would read. It makes no request. If no clients are chosen it answers
 // for all, but Ansible's faults are only remarks, as are those of a client with no settings.
 func Check(m *machine.Machine, o Options) (Verdict, error) {
-	s, err := newSite(m, o)
+	s, err := newScope(m, o)
 	verdict := Verdict{Place: s.place, URL: s.appliance.Raw}
 	if err = cmp.Or(err, s.needURL()); err != nil {
 		verdict.URL = ""
@@ -31,8 +31,8 @@ func Check(m *machine.Machine, o Options) (Verdict, error) {
 	groups, err := s.groups()
 	for i, group := range groups {
 		answers, findings, groupErr := group.check()
-		if i == 0 && len(answers) > 0 && answers[0].Outcome == Found { // one side of a disagreement says it all
-			findings = append(findings, group.otherKeys(answers[0].got)...)
+		if i == 0 && len(answers) > 0 && answers[0].Outcome == Found { // One side of a disagreement says it all.
+			findings = append(findings, group.otherKeyFindings(answers[0].got)...)
 		}
 		verdict.Clients, verdict.Findings = append(verdict.Clients, answers...), append(verdict.Findings, findings...)
 		if all(group.readers, func(r reader) bool { return r.advisory }) && groupErr != nil {
@@ -46,12 +46,13 @@ func Check(m *machine.Machine, o Options) (Verdict, error) {
 }
 
 // asSettingsFault makes a finding of an error that is the machine's fault and not the caller's.
-func (s *site) asSettingsFault(err error) (findings finding.List, _ error) {
+func (s *scope) asSettingsFault(err error) (findings finding.List, _ error) {
 	switch bad, isBadURL := errors.AsType[badURLError](err); {
 	case isBadURL && s.options.URL == "":
-		findings.Error(finding.IdentityConfig, bad.source, err.Error(), finding.Manual(configureAdvice))
+		findings.Error(finding.IdentityConfig, bad.source, err.Error(), s.configureAnew())
 	case errors.Is(err, errNoURL) && (s.config.Puppet.Exist() || s.config.Go.Exist()):
-		findings.Error(finding.IdentityConfig, slices.Concat(s.config.Puppet.Sources, s.config.Go.Sources)[0], "the settings give no appliance URL", finding.Manual(configureAdvice))
+		findings.Error(finding.IdentityConfig, slices.Concat(s.config.Puppet.Sources, s.config.Go.Sources)[0],
+			"the settings give no appliance URL", s.configureAnew())
 	case errors.Is(err, s.config.Err()) && finding.IsInvalid(err):
 		findings.Error(finding.IdentityConfig, "", err.Error(), finding.Manual("mend the file by hand"))
 	default:
@@ -61,23 +62,24 @@ func (s *site) asSettingsFault(err error) (findings finding.List, _ error) {
 }
 
 // groups divides the clients by the store and the appliance that their settings lead them to.
-func (s *site) groups() ([]*site, error) {
+func (s *scope) groups() ([]*scope, error) {
 	if s.options.Netrc != "" {
-		return []*site{s}, nil
+		return []*scope{s}, nil
 	}
 	clients := s.chooseClients()
 	if len(s.options.Clients) == 0 && s.place.Store == Vault {
 		clients = append(clients, Client{program: conjurAPIGo})
 	}
-	var groups []*site
+	var groups []*scope
 	for _, c := range clients {
 		alone, err := s.forClients(c)
 		if err != nil {
 			return nil, err
 		}
-		i := slices.IndexFunc(groups, func(g *site) bool {
+		i := slices.IndexFunc(groups, func(g *scope) bool {
 			// In the vault each client has a format of its own, and so a remedy of its own.
-			return g.place == alone.place && g.isSame(alone.appliance) && (g.place.Store == Netrc || g.readers.has(c.program))
+			return g.place == alone.place && g.isSame(alone.appliance) &&
+				(g.place.Store == Netrc || g.readers.has(c.program))
 		})
 		if i < 0 {
 			groups = append(groups, alone)
@@ -89,22 +91,23 @@ func (s *site) groups() ([]*site, error) {
 		for i := range g.readers {
 			g.readers[i].advisory = len(s.options.Clients) == 0 && s.mayBeUnused(g.readers[i], g.place)
 		}
-		isDefault := g.place == s.place && g.appliance.Raw == s.appliance.Raw && g.readers[0].Client == s.readers[0].Client
+		isDefault := g.place == s.place && g.appliance.Raw == s.appliance.Raw &&
+			g.readers[0].Client == s.readers[0].Client
 		if isDefault && len(s.options.Clients) == 0 {
-			g.options = s.options // so that a fix has no flags that the caller did not give
+			g.options = s.options // A fix then has no flags that the caller did not give.
 		}
 	}
 	return groups, nil
 }
 
-func (s *site) forClients(clients ...Client) (*site, error) {
+func (s *scope) forClients(clients ...Client) (*scope, error) {
 	o := s.options
 	o.Clients = clients
-	return newSite(s.m, o)
+	return newScope(s.m, o)
 }
 
 // mayBeUnused reports whether nothing shows that the machine has a client.
-func (s *site) mayBeUnused(r reader, reads Place) bool {
+func (s *scope) mayBeUnused(r reader, reads Place) bool {
 	switch hasSettings := len(r.settings.Sources) > 0; r.program {
 	case ansible:
 		return true
@@ -116,7 +119,7 @@ func (s *site) mayBeUnused(r reader, reads Place) bool {
 }
 
 // check judges the readers of one store.
-func (s *site) check() ([]Answer, finding.List, error) {
+func (s *scope) check() ([]Answer, finding.List, error) {
 	findings := s.settingsFindings()
 	if !s.readers[0].advisory {
 		findings = append(findings, s.accountFindings()...)
@@ -129,13 +132,13 @@ func (s *site) check() ([]Answer, finding.List, error) {
 	for _, r := range s.readers {
 		alone := *s
 		alone.readers = readers{r}
-		if a, f, isStopped := s.obstacle(r); isStopped {
+		if a, f, isStopped := s.settingsObstacle(r); isStopped {
 			stopped, findings = append(stopped, a), append(findings, f)
 		} else {
 			answers = append(answers, alone.askAll(c)...)
 		}
 	}
-	whole := where(s.own(c), entry.isWhole)
+	whole := where(s.ownEntries(c), entry.isWhole)
 	switch {
 	case len(whole) > 0:
 		findings = slices.Concat(findings, s.judge(c, answers), s.loginFindings(whole[0].Login))
@@ -146,19 +149,25 @@ func (s *site) check() ([]Answer, finding.List, error) {
 }
 
 // judgeAbsence also names a client that fails on the store, or takes what is not its own.
-func (s *site) judgeAbsence(c contents, answers []Answer) finding.List {
-	severity := worst(answers)
+func (s *scope) judgeAbsence(c contents, answers []Answer) finding.List {
+	severity := worstSeverity(answers)
 	if f, ok := s.lacksNetrcPath(severity); ok {
 		return finding.List{f}
 	}
-	findings := s.absence(c, severity)
-	if doubt := c.doubt(); doubt != nil {
-		findings = nil // what was not understood may be the identity
-		findings.Add(severity, finding.IdentityConfig, s.place.String(), doubt.Error(), finding.Manual("mend that line by hand"))
+	findings := s.absenceFindings(c, severity)
+	if err := c.parseError(); err != nil {
+		findings = nil // What was not understood may be the identity.
+		findings.Add(severity, finding.IdentityConfig, s.place.String(), err.Error(),
+			finding.Manual("mend that line by hand"))
 	}
 	for _, a := range answers {
 		if a.Outcome == Unusable || a.Outcome == Fails && len(c.entries()) > 0 {
-			findings.Add(a.severity, a.cause, s.place.String(), a.Client+" "+a.Detail, nil)
+			// Storing an identity puts it ahead of what is taken for it, and in the encoding that is read.
+			remedy := findings[0].Remedy
+			if a.cause == finding.IdentityConfig {
+				remedy = s.mendByHand()
+			}
+			findings.Add(a.severity, a.cause, s.place.String(), a.Client+" "+a.Detail, remedy)
 		}
 	}
 	return findings

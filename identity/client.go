@@ -25,7 +25,7 @@ var programNames = [...]string{conjurPuppet: "conjur-puppet", conjurAPIGo: "conj
 // Client is a program that reads an identity. The zero Client is every release of conjur-puppet.
 type Client struct {
 	program program
-	version version // zero for every release
+	version version // It is zero for every release.
 	// isInferred means that the version only stands for releases that read alike.
 	isInferred bool
 }
@@ -58,7 +58,8 @@ func ParseClient(s string) (Client, error) {
 	name, number, hasVersion := strings.Cut(s, "@")
 	c := Client{program: program(slices.Index(programNames[:], name))}
 	if c.program < 0 || hasVersion && c.program != conjurPuppet {
-		return Client{}, finding.Invalidf("there is no client %q; the clients are conjur-puppet[@VERSION], conjur-api-go (which is also the Conjur CLI and summon) and ansible", s)
+		return Client{}, finding.Invalidf("there is no client %q; the clients are conjur-puppet[@VERSION], "+
+			"conjur-api-go (which is also the Conjur CLI and summon) and ansible", s)
 	}
 	if !hasVersion {
 		return c, nil
@@ -99,7 +100,13 @@ func (c Client) releases() []release {
 func (c Client) canReadVault() bool { return c.program != ansible && len(c.releases()) > 0 }
 
 func (c Client) settingsIn(config conjurconf.Config) conjurconf.Settings {
-	return [...]conjurconf.Settings{conjurPuppet: config.Puppet, conjurAPIGo: config.Go, ansible: config.Ansible}[c.program]
+	switch c.program {
+	case conjurPuppet:
+		return config.Puppet
+	case conjurAPIGo:
+		return config.Go
+	}
+	return config.Ansible
 }
 
 // reader is a client as it is set up on the machine.

@@ -26,7 +26,7 @@ type Setup struct {
 // the registry. Settings that it was not given keep their values, and nothing is written
 // if all are right. A certificate that is not already a PEM file on the machine is copied there.
 func Configure(m *machine.Machine, o Options) (Setup, error) {
-	s, err := newSite(m, o)
+	s, err := newScope(m, o)
 	if err := cmp.Or(err, s.needSoundURL()); err != nil {
 		return Setup{}, err
 	}
@@ -40,10 +40,11 @@ func Configure(m *machine.Machine, o Options) (Setup, error) {
 	}
 	lockDir := m.Dir(conjurconf.SystemFile(m))
 	if s.usesRegistry() {
-		if m.Registry == nil {
-			return setup, errors.New("the registry of a mounted disk cannot be written; run nodetrust on that machine, or choose --client conjur-api-go")
+		if m.RegistryAccess() != machine.RegistryWritable {
+			return setup, errors.New("the registry of a mounted disk cannot be written; " +
+				"run nodetrust on that machine, or choose --client conjur-api-go")
 		}
-		lockDir, _ = m.Home() // which Windows always has
+		lockDir, _ = m.Home() // Windows always has one
 	}
 	setup.Findings = s.plaintextFindings()
 	setup.Changes, err = plan.Run(m, o.DryRun, func(p *plan.Plan) error {
@@ -69,22 +70,25 @@ func checkAccount(account string) error {
 
 // trustToConfigure is the certificate that was named. Without one, conjur-api-go on Windows
 // gets the registry's along with its URL and account, since it reads none of them there.
-func (s *site) trustToConfigure() (trust, error) {
+func (s *scope) trustToConfigure() (trust, error) {
 	hasOne := func(settings conjurconf.Settings) bool {
 		return cmp.Or(settings.Meant(conjurconf.CertFile), settings.Meant(conjurconf.Certificate)) != ""
 	}
-	if s.options.CertFile != "" || s.m.IsWindows() && !s.usesRegistry() && hasOne(s.config.Puppet) && !hasOne(s.config.Go) {
+	if s.options.CertFile != "" ||
+		s.m.IsWindows() && !s.usesRegistry() && hasOne(s.config.Puppet) && !hasOne(s.config.Go) {
 		return s.trust()
 	}
 	return trust{}, nil
 }
 
-func (s *site) usesRegistry() bool {
+func (s *scope) usesRegistry() bool {
 	return s.m.IsWindows() && s.readers.has(conjurPuppet) && (len(s.options.Clients) > 0 || s.place.Store == Vault)
 }
 
-func (s *site) planSettings(p *plan.Plan, setup Setup, t trust) error {
-	settings := []conjurconf.Setting{{Key: conjurconf.URL, Text: setup.URL}, {Key: conjurconf.Account, Text: setup.Account}}
+func (s *scope) planSettings(p *plan.Plan, setup Setup, t trust) error {
+	settings := []conjurconf.Setting{
+		{Key: conjurconf.URL, Text: setup.URL}, {Key: conjurconf.Account, Text: setup.Account},
+	}
 	usesFile := !s.usesRegistry() || s.readers.has(conjurAPIGo)
 	if len(t.certificates) > 0 {
 		if t.path == "" && usesFile {
@@ -107,11 +111,11 @@ func (s *site) planSettings(p *plan.Plan, setup Setup, t trust) error {
 }
 
 // serverVersion is stated because conjur-puppet before 3 takes an unstated one for 4.
-func (s *site) serverVersion() conjurconf.Setting {
+func (s *scope) serverVersion() conjurconf.Setting {
 	return conjurconf.Setting{Key: conjurconf.Version, Text: cmp.Or(s.config.Puppet.Meant(conjurconf.Version), "5")}
 }
 
-func (s *site) registrySettings(settings []conjurconf.Setting, t trust) []conjurconf.Setting {
+func (s *scope) registrySettings(settings []conjurconf.Setting, t trust) []conjurconf.Setting {
 	settings = append(settings, s.serverVersion())
 	if len(t.certificates) > 0 {
 		// Before 2.0.4 only the text counts.
@@ -125,7 +129,7 @@ func (s *site) registrySettings(settings []conjurconf.Setting, t trust) []conjur
 	return settings
 }
 
-func (s *site) fileSettings(t trust) (settings []conjurconf.Setting) {
+func (s *scope) fileSettings(t trust) (settings []conjurconf.Setting) {
 	if len(t.certificates) > 0 {
 		// conjur-puppet would prefer an old certificate that stands in the file.
 		settings = append(settings, conjurconf.Setting{Key: conjurconf.Certificate})
@@ -140,14 +144,15 @@ func (s *site) fileSettings(t trust) (settings []conjurconf.Setting) {
 	if path := s.netrcToConfigure(); path != "" {
 		settings = append(settings, conjurconf.Setting{Key: conjurconf.NetrcPath, Text: path})
 	}
-	if s.readers.has(conjurAPIGo) && (len(s.options.Clients) > 0 || s.config.Go.Values[conjurconf.Storage].Source != s.config.Go.Home) {
+	if s.readers.has(conjurAPIGo) &&
+		(len(s.options.Clients) > 0 || s.config.Go.Values[conjurconf.Storage].Source != s.config.Go.Home) {
 		settings = append(settings, conjurconf.Setting{Key: conjurconf.Storage, Text: fileStorage})
 	}
 	return settings
 }
 
 // netrcToConfigure is the netrc_path to write, or "" to leave that setting alone.
-func (s *site) netrcToConfigure() string {
+func (s *scope) netrcToConfigure() string {
 	switch {
 	case s.options.Netrc != "":
 		return s.place.Path
@@ -156,7 +161,8 @@ func (s *site) netrcToConfigure() string {
 	}
 	// An identity that conjur-api-go already finds in ~/.netrc must not be hidden from it.
 	if c, err := s.readNetrc(s.config.Go.Netrc); err == nil && !s.m.Exists(conjurconf.DefaultNetrc) &&
-		s.config.Go.Netrc != conjurconf.DefaultNetrc && slices.ContainsFunc(s.own(c), func(e entry) bool { return isHost(e.Login) }) {
+		s.config.Go.Netrc != conjurconf.DefaultNetrc &&
+		slices.ContainsFunc(s.ownEntries(c), func(e entry) bool { return isHost(e.Login) }) {
 		return ""
 	}
 	return conjurconf.DefaultNetrc

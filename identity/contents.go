@@ -17,14 +17,14 @@ import (
 type contents interface {
 	// entries lists whatever may be an identity, for any appliance.
 	entries() []entry
-	// doubt is an error if an entry may have been missed.
-	doubt() error
+	// parseError is an error if an entry may have been missed.
+	parseError() error
 	// ask tells what a client gets. own are the appliance's entries.
 	ask(r reader, own []entry) []Answer
 	put(e edit) (contents, []step, error)
 	remove(entries []entry) ([]step, error)
-	// probe proves that the store can be written.
-	probe() error
+	// checkWritable proves that the store can be written.
+	checkWritable() error
 }
 
 // entry is an identity in a store, as its author meant it.
@@ -37,7 +37,7 @@ type entry struct {
 	isPair bool
 	// garbled means that it holds a secret that is not text.
 	garbled  bool
-	encoding string
+	encoding text.Encoding
 	kinship  appliance.Kinship
 }
 
@@ -88,11 +88,12 @@ type edit struct {
 // step is one atomic change.
 type step = plan.Step
 
-var errNoVaultOnDisk = errors.New("the Credential Manager vault of a mounted disk cannot be read; run nodetrust on that machine, or name a file with --netrc")
+var errNoVaultOnDisk = errors.New("the Credential Manager vault of a mounted disk cannot be read; " +
+	"run nodetrust on that machine, or name a file with --netrc")
 
-func (s *site) read() (contents, error) { return s.readAt(s.place) }
+func (s *scope) read() (contents, error) { return s.readAt(s.place) }
 
-func (s *site) readAt(place Place) (contents, error) {
+func (s *scope) readAt(place Place) (contents, error) {
 	if place.Store == Netrc {
 		return s.readNetrc(place.Path)
 	}
@@ -106,9 +107,9 @@ func (s *site) readAt(place Place) (contents, error) {
 	return vaultContents{s, credentials}, nil
 }
 
-// own returns the appliance's entries, the one to believe first. A variant of its URL
+// ownEntries returns the appliance's entries, the one to believe first. A variant of its URL
 // counts only while no entry under the URL itself holds another identity.
-func (s *site) own(c contents) []entry {
+func (s *scope) ownEntries(c contents) []entry {
 	var own []entry
 	held := map[Identity]bool{}
 	for _, e := range c.entries() {
@@ -127,32 +128,29 @@ func (s *site) own(c contents) []entry {
 	}
 	own = where(own, func(e entry) bool { return e.kinship > appliance.Variant || len(held) == 0 || held[e.Identity] })
 	names := s.names()
-	rank := func(e entry) int {
-		if e.kinship == appliance.Same && slices.Contains(names, e.name) && e.isPair == s.writesPair() {
-			return int(appliance.Same) + 1
-		}
-		return int(e.kinship)
+	isAsWritten := func(e entry) bool {
+		return e.kinship == appliance.Same && slices.Contains(names, e.name) && e.isPair == s.writesPair()
 	}
-	slices.SortStableFunc(own, func(a, b entry) int { return rank(b) - rank(a) })
-	return own
+	slices.SortStableFunc(own, func(a, b entry) int { return cmp.Compare(b.kinship, a.kinship) })
+	return append(where(own, isAsWritten), slices.DeleteFunc(own, isAsWritten)...)
 }
 
-// chosen is own, narrowed to the entry that the options name.
-func (s *site) chosen(c contents) []entry {
+// chosenEntries is own, narrowed to the entry that the options name.
+func (s *scope) chosenEntries(c contents) []entry {
 	name := s.options.Name
 	if name == "" {
-		return s.own(c)
+		return s.ownEntries(c)
 	}
 	named := where(c.entries(), func(e entry) bool { return e.selector() == name || e.name == name && !e.isPair })
 	return where(named, func(e entry) bool { return s.appliance.Kinship(e.name) > appliance.Stranger })
 }
 
-func (s *site) writesPair() bool { return s.place.Store == Vault && !s.readers.has(conjurPuppet) }
+func (s *scope) writesPair() bool { return s.place.Store == Vault && !s.readers.has(conjurPuppet) }
 
 // names are the fewest under which every reader finds an identity.
-func (s *site) names() []string {
+func (s *scope) names() []string {
 	var names []string
-	for _, r := range slices.Backward(s.readers) { // conjur-puppet last, as it may accept another's
+	for _, r := range slices.Backward(s.readers) { // Take conjur-puppet last, as it may accept another's name.
 		accepted := func(name string) bool { return r.appliance.PuppetAccepts(name, false) }
 		if r.program != conjurPuppet {
 			names = append(names, r.appliance.ExactName())
@@ -165,14 +163,14 @@ func (s *site) names() []string {
 }
 
 // puppetName prefers, in a netrc, the name that would serve the other clients too.
-func (s *site) puppetName(r reader) string {
+func (s *scope) puppetName(r reader) string {
 	if exact := r.appliance.ExactName(); s.place.Store == Netrc && r.appliance.PuppetAccepts(exact, false) {
 		return exact
 	}
 	return r.appliance.PuppetName()
 }
 
-// differ reports whether whole entries hold more than one identity.
-func differ(whole []entry) bool {
+// holdDifferentIdentities reports whether whole entries hold more than one identity.
+func holdDifferentIdentities(whole []entry) bool {
 	return !all(whole, func(e entry) bool { return e.Identity == whole[0].Identity })
 }

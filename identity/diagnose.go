@@ -21,7 +21,7 @@ import (
 // a place that may hold an identity and could not be examined.
 func Diagnose(m *machine.Machine) (applies bool, findings finding.List) {
 	// An error here is a bad URL, which Check reports.
-	s, _ := newSite(m, Options{})
+	s, _ := newScope(m, Options{})
 	if g := s.config.Go; errors.Is(g.Err, fs.ErrPermission) && !slices.ContainsFunc(g.Sources, m.Exists) {
 		// A closed home directory is no sign of Conjur, and no proof that there is none.
 		findings.CouldNotCheck("the Conjur identity", g.Err)
@@ -36,11 +36,11 @@ func Diagnose(m *machine.Machine) (applies bool, findings finding.List) {
 
 // unseenOfRoot is an error if root, as whom the services run, may have settings or an identity in
 // its home directory. The clients' rules lead any other caller to a home of its own instead.
-func (s *site) unseenOfRoot() error {
+func (s *scope) unseenOfRoot() error {
 	if s.m.IsWindows() || s.m.IsMounted() {
-		return nil // accountFindings speaks for the vault of SYSTEM, and a disk is always examined as root's
+		return nil // The vault of SYSTEM has its own finding, and a disk is always examined as root's.
 	}
-	root, _ := s.m.UserByID(0) // a container may have no account of that number, and so no home for it
+	root, _ := s.m.UserByID(0) // A container may have no account of that number, and so no home for it.
 	home, _ := s.m.Home()
 	if root.Home == "" || s.caller.Name == root.Name || s.isSameFile(home, root.Home) {
 		return nil
@@ -64,21 +64,23 @@ func (e rootsOwnError) Error() string { return string(e) + " counts only for roo
 // Advice is the next step.
 func (rootsOwnError) Advice() string { return "run it again as root" }
 
-func (s *site) diagnoseForCaller() (applies bool, findings finding.List) {
+func (s *scope) diagnoseForCaller() (applies bool, findings finding.List) {
 	m := s.m
 	if !s.config.Puppet.Exist() && !s.config.Go.Exist() {
 		return s.diagnoseOrphan()
 	}
 	clients, isGuess := s.clientsInUse()
 	if len(clients) == 0 {
-		findings.Note(finding.IdentityConfig, s.config.Go.Home, "conjur-api-go is set up to authenticate without a stored API key")
+		findings.Note(finding.IdentityConfig, s.config.Go.Home,
+			"conjur-api-go is set up to authenticate without a stored API key")
 		return true, findings
 	}
 	findings = diagnose(m, clients...)
 	if isGuess && findings.Proves(finding.Error) {
 		// With no sign of which client is in use, one that is served is taken to be it.
 		for _, c := range []Client{clients[0], {program: conjurAPIGo}} {
-			if alone := diagnose(m, c); !alone.Proves(finding.Error) && len(alone.With(finding.Incomplete)) == 0 && !s.goNeedsNoKey() {
+			alone := diagnose(m, c)
+			if !alone.Proves(finding.Error) && len(alone.With(finding.Incomplete)) == 0 && !s.goNeedsNoKey() {
 				return true, alone
 			}
 		}
@@ -92,33 +94,37 @@ func diagnose(m *machine.Machine, clients ...Client) finding.List {
 	if err != nil {
 		findings.CouldNotCheck("the Conjur identity", err)
 	}
-	if others := findings.With(finding.IdentityAccount); others.Proves(finding.Error) && len(findings.With(finding.IdentityMissing)) > 0 {
+	others := findings.With(finding.IdentityAccount)
+	if others.Proves(finding.Error) && len(findings.With(finding.IdentityMissing)) > 0 {
 		// An administrator's empty vault says nothing about the service's.
 		findings = where(findings, func(f finding.Finding) bool {
 			return f.ID != finding.IdentityAccount && f.ID != finding.IdentityMissing
 		})
-		findings.Warn(finding.Incomplete, "the Conjur identity", "could not check: "+others[0].Message, finding.Manual(others[0].Fix))
+		findings.Warn(finding.Incomplete, "the Conjur identity",
+			"could not check: "+others[0].Message, others[0].Remedy)
 	}
 	return findings
 }
 
 // diagnoseOrphan looks for a host's identity on a machine that has no settings.
-func (s *site) diagnoseOrphan() (applies bool, findings finding.List) {
+func (s *scope) diagnoseOrphan() (applies bool, findings finding.List) {
 	for _, place := range append(s.otherPlaces(), s.place) {
 		c, err := s.readAt(place)
 		switch {
 		case err != nil && place.Path == conjurconf.DefaultNetrc, errors.Is(err, fs.ErrPermission):
 			findings.CouldNotCheck(place.Path, err)
-		case err != nil: // nothing suggests that it has to do with Conjur
+		case err != nil: // Nothing suggests that it has to do with Conjur.
 		case slices.ContainsFunc(c.entries(), func(e entry) bool { return isHost(e.Login) }):
-			findings.Warn(finding.IdentityConfig, place.String(), fmt.Sprintf("%s holds a Conjur identity, but the machine has no Conjur settings", place), finding.Manual(configureAdvice))
+			findings.Warn(finding.IdentityConfig, place.String(),
+				fmt.Sprintf("%s holds a Conjur identity, but the machine has no Conjur settings", place),
+				s.configureAnew())
 		}
 	}
 	return len(findings) > 0, findings
 }
 
 // clientsInUse goes by what is installed and set up. Ansible's lookup runs on its controller, so it never counts.
-func (s *site) clientsInUse() (clients []Client, isGuess bool) {
+func (s *scope) clientsInUse() (clients []Client, isGuess bool) {
 	puppet, apiGo := Client{version: s.installedPuppetModule(), isInferred: true}, Client{program: conjurAPIGo}
 	hasPuppet, hasGo := len(puppetconf.Installs(s.m, "")) > 0, s.showsGo()
 	puppetReads := hasPuppet && s.m.MayExist(s.config.Puppet.Netrc)
@@ -132,16 +138,28 @@ func (s *site) clientsInUse() (clients []Client, isGuess bool) {
 	return clients, isGuess
 }
 
+// goPrograms are where the Conjur CLI and summon's provider are installed.
+var goPrograms = []string{
+	"/usr/local/bin/conjur", "/usr/bin/conjur", "/usr/local/lib/summon/summon-conjur", "/usr/local/bin/summon-conjur",
+}
+
 // showsGo reports a sign of conjur-api-go: settings that only it reads, or a program built on it.
-func (s *site) showsGo() bool {
+func (s *scope) showsGo() bool {
 	g := s.config.Go
-	return g.Exist() && (s.m.IsWindows() || !s.config.Puppet.Exist() || g.Get(conjurconf.AuthnType) != "" ||
-		slices.ContainsFunc([]string{"/usr/local/bin/conjur", "/usr/bin/conjur", "/usr/local/lib/summon/summon-conjur", "/usr/local/bin/summon-conjur"}, s.m.Exists) &&
-			(g.Get(conjurconf.NetrcPath) != "" || !s.m.MayExist(s.config.Puppet.Netrc) || len(puppetconf.Installs(s.m, "")) == 0))
+	switch {
+	case !g.Exist():
+		return false
+	case s.m.IsWindows() || !s.config.Puppet.Exist() || g.Get(conjurconf.AuthnType) != "":
+		return true
+	case !slices.ContainsFunc(goPrograms, s.m.Exists):
+		return false
+	}
+	isPuppets := s.m.MayExist(s.config.Puppet.Netrc) && len(puppetconf.Installs(s.m, "")) > 0
+	return g.Get(conjurconf.NetrcPath) != "" || !isPuppets
 }
 
 // goNeedsNoKey reports whether conjur-api-go gets its credentials from somewhere that is not a store of ours.
-func (s *site) goNeedsNoKey() bool {
+func (s *scope) goNeedsNoKey() bool {
 	isSet := func(variable string) bool { return s.m.Getenv(variable) != "" }
 	authenticator, storage := s.config.Go.Get(conjurconf.AuthnType), s.config.Go.Get(conjurconf.Storage)
 	return authenticator != "" && authenticator != "authn" || storage == "none" ||
@@ -151,11 +169,12 @@ func (s *site) goNeedsNoKey() bool {
 
 // installedPuppetModule tells from the agent's synced plug-ins whether its conjur-puppet
 // accepts host:port. Anything less is taken for every release.
-func (s *site) installedPuppetModule() version {
+func (s *scope) installedPuppetModule() version {
 	if !s.m.IsWindows() {
-		return version{} // all releases read a netrc alike
+		return version{} // All releases read a netrc alike.
 	}
-	source, _ := s.m.ReadFile(s.m.Expand(`%ALLUSERSPROFILE%\PuppetLabs\puppet\cache\lib\conjur\puppet_module\identity.rb`), limit.Settings)
+	source, _ := s.m.ReadFile(
+		s.m.Expand(`%ALLUSERSPROFILE%\PuppetLabs\puppet\cache\lib\conjur\puppet_module\identity.rb`), limit.Settings)
 	if bytes.Contains(source, []byte("uri.port")) {
 		return firstForV5Only
 	}

@@ -10,9 +10,9 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
-// otherPlaces are the stores that some client of this machine reads, beside the site's.
+// otherPlaces are the stores that some client of this machine reads, beside the scope's.
 // A named netrc limits a call to that file.
-func (s *site) otherPlaces() []Place {
+func (s *scope) otherPlaces() []Place {
 	if s.options.Netrc != "" {
 		return nil
 	}
@@ -29,52 +29,48 @@ func (s *site) otherPlaces() []Place {
 	return places
 }
 
-func (s *site) isSameFile(a, b string) bool {
+func (s *scope) isSameFile(a, b string) bool {
 	resolvedA, errA := s.m.Resolve(a)
 	resolvedB, errB := s.m.Resolve(b)
 	return b != "" && (s.m.SamePath(a, b) || errA == nil && errB == nil && s.m.SamePath(resolvedA, resolvedB))
 }
 
-// elsewhere looks for the host's identity in the other places. A person's own login in
+// findElsewhere looks for the host's identity in the other places. A person's own login in
 // ~/.netrc is not the host's. The error is for a place that could not be read.
-func (s *site) elsewhere() (Place, []entry, error) {
+func (s *scope) findElsewhere() (Place, []entry, error) {
 	var failure error
 	for _, place := range s.otherPlaces() {
 		c, err := s.readAt(place)
 		if err != nil {
-			if !errors.Is(err, machine.ErrNoVault) { // whoever chose a netrc there may have done so for that reason
+			if !errors.Is(err, machine.ErrNoVault) { // Whoever chose a netrc there may have done so for that reason.
 				failure = cmp.Or(failure, err)
 			}
 			continue
 		}
-		if hosts := where(s.own(c), func(e entry) bool { return e.isWhole() && isHost(e.Login) }); len(hosts) > 0 {
+		hosts := where(s.ownEntries(c), func(e entry) bool { return e.isWhole() && isHost(e.Login) })
+		if len(hosts) > 0 {
 			return place, hosts, nil
 		}
 	}
 	return Place{}, nil, failure
 }
 
-// otherKeys warns of each other place that holds another key for the same login. A login has
+// otherKeyFindings warns of each other place that holds another key for the same login. A login has
 // one key, so the clients of one of the two places are locked out.
-func (s *site) otherKeys(id Identity) (findings finding.List) {
+func (s *scope) otherKeyFindings(id Identity) (findings finding.List) {
 	for _, place := range s.otherPlaces() {
 		c, err := s.readAt(place)
 		if err != nil {
-			continue // the call is not about that place
+			continue // The call is not about that place.
 		}
-		if copies := where(s.own(c), func(e entry) bool { return e.isWhole() && e.Login == id.Login }); len(copies) > 0 && copies[0].Key != id.Key {
-			findings.Warn(finding.IdentityAmbiguous, place.String(), place.String()+" holds another key for "+id.Login+" than "+s.place.String()+", and only one can work",
-				finding.Manual("if `"+s.commandAt(place, "verify")+"` is rejected, pipe `"+s.commandAt(s.place, "find", "--field", "key")+"` into `"+
-					s.commandAt(place, "store", "--login", id.Login, "--key-file", "-")+"`"))
+		copies := where(s.ownEntries(c), func(e entry) bool { return e.isWhole() && e.Login == id.Login })
+		if len(copies) > 0 && copies[0].Key != id.Key {
+			findings.Warn(finding.IdentityAmbiguous, place.String(),
+				place.String()+" holds another key for "+id.Login+" than "+s.place.String()+", and only one can work",
+				s.copyKeyTo(place, id.Login))
 		}
 	}
 	return findings
-}
-
-// commandAt spells a subcommand that works on the same appliance in a given place.
-func (s *site) commandAt(place Place, subcommand string, more ...string) string {
-	there := site{m: s.m, options: Options{URL: s.appliance.Raw, Store: place.Store, Netrc: place.Path}}
-	return there.command(subcommand, more...)
 }
 
 func isHost(login string) bool { return strings.HasPrefix(login, "host/") }

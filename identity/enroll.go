@@ -24,9 +24,11 @@ const enrollAction plan.Action = "enroll"
 // Before the request it holds the store's lock, and has proved that the store can be written
 // and that the clients will read it. If saving fails even so, the error names a private
 // file that holds the key.
-func Enroll(ctx context.Context, m *machine.Machine, o Options, hostID string, token func() (string, error)) (Report, error) {
-	s, err := open(m, o)
-	e := &enrolment{site: s, login: "host/" + strings.TrimPrefix(hostID, "host/"), report: Report{Place: s.place}}
+func Enroll(
+	ctx context.Context, m *machine.Machine, o Options, hostID string, token func() (string, error),
+) (Report, error) {
+	s, err := openScope(m, o)
+	e := &enrolment{scope: s, login: "host/" + strings.TrimPrefix(hostID, "host/"), report: Report{Place: s.place}}
 	if err := cmp.Or(err, checkLogin(e.login, s.place.Store), s.checkClients()); err != nil {
 		return e.report, err
 	}
@@ -34,7 +36,7 @@ func Enroll(ctx context.Context, m *machine.Machine, o Options, hostID string, t
 	switch {
 	case err != nil:
 	case e.after != nil:
-		s.conclude(&e.report, e.after)
+		s.reportRemaining(&e.report, e.after)
 	case !e.isPresent:
 		e.report.Findings = s.accountFindings()
 	}
@@ -42,7 +44,7 @@ func Enroll(ctx context.Context, m *machine.Machine, o Options, hostID string, t
 }
 
 type enrolment struct {
-	*site
+	*scope
 	login string
 
 	report    Report
@@ -93,7 +95,7 @@ func (e *enrolment) run(ctx context.Context, readToken func() (string, error)) e
 	}
 	e.report.Changes = append(e.report.Changes, request)
 	if err := e.save(lock, Identity{host.Login, host.APIKey}); err != nil {
-		return e.rescue(host, err)
+		return e.writeRecoveryFile(host, err)
 	}
 	return nil
 }
@@ -104,7 +106,7 @@ func (e *enrolment) decide() (contents, error) {
 	if err != nil {
 		return nil, err
 	}
-	if whole := where(e.own(c), entry.isWhole); len(whole) > 0 && !e.options.Force {
+	if whole := where(e.ownEntries(c), entry.isWhole); len(whole) > 0 && !e.options.Force {
 		e.reportPresent(c, whole)
 		return c, nil
 	}
@@ -127,39 +129,49 @@ func (e *enrolment) decide() (contents, error) {
 
 func (e *enrolment) reportPresent(c contents, whole []entry) {
 	answers := e.askAll(c)
-	findings := slices.Concat(e.judge(c, answers), e.accountFindings(), e.exposure(), e.strayReaders())
-	if faults := where(answers, Answer.isFault); len(faults) > 0 && !findings.With(finding.IdentityName).Proves(finding.Error) {
-		findings.Error(finding.IdentityName, e.place.String(), "there is an identity under "+describe(whole)+", so no token was redeemed, but it is not found by "+clientsOf(faults),
-			finding.Manual(e.remedy(c, whole, faults[0])))
+	findings := slices.Concat(e.judge(c, answers), e.accountFindings(), e.exposureFindings(), e.otherStoreFindings())
+	faults := where(answers, Answer.isFault)
+	if len(faults) > 0 && !findings.With(finding.IdentityName).Proves(finding.Error) {
+		findings.Error(finding.IdentityName,
+			e.place.String(), "there is an identity under "+describe(whole)+
+				", so no token was redeemed, but it is not found by "+clientsOf(faults),
+			e.tryMigration(c, whole).remedyFor(faults[0]))
 	}
 	if have := whole[0].Login; have != e.login {
-		findings.Warn(finding.IdentityLogin, have, "the stored identity is that of "+have+", and not of "+e.login+"; it may have come with a cloned image",
-			finding.Manual("to replace it, enrol again with --force"))
+		findings.Warn(finding.IdentityLogin, have,
+			"the stored identity is that of "+have+", and not of "+e.login+"; it may have come with a cloned image",
+			onDecision("if it is not this host's, delete it and then enrol again", e.command("delete")))
 	}
 	e.isPresent, e.report.Login, e.report.Names, e.report.Findings = true, whole[0].Login, namesIn(answers), findings
 }
 
 // proveAbsence fails unless it is certain that the machine holds no key that enrolling would kill.
 func (e *enrolment) proveAbsence(c contents) error {
-	if err := c.doubt(); err != nil {
+	if err := c.parseError(); err != nil {
 		return fmt.Errorf("%w; it may hold an identity, so no token was redeemed", err)
 	}
 	for _, f := range e.accountFindings() {
 		if f.Severity == finding.Error || f.ID == finding.Incomplete {
-			return finding.Refuse(finding.IdentityAccount, f.Subject, f.Message+"; that vault may hold an identity, so no token was redeemed", finding.Manual(f.Fix))
+			return finding.Refuse(finding.IdentityAccount, f.Subject,
+				f.Message+"; that vault may hold an identity, so no token was redeemed", f.Remedy)
 		}
 	}
-	if keyed := where(e.own(c), func(old entry) bool { return old.Key != "" }); len(keyed) > 0 {
-		return finding.Refuse(finding.IdentityEncoding, e.place.String(), describe(keyed)+" holds a key that lacks a login or cannot be decoded, so no token was redeemed",
-			finding.Manual("to replace it, add --force"))
+	if keyed := where(e.ownEntries(c), func(old entry) bool { return old.Key != "" }); len(keyed) > 0 {
+		return finding.Refuse(finding.IdentityEncoding, e.place.String(),
+			describe(keyed)+
+				" holds a key that lacks a login or cannot be decoded, so no token was redeemed"+forceOverrides,
+			onDecision("if that key is of no use, delete it and then enrol again", e.command("delete")))
 	}
-	if twins := where(e.twins(c), func(old entry) bool { return old.Login == e.login }); len(twins) > 0 {
-		return finding.Refuse(finding.IdentityName, e.place.String(), "this host has an identity under "+describe(twins)+", so no token was redeemed",
-			finding.Manual("if that is the same server, run `"+e.command("migrate", "--name", twins[0].selector())+"`; if not, add --force"))
+	if twins := where(e.underOtherScheme(c), func(old entry) bool { return old.Login == e.login }); len(twins) > 0 {
+		return finding.Refuse(finding.IdentityName, e.place.String(),
+			"this host has an identity under "+describe(twins)+", so no token was redeemed"+forceOverrides,
+			onDecision("if that is the same server", e.command("migrate").Flag("name", twins[0].selector())))
 	}
-	place, there, err := e.elsewhere()
+	place, there, err := e.findElsewhere()
 	if len(there) > 0 {
-		return finding.Refuse(finding.IdentityName, e.place.String(), place.String()+" holds the identity "+describe(there)+", so no token was redeemed", finding.Manual(e.command("migrate")))
+		return finding.Refuse(finding.IdentityName, e.place.String(),
+			place.String()+" holds the identity "+describe(there)+", so no token was redeemed",
+			e.migrateFrom(place, there))
 	}
 	return err
 }
@@ -172,25 +184,27 @@ func (e *enrolment) rehearse(c contents) error {
 	}
 	if faults := where(e.askAll(after), Answer.isFault); len(faults) > 0 {
 		return finding.Refuse(faults[0].cause, e.place.String(),
-			"no token was redeemed, because a new identity would not be found: "+explain(faults),
-			finding.Manual("mend that first, choose other clients with --client, or add --force"))
+			"no token was redeemed, because a new identity would not be found: "+explain(faults)+forceOverrides,
+			finding.Decide("mend that first, or choose other clients with --client"))
 	}
 	return nil
 }
 
 func (e *enrolment) redeem(ctx context.Context, c contents, server *conjur.Client, token string) (conjur.Host, error) {
-	if err := c.probe(); err != nil {
+	if err := c.checkWritable(); err != nil {
 		return conjur.Host{}, fmt.Errorf("no token was redeemed, because the key could not have been saved: %w", err)
 	}
 	e.report.Findings = e.plaintextFindings()
 	host, err := server.CreateHost(ctx, token, strings.TrimPrefix(e.login, "host/"))
 	if err != nil {
-		return host, serverError(err, e.login, "get a new token for this host's factory, and check --host-id")
+		return host, serverError(err, e.login,
+			finding.Manual("get a new token for this host's factory, and check --host-id"))
 	}
 	e.report.Login = host.Login
 	if account := e.account(); account != "" && host.Account != "" && account != host.Account {
-		e.report.Findings.Warn(finding.IdentityConfig, host.Login, "the host is in the account "+host.Account+", and not in "+account,
-			finding.Manual(e.command("configure", "--account", host.Account)))
+		e.report.Findings.Warn(finding.IdentityConfig, host.Login,
+			"the host is in the account "+host.Account+", and not in "+account,
+			finding.Automatic(e.command("configure").Flag("account", host.Account)))
 	}
 	return host, nil
 }
@@ -212,9 +226,9 @@ func (e *enrolment) save(lock *plan.Lock, id Identity) error {
 	return err
 }
 
-// rescue writes the only copy of a key to the first place that takes it. Its error is of
+// writeRecoveryFile writes the only copy of a key to the first place that takes it. Its error is of
 // no class, whatever the cause's: the call was sound, and a change was made.
-func (e *enrolment) rescue(host conjur.Host, cause error) error {
+func (e *enrolment) writeRecoveryFile(host conjur.Host, cause error) error {
 	failure := fmt.Sprintf("the server issued a key for %s, but saving it failed: %s", host.Login, cause.Error())
 	beside, _ := e.lockDir()
 	home, _ := e.m.Home()
@@ -228,8 +242,9 @@ func (e *enrolment) rescue(host conjur.Host, cause error) error {
 		if e.m.WriteFile(path, machine.Content{Data: []byte(host.APIKey + "\n"), Secret: true}) == nil {
 			change := plan.Change{Action: plan.Create, Path: path, Detail: "the key that could not be saved"}
 			e.report.Changes = append(e.report.Changes, change)
-			return fmt.Errorf("%s; the key is in the private file %s and nowhere else: mend the cause, run `%s`, and delete that file",
-				failure, path, e.command("store", "--login", host.Login, "--key-file", e.m.CallerPath(path)))
+			return fmt.Errorf("%s; the key is in the private file %s and nowhere else: mend the cause, run `%s`, "+
+				"and delete that file",
+				failure, path, e.command("store").Flag("login", host.Login).Flag("key-file", e.m.CallerPath(path)))
 		}
 	}
 	return fmt.Errorf("%s; no recovery file could be written either, so enrol again while the token lives", failure)

@@ -28,7 +28,8 @@ func optionsFor(server *conjurtest.Server) Options {
 func TestEnrolmentsAtOnceRedeemOnce(t *testing.T) {
 	inVault, _ := windows(t)
 	asPair, _ := windows(t)
-	for m, client := range map[*machine.Machine]string{machinetest.Linux(t, files{}): "ansible", inVault: "conjur-puppet", asPair: "conjur-api-go"} {
+	for m, client := range map[*machine.Machine]string{machinetest.Linux(t, files{}): "ansible",
+		inVault: "conjur-puppet", asPair: "conjur-api-go"} {
 		server := conjurtest.New(t)
 		o := optionsFor(server)
 		o.Clients = clients(t, client)
@@ -36,7 +37,8 @@ func TestEnrolmentsAtOnceRedeemOnce(t *testing.T) {
 			var group sync.WaitGroup
 			for range 8 {
 				group.Go(func() {
-					if report, err := Enroll(t.Context(), m, o, "web/node-01", validToken); err != nil || report.Login != node.Login {
+					if report, err := Enroll(t.Context(), m, o, "web/node-01", validToken); err != nil ||
+						report.Login != node.Login {
 						t.Error(report, err)
 					}
 				})
@@ -55,7 +57,9 @@ func TestEnrolmentMakesNoRequest(t *testing.T) {
 	onDisk := func(disk files) func() *machine.Machine {
 		return func() *machine.Machine { return machinetest.Linux(t, disk) }
 	}
-	inVault := func(prepare func(*machine.Machine, *machinetest.Vault), entries ...machine.Credential) func() *machine.Machine {
+	inVault := func(
+		prepare func(*machine.Machine, *machinetest.Vault), entries ...machine.Credential,
+	) func() *machine.Machine {
 		return func() *machine.Machine {
 			m, vault := windows(t, entries...)
 			if prepare != nil {
@@ -73,16 +77,21 @@ func TestEnrolmentMakesNoRequest(t *testing.T) {
 		{"present", inVault(nil, credential(server.URL+"/authn", node)), "", ""},
 		{"another host's", inVault(nil, credential(server.URL+"/authn", oldNode)), "", "identity.login"},
 		{"under host:port", inVault(nil, credential(hostPort, node)), "", "identity.name"},
-		{"as conjur-api-go's pair", inVault(nil, pair(server.URL+"/authn", node)...), "", "identity.encoding identity.name"},
+		{"as conjur-api-go's pair",
+			inVault(nil, pair(server.URL+"/authn", node)...), "", "identity.encoding identity.name"},
 		{"without a login", inVault(nil, credential(hostPort, Identity{Key: node.Key})), "identity.encoding", ""},
-		{"no vault", inVault(func(_ *machine.Machine, v *machinetest.Vault) { v.Err = machine.ErrNoVault }), "unknown", ""},
-		{"read-only vault", inVault(func(_ *machine.Machine, v *machinetest.Vault) { v.WriteErr = os.ErrPermission }), "unknown", ""},
+		{"no vault",
+			inVault(func(_ *machine.Machine, v *machinetest.Vault) { v.Err = machine.ErrNoVault }), "unknown", ""},
+		{"read-only vault",
+			inVault(func(_ *machine.Machine, v *machinetest.Vault) { v.WriteErr = os.ErrPermission }), "unknown", ""},
 		{"another account's vault", inVault(func(m *machine.Machine, _ *machinetest.Vault) {
 			asAdministrator(m)
 			setRegistry(t, m, puppetService, "ObjectName", "LocalSystem")
 		}), "identity.account", ""},
-		{"a vault that conjur-puppet raises on", inVault(nil, machine.Credential{Target: "backup", NullUser: true}), "identity.config", ""},
-		{"in another client's file", onDisk(files{"root/.netrc": block(server.URL+"/authn", node)}), "identity.name", ""},
+		{"a vault that conjur-puppet raises on",
+			inVault(nil, machine.Credential{Target: "backup", NullUser: true}), "identity.config", ""},
+		{"in another client's file",
+			onDisk(files{"root/.netrc": block(server.URL+"/authn", node)}), "identity.name", ""},
 		{"a misspelt keyword", onDisk(files{netrcFile: git + "machin " + server.URL + "/authn\n"}), "invalid", ""},
 		{"a directory for a file", onDisk(files{netrcFile + "/": ""}), "unknown", ""},
 		{"settings that do not parse", onDisk(files{"etc/conjur.conf": "netrc_path: [\n"}), "invalid", ""},

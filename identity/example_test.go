@@ -6,7 +6,7 @@ import (
 	"os"
 
 	"github.com/nodetrust/nodetrust/identity"
-	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/identity/node"
 )
 
 // What is stored under one spelling of the URL is found under another.
@@ -14,7 +14,7 @@ func Example() {
 	disk, err := os.MkdirTemp("", "disk")
 	check(err)
 	defer func() { _ = os.RemoveAll(disk) }()
-	m, err := machine.Mounted(disk, machine.Linux)
+	m, err := node.Mounted(disk, node.Linux)
 	check(err)
 
 	options := identity.Options{URL: "https://conjur.example.com:443/", Netrc: "/etc/conjur.identity"}

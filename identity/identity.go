@@ -97,7 +97,8 @@ func checkLogin(login string, store Store) error {
 	case len(utf16.Encode([]rune(login))) > maxLogin:
 		return finding.Invalidf("the login is longer than %d characters", maxLogin)
 	case store == Netrc && (strings.ContainsFunc(login, unicode.IsSpace) || strings.ContainsAny(login[:1], `#"'`)):
-		return finding.Invalidf("the login %q holds a space, or starts with # or a quote, which no netrc can give to every client", login)
+		return finding.Invalidf(
+			"the login %q holds a space, or starts with # or a quote, which no netrc can give to every client", login)
 	}
 	return nil
 }
@@ -113,11 +114,14 @@ func checkSecret(what, secret string) error {
 	case strings.ContainsAny(secret, "\r\n"):
 		return finding.Invalidf("the %s has several lines; give it alone", what)
 	case secret[0] == '?':
-		return finding.Invalidf("the %s starts with ?, which is what Windows PowerShell makes of a BOM in a pipe; give it in a file or a variable", what)
+		return finding.Invalidf("the %s starts with ?, which is what Windows PowerShell makes of a BOM in a pipe; "+
+			"give it in a file or a variable", what)
 	case !isPrintableASCII(secret):
-		return finding.Invalidf("the %s holds a space, a NUL or a character outside ASCII, which Conjur never issues; UTF-16 needs its BOM", what)
+		return finding.Invalidf("the %s holds a space, a NUL or a character outside ASCII, "+
+			"which Conjur never issues; UTF-16 needs its BOM", what)
 	case strings.ContainsAny(secret[:1], `#"'{`):
-		return finding.Invalidf("the %s starts with a quote, # or {; give it bare, without quotes or JSON around it", what)
+		return finding.Invalidf("the %s starts with a quote, # or {; give it bare, without quotes or JSON around it",
+			what)
 	case len(secret) > maxKey:
 		return finding.Invalidf("the %s is longer than %d characters", what, maxKey)
 	}

@@ -36,6 +36,7 @@ type Answer struct {
 	// Detail says why, for any outcome but Found. The client is its subject.
 	Detail string `json:"detail"`
 
+	program  program
 	got      Identity
 	cause    finding.ID
 	severity finding.Severity
@@ -47,13 +48,14 @@ func (a *Answer) set(outcome Outcome, cause finding.ID, format string, args ...a
 
 func (a Answer) isFault() bool { return a.Outcome != Found && a.severity == finding.Error }
 
-// askAll tells what each reader gets if it reads the site's store.
-func (s *site) askAll(c contents) []Answer {
+// askAll tells what each reader gets if it reads the scope's store.
+func (s *scope) askAll(c contents) []Answer {
 	var answers []Answer
-	own := s.own(c)
+	own := s.ownEntries(c)
 	for _, r := range s.readers {
 		for _, a := range c.ask(r, own) {
 			a.Store, a.Path, a.severity = s.place.Store, s.place.Path, r.severity()
+			a.program = r.program
 			answers = append(answers, a)
 		}
 	}
@@ -62,18 +64,23 @@ func (s *site) askAll(c contents) []Answer {
 
 // judge names what keeps the readers from an identity that the store holds. Faults of one
 // kind with one remedy make one finding.
-func (s *site) judge(c contents, answers []Answer) (findings finding.List) {
-	whole := where(s.own(c), entry.isWhole)
-	if differ(whole) {
-		findings.Add(rivalrySeverity(whole, answers), finding.IdentityAmbiguous, s.place.String(), rivalry(whole), finding.Manual(s.chooseOne(whole)))
+func (s *scope) judge(c contents, answers []Answer) (findings finding.List) {
+	whole := where(s.ownEntries(c), entry.isWhole)
+	if holdDifferentIdentities(whole) {
+		findings.Add(rivalrySeverity(whole, answers),
+			finding.IdentityAmbiguous, s.place.String(), describeRivals(whole), s.chooseOne(whole))
+	}
+	unserved := where(answers, func(a Answer) bool { return a.Outcome != Found })
+	if len(unserved) == 0 {
+		return findings
 	}
 	type kind struct {
-		cause  finding.ID
-		remedy string
+		cause      finding.ID
+		isMigrated bool
 	}
-	kinds := map[kind][]Answer{}
-	for _, a := range where(answers, func(a Answer) bool { return a.Outcome != Found }) {
-		k := kind{a.cause, s.remedy(c, whole, a)}
+	kinds, trial := map[kind][]Answer{}, s.tryMigration(c, whole)
+	for _, a := range unserved {
+		k := kind{a.cause, trial.cures(a)}
 		kinds[k] = append(kinds[k], a)
 	}
 	for k, faults := range kinds {
@@ -81,12 +88,12 @@ func (s *site) judge(c contents, answers []Answer) (findings finding.List) {
 		if k.cause == finding.IdentityName {
 			message = "the identity is under " + describe(whole) + ", but " + message
 		}
-		findings.Add(worst(faults), k.cause, s.place.String(), message, finding.Manual(k.remedy))
+		findings.Add(worstSeverity(faults), k.cause, s.place.String(), message, trial.remedyFor(faults[0]))
 	}
 	return findings.Sorted()
 }
 
-func worst(answers []Answer) finding.Severity {
+func worstSeverity(answers []Answer) finding.Severity {
 	if slices.ContainsFunc(answers, func(a Answer) bool { return a.severity == finding.Error }) {
 		return finding.Error
 	}
@@ -117,7 +124,9 @@ func clientsOf(answers []Answer) string {
 	return text.Join(names)
 }
 
-func rivalry(whole []entry) string { return "there are different identities under " + describe(whole) }
+func describeRivals(whole []entry) string {
+	return "there are different identities under " + describe(whole)
+}
 
 // rivalrySeverity lets pass an entry under another name that every client gets past. It is
 // a leftover or, under a bare host name, another service's.
@@ -126,85 +135,55 @@ func rivalrySeverity(whole []entry, answers []Answer) finding.Severity {
 	isServed := func(a Answer) bool {
 		return a.severity != finding.Error || a.Outcome == Found && a.got == best.Identity
 	}
-	if all(answers, isServed) && !differ(where(whole, func(e entry) bool { return e.name == best.name })) {
+	if all(answers, isServed) &&
+		!holdDifferentIdentities(where(whole, func(e entry) bool { return e.name == best.name })) {
 		return finding.Info
 	}
-	return worst(answers)
+	return worstSeverity(answers)
 }
 
-func (s *site) chooseOne(whole []entry) string {
-	selectors := make([]string, len(whole))
-	for i, e := range whole {
-		if selectors[i] = e.selector(); e.line == 0 {
-			selectors[i] = s.m.Shell().Quote(selectors[i])
-		}
-	}
-	return "learn which key works with `" + s.command("verify", "--name", "NAME") + "`, and keep it with `" +
-		s.command("migrate", "--name", "NAME") + "`, where NAME is one of " + text.Join(selectors)
-}
-
-// remedy is the migration if a trial shows that it helps the client, and else advice.
-func (s *site) remedy(c contents, whole []entry, fault Answer) string {
-	switch {
-	case differ(whole):
-		return s.chooseOne(whole)
-	case s.appliance.Flaw != nil:
-		return "mend the URL first"
-	}
-	after, steps, err := c.put(edit{Identity: whole[0].Identity, own: s.own(c), tidy: true})
-	if refusal, ok := finding.Refusal(err); ok {
-		return refusal.Fix
-	} else if err != nil {
-		return "mend the file by hand: " + err.Error()
-	}
-	program, _, _ := strings.Cut(fault.Client, "@")
-	left := where(s.askAll(after), func(a Answer) bool { return a.Outcome != Found && strings.HasPrefix(a.Client, program) })
-	switch {
-	case len(steps) > 0 && (len(left) == 0 || left[0].cause != fault.cause):
-		return s.command("migrate")
-	case s.place.Store == Vault:
-		return "remove or rename the entry that is not this identity, for example with cmdkey /delete"
-	}
-	return "mend that line by hand; nodetrust leaves other entries as they are"
-}
-
-// absence explains why the store holds no whole identity.
-func (s *site) absence(c contents, severity finding.Severity) (findings finding.List) {
-	const fix = "store one with `nodetrust identity store`, or redeem a host factory token with `nodetrust identity enroll`"
+// absenceFindings explains why the store holds no whole identity.
+func (s *scope) absenceFindings(c contents, severity finding.Severity) (findings finding.List) {
 	message := s.place.String() + " holds no identity for " + s.appliance.Raw
 	if name := s.options.Name; name != "" {
-		findings.Add(severity, finding.IdentityMissing, s.place.String(), message+" under "+name, finding.Manual(s.command("list")))
+		findings.Add(severity, finding.IdentityMissing, s.place.String(), message+" under "+name,
+			finding.NeedsPerson.Remedy(finding.Do("see which names there are").By(s.command("list"))))
 		return findings
 	}
-	if broken := s.own(c); len(broken) > 0 {
+	if broken := s.ownEntries(c); len(broken) > 0 {
 		id := finding.IdentityMissing
 		if slices.ContainsFunc(broken, func(e entry) bool { return e.garbled }) {
 			id = finding.IdentityEncoding
 		}
-		findings.Add(severity, id, s.place.String(), message+": "+describe(broken)+" lacks a login or a readable key", finding.Manual(fix))
+		findings.Add(severity, id, s.place.String(),
+			message+": "+describe(broken)+" lacks a login or a readable key", s.storeOrEnroll())
 		return findings
 	}
-	if place, there, _ := s.elsewhere(); len(there) > 0 {
-		findings.Add(severity, finding.IdentityName, s.place.String(), message+", but "+place.String()+" does: "+describe(there), finding.Manual(s.command("migrate")))
+	if place, there, _ := s.findElsewhere(); len(there) > 0 {
+		findings.Add(severity, finding.IdentityName, s.place.String(),
+			message+", but "+place.String()+" does: "+describe(there), s.migrateFrom(place, there))
 		return findings
 	}
-	if twins := s.twins(c); len(twins) > 0 {
+	if twins := s.underOtherScheme(c); len(twins) > 0 {
 		message += "; " + describe(twins) + " has the other scheme, so it counts as another appliance's"
 	}
-	findings.Add(severity, finding.IdentityMissing, s.place.String(), message, finding.Manual(fix))
+	findings.Add(severity, finding.IdentityMissing, s.place.String(), message, s.storeOrEnroll())
 	return findings
 }
 
-// twins are the identities whose names differ from the appliance's in http and https alone.
-func (s *site) twins(c contents) []entry {
-	return where(c.entries(), func(e entry) bool { return e.isWhole() && s.appliance.Kinship(e.name) == appliance.OtherScheme })
+// underOtherScheme are the identities whose names differ from the appliance's in http and https alone.
+func (s *scope) underOtherScheme(c contents) []entry {
+	return where(c.entries(), func(e entry) bool {
+		return e.isWhole() && s.appliance.Kinship(e.name) == appliance.OtherScheme
+	})
 }
 
 // loginFindings warns of a login that the server will take for a user's.
-func (s *site) loginFindings(login string) (findings finding.List) {
+func (s *scope) loginFindings(login string) (findings finding.List) {
 	if id, ok := strings.CutPrefix(login, "hosts/"); ok {
-		findings.Warn(finding.IdentityLogin, login, "the server takes this login for a user's; a host's starts with host/",
-			finding.Manual("store it again with "+s.m.Shell().Command("--login", "host/"+id)))
+		findings.Warn(finding.IdentityLogin, login,
+			"the server takes this login for a user's; a host's starts with host/",
+			onDecision("if it is a host's, store its key again", s.storeCommand("host/"+id)))
 	}
 	return findings
 }

@@ -36,7 +36,7 @@ type Entry struct {
 // List returns the store's Conjur identities, sorted by name: with a URL those of that
 // appliance, and without one whatever has a host's login or an appliance's name.
 func List(m *machine.Machine, o Options) (Listing, error) {
-	s, err := newSite(m, o)
+	s, err := newScope(m, o)
 	listing := Listing{Place: s.place}
 	if err == nil && o.Netrc == "" {
 		err = s.settingsError()
@@ -52,16 +52,17 @@ func List(m *machine.Machine, o Options) (Listing, error) {
 		current := s.appliance.Kinship(e.name) >= appliance.Variant
 		if current || o.URL == "" && e.looksLikeConjur() {
 			name := text.WithoutCredentials(e.name)
-			shown := Entry{name, e.Login, e.line, e.isPair, e.encoding, e.isWhole(), current}
+			shown := Entry{name, e.Login, e.line, e.isPair, string(e.encoding), e.isWhole(), current}
 			listing.Entries = append(listing.Entries, shown)
 		}
 	}
 	slices.SortStableFunc(listing.Entries, func(a, b Entry) int { return cmp.Compare(a.Name, b.Name) })
 	if len(listing.Entries) == 0 {
-		return listing, c.doubt()
+		return listing, c.parseError()
 	}
-	if doubt := c.doubt(); doubt != nil {
-		listing.Findings.Warn(finding.IdentityConfig, s.place.String(), doubt.Error(), finding.Manual("mend that line by hand"))
+	if parseError := c.parseError(); parseError != nil {
+		listing.Findings.Warn(finding.IdentityConfig, s.place.String(), parseError.Error(),
+			finding.Manual("mend that line by hand"))
 	}
 	return listing, nil
 }

@@ -12,7 +12,7 @@ import (
 // it back, and only then removes the entries that would shadow it. It also takes a host's
 // identity from another client's store. It refuses to choose between two identities.
 func Migrate(m *machine.Machine, o Options) (Report, error) {
-	s, err := open(m, o)
+	s, err := openScope(m, o)
 	report := Report{Place: s.place}
 	if err := cmp.Or(err, s.checkClients()); err != nil {
 		return report, err
@@ -24,7 +24,7 @@ func Migrate(m *machine.Machine, o Options) (Report, error) {
 			return nil, err
 		}
 		report.Login, after = id.Login, c
-		if own := s.own(c); !s.isSettled(c, own, id) {
+		if own := s.ownEntries(c); !s.isSettled(c, own, id) {
 			after, steps, err = c.put(edit{Identity: id, own: own, tidy: true})
 		}
 		return steps, err
@@ -33,7 +33,7 @@ func Migrate(m *machine.Machine, o Options) (Report, error) {
 		report.Findings = s.accountFindings()
 		return report, err
 	}
-	s.conclude(&report, after)
+	s.reportRemaining(&report, after)
 	report.Names = namesIn(s.askAll(after))
 	return report, nil
 }
@@ -50,31 +50,33 @@ func namesIn(answers []Answer) []string {
 }
 
 // isSettled reports whether every reader finds the store's only entry, under whatever name.
-func (s *site) isSettled(c contents, own []entry, id Identity) bool {
-	return len(own) == 1 && !isStaged(own[0].name) && all(s.askAll(c), func(a Answer) bool { return a.Outcome == Found && a.got == id })
+func (s *scope) isSettled(c contents, own []entry, id Identity) bool {
+	return len(own) == 1 && !isStaged(own[0].name) && all(s.askAll(c), func(a Answer) bool {
+		return a.Outcome == Found && a.got == id
+	})
 }
 
-func (s *site) identityToMigrate(c contents) (Identity, error) {
-	place, whole := s.place, where(s.chosen(c), entry.isWhole)
+func (s *scope) identityToMigrate(c contents) (Identity, error) {
+	place, whole := s.place, where(s.chosenEntries(c), entry.isWhole)
 	if len(whole) == 0 && s.options.Name == "" {
 		var err error
-		if place, whole, err = s.elsewhere(); len(whole) == 0 && cmp.Or(c.doubt(), err) != nil {
-			return Identity{}, cmp.Or(c.doubt(), err)
+		if place, whole, err = s.findElsewhere(); len(whole) == 0 && cmp.Or(c.parseError(), err) != nil {
+			return Identity{}, cmp.Or(c.parseError(), err)
 		}
 	}
 	switch {
 	case len(whole) == 0:
-		return Identity{}, refusal(s.absence(c, finding.Error)[0])
-	case differ(whole) && !s.options.Force:
-		fix := s.chooseOne(whole)
+		return Identity{}, refusal(s.absenceFindings(c, finding.Error)[0])
+	case holdDifferentIdentities(whole) && !s.options.Force:
+		remedy := s.chooseOne(whole)
 		if place != s.place {
-			fix = "remove the wrong one from " + place.String() + " with `nodetrust identity delete --name`"
+			remedy = s.migrateFrom(place, whole)
 		}
-		return Identity{}, finding.Refuse(finding.IdentityAmbiguous, place.String(), rivalry(whole), finding.Manual(fix))
+		return Identity{}, finding.Refuse(finding.IdentityAmbiguous, place.String(), describeRivals(whole), remedy)
 	}
 	return whole[0].Identity, checkLogin(whole[0].Login, s.place.Store)
 }
 
 func refusal(f finding.Finding) error {
-	return finding.Refuse(f.ID, f.Subject, f.Message, finding.Manual(f.Fix))
+	return finding.Refuse(f.ID, f.Subject, f.Message, f.Remedy)
 }

@@ -18,19 +18,19 @@ import (
 
 // netrcContents is a netrc file, which may not exist.
 type netrcContents struct {
-	*site
+	*scope
 	path   string
 	exists bool
 	data   []byte
 	file   netrc.File
 }
 
-func (s *site) readNetrc(path string) (netrcContents, error) {
+func (s *scope) readNetrc(path string) (netrcContents, error) {
 	data, err := s.m.ReadFile(path, limit.Settings)
 	if machine.IsAbsent(err) {
-		return netrcContents{site: s, path: path}, nil
+		return netrcContents{scope: s, path: path}, nil
 	}
-	return netrcContents{site: s, path: path}.holding(data), err
+	return netrcContents{scope: s, path: path}.holding(data), err
 }
 
 func (n netrcContents) holding(data []byte) netrcContents {
@@ -44,14 +44,14 @@ func (n netrcContents) entries() []entry {
 		if !e.IsDefault {
 			entries = append(entries, entry{
 				Identity: Identity{e.Login, e.Password}, name: e.Name, line: e.Line,
-				garbled: !isPrintableASCII(e.Password), encoding: string(text.EncodingOf(n.data)),
+				garbled: !isPrintableASCII(e.Password), encoding: text.EncodingOf(n.data),
 			})
 		}
 	}
 	return entries
 }
 
-func (n netrcContents) doubt() error { return n.invalid(n.file.Doubt) }
+func (n netrcContents) parseError() error { return n.invalid(n.file.ParseError) }
 
 func (n netrcContents) invalid(err error) error {
 	if err == nil {
@@ -75,11 +75,13 @@ func (n netrcContents) ask(r reader, own []entry) []Answer {
 	case slices.ContainsFunc(named, func(e entry) bool { return e.isWhole() && e.Identity == a.got }):
 		a.Outcome = Found
 	case got.Name == "default":
-		a.set(Unusable, finding.IdentityName, "looks up %s, and falls back on the default entry (%s)", r.appliance.ExactName(), got.Login)
+		a.set(Unusable, finding.IdentityName,
+			"looks up %s, and falls back on the default entry (%s)", r.appliance.ExactName(), got.Login)
 	case len(named) == 0:
 		a.set(Unusable, finding.IdentityAmbiguous, "takes %s (%s), which is another appliance's", a.Name, got.Login)
 	case slices.ContainsFunc(named, func(e entry) bool { return e.Login == strings.Trim(got.Login, `"'`) }):
-		a.set(Unusable, finding.IdentityEncoding, "gets a garbage key or login from %s: it keeps quotes, or drops backslashes", a.Name)
+		a.set(Unusable, finding.IdentityEncoding,
+			"gets a garbage key or login from %s: it keeps quotes, or drops backslashes", a.Name)
 	default:
 		a.set(Unusable, finding.IdentityName, "runs two entries together, and comes away with the login %s", got.Login)
 	}
@@ -151,14 +153,14 @@ func (n netrcContents) edited(id Identity, names []string, drop func(netrc.Entry
 	}
 	anew := n.holding(n.file.Put(names, id.Login, id.Key, drop, shadows))
 	if data, ok := n.file.Update(names, id.Login, id.Key, drop); ok {
-		if inPlace := n.holding(data); inPlace.serves(id) >= anew.serves(id) {
+		if inPlace := n.holding(data); inPlace.countServed(id) >= anew.countServed(id) {
 			return inPlace
 		}
 	}
 	return anew
 }
 
-func (n netrcContents) serves(id Identity) int {
+func (n netrcContents) countServed(id Identity) int {
 	return len(where(n.readers, func(r reader) bool {
 		got, _ := n.readAs(r)
 		return Identity{got.Login, got.Password} == id
@@ -220,15 +222,15 @@ func (n netrcContents) remove(entries []entry) ([]step, error) {
 			continue
 		}
 		old, readErr := n.readNetrc(path)
-		if err = cmp.Or(err, readErr); slices.ContainsFunc(n.own(old), isSurelyOwn) {
+		if err = cmp.Or(err, readErr); slices.ContainsFunc(n.ownEntries(old), isSurelyOwn) {
 			err = cmp.Or(err, p.Remove(path, "an old key"))
 		}
 	}
 	return p.Steps(), err
 }
 
-// probe shows that there is room for the file to grow, and that it can be replaced as it stands.
-func (n netrcContents) probe() error {
+// checkWritable shows that there is room for the file to grow, and that it can be replaced as it stands.
+func (n netrcContents) checkWritable() error {
 	const roomForEntries = 8 << 10
 	dir, err := n.lockDir()
 	if err != nil {
@@ -239,5 +241,5 @@ func (n netrcContents) probe() error {
 	if err := cmp.Or(n.m.Sweep(scratch), n.m.WriteFile(scratch, filler), n.m.Remove(scratch)); err != nil || !n.exists {
 		return err
 	}
-	return n.m.WriteFile(n.path, machine.Content{Data: n.data}) // with the mode that it has
+	return n.m.WriteFile(n.path, machine.Content{Data: n.data}) // It keeps the mode that it has.
 }

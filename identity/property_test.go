@@ -30,7 +30,8 @@ func spellings(t *rapid.T) func() string {
 		if port == "" {
 			typedPort = oneOf(t, "", ":443")
 		}
-		return oneOf(t, "https://", "HTTPS://") + oneOf(t, host, strings.ToUpper(host)) + typedPort + path + oneOf(t, "", "/")
+		return oneOf(t, "https://", "HTTPS://") +
+			oneOf(t, host, strings.ToUpper(host)) + typedPort + path + oneOf(t, "", "/")
 	}
 }
 
@@ -39,16 +40,21 @@ func TestWhateverIsStoredIsFound(t *testing.T) {
 	inVault, vault := windows(t)
 	seeded(t, func(r *rapid.T) {
 		url := spellings(r)
-		id := Identity{"host/" + rapid.StringMatching(`[a-zé#/.-]{1,9}`).Draw(r, "id"), rapid.StringMatching(`[0-9a-z]{1,60}`).Draw(r, "key")}
+		id := Identity{"host/" + rapid.StringMatching(`[a-zé#/.-]{1,9}`).Draw(r, "id"),
+			rapid.StringMatching(`[0-9a-z]{1,60}`).Draw(r, "key")}
 		m, o := disk, Options{URL: url(), Netrc: netrcPath}
 		var others []string
 		for range rapid.IntRange(0, 4).Draw(r, "entries") {
-			others = append(others, oneOf(r, git, "#note\n", "\n", block(o.URL+"0x/authn", oldNode), block("other", oldNode)+"macdef m\n x\n\n"))
+			others = append(others,
+				oneOf(r, git, "#note\n", "\n", block(o.URL+"0x/authn", oldNode),
+					block("other", oldNode)+"macdef m\n x\n\n"))
 		}
-		before := strings.Join(others, "") + oneOf(r, "", block(url()+"/authn", oldNode)) + oneOf(r, "", "default\n login a\n password b")
+		before := strings.Join(others, "") + oneOf(r, "", block(url()+"/authn", oldNode)) +
+			oneOf(r, "", "default\n login a\n password b")
 		machinetest.Write(t, machinetest.Root(disk), files{netrcFile: before})
 		if rapid.Bool().Draw(r, "vault") {
-			m, o.Netrc, o.Clients, vault.Entries = inVault, "", clients(t, oneOf(r, "conjur-puppet", "conjur-api-go")), nil
+			m, o.Netrc, o.Clients, vault.Entries = inVault, "",
+				clients(t, oneOf(r, "conjur-puppet", "conjur-api-go")), nil
 		}
 		if _, err := Save(m, o, id); err != nil {
 			r.Fatal(err)

@@ -72,14 +72,16 @@ func TestRecordedVaults(t *testing.T) {
 		t.Run(row.Name, func(t *testing.T) {
 			m, vault := windows(t)
 			for _, e := range row.Vault {
-				c := machine.Credential{Target: e.Target, NullUser: e.User == nil, Blob: must(hex.DecodeString(e.BlobHex))(t)}
+				c := machine.Credential{Target: e.Target, NullUser: e.User == nil,
+					Blob: must(hex.DecodeString(e.BlobHex))(t)}
 				if e.User != nil {
 					c.User = *e.User
 				}
 				vault.Entries = append(vault.Entries, c)
 			}
 			for i, version := range []string{"v2.0.0", "v3.2.0"} {
-				got, want := ask(t, m, Options{URL: row.URL}, "conjur-puppet@"+version), Outcome(row.Readers[version].Result)
+				got, want := ask(t, m, Options{URL: row.URL}, "conjur-puppet@"+version),
+					Outcome(row.Readers[version].Result)
 				equal(t, version, row.Readers[version], asRecorded(got))
 				if labels, ok := worth[row.Name]; ok {
 					want = labels[i]
@@ -98,7 +100,8 @@ type netrcRow struct {
 func TestRecordedNetrcs(t *testing.T) {
 	// Model-labelled: the recorded pairs that are garbage, or another's.
 	unusable := []string{
-		"default-entry conjur-api-go anonymous", "default-entry ansible anonymous", "prefix-neighbour conjur-puppet host/other",
+		"default-entry conjur-api-go anonymous", "default-entry ansible anonymous",
+		"prefix-neighbour conjur-puppet host/other",
 		"quoted-password conjur-puppet host/web/node-01", "quoted-password conjur-api-go host/web/node-01",
 		"missing-password-then-second conjur-puppet host/web/old", "one-line-then-default-block conjur-puppet ftp",
 	}
@@ -107,7 +110,8 @@ func TestRecordedNetrcs(t *testing.T) {
 		for client, want := range row.Readers {
 			got, outcome := ask(t, m, Options{URL: row.URL, Netrc: netrcPath}, client), Outcome(want.Result)
 			equal(t, row.File+" at "+row.URL+" for "+client, want, asRecorded(got))
-			if slices.Contains(unusable, strings.TrimSuffix(row.File[len("netrc/"):], ".netrc")+" "+client+" "+want.Login) {
+			if slices.Contains(unusable,
+				strings.TrimSuffix(row.File[len("netrc/"):], ".netrc")+" "+client+" "+want.Login) {
 				outcome = Unusable
 			}
 			equal(t, row.File+" at "+row.URL+": the outcome for "+client, outcome, got.Outcome)

@@ -10,20 +10,23 @@ import (
 // Remaining warns of each host identity that an image of this machine would hand to all its clones.
 func Remaining(m *machine.Machine) finding.List {
 	var findings finding.List
-	s, _ := newSite(m, Options{}) // a bad URL hides no entry
+	s, _ := newScope(m, Options{}) // A bad URL hides no entry.
 	for _, place := range append(s.otherPlaces(), s.place) {
 		c, err := s.readAt(place)
 		if place.Store == Vault && m.Vault == nil {
-			findings.Note(finding.IdentityRemains, "Credential Manager", "the vaults of a mounted disk cannot be searched for a Conjur identity")
+			findings.Note(finding.IdentityRemains, "Credential Manager",
+				"the vaults of a mounted disk cannot be searched for a Conjur identity")
 			continue
 		} else if err != nil {
-			findings.Note(finding.IdentityRemains, place.String(), fmt.Sprintf("%s could not be searched for a Conjur identity: %v", place, err))
+			findings.Note(finding.IdentityRemains, place.String(),
+				fmt.Sprintf("%s could not be searched for a Conjur identity: %v", place, err))
 			continue
 		}
 		for _, e := range c.entries() {
 			if isHost(e.Login) {
-				findings.Warn(finding.IdentityRemains, place.String(), fmt.Sprintf("%s still holds the Conjur identity %s, and every clone will have it", place, e.Login),
-					finding.Manual("before imaging, remove it with nodetrust identity delete"))
+				findings.Warn(finding.IdentityRemains, place.String(),
+					fmt.Sprintf("%s still holds the Conjur identity %s, and every clone will have it", place, e.Login),
+					onDecision("before imaging, remove it", s.commandAt(place, "delete")))
 			}
 		}
 	}

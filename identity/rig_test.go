@@ -49,6 +49,11 @@ func finds(t testing.TB, findings finding.List, ids ...string) {
 	if diff := cmp.Diff(ids, testrig.IDs(findings), cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("findings (-want +got):\n%s%+v", diff, findings)
 	}
+	for _, f := range findings {
+		if f.Severity == finding.Error && f.Remedy == nil && f.CausedBy == "" || strings.Contains(f.Fix, "--force") {
+			t.Errorf("%s has no remedy, or one that forces: %+v", f.ID, f)
+		}
+	}
 }
 
 // class is an error as the exit code sees it: "", "invalid", "unknown", or the id of a refusal.
@@ -105,7 +110,8 @@ func asAdministrator(m *machine.Machine) {
 
 func setRegistry(t testing.TB, m *machine.Machine, key string, namesAndValues ...string) {
 	for i := 0; i < len(namesAndValues); i += 2 {
-		machinetest.Must(t, m.Registry.Set(key, machine.RegistryValue{Name: namesAndValues[i], Text: namesAndValues[i+1]}))
+		machinetest.Must(t,
+			m.Registry.Set(key, machine.RegistryValue{Name: namesAndValues[i], Text: namesAndValues[i+1]}))
 	}
 }
 

@@ -12,9 +12,10 @@ import (
 // If it is there already nothing is written. A key that it replaces goes to a backup.
 func Save(m *machine.Machine, o Options, id Identity) (Report, error) {
 	id.Key = trimSecret(id.Key)
-	s, err := open(m, o)
+	s, err := openScope(m, o)
 	report := Report{Place: s.place, Login: id.Login}
-	if err := cmp.Or(err, checkLogin(id.Login, s.place.Store), checkSecret("key", id.Key), s.checkClients()); err != nil {
+	err = cmp.Or(err, checkLogin(id.Login, s.place.Store), checkSecret("key", id.Key), s.checkClients())
+	if err != nil {
 		return report, err
 	}
 	var after contents
@@ -23,32 +24,32 @@ func Save(m *machine.Machine, o Options, id Identity) (Report, error) {
 		return steps, err
 	})
 	if err == nil {
-		s.conclude(&report, after)
+		s.reportRemaining(&report, after)
 	}
 	return report, err
 }
 
 // replacement leaves variants of the URL alone, since they may be another appliance's.
-func (s *site) replacement(c contents, id Identity) edit {
-	return edit{Identity: id, own: where(s.own(c), isSurelyOwn)}
+func (s *scope) replacement(c contents, id Identity) edit {
+	return edit{Identity: id, own: where(s.ownEntries(c), isSurelyOwn)}
 }
 
 func isSurelyOwn(e entry) bool { return e.kinship > appliance.Variant }
 
-// conclude reports what still stands between the readers and an identity that is now stored.
-func (s *site) conclude(report *Report, after contents) {
+// reportRemaining reports what still stands between the readers and an identity that is now stored.
+func (s *scope) reportRemaining(report *Report, after contents) {
 	answers := s.askAll(after)
 	faults := s.judge(after, answers)
 	if !answers[0].isFault() {
-		faults = s.lenient(faults)
+		faults = s.softenForUnchosen(faults)
 	}
 	report.Names = s.names()
 	report.Findings = slices.Concat(report.Findings, faults,
-		s.accountFindings(), s.loginFindings(report.Login), s.strayReaders())
+		s.accountFindings(), s.loginFindings(report.Login), s.otherStoreFindings())
 	if answers[0].Outcome == Found {
-		report.Findings = append(report.Findings, s.otherKeys(answers[0].got)...)
+		report.Findings = append(report.Findings, s.otherKeyFindings(answers[0].got)...)
 	}
 	if len(report.Changes) == 0 {
-		report.Findings = append(report.Findings, s.exposure()...)
+		report.Findings = append(report.Findings, s.exposureFindings()...)
 	}
 }

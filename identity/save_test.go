@@ -32,20 +32,27 @@ func TestSaveToNetrc(t *testing.T) {
 		{"bare CR", exampleURL, strings.ReplaceAll(git, "\n", "\r"), git + ours},
 		{"BOM", exampleURL, "\ufeff" + git, git + ours},
 		{"UTF-16", exampleURL, "\xff\xfe" + string(wide(git)), git + ours},
-		{"ahead of the default and its comment", exampleURL, git + "# ftp\ndefault login a password b\n", git + ours + "# ftp\ndefault login a password b\n"},
+		{"ahead of the default and its comment", exampleURL, git + "# ftp\ndefault login a password b\n",
+			git + ours + "# ftp\ndefault login a password b\n"},
 		{"ahead of a neighbour that conjur-puppet would take", exampleURL, neighbour, ours + neighbour},
-		{"ahead of a bare host, which stays", exampleURL, block("conjur.example.com", oldNode), ours + block("conjur.example.com", oldNode)},
+		{"ahead of a bare host, which stays", exampleURL, block("conjur.example.com", oldNode),
+			ours + block("conjur.example.com", oldNode)},
 		{"after an open macro", exampleURL, git + "macdef init\n cd /pub\n", git + "macdef init\n cd /pub\n\n" + ours},
 		{"a new key where the old one stood", exampleURL,
 			"machine " + authn + "\n\t# March\n\tlogin host/old\n\taccount acme\n\tpassword old # current\n" + git,
-			"machine " + authn + "\n\t# March\n\tlogin " + node.Login + "\n\taccount acme\n\tpassword " + node.Key + " # current\n" + git},
+			"machine " + authn + "\n\t# March\n\tlogin " + node.Login +
+				"\n\taccount acme\n\tpassword " + node.Key + " # current\n" + git},
 		{"one line becomes three", exampleURL, "machine " + authn + " login a password b\n" + git, ours + git},
-		{"sharing a line with another entry", exampleURL, "machine " + authn + " login a password b " + git, ours + " " + git},
+		{"sharing a line with another entry", exampleURL,
+			"machine " + authn + " login a password b " + git, ours + " " + git},
 		{"duplicates", exampleURL, block(authn, oldNode) + git + block(authn, oldNode), ours + git},
-		{"a dead key under host:port goes", exampleURL + ":8443", block("conjur.example.com:8443", oldNode), block(exampleURL+":8443/authn", node)},
-		{"another spelling gets the new key too", exampleURL, block(exampleURL+":443/authn", oldNode), ours + block(exampleURL+":443/authn", node)},
+		{"a dead key under host:port goes", exampleURL + ":8443",
+			block("conjur.example.com:8443", oldNode), block(exampleURL+":8443/authn", node)},
+		{"another spelling gets the new key too", exampleURL, block(exampleURL+":443/authn", oldNode),
+			ours + block(exampleURL+":443/authn", node)},
 		{"trailing slash", exampleURL + "/", "", block(exampleURL+"//authn", node)},
-		{"two names", exampleURL + ":443/api", "", block(exampleURL+"/api/authn", node) + block(exampleURL+":443/api/authn", node)},
+		{"two names", exampleURL + ":443/api", "",
+			block(exampleURL+"/api/authn", node) + block(exampleURL+":443/api/authn", node)},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			m, o := machinetest.Linux(t, files{netrcFile: c.before}), Options{URL: c.url}
@@ -140,7 +147,8 @@ func (oneDACL) Name(sid sddl.SID) string { return string(sid) }
 
 func TestOpenNetrcIsReportedOnWindows(t *testing.T) {
 	m := machinetest.Windows(t, files{"netrc": block(authn, node)})
-	for dacl, want := range map[string][]string{"O:SYD:(A;;FA;;;SY)(A;;FR;;;BU)": {"ownership.exposed"}, "O:SYD:(A;;FA;;;SY)": nil} {
+	for dacl, want := range map[string][]string{"O:SYD:(A;;FA;;;SY)(A;;FR;;;BU)": {"ownership.exposed"},
+		"O:SYD:(A;;FA;;;SY)": nil} {
 		m.Security = oneDACL{text: dacl}
 		finds(t, must(Save(m, Options{URL: exampleURL, Netrc: `C:\netrc`}, node))(t).Findings, want...)
 	}
@@ -180,13 +188,17 @@ func TestSaveToVault(t *testing.T) {
 	}{
 		{name: "for conjur-puppet", before: vault{unrelated}, after: vault{unrelated, ours}},
 		{name: "for conjur-api-go", clients: []string{"conjur-api-go"}, after: pair(authn, node)},
-		{name: "over UTF-8", before: vault{{Target: authn, User: node.Login, Blob: []byte(node.Key)}}, after: vault{ours}},
-		{name: "over a name in another case", before: vault{credential("https://CONJUR.example.com/authn", node)}, after: vault{ours}},
+		{name: "over UTF-8",
+			before: vault{{Target: authn, User: node.Login, Blob: []byte(node.Key)}}, after: vault{ours}},
+		{name: "over a name in another case",
+			before: vault{credential("https://CONJUR.example.com/authn", node)}, after: vault{ours}},
 		{name: "a dead key that would shadow it", before: vault{credential("conjur.example.com", oldNode)},
 			after: vault{credential("nodetrust-backup:conjur.example.com", oldNode), ours}},
 		{name: "for both", clients: []string{"conjur-puppet", "conjur-api-go"}, force: true, refusal: "change.refused"},
-		{name: "beside conjur-api-go's", before: pair(authn, node), after: pair(authn, node), refusal: "change.refused"},
-		{name: "beside conjur-puppet's", clients: []string{"conjur-api-go"}, before: vault{ours}, after: vault{ours}, refusal: "change.refused"},
+		{name: "beside conjur-api-go's",
+			before: pair(authn, node), after: pair(authn, node), refusal: "change.refused"},
+		{name: "beside conjur-puppet's",
+			clients: []string{"conjur-api-go"}, before: vault{ours}, after: vault{ours}, refusal: "change.refused"},
 		{name: "in place of conjur-api-go's", force: true, before: pair(authn, node), after: vault{ours}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -233,7 +245,8 @@ func TestWhoseVault(t *testing.T) {
 
 func TestOSAccount(t *testing.T) {
 	m, vault := windows(t)
-	for name, want := range map[string]string{"SYSTEM": "", `nt authority\system`: "", "S-1-5-18": "", "Administrator": "identity.account"} {
+	for name, want := range map[string]string{"SYSTEM": "", `nt authority\system`: "", "S-1-5-18": "",
+		"Administrator": "identity.account"} {
 		vault.Entries = nil
 		_, err := Save(m, Options{URL: exampleURL, OSAccount: name}, node)
 		equal(t, name, want, class(err))
@@ -245,7 +258,8 @@ func TestNoVaultIsNotAbsent(t *testing.T) {
 	m, vault := windows(t)
 	finds(t, must(Find(m, Options{URL: exampleURL}))(t).Findings, "identity.missing")
 	vault.Err = machine.ErrNoVault
-	if _, err := Find(m, Options{URL: exampleURL}); !errors.Is(err, machine.ErrNoVault) || class(err) != "unknown" || !strings.Contains(err.Error(), "SYSTEM") {
+	if _, err := Find(m, Options{URL: exampleURL}); !errors.Is(err, machine.ErrNoVault) || class(err) != "unknown" ||
+		!strings.Contains(err.Error(), "SYSTEM") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -276,7 +290,8 @@ func TestMigrationSurvivesAKillAtEachStep(t *testing.T) {
 		"host:port":    {credential("conjur.example.com:443", node)},
 		"another case": {credential("https://CONJUR.example.com/authn", node)},
 		"a pair":       pair(authn, node),
-		"UTF-8 twice":  {{Target: authn, User: node.Login, Blob: []byte(node.Key)}, {Target: exampleURL, User: node.Login, Blob: []byte(node.Key + "\n")}},
+		"UTF-8 twice": {{Target: authn, User: node.Login, Blob: []byte(node.Key)},
+			{Target: exampleURL, User: node.Login, Blob: []byte(node.Key + "\n")}},
 	} {
 		for steps, err := 0, errors.New("not run yet"); err != nil && steps < 10; steps++ {
 			m, vault := windows(t, slices.Clone(before)...)
@@ -307,11 +322,14 @@ func TestMigrationRemovesNothingUntilItReadsBack(t *testing.T) {
 func TestMigrationWillNotChooseBetweenKeys(t *testing.T) {
 	m, vault := windows(t, credential("conjur.example.com", oldNode), credential("conjur.example.com:443", node))
 	_, err := Migrate(m, Options{URL: exampleURL})
-	if class(err) != "identity.ambiguous" || !strings.Contains(err.Error(), "conjur.example.com:443 (host/web/node-01) and conjur.example.com (host/old)") {
+	if class(err) != "identity.ambiguous" ||
+		!strings.Contains(err.Error(), "conjur.example.com:443 (host/web/node-01) and conjur.example.com (host/old)") {
 		t.Fatalf("got %v", err)
 	}
 	must(Migrate(m, Options{URL: exampleURL, Name: "conjur.example.com"}))(t)
-	equal(t, "the vault", []machine.Credential{credential("nodetrust-backup:conjur.example.com:443", node), credential(authn, oldNode)}, vault.Entries)
+	equal(t, "the vault",
+		[]machine.Credential{credential("nodetrust-backup:conjur.example.com:443", node), credential(authn, oldNode)},
+		vault.Entries)
 	must(Delete(m, Options{URL: exampleURL}))(t)
 	equal(t, "the vault after a delete", nil, vault.Entries)
 }

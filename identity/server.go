@@ -32,7 +32,7 @@ func (t trust) pem() []byte {
 }
 
 // namedTrust reads Options.CertFile: the machine's file if it has one, and else the caller's.
-func (s *site) namedTrust() (trust, error) {
+func (s *scope) namedTrust() (trust, error) {
 	name := s.options.CertFile
 	isStream := name == "-" || strings.HasPrefix(name, "/dev/") || strings.HasPrefix(name, "/proc/")
 	if info, _ := s.m.Stat(name); s.options.Certificate == nil || info.Kind == machine.File && !isStream {
@@ -45,7 +45,7 @@ func (s *site) namedTrust() (trust, error) {
 	return parseTrust(name, data)
 }
 
-func (s *site) trustFile(path string) (trust, error) {
+func (s *scope) trustFile(path string) (trust, error) {
 	data, err := s.m.ReadFile(path, limit.Key)
 	if err != nil {
 		return trust{}, fmt.Errorf("the certificate to trust: %w", err)
@@ -74,14 +74,14 @@ func parseTrust(name string, data []byte) (t trust, err error) {
 	return t, nil
 }
 
-func (s *site) trust() (trust, error) {
+func (s *scope) trust() (trust, error) {
 	inline, file := s.setting(conjurconf.Certificate), s.setting(conjurconf.CertFile)
 	switch {
 	case s.options.CertFile != "":
 		return s.namedTrust()
 	case s.appliance.IsPlain():
 		return trust{}, nil
-	case inline.Text != "" && (inline.IsFromEnvironment() || !file.IsFromEnvironment()):
+	case inline.Text != "" && (inline.IsFromEnvironment || !file.IsFromEnvironment):
 		return parseTrust("the certificate in "+inline.Source, []byte(inline.Text))
 	case file.Text != "":
 		return s.trustFile(file.Text)
@@ -89,7 +89,7 @@ func (s *site) trust() (trust, error) {
 	return trust{}, s.settingsError()
 }
 
-func (s *site) server() (*conjur.Client, error) {
+func (s *scope) server() (*conjur.Client, error) {
 	t, err := s.trust()
 	if err != nil {
 		return nil, err
@@ -97,20 +97,21 @@ func (s *site) server() (*conjur.Client, error) {
 	return conjur.New(s.appliance.Raw, t.certificates, s.options.Timeout)
 }
 
-func (s *site) isCloud() bool { return conjur.DefaultAccount(s.appliance.Raw) != "" }
+func (s *scope) isCloud() bool { return conjur.DefaultAccount(s.appliance.Raw) != "" }
 
-func (s *site) plaintextFindings() (findings finding.List) {
+func (s *scope) plaintextFindings() (findings finding.List) {
 	if s.appliance.IsPlain() {
-		findings.Warn(finding.IdentityPlaintext, s.appliance.Raw, "plain http shows the token and the key to the network", finding.Manual("use an https URL"))
+		findings.Warn(finding.IdentityPlaintext, s.appliance.Raw,
+			"plain http shows the token and the key to the network", finding.Manual("use an https URL"))
 	}
 	return findings
 }
 
 // serverError adds the next step to a failure of the server's, and makes a refusal of its "no".
-func serverError(err error, subject, ifRejected string) error {
+func serverError(err error, subject string, ifRejected *finding.Remedy) error {
 	switch {
 	case errors.Is(err, conjur.ErrRejected):
-		return finding.Refuse(finding.IdentityRejected, subject, err.Error(), finding.Manual(ifRejected))
+		return finding.Refuse(finding.IdentityRejected, subject, err.Error(), ifRejected)
 	case errors.Is(err, conjur.ErrUntrusted):
 		return fmt.Errorf("%w; name the CA's certificate with --cert-file, and check the URL's host and the clock", err)
 	}

@@ -29,18 +29,24 @@ func TestCheckFollowsEachClientsSettings(t *testing.T) {
 		{"healthy", files{confFile: withNetrc, netrcFile: good}, Found, Found, ""},
 		{"no netrc_path", files{confFile: conf, netrcFile: good}, Found, NotFound, "identity.config"},
 		{"a netrc of its own", files{confFile: conf + "netrc_path: /srv/id\n", "srv/id": good}, Found, Found, ""},
-		{"keyring", files{confFile: withNetrc + "credential_storage: keyring\n", netrcFile: good}, Found, NotFound, "identity.config"},
+		{"keyring", files{confFile: withNetrc + "credential_storage: keyring\n", netrcFile: good}, Found, NotFound,
+			"identity.config"},
 		{"a BOM", files{confFile: "\ufeff" + withNetrc, netrcFile: good}, Fails, Found, "identity.config"},
-		{"another spelling in .conjurrc", files{confFile: withNetrc, "root/.conjurrc": "appliance_url: " + exampleURL + "/\n", netrcFile: good}, Found, NotFound, "identity.name"},
+		{"another spelling in .conjurrc",
+			files{confFile: withNetrc, "root/.conjurrc": "appliance_url: " + exampleURL + "/\n", netrcFile: good},
+			Found, NotFound, "identity.name"},
 		{"only the CLI", files{"root/.conjurrc": conf, "root/.netrc": good}, NotFound, Found, ""},
 		{"no identity", files{confFile: withNetrc}, NotFound, NotFound, "identity.missing"},
-		{"a leftover that nobody reads", files{confFile: withNetrc, netrcFile: good + block("conjur.example.com:443", oldNode)}, Found, Found, ""},
+		{"a leftover that nobody reads",
+			files{confFile: withNetrc, netrcFile: good + block("conjur.example.com:443", oldNode)}, Found, Found, ""},
 		{"not a netrc", files{confFile: withNetrc, netrcFile: "junk\n"}, NotFound, Fails, "identity.config"},
-		{"duplicates", files{confFile: withNetrc, netrcFile: good + block(authn, oldNode)}, Found, Found, "identity.ambiguous"},
+		{"duplicates",
+			files{confFile: withNetrc, netrcFile: good + block(authn, oldNode)}, Found, Found, "identity.ambiguous"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			v := must(Check(machinetest.Linux(t, c.disk), Options{}))(t)
-			equal(t, "outcomes", []Outcome{c.puppet, c.apiGo}, []Outcome{outcomes(v)["conjur-puppet"], outcomes(v)["conjur-api-go"]})
+			equal(t, "outcomes", []Outcome{c.puppet, c.apiGo},
+				[]Outcome{outcomes(v)["conjur-puppet"], outcomes(v)["conjur-api-go"]})
 			finds(t, v.Findings, strings.Fields(c.findings)...)
 		})
 	}
@@ -49,7 +55,9 @@ func TestCheckFollowsEachClientsSettings(t *testing.T) {
 func TestReleasesThatDisagreeAreListedApart(t *testing.T) {
 	m, _ := windows(t, credential("conjur-master:30443", node))
 	v := must(Check(m, Options{URL: "https://conjur-master:30443"}))(t)
-	equal(t, "outcomes", map[string]Outcome{"conjur-puppet@2.0.0-2.0.3": NotFound, "conjur-puppet@2.0.4+": Found, "conjur-api-go": NotFound}, outcomes(v))
+	equal(t, "outcomes",
+		map[string]Outcome{"conjur-puppet@2.0.0-2.0.3": NotFound,
+			"conjur-puppet@2.0.4+": Found, "conjur-api-go": NotFound}, outcomes(v))
 	finds(t, v.Findings, "identity.name")
 }
 
@@ -70,12 +78,19 @@ func TestRegistryValueInTheWrongCase(t *testing.T) {
 
 func TestConfigureKeepsWhatItWasNotGiven(t *testing.T) {
 	certificate := conjurtest.New(t).Certificate
-	m := machinetest.Linux(t, files{confFile: "---\n# ours\naccount: old # tenant\nssl_certificate: |\n  old\n\n# more\nplugins: []\nversion: 4\n"})
-	o := Options{URL: exampleURL, Account: "yes", CertFile: "-", Certificate: func() ([]byte, error) { return []byte("\ufeff" + certificate), nil }}
+	m := machinetest.Linux(t,
+		files{confFile: "---\n# ours\naccount: old # tenant\nssl_certificate: |\n  old\n\n# more\nplugins: []\n" +
+			"version: 4\n"})
+	o := Options{
+		URL: exampleURL, Account: "yes", CertFile: "-", Certificate: func() ([]byte, error) {
+			return []byte("\ufeff" + certificate), nil
+		},
+	}
 	must(Configure(m, o))(t)
 	equal(t, "the disk", files{
 		"etc/conjur.pem": certificate,
-		confFile: "---\n# ours\naccount: \"yes\" # tenant\n\n# more\nplugins: []\nversion: 4\nappliance_url: " + exampleURL +
+		confFile: "---\n# ours\naccount: \"yes\" # tenant\n\n# more\nplugins: []\nversion: 4\nappliance_url: " +
+			exampleURL +
 			"\ncert_file: /etc/conjur.pem\nnetrc_path: /etc/conjur.identity\ncredential_storage: file\n",
 	}, snapshot(t, m))
 	equal(t, "a second run", nil, must(Configure(m, o))(t).Changes)
@@ -118,7 +133,8 @@ func TestGoOnWindowsIsGivenTheRegistrysCertificate(t *testing.T) {
 }
 
 func TestDiagnose(t *testing.T) {
-	good, bare, oneLine := block(authn, node), block("conjur.example.com", node), "machine "+authn+" login host/a password b\n"
+	good, bare, oneLine := block(authn, node), block("conjur.example.com", node), "machine "+authn+
+		" login host/a password b\n"
 	for _, c := range []struct {
 		name     string
 		disk     files
@@ -130,13 +146,17 @@ func TestDiagnose(t *testing.T) {
 		{"settings alone", files{confFile: conf}, true, "identity.missing"},
 		{"settings that do not parse", files{confFile: "account: [\n", netrcFile: good}, true, "identity.config"},
 		{"settings without a URL", files{confFile: "account: acme\n", netrcFile: good}, true, "identity.config"},
-		{"a URL without a scheme", files{confFile: "appliance_url: conjur.example.com\naccount: a\n", netrcFile: bare}, true, "identity.config"},
+		{"a URL without a scheme", files{confFile: "appliance_url: conjur.example.com\naccount: a\n", netrcFile: bare},
+			true, "identity.config"},
 		{"as conjur-puppet writes it", files{confFile: conf, netrcFile: good, puppetFile: ""}, true, ""},
 		{"as its README has it", files{confFile: withNetrc, netrcFile: bare, puppetFile: ""}, true, ""},
-		{"on one line for Puppet", files{confFile: withNetrc, netrcFile: oneLine, puppetFile: ""}, true, "identity.name"},
+		{"on one line for Puppet",
+			files{confFile: withNetrc, netrcFile: oneLine, puppetFile: ""}, true, "identity.name"},
 		{"on one line without Puppet", files{confFile: withNetrc, netrcFile: oneLine}, true, ""},
-		{"summon beside Puppet", files{confFile: withNetrc, netrcFile: bare, puppetFile: "", summonFile: ""}, true, "identity.name"},
-		{"summon on a node that Puppet manages", files{confFile: conf, "root/.netrc": good, puppetFile: "", summonFile: ""}, true, ""},
+		{"summon beside Puppet",
+			files{confFile: withNetrc, netrcFile: bare, puppetFile: "", summonFile: ""}, true, "identity.name"},
+		{"summon on a node that Puppet manages",
+			files{confFile: conf, "root/.netrc": good, puppetFile: "", summonFile: ""}, true, ""},
 		{"a program of the site's own", files{confFile: conf, "root/.netrc": good, puppetFile: ""}, true, ""},
 		{"the CLI alone", files{"root/.conjurrc": conf, "root/.netrc": oneLine}, true, ""},
 		{"another authenticator", files{confFile: conf + "authn_type: iam\n"}, true, ""},
@@ -151,11 +171,7 @@ func TestDiagnose(t *testing.T) {
 				if !strings.HasPrefix(f.Fix, "nodetrust identity migrate ") || !strings.Contains(f.Fix, "--root") {
 					t.Errorf("the fix is %s", f.Fix)
 				}
-				var o Options
-				for _, rest := range strings.Split(f.Fix, "--client ")[1:] {
-					o.Clients = append(o.Clients, clients(t, strings.Fields(rest)[0])...)
-				}
-				must(Migrate(m, o))(t)
+				must(f.Remedy.Op(t.Context(), false))(t)
 				_, findings = Diagnose(m)
 				finds(t, findings)
 			}
@@ -177,7 +193,8 @@ func TestDiagnoseWindows(t *testing.T) {
 	must(Configure(m, Options{URL: exampleURL, Account: "acme"}))(t)
 	vault.Entries = append(vault.Entries, credential("conjur.example.com:443", node))
 	diagnosed("identity.name")
-	machinetest.Write(t, machinetest.Root(m), files{"ProgramData/PuppetLabs/puppet/cache/lib/conjur/puppet_module/identity.rb": "uri.port"})
+	machinetest.Write(t, machinetest.Root(m),
+		files{"ProgramData/PuppetLabs/puppet/cache/lib/conjur/puppet_module/identity.rb": "uri.port"})
 	diagnosed()
 	asAdministrator(m)
 	setRegistry(t, m, puppetService, "ObjectName", "LocalSystem")

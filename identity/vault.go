@@ -23,12 +23,13 @@ const (
 
 // vaultContents is the caller's whole vault, in the order that Windows listed it.
 type vaultContents struct {
-	*site
+	*scope
 	credentials []machine.Credential
 }
 
 func utf16Blob(s string) []byte {
-	blob, _ := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().Bytes([]byte(s)) // it replaces, and does not fail
+	// The encoder replaces what it cannot encode, and does not fail.
+	blob, _ := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().Bytes([]byte(s))
 	return blob
 }
 
@@ -66,13 +67,13 @@ func (v vaultContents) entries() []entry {
 			login, _ := v.get(name + loginSuffix)
 			key, hasKey := v.get(name + keySuffix)
 			if hasKey && key.Target != c.Target {
-				continue // the pair is listed with its other half
+				continue // The pair is listed with its other half.
 			}
 			e.Login, _ = decodeBlob(login.Blob)
 			c.Blob = key.Blob
 		}
 		key, encoding := decodeBlob(c.Blob)
-		e.Key, e.encoding, e.garbled = key, string(encoding), !isPrintableASCII(key)
+		e.Key, e.encoding, e.garbled = key, encoding, !isPrintableASCII(key)
 		if !c.Foreign && !strings.HasPrefix(name, backupPrefix) {
 			entries = append(entries, e)
 		}
@@ -80,7 +81,7 @@ func (v vaultContents) entries() []entry {
 	return entries
 }
 
-func (vaultContents) doubt() error { return nil }
+func (vaultContents) parseError() error { return nil }
 
 // stored returns the credentials that make up an entry.
 func (v vaultContents) stored(e entry) []machine.Credential {
@@ -146,7 +147,8 @@ func (v vaultContents) isInTheWay(old entry, e edit, wanted machine.Credential) 
 		return old.Identity != e.Identity && old.kinship >= appliance.HostPort
 	}
 	if !v.readers.puppetAccepts(old.name, Vault) {
-		return old.Identity != e.Identity && old.kinship >= appliance.HostPort || e.tidy && old.kinship > appliance.Variant
+		return old.Identity != e.Identity && old.kinship >= appliance.HostPort ||
+			e.tidy && old.kinship > appliance.Variant
 	}
 	c := v.stored(old)[0]
 	return e.tidy || isStaged(old.name) || c.User != wanted.User || !bytes.Equal(c.Blob, wanted.Blob)
@@ -165,14 +167,15 @@ func (v vaultContents) remove(entries []entry) ([]step, error) {
 	}
 	for _, c := range v.credentials {
 		target, isBackup := strings.CutPrefix(c.Target, backupPrefix)
-		if name, _ := pairName(target); isBackup && v.options.Name == "" && v.appliance.Kinship(name) > appliance.Variant {
+		name, _ := pairName(target)
+		if isBackup && v.options.Name == "" && v.appliance.Kinship(name) > appliance.Variant {
 			w.delete(c.Target, "an old key")
 		}
 	}
 	return w.plan.Steps(), w.err
 }
 
-func (v vaultContents) probe() error {
+func (v vaultContents) checkWritable() error {
 	c := machine.Credential{Target: "nodetrust-probe", User: "nodetrust", Blob: utf16Blob(strings.Repeat("0", 64))}
 	return cmp.Or(v.m.WriteCredential(c), v.m.Vault.Delete(c.Target))
 }
@@ -186,11 +189,13 @@ type vaultWriter struct {
 }
 
 func (v vaultContents) writer() *vaultWriter {
-	return &vaultWriter{vaultContents: vaultContents{v.site, slices.Clone(v.credentials)}, plan: plan.New(v.m)}
+	return &vaultWriter{vaultContents: vaultContents{v.scope, slices.Clone(v.credentials)}, plan: plan.New(v.m)}
 }
 
 func (w *vaultWriter) forget(target string) {
-	w.credentials = where(w.credentials, func(c machine.Credential) bool { return c.Foreign || !strings.EqualFold(c.Target, target) })
+	w.credentials = where(w.credentials, func(c machine.Credential) bool {
+		return c.Foreign || !strings.EqualFold(c.Target, target)
+	})
 }
 
 func (w *vaultWriter) remember(c machine.Credential) {

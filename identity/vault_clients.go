@@ -46,13 +46,14 @@ func (v vaultContents) askGo(r reader, own []entry) Answer {
 	a.Outcome, a.Name, a.got = Found, name, Identity{string(login.Blob), string(key.Blob)}
 	a.Login, _ = decodeBlob(login.Blob)
 	if !slices.ContainsFunc(own, func(e entry) bool { return e.isWhole() && e.Identity == a.got }) {
-		a.set(Unusable, finding.IdentityEncoding, "gets a garbage key or login from %s, which it takes for bare UTF-8", name)
+		a.set(Unusable, finding.IdentityEncoding,
+			"gets a garbage key or login from %s, which it takes for bare UTF-8", name)
 	}
 	return a
 }
 
 func (v vaultContents) askPuppet(r reader, release release, own []entry) (a Answer) {
-	if why := v.trips(r); why != "" {
+	if why := v.whyPuppetRaises(r); why != "" {
 		a.set(Fails, finding.IdentityConfig, "raises: %s", why)
 		return a
 	}
@@ -77,13 +78,14 @@ func (v vaultContents) askPuppet(r reader, release release, own []entry) (a Answ
 		}
 		slices.Sort(names)
 		a = takes[0]
-		a.set(Ambiguous, finding.IdentityAmbiguous, "takes whichever of %s Windows lists first, and they differ", text.Join(names))
+		a.set(Ambiguous, finding.IdentityAmbiguous,
+			"takes whichever of %s Windows lists first, and they differ", text.Join(names))
 	}
 	return a
 }
 
-// trips says why conjur-puppet raises before it compares a single name.
-func (v vaultContents) trips(r reader) string {
+// whyPuppetRaises says why conjur-puppet raises before it compares a single name.
+func (v vaultContents) whyPuppetRaises(r reader) string {
 	if r.appliance.PuppetRaises() {
 		return errBadForRuby.Error()
 	}
@@ -106,7 +108,8 @@ func puppetTakes(c machine.Credential, own []entry) Answer {
 	a := Answer{Outcome: Found, Name: text.WithoutCredentials(c.Target)}
 	switch {
 	case len(c.Blob) == 0:
-		a.set(Fails, finding.IdentityEncoding, "raises on %s, whose secret is empty or is not for programs to read", a.Name)
+		a.set(Fails, finding.IdentityEncoding,
+			"raises on %s, whose secret is empty or is not for programs to read", a.Name)
 		return a
 	case !isUTF16(c.Blob):
 		a.set(Fails, finding.IdentityEncoding, "raises on %s, whose secret is not UTF-16LE", a.Name)
@@ -116,16 +119,18 @@ func puppetTakes(c machine.Credential, own []entry) Answer {
 	named := where(own, func(e entry) bool { return e.name == c.Target && !e.isPair && !c.Foreign })
 	switch _, isPair := pairName(c.Target); {
 	case isPair:
-		a.set(Unusable, finding.IdentityEncoding, "takes %s, which is half of conjur-api-go's pair, and gets a garbage key", a.Name)
+		a.set(Unusable, finding.IdentityEncoding,
+			"takes %s, which is half of conjur-api-go's pair, and gets a garbage key", a.Name)
 	case len(named) == 0:
 		a.set(Unusable, finding.IdentityAmbiguous, "takes %s (%s), which is not this appliance's", a.Name, c.User)
 	case c.User == "":
 		a.set(Unusable, finding.IdentityEncoding, "gets no login from %s", a.Name)
-	case named[0].encoding != string(text.UTF16LE):
+	case named[0].encoding != text.UTF16LE:
 		a.set(Unusable, finding.IdentityEncoding, "gets a garbage key from %s, whose secret is %s and not UTF-16LE",
 			a.Name, named[0].encoding)
 	case !named[0].isWhole() || named[0].Identity != a.got:
-		a.set(Unusable, finding.IdentityEncoding, "gets a key with a BOM, a NUL, a line end or other garbage in it from %s", a.Name)
+		a.set(Unusable, finding.IdentityEncoding,
+			"gets a key with a BOM, a NUL, a line end or other garbage in it from %s", a.Name)
 	}
 	return a
 }
@@ -133,15 +138,14 @@ func puppetTakes(c machine.Credential, own []entry) Answer {
 // isUTF16 reports whether a blob has an even length and no lone surrogate.
 func isUTF16(blob []byte) bool { return string(utf16Blob(fromUTF16(blob))) == string(blob) }
 
-const separateStores = "keep the vault for conjur-puppet, and give conjur-api-go a file: run identity configure, and then identity store " +
-	"or migrate, each with --client conjur-api-go --store netrc"
-
-const collision = "conjur-api-go's two vault entries start with the URL, so conjur-puppet may take one of them and get a garbage key"
+const collision = "conjur-api-go's two vault entries start with the URL, " +
+	"so conjur-puppet may take one of them and get a garbage key"
 
 // checkClients refuses to serve both formats from one vault.
-func (s *site) checkClients() error {
+func (s *scope) checkClients() error {
 	if s.place.Store == Vault && s.readers.has(conjurPuppet) && s.readers.has(conjurAPIGo) {
-		return finding.Refuse(finding.Refused, s.place.String(), "one vault cannot serve both clients: "+collision, finding.Manual(separateStores))
+		return finding.Refuse(finding.Refused, s.place.String(),
+			"one vault cannot serve both clients: "+collision, s.separateStores())
 	}
 	return nil
 }
@@ -154,9 +158,8 @@ func (v vaultContents) checkCollision(e edit) error {
 	})
 	if len(others) > 0 && !v.options.Force && (!e.tidy || v.writesPair() && v.config.Puppet.Exist()) {
 		return finding.Refuse(finding.Refused, v.place.String(),
-			"the vault holds "+describe(others)+" for the other client, and "+collision+
-				"; --force overrides this refusal",
-			finding.Manual(separateStores))
+			"the vault holds "+describe(others)+" for the other client, and "+collision+forceOverrides,
+			v.separateStores())
 	}
 	return nil
 }

@@ -38,7 +38,7 @@ type Verification struct {
 // Verify authenticates with the identity that Find returns. It changes nothing, on the
 // machine or the server. A rejected key is a refusal, and any other failure a plain error.
 func Verify(ctx context.Context, m *machine.Machine, o Options) (Verification, error) {
-	s, err := open(m, o)
+	s, err := openScope(m, o)
 	v := Verification{Place: s.place, Reply: NotAsked}
 	if err != nil {
 		return v, err
@@ -49,7 +49,8 @@ func Verify(ctx context.Context, m *machine.Machine, o Options) (Verification, e
 	}
 	account := cmp.Or(s.account(), conjur.DefaultAccount(v.URL))
 	if account == "" {
-		return v, cmp.Or(s.settingsError(), finding.Invalidf("no Conjur account is known: give --account, or run nodetrust identity configure first"))
+		return v, cmp.Or(s.settingsError(),
+			finding.Invalidf("no Conjur account is known: give --account, or run nodetrust identity configure first"))
 	}
 	server, err := s.server()
 	if err != nil {
@@ -57,8 +58,7 @@ func Verify(ctx context.Context, m *machine.Machine, o Options) (Verification, e
 	}
 	err = server.Authenticate(ctx, account, match.Login, match.Key)
 	v.Reply, v.Findings = replyOf(err), append(v.Findings, s.plaintextFindings()...)
-	return v, serverError(err, match.Login,
-		"check the account; if the key is dead, store the current one, or delete it and enrol the host again")
+	return v, serverError(err, match.Login, s.replaceDeadKey(match.Login))
 }
 
 func replyOf(err error) Reply {

@@ -48,14 +48,18 @@ func New(applianceURL string, trusted []*x509.Certificate, timeout time.Duration
 	}
 	return &Client{base: base, timeout: cmp.Or(timeout, defaultTimeout), http: &http.Client{
 		// net/http may resend a request on a connection that it reuses.
-		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, DisableKeepAlives: true, MaxResponseHeaderBytes: maxReply},
+		Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, TLSClientConfig: config,
+			DisableKeepAlives: true, MaxResponseHeaderBytes: maxReply,
+		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}, nil
 }
 
 func isCloud(u *url.URL) bool {
 	host := strings.ToLower(u.Hostname())
-	return u.Scheme == "https" && (strings.HasSuffix(host, ".secretsmgr.cyberark.cloud") || strings.HasSuffix(host, "-secretsmanager.cyberark.cloud"))
+	return u.Scheme == "https" && (strings.HasSuffix(host, ".secretsmgr.cyberark.cloud") ||
+		strings.HasSuffix(host, "-secretsmanager.cyberark.cloud"))
 }
 
 // DefaultAccount is the account of every Conjur Cloud tenant, and "" for any other appliance.

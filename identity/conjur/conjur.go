@@ -51,13 +51,17 @@ func (c *Client) CreateHost(ctx context.Context, token, id string) (Host, error)
 	case http.StatusCreated, http.StatusOK:
 		return parseHost(r.body, id)
 	case http.StatusUnauthorized:
-		return Host{}, fmt.Errorf("%w the host factory token (401): it has expired, is revoked or unknown, or is not for this address", ErrRejected)
+		return Host{}, fmt.Errorf(
+			"%w the host factory token (401): it has expired, is revoked or unknown, or is not for this address",
+			ErrRejected)
 	case http.StatusForbidden:
-		return Host{}, fmt.Errorf("%w the id (403): host/%s exists, and this host factory does not own it", ErrRejected, id)
+		return Host{}, fmt.Errorf("%w the id (403): host/%s exists, and this host factory does not own it",
+			ErrRejected, id)
 	case http.StatusUnprocessableEntity:
 		return Host{}, fmt.Errorf("%w the id %q (422)%s", ErrRejected, id, r.explanation())
 	case http.StatusNotFound:
-		return Host{}, fmt.Errorf("%s has no host factory (404): check the URL's path, and the server's host_factories_enabled", c.base)
+		return Host{}, fmt.Errorf(
+			"%s has no host factory (404): check the URL's path, and the server's host_factories_enabled", c.base)
 	case http.StatusMethodNotAllowed:
 		return Host{}, fmt.Errorf("%s accepts no writes (405): enrol against the leader", c.base)
 	}
@@ -110,7 +114,8 @@ func (c *Client) authenticate(ctx context.Context, account, login, key string) e
 	case err != nil:
 		return err
 	case r.status == http.StatusUnauthorized:
-		return fmt.Errorf("%w the key of %s (401): the key was rotated, account %q has no such host, or the host is restricted to other addresses", ErrRejected, login, account)
+		return fmt.Errorf("%w the key of %s (401): the key was rotated, account %q has no such host, "+
+			"or the host is restricted to other addresses", ErrRejected, login, account)
 	case r.status != http.StatusOK:
 		return c.unexpected(r)
 	case json.Unmarshal(r.body, &token) != nil || len(token) == 0 || token["error"] != nil:

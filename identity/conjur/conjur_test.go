@@ -49,7 +49,8 @@ func TestOddAnswers(t *testing.T) {
 		authentications int
 	}{
 		{"401", answer(401, ""), ErrRejected, "401", 1},
-		{"an error that repeats the secret", answer(500, `{"error":{"message":"bad `+secret+`"}}`), nil, "bad [secret]", 1},
+		{"an error that repeats the secret",
+			answer(500, `{"error":{"message":"bad `+secret+`"}}`), nil, "bad [secret]", 1},
 		{"a gateway", answer(503, secret), ErrUnreachable, "503", 3},
 		{"a web page", answer(200, "<html>"+secret), nil, "Conjur's URL", 1},
 		{"an error with status 200", answer(200, `{"error":{"message":"`+secret+`"}}`), nil, "Conjur's URL", 1},
@@ -57,7 +58,8 @@ func TestOddAnswers(t *testing.T) {
 		{"a redirect", func(w http.ResponseWriter, r *http.Request) {
 			http.Redirect(w, r, elsewhere.URL+"/"+secret, http.StatusTemporaryRedirect)
 		}, nil, "redirects (307) to " + elsewhere.URL, 1},
-		{"a lost reply", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, ErrUnreachable, "EOF", 3},
+		{"a lost reply",
+			func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, ErrUnreachable, "EOF", 3},
 		{"not HTTP", func(w http.ResponseWriter, _ *http.Request) {
 			if connection, _, err := http.NewResponseController(w).Hijack(); err == nil {
 				_, _ = io.WriteString(connection, secret+"\r\n\r\n")
@@ -76,7 +78,8 @@ func TestOddAnswers(t *testing.T) {
 			client := newClient(t, server.URL, 0)
 			_, createErr := client.CreateHost(t.Context(), secret, "a")
 			for _, err := range []error{createErr, client.Authenticate(t.Context(), "acme", "host/a", secret)} {
-				if err == nil || !errors.Is(kindOf(err), c.kind) || !strings.Contains(err.Error(), c.says) || strings.Contains(err.Error(), secret) {
+				if err == nil || !errors.Is(kindOf(err), c.kind) ||
+					!strings.Contains(err.Error(), c.says) || strings.Contains(err.Error(), secret) {
 					t.Errorf("got %v", err)
 				}
 			}
@@ -102,7 +105,8 @@ func TestSilentServerTimesOut(t *testing.T) {
 
 func TestUntrustedServerHearsNothing(t *testing.T) {
 	server := conjurtest.New(t)
-	if _, err := newClient(t, server.URL, 0).CreateHost(t.Context(), secret, "a"); !errors.Is(err, ErrUntrusted) || server.Requests() != 0 {
+	if _, err := newClient(t, server.URL, 0).CreateHost(t.Context(), secret, "a"); !errors.Is(err, ErrUntrusted) ||
+		server.Requests() != 0 {
 		t.Errorf("got %v after %d requests", err, server.Requests())
 	}
 }
@@ -111,7 +115,8 @@ func TestRefusedIDs(t *testing.T) {
 	server := conjurtest.NewPlain(t)
 	server.AddForeignHost("host/theirs")
 	for id, says := range map[string]string{"theirs": "does not own it", "conjur/x": "(422): Invalid id"} {
-		if _, err := newClient(t, server.URL, 0).CreateHost(t.Context(), secret, id); !errors.Is(err, ErrRejected) || !strings.Contains(err.Error(), says) {
+		if _, err := newClient(t, server.URL, 0).CreateHost(t.Context(), secret, id); !errors.Is(err, ErrRejected) ||
+			!strings.Contains(err.Error(), says) {
 			t.Errorf("%s: got %v", id, err)
 		}
 	}

@@ -37,10 +37,11 @@ const (
 )
 
 // Value is a setting, and the file, registry key or variable that gave it.
-type Value struct{ Text, Source string }
-
-// IsFromEnvironment reports whether a variable gave the value.
-func (v Value) IsFromEnvironment() bool { return v.Source != "" && v.Source[0] == '$' }
+type Value struct {
+	Text, Source string
+	// IsFromEnvironment means that a variable gave the value.
+	IsFromEnvironment bool
+}
 
 // Settings is what one client makes of the machine.
 type Settings struct {
@@ -129,11 +130,13 @@ func loadGo(m *machine.Machine) Settings {
 		s.merge(m, m.Abs(personal), names)
 	}
 	for key, variable := range map[Key]string{
-		URL: "CONJUR_APPLIANCE_URL", Account: "CONJUR_ACCOUNT", CertFile: "CONJUR_CERT_FILE", Certificate: "CONJUR_SSL_CERTIFICATE",
-		NetrcPath: "CONJUR_NETRC_PATH", Storage: "CONJUR_CREDENTIAL_STORAGE", AuthnType: "CONJUR_AUTHN_TYPE", ServiceID: "CONJUR_SERVICE_ID",
+		URL: "CONJUR_APPLIANCE_URL", Account: "CONJUR_ACCOUNT",
+		CertFile: "CONJUR_CERT_FILE", Certificate: "CONJUR_SSL_CERTIFICATE",
+		NetrcPath: "CONJUR_NETRC_PATH", Storage: "CONJUR_CREDENTIAL_STORAGE",
+		AuthnType: "CONJUR_AUTHN_TYPE", ServiceID: "CONJUR_SERVICE_ID",
 	} {
 		if value := m.Getenv(variable); value != "" {
-			s.Values[key] = Value{value, "$" + variable}
+			s.Values[key] = Value{Text: value, Source: "$" + variable, IsFromEnvironment: true}
 		}
 	}
 	if path := s.Get(NetrcPath); path != "" {
@@ -184,7 +187,7 @@ func (s *Settings) merge(m *machine.Machine, path string, names []name) {
 	s.Err = cmp.Or(s.Err, err)
 	for _, n := range names {
 		if value := yamldoc.Text(yamldoc.Get(top, n.spelling)); value != "" && (!n.fallback || s.Get(n.key) == "") {
-			s.Values[n.key] = Value{value, path}
+			s.Values[n.key] = Value{Text: value, Source: path}
 		}
 	}
 }
@@ -196,7 +199,8 @@ func parse(path string, data []byte) (*yaml.Node, error) {
 	case err != nil || top == nil || top.ShortTag() == "!!null":
 		return nil, err
 	case top.Kind != yaml.MappingNode:
-		return nil, finding.Invalidf("%s: line %d: settings are lines such as \"account: acme\", with a space after the colon", path, top.Line)
+		return nil, finding.Invalidf(
+			"%s: line %d: settings are lines such as \"account: acme\", with a space after the colon", path, top.Line)
 	}
 	return top, nil
 }

@@ -20,22 +20,27 @@ func TestEachClientHasItsOwnSettings(t *testing.T) {
 	for _, s := range []Settings{config.Puppet, config.Go, config.Ansible} {
 		got = append(got, [3]string{s.Get(URL), s.Get(Account), s.Netrc})
 	}
-	want := [][3]string{{"https://system", "", "/srv/id"}, {"https://personal", "old", "/run/id"}, {"https://system", "", DefaultNetrc}}
-	if diff := cmp.Diff(want, got) + cmp.Diff([]string{DefaultNetrc, "/run/id", "/srv/id"}, config.Netrcs()); diff != "" {
+	want := [][3]string{
+		{"https://system", "", "/srv/id"}, {"https://personal", "old", "/run/id"}, {"https://system", "", DefaultNetrc},
+	}
+	if diff := cmp.Diff(want, got) +
+		cmp.Diff([]string{DefaultNetrc, "/run/id", "/srv/id"}, config.Netrcs()); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 
 func TestSettingsThatDoNotParse(t *testing.T) {
 	for _, content := range []string{"account: [", "account:acme", "- a"} {
-		if err := Load(machinetest.Linux(t, machinetest.Files{"etc/conjur.conf": content})).Err(); !finding.IsInvalid(err) {
+		if err := Load(machinetest.Linux(t, machinetest.Files{"etc/conjur.conf": content})).
+			Err(); !finding.IsInvalid(err) {
 			t.Errorf("%q: got %v", content, err)
 		}
 	}
 }
 
 func TestRegistryNamesThatConjurPuppetReads(t *testing.T) {
-	for name, want := range map[string]bool{"ApplianceUrl": true, "appliance_url": true, "ApplianceURL": false, "applianceurl": false} {
+	for name, want := range map[string]bool{"ApplianceUrl": true,
+		"appliance_url": true, "ApplianceURL": false, "applianceurl": false} {
 		if got := keyOf(name) == URL; got != want {
 			t.Errorf("%s: got %v", name, got)
 		}
@@ -52,7 +57,8 @@ func TestEdit(t *testing.T) {
 		"account: x\nb: 2\naccount: y": "account: acme\nb: 2\n",
 		"{account: x, b: 2}":           "", // refused
 	} {
-		if got, err := edit("conf", before, Setting{Account, "acme"}); got != want || finding.IsInvalid(err) != (want == "") {
+		if got, err := edit("conf", before, Setting{Account, "acme"}); got != want ||
+			finding.IsInvalid(err) != (want == "") {
 			t.Errorf("%q: got %q, %v", before, got, err)
 		}
 	}

@@ -55,10 +55,13 @@ func edit(path, content string, setting Setting) (string, error) {
 	ok := err == nil && yamldoc.Text(yamldoc.Get(after, string(setting.Key))) == setting.Text
 	for i := 0; ok && before != nil && i < len(before.Content); i += 2 {
 		key := before.Content[i].Value
-		ok = key == string(setting.Key) || yamldoc.Text(yamldoc.Get(before, key)) == yamldoc.Text(yamldoc.Get(after, key))
+		ok = key == string(setting.Key) ||
+			yamldoc.Text(yamldoc.Get(before, key)) == yamldoc.Text(yamldoc.Get(after, key))
 	}
 	if !ok {
-		return "", finding.Invalidf("%s cannot be given %s without changing its other settings; write it as one \"name: value\" to a line", path, setting.Key)
+		return "", finding.Invalidf(
+			"%s cannot be given %s without changing its other settings; write it as one \"name: value\" to a line",
+			path, setting.Key)
 	}
 	return edited, nil
 }

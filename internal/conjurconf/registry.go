@@ -16,7 +16,10 @@ const RegistryHome = `HKLM\` + registryKey
 
 // RegistryName is the name under which conjur-puppet documents a setting, or "" if it has none.
 func RegistryName(key Key) string {
-	return map[Key]string{URL: "ApplianceUrl", Account: "Account", Version: "Version", CertFile: "CertFile", Certificate: "SslCertificate"}[key]
+	return map[Key]string{
+		URL: "ApplianceUrl", Account: "Account", Version: "Version",
+		CertFile: "CertFile", Certificate: "SslCertificate",
+	}[key]
 }
 
 // keyOf is conjur-puppet's reading of a value's name. It puts "_" between a character and
@@ -40,10 +43,7 @@ func isMeantFor(name string, key Key) bool {
 
 func loadRegistry(m *machine.Machine) Settings {
 	s := Settings{Home: RegistryHome, Values: map[Key]Value{}, Ignored: map[Key]machine.RegistryValue{}}
-	if m.Registry == nil {
-		return s
-	}
-	values, err := m.Registry.Values(registryKey)
+	values, err := m.RegistryValues(registryKey)
 	if machine.IsAbsent(err) {
 		return s
 	}
@@ -51,7 +51,7 @@ func loadRegistry(m *machine.Machine) Settings {
 	for _, key := range []Key{URL, Account, Version, CertFile, Certificate} {
 		for _, value := range values {
 			if keyOf(value.Name) == key {
-				s.Values[key] = Value{value.Text, RegistryHome}
+				s.Values[key] = Value{Text: value.Text, Source: RegistryHome}
 			} else if isMeantFor(value.Name, key) {
 				s.Ignored[key] = value
 			}
@@ -76,8 +76,12 @@ func PlanRegistry(m *machine.Machine, p *plan.Plan, settings []Setting) error {
 		return err
 	}
 	for _, setting := range settings {
-		want := machine.RegistryValue{Name: RegistryName(setting.Key), Text: setting.Text, IsDWORD: setting.Key == Version}
-		old := slices.DeleteFunc(slices.Clone(values), func(v machine.RegistryValue) bool { return !isMeantFor(v.Name, setting.Key) })
+		want := machine.RegistryValue{
+			Name: RegistryName(setting.Key), Text: setting.Text, IsDWORD: setting.Key == Version,
+		}
+		old := slices.DeleteFunc(slices.Clone(values), func(v machine.RegistryValue) bool {
+			return !isMeantFor(v.Name, setting.Key)
+		})
 		isWrong := func(v machine.RegistryValue) bool { return keyOf(v.Name) != setting.Key || v.Text != want.Text }
 		if !slices.ContainsFunc(old, isWrong) && (len(old) > 0 || want.Text == "") {
 			continue

@@ -14,6 +14,13 @@ func (m *Machine) WithSettingsCache() *Machine {
 	return &cached
 }
 
+// WithoutSettingsCache returns the same machine, on which settings are read afresh, as a repair needs them.
+func (m *Machine) WithoutSettingsCache() *Machine {
+	fresh := *m
+	fresh.settings = nil
+	return &fresh
+}
+
 // Cached returns what load returned when it was first called with key, on a machine that has a
 // settings cache. Each loader has a key type of its own, and its callers leave the result unchanged.
 func Cached[Key comparable, Value any](m *Machine, key Key, load func() (Value, error)) (Value, error) {

@@ -1,11 +1,6 @@
 package machine
 
-import (
-	"runtime"
-	"slices"
-
-	"github.com/nodetrust/nodetrust/internal/shell"
-)
+import "github.com/nodetrust/nodetrust/internal/shell"
 
 // Shell is the shell that an operator of this system types into.
 func (o OS) Shell() shell.Shell {
@@ -23,21 +18,4 @@ func (m *Machine) Nodetrust(subcommand ...string) shell.Call {
 		return call.LastFlag("os", string(m.OS))
 	}
 	return call
-}
-
-// Command spells a nodetrust command that examines this machine, for the caller's shell.
-// It keeps --root, so that a suggestion about a disk never changes the caller's own system.
-func (m *Machine) Command(args ...string) string {
-	var disk []string
-	if m.IsMounted() {
-		disk = []string{"--root", m.root}
-	}
-	if m.namedOS {
-		disk = append(disk, "--os", string(m.OS))
-	}
-	end := slices.Index(args, "--")
-	if end < 0 {
-		end = len(args)
-	}
-	return OS(runtime.GOOS).Shell().Command(slices.Concat([]string{"nodetrust"}, args[:end], disk, args[end:])...)
 }

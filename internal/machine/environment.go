@@ -61,10 +61,7 @@ func (m *Machine) Home() (string, error) {
 
 // RegistryText reads one value, and reports whether it is there. Without a registry it is not.
 func (m *Machine) RegistryText(key, name string) (string, bool, error) {
-	if m.Registry == nil {
-		return "", false, nil
-	}
-	values, err := m.Registry.Values(key)
+	values, err := m.RegistryValues(key)
 	for _, value := range values {
 		if strings.EqualFold(value.Name, name) {
 			return value.Text, true, nil

@@ -46,7 +46,8 @@ func Parse(raw string) (Appliance, error) {
 }
 
 func parseAddress(s string) (address, error) {
-	if strings.ContainsFunc(s, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune("\"<>\\^`{|}", r) }) {
+	isForbidden := func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune("\"<>\\^`{|}", r) }
+	if strings.ContainsFunc(s, isForbidden) {
 		return address{}, errors.New("it holds a space, a quote or another character that a URL cannot")
 	}
 	if strings.ContainsAny(s, "@?#") {
@@ -119,13 +120,15 @@ func (a Appliance) PuppetName() string { return strings.TrimSuffix(a.rubyForm(),
 // PuppetRaises reports whether Ruby cannot parse the URL.
 func (a Appliance) PuppetRaises() bool {
 	// It takes "host:8443" for a scheme and an opaque part, and a scheme starts with a letter.
-	return errors.Is(a.Flaw, ErrSpace) || a.scheme == "" && a.port != 0 && strings.ContainsAny(a.host[:1], "0123456789[")
+	return errors.Is(a.Flaw, ErrSpace) ||
+		a.scheme == "" && a.port != 0 && strings.ContainsAny(a.host[:1], "0123456789[")
 }
 
 // PuppetAccepts is conjur-puppet's test of a name. Its prefix test has no boundary, so it
 // also accepts some names of other appliances. From 2.0.4 on, the vault's adds host:port.
 func (a Appliance) PuppetAccepts(name string, withHostPort bool) bool {
-	return strings.HasPrefix(name, a.rubyForm()) || a.scheme != "" && (name == a.host || withHostPort && name == a.hostPort())
+	return strings.HasPrefix(name, a.rubyForm()) ||
+		a.scheme != "" && (name == a.host || withHostPort && name == a.hostPort())
 }
 
 // Kinship is how surely a stored name means an appliance. More is surer.

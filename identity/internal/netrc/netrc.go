@@ -27,8 +27,8 @@ func isKeyword(word string) bool {
 // File is a netrc, decoded.
 type File struct {
 	Entries []Entry
-	// Doubt is the first thing that was not understood, so an entry may have been missed.
-	Doubt error
+	// ParseError is the first thing that was not understood, so an entry may have been missed.
+	ParseError error
 	// Damage is the first thing that shows that the file is not a netrc, or is cut short.
 	Damage error
 
@@ -87,7 +87,7 @@ func (s *scanner) skipLine() { s.skip(func(r rune) bool { return r != '\n' }) }
 
 func isASCIISpace(r rune) bool { return r == ' ' || r >= '\t' && r <= '\r' }
 
-// Parse never fails: what it cannot understand is in Doubt and Damage. It takes a BOM,
+// Parse never fails: what it cannot understand is in ParseError and Damage. It takes a BOM,
 // UTF-16, any line ends, keywords in any case, and quotes.
 func Parse(data []byte) File {
 	p := parser{File: File{text: string(text.Decode(data))}}
@@ -95,9 +95,12 @@ func Parse(data []byte) File {
 		p.File.text = text.ToLF(p.File.text)
 	}
 	// Joining two files leaves a BOM in the middle, and web pages leave no-break spaces.
-	p.scanner = scanner{text: p.File.text, isSpace: func(r rune) bool { return isASCIISpace(r) || r == '\ufeff' || r == '\u00a0' }}
+	p.scanner = scanner{
+		text: p.File.text, isSpace: func(r rune) bool { return isASCIISpace(r) || r == '\ufeff' || r == '\u00a0' },
+	}
 	if at := strings.IndexByte(p.File.text, 0); at >= 0 {
-		p.damaged(word{line: 1 + strings.Count(p.File.text[:at], "\n")}, "holds NUL bytes: it is binary, or UTF-16 without a BOM, as PowerShell's >> appends it")
+		p.damaged(word{line: 1 + strings.Count(p.File.text[:at], "\n")},
+			"holds NUL bytes: it is binary, or UTF-16 without a BOM, as PowerShell's >> appends it")
 	}
 	for w := p.next(); w.text != ""; w = p.next() {
 		p.keyword(w)
@@ -110,14 +113,14 @@ type parser struct {
 	scanner
 }
 
-func (p *parser) doubt(w word, why string) {
-	if p.Doubt == nil {
-		p.Doubt = fmt.Errorf("line %d %s", w.line, why)
+func (p *parser) parseError(w word, why string) {
+	if p.ParseError == nil {
+		p.ParseError = fmt.Errorf("line %d %s", w.line, why)
 	}
 }
 
 func (p *parser) damaged(w word, why string) {
-	if p.doubt(w, why); p.Damage == nil {
+	if p.parseError(w, why); p.Damage == nil {
 		p.Damage = fmt.Errorf("line %d %s", w.line, why)
 	}
 }
@@ -142,12 +145,12 @@ func (p *parser) keyword(w word) {
 
 func (p *parser) field(e *Entry, w word, keyword string) {
 	if !isKeyword(keyword) && keyword != "user" {
-		p.doubt(w, "has a word that is no netrc keyword")
+		p.parseError(w, "has a word that is no netrc keyword")
 		return
 	}
 	if keyword == passwordWord && e.password.text != "" || keyword == loginWord && e.login.text != "" {
 		// The machine line above it may be misspelt or commented out, so it is not this entry's.
-		p.doubt(w, "gives an entry a second "+keyword)
+		p.parseError(w, "gives an entry a second "+keyword)
 		p.value(w)
 		return
 	}

@@ -21,22 +21,24 @@ func summary(entries []Entry) (lines []string) {
 
 func TestParse(t *testing.T) {
 	for _, c := range []struct {
-		text    string
-		entries []string
-		doubt   string
+		text       string
+		entries    []string
+		parseError string
 	}{
 		{"MACHINE a Login b\tPASSWORD c", []string{"a|b|c"}, "<nil>"},
 		{"machine\na\nuser 'b'\npassword \"two words\" # note", []string{"a|b|two words"}, "<nil>"},
 		{"machine a password p#q #x y\n\ufeffmachine b", []string{"a||p#q", "b||"}, "<nil>"},
 		{"machine a\nmacdef m\nlogin x\n\r\ndefault login b", []string{"a||", "|b|"}, "<nil>"},
 		{"machine a\nmacdef m\ncd\nmachine b", []string{"a||", "b||"}, "<nil>"},
-		{"machine a login b password c\n#machine d\nlogin e", []string{"a|b|c"}, "line 3 gives an entry a second login"},
+		{"machine a login b password c\n#machine d\nlogin e", []string{"a|b|c"},
+			"line 3 gives an entry a second login"},
 		{"machine a password\nmachine b", []string{"a||", "b||"}, "line 1 has password without a value"},
 		{"\nsecret", nil, "line 2 comes before any machine"},
 	} {
 		file := Parse([]byte(c.text))
-		if diff := cmp.Diff(c.entries, summary(file.Entries)); diff != "" || fmt.Sprint(file.Doubt) != c.doubt {
-			t.Errorf("%q: doubt %v; entries (-want +got):\n%s", c.text, file.Doubt, diff)
+		if diff := cmp.Diff(c.entries, summary(file.Entries)); diff != "" ||
+			fmt.Sprint(file.ParseError) != c.parseError {
+			t.Errorf("%q: parseError %v; entries (-want +got):\n%s", c.text, file.ParseError, diff)
 		}
 	}
 }
@@ -62,7 +64,10 @@ func TestClients(t *testing.T) {
 		"#word more words\n" + entry:                    {"p", "p", "error"},
 	} {
 		data := []byte(text)
-		got := [3]string{show(AsPuppet(data, func(name string) bool { return name == "n" })), show(AsGo(data, "n")), show(AsAnsible(data, "n"))}
+		got := [3]string{
+			show(AsPuppet(data, func(name string) bool { return name == "n" })), show(AsGo(data, "n")),
+			show(AsAnsible(data, "n")),
+		}
 		if got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)
 		}
@@ -85,7 +90,7 @@ func FuzzNetrc(f *testing.F) {
 		before := Parse(data)
 		before.Update([]string{name}, "l", "p", never)
 		put, removed := Parse(before.Put([]string{name}, "l", "p", never, never)), Parse(before.Remove(isOurs))
-		if before.Doubt != nil {
+		if before.ParseError != nil {
 			return
 		}
 		others := summary(slices.DeleteFunc(before.Entries, isOurs))

@@ -25,8 +25,9 @@ func windowsInstalls(m *machine.Machine, role Role) ([]Install, error) {
 		}
 	}
 	installs := []Install{at(root, true, reason)}
-	installs[0].explain(reason, m.Registry == nil)
-	if hive := m.Expand(softwareHive); m.Registry == nil && m.MayExist(hive) {
+	isGuess := m.RegistryAccess() == machine.RegistryUnread
+	installs[0].explain(reason, isGuess)
+	if hive := m.Expand(softwareHive); isGuess && m.MayExist(hive) {
 		installs[0].Unconfirmed = fmt.Errorf("the registry (%s) records Salt's root, "+
 			"but it is not read on a mounted disk, so %s is only a guess; "+
 			"name the directory with --pki-dir, or run nodetrust on that machine", hive, root)
@@ -62,7 +63,7 @@ func windowsRoot(m *machine.Machine, legacy, modern string) (root, reason string
 		return root, `the registry's root_dir (HKLM\` + saltversion.RegistryKey + ") is " + root, err
 	}
 	registry := "the registry names no root"
-	if m.Registry == nil {
+	if m.RegistryAccess() == machine.RegistryUnread {
 		registry = "the registry of a mounted disk is not read"
 		// An installer that makes this file records the root, which then beats C:\salt.
 		if settings := m.Join(modern, `conf\minion`); m.Exists(settings) {

@@ -11,8 +11,8 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
-// site is a call's options with the defaults filled in: one appliance, one store, and its readers.
-type site struct {
+// scope is a call's options with the defaults filled in: one appliance, one store, and its readers.
+type scope struct {
 	m       *machine.Machine
 	options Options
 	config  conjurconf.Config
@@ -23,28 +23,29 @@ type site struct {
 	readers   readers
 }
 
-// open is newSite for a call that needs a sound URL and sound settings.
-func open(m *machine.Machine, o Options) (*site, error) {
-	s, err := newSite(m, o)
+// openScope is newScope for a call that needs a sound URL and sound settings.
+func openScope(m *machine.Machine, o Options) (*scope, error) {
+	s, err := newScope(m, o)
 	if err == nil {
 		err = s.needSoundURL()
 	}
 	if err == nil && o.Netrc == "" && s.place.Store == Netrc {
-		err = s.settingsError() // they may name another netrc
+		err = s.settingsError() // They may name another netrc.
 	}
 	return s, err
 }
 
-// newSite returns a site even with an error, so that a report can name the place.
-func newSite(m *machine.Machine, o Options) (*site, error) {
-	s := &site{m: m, options: o, config: conjurconf.Load(m)}
+// newScope returns a scope even with an error, so that a report can name the place.
+func newScope(m *machine.Machine, o Options) (*scope, error) {
+	s := &scope{m: m, options: o, config: conjurconf.Load(m)}
 	var err error
 	if s.caller, err = m.Caller(); err != nil {
 		return s, err
 	}
 	s.place = Place{Store: s.chooseStore(), OSAccount: s.caller.Name}
 	for _, c := range s.chooseClients() {
-		s.readers = append(s.readers, reader{Client: c, settings: c.settingsIn(s.config), advisory: len(o.Clients) == 0 && c.program == ansible})
+		s.readers = append(s.readers,
+			reader{Client: c, settings: c.settingsIn(s.config), advisory: len(o.Clients) == 0 && c.program == ansible})
 	}
 	if s.place.Store == Netrc {
 		s.place.Path = s.chooseNetrc()
@@ -52,7 +53,7 @@ func newSite(m *machine.Machine, o Options) (*site, error) {
 	return s, cmp.Or(s.checkChoices(), s.chooseAppliance(), s.checkOSAccount())
 }
 
-func (s *site) chooseStore() Store {
+func (s *scope) chooseStore() Store {
 	o := s.options
 	readsNetrc := func(c Client) bool {
 		return c.program == ansible || c.program == conjurAPIGo && s.config.Go.Get(conjurconf.Storage) == fileStorage
@@ -76,7 +77,7 @@ func where[T any](items []T, holds func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !holds(item) })
 }
 
-func (s *site) chooseClients() []Client {
+func (s *scope) chooseClients() []Client {
 	switch clients := slices.Clone(s.options.Clients); {
 	case len(clients) > 0:
 		slices.SortFunc(clients, func(a, b Client) int {
@@ -91,13 +92,13 @@ func (s *site) chooseClients() []Client {
 	return []Client{{program: conjurPuppet}, {program: conjurAPIGo}, {program: ansible}}
 }
 
-func (s *site) chooseNetrc() string {
+func (s *scope) chooseNetrc() string {
 	if s.options.Netrc != "" {
 		return s.m.Abs(s.options.Netrc)
 	}
 	goSettings := s.config.Go
 	onlyGoIsSetUp := len(goSettings.Sources) > 0 && !s.config.Puppet.Exist()
-	goNamesOne := goSettings.Values[conjurconf.NetrcPath].IsFromEnvironment() ||
+	goNamesOne := goSettings.Values[conjurconf.NetrcPath].IsFromEnvironment ||
 		goSettings.Get(conjurconf.NetrcPath) != "" && s.config.Puppet.Get(conjurconf.NetrcPath) == ""
 	if len(s.options.Clients) == 0 && (onlyGoIsSetUp || goNamesOne) {
 		return goSettings.Netrc
@@ -105,7 +106,7 @@ func (s *site) chooseNetrc() string {
 	return cmp.Or(s.readers[0].settings.Netrc, goSettings.Netrc)
 }
 
-func (s *site) checkChoices() error {
+func (s *scope) checkChoices() error {
 	switch {
 	case s.place.Store == Netrc && s.place.Path == "":
 		return finding.Invalidf("the caller has no home directory to hold .netrc; name the file with --netrc")
@@ -130,19 +131,23 @@ func (s *site) checkChoices() error {
 
 // setting is the value that the readers go by: a variable's, or else that of the first
 // reader that has one, or else that of any client.
-func (s *site) setting(key conjurconf.Key) conjurconf.Value {
-	if value := s.config.Go.Values[key]; value.IsFromEnvironment() && (len(s.options.Clients) == 0 || s.readers.has(conjurAPIGo)) {
+func (s *scope) setting(key conjurconf.Key) conjurconf.Value {
+	value := s.config.Go.Values[key]
+	if value.IsFromEnvironment && (len(s.options.Clients) == 0 || s.readers.has(conjurAPIGo)) {
 		return value
 	}
-	for _, settings := range []conjurconf.Settings{s.readers[0].settings, s.config.Puppet, s.config.Go, s.config.Ansible} {
+	inOrder := []conjurconf.Settings{s.readers[0].settings, s.config.Puppet, s.config.Go, s.config.Ansible}
+	for _, settings := range inOrder {
 		if meant := settings.Meant(key); meant != "" {
-			return conjurconf.Value{Text: meant, Source: cmp.Or(settings.Values[key].Source, settings.Home)}
+			value := settings.Values[key]
+			value.Text, value.Source = meant, cmp.Or(value.Source, settings.Home)
+			return value
 		}
 	}
 	return conjurconf.Value{}
 }
 
-func (s *site) url() conjurconf.Value {
+func (s *scope) url() conjurconf.Value {
 	if s.options.URL != "" {
 		return conjurconf.Value{Text: s.options.URL, Source: "--url"}
 	}
@@ -159,7 +164,7 @@ func (e badURLError) Error() string {
 	return "the appliance URL from " + e.source + " cannot be used: " + e.cause.Error()
 }
 
-func (s *site) chooseAppliance() (err error) {
+func (s *scope) chooseAppliance() (err error) {
 	url := s.url()
 	if url.Text == "" {
 		return nil
@@ -169,50 +174,37 @@ func (s *site) chooseAppliance() (err error) {
 	}
 	for i, r := range s.readers {
 		s.readers[i].appliance = s.appliance
-		if own, err := appliance.Parse(r.settings.Get(conjurconf.URL)); s.options.URL == "" && err == nil && own.Flaw == nil && s.isSame(own) {
+		own, err := appliance.Parse(r.settings.Get(conjurconf.URL))
+		if s.options.URL == "" && err == nil && own.Flaw == nil && s.isSame(own) {
 			s.readers[i].appliance = own
 		}
 	}
 	return nil
 }
 
-func (s *site) isSame(other appliance.Appliance) bool {
+func (s *scope) isSame(other appliance.Appliance) bool {
 	return s.appliance.Kinship(other.Mended()) >= appliance.Variant
 }
 
 var errNoURL = errors.New("no appliance URL is known: give --url, or run nodetrust identity configure first")
 
-func (s *site) needURL() error {
+func (s *scope) needURL() error {
 	if s.appliance.Raw != "" {
 		return nil
 	}
 	return cmp.Or(s.config.Err(), finding.Invalid(errNoURL))
 }
 
-func (s *site) needSoundURL() error {
+func (s *scope) needSoundURL() error {
 	if flaw := s.appliance.Flaw; flaw != nil {
 		return finding.Invalid(badURLError{s.url().Source, flaw})
 	}
 	return s.needURL()
 }
 
-func (s *site) settingsError() error {
+func (s *scope) settingsError() error {
 	if len(s.options.Clients) == 0 && s.config.Puppet.Exist() {
 		return s.config.Puppet.Err
 	}
 	return s.readers[0].settings.Err
-}
-
-// command spells a subcommand that works on the same site.
-func (s *site) command(subcommand string, more ...string) string {
-	o, args := s.options, []string{"identity", subcommand}
-	for _, flag := range [][2]string{{"--url", o.URL}, {"--store", string(o.Store)}, {"--netrc", o.Netrc}} {
-		if flag[1] != "" && !slices.Contains(more, flag[0]) {
-			args = append(args, flag[:]...)
-		}
-	}
-	for _, c := range o.Clients {
-		args = append(args, "--client", c.String())
-	}
-	return s.m.Command(append(args, more...)...)
 }

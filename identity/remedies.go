@@ -1,0 +1,263 @@
+package identity
+
+import (
+	"context"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/identity/internal/appliance"
+	"github.com/nodetrust/nodetrust/internal/conjurconf"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/shell"
+)
+
+// forceOverrides ends the message of a refusal. The remedy never holds that flag.
+const forceOverrides = "; --force overrides this refusal"
+
+// command starts a subcommand that works on the same appliance, store and clients.
+func (s *scope) command(subcommand string) shell.Call { return s.commandWith(s.options, subcommand) }
+
+// commandAt starts a subcommand that works on the same appliance in a given place.
+func (s *scope) commandAt(place Place, subcommand string) shell.Call {
+	return s.commandWith(Options{URL: s.appliance.Raw, Store: place.Store, Netrc: place.Path}, subcommand)
+}
+
+func (s *scope) commandWith(o Options, subcommand string) shell.Call {
+	call := s.m.Nodetrust("identity", subcommand).
+		Flag("url", o.URL).Flag("store", string(o.Store)).Flag("netrc", o.Netrc)
+	for _, c := range o.Clients {
+		call = call.Flag("client", c.String())
+	}
+	return call
+}
+
+// commandOptions are the options that command spells, so that an Op does just what the printed command does.
+func (s *scope) commandOptions() Options {
+	return Options{URL: s.options.URL, Store: s.options.Store, Netrc: s.options.Netrc, Clients: s.options.Clients}
+}
+
+func (s *scope) storeCommand(login string) shell.Call {
+	return s.command("store").Flag("login", login).Flag("key-file", "FILE")
+}
+
+func (s *scope) enrollCommand() shell.Call {
+	return s.command("enroll").Flag("host-id", "ID").Flag("token-file", "FILE")
+}
+
+func runAs(account string) *finding.Remedy {
+	return finding.Manual("run it as " + account + ", for example from a scheduled task or a Puppet exec")
+}
+
+func (s *scope) storeOrEnroll() *finding.Remedy {
+	return finding.NeedsPerson.Remedy(
+		finding.Do("if you have the host's API key, store it").By(s.storeCommand("LOGIN")),
+		finding.Do("otherwise, redeem a host factory token").By(s.enrollCommand()),
+	)
+}
+
+func (s *scope) replaceDeadKey(login string) *finding.Remedy {
+	return finding.NeedsDecision.Remedy(
+		finding.Do("if you have the current API key, store it").By(s.storeCommand(login)),
+		finding.Do("otherwise, delete the dead one").By(s.command("delete")),
+		finding.Do("and redeem a host factory token").By(s.enrollCommand()),
+	).WithCaveat("Make sure that the account is right, and that the server allows this host's address.")
+}
+
+// copyKeyTo is the remedy for a place that holds another key for the login.
+func (s *scope) copyKeyTo(place Place, login string) *finding.Remedy {
+	return finding.NeedsDecision.Remedy(
+		finding.Do("learn whether that key works").By(s.commandAt(place, "verify")),
+		finding.Do("if it is rejected, take the other").By(s.commandAt(s.place, "find").Flag("field", "key")),
+		finding.Do("and pipe that into").By(s.commandAt(place, "store").Flag("login", login).Flag("key-file", "-")),
+	)
+}
+
+// chooseOne is the remedy for entries that hold different identities.
+func (s *scope) chooseOne(whole []entry) *finding.Remedy {
+	const mostShown = 5
+	var steps []finding.Step
+	tried := map[Identity]bool{}
+	for _, e := range whole {
+		if !tried[e.Identity] && len(steps) < mostShown {
+			steps = append(steps,
+				finding.Do("learn whether this key works").By(s.command("verify").Flag("name", e.selector())))
+		}
+		tried[e.Identity] = true
+	}
+	keep := finding.Do("keep the entry that works, with its name in place of NAME").
+		By(s.command("migrate").Flag("name", "NAME"))
+	return finding.NeedsDecision.Remedy(append(steps, keep)...)
+}
+
+func (s *scope) mendByHand() *finding.Remedy {
+	if s.place.Store == Vault {
+		return finding.Manual("remove or rename the entry that is not this identity, for example with cmdkey /delete")
+	}
+	return finding.Manual("mend that line by hand; nodetrust leaves other entries as they are")
+}
+
+func (s *scope) separateStores() *finding.Remedy {
+	forGo := Options{URL: s.options.URL, Store: Netrc, Clients: []Client{{program: conjurAPIGo}}}
+	return finding.NeedsDecision.Remedy(
+		finding.Do("keep the vault for conjur-puppet, and give conjur-api-go a file").
+			By(s.commandWith(forGo, "configure")),
+		finding.Do("once the vault holds the identity, copy it there").By(s.commandWith(forGo, "migrate")),
+	)
+}
+
+// migrationTrial is a migration that was carried out on paper.
+type migrationTrial struct {
+	// left are the clients that would still not get the identity.
+	left []Answer
+	// migrate is nil if the migration cannot be made, or would change nothing.
+	migrate *finding.Remedy
+	// otherwise is the remedy for a client that the migration does not help.
+	otherwise *finding.Remedy
+}
+
+func (s *scope) tryMigration(c contents, whole []entry) migrationTrial {
+	switch {
+	case holdDifferentIdentities(whole):
+		return migrationTrial{otherwise: s.chooseOne(whole)}
+	case s.appliance.Flaw != nil:
+		return migrationTrial{otherwise: finding.Manual("mend the URL first")}
+	}
+	after, steps, err := c.put(edit{Identity: whole[0].Identity, own: s.ownEntries(c), tidy: true})
+	refusal, isRefused := finding.Refusal(err)
+	switch {
+	case isRefused:
+		return migrationTrial{otherwise: refusal.Remedy}
+	case err != nil:
+		return migrationTrial{otherwise: finding.Manual("mend the file by hand: " + err.Error())}
+	case len(steps) == 0:
+		return migrationTrial{otherwise: s.mendByHand()}
+	}
+	return migrationTrial{
+		left:    where(s.askAll(after), func(a Answer) bool { return a.Outcome != Found }),
+		migrate: s.migrate(whole), otherwise: s.mendByHand(),
+	}
+}
+
+func (t migrationTrial) cures(fault Answer) bool {
+	left := where(t.left, func(a Answer) bool { return a.program == fault.program })
+	return t.migrate != nil && (len(left) == 0 || left[0].cause != fault.cause)
+}
+
+func (t migrationTrial) remedyFor(fault Answer) *finding.Remedy {
+	if t.cures(fault) {
+		return t.migrate
+	}
+	return t.otherwise
+}
+
+// migrate is the remedy that moves the one identity of these entries. It needs a decision
+// where something else may be using an entry that would go.
+func (s *scope) migrate(whole []entry) *finding.Remedy {
+	call, op := s.command("migrate"), s.migrateOp()
+	switch {
+	case slices.ContainsFunc(whole, mayBeAnotherServices):
+		return onCondition("that login is Conjur's, and not that of another service on the same host", call, op)
+	case !s.writesPair() && slices.ContainsFunc(whole, func(e entry) bool { return e.isPair }):
+		return onCondition("no program reads conjur-api-go's pair in the vault, which would be removed", call, op)
+	}
+	return finding.Automatic(call).Doing(op)
+}
+
+// mayBeAnotherServices reports whether an entry names no port, and has a login that is no host's.
+func mayBeAnotherServices(e entry) bool { return e.kinship == appliance.BareHost && !isHost(e.Login) }
+
+// migrateFrom is the remedy that copies the host's identity from another client's store, and leaves it there.
+func (s *scope) migrateFrom(place Place, there []entry) *finding.Remedy {
+	if !holdDifferentIdentities(there) {
+		return finding.Automatic(s.command("migrate")).Doing(s.migrateOp())
+	}
+	return finding.NeedsDecision.Remedy(
+		finding.Do("delete the wrong entry, with its name in place of NAME").
+			By(s.commandAt(place, "delete").Flag("name", "NAME")),
+		finding.Do("then copy the other").By(s.command("migrate")),
+	)
+}
+
+func (s *scope) migrateOp() finding.Op {
+	return func(_ context.Context, dryRun bool) (finding.List, error) {
+		o := s.commandOptions()
+		o.DryRun = dryRun
+		_, err := Migrate(s.m.WithoutSettingsCache(), o)
+		return nil, err // The next look at the machine names whatever remains.
+	}
+}
+
+// onDecision is a command that the operator must decide on, with the words that lead up to it.
+func onDecision(lead string, call shell.Call) *finding.Remedy {
+	return finding.NeedsDecision.Remedy(finding.Do(lead).By(call))
+}
+
+// onCondition is a command that is right only if something holds, which the operator must judge.
+func onCondition(condition string, call shell.Call, op finding.Op) *finding.Remedy {
+	return onDecision("if "+condition, call).Asking("Are you sure that "+condition+"?", op)
+}
+
+func (s *scope) configureAnew() *finding.Remedy {
+	call := s.m.Nodetrust("identity", "configure").Flag("url", "URL").Flag("account", "ACCOUNT")
+	return finding.NeedsPerson.Remedy(finding.Do("write the settings").By(call))
+}
+
+func (s *scope) nameCertificate(instruction string) *finding.Remedy {
+	return finding.NeedsPerson.Remedy(finding.Do(instruction).By(s.command("configure").Flag("cert-file", "FILE")))
+}
+
+// reconfigure is the remedy that writes the settings as they were meant. What a variable or
+// someone's own file says becomes the whole machine's setting only on a decision.
+func (s *scope) reconfigure() *finding.Remedy {
+	isMachines := func(given string, key conjurconf.Key) bool {
+		source := s.setting(key).Source
+		return given != "" || source == conjurconf.SystemFile(s.m) || source == conjurconf.RegistryHome
+	}
+	if !isMachines(s.options.URL, conjurconf.URL) || !isMachines(s.options.Account, conjurconf.Account) {
+		return s.reconfigureIf("this appliance and account are meant for the whole machine")
+	}
+	return finding.Automatic(s.configureCommand()).Doing(s.configureOp())
+}
+
+func (s *scope) reconfigureIf(condition string) *finding.Remedy {
+	if s.account() == "" {
+		return s.configureAnew()
+	}
+	return onCondition(condition, s.configureCommand(), s.configureOp())
+}
+
+func (s *scope) configureOptions() Options {
+	o := s.commandOptions()
+	o.URL, o.Account = s.appliance.Mended(), s.account()
+	return o
+}
+
+func (s *scope) configureCommand() shell.Call {
+	o := s.configureOptions()
+	return s.commandWith(o, "configure").Flag("account", o.Account)
+}
+
+func (s *scope) configureOp() finding.Op {
+	return func(_ context.Context, dryRun bool) (finding.List, error) {
+		o := s.configureOptions()
+		o.DryRun = dryRun
+		setup, err := Configure(s.m.WithoutSettingsCache(), o)
+		return setup.Findings, err
+	}
+}
+
+// withNetrc returns the same appliance and clients, with a netrc named for them.
+func (s *scope) withNetrc(path string) *scope {
+	named := *s
+	named.options.Netrc = path
+	return &named
+}
+
+// pointAtStore is the remedy for a client whose settings lead it to another store.
+func (s *scope) pointAtStore(r reader) *finding.Remedy {
+	if r.program != conjurAPIGo || s.place.Store == Vault || r.settings.Get(conjurconf.AuthnType) != "" {
+		return finding.Manual("run it for that client alone, with --client " + r.String() + " and no --store")
+	}
+	forGo := s.withNetrc(s.place.Path)
+	forGo.options.Clients = []Client{r.Client}
+	return forGo.reconfigureIf("conjur-api-go is to read that file")
+}
