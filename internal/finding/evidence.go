@@ -22,6 +22,8 @@ type Evidence struct {
 	// Fingerprint is always a SHA-256, whatever the machine's hash_type: Salt's for a key
 	// as Salt writes it, and Puppet's for a certificate or request.
 	Fingerprint string `json:"fingerprint"`
+	// Text is the SHA-256 of the text in which a minion sends its key, if that is not the text that Salt writes.
+	Text string `json:"text,omitempty"`
 	// Source is the file or the server that it comes from.
 	Source string `json:"source"`
 }
@@ -37,6 +39,11 @@ const (
 	MasterKey EvidenceKind = "master-key"
 	// CachedMasterKey is a minion's or syndic's copy of its master's key.
 	CachedMasterKey EvidenceKind = "cached-master-key"
+	// A master's records of its minions' keys. Only --list adds those of the ids that are accepted and nothing else.
+	AcceptedKey EvidenceKind = "accepted-key"
+	PendingKey  EvidenceKind = "pending-key"
+	RejectedKey EvidenceKind = "rejected-key"
+	DeniedKey   EvidenceKind = "denied-key"
 )
 
 // What Puppet's agents and CAs hold.

@@ -25,6 +25,17 @@ func (p Peer) String() string {
 	return fmt.Sprintf("the report from %s, %s", p.Host, describeAge(p.Age))
 }
 
+// Of returns the report's evidence of one kind.
+func (p Peer) Of(kind finding.EvidenceKind) []finding.Evidence {
+	var ofKind []finding.Evidence
+	for _, evidence := range p.Evidence {
+		if evidence.Kind == kind {
+			ofKind = append(ofKind, evidence)
+		}
+	}
+	return ofKind
+}
+
 func describeAge(age time.Duration) string {
 	const day = 24 * time.Hour
 	switch {
@@ -51,7 +62,7 @@ type Claim struct {
 func (q Inquiry) Claims(kind finding.EvidenceKind) []Claim {
 	var claims []Claim
 	for _, peer := range q.Peers {
-		ofKind := slices.DeleteFunc(slices.Clone(peer.Evidence), func(e finding.Evidence) bool { return e.Kind != kind })
+		ofKind := peer.Of(kind)
 		hasSeveralIDs := slices.ContainsFunc(ofKind, func(e finding.Evidence) bool { return e.ID != ofKind[0].ID })
 		for _, evidence := range ofKind {
 			if !kind.IsOwnIdentity() || !hasSeveralIDs || IsSameHost(evidence.ID, peer.Host) {

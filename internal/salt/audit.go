@@ -40,13 +40,13 @@ func Audit(m *machine.Machine, options keydir.AuditOptions, q inquiry.Inquiry, r
 	for _, a.daemon = range daemons {
 		if a.daemon.Active {
 			a.ownVersion, _ = saltversion.Choose(m, "") // only a version that is given can be invalid
-			a.audit()
+			a.audit(daemons)
 		}
 	}
 	return nil
 }
 
-func (a *auditor) audit() {
+func (a *auditor) audit(all []daemon) {
 	d := a.daemon
 	a.SaltVersion, a.SaltVersionSource = a.masterVersion.String(), string(a.masterVersion.Source)
 	mayHold := func(name string) bool { return a.m.MayExist(a.m.Join(d.Path, name)) }
@@ -61,6 +61,11 @@ func (a *auditor) audit() {
 		a.auditMaster()
 	default:
 		a.auditMinion()
+		if d.Role == keydir.Minion {
+			a.settleSplits(all)
+		}
+		isMaster := func(other daemon) bool { return other.Role == keydir.Master }
+		a.compareWithMasters(d.ownPair(a.m).public, slices.ContainsFunc(all, isMaster))
 	}
 }
 
@@ -93,10 +98,21 @@ func (a *auditor) record(kind finding.EvidenceKind, id string, f keydir.File) {
 	if f.Key == nil {
 		return
 	}
-	evidence := finding.Evidence{
-		Tool: finding.Salt, Kind: kind, ID: id, Fingerprint: f.Key.SaltFingerprint(keys.SHA256), Source: f.Path,
+	evidence := evidenceOf(kind, id, f)
+	if kind == finding.MinionKey {
+		var installed keys.SaltVersion
+		if a.ownVersion.Source == saltversion.Installed {
+			installed = a.ownVersion.Version
+		}
+		evidence.Text = oddTextDigest(keys.SaltSentText(f.Data, installed), f.Key)
 	}
 	if !slices.Contains(a.Evidence, evidence) { // a syndic shares the minion's pair
 		a.Evidence = append(a.Evidence, evidence)
+	}
+}
+
+func evidenceOf(kind finding.EvidenceKind, id string, f keydir.File) finding.Evidence {
+	return finding.Evidence{
+		Tool: finding.Salt, Kind: kind, ID: id, Fingerprint: f.Key.SaltFingerprint(keys.SHA256), Source: f.Path,
 	}
 }

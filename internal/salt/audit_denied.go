@@ -51,18 +51,26 @@ func (a *storeAuditor) explainDenial(id string) {
 	case held.Holds(sent.Key):
 		a.explainTwoTexts(id, state, held, sent)
 	case held.Key == nil: // the damage is reported with that file
+		remedy, isProven := a.chooseByProof(id, held, sent)
+		if !isProven {
+			remedy = a.acceptRemedy(id)
+		}
 		a.Findings.Error(finding.SaltDeniedOtherKey, id,
 			fmt.Sprintf("the %s file holds no key, so the master denied %s", state, a.daemon.fingerprint(sent.Key)),
-			a.acceptRemedy(id))
+			remedy)
 	default:
 		a.explainTwoKeys(id, state, held, sent)
 	}
 }
 
 func (a *storeAuditor) explainTwoKeys(id string, state keydir.State, held, sent keydir.File) {
-	remedy := a.acceptRemedy(id)
-	if state == keydir.Accepted {
-		remedy = remedy.After(
+	remedy, isProven := a.chooseByProof(id, held, sent)
+	switch {
+	case isProven:
+	case state != keydir.Accepted:
+		remedy = a.acceptRemedy(id)
+	default:
+		remedy = a.acceptRemedy(id).After(
 			finding.Do("first ping the id").By(a.pingCommand(id)),
 			finding.Do("if it answers, the accepted minion works, and replacing its key would lock it out: "+
 				"go on only with the fingerprint of that minion, which clears the denied key, "+
@@ -119,11 +127,13 @@ func (a *storeAuditor) twoTextsRemedy(
 		return finding.NeedsPerson.Remedy(finding.Run(normalize).On(id), finding.Do("then here").By(here)).
 			WithCaveat("If minion.pub is not in the usual place, nodetrust pki locate finds it.")
 	}
-	switch {
+	switch proven, isProven := a.chooseTextByProof(id, held, sent); {
 	case state == keydir.Pending:
 		return finding.NeedsDecision.Remedy(finding.Do("if you mean to accept this minion, run").By(keep("")))
 	case passes:
 		return finding.Automatic(keep(keydir.Accepted)).Doing(a.acceptOp(id, held.Key, keydir.Accepted))
+	case isProven:
+		return proven
 	case len(held.Key.Defects) == 0:
 		return afterNormalizingMinion(keep(keydir.Accepted))
 	case len(sent.Key.Defects) == 0:

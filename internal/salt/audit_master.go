@@ -33,6 +33,11 @@ type heldKey struct {
 
 type keyDigest [16]byte
 
+func digestOf(key *keys.Key) keyDigest {
+	sum := sha256.Sum256(key.SPKI())
+	return keyDigest(sum[:])
+}
+
 // heldKeys is one state's keys, sorted by id.
 type heldKeys []heldKey
 
@@ -57,7 +62,9 @@ func (a *auditor) auditMaster() {
 		a.Findings.CouldNotCheck(d.Path, err)
 		return
 	}
-	(&storeAuditor{auditor: a, store: store, held: map[keydir.State]heldKeys{}}).audit()
+	records := &storeAuditor{auditor: a, store: store, held: map[keydir.State]heldKeys{}}
+	records.audit()
+	records.compareWithMinions(shown.presented())
 }
 
 func (a *storeAuditor) audit() {
@@ -88,6 +95,20 @@ func (a *storeAuditor) audit() {
 	}
 	a.checkConflictingStates()
 	a.checkSharedKeys()
+	a.recordContested()
+}
+
+// recordContested adds to the evidence the accepted key of each id that has a key in another state too.
+func (a *storeAuditor) recordContested() {
+	for _, key := range a.held[keydir.Accepted] {
+		has := func(state keydir.State) bool { return state != keydir.Accepted && a.held[state].has(key.ID) }
+		if a.options.List || !slices.ContainsFunc(keystore.States, has) {
+			continue
+		}
+		if f := a.store.Read(keydir.Accepted, key.ID); f.Key != nil {
+			a.Evidence = append(a.Evidence, evidenceOf(finding.AcceptedKey, key.ID, f))
+		}
+	}
 }
 
 func (a *storeAuditor) read(state keydir.State) (heldKeys, error) {
@@ -96,12 +117,19 @@ func (a *storeAuditor) read(state keydir.State) (heldKeys, error) {
 		return nil, err
 	}
 	held := make(heldKeys, len(entries))
+	var records []finding.Evidence
+	isRecorded := a.options.List || state != keydir.Accepted
+	if isRecorded {
+		records = make([]finding.Evidence, len(entries))
+	}
 	var listing sync.Mutex
 	err = a.store.ReadAll(state, entries, func(i int, f keydir.File) {
 		held[i].Entry = entries[i]
 		if f.Key != nil {
-			sum := sha256.Sum256(f.Key.SPKI())
-			held[i].digest = keyDigest(sum[:])
+			held[i].digest = digestOf(f.Key)
+		}
+		if f.Key != nil && isRecorded {
+			records[i] = evidenceOf(recordKinds[state], entries[i].ID, f)
 		}
 		if f.Key == nil || f.Key.Kind != keys.Public || f.Key.Algorithm != keys.RSA || len(f.Key.Defects) > 0 {
 			held[i].oddFile = new(f)
@@ -115,6 +143,7 @@ func (a *storeAuditor) read(state keydir.State) (heldKeys, error) {
 	if err != nil {
 		return nil, err
 	}
+	a.Evidence = append(a.Evidence, slices.DeleteFunc(records, func(e finding.Evidence) bool { return e.Kind == "" })...)
 	return held, nil
 }
 
@@ -205,11 +234,16 @@ func (a *storeAuditor) checkConflictingStates() {
 		}
 	}
 	for _, key := range a.held[keydir.Pending] {
-		if a.held[keydir.Accepted].has(key.ID) {
-			a.Findings.Error(finding.SaltStateConflict, key.ID,
-				"the id is both accepted and pending; accepting all pending keys would replace the accepted one, "+
-					"and from 3008 the pending one wins",
-				a.acceptRemedy(key.ID))
+		if !a.held[keydir.Accepted].has(key.ID) {
+			continue
 		}
+		remedy, isProven := a.chooseByProof(key.ID,
+			a.store.Read(keydir.Accepted, key.ID), a.store.Read(keydir.Pending, key.ID))
+		if !isProven {
+			remedy = a.acceptRemedy(key.ID)
+		}
+		a.Findings.Error(finding.SaltStateConflict, key.ID,
+			"the id is both accepted and pending; accepting all pending keys would replace the accepted one, "+
+				"and from 3008 the pending one wins", remedy)
 	}
 }

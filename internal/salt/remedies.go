@@ -45,10 +45,17 @@ func (a *auditor) seedOp(key *keys.Key, id string) finding.Op {
 func (a *storeAuditor) acceptOp(id string, key *keys.Key, keep keydir.State) finding.Op {
 	m, scope, version := a.m, a.scope(), a.options.SaltVersion
 	return keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) {
-		pin, err := keys.ParsePin(key.SaltFingerprint(keys.SHA256))
-		if err != nil {
-			return keydir.Repair{}, err
-		}
-		return ReconcileMaster(m, scope, Acceptance{ID: id, Pin: pin, Keep: keep, SaltVersion: version}, mode)
+		return ReconcileMaster(m, scope, Acceptance{ID: id, Pin: pinOf(key), Keep: keep, SaltVersion: version}, mode)
 	})
+}
+
+// activateOp makes one of a minion's keys the one that its service sends.
+func (a *auditor) activateOp(key *keys.Key) finding.Op {
+	m, scope := a.m, a.scope()
+	return keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) { return ReconcileMinion(m, scope, pinOf(key), mode) })
+}
+
+func pinOf(key *keys.Key) keys.Pin {
+	pin, _ := keys.ParsePin(key.SaltFingerprint(keys.SHA256)) // a key's own fingerprint always parses
+	return pin
 }

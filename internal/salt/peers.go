@@ -1,0 +1,145 @@
+package salt
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/glob"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/salt/keystore"
+	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/keys"
+)
+
+// standing is how a master's records treat the key that a minion sends.
+type standing struct {
+	id string
+	// master is empty if that is this machine.
+	master string
+	// source names the report that one side is known from.
+	source inquiry.Peer
+	// fingerprint is the minion's, and holds says for each state that has a key whether it is that one.
+	fingerprint string
+	holds       map[keydir.State]bool
+}
+
+// report adds what keeps the minion out, in the order in which a master looks.
+func (s standing) report(findings *finding.List) {
+	isAccepted, hasAccepted := s.holds[keydir.Accepted]
+	isPending, hasPending := s.holds[keydir.Pending]
+	_, hasRejected := s.holds[keydir.Rejected]
+	saltKey := func(text, action string) finding.Step {
+		return finding.Do(text).By(shell.POSIX.Call("salt-key").Flag(action, glob.Literal(s.id))).On(s.master)
+	}
+	by := "; this is by " + s.source.String()
+	switch {
+	case hasRejected:
+		findings.Error(finding.SaltSignInRefused, s.id, "someone has rejected this id on the master"+by,
+			finding.NeedsDecision.Remedy(saltKey("if that was a mistake, delete the key, "+
+				"so that the minion can ask again", "delete")))
+	case hasAccepted && !isAccepted:
+		repair := shell.POSIX.Call("nodetrust", "repair").Switch("live", true).Flag("fingerprint", s.fingerprint)
+		findings.Error(finding.SaltDeniedOtherKey, s.id,
+			fmt.Sprintf("the minion has the key %s, and the master has accepted another: the minion was rebuilt, "+
+				"or another machine uses its id%s", s.fingerprint, by),
+			finding.NeedsPerson.Remedy(
+				finding.Do("if the minion was rebuilt, start it, so that it presents its key to the master"),
+				finding.Do("then accept that key").By(repair).On(s.master)))
+	case !hasAccepted && isPending:
+		findings.Error(finding.SaltSignInPending, s.id,
+			"the minion's own key is waiting for someone to accept it on the master"+by,
+			finding.NeedsPerson.Remedy(saltKey("accept it", "accept")))
+	case !hasAccepted && hasPending:
+		findings.Error(finding.SaltSignInRefused, s.id,
+			"another key is pending under this id, so the master denies the minion's own"+by,
+			finding.NeedsDecision.Remedy(saltKey("unless another machine is to have this id, delete that key", "delete")))
+	}
+}
+
+// compareWithMinions holds this master's records against the reports of its minions.
+func (a *storeAuditor) compareWithMinions(ownKey *keys.Key) {
+	for _, claim := range a.inquiry.Claims(finding.MinionKey) {
+		if checkFileName("id", claim.ID) != nil {
+			continue // no file can bear that name, so the master has no record of it
+		}
+		s := standing{id: claim.ID, source: claim.Peer, fingerprint: claim.Fingerprint, holds: map[keydir.State]bool{}}
+		for _, state := range keystore.States {
+			if a.held[state].has(claim.ID) {
+				s.holds[state] = names(claim.Evidence, a.store.Read(state, claim.ID).Key)
+			}
+		}
+		switch isAccepted := s.holds[keydir.Accepted]; {
+		case len(s.holds) == 0:
+			a.Findings.Note(finding.KeyNote, claim.ID, "this master has no key for the minion in "+claim.Peer.String())
+			continue
+		case isAccepted && claim.Text != "" && !a.held[keydir.Denied].has(claim.ID):
+			a.Findings.Note(finding.KeyNote, claim.ID, "the master has accepted the key in "+claim.Peer.String()+
+				", but the minion's file is not in the text that Salt writes; nodetrust doctor there says more")
+		case s.holds[keydir.Denied] && a.held[keydir.Accepted].has(claim.ID):
+			// explainDenial has said it, with the remedy that this report proves.
+		default:
+			s.report(&a.Findings)
+		}
+		a.compareCachedKey(claim, ownKey)
+	}
+}
+
+// compareCachedKey checks a minion's copy of this master's key. A master that signs its key may change it.
+func (a *storeAuditor) compareCachedKey(minion inquiry.Claim, ownKey *keys.Key) {
+	cached := minion.Peer.Of(finding.CachedMasterKey)
+	isOwn := func(e finding.Evidence) bool { return names(e, ownKey) }
+	if ownKey == nil || len(cached) == 0 || slices.ContainsFunc(cached, isOwn) ||
+		a.daemon.config.Flag("master_sign_pubkey", false) {
+		return
+	}
+	own := a.daemon.fingerprint(ownKey)
+	repair := shell.POSIX.Call("nodetrust", "repair").Switch("sign-in", true).Flag("fingerprint", own)
+	a.Findings.Error(finding.SaltMasterKeyChanged, minion.ID,
+		fmt.Sprintf("the minion has cached the master key %s, and this master has %s; this is by %s",
+			cached[0].Fingerprint, own, minion.Peer),
+		finding.NeedsPerson.Remedy(finding.Do("trust this master's key").By(repair).On(minion.ID)))
+}
+
+// compareWithMasters holds this minion's keys against the reports of its masters.
+func (a *auditor) compareWithMasters(own keydir.File, hostsMaster bool) {
+	d := a.daemon
+	var masters []inquiry.Claim
+	for _, claim := range a.inquiry.Claims(finding.MasterKey) {
+		s := standing{id: d.ID, master: claim.Peer.Host, source: claim.Peer, holds: map[keydir.State]bool{}}
+		for state, kind := range recordKinds {
+			for _, record := range claim.Peer.Of(kind) {
+				if record.ID == d.ID {
+					s.holds[state] = names(record, own.Key)
+				}
+			}
+		}
+		// On a master, another master's report may well be that of a syndic below it.
+		if hostsMaster && len(s.holds) == 0 && !inquiry.IsSameHost(d.masterName(), claim.Peer.Host) {
+			continue
+		}
+		masters = append(masters, claim)
+		// A sign-in is newer than any report, and with two keys here the question is which one to send.
+		if own.Key != nil && a.inquiry.Asked != inquiry.SignIn && len(a.Findings.With(finding.SaltSplit)) == 0 {
+			s.fingerprint = d.fingerprint(own.Key)
+			s.report(&a.Findings)
+		}
+	}
+	if len(masters) > 0 && !a.inquiry.IsLive() && !d.config.Flag("verify_master_pubkey_sign", false) {
+		a.compareMasterKey(masters)
+	}
+}
+
+func (a *auditor) compareMasterKey(masters []inquiry.Claim) {
+	cached := keydir.Read(a.m, a.m.Join(a.daemon.Path, trustOf(a.daemon.Role).fileName))
+	isCached := func(claim inquiry.Claim) bool { return names(claim.Evidence, cached.Key) }
+	if cached.Key == nil || slices.ContainsFunc(masters, isCached) {
+		return
+	}
+	a.Findings.Error(finding.SaltMasterKeyChanged, masters[0].Peer.Host,
+		fmt.Sprintf("the master has the key %s, and this minion has cached %s in %s; this is by %s",
+			masters[0].Fingerprint, a.daemon.fingerprint(cached.Key), cached.Path, masters[0].Peer),
+		finding.Automatic(a.inquiry.RepairCommand(a.m, inquiry.SignIn)).
+			WithCaveat("A report holds only fingerprints, so the key itself is taken from the master, by a sign-in."))
+}
