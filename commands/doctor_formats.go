@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/doctor"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/pki"
 )
@@ -127,6 +128,7 @@ func renderPrometheus(_ *call, r report) ([]byte, error) {
 type facts struct {
 	OK         bool               `json:"ok"`
 	Status     doctor.Status      `json:"status"`
+	Asked      inquiry.Asked      `json:"asked"`
 	Components []doctor.Component `json:"components"`
 	Errors     []finding.ID       `json:"errors"`
 	Warnings   []finding.ID       `json:"warnings"`
@@ -136,7 +138,7 @@ type facts struct {
 // program. Facter goes by a file's suffix, so for .json and .yaml it writes one structured fact.
 func renderFacts(c *call, r report) ([]byte, error) {
 	d := diagnosis(r)
-	f := facts{OK: r.OK, Status: d.Status, Components: d.Components}
+	f := facts{OK: r.OK, Status: d.Status, Asked: d.Asked, Components: d.Components}
 	for _, found := range r.Findings {
 		switch found.Severity {
 		case finding.Error:
@@ -152,7 +154,7 @@ func renderFacts(c *call, r report) ([]byte, error) {
 	}
 	p := &printer{}
 	for _, fact := range [][2]string{
-		{"ok", strconv.FormatBool(f.OK)}, {"status", string(f.Status)},
+		{"ok", strconv.FormatBool(f.OK)}, {"status", string(f.Status)}, {"asked", string(f.Asked)},
 		{"components", strings.Join(asStrings(f.Components), ",")},
 		{"errors", strings.Join(choices(f.Errors...), ",")}, {"warnings", strings.Join(choices(f.Warnings...), ",")},
 	} {

@@ -1,6 +1,8 @@
 package commands
 
 import (
+	"time"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/nodetrust/nodetrust/internal/doctor"
@@ -34,6 +36,13 @@ var (
 	}
 )
 
+func (c *call) serverTimeout() (time.Duration, error) {
+	if timeout := c.duration(serverTimeoutFlag); timeout > 0 {
+		return timeout, nil
+	}
+	return 0, c.usageError("--timeout takes a time that is more than zero, such as 10s")
+}
+
 // inquiry reads the flags that say how far to ask, and the proof that they supply.
 func (c *call) inquiry() (q inquiry.Inquiry, err error) {
 	switch {
@@ -42,8 +51,8 @@ func (c *call) inquiry() (q inquiry.Inquiry, err error) {
 	case c.has(liveFlag):
 		q.Asked = inquiry.Live
 	}
-	if q.Timeout = c.duration(serverTimeoutFlag); q.Timeout <= 0 {
-		return q, c.usageError("--timeout takes a time that is more than zero, such as 10s")
+	if q.Timeout, err = c.serverTimeout(); err != nil {
+		return q, err
 	}
 	for _, given := range c.list(proofFlag) {
 		pin, err := keys.ParsePin(given)

@@ -1,6 +1,9 @@
 package pki
 
 import (
+	"context"
+	"time"
+
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/journal"
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -31,6 +34,14 @@ func Seed(m *machine.Machine, scope Scope, key *keys.Key, id string, mode Mode) 
 // scope's Role, provided that the key has the pinned fingerprint.
 func Trust(m *machine.Machine, scope Scope, key *keys.Key, pin keys.Pin, mode Mode) (Repair, error) {
 	return salt.Trust(m.WithSettingsCache(), scope, key, pin, mode)
+}
+
+// TrustBySignIn is Trust with the key that the daemon's master sends when it accepts a sign-in.
+// Each master has timeout to answer. A master files a key that it does not know as pending, in a dry run too.
+func TrustBySignIn(
+	ctx context.Context, m *machine.Machine, scope Scope, pin keys.Pin, timeout time.Duration, mode Mode,
+) (Repair, error) {
+	return salt.TrustBySignIn(ctx, m.WithSettingsCache(), scope, pin, timeout, mode)
 }
 
 // ReconcileMinion makes the pair with the pinned fingerprint the one that the service

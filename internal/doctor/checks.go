@@ -50,6 +50,8 @@ func Checks() []Check {
 			Summary: "resources that undo each other in this agent's runs (ownership conflicts)"},
 		{Name: "access", Tool: finding.Salt, Run: checkAccessRules,
 			Summary: "a Salt master's access rules (access lint)"},
+		{Name: liveSalt, Tool: finding.Salt, Extends: "pki.salt", Run: askSaltMasters,
+			Summary: "what the masters of a Salt minion, syndic or proxy minion answer"},
 	}
 }
 
@@ -81,6 +83,11 @@ func Choose(only, skip []string) []Check {
 }
 
 func checkSaltKeys(_ context.Context, env Env) (Result, error) { return audit(env, salt.Audit) }
+
+func askSaltMasters(ctx context.Context, env Env) (Result, error) {
+	report, err := salt.AskMasters(ctx, env.Machine, env.Inquiry)
+	return Result{Findings: report.Findings, Withdraws: report.Settles}, err
+}
 
 func checkPuppetKeys(_ context.Context, env Env) (Result, error) {
 	result, err := audit(env, puppet.Audit)

@@ -62,6 +62,7 @@ func (a *auditor) auditMaster() {
 		a.Findings.CouldNotCheck(d.Path, err)
 		return
 	}
+	a.checkStoredSignature()
 	records := &storeAuditor{auditor: a, store: store, held: map[keydir.State]heldKeys{}}
 	records.audit()
 	records.compareWithMinions(shown.presented())

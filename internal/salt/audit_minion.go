@@ -22,6 +22,7 @@ func (a *auditor) auditMinion() {
 		a.checkSentText(p.public)
 	}
 	a.checkCachedMasterKey()
+	a.checkVerifier()
 }
 
 // checkSentText holds the text of minion.pub against a master that has the key as Salt writes it.

@@ -28,14 +28,22 @@ func Trust(
 			finding.NeedsFingerprint.Remedy(
 				finding.Do("read the fingerprint on the master itself, with nodetrust pki locate --role master")))
 	}
-	role := keydir.Minion
-	if scope.Role == keydir.Syndic {
-		role = keydir.Syndic
-	}
-	d, err := daemonToRepair(m, scope, role)
+	d, err := daemonToTrust(m, scope)
 	if err != nil {
 		return keydir.Repair{}, err
 	}
+	return trustKey(m, d, key, mode)
+}
+
+func daemonToTrust(m *machine.Machine, scope keydir.Scope) (daemon, error) {
+	if scope.Role == keydir.Syndic {
+		return daemonToRepair(m, scope, keydir.Syndic)
+	}
+	return daemonToRepair(m, scope, keydir.Minion)
+}
+
+// trustKey caches a master's key, for which the caller has seen proof.
+func trustKey(m *machine.Machine, d daemon, key *keys.Key, mode keydir.Mode) (keydir.Repair, error) {
 	repair, err := edit(m, d.Path, mode, func(e editor) error { return e.trust(d, key) })
 	repair.Fingerprint = d.fingerprint(key)
 	return repair, err

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 )
 
@@ -126,6 +128,17 @@ func (r Result) Finds(ids ...string) Result {
 	got, err := FaultIDs(r.Stdout)
 	if diff := cmp.Diff(ids, got, cmpopts.EquateEmpty()); err != nil || diff != "" {
 		r.t.Errorf("findings (-want +got): %s%v, from %s", diff, err, r)
+	}
+	return r
+}
+
+// FindsErrors fails the test unless the errors that follow from no other finding are exactly these, sorted.
+func (r Result) FindsErrors(ids ...string) Result {
+	r.t.Helper()
+	findings, err := Findings(r.Stdout)
+	causes := slices.DeleteFunc(findings.Causes(), func(f finding.Finding) bool { return f.Severity != finding.Error })
+	if diff := cmp.Diff(ids, IDs(causes), cmpopts.EquateEmpty()); err != nil || diff != "" {
+		r.t.Errorf("errors (-want +got): %s%v, from %s", diff, err, r)
 	}
 	return r
 }

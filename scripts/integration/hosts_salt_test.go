@@ -23,6 +23,8 @@ func TestSoundSaltHostsRaiseNoAlarm(t *testing.T) {
 			for _, host := range []*hosts.Host{hub, web1} {
 				host.Doctor().Exits(0).Finds()
 			}
+			checkSoundLive(t, hub, web1)
+			checkLiveLeavesNoTrace(t, hub, release).Doctor("--sign-in").Exits(1).Finds("salt.signin.pending")
 		})
 	}
 }
@@ -114,6 +116,7 @@ func TestARebuiltMinionIsCured(t *testing.T) {
 	web1.Start("salt-minion")
 	web1.WaitForLog("salt-minion", keyRejected)
 
+	web1.Doctor("--sign-in").Exits(1).FindsErrors("salt.signin.refused")
 	report := hub.Doctor().Exits(1).Finds("salt.denied.other-key")
 	// No answer shows that no working host has the accepted key.
 	hub.Run(report.Command("salt.denied.other-key", "salt ")).Exits(1).Says("Minion did not return")

@@ -39,6 +39,7 @@ func TestAccessCheckAgreesWithAMasterAndItsSyndic(t *testing.T) {
 			}
 			top.Pings("web2")
 			syndic.Doctor().Exits(0).Finds()
+			askMasters(syndic, "--sign-in").Exits(0).Finds().Says("The servers were asked")
 			top.Write("/root/syndic1.json", syndic.Run("nodetrust access export").Exits(0).Stdout)
 
 			for _, tt := range []struct{ target, decision, runsOn string }{

@@ -19,7 +19,7 @@ const (
 func (d *decoder) extension(depth int) (python.Value, error) {
 	extensionType, length, err := d.library.DecodeExtHeader()
 	if err != nil || !d.canHold(length) {
-		return python.Value{}, errShort
+		return python.Value{}, ErrShort
 	}
 	content := d.unread.Next(length)
 	switch extensionType {

@@ -25,24 +25,33 @@ type Pick map[string]Pick
 // Salt then reads every string in it as bytes.
 var ErrNotUTF8 = errors.New("it holds text that is not UTF-8")
 
-var (
-	errShort        = errors.New("it ends before the data that it announces")
-	errContainerKey = errors.New("a list or mapping stands as a key")
-)
+// ErrShort is the error for a document whose end has not been reached.
+var ErrShort = errors.New("it ends before the data that it announces")
+
+var errContainerKey = errors.New("a list or mapping stands as a key")
 
 // Decode reads one whole document. Its errors never quote the content.
 func Decode(data []byte, pick Pick) (python.Value, error) {
 	d := newDecoder(data)
+	value, err := d.document(pick)
+	if err == nil && d.hasBadText {
+		return python.Value{}, ErrNotUTF8
+	}
+	return value, err
+}
+
+// DecodeMessage is Decode for what a daemon sends, in which a signature may stand as a string that is not UTF-8.
+func DecodeMessage(data []byte) (python.Value, error) { return newDecoder(data).document(nil) }
+
+func (d *decoder) document(pick Pick) (python.Value, error) {
 	value, err := d.value(pick, 0)
 	switch {
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
-		return python.Value{}, errShort
+		return python.Value{}, ErrShort
 	case err != nil:
 		return python.Value{}, err
 	case d.unread.Len() > 0:
 		return python.Value{}, errors.New("more bytes follow its end")
-	case d.hasBadText:
-		return python.Value{}, ErrNotUTF8
 	}
 	return value, nil
 }
@@ -86,7 +95,7 @@ func (d *decoder) canHold(length int) bool { return length >= 0 && length <= d.u
 func (d *decoder) content() ([]byte, error) {
 	length, err := d.library.DecodeBytesLen()
 	if err != nil || !d.canHold(length) {
-		return nil, errShort
+		return nil, ErrShort
 	}
 	return d.unread.Next(length), nil
 }
@@ -103,7 +112,7 @@ func (d *decoder) text() ([]byte, error) {
 func (d *decoder) containerLength(decodeLength func() (int, error), depth int) (int, error) {
 	length, err := decodeLength()
 	if err != nil || !d.canHold(length) {
-		return 0, errShort
+		return 0, ErrShort
 	}
 	if depth >= limit.Nesting {
 		return 0, limit.TooDeep("its values")

@@ -46,6 +46,7 @@ type IDSource string
 // The sources, in their order of precedence.
 const (
 	FromSettings IDSource = "settings"
+	FromService  IDSource = "--proxyid"
 	FromCache    IDSource = "minion_id"
 	FromHostname IDSource = "host name"
 )
@@ -201,6 +202,8 @@ func (c *Config) explainPKIDir(m *machine.Machine) string {
 func (c *Config) resolveID(m *machine.Machine) error {
 	if id, ok := c.Settings.Lookup(python.NewStr("id")); ok && id.String() != "" {
 		c.ID, c.IDSource = id.String(), FromSettings
+	} else if c.Role == Proxy {
+		c.ID, c.IDSource = c.proxyID, FromService
 	} else {
 		cached, err := c.cachedID(m)
 		if err != nil {

@@ -44,7 +44,7 @@ func (l *loader) load() (python.Value, error) {
 	if !changed {
 		dropIns = python.NewStr(l.config.Role.base() + ".d/*.conf")
 	}
-	for _, patterns := range []python.Value{dropIns, settings.Get("include")} {
+	for _, patterns := range []python.Value{dropIns, l.config.proxyDropIns(), settings.Get("include")} {
 		// Even when a variable swaps the main file, these hang from the directory.
 		included, err := l.include(patterns, l.config.ConfigDir)
 		if err != nil {

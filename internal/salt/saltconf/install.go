@@ -12,10 +12,12 @@ import (
 type Role string
 
 // The daemons. A syndic has the minion's settings and keys, and a master beside it.
+// The proxy minions of a machine share their settings and keys, and each has an id of its own.
 const (
 	Minion Role = "minion"
 	Master Role = "master"
 	Syndic Role = "syndic"
+	Proxy  Role = "proxy"
 )
 
 // base is the role whose file names r uses.
@@ -43,6 +45,7 @@ type Install struct {
 	// Unconfirmed, unless nil, says that the machine records where Salt is, and that the record was not read.
 	Unconfirmed error
 
+	proxyID          string // the --proxyid that a proxy minion is started with
 	builtinRoot      string // "/" but on Windows
 	builtinConfigDir string
 	builtinPKIRoot   string

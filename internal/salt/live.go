@@ -1,0 +1,49 @@
+package salt
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// LiveReport is what the masters' answers show.
+type LiveReport struct {
+	Findings finding.List
+	// settled are the findings of the audit, by id and subject, that the answers have explained or overruled.
+	settled []settledFinding
+}
+
+type settledFinding struct {
+	id      finding.ID
+	subject string
+}
+
+// Settles reports whether a finding that was made from the files alone has given way to this report.
+func (r *LiveReport) Settles(f finding.Finding) bool {
+	return slices.Contains(r.settled, settledFinding{f.ID, f.Subject})
+}
+
+// AskMasters asks every master of this machine's minion, syndic and proxy minions, all at once.
+// Unless the inquiry allows a sign-in, it changes nothing on them.
+func AskMasters(ctx context.Context, m *machine.Machine, q inquiry.Inquiry) (*LiveReport, error) {
+	report := &LiveReport{}
+	clients := findClients(m, &report.Findings)
+	if len(clients)+len(report.Findings) == 0 {
+		return report, finding.ErrNotApplicable
+	}
+	judges := make([]judge, len(clients))
+	var asking sync.WaitGroup
+	for i, c := range clients {
+		judges[i] = judge{LiveReport: report, client: c, m: m, inquiry: q}
+		asking.Go(func() { judges[i].answers = c.askAll(ctx, q) })
+	}
+	asking.Wait()
+	for _, j := range judges {
+		j.judgeAll()
+	}
+	return report, nil
+}

@@ -1,0 +1,125 @@
+package salt
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
+	"github.com/nodetrust/nodetrust/internal/salt/wire"
+	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/keys"
+)
+
+// client is a daemon that signs in to masters: a minion, a syndic or a proxy minion.
+type client struct {
+	daemon
+	saltconf.Uplink
+	version saltversion.Choice
+	dialect wire.Dialect
+	own     pair
+	// cached is its copy of the master's key.
+	cached keydir.File
+	// pinned are the settings that hold its master_finger or syndic_finger.
+	pinned *saltconf.Config
+}
+
+// findClients returns the daemons whose masters can be asked, and adds to findings why any other's cannot.
+func findClients(m *machine.Machine, findings *finding.List) []client {
+	syndics, syndicErr := saltconf.Active(m, saltconf.Syndic, "")
+	minions, minionErr := saltconf.Active(m, saltconf.Minion, "")
+	proxies, proxyErr := saltconf.Proxies(m, "")
+	if err := errors.Join(syndicErr, minionErr, proxyErr); err != nil {
+		findings.CouldNotCheck("Salt's masters", err)
+	}
+	var clients []client
+	for _, configs := range [][]*saltconf.Config{minions, syndics, proxies} {
+		for _, config := range configs {
+			d := activeDaemon(config)
+			if !d.isInUse(m, len(syndics) > 0) {
+				continue
+			}
+			c, err := newClient(m, d)
+			switch {
+			case errors.Is(err, saltconf.ErrMasterless):
+			case err != nil:
+				findings.CouldNotCheck(config.Service, fmt.Errorf("its master was not asked: %w", err))
+			default:
+				clients = append(clients, c)
+			}
+		}
+	}
+	return clients
+}
+
+// isInUse tells a daemon from the settings that a package has left for one, or that only serve the syndic beside it.
+func (d daemon) isInUse(m *machine.Machine, isBesideSyndic bool) bool {
+	unit, _ := m.Unit(d.config.Service) // A unit that cannot be read is reported with the settings.
+	switch {
+	case d.Role == keydir.Syndic, unit.Enabled, m.MayExist(m.Join(d.Path, minionTrust.fileName)):
+		return true
+	case d.config.Role == saltconf.Minion && isBesideSyndic:
+		return false
+	}
+	return d.config.Settings.Get("master").IsTrue() || d.ownPair(m).exists()
+}
+
+func newClient(m *machine.Machine, d daemon) (client, error) {
+	if path, isUnloaded := d.config.Unloaded(); isUnloaded {
+		return client{}, fmt.Errorf("%s does not load, so there is no telling which master is meant", path)
+	}
+	c := client{daemon: d, own: d.ownPair(m), cached: keydir.Read(m, m.Join(d.Path, trustOf(d.Role).fileName))}
+	c.ID = d.config.ID
+	c.version, _ = saltversion.Choose(m, "") // only a version that is given can be invalid
+	var err error
+	if c.Uplink, err = d.config.Uplink(m); err != nil {
+		return c, err
+	}
+	if c.pinned, err = (&auditor{m: m, daemon: d}).settingsWithPin(); err != nil {
+		return c, err
+	}
+	if transport := c.transport(); transport != wire.ZeroMQ && transport != wire.TCP {
+		return c, fmt.Errorf("transport is %s, and nodetrust speaks only zeromq and tcp", transport)
+	}
+	if ssl := d.config.Settings.Get("ssl"); ssl.IsTrue() && c.transport() == wire.TCP {
+		return c, fmt.Errorf("%s sets ssl, and nodetrust does not speak Salt's transports over TLS", ssl.Origin)
+	}
+	c.dialect, err = dialectOf(d.config, c.version.Version)
+	return c, err
+}
+
+func (c client) transport() wire.Transport {
+	return wire.Transport(c.config.Text("transport", string(wire.ZeroMQ)))
+}
+
+// noun is what the daemon is called in a sentence.
+func (c client) noun() string {
+	if c.config.Role == saltconf.Proxy {
+		return "proxy minion"
+	}
+	return string(c.Role)
+}
+
+// whyNotSignIn returns what keeps nodetrust from sending the very sign-in that the daemon would, or nil.
+// A master files what it is sent, so a wrong id or key would stay behind there.
+func (c client) whyNotSignIn() error {
+	private, public := c.own.private, c.own.public
+	switch {
+	case c.config.Role == saltconf.Proxy && c.ID == "":
+		return errors.New("no enabled salt-proxy@ID service gives the id of a proxy minion")
+	case c.ID == "" || c.config.IDSource == saltconf.FromHostname:
+		return errors.New("neither the id setting nor minion_id gives the id, and the host's name is only a guess")
+	case idProblem(c.ID) != "":
+		return fmt.Errorf("the id %+q %s", c.ID, idProblem(c.ID))
+	case c.own.readError() != nil:
+		return c.own.readError()
+	case !c.own.exists():
+		return fmt.Errorf("the %s has no key yet, and makes one when it starts", c.noun())
+	case !private.IsPrivate() || !public.Holds(private.Key) || public.Key.Kind != keys.Public ||
+		loadErrorInEveryVersion(public) != nil:
+		return fmt.Errorf("%s and %s are not a sound pair", private.Path, public.Path)
+	}
+	return nil
+}

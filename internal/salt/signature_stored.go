@@ -1,0 +1,176 @@
+package salt
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
+	"github.com/nodetrust/nodetrust/internal/salt/wire"
+	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/keys"
+)
+
+// storedSignature is the signature of its key that a master with master_use_pubkey_signature reads from a file.
+type storedSignature struct {
+	file keydir.File
+	// signature is empty if the file holds none.
+	signature []byte
+	// presented is the pair whose public half is signed, and signer the pair that signs it.
+	presented, signer pair
+	version           saltversion.Choice
+}
+
+// signaturePath is where the master looks. From 3008 the default name starts with the master's id.
+func (d daemon) signaturePath(m *machine.Machine, version saltversion.Choice) string {
+	const setting, suffix = "master_pubkey_signature", "_pubkey_signature"
+	old, named := m.Join(d.Path, setting), m.Join(d.Path, d.config.ID+suffix)
+	switch name := d.config.Text(setting, ""); {
+	case m.IsAbs(name):
+		return name
+	case name != "":
+		return m.Join(d.Path, name)
+	case !version.AtLeast(3008, 0), version.Source == saltversion.Assumed && m.Exists(old):
+		return old
+	case d.config.IDSource == saltconf.FromHostname && !m.Exists(named): // Salt may know the host by another name.
+		if found, _ := m.Glob(m.Join(d.Path, "*_master"+suffix)); len(found) > 0 {
+			return found[0]
+		}
+	}
+	return named
+}
+
+func (d daemon) readStoredSignature(m *machine.Machine, version saltversion.Choice) storedSignature {
+	s := storedSignature{
+		file: keydir.Read(m, d.signaturePath(m, version)), presented: d.ownPair(m),
+		signer: d.signingKey(m), version: version,
+	}
+	if d.config.IsCluster() {
+		s.presented = d.clusterPair(m)
+	}
+	s.signature, _ = decodeSignature(string(s.file.Data))
+	if errors.Is(s.signer.private.Damage, keys.ErrEncrypted) {
+		passphrase := func() ([]byte, error) { return []byte(d.config.Text("signing_key_pass", "")), nil }
+		s.signer.private.Key, _ = keys.Parse(s.signer.private.Data, passphrase) // Without the key, a person signs.
+	}
+	return s
+}
+
+// sentText is the master's key as a master of that version sends it, which is what a minion verifies.
+func (s storedSignature) sentText(version keys.SaltVersion) []byte {
+	return []byte(keys.SaltSentText(s.presented.public.Data, version))
+}
+
+func (s storedSignature) isGood() bool {
+	return slices.ContainsFunc(possibleVersions(s.version), func(version keys.SaltVersion) bool {
+		return slices.ContainsFunc(wire.Signings, func(signing wire.Signing) bool {
+			return signing.Verifies(s.signer.presented(), s.sentText(version), s.signature)
+		})
+	})
+}
+
+// isAnothers reports whether the file holds what may be a sound signature, by a key that is not here.
+func (s storedSignature) isAnothers() bool {
+	const shortestSignature = 1024 / 8
+	return len(s.signature) >= shortestSignature && len(s.signature)%shortestSignature == 0 &&
+		!wire.IsWorkOf(s.signer.presented(), s.signature)
+}
+
+// canBeMade reports whether both pairs are sound enough that a new signature would verify.
+func (s storedSignature) canBeMade() bool {
+	private := s.presented.private.Key
+	return s.signer.private.Holds(s.signer.presented()) && s.signer.private.Key.Kind != keys.Public &&
+		s.presented.public.Key != nil && (private == nil || s.presented.public.Holds(private))
+}
+
+// checkStoredSignature finds a stored signature that no minion can verify.
+func (a *auditor) checkStoredSignature() {
+	d := a.daemon
+	if !d.config.Flag("master_sign_pubkey", false) || !d.config.Flag("master_use_pubkey_signature", false) {
+		return
+	}
+	s := d.readStoredSignature(a.m, a.masterVersion)
+	report := func(severity finding.Severity, message string, remedy *finding.Remedy) {
+		a.Findings.Add(severity, finding.SaltMasterKeySignature, s.file.Path, message, remedy)
+	}
+	switch {
+	case a.IsUnread(s.file) || a.IsUnread(s.signer.public) || s.presented.public.Key == nil:
+	case !s.file.Exists():
+		report(finding.Error,
+			fmt.Sprintf("master_use_pubkey_signature needs %s, which is missing, so the master does not start",
+				s.file.Path),
+			a.signAgainRemedy(s))
+	case s.signer.presented() == nil:
+		a.Findings.Note(finding.KeyNote, s.file.Path,
+			fmt.Sprintf("%s was not verified, because %s is not here", s.file.Path, s.signer.public.Path))
+	case s.isGood():
+	case s.isAnothers():
+		report(finding.Warning,
+			fmt.Sprintf("%s was not made with the key in %s. Either the signing key was replaced, and minions that "+
+				"have the new one refuse this master, or the real signing key is kept elsewhere",
+				s.file.Path, s.signer.public.Path),
+			finding.NeedsDecision.Remedy(
+				finding.Do("if the minions have this master_sign.pub, remove the signature").
+					By(a.removeCommand(s.file.Path)),
+				finding.Do("then have it made again").By(a.m.Nodetrust("repair"))))
+	default:
+		report(finding.Error,
+			fmt.Sprintf("%s is not a signature of the key as this master sends it from %s, so each minion that "+
+				"verifies it fails with \"Invalid master key\". %s", s.file.Path, s.presented.public.Path, s.explain()),
+			a.signAgainRemedy(s))
+	}
+}
+
+func (s storedSignature) explain() string {
+	withNewline := append(s.presented.public.Key.PublicPEM(), '\n')
+	isOverNewline := func(signing wire.Signing) bool {
+		return signing.Verifies(s.signer.presented(), withNewline, s.signature)
+	}
+	switch {
+	case slices.ContainsFunc(wire.Signings, isOverNewline):
+		return "It was made over the key with a final newline, and the master sends the key without one"
+	case wire.IsWorkOf(s.signer.presented(), s.signature):
+		return "It was made for an earlier key, or for another text of this one"
+	}
+	return "The file is damaged"
+}
+
+func (a *auditor) signAgainRemedy(s storedSignature) *finding.Remedy {
+	if !s.canBeMade() || a.options.ConfigDir != "" || a.daemon.isNamed {
+		return finding.Manual("where the private signing key is kept, sign the master's public key without its final " +
+			"newline, put the signature here in base64, and restart the master")
+	}
+	m, d, version := a.m, a.daemon, a.masterVersion
+	return finding.Automatic(a.inquiry.RepairCommand(m, inquiry.Files)).Doing(keydir.Op(
+		func(mode keydir.Mode) (keydir.Repair, error) {
+			return edit(m, d.Path, mode, func(e editor) error { return e.signAgain(d, version) })
+		}))
+}
+
+// signAgain stores a new signature of the master's key, made with the signing key that is beside it.
+func (e editor) signAgain(d daemon, version saltversion.Choice) error {
+	s := d.readStoredSignature(e.m, version)
+	if s.isGood() || s.isAnothers() || !s.canBeMade() {
+		return nil
+	}
+	signing := wire.Signing(d.config.Text("publish_signing_algorithm", string(wire.DefaultSigning)))
+	signature, err := signing.Sign(s.signer.private.Key, s.sentText(version.Version))
+	if err != nil {
+		return fmt.Errorf("signing with %s: %w", s.signer.private.Path, err)
+	}
+	target, err := e.prepareDir(d)
+	if err != nil {
+		return err
+	}
+	text := append(base64.StdEncoding.AppendEncode(nil, signature), '\n')
+	if err := e.Install(s.file, target.publicKey(text), d.Path, "a new signature of the master's key"); err != nil {
+		return err
+	}
+	e.adviseRestart(d.config)
+	return nil
+}
