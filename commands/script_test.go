@@ -22,7 +22,7 @@ func TestMain(m *testing.M) {
 
 // TestStories runs testdata/*.txtar. Beside testscript's own commands they have:
 //
-//	exits CODE ARG...    run nodetrust, and require that exit code
+//	exits CODE ARG...    run nodetrust, and require that exit code and sound advice
 //	json PATH VALUE      require a value in the last JSON output, as in: json result.files.0.bits 2048
 //	finds ID...          require exactly these errors and warnings, sorted, in the last JSON output
 //	copytree FROM TO     copy a directory, making TO
@@ -74,6 +74,11 @@ func exitsCommand(ts *testscript.TestScript, args []string) {
 	}
 	if stderr := ts.ReadFile("stderr"); code == 0 && stderr != "" {
 		ts.Fatalf("standard error on exit 0: %s", stderr)
+	}
+	// Output that is no JSON report has no findings.
+	findings, _ := testrig.Findings(ts.ReadFile("stdout"))
+	for _, problem := range testrig.RemedyProblems(findings) {
+		ts.Fatalf("%s", problem)
 	}
 }
 

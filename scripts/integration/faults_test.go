@@ -34,34 +34,42 @@ func TestAFaultAtEachStep(t *testing.T) {
 	for name, w := range writers(t) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			trial, hits := newTrial(t, w), 0
+			trial := newTrial(t, w)
 			for _, fault := range []string{"signal=KILL", "error=ENOSPC", "error=EACCES"} {
-				for _, call := range changingCalls {
-					for n := 1; trial.inject(call, fault, n); n++ {
-						hits++
-					}
-				}
-			}
-			if hits < 3 {
-				t.Errorf("only %d faults were injected", hits)
+				trial.injectEverywhere(fault, trial.freshDisk, trial.checkAftermath)
 			}
 		})
 	}
 }
 
+// injectEverywhere runs the command once for each call that can fail, on a new disk, and checks what it leaves.
+func (tr *trial) injectEverywhere(fault string, newDisk func() string, check func(string, testrig.Result)) {
+	hits := 0
+	for _, call := range changingCalls {
+		for n := 1; ; n++ {
+			root := newDisk()
+			result, isInjected := tr.inject(root, call, fault, n)
+			if !isInjected {
+				result.Exits(0)
+				break
+			}
+			check(root, result)
+			hits++
+		}
+	}
+	if hits == 0 {
+		tr.t.Errorf("%s was never injected", fault)
+	}
+}
+
 // inject makes the nth such call fail, and reports whether the command got that far.
-func (tr *trial) inject(call, fault string, n int) bool {
-	root, trace := tr.freshDisk(), filepath.Join(tr.t.TempDir(), "trace")
-	strace := []string{"strace", "-o", trace, "-e", "trace=" + call, "-e", fmt.Sprintf("inject=%s:%s:when=%d", call, fault, n), os.Args[0]}
-	result := tr.run(root, strace...)
+func (tr *trial) inject(root, call, fault string, n int) (testrig.Result, bool) {
+	trace := filepath.Join(tr.t.TempDir(), "trace")
+	result := tr.run(root, "strace", "-o", trace, "-e", "trace="+call,
+		"-e", fmt.Sprintf("inject=%s:%s:when=%d", call, fault, n), os.Args[0])
 	log, err := os.ReadFile(trace)
 	machinetest.Must(tr.t, err)
-	if !strings.Contains(string(log), "(INJECTED)") && !strings.Contains(string(log), "killed by SIGKILL") {
-		result.Exits(0)
-		return false
-	}
-	tr.checkAftermath(root, result)
-	return true
+	return result, strings.Contains(string(log), "(INJECTED)") || strings.Contains(string(log), "killed by SIGKILL")
 }
 
 func TestAFullDisk(t *testing.T) {
@@ -69,16 +77,8 @@ func TestAFullDisk(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			trial := newTrial(t, w)
 			for pages := range 4 {
-				// The disk is copied into a small tmpfs, which is filled but for some pages, and copied back.
-				const script = `
-					root=$1 small=$2 pages=$3; shift 3
-					cp -a "$root/." "$small.copy"; mount -t tmpfs -o size=1m tmpfs "$root"; cp -a "$small.copy/." "$root"
-					cat /dev/zero >"$root/filler" 2>/dev/null || truncate -s "-$((pages * 4096))" "$root/filler"
-					code=0; "$@" || code=$?
-					rm "$root/filler"; cp -a "$root/." "$small"; umount "$root"; rm -r "$root"; mv "$small" "$root"
-					exit $code`
 				root := trial.freshDisk()
-				result := trial.run(root, "unshare", "--mount", "sh", "-ec", script, "sh", root, filepath.Join(t.TempDir(), "small"), fmt.Sprint(pages), testrig.Binary(t))
+				result := trial.runOnFullDisk(root, pages)
 				if pages == 0 && !w.needsNoSpace {
 					result.Exits(3).Says("no space left")
 				}
@@ -86,6 +86,19 @@ func TestAFullDisk(t *testing.T) {
 			}
 		})
 	}
+}
+
+// runOnFullDisk copies the disk into a small tmpfs, fills that but for some pages, and afterwards copies it back.
+func (tr *trial) runOnFullDisk(root string, pages int) testrig.Result {
+	const script = `
+		root=$1 small=$2 pages=$3; shift 3
+		cp -a "$root/." "$small.copy"; mount -t tmpfs -o size=1m tmpfs "$root"; cp -a "$small.copy/." "$root"
+		cat /dev/zero >"$root/filler" 2>/dev/null || truncate -s "-$((pages * 4096))" "$root/filler"
+		code=0; "$@" || code=$?
+		rm "$root/filler"; cp -a "$root/." "$small"; umount "$root"; rm -r "$root"; mv "$small" "$root"
+		exit $code`
+	return tr.run(root, "unshare", "--mount", "sh", "-ec", script, "sh",
+		root, filepath.Join(tr.t.TempDir(), "small"), fmt.Sprint(pages), testrig.Binary(tr.t))
 }
 
 func TestACallerWithoutPermission(t *testing.T) {

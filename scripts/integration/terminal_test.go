@@ -34,3 +34,16 @@ func TestOnATerminal(t *testing.T) {
 		script -qec 'strace -f -o /dev/null -e trace=read -e inject=read:delay_enter=800 nodetrust pki audit --root disk' /dev/null`).Exits(1).Says("\rreading keys: ")
 	sandbox.Run(`echo first >log; nodetrust key fingerprint crlf.pub --out /dev/stdout >>log; cat log`).Exits(0).Says("first\n" + saltFingerprintA)
 }
+
+func TestRepairAsksOnlyOnATerminal(t *testing.T) {
+	sandbox := testrig.NewSandbox(t)
+	const master = "disk/etc/salt/pki/master/"
+	machinetest.Write(t, sandbox.Dir, machinetest.Files{
+		master + "minions/web1": keyFixture(t, "b-lf.pub"), master + "minions_denied/web1": keyFixture(t, "a-lf.pub"),
+	})
+	const repair = "nodetrust repair --only pki.salt --root disk"
+	sandbox.Run("echo " + saltFingerprintA + " | " + repair).Exits(1).Says("Nothing was changed")
+	sandbox.Run("echo | script -qec '" + repair + "' /dev/null").Exits(1).Says("Paste the", "Nothing was changed")
+	sandbox.Run("printf '%s\\n' nonsense " + saltFingerprintA + " | script -qec '" + repair + "' /dev/null").
+		Exits(0).Says("Repaired salt.denied.other-key")
+}
