@@ -49,8 +49,10 @@ func TestTheREADMEsExamples(t *testing.T) {
 func TestTheDemoNamesAndClearsEachFailure(t *testing.T) {
 	machinetest.NeedUnix(t)
 	demo := testrig.Run(t, exec.Command(testrig.Checkout("scripts/demo.sh"))).Exits(0)
-	before, after, _ := strings.Cut(demo.Stdout, "=== What is left")
-	_, before, _ = strings.Cut(before, "=== All five")
+	before, _, _ := strings.Cut(demo.Stdout, "=== Two of them")
+	_, after, _ := strings.Cut(demo.Stdout, "=== What is left")
+	after, _, _ = strings.Cut(after, "=== Taking")
+	demo.Says("Run 1 is taken back")
 	for id, stays := range map[string]bool{
 		"identity.name": false, "salt.pki.split": false, "salt.denied.same-key": false,
 		"ownership.unreadable": false, "access.syndic.unknown": true,

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Builds two disks in the directory $1, from the recorded cases: "linux", one machine with
-# all five failures, and "windows", the Salt minion with two key directories.
+# Builds three disks in the directory $1, from the recorded cases: "linux", one machine with all five
+# failures; "web1", a sound minion of it; and "windows", the Salt minion with two key directories.
 set -eu
 fixtures=$(cd "$(dirname "$0")/../fixtures" && pwd)
 keys=$fixtures/keys
@@ -32,14 +32,14 @@ printf 'machine conjur.example.test:30443\n  login host/ops1\n  password 1invent
 # 2. The minion's accepted pair lies where Debian's package kept it, and upstream's made a new one.
 mkdir -p opt/saltstack/salt/lib/python3.10/site-packages/salt-3005.1.dist-info
 printf 'master: 127.0.0.1\nid: ops1\n' | put etc/salt/minion
-put var/lib/salt/pki/minion/minion.pem 400 <"$keys/a-private-pkcs1.pem"
-put var/lib/salt/pki/minion/minion.pub <"$keys/a-no-final-newline.pub"
-put etc/salt/pki/minion/minion.pem 400 <"$keys/b-private-pkcs1.pem"
-printf %s "$(cat "$keys/b-lf.pub")" | put etc/salt/pki/minion/minion.pub
+put var/lib/salt/pki/minion/minion.pem 400 <"$keys/b-private-pkcs1.pem"
+printf %s "$(cat "$keys/b-lf.pub")" | put var/lib/salt/pki/minion/minion.pub
+put etc/salt/pki/minion/minion.pem 400 <"$keys/a-private-pkcs1.pem"
+put etc/salt/pki/minion/minion.pub <"$keys/a-no-final-newline.pub"
 
 # 3. The master's copy of web1's key has CRLF line ends.
-awk '{ printf "%s\r\n", $0 }' "$keys/c-rsa4096.pub" | put etc/salt/pki/master/minions/web1
-put etc/salt/pki/master/minions_denied/web1 <"$keys/c-rsa4096.pub"
+put etc/salt/pki/master/minions/web1 <"$keys/a-crlf.pub"
+put etc/salt/pki/master/minions_denied/web1 <"$keys/a-lf.pub"
 
 # 4. Everything beside hiera.yaml was given to root, the eyaml key too.
 echo 2021.7.9 | put opt/puppetlabs/server/pe_version
@@ -64,6 +64,16 @@ for id in syndic1 web1; do
 	put "var/cache/salt/master/minions/$id/data.p" 600 <"$fixtures/access/mom/var/cache/salt/master/minions/syndic1/data.p"
 done
 chmod 700 etc/salt/pki/minion etc/salt/pki/master var/lib/salt/pki/minion
+
+mkdir ../web1
+cd ../web1
+echo web1 | put etc/hostname
+put etc/passwd <../linux/etc/passwd
+put etc/group <../linux/etc/group
+printf 'master: 127.0.0.1\nid: web1\n' | put etc/salt/minion
+put etc/salt/pki/minion/minion.pem 400 <"$keys/a-private-pkcs1.pem"
+put etc/salt/pki/minion/minion.pub <"$keys/a-lf.pub"
+chmod 700 etc/salt/pki/minion
 
 # The two keys here are the real ones of the report.
 mkdir ../windows

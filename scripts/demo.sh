@@ -17,23 +17,18 @@ show() {
 }
 title() { printf '\n\n=== %s\n' "$1"; }
 
-title '1. A Conjur identity that is stored as host:port'
-show 0 'nodetrust identity find --root linux'
-title '2. A Windows minion with two key directories'
-show 1 'nodetrust pki locate --root windows'
-title '3. One key, denied over its line ends'
-show 1 'cd linux/etc/salt/pki/master && nodetrust key compare --salt-version 3005.1 minions/web1 minions_denied/web1'
-title '4. A Puppet server that is locked out of its eyaml key'
-show 1 'nodetrust ownership check --root linux'
-title '5. A rule on grains, with the minions behind a syndic'
-show 1 'nodetrust access check --root linux --eauth pam --user saltdev --target ub1 test.ping'
-
-title 'All five at once'
+title 'One machine with five real failures'
 show 1 'nodetrust doctor --root linux'
-title 'The commands that it suggests, as printed'
-nodetrust doctor --root linux --out report.txt || true
-sed -n 's/^  fix: \(nodetrust .*\)/\1/p' report.txt | uniq >commands.txt
-while IFS= read -r line; do show 0 "$line"; done <commands.txt
+
+title 'Two of them need proof from the other side: the report of the minion web1, and the key that the master accepts'
+show 0 'nodetrust doctor --root web1 --json --out web1.json'
+accepted=$(nodetrust key fingerprint "$scripts/../fixtures/keys/b-lf.pub")
+show 1 "nodetrust repair --root linux --peer web1.json --fingerprint $accepted"
+
 title 'What is left takes an upgrade, which no command here can do'
 show 1 'nodetrust doctor --root linux'
-show 0 'nodetrust doctor --root linux --skip access --quiet'
+
+title 'Taking the repair back'
+show 0 'nodetrust history --root linux'
+show 0 'nodetrust undo --root linux'
+show 1 'nodetrust doctor --root linux --quiet'

@@ -63,6 +63,11 @@ func (p *Plan) Revert(r Reversal) (Obstacles, error) {
 				return obstacles, err
 			}
 		}
+		if original.Exists && !now.Exists && target.isOnDisk() {
+			if err := p.MakeDir(p.m.Dir(target.Path), 0o755, original.Owner); err != nil {
+				return obstacles, err
+			}
+		}
 		p.restore(target, original, now, data)
 	}
 	return obstacles, nil

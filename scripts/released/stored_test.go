@@ -142,3 +142,23 @@ func restoreBackups(t *testing.T, vault *machinetest.Vault) machine.Vault {
 	}
 	return restored
 }
+
+func TestAVersion1JournalIsStillTakenBack(t *testing.T) {
+	machinetest.NeedRoot(t) // the journal records root as the owner
+	const master = "etc/salt/pki/master/"
+	root := machinetest.Disk(t, machinetest.Snapshot(t, machinetest.Fixture("stored/repaired")))
+	backups, err := filepath.Glob(filepath.Join(root, master, "nodetrust-backup", "*"))
+	machinetest.Must(t, err)
+	for _, backup := range backups {
+		machinetest.Must(t, os.Chmod(backup, 0o600)) // git does not keep this mode
+	}
+	nodetrust(t, "history", "--root", root, "--json").Exits(0).Has("result.runs.0.repaired.0.subject", "web1")
+	nodetrust(t, "undo", "--root", root).Exits(0)
+	want := machinetest.Files{
+		"minions/web1":        machinetest.ReadFixture(t, "keys/b-lf.pub"),
+		"minions_denied/web1": machinetest.ReadFixture(t, "keys/a-lf.pub"),
+	}
+	if diff := cmp.Diff(want, machinetest.Snapshot(t, filepath.Join(root, master))); diff != "" {
+		t.Error(diff)
+	}
+}
