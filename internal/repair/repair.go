@@ -80,7 +80,7 @@ func Run(ctx context.Context, m *machine.Machine, options Options) (Outcome, err
 
 // repeat looks and acts until there is nothing more to do, and returns the last look.
 func (r *repairer) repeat(ctx context.Context) (doctor.Diagnosis, finding.List, error) {
-	for rounds := 0; ; {
+	for rounds, hasLookedTwice := 0, false; ; {
 		diagnosis, findings, err := doctor.Examine(ctx, r.m, r.options.Options)
 		if err != nil {
 			return diagnosis, nil, err
@@ -90,10 +90,14 @@ func (r *repairer) repeat(ctx context.Context) (doctor.Diagnosis, finding.List, 
 				"so something is undoing the repairs; nodetrust ownership conflicts may name it", mostRounds))
 			return diagnosis, findings, nil
 		}
-		switch {
-		case r.applyProven(ctx, findings) && !r.options.DryRun:
+		switch changed, wasStale := r.applyProven(ctx, findings); {
+		case r.options.DryRun:
+			return diagnosis, findings, nil
+		case changed:
 			rounds++
-		case r.options.DryRun || !r.askOperator(ctx, findings):
+		case wasStale && !hasLookedTwice:
+			hasLookedTwice = true
+		case !r.askOperator(ctx, findings):
 			return diagnosis, findings, nil
 		}
 	}
@@ -107,7 +111,8 @@ func faults(findings finding.List) finding.List {
 }
 
 // applyProven carries out each remedy that needs nothing, and reports whether anything changed.
-func (r *repairer) applyProven(ctx context.Context, findings finding.List) (changed bool) {
+// The findings were stale if a remedy found its work done, as when another repair came first.
+func (r *repairer) applyProven(ctx context.Context, findings finding.List) (changed, wasStale bool) {
 	r.failures = nil
 	didChange := map[string]bool{}
 	for done, f := range faults(findings) {
@@ -117,14 +122,16 @@ func (r *repairer) applyProven(ctx context.Context, findings finding.List) (chan
 		r.m.Report("faults repaired", done)
 		work := workOf(f)
 		if _, isDone := didChange[work]; !isDone {
+			failures := len(r.failures)
 			didChange[work] = r.apply(ctx, f)
+			wasStale = wasStale || !didChange[work] && len(r.failures) == failures
 		}
 		if didChange[work] {
 			r.noteRepaired(f)
 			changed = true
 		}
 	}
-	return changed
+	return changed, wasStale
 }
 
 // workOf is the same for findings that one Op cures. They share a command, unless that is repair itself.

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/keystore"
@@ -160,11 +161,12 @@ func (a *storeAuditor) checkID(state keydir.State, id string) {
 	if problem == "" {
 		return
 	}
-	message := fmt.Sprintf("the %s id %+q %s", state, id, problem)
 	if machine.IsScratch(id) {
-		message = fmt.Sprintf("%s is what an interrupted nodetrust left of a write; run that command again", id)
+		a.Findings.Error(finding.SaltIDInvalid, id, id+" is what an interrupted nodetrust left of a write",
+			finding.Automatic(a.inquiry.RepairCommand(a.m, inquiry.Files)).Doing(a.sweepOp(state, id)))
+		return
 	}
-	a.Findings.Error(finding.SaltIDInvalid, id, message,
+	a.Findings.Error(finding.SaltIDInvalid, id, fmt.Sprintf("the %s id %+q %s", state, id, problem),
 		finding.NeedsPerson.Remedy(a.removeRecord("correct the id on the minion, then remove this record", state, id)))
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/keys"
 )
 
@@ -74,8 +75,11 @@ func (a *storeAuditor) chooseByProof(id string, held, sent keydir.File) (*findin
 
 func (a *storeAuditor) isUnderAnotherID(key *keys.Key, id string) bool {
 	digest := digestOf(key)
+	isAnothers := func(other heldKey) bool {
+		return other.digest == digest && other.ID != id && !machine.IsScratch(other.ID)
+	}
 	for _, held := range a.held {
-		if slices.ContainsFunc(held, func(other heldKey) bool { return other.digest == digest && other.ID != id }) {
+		if slices.ContainsFunc(held, isAnothers) {
 			return true
 		}
 	}

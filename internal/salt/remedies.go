@@ -49,6 +49,22 @@ func (a *storeAuditor) acceptOp(id string, key *keys.Key, keep keydir.State) fin
 	})
 }
 
+// sweepOp removes a half-written file of nodetrust's own. That is no change which anyone would want to take back.
+func (a *storeAuditor) sweepOp(state keydir.State, name string) finding.Op {
+	m, store := a.m, a.store
+	return func(_ context.Context, dryRun bool) (finding.List, error) {
+		if dryRun {
+			return nil, nil
+		}
+		unlock, err := m.Lock(store.Path) // its writer may still be at work
+		if err != nil {
+			return nil, err
+		}
+		defer unlock()
+		return nil, m.Remove(m.Join(store.Dir(state), name))
+	}
+}
+
 // activateOp makes one of a minion's keys the one that its service sends.
 func (a *auditor) activateOp(key *keys.Key) finding.Op {
 	m, scope := a.m, a.scope()
