@@ -51,7 +51,7 @@ func (o terminalOperator) Fingerprint(f finding.Finding) (inquiry.Fingerprint, b
 	shown.line("")
 	shown.finding(f)
 	for {
-		answer := o.ask(&shown, "Paste the fingerprint that you read on the other machine, or press Enter to skip this:")
+		answer := o.ask(&shown, "Paste the fingerprint that you read on the other machine, or press Enter to skip:")
 		if answer == "" {
 			return inquiry.Fingerprint{}, false
 		}

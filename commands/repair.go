@@ -27,7 +27,10 @@ asks for decisions. "nodetrust undo" takes its changes back. Exits 0 if no error
 remains, and otherwise as doctor does.`,
 			example{"See what would change", "nodetrust repair --check"},
 			example{"Cure what this machine's files prove", "nodetrust repair --restart"},
-			example{"On a minion whose master has a new key", "nodetrust repair --sign-in --fingerprint $READ_ON_MASTER"},
+			example{
+				"On a minion whose master has a new key",
+				"nodetrust repair --sign-in --fingerprint $READ_ON_MASTER",
+			},
 			example{
 				"On the master, after web2 was rebuilt",
 				"ssh web2 nodetrust doctor --json | nodetrust repair --live --peer -",
@@ -84,14 +87,22 @@ func (r repairResult) print(p *printer) {
 		return
 	}
 	p.tookFindings = true
-	if len(r.Changes) == 0 {
+	switch {
+	case len(r.Changes) == 0:
 		p.line("Nothing was changed.")
-	} else {
-		p.line("%s %s:", map[bool]string{false: "Repaired", true: "Would repair"}[p.dryRun], describeFaults(r.Repaired))
+	case p.dryRun:
+		p.line("Would repair %s:", describeFaults(r.Repaired))
+		p.changes(r.Changes)
+	default:
+		p.line("Repaired %s:", describeFaults(r.Repaired))
 		p.changes(r.Changes)
 	}
+	isPlanned := map[journal.Fault]bool{}
+	for _, fault := range r.Repaired {
+		isPlanned[fault] = p.dryRun
+	}
 	remaining := slices.DeleteFunc(r.findings.Causes(), func(f finding.Finding) bool {
-		return f.ID == finding.Restart || p.dryRun && slices.Contains(r.Repaired, journal.Fault{ID: f.ID, Subject: f.Subject})
+		return f.ID == finding.Restart || isPlanned[journal.Fault{ID: f.ID, Subject: f.Subject}]
 	})
 	p.section("What remains:", withSharedRemedyOnce(remaining))
 	p.section("To restart:", r.findings.With(finding.Restart))

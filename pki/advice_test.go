@@ -22,7 +22,8 @@ func TestARenamedMinionKeepsItsKey(t *testing.T) {
 	disk := under(t, "etc/salt/pki/master", files{"minions/web1": plainA, "minions_pre/web1.example.test": plainA})
 	found := auditDisk(t, machinetest.Disk(t, disk), AuditOptions{})
 	wantFindings(t, found, finding.SaltIDRenamed)
-	if fix := found.With(finding.SaltIDRenamed)[0].Fix; !strings.Contains(fix, "salt web1 test.ping") || strings.Contains(fix, "reset") {
+	if fix := found.With(finding.SaltIDRenamed)[0].Fix; !strings.Contains(fix, "salt web1 test.ping") ||
+		strings.Contains(fix, "reset") {
 		t.Errorf("the advice is %q", fix)
 	}
 }
@@ -50,18 +51,23 @@ func TestAdviceIsSafeToPaste(t *testing.T) {
 	machinetest.NeedUnix(t)
 	records := []files{
 		{"minions_pre/ID": ""}, {"minions_pre/ID": "@a-crlf.pub"}, {"minions/ID": "@a-utf16le.pub"},
-		{"minions/ID": plainA, "minions_denied/ID": "@b-lf.pub"}, {"minions/ID": plainA, "minions_denied/ID": "@a-crlf.pub"},
-		{"minions/ID": plainA, "minions_denied/ID": "junk"}, {"minions_pre/ID": plainA, "minions_denied/ID": "@a-crlf.pub"},
+		{"minions/ID": plainA, "minions_denied/ID": "@b-lf.pub"},
+		{"minions/ID": plainA, "minions_denied/ID": "@a-crlf.pub"},
+		{"minions/ID": plainA, "minions_denied/ID": "junk"},
+		{"minions_pre/ID": plainA, "minions_denied/ID": "@a-crlf.pub"},
 		{"minions/ID": plainA, "minions_rejected/ID": plainA}, {"minions/ID": plainA, "minions_pre/ID": plainA},
-		{"minions/ID": plainA, "minions_pre/z": plainA}, {"minions/z": plainA, "minions_pre/ID": plainA}, {"minions/ID": plainA, "minions/z": plainA},
+		{"minions/ID": plainA, "minions_pre/z": plainA}, {"minions/z": plainA, "minions_pre/ID": plainA},
+		{"minions/ID": plainA, "minions/z": plainA},
 	}
-	for _, id := range []string{"x;touch MARK;", "x';touch MARK;'", "$(touch MARK)", "x\";touch MARK;\"", "x\ntouch MARK\n"} {
+	for _, id := range []string{"x;touch MARK;", "x';touch MARK;'", "$(touch MARK)", "x\";touch MARK;\"",
+		"x\ntouch MARK\n"} {
 		for _, record := range records {
 			named := files{}
 			for name, content := range record {
 				named[strings.Replace(name, "ID", id, 1)] = content
 			}
-			found := auditDisk(t, machinetest.Disk(t, under(t, "etc/salt/pki/master", named)), AuditOptions{SaltVersion: "3004"})
+			found := auditDisk(t, machinetest.Disk(t, under(t, "etc/salt/pki/master", named)),
+				AuditOptions{SaltVersion: "3004"})
 			if !found.Proves(finding.Warning) {
 				t.Errorf("%v gives no finding", named)
 			}

@@ -15,7 +15,8 @@ func ExampleAudit() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	report, err := pki.Audit(disk, pki.AuditOptions{Scope: pki.Scope{SSLDir: "/certname-cn-differs"}, At: time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)})
+	report, err := pki.Audit(disk, pki.AuditOptions{Scope: pki.Scope{SSLDir: "/certname-cn-differs"},
+		At: time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -23,5 +24,6 @@ func ExampleAudit() {
 		fmt.Println(f.ID, f.Message)
 	}
 	// Output:
-	// puppet.cert.name the certificate is for web2.example.test, and the certname is web1.example.test; the server answers 403
+	// puppet.cert.name the certificate is for web2.example.test, and the certname is web1.example.test; the
+	// server answers 403
 }

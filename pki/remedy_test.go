@@ -40,17 +40,24 @@ func TestSaltsRemedies(t *testing.T) {
 		want  advice
 	}{
 		{finding.SaltPairIncomplete, files{minion + "minion.pem": privateA},
-			advice{minion + "minion.pub", finding.NeedsNothing, "", "nodetrust pki seed --key-file " + minion + "minion.pem"}},
+			advice{minion + "minion.pub", finding.NeedsNothing, "",
+				"nodetrust pki seed --key-file " + minion + "minion.pem"}},
 		{finding.SaltPairIncomplete, files{minion + "minion.pub": plainA},
 			advice{minion + "minion.pem", finding.NeedsPerson, "", ""}},
-		{finding.SaltKeyUnreadable, files{minion + "minion.pem": "@a-private-pkcs1-utf8-bom.pem", minion + "minion.pub": plainA},
-			advice{minion + "minion.pem", finding.NeedsNothing, "", "nodetrust key normalize " + minion + "minion.pem"}},
+		{
+			finding.SaltKeyUnreadable,
+			files{minion + "minion.pem": "@a-private-pkcs1-utf8-bom.pem", minion + "minion.pub": plainA},
+			advice{minion + "minion.pem", finding.NeedsNothing, "",
+				"nodetrust key normalize " + minion + "minion.pem"}},
 		{finding.SaltKeyText, files{minion + "minion.pem": privateA, minion + "minion.pub": "@a-crlf.pub"},
-			advice{minion + "minion.pub", finding.NeedsDecision, "", "nodetrust key normalize " + minion + "minion.pub"}},
+			advice{minion + "minion.pub", finding.NeedsDecision, "",
+				"nodetrust key normalize " + minion + "minion.pub"}},
 		{finding.SaltMasterKeyInvalid, files{minion + "minion_master.pub": ""},
-			advice{minion + "minion_master.pub", finding.NeedsFingerprint, "", "nodetrust pki trust --master-pub FILE --fingerprint FINGERPRINT"}},
+			advice{minion + "minion_master.pub", finding.NeedsFingerprint, "",
+				"nodetrust pki trust --master-pub FILE --fingerprint FINGERPRINT"}},
 		{finding.SaltSplit, files{"/etc/salt/minion": "", "/usr/bin/salt-minion": "", unused + "minion.pem": privateA},
-			advice{strings.TrimSuffix(unused, "/"), finding.NeedsFingerprint, "", "nodetrust pki reconcile --fingerprint " + fingerprintA}},
+			advice{strings.TrimSuffix(unused, "/"), finding.NeedsFingerprint, "",
+				"nodetrust pki reconcile --fingerprint " + fingerprintA}},
 		{finding.SaltDeniedOtherKey, files{master + "minions/--x": plainA, master + "minions_denied/--x": "@b-lf.pub"},
 			advice{"--x", finding.NeedsFingerprint, "", "nodetrust pki reconcile --id=--x --fingerprint FINGERPRINT"}},
 		{finding.SaltIDRenamed, files{master + "minions/-rf": plainA, master + "minions_pre/new": plainA},
@@ -71,11 +78,14 @@ func TestPuppetsRemedies(t *testing.T) {
 		want       advice
 	}{
 		{finding.PuppetCertExpired, "expired", "web1",
-			advice{ssl + "/certs/web1.example.test.pem", finding.NeedsPerson, ca, "puppetserver ca clean --certname web1.example.test"}},
+			advice{ssl + "/certs/web1.example.test.pem", finding.NeedsPerson, ca,
+				"puppetserver ca clean --certname web1.example.test"}},
 		{finding.PuppetCertRevoked, "revoked", "web1",
-			advice{ssl + "/certs/web1.example.test.pem", finding.NeedsDecision, ca, "puppetserver ca clean --certname web1.example.test"}},
+			advice{ssl + "/certs/web1.example.test.pem", finding.NeedsDecision, ca,
+				"puppetserver ca clean --certname web1.example.test"}},
 		{finding.PuppetCertMissing, "csr-pending", "new1",
-			advice{ssl + "/certs/new1.example.test.pem", finding.NeedsPerson, ca, "puppetserver ca sign --certname new1.example.test"}},
+			advice{ssl + "/certs/new1.example.test.pem", finding.NeedsPerson, ca,
+				"puppetserver ca sign --certname new1.example.test"}},
 		{finding.PuppetCertName, "healthy", "renamed", advice{ssl, finding.NeedsDecision, "", ""}},
 	} {
 		settings := "server = " + ca + "\ncertname = " + tt.name + ".example.test\n"

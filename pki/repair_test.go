@@ -74,7 +74,8 @@ func TestMinionRepairsConverge(t *testing.T) {
 	publics := []string{plainA, "@a-crlf.pub", "@a-utf16le.pub", "@b-lf.pub", ""}
 	const unused = "/usr/local/etc/salt/pki/minion/"
 	rapid.Check(t, func(rt *rapid.T) {
-		disk := draw(rt, map[string][]string{"minion.pem": privates, "minion.pub": publics, unused + "minion.pem": privates, unused + "minion.pub": publics})
+		disk := draw(rt, map[string][]string{"minion.pem": privates, "minion.pub": publics,
+			unused + "minion.pem": privates, unused + "minion.pub": publics})
 		disk["/etc/salt/minion"] = ""
 		m := machinetest.Linux(t, under(t, "etc/salt/pki/minion", disk))
 		seed, force := rapid.Bool().Draw(rt, "seed"), rapid.Bool().Draw(rt, "force")
@@ -85,12 +86,14 @@ func TestMinionRepairsConverge(t *testing.T) {
 			return ReconcileMinion(m, Scope{}, pinOf(t, fingerprintA), Mode{DryRun: dryRun})
 		})
 		hasPrivate := strings.Contains(disk["minion.pem"]+disk[unused+"minion.pem"], "@a-")
-		if seed && force && !went || !seed && went != hasPrivate || seed && !force && went && disk["minion.pem"] == privateB {
+		if seed && force && !went || !seed && went != hasPrivate || seed && !force && went &&
+			disk["minion.pem"] == privateB {
 			rt.Fatalf("went ahead: %t", went)
 		}
 		report, err := Audit(m, AuditOptions{})
 		machinetest.Must(t, err)
-		faults := slices.DeleteFunc(report.Findings, func(f finding.Finding) bool { return seed && f.ID == finding.SaltSplit })
+		faults := slices.DeleteFunc(report.Findings,
+			func(f finding.Finding) bool { return seed && f.ID == finding.SaltSplit })
 		if went && (faults.Proves(finding.Error) || report.Dirs[0].Fingerprint != fingerprintA) {
 			rt.Fatalf("afterwards: %v, %v", report.Dirs, faults)
 		}
@@ -100,10 +103,14 @@ func TestMinionRepairsConverge(t *testing.T) {
 func TestMasterRepairsConverge(t *testing.T) {
 	texts := []string{"@a-lf.pub", "@a-crlf.pub", "@a-utf8-bom.pub", "@b-lf.pub", ""}
 	rapid.Check(t, func(rt *rapid.T) {
-		disk := draw(rt, map[string][]string{"minions/web1": texts, "minions_denied/web1": texts, "minions_pre/web1": texts, "minions_rejected/web1": {plainA}})
+		disk := draw(rt, map[string][]string{"minions/web1": texts, "minions_denied/web1": texts,
+			"minions_pre/web1": texts, "minions_rejected/web1": {plainA}})
 		disk["minions/web2"] = "@c-rsa4096.pub"
 		m := machinetest.Linux(t, under(t, "etc/salt/pki/master", disk))
-		want := Acceptance{ID: "web1", Pin: pinOf(t, fingerprintA), Keep: rapid.SampledFrom([]State{"", Accepted, Denied}).Draw(rt, "keep"), SaltVersion: "3004"}
+		want := Acceptance{
+			ID: "web1", Pin: pinOf(t, fingerprintA), Keep: rapid.SampledFrom([]State{"", Accepted, Denied}).
+				Draw(rt, "keep"), SaltVersion: "3004",
+		}
 		force := rapid.Bool().Draw(rt, "force")
 		if !checkRepair(t, m, func(dryRun bool) (Repair, error) {
 			return ReconcileMaster(m, Scope{}, want, Mode{DryRun: dryRun, Force: force})
@@ -112,7 +119,8 @@ func TestMasterRepairsConverge(t *testing.T) {
 		}
 		report, err := Audit(m, AuditOptions{SaltVersion: "3004", List: true})
 		machinetest.Must(t, err)
-		if report.Findings.Proves(finding.Error) || report.Counts != (Counts{Accepted: 2}) || report.Keys[0].Fingerprint != fingerprintA {
+		if report.Findings.Proves(finding.Error) || report.Counts != (Counts{Accepted: 2}) ||
+			report.Keys[0].Fingerprint != fingerprintA {
 			rt.Fatalf("afterwards: %+v", report)
 		}
 	})
@@ -120,12 +128,14 @@ func TestMasterRepairsConverge(t *testing.T) {
 
 func TestSeedGivesTheFilesToTheMinionsUser(t *testing.T) {
 	machinetest.NeedRoot(t)
-	m := machinetest.Linux(t, files{"etc/salt/minion": "user: salt\nappend_minionid_config_dirs: [pki_dir]", "etc/passwd": "salt:x:700:701::/:/bin/false"})
+	m := machinetest.Linux(t, files{"etc/salt/minion": "user: salt\nappend_minionid_config_dirs: [pki_dir]",
+		"etc/passwd": "salt:x:700:701::/:/bin/false"})
 	checkRepair(t, m, func(dryRun bool) (Repair, error) {
 		return Seed(m, Scope{}, fixtureKey(t, privateA), "web1", Mode{DryRun: dryRun})
 	})
 	for name, mode := range map[string]machine.Mode{"": 0o700, "minion.pem": 0o400, "minion.pub": 0o644} {
-		if info, err := m.Stat("/etc/salt/pki/minion/web1/" + name); err != nil || info.Mode != mode || info.Owner != (machine.Owner{UID: 700, GID: 701}) {
+		if info, err := m.Stat("/etc/salt/pki/minion/web1/" + name); err != nil || info.Mode != mode ||
+			info.Owner != (machine.Owner{UID: 700, GID: 701}) {
 			t.Errorf("%s: %+v, %v", name, info, err)
 		}
 	}

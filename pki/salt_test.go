@@ -71,29 +71,60 @@ func runAuditCases(t *testing.T, dir string, cases map[string]auditCase) {
 func TestMasterAudit(t *testing.T) {
 	crlf := files{"minions/web1": "@a-lf.pub", "minions_denied/web1": "@a-crlf.pub"}
 	runAuditCases(t, "etc/salt/pki/master", map[string]auditCase{
-		"healthy":            {files: files{"minions/web1": "@a-lf.pub", "minions/.key_cache": "x", "minions/dir/": "", "minions_autosign/x": "", "master.pem": privateB}},
-		"CRLF on 3004":       {crlf, "3004", "error salt.denied.same-key", "with CRLF line ends"},
-		"CRLF on 3006.8":     {crlf, "3006.8", "warning salt.denied.same-key", "left over"},
-		"newline on 3006.7":  {files{"minions/a": "@a-lf.pub", "minions_denied/a": "@a-lf.pub"}, "3006.7", "error salt.denied.same-key", ""},
-		"pending is exact":   {files{"minions_pre/a": "@a-lf.pub", "minions_denied/a": plainA}, "3004", "error salt.denied.same-key", "final newline"},
-		"two keys":           {files{"minions/w": "@issue-c-salt-minion.pub", "minions_denied/w": "@issue-programdata-minion.pub"}, "", "error salt.denied.other-key", "f1:7b:01"},
-		"clones":             {files{"minions/a": "@a-lf.pub", "minions/b": plainA, "minions_pre/c": plainA, "minions/d": "@b-lf.pub"}, "", "warning salt.key.shared", "a, b and c"},
-		"two empty files":    {files{"minions/a": "", "minions/b": ""}, "", "error salt.key.unreadable, error salt.key.unreadable", "empty"},
-		"UTF-16":             {files{"minions/a": "@a-utf16le.pub"}, "", "error salt.key.unreadable", "hang"},
-		"a BOM on 3006.0":    {files{"minions/a": "@a-utf8-bom.pub"}, "3006.0", "error salt.key.unreadable", "BOM"},
-		"a BOM on 3006.9":    {files{"minions/a": "@a-utf8-bom.pub"}, "3006.9", "warning salt.key.text", "BOM"},
-		"not RSA":            {files{"minions/a": "@ed25519.pub"}, "", "error salt.key.unreadable", "RSA"},
-		"too large":          {files{"minions/a": strings.Repeat("x", 1<<20+1)}, "", "error salt.key.unreadable", "1 MiB"},
+		"healthy": {
+			files: files{
+				"minions/web1": "@a-lf.pub", "minions/.key_cache": "x", "minions/dir/": "", "minions_autosign/x": "",
+				"master.pem": privateB,
+			},
+		},
+		"CRLF on 3004":   {crlf, "3004", "error salt.denied.same-key", "with CRLF line ends"},
+		"CRLF on 3006.8": {crlf, "3006.8", "warning salt.denied.same-key", "left over"},
+		"newline on 3006.7": {
+			files{"minions/a": "@a-lf.pub", "minions_denied/a": "@a-lf.pub"}, "3006.7", "error salt.denied.same-key",
+			"",
+		},
+		"pending is exact": {
+			files{"minions_pre/a": "@a-lf.pub", "minions_denied/a": plainA}, "3004", "error salt.denied.same-key",
+			"final newline",
+		},
+		"two keys": {
+			files{"minions/w": "@issue-c-salt-minion.pub", "minions_denied/w": "@issue-programdata-minion.pub"}, "",
+			"error salt.denied.other-key", "f1:7b:01",
+		},
+		"clones": {
+			files{"minions/a": "@a-lf.pub", "minions/b": plainA, "minions_pre/c": plainA, "minions/d": "@b-lf.pub"},
+			"", "warning salt.key.shared", "a, b and c",
+		},
+		"two empty files": {
+			files{"minions/a": "", "minions/b": ""}, "", "error salt.key.unreadable, error salt.key.unreadable",
+			"empty",
+		},
+		"UTF-16":          {files{"minions/a": "@a-utf16le.pub"}, "", "error salt.key.unreadable", "hang"},
+		"a BOM on 3006.0": {files{"minions/a": "@a-utf8-bom.pub"}, "3006.0", "error salt.key.unreadable", "BOM"},
+		"a BOM on 3006.9": {files{"minions/a": "@a-utf8-bom.pub"}, "3006.9", "warning salt.key.text", "BOM"},
+		"not RSA":         {files{"minions/a": "@ed25519.pub"}, "", "error salt.key.unreadable", "RSA"},
+		"too large": {
+			files{"minions/a": strings.Repeat("x", 1<<20+1)}, "", "error salt.key.unreadable", "1 MiB",
+		},
 		"a BOM in the id":    {files{"minions/\ufeffa": plainA}, "", "error salt.id.invalid", `\ufeffa`},
 		"a control in an id": {files{"minions/a\x1b": plainA}, "", "error salt.id.invalid", "control"},
 		"a dot id":           {files{"minions/.a": plainA}, "", "error salt.id.invalid", "does not list"},
-		"also rejected":      {files{"minions/a": plainA, "minions_rejected/a": plainA}, "", "error salt.state.conflict", "rejection wins"},
-		"a link loop":        {files{"minions/a": "-> a"}, "", "error salt.key.unreadable", "loop"},
-		"a link on 3008":     {files{"minions/a": "-> ../k", "k": plainA}, "3008", "error salt.key.unreadable", "ignores"},
-		"a link on 3006":     {files{"minions/a": "-> /etc/salt/pki/master/k", "k": plainA}, "3006", "", ""},
-		"another driver":     {files{"/etc/salt/master": "keys.cache_driver: sqlalchemy"}, "", "warning check.incomplete", "sqlalchemy"},
-		"a cluster":          {files{"/etc/salt/master": "cluster_id: c\ncluster_pki_dir: /c", "/c/minions/a": ""}, "", "error salt.key.unreadable", ""},
-		"its own pair":       {files{"master.pem": privateB, "master.pub": plainA}, "", "error salt.pair.mismatch", ""},
+		"also rejected": {
+			files{"minions/a": plainA, "minions_rejected/a": plainA}, "", "error salt.state.conflict", "rejection wins",
+		},
+		"a link loop": {files{"minions/a": "-> a"}, "", "error salt.key.unreadable", "loop"},
+		"a link on 3008": {
+			files{"minions/a": "-> ../k", "k": plainA}, "3008", "error salt.key.unreadable", "ignores",
+		},
+		"a link on 3006": {files{"minions/a": "-> /etc/salt/pki/master/k", "k": plainA}, "3006", "", ""},
+		"another driver": {
+			files{"/etc/salt/master": "keys.cache_driver: sqlalchemy"}, "", "warning check.incomplete", "sqlalchemy",
+		},
+		"a cluster": {
+			files{"/etc/salt/master": "cluster_id: c\ncluster_pki_dir: /c", "/c/minions/a": ""}, "",
+			"error salt.key.unreadable", "",
+		},
+		"its own pair": {files{"master.pem": privateB, "master.pub": plainA}, "", "error salt.pair.mismatch", ""},
 	})
 }
 
@@ -111,31 +142,47 @@ func TestMinionAudit(t *testing.T) {
 	}
 	const mismatch = "error salt.master-finger.mismatch"
 	runAuditCases(t, "etc/salt/pki/minion", map[string]auditCase{
-		"healthy":             {files: pinned(fingerprintB, "@b-lf.pub")},
-		"no pair yet":         {files{"/etc/salt/minion": ""}, "", "", "no pair yet"},
-		"CRLF, master 3004":   {with(files{"minion.pub": "@a-crlf.pub"}), "3004", "error salt.key.text", "CRLF"},
-		"CRLF, any master":    {with(files{"minion.pub": "@a-crlf.pub"}), "", "warning salt.key.text", "before 3006.8"},
-		"a final newline":     {with(files{"minion.pub": "@a-lf.pub"}), "", "warning salt.key.text", "3006.7"},
-		"newline, and 3004":   {with(files{"minion.pub": "@a-lf.pub"}), "3004", "", ""},
-		"a CRLF private key":  {with(files{"minion.pem": "@a-private-pkcs1-crlf.pem"}), "3004", "", ""},
-		"a BOM on that key":   {with(files{"minion.pem": "@a-private-pkcs1-utf8-bom.pem"}), "", "error salt.key.unreadable", "BOM"},
-		"an encrypted key":    {with(files{"minion.pem": "@a-private-encrypted-pkcs8.pem"}), "", "error salt.key.unreadable", "encrypted"},
-		"another's .pub":      {with(files{"minion.pem": privateB}), "", "error salt.pair.mismatch", fingerprintB},
-		"no .pub":             {files{"minion.pem": privateA}, "", "error salt.pair.incomplete", "does not rebuild"},
-		"no .pem":             {files{"minion.pub": plainA}, "", "error salt.pair.incomplete", "overwrite"},
-		"half a stray pair":   {with(files{"/usr/local/etc/salt/pki/minion/minion.pub": "@b-lf.pub"}), "", "error salt.pki.split", fingerprintB},
-		"a copy is no split":  {with(files{"/var/lib/salt/pki/minion/minion.pub": "@a-crlf.pub"}), "", "", ""},
-		"a BOM in minion_id":  {with(files{"/etc/salt/minion_id": "\ufeffweb1\r\n"}), "", "error salt.id.invalid", "BOM"},
-		"empty master key":    {with(files{"minion_master.pub": ""}), "", "error salt.master-key.invalid", "empty"},
-		"BOM in master key":   {with(files{"minion_master.pub": "@a-utf8-bom.pub"}), "", "error salt.master-key.invalid", "BOM"},
-		"CRLF master key":     {pinned(fingerprintA, "@a-crlf.pub"), "3006.0", "", ""},
-		"the same on 3004":    {pinned(fingerprintA, "@a-crlf.pub"), "3004", mismatch, "CRLF"},
-		"pin from CRLF":       {pinned(fingerprintACRLF, "@a-lf.pub"), "", mismatch, "CRLF"},
-		"pin in upper case":   {pinned(strings.ToUpper(fingerprintA), "@a-lf.pub"), "", mismatch, "upper case"},
-		"pin in MD5":          {pinned(fingerprintAMD5, "@a-lf.pub"), "", mismatch, "md5"},
-		"pin of another key":  {pinned(fingerprintB, "@a-lf.pub"), "", mismatch, "another key"},
-		"MD5 and no key yet":  {with(files{"/etc/salt/minion": "master_finger: " + fingerprintAMD5}), "", mismatch, "hash_type"},
-		"a syndic's own file": {with(files{"/etc/salt/master": "syndic_master: 127.0.0.1\nsyndic_finger: " + fingerprintB, "syndic_master.pub": plainA}), "", mismatch, "syndic_finger"},
+		"healthy":            {files: pinned(fingerprintB, "@b-lf.pub")},
+		"no pair yet":        {files{"/etc/salt/minion": ""}, "", "", "no pair yet"},
+		"CRLF, master 3004":  {with(files{"minion.pub": "@a-crlf.pub"}), "3004", "error salt.key.text", "CRLF"},
+		"CRLF, any master":   {with(files{"minion.pub": "@a-crlf.pub"}), "", "warning salt.key.text", "before 3006.8"},
+		"a final newline":    {with(files{"minion.pub": "@a-lf.pub"}), "", "warning salt.key.text", "3006.7"},
+		"newline, and 3004":  {with(files{"minion.pub": "@a-lf.pub"}), "3004", "", ""},
+		"a CRLF private key": {with(files{"minion.pem": "@a-private-pkcs1-crlf.pem"}), "3004", "", ""},
+		"a BOM on that key": {
+			with(files{"minion.pem": "@a-private-pkcs1-utf8-bom.pem"}), "", "error salt.key.unreadable", "BOM",
+		},
+		"an encrypted key": {
+			with(files{"minion.pem": "@a-private-encrypted-pkcs8.pem"}), "", "error salt.key.unreadable", "encrypted",
+		},
+		"another's .pub": {with(files{"minion.pem": privateB}), "", "error salt.pair.mismatch", fingerprintB},
+		"no .pub":        {files{"minion.pem": privateA}, "", "error salt.pair.incomplete", "does not rebuild"},
+		"no .pem":        {files{"minion.pub": plainA}, "", "error salt.pair.incomplete", "overwrite"},
+		"half a stray pair": {
+			with(files{"/usr/local/etc/salt/pki/minion/minion.pub": "@b-lf.pub"}), "", "error salt.pki.split",
+			fingerprintB,
+		},
+		"a copy is no split": {with(files{"/var/lib/salt/pki/minion/minion.pub": "@a-crlf.pub"}), "", "", ""},
+		"a BOM in minion_id": {
+			with(files{"/etc/salt/minion_id": "\ufeffweb1\r\n"}), "", "error salt.id.invalid", "BOM",
+		},
+		"empty master key": {with(files{"minion_master.pub": ""}), "", "error salt.master-key.invalid", "empty"},
+		"BOM in master key": {
+			with(files{"minion_master.pub": "@a-utf8-bom.pub"}), "", "error salt.master-key.invalid", "BOM",
+		},
+		"CRLF master key":    {pinned(fingerprintA, "@a-crlf.pub"), "3006.0", "", ""},
+		"the same on 3004":   {pinned(fingerprintA, "@a-crlf.pub"), "3004", mismatch, "CRLF"},
+		"pin from CRLF":      {pinned(fingerprintACRLF, "@a-lf.pub"), "", mismatch, "CRLF"},
+		"pin in upper case":  {pinned(strings.ToUpper(fingerprintA), "@a-lf.pub"), "", mismatch, "upper case"},
+		"pin in MD5":         {pinned(fingerprintAMD5, "@a-lf.pub"), "", mismatch, "md5"},
+		"pin of another key": {pinned(fingerprintB, "@a-lf.pub"), "", mismatch, "another key"},
+		"MD5 and no key yet": {
+			with(files{"/etc/salt/minion": "master_finger: " + fingerprintAMD5}), "", mismatch, "hash_type",
+		},
+		"a syndic's own file": {
+			with(files{"/etc/salt/master": "syndic_master: 127.0.0.1\nsyndic_finger: " + fingerprintB,
+				"syndic_master.pub": plainA}), "", mismatch, "syndic_finger",
+		},
 	})
 }
 
@@ -143,12 +190,15 @@ const programData = "ProgramData/Salt Project/Salt/conf/"
 
 func TestTheTwoDirectoryMinion(t *testing.T) {
 	disk := under(t, "salt/conf", files{
-		"minion": "root_dir: c:\\salt\npki_dir: /conf/pki/minion\n", "pki/minion/minion.pub": "@issue-c-salt-minion.pub",
+		"minion":                     "root_dir: c:\\salt\npki_dir: /conf/pki/minion\n",
+		"pki/minion/minion.pub":      "@issue-c-salt-minion.pub",
 		"/" + programData + "minion": "", "/" + programData + "pki/minion/minion.pub": "@issue-programdata-minion.pub",
 	})
 	running := machinetest.Windows(t, disk)
-	machinetest.Must(t, running.Registry.Set(saltversion.RegistryKey, machine.RegistryValue{Name: "root_dir", Text: `%ProgramData%\Salt Project\Salt`}))
-	for why, m := range map[string]*machine.Machine{"registry's root_dir": running, "a guess": machinetest.Mount(t, machinetest.Disk(t, disk), "")} {
+	machinetest.Must(t, running.Registry.Set(saltversion.RegistryKey,
+		machine.RegistryValue{Name: "root_dir", Text: `%ProgramData%\Salt Project\Salt`}))
+	for why, m := range map[string]*machine.Machine{"registry's root_dir": running,
+		"a guess": machinetest.Mount(t, machinetest.Disk(t, disk), "")} {
 		dirs, findings, err := Locate(m, Scope{})
 		machinetest.Must(t, err)
 		wantFindings(t, findings, finding.SaltSplit)
@@ -167,10 +217,12 @@ func TestTheFixForASplitChoosesOnlyOnEvidence(t *testing.T) {
 	} {
 		disk := under(t, "salt/conf", files{
 			"pki/minion/minion.pem": privateA, "pki/minion/minion.pub": plainA, extra: "",
-			"/" + programData + "pki/minion/minion.pem": privateB, "/" + programData + "pki/minion/minion.pub": "@b-lf.pub",
+			"/" + programData + "pki/minion/minion.pem": privateB,
+			"/" + programData + "pki/minion/minion.pub": "@b-lf.pub",
 		})
 		_, findings, err := Locate(machinetest.Mount(t, machinetest.Disk(t, disk), ""), Scope{})
-		if splits := findings.With(finding.SaltSplit); err != nil || len(splits) != 1 || !strings.Contains(splits[0].Fix, want) {
+		if splits := findings.With(finding.SaltSplit); err != nil || len(splits) != 1 ||
+			!strings.Contains(splits[0].Fix, want) {
 			t.Errorf("with %s: %v, %v; want %s", extra, findings, err, want)
 		}
 	}

@@ -18,7 +18,8 @@ func TestAFileThatCannotBeReadNeverPasses(t *testing.T) {
 	for _, locked := range []string{ca + "/requests/new1.example.test.pem", ca + "/ca_pub.pem", unused + "minion.pem"} {
 		t.Run(locked, func(t *testing.T) {
 			root := machinetest.Disk(t, under(t, "etc/salt/pki/minion", files{
-				"minion.pem": privateA, "minion.pub": plainA, unused + "minion.pem": privateA, unused + "minion.pub": plainA,
+				"minion.pem": privateA, "minion.pub": plainA, unused + "minion.pem": privateA,
+				unused + "minion.pub": plainA,
 			}))
 			tree(t, root, ca, "cadir/healthy", nil)
 			machinetest.Must(t, os.Chmod(filepath.Join(root, locked), 0))

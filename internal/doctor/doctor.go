@@ -65,7 +65,8 @@ func Examine(ctx context.Context, m *machine.Machine, options Options) (Diagnosi
 	if options.At.IsZero() {
 		options.At = m.Now()
 	}
-	options.Asked, options.Timeout = cmp.Or(options.Asked, inquiry.Files), cmp.Or(options.Timeout, inquiry.DefaultTimeout)
+	options.Asked = cmp.Or(options.Asked, inquiry.Files)
+	options.Timeout = cmp.Or(options.Timeout, inquiry.DefaultTimeout)
 	runs := runChecks(ctx, Env{Machine: m.WithSettingsCache(), Options: options})
 	var all Result
 	for _, run := range runs {

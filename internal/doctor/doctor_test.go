@@ -27,10 +27,12 @@ func minionWithoutItsPrivateKey(t *testing.T) *machine.Machine {
 }
 
 func TestTheReportKeepsItsEvidenceAndDecodesAsItEncodes(t *testing.T) {
-	diagnosis, findings, err := Examine(t.Context(), minionWithoutItsPrivateKey(t), Options{Checks: Choose([]string{"pki"}, nil)})
+	diagnosis, findings, err := Examine(t.Context(), minionWithoutItsPrivateKey(t),
+		Options{Checks: Choose([]string{"pki"}, nil)})
 	machinetest.Must(t, err)
 	want := []finding.Evidence{{
-		Tool: finding.Salt, Kind: finding.MinionKey, ID: "web1", Fingerprint: fingerprintA, Source: "/etc/salt/pki/minion/minion.pub",
+		Tool: finding.Salt, Kind: finding.MinionKey, ID: "web1", Fingerprint: fingerprintA,
+		Source: "/etc/salt/pki/minion/minion.pub",
 	}}
 	if diff := cmp.Diff(want, diagnosis.Evidence); diff != "" {
 		t.Errorf("evidence (-want +got):\n%s", diff)

@@ -12,10 +12,13 @@ func TestMatch(t *testing.T) {
 		pattern, name string
 		want          bool
 	}{
-		{"", "", true}, {"*", "", true}, {"?", "", false}, {"web*", "Web1", false}, {"*", "a/b\nc", true}, {"?", "é", true},
+		{"", "", true}, {"*", "", true}, {"?", "", false}, {"web*", "Web1", false}, {"*", "a/b\nc", true},
+		{"?", "é", true},
 		{"*a*b", "aabab", true}, {"*a*b", "aaba", false}, {"web[12]", "web2", true}, {"web[!1]", "web1", false},
-		{"web[^1]", "web1", true}, {"web[^1]", "web^", true}, {"[a-c]", "b", true}, {"[c-a]", "b", false}, {"[!c-a]", "b", true},
-		{"[a-]", "-", true}, {"[]]", "]", true}, {"[!]]", "a", true}, {"db[", "db[", true}, {"[]", "[]", true}, {"[!]", "[!]", true},
+		{"web[^1]", "web1", true}, {"web[^1]", "web^", true}, {"[a-c]", "b", true}, {"[c-a]", "b", false},
+		{"[!c-a]", "b", true},
+		{"[a-]", "-", true}, {"[]]", "]", true}, {"[!]]", "a", true}, {"db[", "db[", true}, {"[]", "[]", true},
+		{"[!]", "[!]", true},
 		{`\*`, `\a`, true}, {`\*`, "*", false}, {"{a,b}", "a", false}, {"[*]", "a", false},
 		{strings.Repeat("*a", 200) + "b", strings.Repeat("a", 2000), false},
 	} {

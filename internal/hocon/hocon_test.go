@@ -74,14 +74,16 @@ func TestAFaultNamesItsLineAndNoValue(t *testing.T) {
 		"a = \"\"\"\n\n\"\"\"\nb = \"hunter2": 4, "\na = ${hunter2.x}": 2, "\xff\xfea\x00=\x001\x00": 1,
 	} {
 		_, err := parse(text, nil)
-		if fault, ok := errors.AsType[*SyntaxError](err); !ok || fault.Line != line || strings.Contains(err.Error(), "hunter2") {
+		if fault, ok := errors.AsType[*SyntaxError](err); !ok || fault.Line != line ||
+			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q gives %v, want a fault in line %d", text, err, line)
 		}
 	}
 }
 
 func TestIncludes(t *testing.T) {
-	value, err := parse("top = t\na { x = 0, include \"b.conf\" }", map[string]string{"b.conf": "x = 1\ny = ${x}${top}"})
+	value, err := parse("top = t\na { x = 0, include \"b.conf\" }",
+		map[string]string{"b.conf": "x = 1\ny = ${x}${top}"})
 	machinetest.Must(t, err)
 	if y := value.Get("a", "y"); y.Text != "1t" || y.Origin.String() != "b.conf:2" {
 		t.Errorf("a.y is %+v", y)

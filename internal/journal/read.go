@@ -65,7 +65,8 @@ func Read(m *machine.Machine, name RunName) (Record, error) {
 		if err := read(m, dir, partFile(number), &steps); err != nil {
 			return record, err
 		}
-		if len(steps.Steps) == 0 || slices.ContainsFunc(steps.Steps, func(s plan.Step) bool { return !s.IsWhole(m.OS) }) {
+		isIncomplete := func(s plan.Step) bool { return !s.IsWhole(m.OS) }
+		if len(steps.Steps) == 0 || slices.ContainsFunc(steps.Steps, isIncomplete) {
 			return record, damaged(dir.PathOf(partFile(number)), errors.New("a step is missing or incomplete"))
 		}
 		record.Steps, record.Locks = append(record.Steps, steps.Steps...), append(record.Locks, steps.Locks...)

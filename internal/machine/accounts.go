@@ -150,7 +150,8 @@ func parseRecords(table database, data []byte) []record {
 	var records []record
 	for _, line := range text.Lines(data) {
 		r := record(strings.Split(line, ":"))
-		if len(r) >= 4 && !strings.HasPrefix(line, "#") && isNumber(r[idField]) && (table == groupTable || isNumber(r[3])) {
+		if len(r) >= 4 && !strings.HasPrefix(line, "#") && isNumber(r[idField]) &&
+			(table == groupTable || isNumber(r[3])) {
 			records = append(records, r)
 		}
 	}

@@ -97,7 +97,9 @@ func (acl ACL) encode() []byte {
 		if !entry.Tag.isNamed() {
 			entry.ID = ^uint32(0)
 		}
-		data = order.AppendUint32(order.AppendUint16(order.AppendUint16(data, uint16(entry.Tag)), uint16(entry.Rights)), entry.ID)
+		data = order.AppendUint16(data, uint16(entry.Tag))
+		data = order.AppendUint16(data, uint16(entry.Rights))
+		data = order.AppendUint32(data, entry.ID)
 	}
 	return data
 }

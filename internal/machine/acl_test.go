@@ -6,7 +6,8 @@ import (
 )
 
 func FuzzDecodeACL(f *testing.F) {
-	f.Add(ACL{{Tag: ACLOwner, Rights: 6}, {Tag: ACLUser, ID: 999, Rights: 4}, {Tag: ACLOwningGroup}, {Tag: ACLMask, Rights: 4}, {Tag: ACLOther}}.encode())
+	f.Add(ACL{{Tag: ACLOwner, Rights: 6}, {Tag: ACLUser, ID: 999, Rights: 4}, {Tag: ACLOwningGroup},
+		{Tag: ACLMask, Rights: 4}, {Tag: ACLOther}}.encode())
 	f.Add([]byte{2})
 	f.Fuzz(func(t *testing.T, data []byte) {
 		acl, _ := decodeACL(data)

@@ -73,7 +73,8 @@ func (t Trail) RefusePlanted(path string) error {
 	for _, link := range t.Links {
 		if !isTrusted(link) {
 			return finding.Refuse(finding.Refused, path,
-				fmt.Sprintf("%s is a link that another account could have planted, so nothing is changed through it", link.Path),
+				fmt.Sprintf("%s is a link that another account could have planted, so nothing is changed through it",
+					link.Path),
 				finding.Manual("check where the link leads, then name that path itself or remove the link"))
 		}
 	}

@@ -18,11 +18,13 @@ func TestNoLinkLeadsOutOfADisk(t *testing.T) {
 	outside := machinetest.Disk(t, machinetest.Files{"secret": "the caller's"})
 	m := machinetest.Linux(t, machinetest.Files{
 		"secret": "the disk's", "a/b/file": "deep", "a/file": "shallow", "dir": "-> a/b", "loop": "-> loop",
-		"absolute": "-> /secret", "climbing": "-> ../../../../../../secret", "callers": "-> " + filepath.Join(outside, "secret"),
+		"absolute": "-> /secret", "climbing": "-> ../../../../../../secret",
+		"callers": "-> " + filepath.Join(outside, "secret"),
 	})
 	for path, want := range map[string]string{
-		"/absolute": "the disk's", "/climbing": "the disk's", "/../../secret": "the disk's", "/dir/file": "deep", "/dir/../file": "shallow",
-		"/callers": "no such file", "/loop": "loop", "/a": "not a regular file", "/secret/x": "not a directory",
+		"/absolute": "the disk's", "/climbing": "the disk's", "/../../secret": "the disk's", "/dir/file": "deep",
+		"/dir/../file": "shallow",
+		"/callers":     "no such file", "/loop": "loop", "/a": "not a regular file", "/secret/x": "not a directory",
 	} {
 		data, err := m.ReadFile(path, limit.Key)
 		if err != nil {
@@ -35,9 +37,11 @@ func TestNoLinkLeadsOutOfADisk(t *testing.T) {
 }
 
 func TestAWindowsDiskIgnoresCase(t *testing.T) {
-	m := machinetest.Mount(t, machinetest.Disk(t, machinetest.Files{"programdata/Salt/A.conf": "a", "programdata/Salt/b.CONF": "b"}), "")
+	m := machinetest.Mount(t, machinetest.Disk(t,
+		machinetest.Files{"programdata/Salt/A.conf": "a", "programdata/Salt/b.CONF": "b"}), "")
 	paths, err := m.Glob(m.Expand(`%ProgramData%\SALT/*.conf`))
-	if diff := cmp.Diff([]string{`C:\ProgramData\SALT\A.conf`, `C:\ProgramData\SALT\b.CONF`}, paths); err != nil || diff != "" {
+	if diff := cmp.Diff([]string{`C:\ProgramData\SALT\A.conf`, `C:\ProgramData\SALT\b.CONF`}, paths); err != nil ||
+		diff != "" {
 		t.Errorf("%v %s", err, diff)
 	}
 	if _, err := m.Stat(`D:\programdata`); err == nil || machine.IsAbsent(err) {
@@ -47,8 +51,10 @@ func TestAWindowsDiskIgnoresCase(t *testing.T) {
 
 func TestWindowsPaths(t *testing.T) {
 	const w = machine.Windows
-	got := []string{w.Join(`c:/salt/`, `/conf\pki`), w.Dir(`C:\a`), w.Dir(`C:\`), w.From(`D:\a`, `\b`), w.From(`D:\a`, `E:\b`), w.Join(`\\host\share\a`, `..\..`), w.Base(`C:\a\b\`)}
-	if diff := cmp.Diff([]string{`c:\salt\conf\pki`, `C:\`, `C:\`, `D:\b`, `E:\b`, `\\host\share\`, `b`}, got); diff != "" {
+	got := []string{w.Join(`c:/salt/`, `/conf\pki`), w.Dir(`C:\a`), w.Dir(`C:\`), w.From(`D:\a`, `\b`),
+		w.From(`D:\a`, `E:\b`), w.Join(`\\host\share\a`, `..\..`), w.Base(`C:\a\b\`)}
+	if diff := cmp.Diff([]string{`c:\salt\conf\pki`, `C:\`, `C:\`, `D:\b`, `E:\b`, `\\host\share\`, `b`},
+		got); diff != "" {
 		t.Error(diff)
 	}
 	if !w.Within(`C:\Salt`, `c:/salt/conf`) || w.Within(`C:\salt`, `C:\salty`) || w.IsAbs(`\salt`) {
@@ -57,7 +63,8 @@ func TestWindowsPaths(t *testing.T) {
 }
 
 func TestAccountsComeFromTheDisk(t *testing.T) {
-	m := machinetest.Linux(t, machinetest.Files{"etc/passwd": "# c\nbad:x:y:1\nsvc:x:900:901::/home/svc:/bin/sh\r\n", "etc/group": "svc:x:901:\nkeys:x:50:a,svc\nother:x:51:svc2\n"})
+	m := machinetest.Linux(t, machinetest.Files{"etc/passwd": "# c\nbad:x:y:1\nsvc:x:900:901::/home/svc:/bin/sh\r\n",
+		"etc/group": "svc:x:901:\nkeys:x:50:a,svc\nother:x:51:svc2\n"})
 	user, err := m.User("svc")
 	machinetest.Must(t, err)
 	groups, err := m.GroupsOf(user)

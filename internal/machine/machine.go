@@ -61,7 +61,9 @@ type Account struct {
 
 // Running returns the system that nodetrust runs on.
 func Running() *Machine {
-	m := &Machine{OS: OS(runtime.GOOS), Security: systemSecurity(), Getenv: os.Getenv, Now: time.Now, accounts: &accounts{}}
+	m := &Machine{
+		OS: OS(runtime.GOOS), Security: systemSecurity(), Getenv: os.Getenv, Now: time.Now, accounts: &accounts{},
+	}
 	m.Registry, m.Vault = systemStores()
 	m.Caller = m.systemCaller
 	return m

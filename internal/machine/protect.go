@@ -61,7 +61,8 @@ func (i Info) HasOtherNames() bool { return i.Kind != Directory && i.HardLinks >
 func RefuseHardLinks(path string) error {
 	return finding.Refuse(finding.Refused, path,
 		path+" has several hard links, so it is skipped: another of its names may be a file that must not change",
-		finding.Manual("find its other names with find -samefile, then replace it with a copy of itself or change it by hand"))
+		finding.Manual("find its other names with find -samefile, "+
+			"then replace it with a copy of itself or change it by hand"))
 }
 
 // IsCallers reports whether the file belongs to the account that nodetrust runs as.

@@ -51,7 +51,8 @@ func (h dirHandle) pin(name string, id FileID) (*os.File, Info, error) {
 	}
 	file, err := h.open(name, readFlags, 0)
 	// Without root, an owner opens its own unreadable file only after giving itself the right.
-	if errors.Is(err, unix.EACCES) && unix.Fchmodat(h.fd, name, uint32(info.Mode|0o400), unix.AT_SYMLINK_NOFOLLOW) == nil {
+	if errors.Is(err, unix.EACCES) &&
+		unix.Fchmodat(h.fd, name, uint32(info.Mode|0o400), unix.AT_SYMLINK_NOFOLLOW) == nil {
 		file, err = h.open(name, readFlags, 0)
 	}
 	if err != nil {

@@ -71,7 +71,8 @@ func openItself(path string, access uint32) (handle windows.Handle, hasOtherName
 	if err != nil {
 		return 0, false, err
 	}
-	handle, err = windows.CreateFile(name, access|windows.FILE_READ_ATTRIBUTES, windows.FILE_SHARE_READ|windows.FILE_SHARE_WRITE,
+	handle, err = windows.CreateFile(name, access|windows.FILE_READ_ATTRIBUTES,
+		windows.FILE_SHARE_READ|windows.FILE_SHARE_WRITE,
 		nil, windows.OPEN_EXISTING, windows.FILE_FLAG_BACKUP_SEMANTICS|windows.FILE_FLAG_OPEN_REPARSE_POINT, 0)
 	if err != nil {
 		return 0, false, err

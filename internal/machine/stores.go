@@ -78,4 +78,5 @@ type Credential struct {
 }
 
 // ErrNoVault is Windows error 1312. It does not mean that the vault is empty.
-var ErrNoVault = errors.New("this logon has no Credential Manager vault (error 1312), as is usual over WinRM and SSH; run it from a scheduled task or a console")
+var ErrNoVault = errors.New("this logon has no Credential Manager vault (error 1312), " +
+	"as is usual over WinRM and SSH; run it from a scheduled task or a console")

@@ -22,7 +22,8 @@ func (m *Machine) WriteCredential(c Credential) error {
 		return fmt.Errorf("could not write %s to the vault: %w", c.Target, err)
 	}
 	now, err := m.Vault.List()
-	if read, _ := FindCredential(now, c.Target); err == nil && (read.User != c.User || !bytes.Equal(read.Blob, c.Blob)) {
+	if read, _ := FindCredential(now, c.Target); err == nil &&
+		(read.User != c.User || !bytes.Equal(read.Blob, c.Blob)) {
 		return fmt.Errorf("%s does not read back from the vault as it was written", c.Target)
 	}
 	return err

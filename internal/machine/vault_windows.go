@@ -57,7 +57,8 @@ func (systemVault) List() ([]Credential, error) {
 	advapi := windows.NewLazySystemDLL("advapi32.dll")
 	var count uint32
 	var entries **credentialW
-	if ok, _, err := advapi.NewProc("CredEnumerateW").Call(0, 0, uintptr(unsafe.Pointer(&count)), uintptr(unsafe.Pointer(&entries))); uint32(ok) == 0 {
+	if ok, _, err := advapi.NewProc("CredEnumerateW").
+		Call(0, 0, uintptr(unsafe.Pointer(&count)), uintptr(unsafe.Pointer(&entries))); uint32(ok) == 0 {
 		if errors.Is(err, windows.ERROR_NOT_FOUND) {
 			return nil, nil
 		}

@@ -40,7 +40,8 @@ func enableRestorePrivilege() {
 	defer func() { _ = token.Close() }()
 	privileges := windows.Tokenprivileges{PrivilegeCount: 1}
 	privileges.Privileges[0].Attributes = windows.SE_PRIVILEGE_ENABLED
-	if windows.LookupPrivilegeValue(nil, windows.StringToUTF16Ptr("SeRestorePrivilege"), &privileges.Privileges[0].Luid) == nil {
+	if windows.LookupPrivilegeValue(nil, windows.StringToUTF16Ptr("SeRestorePrivilege"),
+		&privileges.Privileges[0].Luid) == nil {
 		_ = windows.AdjustTokenPrivileges(token, false, &privileges, 0, nil, nil)
 	}
 }
@@ -83,7 +84,9 @@ func (h dirHandle) create(name string, content Content, aclFrom string) error {
 }
 
 // createFile opens a file for writing, shared with no one.
-func (h dirHandle) createFile(name string, attributes *windows.SecurityAttributes, disposition, flags uint32) (*os.File, error) {
+func (h dirHandle) createFile(
+	name string, attributes *windows.SecurityAttributes, disposition, flags uint32,
+) (*os.File, error) {
 	path, err := windows.UTF16PtrFromString(h.pathOf(name))
 	if err != nil {
 		return nil, err

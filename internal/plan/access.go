@@ -38,7 +38,8 @@ func (p *Plan) SetOwnerAndMode(change Change, owner machine.Owner, mode machine.
 		return err
 	}
 	from := machine.Protection{Owner: *cmp.Or(before.Owner, &trail.Info.Owner), Mode: before.Mode, ACL: before.ACL}
-	p.SetPermissions(trail.Step, from, machine.Protection{Owner: owner, Mode: mode, ACL: from.ACL.WithMode(mode)}, change)
+	p.SetPermissions(trail.Step, from, machine.Protection{Owner: owner, Mode: mode, ACL: from.ACL.WithMode(mode)},
+		change)
 	return nil
 }
 

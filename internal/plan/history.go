@@ -78,7 +78,8 @@ func (h history) ended(last, now State) bool {
 		before, _ := sddl.Parse(step.Before.Descriptor)
 		after, _ := sddl.Parse(step.After.Descriptor)
 		present, err := sddl.Parse(now.Descriptor)
-		return err == nil && last.hasContentOf(now) && present.ShowsChange(before, after) && present.NamesOnlyThoseOf(after)
+		return err == nil && last.hasContentOf(now) && present.ShowsChange(before, after) &&
+			present.NamesOnlyThoseOf(after)
 	}
 	return last.Matches(now)
 }

@@ -46,7 +46,8 @@ func TestRunsAtOnceLoseNoUpdate(t *testing.T) {
 		})
 	}
 	runs.Wait()
-	if diff := cmp.Diff(machinetest.Files{"a/b/letters": "abcdefghijklmnop"}, machinetest.Snapshot(t, machinetest.Root(m))); diff != "" {
+	if diff := cmp.Diff(machinetest.Files{"a/b/letters": "abcdefghijklmnop"},
+		machinetest.Snapshot(t, machinetest.Root(m))); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -60,7 +61,8 @@ func TestASecretKeepsItsOwnerAndGroupAccess(t *testing.T) {
 	if info, _ := m.Stat("/netrc"); info.Mode != 0o640 || info.Owner != (machine.Owner{UID: 700, GID: 701}) {
 		t.Errorf("%+v", info)
 	}
-	if diff := cmp.Diff(machinetest.Files{"netrc": "new", "link": "-> netrc"}, machinetest.Snapshot(t, machinetest.Root(m))); diff != "" {
+	if diff := cmp.Diff(machinetest.Files{"netrc": "new", "link": "-> netrc"},
+		machinetest.Snapshot(t, machinetest.Root(m))); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -92,7 +94,8 @@ func TestABackupIsAPrivateCopy(t *testing.T) {
 	}
 	const name = "web1.example.ba7816bf8f01.bak"
 	data, err := m.ReadFile("/pki/nodetrust-backup/"+name, limit.Key)
-	if info, _ := m.Stat("/pki/nodetrust-backup/" + name); err != nil || string(data) != "abc" || info.Mode&0o077 != 0 || OriginalName(name) != "web1.example" {
+	if info, _ := m.Stat("/pki/nodetrust-backup/" + name); err != nil || string(data) != "abc" ||
+		info.Mode&0o077 != 0 || OriginalName(name) != "web1.example" {
 		t.Errorf("%q, %v, %+v", data, err, info)
 	}
 }

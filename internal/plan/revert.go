@@ -170,7 +170,8 @@ func RemoveMadeDirs(m *machine.Machine, steps []Step) ([]Change, error) {
 		if !s.makesDir() || s.Before.Exists {
 			continue
 		}
-		if info, err := m.Lstat(s.Target.Path); err != nil || info.Kind != machine.Directory || m.HasEntries(s.Target.Path) {
+		if info, err := m.Lstat(s.Target.Path); err != nil || info.Kind != machine.Directory ||
+			m.HasEntries(s.Target.Path) {
 			continue
 		}
 		if err := m.Remove(s.Target.Path); err != nil {

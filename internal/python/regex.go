@@ -53,9 +53,11 @@ func (r *Regexes) Match(pattern, s string) bool {
 	}
 	start := time.Now()
 	matched, err := regex.MatchString(s)
-	if excess := time.Since(start) - fairTime; err != nil || excess > 0 && r.spent.Add(int64(excess)) > int64(totalTime) {
+	excess := time.Since(start) - fairTime
+	if err != nil || excess > 0 && r.spent.Add(int64(excess)) > int64(totalTime) {
 		// The engine's own error is dropped, since it quotes s, which may be a secret.
-		r.fail(fmt.Errorf("the regex %s %w within the time limit: it backtracks without end, and would stall Salt too", pattern, ErrUndecided))
+		r.fail(fmt.Errorf("the regex %s %w within the time limit: it backtracks without end, and would stall Salt too",
+			pattern, ErrUndecided))
 		return false
 	}
 	return matched

@@ -124,6 +124,7 @@ func (t *translator) scopedFlags() piece {
 	}
 	outer := t.flags
 	defer func() { t.flags = outer }()
-	t.flags = t.withFlags(strings.Join(strings.FieldsFunc(outer, func(r rune) bool { return strings.ContainsRune(off, r) }), ""), on)
+	t.flags = t.withFlags(strings.Join(strings.FieldsFunc(outer,
+		func(r rune) bool { return strings.ContainsRune(off, r) }), ""), on)
 	return t.enclosed(t.byFlag('i', "(?i:", "(?-i:"))
 }

@@ -44,7 +44,8 @@ func TestPossessiveRegexes(t *testing.T) {
 
 func TestWhatCannotBeDecidedIsAnErrorAndNeverQuotesTheText(t *testing.T) {
 	secret := strings.Repeat("s", 60) + "!"
-	for _, pattern := range []string{`(s|ss|\w)+$`, `\N{DIGIT ONE}`, strings.Repeat("(", 101) + strings.Repeat(")", 101)} {
+	for _, pattern := range []string{`(s|ss|\w)+$`, `\N{DIGIT ONE}`,
+		strings.Repeat("(", 101) + strings.Repeat(")", 101)} {
 		var regexes Regexes
 		if regexes.Match(pattern, secret) || regexes.Check(pattern) != nil {
 			t.Errorf("%q matches, or is called invalid", pattern)
@@ -60,7 +61,8 @@ func TestWhatCannotBeDecidedIsAnErrorAndNeverQuotesTheText(t *testing.T) {
 
 // FuzzTranslate requires that the engine takes whatever Python's rules accept.
 func FuzzTranslate(f *testing.F) {
-	for _, seed := range []string{`(?!cmd\.).*`, `(?P<n>a)(?P=n)(?(n)b|c)`, `[^\W\d-]{,3}?`, `(?x)a #`, `(?<=a|b)\141\1`, `(?i-s:\b.)`} {
+	for _, seed := range []string{`(?!cmd\.).*`, `(?P<n>a)(?P=n)(?(n)b|c)`, `[^\W\d-]{,3}?`, `(?x)a #`,
+		`(?<=a|b)\141\1`, `(?i-s:\b.)`} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, pattern string) {

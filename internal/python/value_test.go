@@ -28,10 +28,12 @@ func TestString(t *testing.T) {
 		`["it's", '\'"', 'é\n\x00']`: list(NewStr("it's"), NewStr(`'"`), NewStr("é\n\x00")),
 		`['\xa0\u200b']`:             list(NewStr("\u00a0\u200b")),
 		`b'\xc3\xa9\\'`:              {Kind: Bytes, Text: `é\`},
-		`{'a': [None, True]}`:        {Kind: Dict, Keys: []Value{NewStr("a")}, Items: []Value{list(Value{}, NewBool(true))}},
+		`{'a': [None, True]}`: {Kind: Dict, Keys: []Value{NewStr("a")},
+			Items: []Value{list(Value{}, NewBool(true))}},
 		`2022-09-02 10:30:00`:        NewTime(at),
 		`2022-09-02 10:30:00.000500`: NewTime(at.Add(500 * time.Microsecond)),
-		`[datetime.datetime(2022, 9, 2, 10, 30), datetime.datetime(2022, 9, 2, 10, 30, 0, 500)]`: list(NewTime(at), NewTime(at.Add(500*time.Microsecond))),
+		`[datetime.datetime(2022, 9, 2, 10, 30), datetime.datetime(2022, 9, 2, 10, 30, 0, 500)]`: list(NewTime(at),
+			NewTime(at.Add(500*time.Microsecond))),
 	} {
 		if got := value.String(); got != want {
 			t.Errorf("got %s, want %s", got, want)
@@ -92,7 +94,8 @@ func TestLoadYAMLNamesTheLine(t *testing.T) {
 }
 
 func FuzzLoadYAML(f *testing.F) {
-	for _, seed := range []string{"a: [1, 0x_, 1:2.5, {b: ~}]", "a: &x {p: 1}\nb: {<<: [*x]}", "!!binary YQ==", "&a [*a]"} {
+	for _, seed := range []string{"a: [1, 0x_, 1:2.5, {b: ~}]", "a: &x {p: 1}\nb: {<<: [*x]}", "!!binary YQ==",
+		"&a [*a]"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, document string) {
@@ -100,7 +103,8 @@ func FuzzLoadYAML(f *testing.F) {
 		if err != nil && !finding.IsInvalid(err) {
 			t.Fatalf("%v is not marked as invalid input", err)
 		}
-		if err == nil && (value.Repr() == "" || !value.Equal(value)) { //nolint:gocritic // Equal looks keys up, so this can fail
+		//nolint:gocritic // Equal looks keys up, so this can fail
+		if err == nil && (value.Repr() == "" || !value.Equal(value)) {
 			t.Fatalf("%q has no text, or differs from itself", document)
 		}
 	})

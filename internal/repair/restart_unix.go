@@ -71,7 +71,8 @@ func jobOf(service string) (int, error) {
 			return 0, err
 		}
 		// The program is the first word, or the second behind an interpreter.
-		if slices.ContainsFunc(words[:min(2, len(words))], func(word string) bool { return path.Base(word) == program }) {
+		isProgram := func(word string) bool { return path.Base(word) == program }
+		if slices.ContainsFunc(words[:min(2, len(words))], isProgram) {
 			return pid, nil
 		}
 		pid = parent

@@ -95,7 +95,8 @@ func fingerprintOf(t testing.TB, publicKeys ...string) (q inquiry.Inquiry) {
 		machinetest.Must(t, err)
 		pin, err := keys.ParsePin(parsed.SaltFingerprint(keys.SHA256))
 		machinetest.Must(t, err)
-		q.Fingerprints = append(q.Fingerprints, inquiry.Fingerprint{Pin: pin, Text: parsed.SaltFingerprint(keys.SHA256)})
+		q.Fingerprints = append(q.Fingerprints,
+			inquiry.Fingerprint{Pin: pin, Text: parsed.SaltFingerprint(keys.SHA256)})
 	}
 	return q
 }

@@ -52,7 +52,9 @@ func TestAMasterReplacesAKeyOnlyOnProof(t *testing.T) {
 			files{"minions/web1": a}, reportOf(t, minion(t, "web1", "b")), a,
 			[]string{"salt.denied.other-key web1 person"},
 		},
-		"two texts, with no report":                      {twoTexts, inquiry.Inquiry{}, crlf, []string{"salt.denied.same-key web1 decision"}},
+		"two texts, with no report": {
+			twoTexts, inquiry.Inquiry{}, crlf, []string{"salt.denied.same-key web1 decision"},
+		},
 		"two texts, and the minion sends the denied one": {twoTexts, reportOf(t, minion(t, "web1", "a")), a, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -110,7 +112,8 @@ func TestReportsAreComparedInBothDirections(t *testing.T) {
 			} {
 				outcome := repairSalt(t, machinetest.Linux(t, sides[0]), reportOf(t, sides[1]))
 				if got := strings.Join(errorsIn(outcome.Findings), "; "); got != *want || outcome.Run != "" {
-					t.Errorf("%s finds %q and changes %v, want %q", sides[0]["etc/hostname"], got, outcome.Changes, *want)
+					t.Errorf("%s finds %q and changes %v, want %q", sides[0]["etc/hostname"], got, outcome.Changes,
+						*want)
 				}
 				if *want != "" && !strings.Contains(outcome.Findings[0].Message, "made less than a minute ago") {
 					t.Errorf("the report's age is not in %q", outcome.Findings[0].Message)
@@ -129,10 +132,12 @@ func TestAMinionWithTwoKeysKeepsTheOneThatItsMasterAccepts(t *testing.T) {
 		proof   inquiry.Inquiry
 		isCured bool
 	}{
-		"no proof":            {inquiry.Inquiry{}, false},
-		"both fingerprints":   {fingerprintOf(t, a, b), false},
-		"a fingerprint":       {fingerprintOf(t, a), true},
-		"the master's report": {reportOf(t, master(files{"master.pub": b, "minions/web1": a, "minions_denied/web1": b})), true},
+		"no proof":          {inquiry.Inquiry{}, false},
+		"both fingerprints": {fingerprintOf(t, a, b), false},
+		"a fingerprint":     {fingerprintOf(t, a), true},
+		"the master's report": {
+			reportOf(t, master(files{"master.pub": b, "minions/web1": a, "minions_denied/web1": b})), true,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := machinetest.Linux(t, split)
@@ -209,13 +214,15 @@ func TestAnOperatorIsAskedOnceForEachDecision(t *testing.T) {
 	records := master(files{
 		"minions/web1": key(t, "a-crlf.pub"), "minions_denied/web1": a, "minions/web2": third, "minions_denied/web2": b,
 	})
-	for operator, remaining := range map[*person]int{{}: 2, {agrees: true, knows: fingerprintOf(t, b).Fingerprints}: 0} {
+	for operator, remaining := range map[*person]int{{}: 2,
+		{agrees: true, knows: fingerprintOf(t, b).Fingerprints}: 0} {
 		m := machinetest.Linux(t, records)
 		outcome := mustRun(t, m, Options{Options: saltOptions(inquiry.Inquiry{}), Operator: operator})
 		if got := errorsIn(outcome.Findings); len(got) != remaining || (outcome.Run == "") != (remaining > 0) {
 			t.Errorf("%+v leaves %v, and changes %v", operator, got, outcome.Changes)
 		}
-		if diff := cmp.Diff([]finding.ID{finding.SaltDeniedOtherKey, finding.SaltDeniedSameKey}, operator.asked); diff != "" {
+		if diff := cmp.Diff([]finding.ID{finding.SaltDeniedOtherKey, finding.SaltDeniedSameKey},
+			operator.asked); diff != "" {
 			t.Error(diff)
 		}
 	}

@@ -101,7 +101,8 @@ func (u *undoer) checkAccount() error {
 		return err
 	}
 	return finding.Refuse(finding.Refused, u.record.Account,
-		fmt.Sprintf("run %s changed the vault of %s, which %s cannot reach", u.record.Name, u.record.Account, caller.Name),
+		fmt.Sprintf("run %s changed the vault of %s, which %s cannot reach", u.record.Name, u.record.Account,
+			caller.Name),
 		finding.Manual("run the undo as the account that made the repair"))
 }
 

@@ -98,7 +98,8 @@ func TestAnyStepsOnFilesAreTakenBack(t *testing.T) {
 		before := tree(t, m)
 		var builders []plan.Builder
 		for i := range rapid.IntRange(1, 6).Draw(r, "plans") {
-			path, owner, mode := rapid.SampledFrom(paths).Draw(r, "path"), owners.Draw(r, "owner"), modes.Draw(r, "mode")
+			path, owner, mode := rapid.SampledFrom(paths).
+				Draw(r, "path"), owners.Draw(r, "owner"), modes.Draw(r, "mode")
 			remove := func(p *plan.Plan) error { return p.Remove(path, "") }
 			chown := func(p *plan.Plan) error {
 				if !m.Exists(path) {
@@ -143,15 +144,18 @@ func TestRegistryValuesAndVaultEntriesAreTakenBack(t *testing.T) {
 		{Target: "Conjur:443", User: "host/a", Blob: []byte("first secret")},
 		{Target: "other", NullUser: true, Blob: []byte("second secret")},
 	}
-	values := []machine.RegistryValue{{Name: "ApplianceUrl", Text: "https://old"}, {Name: "Version", Text: "4", IsDWORD: true}}
+	values := []machine.RegistryValue{{Name: "ApplianceUrl", Text: "https://old"},
+		{Name: "Version", Text: "4", IsDWORD: true}}
 	for i := range old {
 		machinetest.Must(t, cmp.Or(m.Vault.Write(old[i]), m.Registry.Set(conjur, values[i])))
 	}
 	record(t, m, func(p *plan.Plan) error {
 		return cmp.Or(
 			p.DeleteCredential("Conjur:443", ""),
-			p.WriteCredential(plan.Create, machine.Credential{Target: "conjur:443", User: "host/a", Blob: old[0].Blob}, ""),
-			p.WriteCredential(plan.Replace, machine.Credential{Target: "other", User: "b", Blob: []byte("third secret")}, ""),
+			p.WriteCredential(plan.Create, machine.Credential{Target: "conjur:443", User: "host/a", Blob: old[0].Blob},
+				""),
+			p.WriteCredential(plan.Replace,
+				machine.Credential{Target: "other", User: "b", Blob: []byte("third secret")}, ""),
 			p.SetRegistryValue(conjur, machine.RegistryValue{Name: "applianceurl", Text: "https://new"}),
 			p.SetRegistryValue(conjur, machine.RegistryValue{Name: "Account", Text: "acme"}),
 			p.DeleteRegistryValue(conjur, "Version"))
@@ -186,14 +190,18 @@ func TestUndoChangesNothingUnlessItCanTakeAllBack(t *testing.T) {
 		// forced is what the file holds after --force.
 		forced string
 	}{
-		"new bytes":  {func(m *machine.Machine) error { return os.WriteFile(m.CallerPath("/d/one"), []byte("x"), 0) }, "1"},
+		"new bytes": {
+			func(m *machine.Machine) error { return os.WriteFile(m.CallerPath("/d/one"), []byte("x"), 0) }, "1",
+		},
 		"a new mode": {func(m *machine.Machine) error { return os.Chmod(m.CallerPath("/d/one"), 0o600) }, "1"},
 		"removed":    {func(m *machine.Machine) error { return m.Remove("/d/one") }, "1"},
 		"a link in its place": {
 			func(m *machine.Machine) error { return cmp.Or(m.Remove("/d/one"), m.MakeLink("/d/one", "two")) }, "-> two",
 		},
-		"no backup":         {func(m *machine.Machine) error { return m.Remove("/" + backup) }, "one"},
-		"an altered backup": {func(m *machine.Machine) error { return m.WriteFile("/"+backup, machine.Content{}) }, "one"},
+		"no backup": {func(m *machine.Machine) error { return m.Remove("/" + backup) }, "one"},
+		"an altered backup": {
+			func(m *machine.Machine) error { return m.WriteFile("/"+backup, machine.Content{}) }, "one",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := machinetest.Linux(t, files{"d/one": "1", "d/two": "2"})

@@ -145,7 +145,8 @@ func (a *storeAuditor) read(state keydir.State) (heldKeys, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.Evidence = append(a.Evidence, slices.DeleteFunc(records, func(e finding.Evidence) bool { return e.Kind == "" })...)
+	holdsNoKey := func(record finding.Evidence) bool { return record.Kind == "" }
+	a.Evidence = append(a.Evidence, slices.DeleteFunc(records, holdsNoKey)...)
 	return held, nil
 }
 

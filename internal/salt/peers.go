@@ -54,7 +54,8 @@ func (s standing) report(findings *finding.List) {
 	case !hasAccepted && hasPending:
 		findings.Error(finding.SaltSignInRefused, s.id,
 			"another key is pending under this id, so the master denies the minion's own"+by,
-			finding.NeedsDecision.Remedy(saltKey("unless another machine is to have this id, delete that key", "delete")))
+			finding.NeedsDecision.Remedy(saltKey("unless another machine is to have this id, delete that key",
+				"delete")))
 	}
 }
 

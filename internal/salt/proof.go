@@ -65,8 +65,9 @@ func (a *storeAuditor) chooseByProof(id string, held, sent keydir.File) (*findin
 		return accept(held.Key, "By "+forHeld+" the accepted key is the minion's, so only the other one goes.")
 	case forSent != "" && !slices.ContainsFunc(claims, isOfSent) && a.isUnderAnotherID(sent.Key, id):
 		// Anyone can send a public key under any id, and a fingerprint does not say which id is meant.
-		return finding.NeedsDecision.Remedy(finding.Do("this key was sent under several ids. If it belongs to this one, run").
-			By(a.reconcileCommand(id, a.daemon.fingerprint(sent.Key), ""))), true
+		return finding.NeedsDecision.Remedy(
+			finding.Do("this key was sent under several ids. If it belongs to this one, run").
+				By(a.reconcileCommand(id, a.daemon.fingerprint(sent.Key), ""))), true
 	case forSent != "":
 		return accept(sent.Key, "By "+forSent+" the minion has the new key, so that one is accepted.")
 	}

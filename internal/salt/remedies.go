@@ -31,7 +31,8 @@ func (a *auditor) normalizeOp(f keydir.File) finding.Op {
 			}
 			return err
 		})
-		return slices.DeleteFunc(repair.Findings, func(f finding.Finding) bool { return f.ID == finding.SaltKeyText }), err
+		isOfOtherSide := func(f finding.Finding) bool { return f.ID == finding.SaltKeyText }
+		return slices.DeleteFunc(repair.Findings, isOfOtherSide), err
 	}
 }
 
@@ -68,7 +69,9 @@ func (a *storeAuditor) sweepOp(state keydir.State, name string) finding.Op {
 // activateOp makes one of a minion's keys the one that its service sends.
 func (a *auditor) activateOp(key *keys.Key) finding.Op {
 	m, scope := a.m, a.scope()
-	return keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) { return ReconcileMinion(m, scope, pinOf(key), mode) })
+	return keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) {
+		return ReconcileMinion(m, scope, pinOf(key), mode)
+	})
 }
 
 func pinOf(key *keys.Key) keys.Pin {

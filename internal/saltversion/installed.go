@@ -42,7 +42,8 @@ func packageDirs(m *machine.Machine) []string {
 	}
 	var dirs []string
 	for _, install := range installs {
-		dirs = append(dirs, m.Join(m.Expand(install), `Lib\site-packages`), m.Join(m.Expand(install), `bin\Lib\site-packages`))
+		dirs = append(dirs, m.Join(m.Expand(install), `Lib\site-packages`),
+			m.Join(m.Expand(install), `bin\Lib\site-packages`))
 	}
 	return dirs
 }

@@ -85,7 +85,8 @@ func (d Descriptor) allows(token Token, right uint64) (bool, SID, error) {
 		case ace.Type == Deny:
 			return false, ace.Trustee, nil
 		default:
-			return false, "", fmt.Errorf("its DACL has an entry of type %s, whose condition only Windows can work out", ace.Type)
+			return false, "", fmt.Errorf("its DACL has an entry of type %s, whose condition only Windows can work out",
+				ace.Type)
 		}
 	}
 	return d.NoDACL, "", nil
@@ -185,7 +186,8 @@ func WellKnown(name string) (SID, bool) {
 	}
 	sid, ok := map[string]SID{
 		"SYSTEM": System, "LOCALSYSTEM": System, "LOCAL SERVICE": LocalService, "NETWORK SERVICE": NetworkService,
-		"ADMINISTRATORS": Administrators, "USERS": Users, "EVERYONE": Everyone, "AUTHENTICATED USERS": AuthenticatedUsers,
+		"ADMINISTRATORS": Administrators, "USERS": Users, "EVERYONE": Everyone,
+		"AUTHENTICATED USERS": AuthenticatedUsers,
 	}[strings.TrimPrefix(strings.TrimPrefix(upper, `NT AUTHORITY\`), `BUILTIN\`)]
 	return sid, ok
 }

@@ -14,7 +14,8 @@ func FuzzAccess(f *testing.F) {
 			t.Errorf("made private, it is still open to %v", open)
 		}
 		const user SID = "S-1-5-21-1-2-3-1001"
-		if allowed, deniedAs, err := d.WithReader(user).CanRead(TokenOf(user, nil)); !allowed && deniedAs == "" && err == nil {
+		if allowed, deniedAs, err := d.WithReader(user).CanRead(TokenOf(user, nil)); !allowed && deniedAs == "" &&
+			err == nil {
 			t.Error("a new reader is neither let in nor denied")
 		}
 	})

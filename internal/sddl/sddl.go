@@ -46,7 +46,8 @@ func ParseSID(s string) SID {
 // IsBroad reports whether s stands for more or less anyone who can log on.
 func (s SID) IsBroad() bool {
 	domainUsers := strings.HasPrefix(string(s), "S-1-5-21-") && strings.HasSuffix(string(s), "-513")
-	return domainUsers || slices.Contains([]SID{Everyone, Network, Interactive, Anonymous, AuthenticatedUsers, Users, Guests, "DU"}, s)
+	return domainUsers || slices.Contains([]SID{Everyone, Network, Interactive, Anonymous, AuthenticatedUsers, Users,
+		Guests, "DU"}, s)
 }
 
 // ACEType is the first field of an access control entry.

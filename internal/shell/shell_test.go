@@ -8,7 +8,8 @@ import (
 )
 
 func TestAShellReadsBackTheWord(t *testing.T) {
-	words := []string{"web1", "", "a b", "it's", `"$(id)"`, "`id`;*", "~root", "é", "a\nb", "-\x1b[2J%s\\", "\xff", "\ufeffweb1", "end\n"}
+	words := []string{"web1", "", "a b", "it's", `"$(id)"`, "`id`;*", "~root", "é", "a\nb", "-\x1b[2J%s\\", "\xff",
+		"\ufeffweb1", "end\n"}
 	words = append(words, "\n", "two\n\n", "x;touch MARK")
 	for _, program := range []string{"sh", "dash", "bash"} {
 		t.Run(program, func(t *testing.T) {
@@ -17,7 +18,8 @@ func TestAShellReadsBackTheWord(t *testing.T) {
 			}
 			for _, word := range words {
 				line := POSIX.Command("printf", "%s", word)
-				if out, err := exec.Command(program, "-c", line).Output(); err != nil || string(out) != word || text.HasHidden(line) {
+				if out, err := exec.Command(program, "-c", line).Output(); err != nil || string(out) != word ||
+					text.HasHidden(line) {
 					t.Errorf("%s gives %q, %v; want %q", line, out, err, word)
 				}
 			}

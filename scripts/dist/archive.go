@@ -50,7 +50,8 @@ func writeTar(out io.Writer, entries []entry) error {
 	compressed := gzip.NewWriter(out)
 	archive := tar.NewWriter(compressed)
 	for _, e := range entries {
-		if err := archive.WriteHeader(&tar.Header{Name: e.name, Mode: int64(e.mode), Size: int64(len(e.data)), ModTime: e.date}); err != nil {
+		if err := archive.WriteHeader(&tar.Header{Name: e.name, Mode: int64(e.mode), Size: int64(len(e.data)),
+			ModTime: e.date}); err != nil {
 			return err
 		}
 		if _, err := archive.Write(e.data); err != nil {

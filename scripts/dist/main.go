@@ -70,17 +70,21 @@ func git(args ...string) string {
 
 func describe() release {
 	const earliestZipTime = "315532800"
-	seconds, err := strconv.ParseInt(cmp.Or(os.Getenv("SOURCE_DATE_EPOCH"), git("log", "-1", "--format=%ct"), earliestZipTime), 10, 64)
+	seconds, err := strconv.ParseInt(cmp.Or(os.Getenv("SOURCE_DATE_EPOCH"), git("log", "-1", "--format=%ct"),
+		earliestZipTime), 10, 64)
 	must(err)
 	date := time.Unix(seconds, 0).UTC()
 	// A package's version starts with a digit, and must sort by age.
-	untagged := "0.0.0+" + date.Format("20060102150405") + ".g" + cmp.Or(git("rev-parse", "--short=12", "HEAD"), "unknown")
-	return release{strings.TrimPrefix(cmp.Or(os.Getenv("VERSION"), git("describe", "--tags", "--exact-match"), untagged), "v"), date}
+	untagged := "0.0.0+" + date.Format("20060102150405") + ".g" +
+		cmp.Or(git("rev-parse", "--short=12", "HEAD"), "unknown")
+	return release{strings.TrimPrefix(cmp.Or(os.Getenv("VERSION"), git("describe", "--tags", "--exact-match"),
+		untagged), "v"), date}
 }
 
 // stage gathers what every archive holds beside the binary.
 func stage() {
-	for from, to := range map[string]string{"docs": "docs", "scripts/powershell": "powershell", "scripts/puppet": "puppet"} {
+	for from, to := range map[string]string{"docs": "docs", "scripts/powershell": "powershell",
+		"scripts/puppet": "puppet"} {
 		must(os.CopyFS(filepath.Join(stageDir, to), os.DirFS(from)))
 	}
 	for _, name := range []string{"README.md", "LICENSE"} {
@@ -90,7 +94,8 @@ func stage() {
 	}
 	must(os.Mkdir(filepath.Join(stageDir, "completions"), 0o755))
 	runGo(nil, "run", ".", "man", "--out", filepath.Join(stageDir, "nodetrust.1"))
-	for shell, name := range map[string]string{"bash": "nodetrust.bash", "zsh": "_nodetrust", "fish": "nodetrust.fish", "powershell": "nodetrust.ps1"} {
+	for shell, name := range map[string]string{"bash": "nodetrust.bash", "zsh": "_nodetrust", "fish": "nodetrust.fish",
+		"powershell": "nodetrust.ps1"} {
 		runGo(nil, "run", ".", "completion", shell, "--out", filepath.Join(stageDir, "completions", name))
 	}
 }
@@ -100,7 +105,8 @@ func (r release) build(system, arch string) {
 	if system == "windows" {
 		binary, pack, suffix = binary+".exe", writeZip, ".zip"
 	}
-	runGo([]string{"CGO_ENABLED=0", "GOOS=" + system, "GOARCH=" + arch}, "build", "-trimpath", "-buildvcs=false", "-tags", "urfave_cli_no_docs",
+	runGo([]string{"CGO_ENABLED=0", "GOOS=" + system, "GOARCH=" + arch}, "build", "-trimpath", "-buildvcs=false",
+		"-tags", "urfave_cli_no_docs",
 		"-ldflags", "-s -w -buildid= -X github.com/nodetrust/nodetrust/commands.version="+r.version, "-o", binary, ".")
 	entries, err := gather(stageDir, r.date)
 	must(err)
@@ -109,7 +115,8 @@ func (r release) build(system, arch string) {
 	if system == "linux" {
 		env := []string{"VERSION=" + r.version, "ARCH=" + arch, fmt.Sprint("SOURCE_DATE_EPOCH=", r.date.Unix())}
 		for _, format := range []string{"deb", "rpm"} {
-			runGo(env, "run", packager, "package", "--config", "scripts/dist/nfpm.yaml", "--packager", format, "--target", filepath.Join(outDir, name+"."+format))
+			runGo(env, "run", packager, "package", "--config", "scripts/dist/nfpm.yaml", "--packager", format,
+				"--target", filepath.Join(outDir, name+"."+format))
 		}
 	}
 	must(os.Remove(binary))

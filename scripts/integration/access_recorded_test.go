@@ -22,7 +22,8 @@ type accessAnswer struct {
 }
 
 // accessAsk runs a subcommand on a tree of the fixtures, with those flags that have a value.
-func accessAsk(t *testing.T, subcommand, tree string, flags [][2]string, args ...string) (testrig.Result, accessAnswer) {
+func accessAsk(t *testing.T, subcommand, tree string, flags [][2]string, args ...string) (testrig.Result,
+	accessAnswer) {
 	line := []string{"access", subcommand, "--json", "--root", machinetest.Fixture("access/" + tree)}
 	for _, flag := range flags {
 		if flag[1] != "" {
@@ -46,7 +47,8 @@ func accessExit(isYes bool) int {
 
 func TestAccessRecordedTargetsThroughTheBinary(t *testing.T) {
 	for _, r := range accesscases.Targets(t) {
-		result, got := accessAsk(t, "targets", r.Tree, [][2]string{{"--type", r.Type}, {"--delimiter", r.Delimiter}}, r.Expression...)
+		result, got := accessAsk(t, "targets", r.Tree, [][2]string{{"--type", r.Type}, {"--delimiter", r.Delimiter}},
+			r.Expression...)
 		if !slices.Equal(got.Minions, r.Matched) || result.Code != accessExit(len(r.Matched) > 0) {
 			t.Errorf("want %v from %s", r.Matched, result)
 		}
@@ -74,10 +76,12 @@ func accessCheckRow(t *testing.T, r accesscases.Decision, version string) {
 	}
 	if r.SyndicTree != "" {
 		export := filepath.Join(t.TempDir(), "syndic.json")
-		testrig.Nodetrust(t, "", "access", "export", "--root", machinetest.Fixture("access/"+r.SyndicTree), "--salt-version", version, "--pillar", "--out", export).Exits(0)
+		testrig.Nodetrust(t, "", "access", "export", "--root", machinetest.Fixture("access/"+r.SyndicTree),
+			"--salt-version", version, "--pillar", "--out", export).Exits(0)
 		flags = append(flags, [2]string{"--syndic-export", export})
 	}
-	result, got := accessAsk(t, "check", r.Tree, flags, append([]string{strings.Join(r.Function, ",")}, r.Arguments(t)...)...)
+	result, got := accessAsk(t, "check", r.Tree, flags,
+		append([]string{strings.Join(r.Function, ",")}, r.Arguments(t)...)...)
 	var below []string
 	for _, syndic := range got.Syndics {
 		if below = syndic.Minions; syndic.Decision != "allow" {

@@ -26,8 +26,9 @@ func newRepairTrial(t *testing.T) repairTrial {
 	const minion, master = "etc/salt/pki/minion/", "etc/salt/pki/master/"
 	w := writer{line: "repair --only pki.salt --fingerprint " + saltFingerprintA, disk: machinetest.Files{
 		"etc/salt/minion": "user: salt\nid: hub", "etc/passwd": "salt:x:700:700::/:/bin/false\n",
-		minion + "minion.pem":   keyFixture(t, "b-private-pkcs1.pem"),
-		master + "minions/web1": keyFixture(t, "c-rsa4096.pub"), master + "minions_denied/web1": keyFixture(t, "a-lf.pub"),
+		minion + "minion.pem":          keyFixture(t, "b-private-pkcs1.pem"),
+		master + "minions/web1":        keyFixture(t, "c-rsa4096.pub"),
+		master + "minions_denied/web1": keyFixture(t, "a-lf.pub"),
 	}}
 	return repairTrial{newTrial(t, w), &trial{writer: writer{line: "undo"}, t: t}}
 }

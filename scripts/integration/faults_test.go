@@ -28,7 +28,8 @@ func init() {
 }
 
 // Every system call by which a command changes a disk.
-var changingCalls = []string{"mkdirat", "flock", "write", "fchown", "fchownat", "fchmod", "fchmodat", "fsetxattr", "fsync", "renameat", "unlinkat"}
+var changingCalls = []string{"mkdirat", "flock", "write", "fchown", "fchownat", "fchmod", "fchmodat", "fsetxattr",
+	"fsync", "renameat", "unlinkat"}
 
 func TestAFaultAtEachStep(t *testing.T) {
 	for name, w := range writers(t) {

@@ -115,7 +115,8 @@ func (tr *trial) checkAftermath(root string, result testrig.Result) {
 		old, wasThere := tr.before[name]
 		final, staysThere := tr.after[name]
 		isWhole := wasThere && file.Content == old.Content || staysThere && file.Content == final.Content
-		if !isWhole && !machine.IsScratch(filepath.Base(name)) && !strings.Contains(result.Stdout+result.Stderr, "/"+name) {
+		if !isWhole && !machine.IsScratch(filepath.Base(name)) &&
+			!strings.Contains(result.Stdout+result.Stderr, "/"+name) {
 			tr.t.Errorf("%s is neither old nor new after %s", name, result)
 		}
 		if file.isSecret() && file.Mode&0o007 != 0 {

@@ -30,29 +30,58 @@ func writers(t *testing.T) map[string]writer {
 		passwd                 = "salt:x:700:700::/:/bin/false\n"
 		appliance              = " --url https://conjur.example.test:8443"
 		others                 = "machine git.example.test\n  login dev\n  password other\n"
-		misnamed               = others + "machine conjur.example.test:8443\n  login host/web1\n  password 1inventedkey\n"
+		misnamed               = others +
+			"machine conjur.example.test:8443\n  login host/web1\n  password 1inventedkey\n"
 	)
 	privateA, publicA := keyFixture(t, "a-private-pkcs1.pem"), keyFixture(t, "a-lf.pub")
 	privateB, publicB := keyFixture(t, "b-private-pkcs1.pem"), keyFixture(t, "b-lf.pub")
-	pairB := machinetest.Files{"etc/salt/minion": "user: salt", "etc/passwd": passwd, "etc/salt/minion_id": "old", minion + "minion.pem": privateB, minion + "minion.pub": publicB}
+	pairB := machinetest.Files{
+		"etc/salt/minion": "user: salt", "etc/passwd": passwd, "etc/salt/minion_id": "old",
+		minion + "minion.pem": privateB, minion + "minion.pub": publicB,
+	}
 	return map[string]writer{
-		"key normalize": {line: "key normalize DISK/k.pem DISK/k.pub", disk: machinetest.Files{"k.pem": keyFixture(t, "a-private-pkcs1-crlf.pem"), "k.pub": keyFixture(t, "a-crlf.pub")}},
-		"key generate":  {line: "key generate --dir /keys/new", generalise: hide(`(?m)^[A-Za-z0-9+/=]+\n`, "")},
-		"seed afresh":   {line: "pki seed --key-file - --id web1", stdin: privateA, disk: machinetest.Files{"etc/salt/minion": "user: salt", "etc/passwd": passwd}},
-		"seed over":     {line: "pki seed --key-file - --id web1 --force", stdin: privateA, disk: pairB},
-		"trust":         {line: "pki trust --master-pub - --fingerprint " + saltFingerprintA, stdin: publicA, disk: machinetest.Files{minion + "minion_master.pub": publicB}},
+		"key normalize": {
+			line: "key normalize DISK/k.pem DISK/k.pub", disk: machinetest.Files{"k.pem": keyFixture(t,
+				"a-private-pkcs1-crlf.pem"), "k.pub": keyFixture(t, "a-crlf.pub")},
+		},
+		"key generate": {line: "key generate --dir /keys/new", generalise: hide(`(?m)^[A-Za-z0-9+/=]+\n`, "")},
+		"seed afresh": {
+			line: "pki seed --key-file - --id web1", stdin: privateA,
+			disk: machinetest.Files{"etc/salt/minion": "user: salt", "etc/passwd": passwd},
+		},
+		"seed over": {line: "pki seed --key-file - --id web1 --force", stdin: privateA, disk: pairB},
+		"trust": {
+			line: "pki trust --master-pub - --fingerprint " + saltFingerprintA, stdin: publicA,
+			disk: machinetest.Files{minion + "minion_master.pub": publicB},
+		},
 		"reconcile a minion": {line: "pki reconcile --fingerprint " + saltFingerprintA, disk: machinetest.Files{
-			"etc/salt/minion": "", minion + "minion.pem": privateB, minion + "minion.pub": publicB, unused + "minion.pem": privateA, unused + "minion.pub": publicA,
+			"etc/salt/minion": "", minion + "minion.pem": privateB, minion + "minion.pub": publicB,
+			unused + "minion.pem": privateA, unused + "minion.pub": publicA,
 			"usr/pkg/etc/salt/pki/minion/minion.pub": keyFixture(t, "c-rsa4096.pub"),
 		}},
-		"reconcile a master": {line: "pki reconcile --id web1 --fingerprint " + saltFingerprintA, disk: machinetest.Files{master + "minions/web1": publicB, master + "minions_denied/web1": publicA}},
-		"reset":              {line: "pki reset --tool salt --yes", disk: pairB, needsNoSpace: true},
-		"identity store":     {line: "identity store --login host/web1 --key-file -" + appliance, stdin: "1inventedkey", disk: machinetest.Files{"etc/conjur.identity": others}},
-		"identity migrate":   {line: "identity migrate" + appliance, disk: machinetest.Files{"etc/conjur.identity": misnamed}},
-		"identity delete":    {line: "identity delete" + appliance, disk: machinetest.Files{"etc/conjur.identity": misnamed}},
-		"identity configure": {line: "identity configure --account acme" + appliance, disk: machinetest.Files{"etc/conjur.conf": "# kept\nversion: 5\n"}},
-		"identity enroll": {line: "identity enroll --host-id web1 --token-file - --account acme --url " + conjurtest.NewPlain(t).URL, stdin: conjurtest.Token,
-			disk: machinetest.Files{"etc/conjur.identity": others}, generalise: hide(`password [a-z0-9]{40,}`, "password NEW")},
+		"reconcile a master": {
+			line: "pki reconcile --id web1 --fingerprint " + saltFingerprintA,
+			disk: machinetest.Files{master + "minions/web1": publicB, master + "minions_denied/web1": publicA},
+		},
+		"reset": {line: "pki reset --tool salt --yes", disk: pairB, needsNoSpace: true},
+		"identity store": {
+			line: "identity store --login host/web1 --key-file -" + appliance, stdin: "1inventedkey",
+			disk: machinetest.Files{"etc/conjur.identity": others},
+		},
+		"identity migrate": {
+			line: "identity migrate" + appliance, disk: machinetest.Files{"etc/conjur.identity": misnamed},
+		},
+		"identity delete": {
+			line: "identity delete" + appliance, disk: machinetest.Files{"etc/conjur.identity": misnamed},
+		},
+		"identity configure": {
+			line: "identity configure --account acme" + appliance,
+			disk: machinetest.Files{"etc/conjur.conf": "# kept\nversion: 5\n"},
+		},
+		"identity enroll": {line: "identity enroll --host-id web1 --token-file - --account acme --url " +
+			conjurtest.NewPlain(t).URL, stdin: conjurtest.Token,
+			disk:       machinetest.Files{"etc/conjur.identity": others},
+			generalise: hide(`password [a-z0-9]{40,}`, "password NEW")},
 		"ownership fix": {line: "ownership fix /keys --recurse --owner salt --mode 0640", needsNoSpace: true,
 			disk: machinetest.Files{"etc/passwd": passwd, "keys/private.pem": privateA, "keys/public.pem": publicA}},
 	}

@@ -79,7 +79,8 @@ func TestRestartLetsTheSaltJobThatRunsItReturn(t *testing.T) {
 	// The running minion does not miss this file until it next signs in.
 	web1.Run("rm /etc/salt/pki/minion/minion.pub; cp /run/salt-minion.pid /run/before.pid").Exits(0)
 
-	hub.Run(`salt --timeout 60 web1 cmd.shell "$(command -v nodetrust) repair --restart && sleep 3 && echo the job went on"`).
+	const job = "$(command -v nodetrust) repair --restart && sleep 3 && echo the job went on"
+	hub.Run(`salt --timeout 60 web1 cmd.shell "`+job+`"`).
 		Exits(0).Says("when the job that is running nodetrust has ended", "the job went on")
 
 	web1.WaitUntil("test -s /run/salt-minion.pid && ! cmp -s /run/salt-minion.pid /run/before.pid")

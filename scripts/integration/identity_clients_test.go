@@ -34,9 +34,11 @@ func identityBuildClient(t *testing.T, goos, out string) {
 
 func TestIdentityEnrolsOnce(t *testing.T) {
 	server, root := conjurtest.New(t), t.TempDir()
-	testrig.Nodetrust(t, "", "identity", "configure", "--root", root, "--url", server.URL, "--account", conjurtest.Account, "--cert-file", server.CertFile).Exits(0)
+	testrig.Nodetrust(t, "", "identity", "configure", "--root", root, "--url", server.URL, "--account",
+		conjurtest.Account, "--cert-file", server.CertFile).Exits(0)
 	identityEnrolEight(t, server, func() testrig.Result {
-		return testrig.Nodetrust(t, conjurtest.Token, "identity", "enroll", "--root", root, "--host-id", "web/node-01", "--token-file", "-")
+		return testrig.Nodetrust(t, conjurtest.Token, "identity", "enroll", "--root", root, "--host-id", "web/node-01",
+			"--token-file", "-")
 	})
 	testrig.Nodetrust(t, "", "identity", "verify", "--root", root).Exits(0)
 	server.Rotate(identityLogin)
@@ -48,7 +50,8 @@ func TestIdentityUsesTheProxy(t *testing.T) {
 	server := conjurtest.NewHandler()
 	proxy := httptest.NewServer(server)
 	defer proxy.Close()
-	command := exec.Command(testrig.Binary(t), "identity", "enroll", "--root", t.TempDir(), "--url", "http://conjur.invalid", "--host-id", "a", "--token-env", "TOKEN")
+	command := exec.Command(testrig.Binary(t), "identity", "enroll", "--root", t.TempDir(), "--url",
+		"http://conjur.invalid", "--host-id", "a", "--token-env", "TOKEN")
 	command.Env = []string{"HTTP_PROXY=" + proxy.URL, "TOKEN=" + conjurtest.Token}
 	testrig.Run(t, command).Exits(0).Says("identity.plaintext")
 	if server.Redemptions() != 1 {
@@ -60,16 +63,21 @@ func TestConjurAPIGoReadsWhatStoreWrote(t *testing.T) {
 	server, client := conjurtest.New(t), filepath.Join(t.TempDir(), "conjurclient")
 	identityBuildClient(t, "linux", client)
 	for _, url := range []string{server.URL, server.URL + "/", server.URL + "/api"} {
-		root := machinetest.Disk(t, machinetest.Files{"netrc": "# mine\nmachine git login a password b\ndefault login anonymous password guest"})
+		root := machinetest.Disk(t,
+			machinetest.Files{"netrc": "# mine\nmachine git login a password b\ndefault login anonymous password " +
+				"guest"})
 		netrc := filepath.Join(root, "netrc")
-		testrig.Nodetrust(t, "", "identity", "configure", "--root", root, "--url", url, "--account", conjurtest.Account, "--netrc", netrc).Exits(0)
+		testrig.Nodetrust(t, "", "identity", "configure", "--root", root, "--url", url, "--account",
+			conjurtest.Account, "--netrc", netrc).Exits(0)
 		authenticate := func() testrig.Result {
 			command := exec.Command(client)
-			command.Env = []string{"HOME=" + root, "CONJURRC=" + filepath.Join(root, "etc/conjur.conf"), "CONJUR_CERT_FILE=" + server.CertFile}
+			command.Env = []string{"HOME=" + root, "CONJURRC=" + filepath.Join(root, "etc/conjur.conf"),
+				"CONJUR_CERT_FILE=" + server.CertFile}
 			return testrig.Run(t, command)
 		}
 		authenticate().Exits(1)
-		testrig.Nodetrust(t, server.Rotate(identityLogin), "identity", "store", "--url", url, "--netrc", netrc, "--login", identityLogin, "--key-file", "-").Exits(0)
+		testrig.Nodetrust(t, server.Rotate(identityLogin), "identity", "store", "--url", url, "--netrc", netrc,
+			"--login", identityLogin, "--key-file", "-").Exits(0)
 		authenticate().Exits(0).Says("authenticated")
 	}
 }
@@ -93,10 +101,12 @@ func TestIdentityCheckAgreesWithTheRealParsers(t *testing.T) {
 	for i := range 1500 {
 		content := ""
 		for n := range 1 + random.IntN(3) {
-			for _, words := range []string{pick("machine "+name, "machine other", "default"), fmt.Sprint("login l", n), pick("password k", `password "k"`, `password k\k`)} {
+			for _, words := range []string{pick("machine "+name, "machine other", "default"), fmt.Sprint("login l", n),
+				pick("password k", `password "k"`, `password k\k`)} {
 				content += words + pick("\n", "\n", "\n  ", " ", "\r\n", "\n\n")
 				if random.IntN(6) == 0 {
-					content += pick("# a b\n", "#a\n", "#a b\n", "#\n", "account a\n", "user u\n", "macdef m\ncd\n\n", "macdef m\ncd\n", "login\n", "port 1\n", `account "a b"`+"\n")
+					content += pick("# a b\n", "#a\n", "#a b\n", "#\n", "account a\n", "user u\n", "macdef m\ncd\n\n",
+						"macdef m\ncd\n", "login\n", "port 1\n", `account "a b"`+"\n")
 				}
 			}
 		}
@@ -111,9 +121,11 @@ func TestIdentityCheckAgreesWithTheRealParsers(t *testing.T) {
 	for clientName, program := range parsers {
 		client, err := identity.ParseClient(clientName)
 		machinetest.Must(t, err)
-		logins := strings.Split(testrig.Run(t, exec.Command(program[0], append(append(program[1:], name), paths...)...)).Exits(0).Stdout, "\n")
+		logins := strings.Split(testrig.Run(t,
+			exec.Command(program[0], append(append(program[1:], name), paths...)...)).Exits(0).Stdout, "\n")
 		for i, path := range paths {
-			verdict, err := identity.Check(machine.Running(), identity.Options{URL: url, Netrc: path, Clients: []identity.Client{client}})
+			verdict, err := identity.Check(machine.Running(),
+				identity.Options{URL: url, Netrc: path, Clients: []identity.Client{client}})
 			machinetest.Must(t, err)
 			if want := strings.TrimPrefix(logins[i], "-"); verdict.Clients[0].Login != want {
 				content, _ := os.ReadFile(path)

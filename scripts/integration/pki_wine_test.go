@@ -27,22 +27,29 @@ func TestTheTwoDirectoryWindowsMinion(t *testing.T) {
 	wine := testrig.NewWine(t)
 	machinetest.Write(t, wine.DriveC, machinetest.Files{
 		"salt/conf/minion":                "master: 127.0.0.1\r\nroot_dir: c:\\salt\r\npki_dir: /conf/pki/minion\r\n",
-		"salt/conf/pki/minion/minion.pem": keyFixture(t, "a-private-pkcs1.pem"), "salt/conf/pki/minion/minion.pub": keyFixture(t, "a-no-final-newline.pub"),
-		conf + "minion":                "master: 127.0.0.1\r\n",
-		conf + "pki/minion/minion.pem": keyFixture(t, "b-private-pkcs1.pem"), conf + "pki/minion/minion.pub": keyFixture(t, "b-lf.pub"),
+		"salt/conf/pki/minion/minion.pem": keyFixture(t, "a-private-pkcs1.pem"),
+		"salt/conf/pki/minion/minion.pub": keyFixture(t, "a-no-final-newline.pub"),
+		conf + "minion":                   "master: 127.0.0.1\r\n",
+		conf + "pki/minion/minion.pem":    keyFixture(t, "b-private-pkcs1.pem"),
+		conf + "pki/minion/minion.pub":    keyFixture(t, "b-lf.pub"),
 	})
-	machinetest.Must(t, os.Chmod(filepath.Join(wine.DriveC, conf, "pki/minion/minion.pem"), 0o400)) // read-only, as Salt leaves it
+	// read-only, as Salt leaves it
+	machinetest.Must(t, os.Chmod(filepath.Join(wine.DriveC, conf, "pki/minion/minion.pem"), 0o400))
 	wine.Nodetrust("", "pki", "locate", "--active").Exits(0).Says(`c:\salt\conf\pki\minion`)
 
 	wine.SetRegistry(`SOFTWARE\Salt Project\Salt`, "root_dir", "REG_EXPAND_SZ", `%ProgramData%\Salt Project\Salt`)
-	wine.SetRegistry(`SYSTEM\CurrentControlSet\Services\salt-minion\Parameters`, "AppParameters", "REG_EXPAND_SZ", `-c "C:\ProgramData\Salt Project\Salt\conf" -l quiet`)
+	wine.SetRegistry(`SYSTEM\CurrentControlSet\Services\salt-minion\Parameters`, "AppParameters", "REG_EXPAND_SZ",
+		`-c "C:\ProgramData\Salt Project\Salt\conf" -l quiet`)
 	wine.Nodetrust("", "pki", "locate", "--json").Exits(1).Finds("salt.pki.split").
-		Has("result.dirs.0.path", active).Has("result.dirs.0.active", "true").Has("result.dirs.0.fingerprint", saltFingerprintB).
+		Has("result.dirs.0.path", active).Has("result.dirs.0.active", "true").
+		Has("result.dirs.0.fingerprint", saltFingerprintB).
 		Has("result.dirs.1.active", "false").Has("result.dirs.1.fingerprint", saltFingerprintA).
-		Has("findings.0.fix", "nodetrust pki reconcile --fingerprint '"+saltFingerprintA+"'").Says("registry", "the service's -c")
+		Has("findings.0.fix", "nodetrust pki reconcile --fingerprint '"+saltFingerprintA+"'").
+		Says("registry", "the service's -c")
 
 	wine.Nodetrust("", "pki", "reconcile", "--fingerprint", saltFingerprintA, "--check").Exits(1)
-	wine.Nodetrust("", "pki", "reconcile", "--fingerprint", saltFingerprintA).Exits(0).Says("Restart-Service salt-minion")
+	wine.Nodetrust("", "pki", "reconcile", "--fingerprint", saltFingerprintA).Exits(0).
+		Says("Restart-Service salt-minion")
 	wine.Nodetrust("", "pki", "reconcile", "--fingerprint", saltFingerprintA, "--check").Exits(0)
 	wine.Nodetrust("", "pki", "audit", "--json").Exits(0).Finds().Has("result.dirs.0.fingerprint", saltFingerprintA)
 	wine.Nodetrust("", "key", "fingerprint", active+`\nodetrust-backup\minion.pem.*`).Exits(0).Says(saltFingerprintB)
@@ -51,10 +58,12 @@ func TestTheTwoDirectoryWindowsMinion(t *testing.T) {
 func TestSeedingWindowsBeforeSaltIsInstalled(t *testing.T) {
 	wine := testrig.NewWine(t)
 	for _, changed := range []string{"true", "false"} {
-		wine.Nodetrust(keyFixture(t, "a-private-pkcs1-crlf.pem"), "pki", "seed", "--key-file", "-", "--id", "web1", "--json").Exits(0).Has("changed", changed)
+		wine.Nodetrust(keyFixture(t, "a-private-pkcs1-crlf.pem"), "pki", "seed", "--key-file", "-", "--id", "web1",
+			"--json").Exits(0).Has("changed", changed)
 	}
 	wine.Nodetrust("", "pki", "audit", "--json").Exits(0).Finds().Has("result.dirs.0.id", "web1").
-		Has("result.dirs.0.path", `C:\ProgramData\Salt Project\Salt\conf\pki\minion`).Has("result.dirs.0.fingerprint", saltFingerprintA)
+		Has("result.dirs.0.path", `C:\ProgramData\Salt Project\Salt\conf\pki\minion`).
+		Has("result.dirs.0.fingerprint", saltFingerprintA)
 	wine.Nodetrust("", "pki", "locate", "--config-dir", `C:\Salt Project" --active`).Exits(2).Says("final backslash")
 	wine.Nodetrust("", "pki", "reset", "--tool", "salt", "--yes").Exits(0)
 	wine.Nodetrust("", "pki", "locate", "--json").Exits(0).Has("result.dirs.0.fingerprint", "")

@@ -23,7 +23,8 @@ func powerShell(t *testing.T, dir, script string) testrig.Result {
 	machinetest.Write(t, dir, machinetest.Files{
 		"disk/etc/":  "",
 		"script.ps1": "Import-Module '" + testrig.Checkout("scripts/powershell/NodeTrust") + "'\n" + script,
-		"bin/nodetrust": fmt.Sprintf("#!/bin/sh\necho \"$*\" >>'%s/calls'\n[ \"$1\" = __complete ] || set -- --root '%[1]s/disk' \"$@\"\nexec '%s' \"$@\"\n",
+		"bin/nodetrust": fmt.Sprintf("#!/bin/sh\necho \"$*\" >>'%s/calls'\n[ \"$1\" = __complete ] || set -- --root "+
+			"'%[1]s/disk' \"$@\"\nexec '%s' \"$@\"\n",
 			dir, testrig.Binary(t)),
 	})
 	machinetest.Must(t, os.Chmod(filepath.Join(dir, "bin/nodetrust"), 0o755))
@@ -41,7 +42,8 @@ func powerShell(t *testing.T, dir, script string) testrig.Result {
 }
 
 func TestTheModuleAvoidsPowerShellsTraps(t *testing.T) {
-	dir := machinetest.Disk(t, machinetest.Files{`it's "a b"\`: keyFixture(t, "a-lf.pub"), "b.pub": keyFixture(t, "b-lf.pub")})
+	dir := machinetest.Disk(t,
+		machinetest.Files{`it's "a b"\`: keyFixture(t, "a-lf.pub"), "b.pub": keyFixture(t, "b-lf.pub")})
 	powerShell(t, dir, `
 		$ErrorActionPreference = 'Stop'
 		$PSNativeCommandUseErrorActionPreference = $true
@@ -53,15 +55,19 @@ func TestTheModuleAvoidsPowerShellsTraps(t *testing.T) {
 		try { Invoke-NodeTrust key, fingerprint, missing } catch { "threw: $($_.TargetObject.exit_code)" }
 		try { Invoke-NodeTrust pki, audit, --certname, "$unset", --list } catch { "threw: $_" }
 		$credential = [pscredential]::new('host/web1', (ConvertTo-SecureString '1inventedkey' -AsPlainText -Force))
-		"changed: " + ((1, 2 | ForEach-Object { (Set-NodeTrustIdentity -Credential $credential -Url $url).changed }) -join ' ')
+		"changed: " + ((1, 2 |
+			ForEach-Object { (Set-NodeTrustIdentity -Credential $credential -Url $url).changed }) -join ' ')
 		"login: " + (Get-NodeTrustIdentity -Url $url).result.login
 		"doctor: " + (Test-NodeTrust -Only salt, puppet).result.status
-	`).Exits(0).Says("odd name: "+saltFingerprintA, "no: 1", "threw: 3", "exited with 2: the value of --certname is empty",
+	`).Exits(0).Says("odd name: "+saltFingerprintA, "no: 1", "threw: 3",
+		"exited with 2: the value of --certname is empty",
 		"changed: True False", "login: host/web1", "doctor: passed")
-	if after := machinetest.Snapshot(t, dir); strings.Contains(after["calls"], "1inventedkey") || !strings.Contains(after["disk/etc/conjur.identity"], "password 1inventedkey\n") {
+	if after := machinetest.Snapshot(t, dir); strings.Contains(after["calls"], "1inventedkey") ||
+		!strings.Contains(after["disk/etc/conjur.identity"], "password 1inventedkey\n") {
 		t.Errorf("the calls were %s, and the netrc is %q", after["calls"], after["disk/etc/conjur.identity"])
 	}
-	if result := powerShell(t, dir, "Get-NodeTrustKeyDirectory -Role nonsense; 'went on'").Exits(1); strings.Contains(result.Stdout, "went on") {
+	if result := powerShell(t, dir, "Get-NodeTrustKeyDirectory -Role nonsense; 'went on'").
+		Exits(1); strings.Contains(result.Stdout, "went on") {
 		t.Errorf("exit 2 did not end the script: %s", result)
 	}
 }
@@ -80,14 +86,18 @@ func TestTheBinarySurvivesPowerShellsTraps(t *testing.T) {
 		"unset: $LASTEXITCODE"
 		"merged: " + (nodetrust identity find --url https://other.example.test --json 2>&1 | ConvertFrom-Json).ok
 		nodetrust completion powershell | Out-String | Invoke-Expression
-		"completes: " + ('nodetrust pki rec', 'nodetrust pki audit --tool ' | ForEach-Object { (TabExpansion2 $_).CompletionMatches.CompletionText })
-	`).Exits(0).Says("[keyUTF8]", "[keyUnicode]", "secure string: 2", "unset: 2", "merged: False", "completes: reconcile salt puppet")
+		"completes: " + ('nodetrust pki rec', 'nodetrust pki audit --tool ' |
+			ForEach-Object { (TabExpansion2 $_).CompletionMatches.CompletionText })
+	`).Exits(0).Says("[keyUTF8]", "[keyUnicode]", "secure string: 2", "unset: 2", "merged: False",
+		"completes: reconcile salt puppet")
 }
 
 func TestPowerShellReadsBackAQuotedWord(t *testing.T) {
 	var script, want string
-	for _, word := range []string{"web1", `C:\Salt Project\`, "it's ‘q’", "$(exit 9);`n", "@wheel", "a,b", "-a.b", "1kb", "0x10", "\ufeffa\x1b\"$b”"} {
-		script += "[Convert]::ToHexString([Text.Encoding]::UTF8.GetBytes((& { $args[0] } " + shell.PowerShell.Quote(word) + ")))\n"
+	for _, word := range []string{"web1", `C:\Salt Project\`, "it's ‘q’", "$(exit 9);`n", "@wheel", "a,b", "-a.b",
+		"1kb", "0x10", "\ufeffa\x1b\"$b”"} {
+		script += "[Convert]::ToHexString([Text.Encoding]::UTF8.GetBytes((& { $args[0] } " +
+			shell.PowerShell.Quote(word) + ")))\n"
 		want += fmt.Sprintf("%X\n", word)
 	}
 	powerShell(t, t.TempDir(), script).Exits(0).Says(want)
@@ -95,12 +105,16 @@ func TestPowerShellReadsBackAQuotedWord(t *testing.T) {
 
 func TestUserdataIsSafeToRunTwice(t *testing.T) {
 	server := conjurtest.New(t)
-	dir := machinetest.Disk(t, machinetest.Files{"store/salt/keys/web1": keyFixture(t, "a-private-pkcs1.pem"), "store/conjur/host-factory-token": conjurtest.Token})
+	dir := machinetest.Disk(t, machinetest.Files{"store/salt/keys/web1": keyFixture(t, "a-private-pkcs1.pem"),
+		"store/conjur/host-factory-token": conjurtest.Token})
 	userdata := func(flags string) testrig.Result {
 		return powerShell(t, dir, fmt.Sprintf(`
-			function global:Get-SSMParameter($Name, $WithDecryption) { @{ Value = Get-Content -Raw "store$Name" -ErrorAction Stop } }
+			function global:Get-SSMParameter($Name, $WithDecryption) {
+				@{ Value = Get-Content -Raw "store$Name" -ErrorAction Stop }
+			}
 			& '%s' -NodeName web1 -ConjurUrl %s -ConjurAccount acme -ConjurCertFile '%s' %s
-			exit $LASTEXITCODE`, testrig.Checkout("scripts/powershell/ec2-userdata.ps1"), server.URL, server.CertFile, flags))
+			exit $LASTEXITCODE`,
+			testrig.Checkout("scripts/powershell/ec2-userdata.ps1"), server.URL, server.CertFile, flags))
 	}
 	userdata("").Exits(1).Says("SYSTEM")
 	if written := machinetest.Snapshot(t, filepath.Join(dir, "disk")); len(written) > 0 || server.Requests() > 0 {
@@ -109,10 +123,13 @@ func TestUserdataIsSafeToRunTwice(t *testing.T) {
 	first := userdata("-OSAccount root").Exits(0).Says("pki seed: changed=True", "identity enroll: changed=True")
 	server.ExpireToken()
 	machinetest.Must(t, os.Remove(filepath.Join(dir, "store/conjur/host-factory-token")))
-	second := userdata("-OSAccount root").Exits(0).Says("identity configure: changed=False", "pki seed: changed=False", "identity enroll: changed=False")
-	powerShell(t, dir, "(Invoke-NodeTrust identity, verify).ok; (Get-NodeTrustKeyDirectory).fingerprint").Exits(0).Says("True", saltFingerprintA)
+	second := userdata("-OSAccount root").Exits(0).
+		Says("identity configure: changed=False", "pki seed: changed=False", "identity enroll: changed=False")
+	powerShell(t, dir, "(Invoke-NodeTrust identity, verify).ok; (Get-NodeTrustKeyDirectory).fingerprint").Exits(0).
+		Says("True", saltFingerprintA)
 	shown := first.String() + second.String() + machinetest.Snapshot(t, dir)["calls"]
-	if server.Redemptions() != 1 || strings.Contains(shown, conjurtest.Token) || strings.Contains(shown, server.Key("host/web1")) || strings.Contains(shown, "PRIVATE") {
+	if server.Redemptions() != 1 || strings.Contains(shown, conjurtest.Token) ||
+		strings.Contains(shown, server.Key("host/web1")) || strings.Contains(shown, "PRIVATE") {
 		t.Errorf("%d redemptions, and it showed: %s", server.Redemptions(), shown)
 	}
 }
@@ -120,11 +137,14 @@ func TestUserdataIsSafeToRunTwice(t *testing.T) {
 // PowerShell 5.1 does not run here, so its own parser cannot be asked. This looks for what 7 added.
 func TestTheScriptsKeepToPowerShell5(t *testing.T) {
 	powerShell(t, t.TempDir(), `
-		$newer = 'QuestionMark', 'QuestionQuestion', 'QuestionQuestionEquals', 'QuestionDot', 'QuestionLBracket', 'AndAnd', 'OrOr', 'Clean'
-		foreach ($file in Get-ChildItem -Recurse '`+testrig.Checkout("scripts/powershell")+`' -Include *.ps1, *.psm1, *.psd1) {
+		$newer = 'QuestionMark', 'QuestionQuestion', 'QuestionQuestionEquals', 'QuestionDot', 'QuestionLBracket',
+			'AndAnd', 'OrOr', 'Clean'
+		$module = '`+testrig.Checkout("scripts/powershell")+`'
+		foreach ($file in Get-ChildItem -Recurse $module -Include *.ps1, *.psm1, *.psd1) {
 			$tokens = $null; $errors = $null
 			$null = [Management.Automation.Language.Parser]::ParseFile($file, [ref]$tokens, [ref]$errors)
-			$odd = @($tokens | Where-Object { $_.Kind -in $newer -or $_.Text -match '[^\x00-\x7f]|^-AsHashtable|^\$Is(Windows|Linux)' })
+			$odd = @($tokens | Where-Object { $_.Kind -in $newer -or
+				$_.Text -match '[^\x00-\x7f]|^-AsHashtable|^\$Is(Windows|Linux)' })
 			"$($file.Name): $($errors.Count + $odd.Count)"
 		}`).Exits(0).Says("NodeTrust.psm1: 0", "NodeTrust.psd1: 0", "ec2-userdata.ps1: 0")
 }

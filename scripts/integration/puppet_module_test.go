@@ -29,7 +29,8 @@ func init() {
 
 func moduleSandbox(t *testing.T) *testrig.Sandbox {
 	sandbox := testrig.NewSandbox(t)
-	sandbox.Run("mv /usr/local/bin/nodetrust /usr/bin/; cp -r '" + testrig.Checkout("scripts/puppet") + "' modules; cp '" + os.Args[0] + "' conjur").Exits(0)
+	sandbox.Run("mv /usr/local/bin/nodetrust /usr/bin/; cp -r '" + testrig.Checkout("scripts/puppet") +
+		"' modules; cp '" + os.Args[0] + "' conjur").Exits(0)
 	return sandbox
 }
 
@@ -40,16 +41,21 @@ func TestThePuppetModule(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			sandbox := moduleSandbox(t)
 			machinetest.Write(t, sandbox.Dir, machinetest.Files{"site.pp": fmt.Sprintf(`
-				nodetrust::conjur_identity { 'web/node 1': host_id => 'web/node-01', url => 'http://127.0.0.1:8080', account => 'acme', %s => Sensitive('%s') }
+				nodetrust::conjur_identity { 'web/node 1':
+					host_id => 'web/node-01', url => 'http://127.0.0.1:8080',
+					account => 'acme', %s => Sensitive('%s') }
 				nodetrust::salt_key { 'web1': private_key => Sensitive('%s') }
-				nodetrust::ownership_policy { 'app keys': rules => [{ path => '/srv/key', owner => 'daemon', mode => '0600' }] }
+				nodetrust::ownership_policy { 'app keys':
+					rules => [{ path => '/srv/key', owner => 'daemon', mode => '0600' }] }
 				notice("fact: ${facts['nodetrust']['components']}")`, name, secret, privateKey)})
 			sandbox.Run("echo key >/srv/key").Exits(0)
-			const state = "cat /etc/conjur.* /etc/salt/minion_id /etc/puppet/nodetrust-* 2>/dev/null || true; stat -c '%U %a' /srv/key"
+			const state = "cat /etc/conjur.* /etc/salt/minion_id /etc/puppet/nodetrust-* 2>/dev/null || true; stat " +
+				"-c '%U %a' /srv/key"
 			apply := func(flags string) testrig.Result {
 				result := sandbox.Run(`
 					NODETRUST_AS_CONJUR=127.0.0.1:8080 ./conjur & trap "kill $!" EXIT
-					code=0; puppet apply --modulepath "$PWD/modules" --detailed-exitcodes --debug --show_diff --color false site.pp ` + flags + ` || code=$?
+					code=0; puppet apply --modulepath "$PWD/modules" --detailed-exitcodes --debug \
+						--show_diff --color false site.pp ` + flags + ` || code=$?
 					cat /var/cache/puppet/state/last_run_report.yaml; exit $code`).Says("resource_statuses")
 				for _, secret := range []string{secret, strings.Split(privateKey, "\n")[3]} {
 					if strings.Contains(result.Stdout+result.Stderr, secret) {
@@ -64,7 +70,8 @@ func TestThePuppetModule(t *testing.T) {
 				t.Errorf("--noop changed %q to %q", before, after)
 			}
 			apply("").Exits(2)
-			sandbox.Run(state+"; nodetrust pki locate --role minion").Exits(0).Says("login host/web/node-01", "daemon 600", saltFingerprintA)
+			sandbox.Run(state+"; nodetrust pki locate --role minion").Exits(0).
+				Says("login host/web/node-01", "daemon 600", saltFingerprintA)
 			apply("").Exits(0).Says("fact: [conjur, puppet-agent, salt-minion]")
 		})
 	}
@@ -74,10 +81,13 @@ func TestTheTaskAndTheExternalFacts(t *testing.T) {
 	sandbox := moduleSandbox(t)
 	const task = `echo '{"only": ["pki.salt"], "_task": "nodetrust::doctor"}' | modules/nodetrust/tasks/doctor.rb`
 	sandbox.Run(task).Exits(0).Has("ok", "true").Has("result.checks.1.status", "skipped")
-	sandbox.Run("mkdir -p /etc/salt/pki/minion; : >/etc/salt/pki/minion/minion.pem; "+task).Exits(1).Has("_error.kind", "nodetrust/fault")
+	sandbox.Run("mkdir -p /etc/salt/pki/minion; : >/etc/salt/pki/minion/minion.pem; "+task).Exits(1).
+		Has("_error.kind", "nodetrust/fault")
 	sandbox.Run(`
 		mkdir facts
-		for suffix in txt json; do nodetrust doctor --only pki.salt --format facts --out facts/nodetrust.$suffix || true; done
+		for suffix in txt json; do
+			nodetrust doctor --only pki.salt --format facts --out facts/nodetrust.$suffix || true
+		done
 		facter --external-dir "$PWD/facts" --json nodetrust_status nodetrust`).Exits(0).
 		Has("nodetrust_status", "failed").Has("nodetrust.errors.0", "salt.key.unreadable")
 }

@@ -31,10 +31,12 @@ func TestTheRelease(t *testing.T) {
 		dpkg -i dist/*.deb
 		nodetrust --version`).Exits(0).Says("nodetrust 1.2.3 ")
 	sandbox.Run("scripts/demo.sh").Exits(0).Says("verdict: broken: 5 errors", "verdict: broken: 1 error")
-	if page := sandbox.Run("nodetrust man | MANWIDTH=120 man --warnings -l -").Exits(0).Says("pki reconcile", "--salt-version"); page.Stderr != "" {
+	if page := sandbox.Run("nodetrust man | MANWIDTH=120 man --warnings -l -").Exits(0).
+		Says("pki reconcile", "--salt-version"); page.Stderr != "" {
 		t.Errorf("man warns: %s", page.Stderr)
 	}
-	if size := sandbox.Run("stat -c %s /usr/bin/nodetrust | awk '{ print $1 <= 16000000 ? \"small\" : $1 }'").Stdout; strings.TrimSpace(size) != "small" {
+	if size := sandbox.Run("stat -c %s /usr/bin/nodetrust | awk '{ print $1 <= 16000000 ? \"small\" : $1 }'").
+		Stdout; strings.TrimSpace(size) != "small" {
 		t.Errorf("the binary has %s bytes, and the goal is 16 MB", size)
 	}
 }
@@ -42,8 +44,11 @@ func TestTheRelease(t *testing.T) {
 func TestShellsComplete(t *testing.T) {
 	sandbox := testrig.NewSandbox(t)
 	sandbox.Run(`bash -c 'source <(nodetrust completion bash)
-		COMP_WORDS=(nodetrust pki audit --ro); COMP_CWORD=3; _nodetrust; echo "[${COMPREPLY[*]}]"'`).Exits(0).Says("[--role --root]")
-	sandbox.Run(`fish -c 'nodetrust completion fish | source; complete -C "nodetrust identity mi"; complete -C "nodetrust key fingerprint /etc/passw"'`).
+		COMP_WORDS=(nodetrust pki audit --ro); COMP_CWORD=3; _nodetrust; echo "[${COMPREPLY[*]}]"'`).
+		Exits(0).Says("[--role --root]")
+	sandbox.Run(
+		`fish -c 'nodetrust completion fish | source; complete -C "nodetrust identity mi"
+		complete -C "nodetrust key fingerprint /etc/passw"'`).
 		Exits(0).Says("migrate", "/etc/passwd")
 	sandbox.Run(`zsh -c 'compdef() { :; }; compadd() { echo "[$*]"; }; source <(nodetrust completion zsh)
 		words=(nodetrust pki locate --tool ""); CURRENT=5; _nodetrust'`).Exits(0).Says("[-- salt puppet]")

@@ -57,7 +57,8 @@ func TestRecordedSettings(t *testing.T) {
 			if c.Broken != (row.Expected.Error != "") || c.Broken != (len(c.Findings) > 0) {
 				t.Fatalf("broken: %t, with %v; Salt gave %q", c.Broken, c.Findings, row.Expected.Error)
 			}
-			if diff := cmp.Diff(row.Expected.resolved, resolved{c.PKIDir, c.ID, c.HashType, c.User, c.RootDir}); diff != "" && !c.Broken {
+			if diff := cmp.Diff(row.Expected.resolved,
+				resolved{c.PKIDir, c.ID, c.HashType, c.User, c.RootDir}); diff != "" && !c.Broken {
 				t.Error(diff)
 			}
 		})
@@ -67,7 +68,8 @@ func TestRecordedSettings(t *testing.T) {
 func TestUnixLayouts(t *testing.T) {
 	const dpkg = "Package: salt-common\nStatus: install ok installed\nVersion: %s\n\n"
 	both := func(more files) files {
-		more["etc/salt/minion"], more["etc/salt/pki/minion/minion.pub"], more["var/lib/salt/pki/minion/minion.pub"] = "", "a", "b"
+		more["etc/salt/minion"] = ""
+		more["etc/salt/pki/minion/minion.pub"], more["var/lib/salt/pki/minion/minion.pub"] = "a", "b"
 		return more
 	}
 	for name, tt := range map[string]struct {
@@ -75,18 +77,34 @@ func TestUnixLayouts(t *testing.T) {
 		want  string
 		guess bool
 	}{
-		"nothing yet":           {files{}, "/etc/salt/pki/minion", false},
-		"Debian's package":      {both(files{"var/lib/dpkg/status": fmt.Sprintf(dpkg, "3004.1+dfsg-2")}), "/var/lib/salt/pki/minion", false},
-		"Debian's build":        {both(files{"usr/lib/python3/dist-packages/salt/_syspaths.py": "LIB_STATE_DIR = '/var/lib/salt'"}), "/var/lib/salt/pki/minion", false},
-		"upstream's deb":        {both(files{"var/lib/dpkg/status": fmt.Sprintf(dpkg, "3004.2+ds-1")}), "/etc/salt/pki/minion", false},
+		"nothing yet": {files{}, "/etc/salt/pki/minion", false},
+		"Debian's package": {
+			both(files{"var/lib/dpkg/status": fmt.Sprintf(dpkg, "3004.1+dfsg-2")}), "/var/lib/salt/pki/minion", false,
+		},
+		"Debian's build": {
+			both(files{"usr/lib/python3/dist-packages/salt/_syspaths.py": "LIB_STATE_DIR = '/var/lib/salt'"}),
+			"/var/lib/salt/pki/minion", false,
+		},
+		"upstream's deb": {
+			both(files{"var/lib/dpkg/status": fmt.Sprintf(dpkg, "3004.2+ds-1")}), "/etc/salt/pki/minion", false,
+		},
 		"onedir after Debian's": {both(files{"opt/saltstack/salt/": ""}), "/etc/salt/pki/minion", false},
 		"keys in both":          {both(files{}), "/etc/salt/pki/minion", true},
-		"keys in /var/lib":      {files{"etc/salt/minion": "", "var/lib/salt/pki/minion/minion.pub": "b"}, "/var/lib/salt/pki/minion", true},
-		"SUSE's bundle":         {files{"etc/venv-salt-minion/minion": ""}, "/etc/venv-salt-minion/pki/minion", false},
-		"SUSE's, not enabled": {files{"etc/venv-salt-minion/minion": "", "etc/salt/minion": "", "etc/systemd/system/multi-user.target.wants/salt-minion.service": ""},
+		"keys in /var/lib": {
+			files{"etc/salt/minion": "", "var/lib/salt/pki/minion/minion.pub": "b"}, "/var/lib/salt/pki/minion", true,
+		},
+		"SUSE's bundle": {files{"etc/venv-salt-minion/minion": ""}, "/etc/venv-salt-minion/pki/minion", false},
+		"SUSE's, not enabled": {
+			files{"etc/venv-salt-minion/minion": "", "etc/salt/minion": "",
+				"etc/systemd/system/multi-user.target.wants/salt-minion.service": ""},
 			"/etc/salt/pki/minion", false},
-		"FreeBSD":      {files{"bin/freebsd-version": "", "etc/salt/minion": ""}, "/usr/local/etc/salt/pki/minion", false},
-		"systemd's -c": {files{"etc/systemd/system/salt-minion.service.d/c.conf": "[Service]\nExecStart=\nExecStart=/usr/bin/salt-minion -c /opt/c\n", "opt/c/minion": "pki_dir: /k"}, "/k", false},
+		"FreeBSD": {
+			files{"bin/freebsd-version": "", "etc/salt/minion": ""}, "/usr/local/etc/salt/pki/minion", false,
+		},
+		"systemd's -c": {
+			files{"etc/systemd/system/salt-minion.service.d/c.conf": "[Service]\nExecStart=\n" +
+				"ExecStart=/usr/bin/salt-minion -c /opt/c\n", "opt/c/minion": "pki_dir: /k"}, "/k", false,
+		},
 	} {
 		c := load(t, machinetest.Mount(t, machinetest.Disk(t, tt.files), ""), Minion, "")
 		if c.PKIDir != tt.want || c.IsGuess != tt.guess || strings.HasPrefix(c.PKIReason, "a guess") != tt.guess {
@@ -113,19 +131,32 @@ func TestAnEnabledUnitCountsForItsOwnLayoutAlone(t *testing.T) {
 		files files
 		want  []string
 	}{
-		"upstream's":                {enable(files{"etc/salt/minion": ""}, "salt-minion"), []string{"/etc/salt"}},
-		"beside SunOS's leftovers":  {enable(files{"etc/salt/minion": "", "opt/local/etc/salt/minion": ""}, "salt-minion"), []string{"/etc/salt"}},
+		"upstream's": {enable(files{"etc/salt/minion": ""}, "salt-minion"), []string{"/etc/salt"}},
+		"beside SunOS's leftovers": {
+			enable(files{"etc/salt/minion": "", "opt/local/etc/salt/minion": ""}, "salt-minion"), []string{"/etc/salt"},
+		},
 		"a unit with the BSDs name": {enable(files{"etc/salt/minion": ""}, "salt_minion"), []string{"/etc/salt"}},
-		"NetBSD":                    {files{"usr/pkg/bin/salt-minion": "", "usr/pkg/etc/salt/minion": ""}, []string{"/usr/pkg/etc/salt"}},
-		"an unused second package":  {files{"usr/bin/salt-minion": "", "usr/pkg/bin/salt-minion": "", "usr/pkg/etc/salt/minion": ""}, []string{"/usr/pkg/etc/salt"}},
-		"SUSE's bundle":             {enable(suse(files{}), "venv-salt-minion"), []string{"/etc/venv-salt-minion"}},
-		"both of SUSE's":            {enable(suse(files{}), "venv-salt-minion", "salt-minion"), []string{"/etc/venv-salt-minion", "/etc/salt"}},
+		"NetBSD": {
+			files{"usr/pkg/bin/salt-minion": "", "usr/pkg/etc/salt/minion": ""}, []string{"/usr/pkg/etc/salt"},
+		},
+		"an unused second package": {
+			files{"usr/bin/salt-minion": "", "usr/pkg/bin/salt-minion": "", "usr/pkg/etc/salt/minion": ""},
+			[]string{"/usr/pkg/etc/salt"},
+		},
+		"SUSE's bundle": {enable(suse(files{}), "venv-salt-minion"), []string{"/etc/venv-salt-minion"}},
+		"both of SUSE's": {
+			enable(suse(files{}), "venv-salt-minion", "salt-minion"), []string{"/etc/venv-salt-minion", "/etc/salt"},
+		},
 		"the link of a removed package": {
-			enable(suse(files{wants + "salt-minion.service": "-> /" + units + "salt-minion.service"}), "venv-salt-minion"), []string{"/etc/venv-salt-minion"}},
+			enable(suse(files{wants + "salt-minion.service": "-> /" + units + "salt-minion.service"}),
+				"venv-salt-minion"), []string{"/etc/venv-salt-minion"}},
 		"a masked unit": {
-			enable(suse(files{"etc/systemd/system/salt-minion.service": "-> /dev/null"}), "venv-salt-minion", "salt-minion"), []string{"/etc/venv-salt-minion"}},
+			enable(suse(files{"etc/systemd/system/salt-minion.service": "-> /dev/null"}), "venv-salt-minion",
+				"salt-minion"), []string{"/etc/venv-salt-minion"}},
 		"a -c over two lines": {
-			enable(files{"opt/c/minion": "", units + "salt-minion.service.d/c.conf": "[Service]\r\nExecStart=/usr/bin/salt-minion \\\r\n -c /opt/c\r\n"}, "salt-minion"),
+			enable(files{"opt/c/minion": "",
+				units + "salt-minion.service.d/c.conf": "[Service]\r\nExecStart=/usr/bin/salt-minion \\\r\n -c " +
+					"/opt/c\r\n"}, "salt-minion"),
 			[]string{"/opt/c"}},
 	} {
 		configs, err := Active(machinetest.Linux(t, tt.files), Minion, "")
@@ -147,19 +178,33 @@ func TestWindowsRoots(t *testing.T) {
 		registry, arguments string
 		want                string
 	}{
-		"nothing yet":        {want: modern + `\conf\pki\minion`},
-		"C:\\salt exists":    {files: files{"SALT/Conf/": ""}, want: `C:\salt\conf\pki\minion`},
-		"the registry wins":  {files: files{"salt/conf/minion": ""}, registry: `%ProgramData%\Salt Project\Salt\`, want: modern + `\conf\pki\minion`},
-		"-c moves no key":    {files: files{"etc c/minion": "id: a"}, arguments: `-c "C:\etc c" -l quiet`, want: modern + `\conf\pki\minion`},
-		"salt-cloud's file":  {files: files{"etc c/minion": "root_dir: c:\\salt\npki_dir: /conf/pki/minion"}, arguments: `-c "C:\etc c"`, want: `c:\salt\conf\pki\minion`},
-		"root_dir moves it":  {files: files{"salt/conf/minion": "id: a\nroot_dir: D:\\s"}, want: `D:\s\conf\pki\minion`},
-		"another drive":      {files: files{"salt/conf/minion": `pki_dir: E:\keys`}, want: `E:\keys`},
-		"case is not folded": {files: files{"salt/conf/minion": "id: a\nroot_dir: D:\\s\npki_dir: c:\\salt\\k"}, want: `c:\salt\k`},
+		"nothing yet":     {want: modern + `\conf\pki\minion`},
+		"C:\\salt exists": {files: files{"SALT/Conf/": ""}, want: `C:\salt\conf\pki\minion`},
+		"the registry wins": {
+			files: files{"salt/conf/minion": ""}, registry: `%ProgramData%\Salt Project\Salt\`,
+			want: modern + `\conf\pki\minion`,
+		},
+		"-c moves no key": {
+			files: files{"etc c/minion": "id: a"}, arguments: `-c "C:\etc c" -l quiet`,
+			want: modern + `\conf\pki\minion`,
+		},
+		"salt-cloud's file": {
+			files: files{"etc c/minion": "root_dir: c:\\salt\npki_dir: /conf/pki/minion"}, arguments: `-c "C:\etc c"`,
+			want: `c:\salt\conf\pki\minion`,
+		},
+		"root_dir moves it": {
+			files: files{"salt/conf/minion": "id: a\nroot_dir: D:\\s"}, want: `D:\s\conf\pki\minion`,
+		},
+		"another drive": {files: files{"salt/conf/minion": `pki_dir: E:\keys`}, want: `E:\keys`},
+		"case is not folded": {
+			files: files{"salt/conf/minion": "id: a\nroot_dir: D:\\s\npki_dir: c:\\salt\\k"}, want: `c:\salt\k`,
+		},
 	} {
 		m := machinetest.Windows(t, tt.files)
 		machinetest.Must(t, errors.Join(
 			m.Registry.Set(saltversion.RegistryKey, machine.RegistryValue{Name: "root_dir", Text: tt.registry}),
-			m.Registry.Set(`SYSTEM\CurrentControlSet\Services\salt-minion\Parameters`, machine.RegistryValue{Name: "AppParameters", Text: tt.arguments})))
+			m.Registry.Set(`SYSTEM\CurrentControlSet\Services\salt-minion\Parameters`,
+				machine.RegistryValue{Name: "AppParameters", Text: tt.arguments})))
 		if c := load(t, m, Minion, ""); c.PKIDir != tt.want || c.IsGuess {
 			t.Errorf("%s: %s, because %s; want %s", name, c.PKIDir, c.PKIReason, tt.want)
 		}
@@ -167,7 +212,8 @@ func TestWindowsRoots(t *testing.T) {
 }
 
 func TestSettingsArePyYAMLs(t *testing.T) {
-	c := load(t, machinetest.Linux(t, files{"etc/salt/minion": "minion_id_caching: no", "etc/salt/minion_id": "cached", "etc/hostname": "host.example.test\n"}), Minion, "")
+	c := load(t, machinetest.Linux(t, files{"etc/salt/minion": "minion_id_caching: no", "etc/salt/minion_id": "cached",
+		"etc/hostname": "host.example.test\n"}), Minion, "")
 	if c.ID != "host.example.test" {
 		t.Errorf("with caching off the id is %q", c.ID)
 	}
@@ -177,7 +223,8 @@ func TestSettingsArePyYAMLs(t *testing.T) {
 }
 
 func TestHostileSettingsEndWithTheCause(t *testing.T) {
-	c := load(t, machinetest.Linux(t, files{"etc/salt/minion": "include: a", "etc/salt/a": "include: b", "etc/salt/b": "include: a"}), Minion, "")
+	c := load(t, machinetest.Linux(t,
+		files{"etc/salt/minion": "include: a", "etc/salt/a": "include: b", "etc/salt/b": "include: a"}), Minion, "")
 	if !c.Broken || !strings.Contains(c.Findings[0].Message, "loop") {
 		t.Errorf("an include loop gives %v", c.Findings)
 	}
@@ -186,16 +233,19 @@ func TestHostileSettingsEndWithTheCause(t *testing.T) {
 		bomb += fmt.Sprintf("a%d: &a%d [*a%d, *a%d]\n", i, i, i-1, i-1)
 	}
 	for name, settings := range map[string]string{
-		"aliases": bomb, "itself": "a: &a [*a]", "depth": "a: " + strings.Repeat("[", 200) + strings.Repeat("]", 200), "size": strings.Repeat("#", 16<<20+1),
+		"aliases": bomb, "itself": "a: &a [*a]", "depth": "a: " + strings.Repeat("[", 200) + strings.Repeat("]", 200),
+		"size": strings.Repeat("#", 16<<20+1),
 	} {
-		if _, err := Active(machinetest.Linux(t, files{"etc/salt/minion": settings}), Minion, ""); !errors.Is(err, limit.ErrExceeded) {
+		if _, err := Active(machinetest.Linux(t, files{"etc/salt/minion": settings}), Minion, ""); !errors.Is(err,
+			limit.ErrExceeded) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
 }
 
 func FuzzSettings(f *testing.F) {
-	f.Add("root_dir: /a\npki_dir: k\ninclude: ['*']\nid: 007\nappend_minionid_config_dirs: [pki_dir]", `-c "C:\a b" -l quiet`)
+	f.Add("root_dir: /a\npki_dir: k\ninclude: ['*']\nid: 007\nappend_minionid_config_dirs: [pki_dir]",
+		`-c "C:\a b" -l quiet`)
 	root := f.TempDir()
 	f.Fuzz(func(t *testing.T, settings, commandLine string) {
 		if dir := configDirIn(commandLine); !strings.Contains(commandLine, dir) {

@@ -24,7 +24,8 @@ func main() {
 	disk, err := node.Mounted(os.Args[1], node.Linux)
 	must(err)
 
-	report, err := pki.Audit(disk, pki.AuditOptions{Scope: pki.Scope{Role: pki.Master}, SaltVersion: "3004", List: true})
+	report, err := pki.Audit(disk,
+		pki.AuditOptions{Scope: pki.Scope{Role: pki.Master}, SaltVersion: "3004", List: true})
 	must(err)
 	for _, f := range report.Findings {
 		fmt.Println("audit:", f.ID, "needs", f.Remedy.Needs)
