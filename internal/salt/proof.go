@@ -69,7 +69,8 @@ func (a *storeAuditor) chooseByProof(id string, held, sent keydir.File) (*findin
 			finding.Do("this key was sent under several ids. If it belongs to this one, run").
 				By(a.reconcileCommand(id, a.daemon.fingerprint(sent.Key), ""))), true
 	case forSent != "":
-		return accept(sent.Key, "By "+forSent+" the minion has the new key, so that one is accepted.")
+		replace, _ := accept(sent.Key, "By "+forSent+" the minion has the new key, so that one is accepted.")
+		return a.unlessItAnswers(id, replace), true
 	}
 	return nil, false
 }

@@ -52,10 +52,16 @@ func (h *Host) InstallSalt(release, role string) {
 func (n *Network) SaltMaster(name, release string, settings ...string) *Host {
 	n.t.Helper()
 	h := n.Host(name)
+	h.StartSaltMaster(release, settings...)
+	return h
+}
+
+// StartSaltMaster is SaltMaster for a host that had to be prepared first.
+func (h *Host) StartSaltMaster(release string, settings ...string) {
+	h.Network.t.Helper()
 	h.installSaltMaster(release, settings)
 	h.Start("salt-master")
 	h.WaitForSaltMaster()
-	return h
 }
 
 func (h *Host) installSaltMaster(release string, settings []string) {

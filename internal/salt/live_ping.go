@@ -1,0 +1,89 @@
+package salt
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/glob"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// saltPatience is what the salt command gets beyond the timeout, to start and to look for a job that is still running.
+const saltPatience = time.Minute
+
+// unlessItAnswers makes a remedy that replaces an accepted key first ask whether the minion with that key still works.
+// Only a job can show that, and a job leaves a record on the master, so repair asks and doctor does not.
+func (a *storeAuditor) unlessItAnswers(id string, replace *finding.Remedy) *finding.Remedy {
+	if !a.inquiry.IsLive() {
+		return replace
+	}
+	m, configDir, timeout := a.m, a.daemon.config.ConfigDir, cmp.Or(a.inquiry.Timeout, inquiry.DefaultTimeout)
+	byHand := replace.Steps[0]
+	byHand.Text = "if no machine with the accepted key is in use, replace it"
+	whenUnknown := finding.NeedsDecision.Remedy(finding.Do("ping the id").By(a.pingCommand(id)), byHand)
+	guarded := func(ctx context.Context, dryRun bool) (finding.List, error) {
+		switch answers, err := answersPing(ctx, m, configDir, id, timeout); {
+		case err != nil:
+			return nil, finding.Refuse(finding.Refused, id,
+				fmt.Sprintf("the accepted key of %s was not replaced, because there is no telling whether that minion "+
+					"still answers: %v", id, err),
+				whenUnknown)
+		case answers:
+			return nil, finding.Refuse(finding.Refused, id,
+				fmt.Sprintf("the accepted key of %s was not replaced, because the minion that has it still answers "+
+					"test.ping. Two machines use this id, and accepting the new key would lock that one out", id),
+				finding.Decide("give one of the two machines an id of its own; or, if the one that answers is to go, "+
+					"stop its minion and run this again"))
+		}
+		return replace.Op(ctx, dryRun)
+	}
+	return finding.Automatic(a.inquiry.RepairCommand(m, inquiry.Live)).Doing(guarded).
+		WithCaveat(replace.Caveat + " Repair first pings the id, and keeps the accepted key if that minion answers.")
+}
+
+// answersPing sends test.ping with the master's own salt command, since only that can publish a job.
+func answersPing(
+	ctx context.Context, m *machine.Machine, configDir, id string, timeout time.Duration,
+) (bool, error) {
+	if m.IsMounted() {
+		return false, errors.New("--root names a disk, and only a running master can send a ping")
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout+saltPatience)
+	defer cancel()
+	seconds := strconv.Itoa(int(math.Ceil(timeout.Seconds())))
+	salt := exec.CommandContext(ctx, "salt", "--config-dir="+configDir, "--timeout="+seconds, "--out=json", "--static",
+		glob.Literal(id), "test.ping")
+	var complaints bytes.Buffer
+	salt.Stderr, salt.WaitDelay = &complaints, time.Second
+	printed, err := salt.Output() // It exits 1 for a silent minion too, so what it prints decides.
+	if answers, isKnown := readPingResult(printed, id); isKnown {
+		return answers, nil
+	}
+	switch said := strings.TrimSpace(cmp.Or(string(printed), complaints.String())); {
+	case ctx.Err() != nil:
+		return false, errors.New("the salt command did not finish, so the master may be down")
+	case said != "":
+		return false, fmt.Errorf("the salt command says %+.200q", said[strings.LastIndex(said, "\n")+1:])
+	}
+	return false, fmt.Errorf("the salt command gave no result: %w", cmp.Or(err, errors.New("it printed nothing")))
+}
+
+// readPingResult takes any return for an answer, even an error, unless it is Salt's own word for silence.
+func readPingResult(printed []byte, id string) (answers, isKnown bool) {
+	var returns map[string]json.RawMessage
+	if json.Unmarshal(printed, &returns) != nil || returns[id] == nil {
+		return false, false
+	}
+	return !bytes.HasPrefix(returns[id], []byte(`"Minion did not return.`)), true
+}
