@@ -28,7 +28,7 @@ func ParsePin(s string) (Pin, error) {
 			digest, _ = base64.RawStdEncoding.DecodeString(strings.TrimRight(s, "=")) // OpenSSH's, unless it is hex
 		}
 	}
-	if decoded, err := hex.DecodeString(strings.ReplaceAll(s, ":", "")); err == nil {
+	if decoded, err := hex.DecodeString(strings.ReplaceAll(withoutFileName(s), ":", "")); err == nil {
 		digest = decoded
 	}
 	if !slices.ContainsFunc(hashes, func(h Hash) bool { return h.function.Size() == len(digest) }) {
@@ -36,6 +36,19 @@ func ParsePin(s string) (Pin, error) {
 			errors.New("it is not a whole fingerprint, such as the 32 pairs aa:bb:... that salt-key -f prints")
 	}
 	return Pin{digest}, nil
+}
+
+// withoutFileName returns the digest in a line of openssl dgst, "SHA2-256(stdin)= aabb", or of sha256sum, "aabb  -".
+func withoutFileName(line string) string {
+	if at := strings.LastIndex(line, ")= "); at >= 0 && !strings.Contains(line, "\n") {
+		return line[at+len(")= "):]
+	}
+	for _, separator := range []string{"  ", " *"} {
+		if digest, name, found := strings.Cut(line, separator); found && !strings.Contains(name, "\n") {
+			return digest
+		}
+	}
+	return line
 }
 
 // hashOf finds the hash under which data has this fingerprint.
