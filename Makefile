@@ -50,6 +50,8 @@ fuzz:
 
 bench: build
 	go run ./scripts/bench build/bin/nodetrust
+	scripts/install-test-tools.sh
+	go test -tags integration -run '^$$' -bench . -benchtime 11x ./scripts/integration
 
 dist:
 	go run ./scripts/dist

@@ -16,7 +16,10 @@ type consequence struct {
 }
 
 // consequences holds only what crosses checks. Within a check, List.Symptom says what follows from what.
-var consequences = []consequence{}
+var consequences = []consequence{
+	// A minion that reads the wrong one of two directories sends a key that its master does not hold.
+	{symptom: finding.SaltSignInRefused, check: liveSalt, causes: []finding.ID{finding.SaltSplit}},
+}
 
 // withCauses marks the findings that follow from another, so that the first cause is the one that is shown.
 func withCauses(findings finding.List) finding.List {

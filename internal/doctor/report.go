@@ -128,8 +128,7 @@ func (d Diagnosis) verdict(findings finding.List, assumedSalt string) string {
 // describeAsked says what was not asked, since a fault that only a server can see may hide there.
 func (d Diagnosis) describeAsked(ran []string) string {
 	didRun := func(check Check) bool { return check.IsLive() && slices.Contains(ran, string(check.Name)) }
-	isSignInLeft := d.Asked == inquiry.Live && slices.Contains(ran, string(liveSalt)) &&
-		slices.ContainsFunc(d.Components, func(c Component) bool { return c == "salt-minion" || c == "salt-syndic" })
+	isSignInLeft := d.Asked == inquiry.Live && slices.Contains(ran, string(liveSalt))
 	switch {
 	case !slices.ContainsFunc(Checks(), didRun):
 		return "Only this machine's files were read; no server was asked"

@@ -70,6 +70,9 @@ func newClient(m *machine.Machine, d daemon) (client, error) {
 	if path, isUnloaded := d.config.Unloaded(); isUnloaded {
 		return client{}, fmt.Errorf("%s does not load, so there is no telling which master is meant", path)
 	}
+	if d.config.Unconfirmed != nil {
+		return client{}, d.config.Unconfirmed
+	}
 	c := client{daemon: d, own: d.ownPair(m), cached: keydir.Read(m, m.Join(d.Path, trustOf(d.Role).fileName))}
 	c.ID = d.config.ID
 	c.version, _ = saltversion.Choose(m, "") // only a version that is given can be invalid
@@ -111,6 +114,8 @@ func (c client) whyNotSignIn() error {
 		return errors.New("no enabled salt-proxy@ID service gives the id of a proxy minion")
 	case c.ID == "" || c.config.IDSource == saltconf.FromHostname:
 		return errors.New("neither the id setting nor minion_id gives the id, and the host's name is only a guess")
+	case c.config.IsGuess && !c.isNamed:
+		return fmt.Errorf("that %s is the directory in use is %s", c.Path, c.config.Reason)
 	case idProblem(c.ID) != "":
 		return fmt.Errorf("the id %+q %s", c.ID, idProblem(c.ID))
 	case c.own.readError() != nil:

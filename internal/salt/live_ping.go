@@ -62,7 +62,8 @@ func answersPing(
 	ctx, cancel := context.WithTimeout(ctx, timeout+saltPatience)
 	defer cancel()
 	seconds := strconv.Itoa(int(math.Ceil(timeout.Seconds())))
-	salt := exec.CommandContext(ctx, "salt", "--config-dir="+configDir, "--timeout="+seconds, "--out=json", "--static",
+	// With --static, a silent minion would be left out, which looks the same as a job that was never sent.
+	salt := exec.CommandContext(ctx, "salt", "--config-dir="+configDir, "--timeout="+seconds, "--out=json",
 		glob.Literal(id), "test.ping")
 	var complaints bytes.Buffer
 	salt.Stderr, salt.WaitDelay = &complaints, time.Second
@@ -82,7 +83,7 @@ func answersPing(
 // readPingResult takes any return for an answer, even an error, unless it is Salt's own word for silence.
 func readPingResult(printed []byte, id string) (answers, isKnown bool) {
 	var returns map[string]json.RawMessage
-	if json.Unmarshal(printed, &returns) != nil || returns[id] == nil {
+	if json.NewDecoder(bytes.NewReader(printed)).Decode(&returns) != nil || returns[id] == nil {
 		return false, false
 	}
 	return !bytes.HasPrefix(returns[id], []byte(`"Minion did not return.`)), true

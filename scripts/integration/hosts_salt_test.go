@@ -93,6 +93,7 @@ func TestAMinionWithTwoKeyDirectoriesIsCured(t *testing.T) {
 	web1.WaitForLog("salt-minion", keyRejected)
 	hub.CannotPing("web1")
 
+	askMasters(web1, "--sign-in").Exits(1).FindsErrors("salt.pki.split").Says("salt.signin.refused")
 	fix := web1.Doctor().Exits(1).Finds("salt.pki.split").Fix("salt.pki.split")
 	repaired := web1.Run(fix + " --json").Exits(0)
 	web1.Run(repaired.Command("service.restart", "systemctl")).Exits(0)

@@ -57,7 +57,7 @@ func TestAChangedMasterKeyIsCuredOnProofAlone(t *testing.T) {
 	for _, minion := range minions {
 		restartUntil(minion, masterKeyRefused)
 		for _, flag := range []string{"--live", "--sign-in"} {
-			namesOnly(t, askMasters(minion, flag), finding.SaltMasterKeyChanged, requestPort(hub), "does not hold the key")
+			namesOnly(t, askMasters(minion, flag), finding.SaltMasterKeyChanged, requestPort(hub), "has cached")
 		}
 		checkRepairChangesNothing(t, minion, "--sign-in").Exits(1)
 		checkRepairChangesNothing(t, minion, "--sign-in --fingerprint", old).Exits(1).Says("none of the fingerprints")
@@ -72,7 +72,7 @@ func TestAChangedMasterKeyIsCuredOnProofAlone(t *testing.T) {
 	repairSalt(byReport, "--sign-in --peer hub.json --restart").Exits(0).Has("changed", "true")
 
 	trust := "nodetrust pki trust --json " + patient + " --fingerprint "
-	byTrust.Run(trust + strings.Repeat("ab", 32)).Exits(1).Finds("salt.master-finger.mismatch").Has("changed", "false")
+	byTrust.Run(trust+strings.Repeat("ab", 32)).Exits(1).Finds("salt.master-finger.mismatch").Has("changed", "false")
 	byOpenSSL := hub.Run("openssl pkey -pubin -in " + masterKeys + "/master.pub -outform der | openssl sha256").Stdout
 	trusted := byTrust.Run(trust + shellWords([]string{byOpenSSL})).Exits(0)
 	byTrust.Run(trusted.Command(finding.Restart, "systemctl")).Exits(0)
@@ -158,6 +158,7 @@ func TestEachFaultOfASignedMasterKeyIsNamed(t *testing.T) {
 				restartUntil(web1, masterKeyRefused)
 				namesOnly(t, askMasters(web1, "--sign-in"), finding.SaltMasterKeySignature, subject, words)
 				checkRepairChangesNothing(t, web1, "--sign-in").Exits(1)
+				web1.Run("systemctl stop salt-minion").Exits(0) // It would sign in during the next change.
 			}
 			hub.Run("salt-key --gen-signature --auto-create").Exits(0)
 			verifier := hub.Read(masterKeys + "/master_sign.pub")
@@ -184,7 +185,6 @@ func TestEachFaultOfASignedMasterKeyIsNamed(t *testing.T) {
 			runArgv(hub, askMasters(web1, "--sign-in").Finding(finding.SaltMasterKeySignature).Remedy).Exits(0)
 			restartMaster(hub)
 			// The minion still has the old key, which is no fault where it trusts the signature.
-			web1.Run("systemctl stop salt-minion").Exits(0)
 			askMasters(web1, "--sign-in").FindsErrors()
 			web1.Start("salt-minion")
 			checkBackAtWork(hub, web1)
@@ -215,7 +215,8 @@ func TestAMinionOfAClusterIsGivenTheClustersKey(t *testing.T) {
 	const release = "3007.17"
 	hub := hosts.NewNetwork(t).Host("hub")
 	hub.Run("install -d -m 777 /srv/ring /srv/ring/peers").Exits(0)
-	hub.StartSaltMaster(release, "auto_accept: True", "id: "+hub.Address, "cluster_id: ring", "cluster_pki_dir: /srv/ring")
+	hub.StartSaltMaster(release, "auto_accept: True", "id: "+hub.Address,
+		"cluster_id: ring", "cluster_pki_dir: /srv/ring")
 	web1 := hub.SaltMinion("web1", release)
 	web1.Write(minionKeys+"/minion_master.pub", hub.Read(masterKeys+"/master.pub"))
 	restartUntil(web1, masterKeyRefused)
