@@ -22,9 +22,9 @@ import (
 func Diagnose(m *machine.Machine) (applies bool, findings finding.List) {
 	// An error here is a bad URL, which Check reports.
 	s, _ := newScope(m, Options{})
-	if g := s.config.Go; errors.Is(g.Err, fs.ErrPermission) && !slices.ContainsFunc(g.Sources, m.Exists) {
+	if s.isHomeClosed() {
 		// A closed home directory is no sign of Conjur, and no proof that there is none.
-		findings.CouldNotCheck("the Conjur identity", g.Err)
+		findings.CouldNotCheck("the Conjur identity", s.config.Go.Err)
 		return false, findings
 	}
 	applies, findings = s.diagnoseForCaller()
@@ -32,6 +32,11 @@ func Diagnose(m *machine.Machine) (applies bool, findings finding.List) {
 		findings.CouldNotCheck("root's Conjur identity", err)
 	}
 	return applies, findings
+}
+
+// isHomeClosed reports whether the only settings are those that a closed home directory may hold.
+func (s *scope) isHomeClosed() bool {
+	return errors.Is(s.config.Go.Err, fs.ErrPermission) && !slices.ContainsFunc(s.config.Go.Sources, s.m.Exists)
 }
 
 // unseenOfRoot is an error if root, as whom the services run, may have settings or an identity in
@@ -65,27 +70,37 @@ func (e rootsOwnError) Error() string { return string(e) + " counts only for roo
 func (rootsOwnError) Advice() string { return "run it again as root" }
 
 func (s *scope) diagnoseForCaller() (applies bool, findings finding.List) {
-	m := s.m
-	if !s.config.Puppet.Exist() && !s.config.Go.Exist() {
+	if !s.hasSettings() {
 		return s.diagnoseOrphan()
 	}
+	_, findings = s.diagnoseClients()
+	return true, findings
+}
+
+func (s *scope) hasSettings() bool { return s.config.Puppet.Exist() || s.config.Go.Exist() }
+
+// diagnoseClients returns the clients that need a stored identity, and what keeps them from it.
+func (s *scope) diagnoseClients() (clients []Client, findings finding.List) {
 	clients, isGuess := s.clientsInUse()
 	if len(clients) == 0 {
 		findings.Note(finding.IdentityConfig, s.config.Go.Home,
 			"conjur-api-go is set up to authenticate without a stored API key")
-		return true, findings
+		return nil, findings
 	}
-	findings = diagnose(m, clients...)
-	if isGuess && findings.Proves(finding.Error) {
+	findings = diagnose(s.m, clients...)
+	if isGuess && findings.Proves(finding.Error) && !s.goNeedsNoKey() {
 		// With no sign of which client is in use, one that is served is taken to be it.
 		for _, c := range []Client{clients[0], {program: conjurAPIGo}} {
-			alone := diagnose(m, c)
-			if !alone.Proves(finding.Error) && len(alone.With(finding.Incomplete)) == 0 && !s.goNeedsNoKey() {
-				return true, alone
+			if alone := diagnose(s.m, c); len(where(alone, isErrorOrUnchecked)) == 0 {
+				return []Client{c}, alone
 			}
 		}
 	}
-	return true, findings
+	return clients, findings
+}
+
+func isErrorOrUnchecked(f finding.Finding) bool {
+	return f.Severity == finding.Error || f.ID == finding.Incomplete
 }
 
 func diagnose(m *machine.Machine, clients ...Client) finding.List {

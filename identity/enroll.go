@@ -151,7 +151,7 @@ func (e *enrolment) proveAbsence(c contents) error {
 		return fmt.Errorf("%w; it may hold an identity, so no token was redeemed", err)
 	}
 	for _, f := range e.accountFindings() {
-		if f.Severity == finding.Error || f.ID == finding.Incomplete {
+		if isErrorOrUnchecked(f) {
 			return finding.Refuse(finding.IdentityAccount, f.Subject,
 				f.Message+"; that vault may hold an identity, so no token was redeemed", f.Remedy)
 		}

@@ -6,7 +6,7 @@
 // the machine holds; and that no error, finding or change holds a secret. Check tells
 // what conjur-puppet, conjur-api-go and Ansible would each get, their mistakes included.
 //
-// Only Enroll and Verify use the network.
+// Only Enroll, Verify and DiagnoseLive use the network.
 package identity
 
 import (

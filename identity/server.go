@@ -5,7 +5,9 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"net/url"
 	"strings"
+	"time"
 
 	"github.com/nodetrust/nodetrust/identity/conjur"
 	"github.com/nodetrust/nodetrust/internal/conjurconf"
@@ -94,7 +96,22 @@ func (s *scope) server() (*conjur.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return conjur.New(s.appliance.Raw, t.certificates, s.options.Timeout)
+	return newClient(s.appliance.Raw, t, s.config.Go.Values[conjurconf.Proxy], s.options.Timeout)
+}
+
+// errBadProxy does not quote the setting, which may hold a password.
+var errBadProxy = errors.New("it is not a URL such as http://proxy.example.com:3128")
+
+func newClient(applianceURL string, t trust, proxy conjurconf.Value, timeout time.Duration) (*conjur.Client, error) {
+	client, err := conjur.New(applianceURL, t.certificates, timeout)
+	if err != nil || proxy.Text == "" {
+		return client, err
+	}
+	proxyURL, err := url.Parse(proxy.Text)
+	if err != nil || proxyURL.Hostname() == "" {
+		return nil, finding.Invalidf("the proxy in %s cannot be used: %w", proxy.Source, errBadProxy)
+	}
+	return client.Through(proxyURL), nil
 }
 
 func (s *scope) isCloud() bool { return conjur.DefaultAccount(s.appliance.Raw) != "" }

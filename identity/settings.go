@@ -131,16 +131,21 @@ func (s *scope) missingSettings(r reader) (findings finding.List) {
 	if settings.Meant(conjurconf.Account) == "" && !s.isCloud() {
 		findings.Warn(finding.IdentityConfig, home, "the settings name no account", s.configureAnew())
 	}
-	file := settings.Values[conjurconf.CertFile]
-	if file.Text != "" && settings.Get(conjurconf.Certificate) == "" && !s.m.MayExist(file.Text) {
-		findings.Warn(finding.IdentityConfig, file.Source, "the certificate file "+file.Text+" does not exist",
-			s.nameCertificate("put the server's CA certificate there, or name the file that holds it"))
-	}
+	findings = append(findings, s.missingCertificate(r)...)
 	if r.program == conjurPuppet && r.version != (version{}) && r.version.before(firstForV5Only) &&
 		settings.Meant(conjurconf.Version) == "" {
 		findings.Warn(finding.IdentityConfig, home,
 			"the settings give no version, so "+r.String()+" takes the server for Conjur 4",
 			s.reconfigureIf("the server is Conjur 5 or later"))
+	}
+	return findings
+}
+
+func (s *scope) missingCertificate(r reader) (findings finding.List) {
+	file := r.settings.Values[conjurconf.CertFile]
+	if file.Text != "" && r.settings.Get(conjurconf.Certificate) == "" && !s.m.MayExist(file.Text) {
+		findings.Warn(finding.IdentityConfig, file.Source, "the certificate file "+file.Text+" does not exist",
+			s.nameCertificate("put the server's CA certificate there, or name the file that holds it"))
 	}
 	return findings
 }

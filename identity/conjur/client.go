@@ -9,11 +9,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/nodetrust/nodetrust/internal/dial"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -22,11 +26,12 @@ const (
 	maxReply       = 1 << 20
 )
 
-// Client talks to one appliance. It uses the proxy that HTTPS_PROXY, HTTP_PROXY and NO_PROXY name.
+// Client talks to one appliance. Unless it is given a proxy, it uses the one that
+// HTTPS_PROXY, HTTP_PROXY and NO_PROXY name.
 type Client struct {
-	base    *url.URL
-	http    *http.Client
-	timeout time.Duration
+	base      *url.URL
+	transport *http.Transport
+	timeout   time.Duration
 }
 
 // New returns a client for an appliance URL. It trusts the given certificates alone, or
@@ -46,14 +51,36 @@ func New(applianceURL string, trusted []*x509.Certificate, timeout time.Duration
 			config.RootCAs.AddCert(certificate)
 		}
 	}
-	return &Client{base: base, timeout: cmp.Or(timeout, defaultTimeout), http: &http.Client{
-		// net/http may resend a request on a connection that it reuses.
-		Transport: &http.Transport{
-			Proxy: http.ProxyFromEnvironment, TLSClientConfig: config,
-			DisableKeepAlives: true, MaxResponseHeaderBytes: maxReply,
-		},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	return &Client{base: base, timeout: cmp.Or(timeout, defaultTimeout), transport: &http.Transport{
+		Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, MaxResponseHeaderBytes: maxReply,
+		DisableKeepAlives: true, // net/http may resend a request on a connection that it reuses.
 	}}, nil
+}
+
+// Through returns a client that sends every request through a proxy.
+func (c *Client) Through(proxy *url.URL) *Client {
+	changed := c.clone()
+	changed.transport.Proxy = http.ProxyURL(proxy)
+	return changed
+}
+
+// At returns a client that judges the dates of the server's certificate as of a given time.
+func (c *Client) At(now time.Time) *Client {
+	changed := c.clone()
+	changed.transport.TLSClientConfig.Time = func() time.Time { return now }
+	return changed
+}
+
+func (c *Client) clone() *Client {
+	return &Client{base: c.base, transport: c.transport.Clone(), timeout: c.timeout}
+}
+
+// Proxy is the host and port of the proxy that requests go through, or "" if there is none.
+func (c *Client) Proxy() string {
+	if proxy, _ := c.transport.Proxy(&http.Request{URL: c.base}); proxy != nil { // A request reports a bad one.
+		return proxy.Host
+	}
+	return ""
 }
 
 func isCloud(u *url.URL) bool {
@@ -76,23 +103,54 @@ type reply struct {
 	status           int
 	body             []byte
 	location, secret string
+	// date is what the server's clock said, or zero.
+	date time.Time
+}
+
+// progress is how far a request has come.
+type progress struct{ isConnected, isAnswered atomic.Bool }
+
+func (p *progress) follow(ctx context.Context) context.Context {
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		ConnectDone:          func(_, _ string, err error) { p.isConnected.CompareAndSwap(false, err == nil) },
+		GotFirstResponseByte: func() { p.isAnswered.Store(true) },
+	})
+}
+
+// send makes one request, and returns before the body is read. A transport follows no redirect.
+func (c *Client) send(ctx context.Context, method string, r request) (*http.Response, error) {
+	var got progress
+	call, err := http.NewRequestWithContext(got.follow(ctx), method, c.base.String()+r.path, strings.NewReader(r.body))
+	if err != nil {
+		return nil, err
+	}
+	call.Header.Set("User-Agent", "nodetrust")
+	if r.contentType != "" {
+		call.Header.Set("Content-Type", r.contentType)
+	}
+	if r.authorization != "" {
+		call.Header.Set("Authorization", r.authorization)
+	}
+	response, err := c.transport.RoundTrip(call)
+	switch {
+	case err == nil:
+		return response, nil
+	case ctx.Err() != nil && !got.isConnected.Load():
+		err = &net.OpError{Op: "dial", Net: "tcp", Err: ctx.Err()}
+	case got.isAnswered.Load() && dial.FailureOf(err) == dial.Other:
+		err = errors.New("its reply is not HTTP")
+	case errors.As(err, new(tls.RecordHeaderError)):
+		err = errors.New("it does not speak TLS; check the URL's scheme and port")
+	}
+	return nil, c.failure(err, r.secret)
 }
 
 func (c *Client) post(ctx context.Context, r request) (reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	call, err := http.NewRequestWithContext(ctx, http.MethodPost, c.base.String()+r.path, strings.NewReader(r.body))
+	response, err := c.send(ctx, http.MethodPost, r)
 	if err != nil {
 		return reply{}, err
-	}
-	call.Header.Set("Content-Type", r.contentType)
-	call.Header.Set("User-Agent", "nodetrust")
-	if r.authorization != "" {
-		call.Header.Set("Authorization", r.authorization)
-	}
-	response, err := c.http.Do(call)
-	if err != nil {
-		return reply{}, c.failure(err, r.secret)
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxReply+1))
@@ -102,36 +160,53 @@ func (c *Client) post(ctx context.Context, r request) (reply, error) {
 	if len(body) > maxReply {
 		return reply{}, fmt.Errorf("the reply of %s is over the limit of 1 MiB; is this Conjur's URL?", c.base)
 	}
-	answer := reply{status: response.StatusCode, body: body, secret: r.secret}
+	answer := reply{status: response.StatusCode, body: body, secret: r.secret, date: dateOf(response)}
 	if location, err := response.Location(); err == nil {
 		answer.location = location.Scheme + "://" + location.Host
 	}
 	return answer, nil
 }
 
+func dateOf(response *http.Response) time.Time {
+	date, _ := http.ParseTime(response.Header.Get("Date")) // One that does not parse is none.
+	return date
+}
+
+// transportError is a failure below HTTP.
+type transportError struct {
+	message string
+	// chain holds its kind and, unless that may quote a secret which the server sent back, its cause.
+	chain []error
+}
+
+func (e transportError) Error() string   { return e.message }
+func (e transportError) Unwrap() []error { return e.chain }
+
 // failure sorts an error of the transport. Its text may quote what the server sent.
 func (c *Client) failure(err error, secret string) error {
+	kind, reason := ErrUnreachable, err.Error()
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fmt.Errorf("%w at %s: %s", ErrUntrusted, c.base, strings.TrimPrefix(untrusted.Err.Error(), "x509: "))
+		kind, reason = ErrUntrusted, strings.TrimPrefix(untrusted.Err.Error(), "x509: ")
+	} else if errors.Is(err, context.DeadlineExceeded) {
+		reason = "no answer within " + c.timeout.String()
 	}
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err
+	failure := transportError{fmt.Sprintf("%s at %s: %.500s", kind, c.base, without(secret, reason)), []error{kind}}
+	if errors.Is(kind, ErrUntrusted) || dial.FailureOf(err) != dial.Other || errors.As(err, new(*net.OpError)) {
+		failure.chain = append(failure.chain, err)
 	}
-	cause := err.Error()
-	if errors.Is(err, context.DeadlineExceeded) {
-		cause = "no answer within " + c.timeout.String()
-	} else if strings.Contains(cause, "malformed") {
-		cause = "its reply is not HTTP"
-	}
-	return fmt.Errorf("%w at %s: %s", ErrUnreachable, c.base, without(secret, cause))
+	return failure
+}
+
+func isGatewayError(status int) bool {
+	return status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout
 }
 
 func (c *Client) unexpected(r reply) error {
 	switch {
-	case r.status >= http.StatusBadGateway && r.status <= http.StatusGatewayTimeout:
+	case isGatewayError(r.status):
 		return fmt.Errorf("%w at %s: %d %s", ErrUnreachable, c.base, r.status, http.StatusText(r.status))
 	case r.status/100 == 3:
-		return fmt.Errorf("%s redirects (%d) to %s, and a secret never follows a redirect; use the final URL",
+		return fmt.Errorf("%s redirects (%d) to %.200s, and a secret never follows a redirect; use the final URL",
 			c.base, r.status, cmp.Or(text.WithoutCredentials(without(r.secret, r.location)), "another place"))
 	}
 	return fmt.Errorf("%s answered %d %s%s", c.base, r.status, http.StatusText(r.status), r.explanation())

@@ -1,5 +1,5 @@
-// Package conjur makes the two calls to a Conjur server that a host's identity needs:
-// redeeming a host factory token, and authenticating.
+// Package conjur makes the calls to a Conjur server that a host's identity needs:
+// redeeming a host factory token, authenticating, and learning whether the server answers.
 //
 // It always verifies the server's certificate, follows no redirect, bounds the time and
 // size of every reply, and repeats only a call that is safe to repeat. No error holds a
@@ -92,7 +92,7 @@ func (c *Client) Authenticate(ctx context.Context, account, login, key string) e
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	for attempt := 1; ; attempt++ {
-		err := c.authenticate(ctx, account, login, key)
+		_, err := c.AuthenticateOnce(ctx, account, login, key)
 		if attempt == attempts || !errors.Is(err, ErrUnreachable) {
 			return err
 		}
@@ -104,15 +104,37 @@ func (c *Client) Authenticate(ctx context.Context, account, login, key string) e
 	}
 }
 
-func (c *Client) authenticate(ctx context.Context, account, login, key string) error {
+// Greet asks for the server's front page, and sends no secret. Any answer but a gateway's error will do.
+// It returns what the server's clock said, or zero if the answer gave no date.
+func (c *Client) Greet(ctx context.Context) (time.Time, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	response, err := c.send(ctx, http.MethodGet, request{path: "/"})
+	if err != nil {
+		return time.Time{}, err
+	}
+	defer response.Body.Close()
+	if isGatewayError(response.StatusCode) {
+		err = c.unexpected(reply{status: response.StatusCode})
+	}
+	return dateOf(response), err
+}
+
+// AuthenticateOnce is Authenticate with a single attempt, as the clients make it. Like Greet, it returns the date.
+func (c *Client) AuthenticateOnce(ctx context.Context, account, login, key string) (time.Time, error) {
 	r, err := c.post(ctx, request{
 		path: "/authn/" + url.PathEscape(account) + "/" + url.PathEscape(login) + "/authenticate",
 		body: key, contentType: "text/plain", secret: key,
 	})
+	if err != nil {
+		return time.Time{}, err
+	}
+	return r.date, c.checkAccessToken(r, account, login)
+}
+
+func (c *Client) checkAccessToken(r reply, account, login string) error {
 	var token map[string]json.RawMessage
 	switch {
-	case err != nil:
-		return err
 	case r.status == http.StatusUnauthorized:
 		return fmt.Errorf("%w the key of %s (401): the key was rotated, account %q has no such host, "+
 			"or the host is restricted to other addresses", ErrRejected, login, account)

@@ -34,6 +34,7 @@ const (
 	Storage     Key = "credential_storage"
 	AuthnType   Key = "authn_type"
 	ServiceID   Key = "service_id"
+	Proxy       Key = "proxy"
 )
 
 // Value is a setting, and the file, registry key or variable that gave it.
@@ -117,7 +118,7 @@ func loadPuppet(m *machine.Machine) Settings {
 
 func loadGo(m *machine.Machine) Settings {
 	s := Settings{Home: SystemFile(m), Values: map[Key]Value{}}
-	names := append(same(URL, Account, CertFile, NetrcPath, Storage, AuthnType, ServiceID),
+	names := append(same(URL, Account, CertFile, NetrcPath, Storage, AuthnType, ServiceID, Proxy),
 		name{"conjur_url", URL, true}, name{"conjur_account", Account, true})
 	s.merge(m, s.Home, names)
 	personal := m.Getenv("CONJURRC")

@@ -52,6 +52,8 @@ func Checks() []Check {
 			Summary: "a Salt master's access rules (access lint)"},
 		{Name: liveSalt, Tool: finding.Salt, Extends: "pki.salt", Run: askSaltMasters,
 			Summary: "what the masters of a Salt minion, syndic or proxy minion answer"},
+		{Name: "live.conjur", Tool: finding.Conjur, Extends: "identity", Run: askConjur,
+			Summary: "with --live: the Conjur appliance, and whether it takes the key that each client finds"},
 	}
 }
 
@@ -131,6 +133,11 @@ func checkConjur(_ context.Context, env Env) (Result, error) {
 		return Result{Findings: findings}, nil
 	}
 	return Result{}, finding.ErrNotApplicable
+}
+
+func askConjur(ctx context.Context, env Env) (Result, error) {
+	diagnosis, err := identity.DiagnoseLive(ctx, env.Machine, env.Timeout)
+	return Result{Findings: diagnosis.Findings, Withdraws: diagnosis.Settles}, err
 }
 
 func checkOwners(_ context.Context, env Env) (Result, error) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 )
@@ -56,3 +57,6 @@ func Count(n int, noun string) string {
 	}
 	return strconv.Itoa(n) + " " + noun
 }
+
+// Timestamp is a time as messages give it: in UTC, to the second.
+func Timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

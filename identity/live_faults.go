@@ -1,0 +1,152 @@
+package identity
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/nodetrust/nodetrust/identity/conjur"
+	"github.com/nodetrust/nodetrust/internal/conjurconf"
+	"github.com/nodetrust/nodetrust/internal/dial"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// toleratedSkew is far more than the time that a reply takes, and than clocks kept by NTP differ.
+const toleratedSkew = 5 * time.Minute
+
+// The operations by which the standard library names a failure to reach the proxy, and a TLS alert from the peer.
+const proxyOperation, alertOperation = "proxyconnect", "remote error"
+
+// explain makes one finding of a request's failure.
+func (v *visit) explain(ctx context.Context, client *conjur.Client, err error) {
+	operation, _ := errors.AsType[*net.OpError](err)
+	unverified, _ := errors.AsType[*tls.CertificateVerificationError](err)
+	switch {
+	case errors.Is(err, conjur.ErrRejected):
+		v.findings.Error(finding.IdentityRejected, v.id.Login,
+			fmt.Sprintf("%s; it is the one in %s", err, v.place), v.replaceDeadKey(v.id.Login))
+	case operation != nil && operation.Op == proxyOperation:
+		v.findings.Error(finding.IdentityUnreachable, v.route.url,
+			fmt.Sprintf("the proxy %s, through which Conjur is asked, cannot be reached: %.500s",
+				client.Proxy(), dial.Describe(operation.Err, v.timeout)),
+			finding.Manual("check that the proxy is running, and that its name and port are right"))
+	case unverified != nil:
+		v.explainCertificate(ctx, client, unverified)
+	case operation != nil && operation.Op == alertOperation:
+		v.findings.Error(finding.IdentityTLS, v.route.url,
+			fmt.Sprintf("the Conjur server at %s broke off the TLS handshake (%v)", v.route.url, operation.Err),
+			finding.Manual("make sure that the server offers TLS 1.2 or later, and asks for no client certificate"))
+	default:
+		v.findings.Error(finding.IdentityUnreachable, v.route.url, v.describeNoAnswer(client, err),
+			finding.Manual("check that Conjur is running, that the appliance URL is right, "+
+				"and that the network lets this machine through"))
+	}
+}
+
+func (v *visit) describeNoAnswer(client *conjur.Client, err error) string {
+	message := err.Error()
+	if dial.FailureOf(err) != dial.Other {
+		message = fmt.Sprintf("the Conjur server at %s cannot be reached: %s", v.route.url,
+			dial.Describe(err, v.timeout))
+	}
+	switch proxy := client.Proxy(); {
+	case proxy != "":
+		message += " (asked through the proxy " + proxy + ")"
+	case v.config.Go.Get(conjurconf.Proxy) != "":
+		message += " (conjur-puppet does not read the proxy setting)"
+	}
+	return message
+}
+
+func (v *visit) explainCertificate(
+	ctx context.Context, client *conjur.Client, failure *tls.CertificateVerificationError,
+) {
+	served := failure.UnverifiedCertificates[0]
+	report := func(fault string, remedy *finding.Remedy) {
+		v.findings.Error(finding.IdentityTLS, v.route.url,
+			fmt.Sprintf("the certificate of the Conjur server at %s %.600s", v.route.url, fault), remedy)
+	}
+	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](failure)
+	misnamed, isMisnamed := errors.AsType[x509.HostnameError](failure)
+	switch {
+	case isInvalid && invalid.Reason == x509.Expired:
+		if !v.blamesClock(ctx, client, invalid.Cert) {
+			report(describeValidity(invalid.Cert, v.m.Now()),
+				finding.Manual("renew that certificate on the server, unless this machine's clock is wrong"))
+		}
+	case isMisnamed && len(namesOf(served)) == 0 && v.reader().program == conjurPuppet &&
+		strings.EqualFold(served.Subject.CommonName, misnamed.Host):
+		v.findings.CouldNotCheck(v.route.url, errors.New("the server's certificate names its host only as the "+
+			"common name, which conjur-puppet accepts, and conjur-api-go and nodetrust do not"))
+	case isMisnamed:
+		report(fmt.Sprintf("is not for %s; %s", misnamed.Host, describeNames(served)),
+			finding.Decide("use one of its names in the appliance URL, or give the server a certificate for this one"))
+	default:
+		trusted := "this system trusts"
+		if source := v.trustSource(); source != "" {
+			trusted = "is in " + source
+		}
+		report(fmt.Sprintf("comes from no valid CA that %s: it was issued by %.200s (%s)",
+			trusted, served.Issuer, strings.TrimPrefix(failure.Err.Error(), "x509: ")),
+			onDecision("if the server's CA was changed, get its certificate from whoever runs Conjur, and trust it",
+				v.command("configure").Flag("cert-file", "FILE")).
+				WithCaveat("A new CA and an impostor look the same from here, "+
+					"so do not take the certificate from this connection."))
+	}
+}
+
+func namesOf(certificate *x509.Certificate) []string {
+	names := append([]string{}, certificate.DNSNames...)
+	for _, address := range certificate.IPAddresses {
+		names = append(names, address.String())
+	}
+	return names
+}
+
+func describeNames(certificate *x509.Certificate) string {
+	if names := namesOf(certificate); len(names) > 0 {
+		return "it is for " + text.Join(names)
+	}
+	return "it has no alternative names"
+}
+
+func describeValidity(certificate *x509.Certificate, now time.Time) string {
+	if now.Before(certificate.NotBefore) {
+		return "is not valid before " + text.Timestamp(certificate.NotBefore)
+	}
+	return "expired on " + text.Timestamp(certificate.NotAfter)
+}
+
+// blamesClock reports this machine's clock if a certificate is out of date by it, and valid by the server's.
+// The server is asked for its time without any secret, and must pass every test but that of the date.
+func (v *visit) blamesClock(ctx context.Context, client *conjur.Client, certificate *x509.Certificate) bool {
+	nearestValid := certificate.NotAfter
+	if v.m.Now().Before(certificate.NotBefore) {
+		nearestValid = certificate.NotBefore
+	}
+	date, _ := client.At(nearestValid).Greet(ctx) // Without an answer there is no date, and no proof.
+	if date.Before(certificate.NotBefore) || date.After(certificate.NotAfter) {
+		return false
+	}
+	v.reportClocks(finding.Error, date, "; the server's certificate is valid by its clock, and not by this one")
+	return true
+}
+
+func (v *visit) compareClocks(date time.Time) {
+	if date.Sub(v.m.Now()).Abs() > toleratedSkew+v.timeout {
+		v.reportClocks(finding.Warning, date, "")
+	}
+}
+
+func (v *visit) reportClocks(severity finding.Severity, date time.Time, effect string) {
+	v.findings.Add(severity, finding.ClockSkew, v.route.url,
+		fmt.Sprintf("this machine's clock says %s, and that of the Conjur server at %s says %s%s",
+			text.Timestamp(v.m.Now()), v.route.url, text.Timestamp(date), effect),
+		finding.Manual("set the clock that is wrong, and keep both in step with NTP"))
+}
