@@ -14,12 +14,8 @@ import (
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
-const (
-	// conjur-api-go keeps an identity as two entries, whose names end in these.
-	loginSuffix, keySuffix = ":login", ":password"
-	// backupPrefix starts a name that no client accepts.
-	backupPrefix = "nodetrust-backup:"
-)
+// conjur-api-go keeps an identity as two entries, whose names end in these.
+const loginSuffix, keySuffix = ":login", ":password"
 
 // vaultContents is the caller's whole vault, in the order that Windows listed it.
 type vaultContents struct {
@@ -74,7 +70,7 @@ func (v vaultContents) entries() []entry {
 		}
 		key, encoding := decodeBlob(c.Blob)
 		e.Key, e.encoding, e.garbled = key, encoding, !isPrintableASCII(key)
-		if !c.Foreign && !strings.HasPrefix(name, backupPrefix) {
+		if !c.Foreign && !strings.HasPrefix(name, plan.VaultBackupPrefix) {
 			entries = append(entries, e)
 		}
 	}
@@ -166,7 +162,7 @@ func (v vaultContents) remove(entries []entry) ([]step, error) {
 		}
 	}
 	for _, c := range v.credentials {
-		target, isBackup := strings.CutPrefix(c.Target, backupPrefix)
+		target, isBackup := plan.OriginalOfVaultBackup(c.Target)
 		name, _ := pairName(target)
 		if isBackup && v.options.Name == "" && v.appliance.Kinship(name) > appliance.Variant {
 			w.delete(c.Target, "an old key")
@@ -234,7 +230,7 @@ func (w *vaultWriter) write(c machine.Credential, detail string) {
 func (w *vaultWriter) backUp(e entry) {
 	for _, c := range w.stored(e) {
 		original := c.Target
-		c.Target, c.User, c.NullUser = backupPrefix+c.Target, cmp.Or(c.User, "unknown"), false
+		c.Target, c.User, c.NullUser = plan.VaultBackupPrefix+c.Target, cmp.Or(c.User, "unknown"), false
 		w.remember(c)
 		w.err = cmp.Or(w.err, w.plan.BackUpCredential(original, c, "the old key of "+original))
 	}

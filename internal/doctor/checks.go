@@ -53,7 +53,7 @@ func Checks() []Check {
 		{Name: liveSalt, Tool: finding.Salt, Extends: "pki.salt", Run: askSaltMasters,
 			Summary: "what the masters of a Salt minion, syndic or proxy minion answer"},
 		{Name: "live.conjur", Tool: finding.Conjur, Extends: "identity", Run: askConjur,
-			Summary: "with --live: the Conjur appliance, and whether it takes the key that each client finds"},
+			Summary: "whether the Conjur appliance answers, and takes the key that each client finds"},
 	}
 }
 

@@ -12,6 +12,16 @@ import (
 // VaultBackupPrefix starts the name of a vault entry that keeps a replaced secret. No client accepts such a name.
 const VaultBackupPrefix = "nodetrust-backup:"
 
+// digestMark parts the name of a journal's copy of a vault entry from the start of its digest.
+const digestMark = "#"
+
+// OriginalOfVaultBackup returns the name of the entry that a vault entry is a backup of, if it is one.
+func OriginalOfVaultBackup(target string) (original string, isBackup bool) {
+	original, isBackup = strings.CutPrefix(target, VaultBackupPrefix)
+	original, _, _ = strings.Cut(original, digestMark)
+	return original, isBackup
+}
+
 // Recorder hears of every step on a machine whose Journal it is, so that the steps can be taken back.
 type Recorder interface {
 	machine.Journal
@@ -89,7 +99,7 @@ func (p *Plan) copyVaultEntry(s Step) error {
 	}
 	backup, _ := machine.FindCredential(credentials, s.Target.Path)
 	name := strings.TrimPrefix(backup.Target, VaultBackupPrefix)
-	backup.Target = VaultBackupPrefix + name + "#" + s.Before.Digest.short()
+	backup.Target = VaultBackupPrefix + name + digestMark + s.Before.Digest.short()
 	backup.User, backup.NullUser = cmp.Or(backup.User, "unknown"), false
 	return p.BackUpCredential(s.Target.Path, backup, "a copy of "+s.Target.Path)
 }

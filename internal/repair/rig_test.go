@@ -116,7 +116,7 @@ func tree(t testing.TB, m *machine.Machine) map[string]plan.State {
 	t.Helper()
 	root, states := machinetest.Root(m), map[string]plan.State{}
 	machinetest.Must(t, filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
-		name := m.Abs(m.Separator() + filepath.ToSlash(strings.TrimPrefix(path, root)))
+		name := m.Join(m.Abs(m.Separator()), filepath.ToSlash(strings.TrimPrefix(path, root)))
 		if err == nil && !m.Within(name, journal.Dir(m)) && !m.Within(journal.Dir(m), name) {
 			states[name], err = plan.Observe(m, plan.Target{Kind: plan.File, Path: name})
 		}

@@ -42,12 +42,15 @@ func TestIdentityStoredAsHostPortIsMigratedUnderWine(t *testing.T) {
 		Has("result.clients.0.outcome", "not_found").Finds("identity.account", "identity.name")
 	wine.Nodetrust("", "identity", "migrate").Exits(0)
 	for _, version := range strings.Fields("2.0.0 2.0.1 2.0.2 2.0.3 2.0.4 2.0.5 2.0.6 3.0.0 3.1.0 3.2.0") {
-		wine.Nodetrust("", "identity", "check", "--client", "conjur-puppet@"+version, "--json").Exits(0).Has("result.clients.0.outcome", "found")
+		wine.Nodetrust("", "identity", "check", "--client", "conjur-puppet@"+version, "--json").Exits(0).
+			Has("result.clients.0.outcome", "found")
 	}
-	if got, want := vault().Stdout, "https://conjur-master:30443/authn "+identityLogin+" "+identityKey+"\n"; got != want {
+	if got, want := vault().Stdout, "https://conjur-master:30443/authn "+
+		identityLogin+" "+identityKey+"\n"; got != want {
 		t.Errorf("the vault holds %q, want %q", got, want)
 	}
-	wine.Nodetrust("\ufeff"+identityKey+"\r\n", "identity", "store", "--login", identityLogin, "--key-file", "-", "--json").Exits(0).Has("changed", "false")
+	wine.Nodetrust("\ufeff"+identityKey+"\r\n", "identity", "store", "--login",
+		identityLogin, "--key-file", "-", "--json").Exits(0).Has("changed", "false")
 
 	wine.SetRegistry(`SYSTEM\CurrentControlSet\Services\puppet`, "ObjectName", "REG_SZ", "LocalSystem")
 	wine.Nodetrust("", "identity", "check", "--json").Exits(1).Finds("identity.account")
@@ -79,7 +82,8 @@ func identityEnrolEight(t *testing.T, server *conjurtest.Server, enrol func() te
 
 func TestIdentityEnrolsOnceUnderWine(t *testing.T) {
 	wine, server := testrig.NewWine(t), conjurtest.New(t)
-	wine.Nodetrust(server.Certificate, "identity", "configure", "--url", server.URL, "--account", conjurtest.Account, "--cert-file", "-").Exits(0)
+	wine.Nodetrust(server.Certificate, "identity", "configure", "--url", server.URL, "--account",
+		conjurtest.Account, "--cert-file", "-").Exits(0)
 	identityEnrolEight(t, server, func() testrig.Result {
 		return wine.Nodetrust(conjurtest.Token, "identity", "enroll", "--host-id", "web/node-01", "--token-file", "-")
 	})
@@ -92,7 +96,8 @@ func TestConjurAPIGoReadsTheVaultUnderWine(t *testing.T) {
 	identityBuildClient(t, "windows", client)
 	machinetest.Must(t, os.WriteFile(filepath.Join(wine.DriveC, "conjur.pem"), []byte(server.Certificate), 0o644))
 	forGo := func(stdin string, args ...string) {
-		wine.Nodetrust(stdin, append([]string{"identity", "--json"}, append(args, "--client", "conjur-api-go")...)...).Exits(0)
+		wine.Nodetrust(stdin, append([]string{"identity", "--json"}, append(args, "--client", "conjur-api-go")...)...).
+			Exits(0)
 	}
 	forGo("", "configure", "--url", server.URL, "--account", conjurtest.Account, "--cert-file", `C:\conjur.pem`)
 	testrig.Run(t, wine.Command(client)).Exits(1)
