@@ -9,7 +9,7 @@ import (
 func pkiCommands() []*cli.Command {
 	return []*cli.Command{
 		pkiLocateCommand(), pkiAuditCommand(), pkiSeedCommand(), pkiTrustCommand(),
-		pkiReconcileCommand(), pkiResetCommand(),
+		pkiReconcileCommand(), pkiRenewCommand(), pkiResetCommand(),
 	}
 }
 

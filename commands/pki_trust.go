@@ -21,9 +21,11 @@ var (
 func pkiTrustCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "trust",
-		Usage: "Install the master's key on a minion, if it has that fingerprint",
+		Usage: "Trust a Salt master's key or a Puppet CA, if it has that fingerprint",
 		Description: describe(`Use it where the advice would be to delete minion_master.pub, which makes the minion
-trust whoever answers next. A key with another fingerprint is refused, with exit 1.`,
+trust whoever answers next. A key with another fingerprint is refused, with exit 1.
+With --tool puppet it installs the CA bundle and CRLs on an agent, in place of
+"puppet ssl clean --localca", and moves a certificate from another CA to a backup.`,
 			example{
 				"Take the master's new key from the master",
 				"nodetrust pki trust --fingerprint $FINGERPRINT",
@@ -32,15 +34,24 @@ trust whoever answers next. A key with another fingerprint is refused, with exit
 				"Trust a copy of it, without the network",
 				"nodetrust pki trust --master-pub master.pub --fingerprint $FINGERPRINT",
 			},
+			example{
+				"Trust a Puppet CA that was made anew",
+				"nodetrust pki trust --tool puppet --fingerprint $FINGERPRINT",
+			},
 		),
 		Flags: []cli.Flag{
 			pkiMasterPubFlag, pkiFingerprintFlag, pkiSyndicFlag, configDirFlag, pkiDirFlag, serverTimeoutFlag,
-			checkFlag,
+			pkiTrustToolFlag, pkiCAFileFlag, pkiSSLDirFlag, pkiCertnameFlag, checkFlag,
 		},
 		Action: action(func(c *call) (outcome, error) {
 			pin, err := c.fingerprintFrom(pkiFingerprintFlag)
 			if err != nil {
 				return outcome{}, err
+			}
+			if isPuppet, err := c.trustsPuppet(); err != nil {
+				return outcome{}, err
+			} else if isPuppet {
+				return trustPuppetCA(c, pin)
 			}
 			return repairOutcome(c.trustSaltMaster(pin))
 		}),

@@ -68,6 +68,12 @@ func (k *Key) Has(defects ...Defect) bool {
 // SPKI returns the public key as a DER SubjectPublicKeyInfo, which is one for all its spellings.
 func (k *Key) SPKI() []byte { return slices.Clip(k.spki) }
 
+// Signer returns the private key for signing, or nil if the file holds none.
+func (k *Key) Signer() crypto.Signer {
+	signer, _ := k.private.(crypto.Signer)
+	return signer
+}
+
 // PublicPEM is the public key in the text that every Salt master accepts:
 // SubjectPublicKeyInfo, LF, 64 columns and no final newline.
 func (k *Key) PublicPEM() []byte { return block{label: publicLabel, der: k.spki}.encode() }

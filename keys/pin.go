@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf16"
@@ -20,6 +21,8 @@ type Pin struct{ digest []byte }
 // ParsePin reads a fingerprint with or without its colons and the name of its hash.
 func ParsePin(s string) (Pin, error) {
 	s = strings.TrimSpace(strings.TrimPrefix(s, text.BOM))
+	// openssl prints "sha256 Fingerprint=AA:...", and puppet ssl verify "... fingerprint (SHA256) AA:...".
+	s = regexp.MustCompile(`(?i)^.*\bfingerprint\b\s*[=:]?\s*`).ReplaceAllString(s, "")
 	var digest []byte
 	labelled := strings.Replace(strings.TrimPrefix(s, "("), ")", ":", 1)
 	if name, rest, _ := strings.Cut(labelled, ":"); len(name) > 2 && rest != "" {
@@ -59,6 +62,12 @@ func (p Pin) hashOf(data []byte) (Hash, bool) {
 		}
 	}
 	return Hash{}, false
+}
+
+// IsOf reports whether the pin is the hash of exactly these bytes, such as a certificate's DER.
+func (p Pin) IsOf(data []byte) bool {
+	_, ok := p.hashOf(data)
+	return ok
 }
 
 // IsOfNothing reports whether this is the hash of empty input. Salt prints that for

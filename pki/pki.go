@@ -10,6 +10,7 @@ package pki
 import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/puppet"
 	"github.com/nodetrust/nodetrust/internal/salt"
 )
 
@@ -79,4 +80,8 @@ type (
 	Acceptance = salt.Acceptance
 	// Input is a file that the caller handed in.
 	Input = salt.Input
+	// CASource is where a Puppet CA's bundle is to come from.
+	CASource = puppet.CASource
+	// Renewal says what a Puppet CA is to sign again.
+	Renewal = puppet.Renewal
 )

@@ -7,8 +7,8 @@ cd "$(dirname "$0")/.."
 umask 022
 
 missing=
-for package in acl bsdutils fish gcc gcc-mingw-w64-x86-64-win32 git hiera-eyaml iproute2 libc6-dev make man-db mount \
-	openssh-client openssl passwd procps puppet-agent puppetserver python3 rpm rsync strace util-linux \
+for package in acl bsdutils curl fish gcc gcc-mingw-w64-x86-64-win32 git hiera-eyaml iproute2 libc6-dev make man-db \
+	mount openssh-client openssl passwd procps puppet-agent puppetserver python3 rpm rsync strace util-linux \
 	wine wine64 zsh; do
 	dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing="$missing $package"
 done

@@ -52,6 +52,8 @@ func Checks() []Check {
 			Summary: "a Salt master's access rules (access lint)"},
 		{Name: liveSalt, Tool: finding.Salt, Extends: "pki.salt", Run: askSaltMasters,
 			Summary: "what the masters of a Salt minion, syndic or proxy minion answer"},
+		{Name: "live.puppet", Tool: finding.Puppet, Extends: "pki.puppet", Run: askPuppetServers,
+			Summary: "what the servers and the CA of a Puppet agent answer"},
 		{Name: "live.conjur", Tool: finding.Conjur, Extends: "identity", Run: askConjur,
 			Summary: "whether the Conjur appliance answers, and takes the key that each client finds"},
 	}
@@ -114,7 +116,7 @@ func audit(env Env, run auditFunc) (Result, error) {
 	}
 	result := Result{Findings: report.Findings, Evidence: report.Evidence, Expiries: report.Expiries}
 	result.Waiting = Waiting{
-		Pending: report.Counts.Pending, Rejected: report.Counts.Rejected, Requests: report.Counts.Requests,
+		Pending: report.Counts.Pending, Rejected: report.Counts.Rejected, Requests: report.WaitingRequests,
 	}
 	for _, dir := range report.Dirs {
 		result.Components = append(result.Components, Component(string(dir.Tool)+"-"+string(dir.Role)))

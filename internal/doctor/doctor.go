@@ -72,14 +72,16 @@ func Examine(ctx context.Context, m *machine.Machine, options Options) (Diagnosi
 	for _, run := range runs {
 		all.add(run)
 	}
-	findings := withCauses(all.Findings).Sorted()
+	// Two checks may find the same fault. It is listed once, and counts for the status of both.
+	byCheck := withCauses(all.Findings)
+	findings := byCheck.Sorted()
 	diagnosis := Diagnosis{
 		Status: statusOf(findings), Asked: options.Asked, Time: m.Now().UTC().Truncate(time.Second),
 		Components: slices.Compact(slices.Sorted(slices.Values(all.Components))),
 		Expiries:   all.Expiries, Evidence: all.Evidence, Waiting: all.Waiting,
 	}
 	for _, run := range runs {
-		diagnosis.Checks = append(diagnosis.Checks, CheckStatus{run.Name, run.Summary, run.status(findings)})
+		diagnosis.Checks = append(diagnosis.Checks, CheckStatus{run.Name, run.Summary, run.status(byCheck)})
 	}
 	diagnosis.Verdict = diagnosis.verdict(findings, all.AssumedSalt)
 	return diagnosis, findings, nil

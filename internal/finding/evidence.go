@@ -57,6 +57,20 @@ const (
 	TrustedCA EvidenceKind = "trusted-ca"
 	// CACertificate is a certificate of a CA's own bundle.
 	CACertificate EvidenceKind = "ca-certificate"
+	// TrustedCAKey and CAKey are the keys of those certificates, which a renewal leaves the same.
+	TrustedCAKey EvidenceKind = "trusted-ca-key"
+	CAKey        EvidenceKind = "ca-key"
+)
+
+// A Puppet CA's record of each node, which only doctor --list gives.
+const (
+	// SignedCertificate and RevokedCertificate are what the CA has issued, and SignedKey is the key in either.
+	SignedCertificate  EvidenceKind = "signed-certificate"
+	RevokedCertificate EvidenceKind = "revoked-certificate"
+	SignedKey          EvidenceKind = "signed-key"
+	// WaitingRequest is a request that the CA has yet to sign, and RequestedKey is the key in it.
+	WaitingRequest EvidenceKind = "waiting-request"
+	RequestedKey   EvidenceKind = "requested-key"
 )
 
 // IsOwnIdentity reports whether the evidence is what a machine itself presents, and not its record of another.

@@ -31,6 +31,8 @@ type Report struct {
 	Expiries          []Expiry           `json:"expiries"`
 	Findings          finding.List       `json:"-"`
 	Evidence          []finding.Evidence `json:"-"`
+	// WaitingRequests counts those of Counts.Requests that wait on a CA, and so not an agent's own.
+	WaitingRequests int `json:"-"`
 }
 
 // Counts are a master's keys by state, and Puppet's certificates, CRLs and requests.

@@ -50,6 +50,11 @@ func tempStem(name string) string {
 // WriteFile replaces a file, or makes it, in one step: after a crash it is wholly
 // old or wholly new, and at no time more open than it ends up.
 func (m *Machine) WriteFile(path string, content Content) error {
+	return m.writeFile(path, content, func(dir *Dir, temp, name string) error { return dir.handle.rename(temp, name) })
+}
+
+// writeFile writes a temporary file, which commit puts in its place.
+func (m *Machine) writeFile(path string, content Content, commit func(dir *Dir, temp, name string) error) error {
 	dir, name, err := m.OpenParent(path)
 	if err != nil {
 		return err
@@ -72,10 +77,13 @@ func (m *Machine) WriteFile(path string, content Content) error {
 	}
 	temp := tempStem(name) + rand.Text()[:10]
 	if err = dir.handle.create(temp, content, replaces); err == nil {
-		err = dir.handle.rename(temp, name)
+		err = commit(dir, temp, name)
 	}
 	if err != nil {
 		_ = dir.handle.remove(temp, File)
+		if errors.As(err, new(*OvertakenError)) {
+			return err
+		}
 		return fmt.Errorf("could not write %w", pathError(path, err))
 	}
 	return pathError(path, dir.handle.sync())

@@ -56,7 +56,11 @@ func writeFile(m *machine.Machine, s Step) error {
 	if err := m.Sweep(path); err != nil {
 		return err
 	}
-	err := m.WriteFile(path, machine.Content{Data: s.data, Secret: s.Secret, Mode: s.After.Mode, Owner: s.After.Owner})
+	content := machine.Content{Data: s.data, Secret: s.Secret, Mode: s.After.Mode, Owner: s.After.Owner}
+	if s.Contested {
+		return m.WriteContested(path, content, func(old []byte) bool { return digestOf(old) == s.Before.Digest })
+	}
+	err := m.WriteFile(path, content)
 	if err != nil || !s.Secret {
 		return err
 	}

@@ -19,6 +19,20 @@ func (p *Plan) Write(path string, content machine.Content, detail string) error 
 	return p.write(Change{Action: Create, Path: path, Detail: detail}, content)
 }
 
+// WriteContested is Write for a file that a running service also replaces. basis is what the file held when content
+// was worked out. If it holds anything else, now or when the step is carried out, the error is an OvertakenError.
+func (p *Plan) WriteContested(path string, basis []byte, content machine.Content, detail string) error {
+	planned := len(p.steps)
+	if err := p.Write(path, content, detail); err != nil || len(p.steps) == planned {
+		return err
+	}
+	s := &p.steps[len(p.steps)-1]
+	if s.Contested = true; s.Before.Digest != digestOf(basis) {
+		return &machine.OvertakenError{Path: path}
+	}
+	return nil
+}
+
 func (p *Plan) write(change Change, content machine.Content) error {
 	resolved, err := p.m.ResolveSafely(change.Path)
 	if err != nil {

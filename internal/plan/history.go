@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/sddl"
 )
@@ -17,9 +19,18 @@ func (p *Plan) histories(steps []Step) []history {
 		if _, isKnown := positions[at]; !isKnown {
 			positions[at], all = len(all), append(all, nil)
 		}
-		all[positions[at]] = append(all[positions[at]], s)
+		h := &all[positions[at]]
+		if s.Contested && h.isContested() && h.states()[len(*h)].Digest != s.Before.Digest {
+			// A service wrote in between, and going back to the bytes before that would lose what it wrote.
+			*h = slices.DeleteFunc(*h, func(earlier Step) bool { return earlier.Contested })
+		}
+		*h = append(*h, s)
 	}
 	return all
+}
+
+func (h history) isContested() bool {
+	return slices.ContainsFunc(h, func(s Step) bool { return s.Contested })
 }
 
 // target is the file or entry, or its permissions if nothing else of it was changed.

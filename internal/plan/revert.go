@@ -68,7 +68,7 @@ func (p *Plan) Revert(r Reversal) (Obstacles, error) {
 				return obstacles, err
 			}
 		}
-		p.restore(target, original, now, data)
+		p.restore(target, original, now, data, h.isContested())
 	}
 	return obstacles, nil
 }
@@ -122,7 +122,7 @@ func (p *Plan) originalBytes(target Target, original, now State) (data []byte, i
 }
 
 // restore plans the way from now to original. At no time are the bytes more open than they end up.
-func (p *Plan) restore(target Target, original, now State, data []byte) {
+func (p *Plan) restore(target Target, original, now State, data []byte, isContested bool) {
 	name := target.String()
 	original.Backup = ""
 	write := Step{
@@ -136,6 +136,7 @@ func (p *Plan) restore(target Target, original, now State, data []byte) {
 	case now.Exists && now.Type == original.Type && now.Name == original.Name:
 		p.restoreAccess(target, now.Access, original.Access, Change{Action: RestoreAccess, Path: name})
 		if !original.hasContentOf(now) {
+			write.Contested = isContested
 			p.Add(write)
 		}
 	default:

@@ -202,7 +202,9 @@ func (l *Lock) carryOut(steps []Step) error {
 	l.Done = slices.Grow(l.Done, len(steps))
 	for _, s := range steps {
 		if err := execute(l.m, s); err != nil {
-			recorder.Failed(s)
+			if !errors.As(err, new(*machine.OvertakenError)) { // that step has changed nothing
+				recorder.Failed(s)
+			}
 			return err
 		}
 		l.Done = append(l.Done, s)

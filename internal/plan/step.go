@@ -39,6 +39,8 @@ type Step struct {
 	After   State    `json:"after"`
 	// Secret says that the bytes must be kept from other accounts.
 	Secret bool `json:"secret,omitempty"`
+	// Contested says that a running service also writes the file, so the step fails if that has come first.
+	Contested bool `json:"contested,omitempty"`
 
 	// data is the bytes that After.Digest stands for.
 	data []byte

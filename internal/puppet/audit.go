@@ -1,15 +1,12 @@
 package puppet
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/keys"
 )
@@ -21,8 +18,17 @@ type auditor struct {
 	m       *machine.Machine
 	options keydir.AuditOptions
 	inquiry inquiry.Inquiry
-	// localCA is the CA's own bundle, if the audit covers one.
-	localCA []certificate
+	// localCA is the CA that the audit covers, if any, and copies are its server's copies of its files.
+	localCA *localCA
+	copies  copies
+	// skipsNodes leaves out a CA's record of each node, which is slow to read and has no bearing on its own agent.
+	skipsNodes bool
+}
+
+// localCA is a CA's directory with its bundle, which is not empty.
+type localCA struct {
+	directory
+	cas []certificate
 }
 
 // Audit adds to report every fault of Puppet's active directories in scope. options.At must be set.
@@ -33,6 +39,11 @@ func Audit(m *machine.Machine, options keydir.AuditOptions, q inquiry.Inquiry, r
 	}
 	a := auditor{Report: report, m: m, options: options, inquiry: q}
 	a.Dirs, a.Findings = append(a.Dirs, survey.Dirs...), append(a.Findings, survey.Findings...)
+	a.audit(dirs)
+	return nil
+}
+
+func (a *auditor) audit(dirs []directory) {
 	// The CA goes first, so that an agent on the same machine can be held against it.
 	for _, a.dir = range slices.Backward(dirs) {
 		switch {
@@ -43,21 +54,17 @@ func Audit(m *machine.Machine, options keydir.AuditOptions, q inquiry.Inquiry, r
 			a.auditCA()
 		default:
 			a.auditAgent()
+			a.foldCopies()
+			a.compareWithCAs()
 		}
 	}
-	return nil
 }
 
 func (a *auditor) setting(name string) string { return a.dir.config.Get(name) }
 
 // checkPrivateKey checks that a private key loads, and returns it if so. passfile may be empty.
 func (a *auditor) checkPrivateKey(path, passfile string, remedy *finding.Remedy) *keys.Key {
-	f := keydir.Read(a.m, path)
-	if errors.Is(f.Damage, keys.ErrEncrypted) && passfile != "" && a.m.MayExist(passfile) {
-		var passphrase []byte
-		passphrase, f.Unread = a.m.ReadFile(passfile, limit.Key)
-		f.Key, f.Damage = keys.Parse(f.Data, func() ([]byte, error) { return bytes.TrimRight(passphrase, "\r\n"), nil })
-	}
+	f := readPrivateKey(a.m, path, passfile)
 	switch {
 	case a.IsUnread(f):
 		return nil

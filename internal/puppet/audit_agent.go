@@ -28,11 +28,7 @@ func (d directory) revocation() revocation {
 
 func (a *auditor) auditAgent() {
 	d := a.dir
-	// A Puppet that only applies local manifests has no certificate, and needs none.
-	mayExist := func(setting string) bool { return a.m.MayExist(a.setting(setting)) }
-	isUsed := len(hostNames(a.m, d.config)) > 0 || mayExist("hostcert") || mayExist("hostprivkey") ||
-		mayExist("localcacert")
-	if !isUsed && !d.isNamed {
+	if !d.hasKeys(a.m) && !d.isNamed {
 		a.Findings.Note(finding.KeyNote, d.Path,
 			d.Path+" holds no keys: this Puppet has never asked a server for a certificate")
 		return
@@ -42,13 +38,11 @@ func (a *auditor) auditAgent() {
 			fmt.Errorf("neither the settings nor the files of %s tell the certname; give --certname", d.Path))
 		return
 	}
-	var crls bundle[crl]
-	if d.revocation() != revocationOff {
-		crls = readBundle(a.m, a.setting("hostcrl"), parseCRLs)
-	}
-	trusted := newChain(readBundle(a.m, a.setting("localcacert"), parseCertificates), crls)
-	a.checkCAs(trusted, finding.TrustedCA, replaceCABundle)
-	a.checkCRLs(trusted, replaceCRLs)
+	trusted := d.readTrusted(a.m)
+	a.checkCAs(trusted, trustedCAs, replaceCABundle,
+		func(certificate) *finding.Remedy { return a.fetchRemedy(replaceCABundle) })
+	fetchCRLs := a.fetchRemedy(replaceCRLs)
+	a.checkCRLs(trusted, fetchCRLs, func(crl) *finding.Remedy { return fetchCRLs })
 	if files, found := a.findHostFiles(); found {
 		a.checkHostFiles(trusted, files)
 	}
@@ -111,10 +105,7 @@ func (a *auditor) checkHostFiles(trusted chain, files hostFiles) {
 	enrolAgain := d.enrolAgain(a.m, finding.NeedsPerson)
 	key := a.checkPrivateKey(files.key, a.setting("passfile"),
 		enrolAgain.After(finding.Do("restore the key if you can, and otherwise enrol again")))
-	if key != nil {
-		spki, _ := key.Fingerprint(keys.SPKIStyle, keys.SHA256) // every key has one
-		a.record(finding.AgentKey, d.ID, spki, files.key)
-	}
+	a.record(finding.AgentKey, d.ID, keyFingerprint(key), files.key)
 	request := keydir.Read(a.m, files.request)
 	hasRequest := !a.IsUnread(request) && request.Exists()
 	if hasRequest {
@@ -126,13 +117,12 @@ func (a *auditor) checkHostFiles(trusted chain, files hostFiles) {
 	case certs.isAbsent && hasRequest: // once there is a certificate, Puppet never looks at the request again
 		a.reportWaitingRequest(request, key, files.cert)
 	case certs.isAbsent && key != nil && len(trusted.cas.items) > 0:
-		a.reportLikelyRebuilt(files.cert)
+		a.reportKeyAlone(trusted, key, files.cert)
 	case checkLoads(a, certs, finding.PuppetCertMissing, "the agent's certificate", runAgent):
-		for _, c := range certs.items {
-			a.checkCertificateDates(c, enrolAgain)
-		}
+		a.checkHostCertificateDates(trusted, certs.items[0])
 		a.checkHostCertificate(trusted, certs.items[0], key)
 		for _, c := range certs.items[1:] {
+			a.checkCertificateDates(c, enrolAgain)
 			a.checkIssuer(trusted, c, finding.Manual("leave only the certificate of the agent in that file"))
 		}
 	}
@@ -156,6 +146,22 @@ func (a *auditor) reportWaitingRequest(request keydir.File, key *keys.Key, certP
 func (d directory) signRemedy(requestFingerprint string) *finding.Remedy {
 	return finding.NeedsPerson.Remedy(d.onCA(finding.Do("sign the request").By(caCommand("sign", d.ID)))).
 		WithCaveat("Make sure that puppetserver ca list shows the fingerprint " + requestFingerprint + ".")
+}
+
+// reportKeyAlone is for an agent that has a key and a CA bundle, but neither a certificate nor a request.
+func (a *auditor) reportKeyAlone(trusted chain, key *keys.Key, certPath string) {
+	retired := a.dir.retiredCertificates(a.m, key)
+	if len(retired) == 0 {
+		a.reportLikelyRebuilt(certPath)
+		return
+	}
+	remedy := a.dir.requestRemedy(a.m)
+	if slices.ContainsFunc(retired, func(c certificate) bool { return len(trusted.issuersOf(c)) > 0 }) {
+		remedy = remedy.After(a.dir.onCA(
+			finding.Do("clean the old certificate from the CA, unless that is done").By(caCommand("clean", a.dir.ID))))
+	}
+	a.Findings.Error(finding.PuppetCertMissing, certPath,
+		"the agent's old certificate was moved to a backup, and it has yet to ask for a new one", remedy)
 }
 
 // reportLikelyRebuilt is for an agent that the CA has turned away, after which Puppet saves no request.
@@ -195,21 +201,21 @@ func (a *auditor) checkHostCertificate(trusted chain, host certificate, key *key
 	}
 	if trusted.isRevoked(host) {
 		a.Findings.Error(finding.PuppetCertRevoked, host.path,
-			fmt.Sprintf("the certificate %s is revoked", host.name()), d.revokedRemedy(a.m))
+			fmt.Sprintf("the certificate %s is revoked", host.name()), a.revokedRemedy(host))
 	}
 	isTrusted := a.checkIssuer(trusted, host,
 		enrolAgain.After(finding.Do("if the CA bundle is the wrong one, replace it with ca_crt.pem from the CA; "+
 			"otherwise enrol again")))
 	signedHost := func(ca certificate) bool { return ca.signed(host) }
-	if isTrusted && len(a.localCA) > 0 && !slices.ContainsFunc(a.localCA, signedHost) {
+	if isTrusted && a.localCA != nil && !slices.ContainsFunc(a.localCA.cas, signedHost) {
 		a.Findings.Error(finding.PuppetCertUntrusted, host.path,
 			fmt.Sprintf("the certificate %s was not signed by the CA in %s: "+
 				"the whole ssldir is from an earlier or another CA",
-				host.name(), a.localCA[0].path), enrolAgain)
+				host.name(), a.localCA.cas[0].path), enrolAgain)
 	}
 	issuers := trusted.issuersOf(host)
 	if d.revocation() == revocationLeaf {
 		issuers = issuers[:min(len(issuers), 1)]
 	}
-	a.requireCRLs(trusted, issuers, replaceCRLs)
+	a.requireCRLs(trusted, issuers, a.fetchRemedy(replaceCRLs))
 }

@@ -19,9 +19,10 @@ import (
 var (
 	restoreCA = finding.Manual("restore the directory of the CA from a backup; " +
 		"a new CA means enrolling every agent again")
-	renewCA = finding.Manual("issue the CA certificate again with the same key and subject, " +
-		"and hand the new bundle to the agents")
-	renewCRL = finding.Manual("sign the CRL again with the key of its CA, keeping its entries")
+	replaceCACertificate = finding.Manual("restore the file from a backup, or issue the CA certificate again " +
+		"with the same key and subject")
+	replaceCACRL = finding.Manual("restore the file from a backup or from the server's copy, " +
+		"or have each CA in the chain issue its CRL again")
 )
 
 func (a *auditor) auditCA() {
@@ -32,29 +33,37 @@ func (a *auditor) auditCA() {
 		a.Findings.Note(finding.KeyNote, d.Path, d.Path+" is empty: this machine is not a CA, or not yet")
 		return
 	}
-	own := newChain(readBundle(a.m, a.setting("cacert"), parseCertificates),
-		readBundle(a.m, a.setting("cacrl"), parseCRLs))
-	a.localCA = own.cas.items
-	a.checkCAs(own, finding.CACertificate, renewCA)
-	a.checkCRLs(own, renewCRL)
-	a.requireCRLs(own, own.cas.items, renewCRL)
-	if a.usesInfraCRL() {
-		a.checkCRLs(newChain(own.cas, readBundle(a.m, a.m.Join(d.Path, "infra_crl.pem"), parseCRLs)), renewCRL)
+	own := d.readOwnChain(a.m)
+	if len(own.cas.items) > 0 {
+		a.localCA = &localCA{d, own.cas.items}
+	}
+	a.checkCAs(own, ownCAs, replaceCACertificate, func(ca certificate) *finding.Remedy { return a.caRenewal(own, ca) })
+	renewal := func(list crl) *finding.Remedy { return a.crlRenewal(own, list) }
+	a.checkCRLs(own, replaceCACRL, renewal)
+	a.requireCRLs(own, own.cas.items, replaceCACRL)
+	if uses, err := d.usesInfraCRL(a.m); err != nil {
+		a.Findings.CouldNotCheck(d.infraCRLPath(a.m), err)
+	} else if uses {
+		a.checkCRLs(newChain(own.cas, readBundle(a.m, d.infraCRLPath(a.m), parseCRLs)), replaceCACRL, renewal)
+	}
+	a.checkCopies(own)
+	if a.skipsNodes {
+		return
 	}
 	a.checkCAKeys(own.cas)
 	issued := a.checkSignedCertificates(own)
 	a.eachPEM(a.setting("csrdir"), a.checkWaitingRequest)
 	a.checkNextSerial(own, issued)
+	a.compareWithAgents(own)
 }
 
 // usesInfraCRL reports whether the server hands out its second CRL, which is otherwise never read.
-func (a *auditor) usesInfraCRL() bool {
-	enabled, err := a.dir.config.ServerSettings(a.m).Get(puppetconf.CASection, "enable-infra-crl")
-	if err != nil {
-		a.Findings.CouldNotCheck(a.m.Join(a.dir.Path, "infra_crl.pem"), err)
-	}
-	return enabled.Text == "true"
+func (d directory) usesInfraCRL(m *machine.Machine) (bool, error) {
+	enabled, err := d.config.ServerSettings(m).Get(puppetconf.CASection, "enable-infra-crl")
+	return enabled.Text == "true", err
 }
+
+func (d directory) infraCRLPath(m *machine.Machine) string { return m.Join(d.Path, "infra_crl.pem") }
 
 func (a *auditor) checkCAKeys(cas bundle[certificate]) {
 	checkFits := func(path string, key *keys.Key) {
@@ -91,6 +100,12 @@ func (a *auditor) checkWaitingRequest(id, path string) {
 	if f.Key == nil || f.Key.Kind != keys.Request {
 		a.Findings.Error(finding.PuppetRequestStale, path, path+" holds no request that the CA could sign",
 			finding.Manual("remove it, and run that agent again"))
+		return
+	}
+	a.WaitingRequests++
+	if a.options.List {
+		a.record(finding.WaitingRequest, id, fingerprint(f), path)
+		a.record(finding.RequestedKey, id, keyFingerprint(f.Key), path)
 	}
 }
 
@@ -135,18 +150,27 @@ func (a *auditor) checkSignedCertificates(own chain) []*big.Int {
 		// Revoking leaves the file, and is no fault of the CA's.
 		if found && own.isRevokedBy(issuer, c) {
 			a.Counts.Certificates++
-			a.listCertificate(id, keydir.Revoked, c)
+			a.listSigned(id, keydir.Revoked, finding.RevokedCertificate, c)
 			a.Findings.Note(finding.PuppetCertRevoked, path, fmt.Sprintf("the certificate %s is revoked", c.name()))
 			return
 		}
-		a.checkCertificateDates(c, clean)
-		a.listCertificate(id, keydir.Signed, c)
+		a.checkSignedCertificateDates(c, clean)
+		a.listSigned(id, keydir.Signed, finding.SignedCertificate, c)
 		if c.Subject.CommonName != id {
 			a.Findings.Error(finding.PuppetCertName, path,
 				fmt.Sprintf("%s holds the certificate of %s", path, c.Subject.CommonName), clean)
 		}
 	})
 	return serials
+}
+
+// listSigned adds a certificate that the CA has issued to the list and to the evidence, if the caller asked for that.
+func (a *auditor) listSigned(id string, state keydir.State, kind finding.EvidenceKind, c certificate) {
+	if a.options.List {
+		a.listCertificate(id, state, c)
+		a.record(kind, id, c.fingerprint(), c.path)
+		a.record(finding.SignedKey, id, c.keyFingerprint(), c.path)
+	}
 }
 
 // readLines returns the lines of the file that a setting names, and whether they are known. An absent file has none.

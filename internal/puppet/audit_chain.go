@@ -3,6 +3,7 @@ package puppet
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -23,13 +24,24 @@ func checkLoads[T any](a *auditor, b bundle[T], id finding.ID, what string, reme
 	return len(b.items) > 0
 }
 
+// caEvidence is the kinds under which the certificates of a bundle, and their keys, are recorded.
+type caEvidence struct{ certificate, key finding.EvidenceKind }
+
+var (
+	trustedCAs = caEvidence{finding.TrustedCA, finding.TrustedCAKey}
+	ownCAs     = caEvidence{finding.CACertificate, finding.CAKey}
+)
+
 // checkCAs checks the dates, issuer, signature and standing of every certificate in the bundle.
-func (a *auditor) checkCAs(c chain, kind finding.EvidenceKind, remedy *finding.Remedy) {
+func (a *auditor) checkCAs(
+	c chain, kinds caEvidence, remedy *finding.Remedy, renewal func(certificate) *finding.Remedy,
+) {
 	checkLoads(a, c.cas, finding.PuppetCertMissing, "the CA bundle", remedy)
 	for _, ca := range c.cas.items {
-		a.checkCertificateDates(ca, remedy)
+		a.checkCertificateDates(ca, renewal(ca))
 		a.listCertificate(ca.Subject.CommonName, keydir.Trusted, ca)
-		a.record(kind, ca.Subject.CommonName, ca.fingerprint(), ca.path)
+		a.record(kinds.certificate, ca.Subject.CommonName, ca.fingerprint(), ca.path)
+		a.record(kinds.key, ca.Subject.CommonName, ca.keyFingerprint(), ca.path)
 		a.checkIssuer(c, ca, remedy)
 		if c.isRevoked(ca) {
 			a.Findings.Error(finding.PuppetCertRevoked, ca.path,
@@ -39,12 +51,12 @@ func (a *auditor) checkCAs(c chain, kind finding.EvidenceKind, remedy *finding.R
 }
 
 // checkCRLs checks the dates and the signature of every list.
-func (a *auditor) checkCRLs(c chain, remedy *finding.Remedy) {
+func (a *auditor) checkCRLs(c chain, remedy *finding.Remedy, renewal func(crl) *finding.Remedy) {
 	checkLoads(a, c.crls, finding.PuppetCRLMissing, "the CRL bundle", remedy)
 	for _, list := range c.crls.items {
 		a.Counts.CRLs++
 		end := keydir.Expiry{Path: list.path, Name: list.issuer(), NotAfter: list.TBSCertList.NextUpdate}
-		a.checkDates(crlDates, list.TBSCertList.ThisUpdate, end, remedy)
+		a.checkDates(crlDates, list.TBSCertList.ThisUpdate, end, renewal(list))
 		if len(c.cas.items) > 0 && !slices.ContainsFunc(c.cas.items, list.signedBy) {
 			a.Findings.Error(finding.PuppetCRLUntrusted, list.path,
 				fmt.Sprintf("the CRL of %s %s", list.issuer(), c.whyUntrusted(list.issuer())), remedy)
@@ -96,12 +108,11 @@ func (a *auditor) checkCertificateDates(c certificate, renewal *finding.Remedy) 
 func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 func (a *auditor) checkDates(kind datedKind, start time.Time, end keydir.Expiry, renewal *finding.Remedy) {
-	const day = 24 * time.Hour
 	now, what := a.options.At, kind.phrase+" "+end.Name
 	if now.Before(start) {
 		a.Findings.Error(kind.notYetValid, end.Path,
 			fmt.Sprintf("%s is not valid until %s, and it is %s", what, timestamp(start), timestamp(now)),
-			finding.Manual("check the clocks of this machine and of the CA"))
+			checkClocks)
 	}
 	if end.NotAfter.IsZero() { // a CRL need not end
 		return
@@ -110,7 +121,8 @@ func (a *auditor) checkDates(kind datedKind, start time.Time, end keydir.Expiry,
 	a.Expiries = append(a.Expiries, end)
 	if left := end.NotAfter.Sub(now); left < 0 {
 		a.Findings.Error(kind.expired, end.Path, fmt.Sprintf("%s expired on %s", what, timestamp(end.NotAfter)),
-			renewal.WithCaveat("Check the clock first, which says "+now.UTC().Format(time.DateOnly)+"."))
+			renewal.WithCaveat(strings.TrimSpace(
+				"Check the clock first, which says "+now.UTC().Format(time.DateOnly)+". "+renewal.Caveat)))
 	} else if left < a.options.ExpiresIn {
 		a.Findings.Warn(kind.expiring, end.Path,
 			fmt.Sprintf("%s expires in %s, on %s", what, text.Count(int(left/day), "day"),

@@ -3,6 +3,7 @@ package puppet
 import (
 	"fmt"
 	"slices"
+	"time"
 )
 
 // chain is a CA bundle and its CRLs: what an agent verifies with, or a CA signs under.
@@ -46,6 +47,34 @@ func (c chain) issuersOf(child certificate) []certificate {
 		}
 		issuers, child = append(issuers, issuer), issuer
 	}
+}
+
+// pathOf returns a server's certificate and the CAs above it, or nothing if they do not lead to a trusted one.
+// The server may have sent CAs that stand between its certificate and the bundle.
+func (c chain) pathOf(presented []certificate) []certificate {
+	if len(presented) == 0 || checkModest(presented, nil) != nil {
+		return nil
+	}
+	path := presented[:1:1]
+	for range presented {
+		last := path[len(path)-1]
+		if issuers := c.issuersOf(last); len(issuers) > 0 {
+			return append(path, issuers...)
+		}
+		i := slices.IndexFunc(presented[1:], func(ca certificate) bool { return ca.IsCA && ca.signed(last) })
+		if i < 0 {
+			break
+		}
+		path = append(path, presented[1+i])
+	}
+	return nil
+}
+
+// verifies reports whether an agent with this chain would take these certificates as proof that a server is host.
+func (c chain) verifies(presented []certificate, host string, at time.Time) bool {
+	path := c.pathOf(presented)
+	isUnusable := func(link certificate) bool { return !link.period().holds(at) || c.isRevoked(link) }
+	return len(path) > 0 && path[0].isForHost(host) && !slices.ContainsFunc(path, isUnusable)
 }
 
 func (c chain) isRevoked(child certificate) bool {

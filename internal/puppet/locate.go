@@ -90,7 +90,8 @@ func directoryOf(
 		return directory{}, err
 	}
 	// The settings' certname is for their own ssldir, however that is named, and for no other.
-	isForeign := named != "" && (config.Origin("certname") == "" || !m.SamePath(config.Get(setting), m.Abs(named)))
+	isElsewhere := named != "" && !m.SamePath(config.Get(setting), m.Abs(named))
+	isForeign := isElsewhere || named != "" && config.Origin("certname") == ""
 	if named != "" {
 		overrides[setting] = m.Abs(named)
 		if config, err = puppetconf.Load(m, install, section, overrides); err != nil {
@@ -105,7 +106,7 @@ func directoryOf(
 			}
 		}
 	}
-	d := directory{config: config, isNamed: named != "", Dir: keydir.Dir{
+	d := directory{config: config, isNamed: named != "", isElsewhere: isElsewhere, scope: scope, Dir: keydir.Dir{
 		Tool: finding.Puppet, Role: role, Path: config.Get(setting), Active: install.Active, Reason: install.Reason,
 		ID: config.Get("certname"), HashType: keys.SHA256.String(),
 	}}

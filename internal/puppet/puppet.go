@@ -13,6 +13,12 @@ type directory struct {
 	config *puppetconf.Config
 	// isNamed marks a directory that the caller gave with --ssldir or --cadir.
 	isNamed bool
+	// isElsewhere marks a named directory that is not the one in the settings.
+	isElsewhere bool
+	// scope is how the caller asked for it.
+	scope keydir.Scope
+	// caHost is the CA that answered, if the servers were asked.
+	caHost string
 }
 
 // fingerprint is what Puppet prints for a file. It is empty unless the file holds a certificate or request.

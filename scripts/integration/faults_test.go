@@ -29,7 +29,7 @@ func init() {
 
 // Every system call by which a command changes a disk.
 var changingCalls = []string{"mkdirat", "flock", "write", "fchown", "fchownat", "fchmod", "fchmodat", "fsetxattr",
-	"fsync", "renameat", "unlinkat"}
+	"fsync", "renameat", "renameat2", "unlinkat"}
 
 func TestAFaultAtEachStep(t *testing.T) {
 	for name, w := range writers(t) {

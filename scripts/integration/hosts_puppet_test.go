@@ -16,6 +16,13 @@ func TestSoundPuppetHostsRaiseNoAlarm(t *testing.T) {
 
 	ca.Doctor().Exits(0).Finds()
 	web1.Doctor().Exits(0).Finds()
+	leavesAlone(t, ca, func() {
+		ca.Doctor("--live").Exits(0).Finds()
+		web1.Doctor("--live").Exits(0).Finds().Says("The servers were asked")
+	})
+	web1.RunWithInput(ca.Doctor("--list").Stdout, "nodetrust doctor --json --peer -").Exits(0).Finds()
+	ca.RunWithInput(web1.Doctor().Stdout, "nodetrust doctor --json --peer -").Exits(0).Finds()
+	web1.Run("nodetrust doctor --live --format prometheus").Exits(0).Says(`nodetrust_check_ok{check="live.puppet"} 1`)
 }
 
 const eyamlHierarchy = `version: 5
@@ -50,22 +57,4 @@ func TestAnEyamlKeyThatTheServerCannotReadIsCured(t *testing.T) {
 	web1.Run("cat /srv/password").Says("open-sesame")
 	ca.Doctor().Exits(0).Finds()
 	ca.Run("runuser -u nobody cat /etc/puppet/keys/private_key.pkcs7.pem").Exits(1).Says("Permission denied")
-}
-
-func TestARebuiltAgentIsCured(t *testing.T) {
-	t.Parallel()
-	ca := hosts.PuppetServer(t)
-	ca.SignedPuppetAgent("web1").Destroy()
-	web1 := ca.PuppetAgent("web1")
-	web1.RunPuppet().Exits(1).Says("does not match its private key")
-
-	report := web1.Doctor().Exits(1).Finds("puppet.cert.missing", "puppet.cert.taken")
-	ca.Run(report.Command("puppet.cert.taken", "puppetserver ca clean")).Exits(0)
-
-	web1.RunPuppet().Exits(1).Says("has not been signed yet")
-	ca.Run("puppetserver ca sign --certname " + web1.FQDN).Exits(0)
-	web1.RunPuppet().Exits(0)
-	web1.Start("puppet")
-	web1.Doctor().Exits(0).Finds()
-	ca.Doctor().Exits(0).Finds()
 }

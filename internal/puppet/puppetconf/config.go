@@ -60,6 +60,9 @@ var pathDefaults = map[string]string{
 
 var textDefaults = map[string]string{
 	"server": "puppet", "ca_server": "$server",
+	"masterport": "8140", "serverport": "$masterport", "ca_port": "$serverport",
+	"http_proxy_host": "none", "http_proxy_port": "3128", "http_proxy_user": "none", "http_proxy_password": "none",
+	"no_proxy": "localhost, 127.0.0.1", "hostcert_renewal_interval": "30d",
 	"user": "puppet", "group": "puppet", "environment": "production",
 	"certificate_revocation": "chain", "manage_internal_file_permissions": "true",
 }

@@ -18,8 +18,9 @@ import (
 
 // The sections of Puppet Server's settings that bear on its keys.
 const (
-	JRubySection = "jruby-puppet"
-	CASection    = "certificate-authority"
+	JRubySection     = "jruby-puppet"
+	WebserverSection = "webserver"
+	CASection        = "certificate-authority"
 )
 
 // ServerSettings are Puppet Server's own settings, from all the files of its conf.d.

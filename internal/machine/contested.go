@@ -1,0 +1,53 @@
+package machine
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/nodetrust/nodetrust/internal/limit"
+)
+
+// OvertakenError says that another program changed a file while it was being replaced. Its change stands.
+type OvertakenError struct {
+	Path string
+	// Displaced holds what that program wrote, if the new file stood in its place for a moment.
+	// The program may have read the file just then, and may build its next change on that.
+	Displaced [][]byte
+}
+
+func (e *OvertakenError) Error() string {
+	return e.Path + " was changed by another program at the same moment, so it was left as that program wrote it"
+}
+
+// WriteContested is WriteFile for a file that a running service also replaces, under no lock that could be shared.
+// It fails with an OvertakenError unless the bytes that it takes the place of pass isExpected.
+func (m *Machine) WriteContested(path string, content Content, isExpected func(old []byte) bool) error {
+	return m.writeFile(path, content, func(dir *Dir, temp, name string) error {
+		isHarmless := func(old []byte) bool { return isExpected(old) || bytes.Equal(old, content.Data) }
+		if old, err := dir.ReadFile(name, limit.Settings); err != nil {
+			return err
+		} else if !isHarmless(old) {
+			return &OvertakenError{Path: path}
+		}
+		// A rename would destroy what the service wrote since that look. An exchange keeps it, to be looked at.
+		if err := dir.handle.exchange(temp, name); errors.Is(err, errors.ErrUnsupported) {
+			return dir.handle.rename(temp, name)
+		} else if err != nil {
+			return err
+		}
+		displaced, err := dir.ReadFile(temp, limit.Settings)
+		if err == nil && isHarmless(displaced) {
+			return dir.handle.remove(temp, File)
+		}
+		if err := errors.Join(err, dir.handle.exchange(temp, name)); err != nil {
+			return err
+		}
+		overtaken := &OvertakenError{Path: path, Displaced: [][]byte{displaced}}
+		if later, err := dir.ReadFile(temp, limit.Settings); err == nil && !bytes.Equal(later, content.Data) {
+			// The service has written once more, and its last word is to stand.
+			overtaken.Displaced = append(overtaken.Displaced, later)
+			return errors.Join(overtaken, dir.handle.rename(temp, name))
+		}
+		return overtaken
+	})
+}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package machine
+
+import "errors"
+
+func (dirHandle) exchange(_, _ string) error { return errors.ErrUnsupported }

@@ -1,0 +1,197 @@
+package puppet_test
+
+import (
+	"crypto/sha1"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+	"github.com/nodetrust/nodetrust/internal/puppet"
+	"github.com/nodetrust/nodetrust/internal/repair"
+	"github.com/nodetrust/nodetrust/internal/testrig/puppettest"
+)
+
+func TestRepairsOnAnAgent(t *testing.T) {
+	const request = "puppet ssl submit_request"
+	freshCRLs := func(s *site) files { return files{crlPath: s.server.Documents[puppettest.CRLPath]} }
+	for title, tt := range map[string]struct {
+		// breaks returns what the repair is to change.
+		breaks func(*site) files
+		left   []want
+	}{
+		"an expired CRL": {func(s *site) files {
+			s.disk[crlPath] = s.ca.CRLs(puppettest.Expired)
+			return freshCRLs(s)
+		}, nil},
+		"an empty CRL": {func(s *site) files { s.disk[crlPath] = ""; return freshCRLs(s) }, nil},
+		"no CRL":       {func(s *site) files { delete(s.disk, crlPath); return freshCRLs(s) }, nil},
+		"an expired CA that was renewed, beside a stranger's": {func(s *site) files {
+			s.disk[bundlePath] = s.ca.Redated(s.ca.Signing, puppettest.Expired).PEM() + s.ca.Root.PEM()
+			s.server.Documents[puppettest.BundlePath] += puppettest.NewCA(t).Bundle()
+			return files{bundlePath: s.ca.Bundle()}
+		}, nil},
+		"an expired certificate": {func(s *site) files {
+			s.q.Asked, s.disk[certPath] = inquiry.Files, s.ca.Redated(s.own, puppettest.Expired).PEM()
+			return files{certPath: ""}
+		}, fault(finding.PuppetCertMissing, certPath, person, "puppetserver ca clean")},
+		"a new CA, by the fingerprint of its root": {func(s *site) files {
+			other := s.replaceCA()
+			s.pin(other.Root.Fingerprint())
+			return files{bundlePath: other.Bundle(), crlPath: s.server.Documents[puppettest.CRLPath], certPath: ""}
+		}, fault(finding.PuppetCertMissing, certPath, person, request)},
+		"a lost bundle, by fingerprint": {func(s *site) files {
+			delete(s.disk, bundlePath)
+			s.pin(s.ca.Signing.Fingerprint())
+			return files{bundlePath: s.ca.Bundle()}
+		}, nil},
+	} {
+		t.Run(title, func(t *testing.T) {
+			s := newSite(t)
+			changes := tt.breaks(s)
+			s.start().repair()
+			s.wantDisk(changes)
+			s.finds(tt.left...)
+			if again := s.repair(); len(again.Changes) > 0 {
+				t.Errorf("a second repair made %v", again.Changes)
+			}
+			_, err := repair.Undo(s.m, repair.UndoOptions{})
+			machinetest.Must(t, err)
+			s.wantDisk(nil)
+		})
+	}
+}
+
+func TestARenewalThatNoTrustedKeySignedIsNotTaken(t *testing.T) {
+	s := newSite(t)
+	s.disk[bundlePath] = s.ca.Redated(s.ca.Signing, puppettest.Expired).PEM() + s.ca.Root.PEM()
+	stranger := puppettest.NewCA(t)
+	forged := stranger.Redated(s.ca.Signing, puppettest.Valid)
+	s.server.Documents[puppettest.BundlePath] = forged.PEM() + stranger.Root.PEM()
+	s.start().finds(fault(finding.PuppetCertExpired, bundlePath, decision, "nodetrust pki renew --ca")...)
+	s.repair()
+	s.wantDisk(nil)
+}
+
+// agreeable is an operator who says yes to every question.
+type agreeable struct{}
+
+func (agreeable) Confirms(finding.Finding) bool { return true }
+
+func (agreeable) Fingerprint(finding.Finding) (inquiry.Fingerprint, bool) {
+	return inquiry.Fingerprint{}, false
+}
+
+func TestARevokedKeyIsRetiredOnAYes(t *testing.T) {
+	s := newSite(t)
+	s.server.Documents[puppettest.CRLPath] = s.ca.CRLs(puppettest.Valid, s.own)
+	_, err := repair.Run(t.Context(), s.start().m, repair.Options{Options: s.options(), Operator: agreeable{}})
+	machinetest.Must(t, err)
+	s.wantDisk(files{certPath: "", keyPath: ""})
+}
+
+func (s *site) trust(from puppet.CASource, fingerprint string) (keydir.Repair, error) {
+	return puppet.Trust(s.t.Context(), s.m, keydir.Scope{}, from, s.pin(fingerprint), keydir.Mode{})
+}
+
+func TestTrustTakesAFingerprintAsToolsPrintIt(t *testing.T) {
+	other := puppettest.NewCA(t)
+	sum := other.Signing.Fingerprint()
+	for _, fingerprint := range []string{
+		sum, strings.ToLower(sum), strings.ReplaceAll(sum, ":", ""), "(SHA256) " + sum,
+		"sha256 Fingerprint=" + sum + "\r\n",
+		"SHA256 Fingerprint=" + sum, "Verified CA certificate 'CN=Puppet CA' fingerprint (SHA256) " + sum,
+		fmt.Sprintf("SHA1 Fingerprint=%X", sha1.Sum(other.Root.Raw)),
+		fmt.Sprintf("%x", sha256.Sum256([]byte(other.Bundle()))),
+	} {
+		s := newSite(t).start()
+		from := puppet.CASource{Name: "ca_crt.pem", Data: []byte(other.Bundle())}
+		_, err := s.trust(from, fingerprint)
+		machinetest.Must(t, err)
+		s.wantDisk(files{bundlePath: other.Bundle(), crlPath: "", certPath: ""})
+		if again, err := s.trust(from, fingerprint); err != nil || len(again.Changes) > 0 {
+			t.Errorf("a second run made %v, %v", again.Changes, err)
+		}
+	}
+}
+
+func TestTrustRefusesWhatTheFingerprintDoesNotProve(t *testing.T) {
+	real, stranger := puppettest.NewCA(t), puppettest.NewCA(t)
+	expired, host := real.Redated(real.Signing, puppettest.Expired), real.Issue("web2")
+	rewrapped := stranger.Redated(real.Signing, puppettest.Valid)
+	ofKey := fmt.Sprintf("%x", sha256.Sum256(real.Signing.RawSubjectPublicKeyInfo))
+	for _, tt := range []struct{ file, fingerprint, says string }{
+		{stranger.Bundle(), real.Signing.Fingerprint(), "neither its signing CA nor its root"},
+		{rewrapped.PEM() + stranger.Root.PEM(), ofKey, "neither its signing CA nor its root"},
+		{stranger.Signing.PEM() + real.Root.PEM(), real.Root.Fingerprint(), "chain does not hold"},
+		{real.Signing.PEM(), real.Signing.Fingerprint(), "chain does not hold"},
+		{real.Bundle() + stranger.Bundle(), real.Root.Fingerprint(), "not in the chain"},
+		{host.PEM() + real.Bundle(), real.Root.Fingerprint(), "not that of a CA"},
+		{expired.PEM() + real.Root.PEM(), real.Root.Fingerprint(), "this machine's clock"},
+		{real.Bundle() + stranger.CRLs(puppettest.Valid), real.Root.Fingerprint(), "not signed by that CA"},
+		{real.Bundle() + real.CRL(real.Root, puppettest.Valid, real.Signing), real.Root.Fingerprint(), "is revoked"},
+	} {
+		s := newSite(t).start()
+		_, err := s.trust(puppet.CASource{Name: "ca_crt.pem", Data: []byte(tt.file)}, tt.fingerprint)
+		if _, isRefusal := finding.Refusal(err); !isRefusal || !strings.Contains(err.Error(), tt.says) {
+			t.Errorf("want a refusal that says %q, got %v", tt.says, err)
+		}
+		s.wantDisk(nil)
+	}
+}
+
+func TestTrustBeforeTheFirstRun(t *testing.T) {
+	s := newSite(t)
+	s.disk = files{confPath: s.disk[confPath]}
+	_, err := s.start().trust(puppet.CASource{}, s.ca.Signing.Fingerprint())
+	machinetest.Must(t, err)
+	s.wantDisk(files{bundlePath: s.ca.Bundle(), crlPath: s.server.Documents[puppettest.CRLPath]})
+}
+
+func TestACAsMachineDoesNotTrustAnotherCA(t *testing.T) {
+	s := newCASite(t)
+	other := s.replaceCA()
+	if _, err := s.start().trust(puppet.CASource{}, other.Root.Fingerprint()); err == nil {
+		t.Error("it was not refused")
+	}
+	s.wantDisk(nil)
+}
+
+func TestACertificateThatPuppetRenewsIsNotRevoked(t *testing.T) {
+	const allows = "certificate-authority.allow-auto-renewal: true"
+	for title, tt := range map[string]struct {
+		version, setting string
+		isCA             bool
+		daysLeft         int
+		want             []want
+	}{
+		"on time":            {version: "8.10.0", daysLeft: 30},
+		"on time, on the CA": {version: "8.10.0", daysLeft: 30, isCA: true},
+		"late": {version: "8.10.0", daysLeft: 9,
+			want: warning(finding.PuppetCertExpiring, certPath, person, "puppet agent --test")},
+		"late, on the CA": {version: "8.10.0", daysLeft: 9, isCA: true, want: append(
+			warning(finding.PuppetCertExpiring, certPath, person, "puppet agent --test"),
+			warning(finding.PuppetCertExpiring, signedPath, person, "renews its certificate by itself")...)},
+		"turned off": {version: "8.10.0", setting: "hostcert_renewal_interval = 0", daysLeft: 9,
+			want: warning(finding.PuppetCertExpiring, certPath, person, "puppetserver ca clean")},
+		"Puppet 7": {version: "7.23.0", daysLeft: 30,
+			want: warning(finding.PuppetCertExpiring, certPath, person, "puppetserver ca clean")},
+	} {
+		t.Run(title, func(t *testing.T) {
+			s := newSite(t)
+			cert := s.ca.Redated(s.own, puppettest.Days{From: tt.daysLeft - 60, To: tt.daysLeft}).PEM()
+			if tt.isCA {
+				s = newCASite(t)
+				cert = s.ca.Redated(s.own, puppettest.Days{From: tt.daysLeft - 60, To: tt.daysLeft}).PEM()
+				s.disk[caConfPath], s.disk[signedPath] = allows, cert
+			}
+			s.disk[certPath], s.disk[versionPath] = cert, tt.version
+			s.set(tt.setting)
+			s.start().finds(tt.want...)
+		})
+	}
+}

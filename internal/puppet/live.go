@@ -1,0 +1,156 @@
+package puppet
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
+)
+
+// LiveReport is what an agent's servers add to the audit of its files.
+type LiveReport struct {
+	Findings finding.List
+	// settled holds the findings of the audit that a server's answer has replaced.
+	settled finding.List
+}
+
+// Settles reports whether a server's answer has replaced a finding of Audit.
+func (r LiveReport) Settles(f finding.Finding) bool {
+	return slices.ContainsFunc(r.settled, func(settled finding.Finding) bool {
+		return settled.ID == f.ID && settled.Subject == f.Subject && settled.Message == f.Message
+	})
+}
+
+// Live asks the servers and the CA of this machine's agent, and changes nothing on them. options.At must be set.
+func Live(ctx context.Context, m *machine.Machine, options keydir.AuditOptions, q inquiry.Inquiry) (LiveReport, error) {
+	dirs, survey, err := locate(m, options.Scope)
+	if err != nil {
+		return LiveReport{}, err
+	}
+	i := slices.IndexFunc(dirs, func(d directory) bool { return d.Active && d.Role == keydir.Agent })
+	switch {
+	case i < 0 && len(survey.Findings) > 0, i >= 0 && !dirs[i].config.IsSound():
+		// The defaults of settings that do not load say nothing of which server was meant.
+		return LiveReport{Findings: survey.Findings}, nil
+	case i < 0 || !dirs[i].hasKeys(m) && !dirs[i].config.NamesServer():
+		return LiveReport{}, finding.ErrNotApplicable
+	}
+	agent := dirs[i]
+	own := agent.readCredentials(m)
+	asked := agent.askServers(ctx, m, own, q.Timeout, puppetconf.Catalogs, puppetconf.CA)
+	judgeAt := func(at time.Time) *judge {
+		options.At = at
+		a := &auditor{Report: &keydir.Report{}, m: m, options: options, inquiry: q, skipsNodes: true}
+		a.audit(dirs)
+		a.dir = agent
+		j := &judge{auditor: a, own: own, offline: slices.Clone(a.Findings)}
+		j.judge(asked)
+		return j
+	}
+	isNow := options.At.Sub(m.Now()).Abs() < q.Timeout+time.Minute
+	j := judgeAt(options.At)
+	if s := j.firstSkewed(asked); s != nil {
+		// Only a server that has proved who it is can explain a fault away.
+		var byItsClock *judge
+		if isNow && j.isSigned(s) {
+			byItsClock = judgeAt(m.Now().Add(s.skew))
+		}
+		j.reportSkew(s, byItsClock)
+	}
+	return j.report(), nil
+}
+
+// judge carries on from the audit of the files, and corrects its findings by what the servers said.
+type judge struct {
+	*auditor
+	own credentials
+	// offline holds the findings as the audit left them.
+	offline finding.List
+	// isAdmitted means that a server has taken the agent's certificate.
+	isAdmitted bool
+}
+
+func (j *judge) judge(asked servers) {
+	j.isAdmitted = slices.ContainsFunc(asked[puppetconf.Catalogs],
+		func(s *server) bool { return s.admission == admitted })
+	ca := j.chooseCA(asked[puppetconf.CA])
+	if ca != nil {
+		j.dir.caHost = ca.Host
+		j.judgeOffer(ca)
+	}
+	j.judgeServers(asked, ca)
+	if ca != nil && ca.offer.failure == nil && (j.isSigned(ca) || j.own.trusted.cas.isAbsent) {
+		j.judgeOwnRecord(ca)
+	}
+	j.judgeAdmission(asked[puppetconf.Catalogs])
+}
+
+// chooseCA returns the CA that the agent would come to, or else the first that answered.
+func (j *judge) chooseCA(candidates []*server) *server {
+	for _, isChosen := range []func(*server) bool{
+		func(s *server) bool { return s.offer.failure == nil && j.isSigned(s) },
+		func(s *server) bool { return s.offer.failure == nil },
+		func(*server) bool { return true },
+	} {
+		if i := slices.IndexFunc(candidates, func(s *server) bool { return s.failure == nil && isChosen(s) }); i >= 0 {
+			return candidates[i]
+		}
+	}
+	return nil
+}
+
+// report sorts the findings into those that are new, and those of the audit that are gone.
+func (j *judge) report() (report LiveReport) {
+	for _, f := range j.Findings {
+		// Until a server has taken the certificate, a fault in the files is this check's answer too.
+		isInTheWay := !j.isAdmitted && (f.Severity == finding.Error || f.ID == finding.Incomplete)
+		if isInTheWay || !slices.Contains(j.offline, f) {
+			report.Findings = append(report.Findings, f)
+		}
+	}
+	report.settled = slices.DeleteFunc(j.offline,
+		func(f finding.Finding) bool { return slices.Contains(j.Findings, f) })
+	return report
+}
+
+// toleratedSkew is what Puppet itself allows for a CRL that has not yet begun.
+const toleratedSkew = 5 * time.Minute
+
+func (j *judge) firstSkewed(asked servers) *server {
+	for _, s := range slices.Concat(asked[puppetconf.CA], asked[puppetconf.Catalogs]) {
+		if s.failure == nil && s.skew.Abs() > toleratedSkew {
+			return s
+		}
+	}
+	return nil
+}
+
+// reportSkew reports two clocks that differ.
+// That is an error if a date is wrong by one of them, and right by the other.
+func (j *judge) reportSkew(s *server, byItsClock *judge) {
+	severity := finding.Warning
+	if byItsClock != nil {
+		isOnlyIn := func(f finding.Finding, other finding.List) bool {
+			isSame := func(o finding.Finding) bool { return o.ID == f.ID && o.Subject == f.Subject }
+			return f.Severity == finding.Error && isAboutDates(f.ID) && !slices.ContainsFunc(other, isSame)
+		}
+		explainsRefusal := slices.ContainsFunc(byItsClock.Findings,
+			func(f finding.Finding) bool { return isOnlyIn(f, j.Findings) })
+		for i, f := range j.Findings {
+			if isOnlyIn(f, byItsClock.Findings) || f.ID == finding.PuppetCertRefused && explainsRefusal {
+				j.Findings[i], severity = following(f, finding.ClockSkew), finding.Error
+			}
+		}
+	}
+	now := j.m.Now()
+	j.Findings.Add(severity, finding.ClockSkew, s.Address(),
+		fmt.Sprintf("this machine's clock says %s, and that of the Puppet server %s says %s; "+
+			"each judges certificates and CRLs by its own", timestamp(now), s.Address(), timestamp(now.Add(s.skew))),
+		finding.Manual("set the clock that is wrong, and keep both in step with NTP"))
+}

@@ -1,0 +1,155 @@
+package puppet
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+)
+
+// isBesideCA reports whether the agent's bundle and CRLs are the copies of a CA on this machine,
+// which the audit has held against their originals.
+func (j *judge) isBesideCA() bool {
+	isCopy := func(path string) bool { return j.m.SamePath(path, j.setting("hostcrl")) }
+	return slices.ContainsFunc(j.copies.crls, isCopy) &&
+		slices.ContainsFunc(j.own.trusted.cas.items, j.localCA.cas[0].hasKeyOf)
+}
+
+// judgeOffer holds the agent's bundle and lists against those that the CA hands out.
+func (j *judge) judgeOffer(ca *server) {
+	switch failure := ca.offer.failure; {
+	case failure != nil && len(j.own.trusted.cas.items) > 0 && !j.isSigned(ca):
+	case j.isAdmitted && (errors.Is(failure, errNoCA) || errors.Is(failure, errNeedsCertificate)):
+		j.Findings.Note(finding.KeyNote, ca.Address(),
+			fmt.Sprintf("no fresh CRL was fetched from %s: %v. The setting ca_server names the CA", ca.Address(),
+				failure))
+	case errors.Is(failure, errNeedsCertificate) && len(j.own.certs) > 0: // the refusal of that certificate is reported
+	case failure != nil:
+		j.Findings.Error(finding.PuppetServerUnreachable, ca.Address(),
+			fmt.Sprintf("the Puppet CA %s cannot be used: %s", ca.Address(), clip(failure.Error())),
+			finding.Manual("check the settings ca_server and ca_port in "+j.dir.config.File+
+				", and puppetserver.log on that server"))
+	case len(j.own.trusted.cas.items) == 0 || j.own.trusted.cas.damage != nil:
+		if remedy, _ := j.trustRemedy(ca); j.dir.hasKeys(j.m) {
+			j.amend(j.setting("localcacert"), remedy, finding.PuppetCertMissing)
+		}
+	case !j.isBesideCA():
+		j.judgeOfferedBundle(ca)
+		j.judgeOfferedCRLs(ca)
+	}
+}
+
+func (j *judge) judgeOfferedBundle(ca *server) {
+	path, held := j.setting("localcacert"), j.own.trusted.cas.items
+	renewed := withRenewals(held, ca.offer.cas.items)
+	remedy := finding.NeedsDecision.Remedy(j.dir.onCA(
+		finding.Do("if the CA is to stay in use, sign its certificates again").
+			By(nodetrustElsewhere("pki", "renew").Switch("ca", true))),
+	).Then(finding.Do("then fetch them here").By(j.inquiry.RepairCommand(j.m, inquiry.Live)))
+	isUsable := func(c certificate) bool { return c.period().holds(j.options.At) }
+	isKnown := slices.ContainsFunc(held, ca.offer.cas.items[0].hasKeyOf)
+	switch {
+	case !isKnown:
+		return
+	case hasRenewal(held, ca.offer.cas.items) && !slices.ContainsFunc(renewed, not(isUsable)):
+		remedy = finding.Automatic(j.inquiry.RepairCommand(j.m, inquiry.Live)).
+			Doing(j.dir.op(j.m, func(e editor) error { return e.updateBundle(path, ca.offer.cas.items) }))
+	}
+	j.amend(path, remedy, finding.PuppetCertExpired, finding.PuppetCertExpiring)
+}
+
+func not[T any](is func(T) bool) func(T) bool { return func(item T) bool { return !is(item) } }
+
+func (j *judge) judgeOfferedCRLs(ca *server) {
+	path, held := j.setting("hostcrl"), j.own.trusted
+	offered := slices.DeleteFunc(slices.Clone(ca.offer.crls.items), func(list crl) bool {
+		_, isSigned := list.signerAmong(held.cas.items)
+		return !isSigned
+	})
+	if len(offered) == 0 {
+		if j.isSigned(ca) {
+			j.Findings.Error(finding.PuppetCRLUntrusted, ca.Address(),
+				fmt.Sprintf("no CA that the agent trusts has signed the CRLs that %s hands out", ca.Address()),
+				j.dir.examineCA())
+		}
+		return
+	}
+	renew := finding.NeedsPerson.Remedy(j.dir.onCA(finding.Do("sign the CRLs again").
+		By(nodetrustElsewhere("pki", "renew").Switch("crl", true))))
+	fresh, err := held.withFreshCRLs(offered)
+	if i := slices.IndexFunc(offered, func(l crl) bool { return !l.period().holds(j.options.At) }); i >= 0 {
+		j.reportOfferedCRLOutOfDate(ca, offered[i], renew)
+		return
+	}
+	switch {
+	case err != nil:
+		j.amend(path, j.dir.examineCA().WithCaveat("It was not replaced, because "+err.Error()+"."), crlFaults...)
+	case j.wouldCure(fresh):
+		j.amend(path, finding.Automatic(j.inquiry.RepairCommand(j.m, inquiry.Live)).
+			Doing(j.dir.op(j.m, func(e editor) error { return e.updateCRLs(offered) })), crlFaults...)
+	default:
+		j.amend(path, renew.Then(finding.Do("then fetch them here").By(j.inquiry.RepairCommand(j.m, inquiry.Live))),
+			finding.PuppetCRLExpired, finding.PuppetCRLExpiring)
+		j.amend(path, j.dir.examineCA(),
+			finding.PuppetCRLMissing, finding.PuppetCRLUntrusted, finding.PuppetCRLNotYetValid)
+	}
+}
+
+// wouldCure reports whether the agent would be better off with the fresh lists.
+func (j *judge) wouldCure(fresh chain) bool {
+	held := j.own.trusted.crls
+	isDifferent := held.damage != nil || !slices.EqualFunc(fresh.crls.items, held.items, crl.equal)
+	return isDifferent && held.unread == nil &&
+		!slices.ContainsFunc(fresh.crls.items, func(l crl) bool { return !l.period().holds(j.options.At) })
+}
+
+func (j *judge) reportOfferedCRLOutOfDate(ca *server, list crl, renew *finding.Remedy) {
+	id, dates := finding.PuppetCRLExpired, list.period()
+	message := fmt.Sprintf("the CRL of %s that the CA %s hands out expired on %s, so its server refuses every agent",
+		list.issuer(), ca.Address(), timestamp(dates.End))
+	if j.options.At.Before(dates.Start) {
+		if dates.Start.Sub(j.options.At) < toleratedSkew {
+			return
+		}
+		id, renew = finding.PuppetCRLNotYetValid, checkClocks
+		message = fmt.Sprintf("the CRL of %s that the CA %s hands out is not valid until %s", list.issuer(),
+			ca.Address(), timestamp(dates.Start))
+	}
+	for i, f := range j.Findings {
+		if f.Subject == j.setting("hostcrl") && slices.Contains(crlFaults, f.ID) {
+			j.Findings[i] = following(f, id)
+			renew = finding.NeedsPerson.Remedy(renew.Steps[0]).
+				Then(finding.Do("then fetch the new CRLs here").By(j.inquiry.RepairCommand(j.m, inquiry.Live)))
+		}
+	}
+	j.Findings.Error(id, ca.Address(), message, renew)
+}
+
+// judgeOwnRecord holds the agent against what the CA has under its name.
+func (j *judge) judgeOwnRecord(ca *server) {
+	o := ca.offer
+	cas := j.own.trusted.cas
+	if cas.isAbsent { // the agent will trust whoever answers its first run
+		cas = o.cas
+	}
+	current := newChain(cas, o.crls)
+	record := nodeRecord{source: "the CA " + ca.Address(), isComplete: o.recordUnknown == nil}
+	if o.signed != nil {
+		record.signed = entryOf(keydir.NewFile(o.signed.path, o.signed.Raw, nil))
+		record.isRevoked, record.isExpired = current.isRevoked(*o.signed), j.options.At.After(o.signed.NotAfter)
+	}
+	if o.recordUnknown == nil {
+		record.request = entryOf(o.request)
+	} else if len(j.own.certs) == 0 {
+		j.Findings.CouldNotCheck(ca.Address(), fmt.Errorf("what the CA %s holds for %s is not known: %s",
+			ca.Address(), j.dir.ID, clip(o.recordUnknown.Error())))
+	}
+	record.revokesOwn = len(j.own.certs) > 0 && current.isRevoked(j.own.certs[0])
+	if record.revokesOwn && j.isAdmitted {
+		record.remark = ". The server still takes it, so its copy of the CRL may be stale"
+	}
+	j.judgeRecord(j.own, record)
+}

@@ -1,0 +1,208 @@
+package puppet
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodetrust/nodetrust/internal/dial"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/puppet/puppetapi"
+	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// isSigned reports whether a CA that the agent trusts has signed the server's certificate.
+func (j *judge) isSigned(s *server) bool { return len(j.own.trusted.pathOf(s.presented)) > 0 }
+
+// judgeServers reports each server that the agent cannot use. That is only a warning if it has another to go to.
+func (j *judge) judgeServers(asked servers, ca *server) {
+	severities := map[*server]finding.Severity{}
+	for _, candidates := range asked {
+		hasSound := slices.ContainsFunc(candidates, func(s *server) bool { return j.faultOf(s, ca) == nil })
+		for _, s := range candidates {
+			if !hasSound {
+				severities[s] = finding.Error
+			} else if severities[s] == "" {
+				severities[s] = finding.Warning
+			}
+		}
+	}
+	for _, s := range slices.Concat(asked[puppetconf.Catalogs], asked[puppetconf.CA]) {
+		severity, isLeft := severities[s]
+		delete(severities, s)
+		f := j.faultOf(s, ca)
+		if !isLeft || f == nil {
+			continue
+		}
+		if f.ID != finding.Incomplete && severity == finding.Warning {
+			f.Severity, f.Message = severity, f.Message+". The agent has another server to go to"
+		}
+		if f.ID == finding.PuppetServerUntrusted { // the server's own word replaces a peer's report
+			j.drop(j.setting("localcacert"), f.ID)
+		}
+		j.Findings = append(j.Findings, *f)
+	}
+}
+
+// faultOf returns the first reason for which the agent would not talk to a server.
+func (j *judge) faultOf(s, ca *server) *finding.Finding {
+	fault := func(id finding.ID, message string, remedy *finding.Remedy) *finding.Finding {
+		return new(finding.New(finding.Error, id, s.Address(), "the Puppet server "+s.Address()+" "+message, remedy))
+	}
+	if puppetapi.IsAlert(s.failure) && len(s.presented) == 0 {
+		var unknown finding.List
+		unknown.CouldNotCheck(s.Address(), fmt.Errorf("the Puppet server %s refused the TLS handshake (%w); "+
+			"it may offer only older ciphers than nodetrust has", s.Address(), s.failure))
+		return &unknown[0]
+	}
+	if s.failure != nil {
+		return new(j.dir.unreachable(s, j.inquiry.Timeout))
+	}
+	own := s.presented[0]
+	onServer := finding.NeedsPerson.Remedy(
+		finding.Do("find out what is wrong with its certificate").By(nodetrustElsewhere("doctor")).On(s.Host))
+	isRevoked := j.own.trusted.isRevoked(own) || ca != nil && newChain(j.own.trusted.cas, ca.offer.crls).isRevoked(own)
+	switch {
+	case len(j.own.trusted.cas.items) > 0 && !j.isSigned(s):
+		message, remedy := j.explainUntrusted(s, ca)
+		return fault(finding.PuppetServerUntrusted, message, remedy)
+	case !own.isForHost(s.Host):
+		return fault(finding.PuppetServerName,
+			fmt.Sprintf("has a certificate for %s, and not for %s, the name that the agent uses",
+				clip(text.Join(own.hostNames())), s.Host), j.nameRemedy(s))
+	case j.options.At.Before(own.NotBefore):
+		return fault(finding.PuppetCertNotYetValid,
+			"has a certificate that is not valid until "+timestamp(own.NotBefore), checkClocks)
+	case j.options.At.After(own.NotAfter):
+		return fault(finding.PuppetCertExpired, "has a certificate that expired on "+timestamp(own.NotAfter), onServer)
+	case isRevoked:
+		return fault(finding.PuppetCertRevoked, "has a certificate that its CA has revoked", onServer)
+	}
+	return nil
+}
+
+// clip shortens text that a server chose.
+func clip(s string) string {
+	const longest = 300
+	if len(s) > longest {
+		return strings.ToValidUTF8(s[:longest], "") + "..."
+	}
+	return s
+}
+
+func (d directory) unreachable(s *server, timeout time.Duration) finding.Finding {
+	why := clip(dial.Describe(s.failure, timeout))
+	if errors.As(s.failure, new(tls.RecordHeaderError)) {
+		why = "what listens on that port does not speak TLS, so it is not a Puppet Server"
+	}
+	through := ""
+	if s.api.Proxy != nil {
+		through = " through the proxy " + s.api.Proxy.Host
+	}
+	settings := "the SRV records of the domain"
+	if s.Setting != "srv_domain" {
+		settings = "the setting " + s.Setting + " and the port in " + d.config.File
+	}
+	return finding.New(finding.Error, finding.PuppetServerUnreachable, s.Address(),
+		fmt.Sprintf("the Puppet server %s cannot be used%s: %s", s.Address(), through, why),
+		finding.Manual("make sure that puppetserver is running there and that no firewall is in the way, and check "+
+			settings))
+}
+
+// nameRemedy gives the line that makes the agent use a name which the server's certificate has.
+func (j *judge) nameRemedy(s *server) *finding.Remedy {
+	names := s.presented[0].hostNames()
+	i := slices.IndexFunc(names, puppetconf.IsHostName)
+	otherwise := finding.Do("or give the server a certificate that has this name among its dns_alt_names")
+	if i < 0 || s.Setting == "srv_domain" || !j.isSigned(s) {
+		return finding.NeedsPerson.Remedy(
+			finding.Do("if this is the right server, make the agent use one of the names in its certificate"),
+			otherwise)
+	}
+	return finding.NeedsPerson.Remedy(finding.Do(j.dir.config.LineToReplaceHost(s.Route, names[i])), otherwise).
+		WithCaveat("Make sure that this is the right server, and that the name resolves on this machine.")
+}
+
+// explainUntrusted is for a server whose certificate is from a CA that the agent does not know.
+func (j *judge) explainUntrusted(s, ca *server) (string, *finding.Remedy) {
+	message := fmt.Sprintf("has a certificate that no CA in %s has signed. ", j.setting("localcacert"))
+	if ca != nil && j.isSigned(ca) {
+		return message + "The agent's CA has not changed, so this is the wrong server, or it has the wrong certificate",
+			finding.Manual("check the setting " + s.Setting + ", and have the CA sign that server's certificate")
+	}
+	if ca != nil && ca.offer.failure == nil {
+		if offered := newChain(ca.offer.cas, ca.offer.crls); len(offered.pathOf(s.presented)) == 0 {
+			return message + "Nor did the CA whose bundle " + ca.Address() + " hands out",
+				finding.NeedsPerson.Remedy(finding.Do("find out why, unless something else answers in its place").
+					By(nodetrustElsewhere("doctor")).On(s.Host))
+		}
+	}
+	remedy, why := j.trustRemedy(ca)
+	switch {
+	case remedy.Op != nil:
+		return message + "It is from a new CA, which has the fingerprint that was given", remedy
+	case why != nil:
+		return message + "Its CA is not to be trusted, because " + clip(why.Error()), remedy
+	}
+	return message + "Either the CA was made anew, or another machine answers in its place; " +
+		"the fingerprint on the real CA tells which", remedy
+}
+
+// trustRemedy trusts what a CA offers, if the operator has given its fingerprint. If one was given and
+// is not enough, it also says why.
+func (j *judge) trustRemedy(ca *server) (*finding.Remedy, error) {
+	pins := j.inquiry.Pins(finding.CACertificate)
+	if len(pins) == 0 || ca == nil || ca.offer.failure != nil {
+		return j.dir.fingerprintRemedy(j.m), nil
+	}
+	offered := newChain(ca.offer.cas, ca.offer.crls)
+	if err := offered.checkPinned(pins, j.m.Now()); err != nil {
+		return j.dir.fingerprintRemedy(j.m), err
+	}
+	return finding.Automatic(j.inquiry.RepairCommand(j.m, inquiry.Live)).
+		Doing(j.dir.op(j.m, func(e editor) error { return e.trust(offered) })), nil
+}
+
+// judgeAdmission reports a server that does not take the agent's certificate, if nothing else explains that.
+func (j *judge) judgeAdmission(candidates []*server) {
+	hasCause := slices.ContainsFunc(j.Findings, func(f finding.Finding) bool {
+		isOwnFile := j.m.Within(j.dir.Path, f.Subject) || f.Subject == j.setting("hostcert")
+		isAsked := !slices.Contains(j.offline, f) || j.isBesideCA() && isAboutDates(f.ID)
+		return f.Severity == finding.Error && (isOwnFile || isAsked && f.ID != finding.PuppetServerUnreachable)
+	})
+	severity := finding.Error
+	if j.isAdmitted {
+		severity = finding.Warning
+	}
+	for _, s := range candidates {
+		switch {
+		case s.failure != nil, hasCause:
+		case s.admission == turnedAway:
+			j.Findings.Add(severity, finding.PuppetCertRefused, s.Address(),
+				fmt.Sprintf("the Puppet server %s ends the connection when it is shown this agent's certificate, "+
+					"and nothing that can be seen from here says why. Its own copy of the CRL or of the CA bundle "+
+					"may be out of date", s.Address()),
+				finding.NeedsPerson.Remedy(
+					finding.Do("look for the cause").By(nodetrustElsewhere("doctor")).On(s.Host)))
+		case s.admission == forbidden:
+			j.Findings.Add(severity, finding.PuppetCertRefused, s.Address(),
+				fmt.Sprintf("the Puppet server %s answers %s when %s asks for its own node with its certificate",
+					s.Address(), s.admissionDetail, j.dir.ID),
+				finding.NeedsPerson.Remedy(finding.Do("look in puppetserver.log for the rule of auth.conf that "+
+					"denies it, and for a proxy that does not pass the certificate on").On(s.Host)))
+		case s.admission == undecided:
+			j.Findings.CouldNotCheck(s.Address(),
+				fmt.Errorf("the Puppet server %s answers %s, so it is not known whether it takes this agent",
+					s.Address(), s.admissionDetail))
+		case s.admission == notShown && len(j.own.certs) > 0 && !j.isAdmitted && !j.Findings.Proves(finding.Error):
+			j.Findings.CouldNotCheck(s.Address(),
+				fmt.Errorf("the Puppet server %s was not shown this agent's certificate, "+
+					"because the server or the agent's key could not be verified", s.Address()))
+		}
+	}
+}

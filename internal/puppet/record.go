@@ -1,0 +1,128 @@
+package puppet
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+)
+
+// nodeRecord is what a CA holds under one certname, by its own answer or by its report.
+type nodeRecord struct {
+	// source names who says so, and can be the subject of a sentence.
+	source          string
+	signed, request recordEntry
+	// isRevoked and isExpired are about signed.
+	isRevoked, isExpired bool
+	// revokesOwn means that the certificate which the agent holds is revoked. remark is added to that finding.
+	revokesOwn bool
+	remark     string
+	// isComplete means that what is not in the record is not on the CA.
+	isComplete bool
+}
+
+// recordEntry is a certificate or request, by its own fingerprint and that of its key. The zero value is none.
+type recordEntry struct{ fingerprint, key string }
+
+func entryOf(f keydir.File) recordEntry { return recordEntry{fingerprint(f), keyFingerprint(f.Key)} }
+
+func (e recordEntry) exists() bool { return e.key != "" }
+
+// judgeRecord replaces what the audit could only guess from an agent's files with what the CA's record shows.
+func (a *auditor) judgeRecord(own credentials, record nodeRecord) {
+	certPath := a.setting("hostcert")
+	// A host that was renamed or has lost its key has one fault, which the CA knows nothing of.
+	isUnclear := func(f finding.Finding) bool {
+		isAboutKey := f.Subject == a.setting("hostprivkey") && (own.key == nil && f.ID != finding.PuppetKeyMissing)
+		return f.ID == finding.PuppetCertName && f.Subject == a.dir.Path || isAboutKey
+	}
+	switch {
+	case a.dir.ID == "" || slices.ContainsFunc(a.Findings, isUnclear):
+	case len(own.certs) > 0:
+		a.judgeEnrolled(own.certs[0], record)
+	case a.m.MayExist(certPath):
+	case record.isComplete || record.signed.exists() || record.request.exists():
+		a.drop(certPath, finding.PuppetCertTaken, finding.PuppetCertMissing, finding.PuppetRequestPending,
+			finding.PuppetCertRevoked)
+		a.drop(a.setting("hostcsr"), finding.PuppetRequestStale)
+		a.judgeUnenrolled(own, record)
+	}
+}
+
+func (a *auditor) judgeEnrolled(own certificate, record nodeRecord) {
+	d := a.dir
+	isOthers := record.signed.exists() && record.signed.key != own.keyFingerprint()
+	switch {
+	case a.options.At.After(own.NotAfter): // cleaning an expired certificate revokes it, which is no second fault
+	case record.revokesOwn:
+		message := fmt.Sprintf("%s has revoked the certificate %s", record.source, own.name())
+		remedy := a.revokedRemedy(own)
+		if isOthers {
+			message += ", and has since signed another key under this name"
+			remedy = finding.Decide("find the host that now uses this name; if both are to stay, give this one " +
+				"another certname and enrol it")
+		}
+		a.drop(own.path, finding.PuppetCertRevoked)
+		a.Findings.Error(finding.PuppetCertRevoked, own.path, message+record.remark, remedy)
+	case isOthers && !record.isRevoked:
+		a.drop(own.path, finding.PuppetCertTaken)
+		a.Findings.Warn(finding.PuppetCertTaken, own.path,
+			fmt.Sprintf("%s holds a certificate for %s with another key than this agent's, which is not revoked "+
+				"either; two hosts may be using one name", record.source, d.ID),
+			finding.Decide("find the other host, and give one of the two another certname"))
+	}
+}
+
+func (a *auditor) judgeUnenrolled(own credentials, record nodeRecord) {
+	d, key := a.dir, keyFingerprint(own.key)
+	report := func(id finding.ID, remedy *finding.Remedy, format string, args ...any) {
+		a.Findings.Error(id, a.setting("hostcert"), record.source+" "+fmt.Sprintf(format, args...), remedy)
+	}
+	const stories = "Either this host was rebuilt, or another host has the same name; running the agent cures neither"
+	freeName := d.freeNameRemedy().WithCaveat("Make sure that no other host uses this name, since cleaning it " +
+		"locks that host out. If one does, give this host another certname.")
+	switch {
+	case record.signed.exists() && record.signed.key != key:
+		report(finding.PuppetCertTaken, freeName,
+			"holds a certificate for %s with another key than this agent's. %s", d.ID, stories)
+	case record.signed.exists() && record.isExpired:
+		report(finding.PuppetCertExpired, d.freeNameRemedy(),
+			"still holds the expired certificate of %s, and takes no new request until that is cleaned", d.ID)
+	case record.signed.exists() && record.isRevoked:
+		report(finding.PuppetCertRevoked, d.enrolAgain(a.m, finding.NeedsDecision).WithCaveat(mayBeMeant),
+			"has revoked the certificate of %s", d.ID)
+	case record.signed.exists():
+		report(finding.PuppetCertMissing,
+			finding.NeedsPerson.Remedy(d.onItsHost(a.m, finding.Do("fetch it").By(puppetSSL(a.m, "download_cert")))),
+			"has signed the certificate of %s, and the agent has yet to fetch it", d.ID)
+	case record.request.exists() && record.request.key != key:
+		report(finding.PuppetCertTaken, freeName,
+			"holds a waiting request for %s with another key than this agent's, so do not sign that. %s", d.ID, stories)
+	case record.request.exists():
+		report(finding.PuppetRequestPending, d.signRemedy(record.request.fingerprint),
+			"has not yet signed the request of %s, which has the fingerprint %s", d.ID, record.request.fingerprint)
+	case own.request.Holds(own.key):
+		report(finding.PuppetRequestPending, d.requestRemedy(a.m),
+			"has lost the request of %s, or it was cleaned. It has the fingerprint %s", d.ID, fingerprint(own.request))
+	case own.key != nil:
+		report(finding.PuppetCertMissing, d.requestRemedy(a.m),
+			"holds neither a certificate nor a request for %s, and the agent has no certificate", d.ID)
+	}
+}
+
+// drop takes back the findings about a subject that have one of the ids.
+func (a *auditor) drop(subject string, ids ...finding.ID) {
+	a.Findings = slices.DeleteFunc(a.Findings, func(f finding.Finding) bool {
+		return f.Subject == subject && slices.Contains(ids, f.ID)
+	})
+}
+
+// amend gives another remedy to the findings about a subject that have one of the ids.
+func (a *auditor) amend(subject string, remedy *finding.Remedy, ids ...finding.ID) {
+	for i, f := range a.Findings {
+		if f.Subject == subject && slices.Contains(ids, f.ID) && f.CausedBy == "" {
+			a.Findings[i] = f.WithRemedy(remedy)
+		}
+	}
+}

@@ -1,0 +1,319 @@
+package puppet
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/big"
+	"slices"
+	"time"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/pemfile"
+	"github.com/nodetrust/nodetrust/internal/plan"
+	"github.com/nodetrust/nodetrust/keys"
+)
+
+// Renewal says what a CA is to sign again.
+type Renewal struct {
+	CRLs, Certificates bool
+	// ValidFor is how long they are to last from now. Zero means as long as Puppet Server would make them,
+	// and then no end is brought forward.
+	ValidFor time.Duration
+}
+
+const (
+	day = 24 * time.Hour
+	// The lifetimes that Puppet Server gives a CRL when it revokes, and a CA when it sets one up.
+	crlLifetime, caLifetime = 5 * 365 * day, 15 * 365 * day
+	// backdating lets an agent whose clock is a little behind use what was just signed.
+	backdating = time.Hour
+	// dueWithin is how near an end must be for a renewal that leaves it out to have failed.
+	dueWithin = 30 * day
+)
+
+// Renew signs a CA's CRLs or certificates again, with the same keys and contents, and brings the server's
+// copies into step. What was renewed in the same way within the last day is left as it is.
+func Renew(m *machine.Machine, scope keydir.Scope, renewal Renewal, mode keydir.Mode) (keydir.Repair, error) {
+	d, err := directoryToRepair(m, scope, keydir.CA)
+	if err != nil {
+		return keydir.Repair{}, err
+	}
+	return d.renew(m, renewal, mode)
+}
+
+// renewer plans one renewal. With a zero Renewal it only brings the copies into step.
+type renewer struct {
+	editor
+	Renewal
+	now time.Time
+	cas bundle[certificate]
+	// witnessed are further lists whose revocations must not be lost.
+	witnessed []crl
+}
+
+// renew starts afresh each time that the running server gets in first with a revocation.
+func (d directory) renew(m *machine.Machine, renewal Renewal, mode keydir.Mode) (keydir.Repair, error) {
+	const mostAttempts, pause, settling = 30, 20 * time.Millisecond, 2 * time.Second
+	var changes []plan.Change
+	var displaced []crl
+	var remarks finding.List
+	isSettled := true
+	for attempt := 1; ; attempt++ {
+		repair, err := d.edit(m, mode, func(e editor) error {
+			return (&renewer{editor: e, Renewal: renewal, now: m.Now(), witnessed: slices.Clone(displaced)}).plan()
+		})
+		if changes = append(changes, repair.Changes...); len(repair.Changes) > 0 || remarks == nil {
+			remarks = append(remarks, repair.Findings...)
+		}
+		overtaken, isOvertaken := errors.AsType[*machine.OvertakenError](err)
+		switch {
+		case isOvertaken && attempt < mostAttempts:
+			for _, data := range overtaken.Displaced {
+				displaced, isSettled = append(displaced, parseCRLs(overtaken.Path, data).items...), false
+			}
+			time.Sleep(pause * time.Duration(attempt))
+		case err == nil && !isSettled:
+			// The server may be building its next list on the one that stood there for a moment, so look once more.
+			time.Sleep(settling)
+			isSettled = true
+		default:
+			repair.Changes, repair.Findings = changes, remarks.Sorted()
+			repair.Fingerprint = fingerprint(keydir.Read(m, d.config.Get("cacert")))
+			return repair, err
+		}
+	}
+}
+
+func (r *renewer) plan() (err error) {
+	r.cas = readBundle(r.Machine, r.config.Get("cacert"), parseCertificates)
+	if err := requireLoaded(r.cas, finding.PuppetCertMissing); err != nil {
+		return err
+	}
+	if r.Certificates {
+		if err := r.renewCertificates(); err != nil {
+			return err
+		}
+	}
+	copies, err := r.serverCopies(r.Machine)
+	if err != nil {
+		return err
+	}
+	for _, path := range copies.bundles {
+		if err := r.updateBundle(path, r.cas.items); err != nil {
+			return err
+		}
+	}
+	if r.Certificates && !r.CRLs {
+		return nil
+	}
+	return r.planCRLs(copies.crls)
+}
+
+func (r *renewer) planCRLs(copyPaths []string) error {
+	var copies []bundle[crl]
+	for _, path := range copyPaths {
+		if copied := readBundle(r.Machine, path, parseCRLs); copied.unread != nil {
+			return copied.unread
+		} else if isCopyFrom(r.cas, copied) {
+			copies, r.witnessed = append(copies, copied), append(r.witnessed, copied.items...)
+		}
+	}
+	current, err := r.renewCRLFile(r.config.Get("cacrl"), r.witnessed)
+	if err != nil {
+		return err
+	}
+	for _, copied := range copies {
+		if err := r.replaceContested(copied.file, current, "a copy of the CA's CRLs"); err != nil {
+			return err
+		}
+	}
+	if uses, err := r.usesInfraCRL(r.Machine); err != nil || !uses || !r.CRLs {
+		return err
+	}
+	_, err = r.renewCRLFile(r.infraCRLPath(r.Machine), nil)
+	return err
+}
+
+func requireLoaded[T any](b bundle[T], id finding.ID) error {
+	switch {
+	case b.isAbsent:
+		return finding.Refuse(id, b.path, b.path+" is missing, so there is nothing to sign again", restoreCA)
+	case b.damage != nil:
+		return finding.Refuse(id, b.path, fmt.Sprintf("%s cannot be loaded: %v", b.path, b.damage), restoreCA)
+	}
+	return b.unread
+}
+
+// endFor returns the end that something is to get, and whether the one that it has is as good.
+func (r *renewer) endFor(old time.Time, lifetime time.Duration) (end time.Time, isAsGood bool) {
+	lifetime = cmp.Or(r.ValidFor, lifetime)
+	if end = r.now.Add(lifetime); r.ValidFor == 0 && old.After(end) {
+		return old, true
+	}
+	return end, end.Sub(old).Abs() < min(day, lifetime/10)
+}
+
+func (r *renewer) renewCertificates() error {
+	own := newChain(r.cas, bundle[crl]{})
+	renewed := slices.Clone(r.cas.items)
+	var lacking finding.List
+	for i, ca := range r.cas.items {
+		dates := ca.period()
+		end, isAsGood := r.endFor(dates.End, caLifetime)
+		if isAsGood && dates.holds(r.now) {
+			r.Findings.Note(finding.KeyNote, ca.path,
+				fmt.Sprintf("the certificate %s runs until %s already", ca.name(), timestamp(dates.End)))
+			continue
+		}
+		issuer, found := own.issuerOf(ca)
+		if !found {
+			return finding.Refuse(finding.PuppetCertUntrusted, ca.path,
+				fmt.Sprintf("the certificate %s %s", ca.name(), own.whyUntrusted(ca.Issuer.String())), restoreCA)
+		}
+		key, err := r.signingKey(r.Machine, issuer)
+		if errors.Is(err, errKeyElsewhere) {
+			lacking = append(lacking, r.lackOfKey("the certificate "+ca.name(), issuer))
+			continue
+		} else if err != nil {
+			return err
+		}
+		if dates.End = end; dates.Start.After(r.now) {
+			dates.Start = r.now.Add(-backdating)
+		}
+		der, err := ca.signedAgain(key.Signer(), dates)
+		if err == nil {
+			renewed[i], err = parseCertificate(ca.path, der)
+		}
+		if err != nil {
+			return fmt.Errorf("could not sign the certificate %s again: %w", ca.name(), err)
+		}
+	}
+	r.Findings = append(r.Findings, lacking...)
+	if slices.Equal(renewed, r.cas.items) {
+		return nil
+	}
+	r.cas.items = renewed
+	r.Findings.Add(finding.Info, finding.KeyNote, r.cas.path,
+		"the CA has a new fingerprint and the same key. Each agent keeps its old copy of the bundle until it fetches "+
+			"the new one, which needs no fingerprint",
+		finding.NeedsPerson.Remedy(finding.Do("on each agent whose copy is near its end, fetch the bundle").
+			By(nodetrustElsewhere("repair").Switch("live", true))))
+	return r.replace(r.cas.file, encodeCertificates(renewed), "the same certificates with new dates")
+}
+
+// renewCRLFile signs the lists of one file again if that is asked for, and returns what the file is to hold.
+func (r *renewer) renewCRLFile(path string, witnessed []crl) ([]byte, error) {
+	lists := readBundle(r.Machine, path, parseCRLs)
+	if err := requireLoaded(lists, finding.PuppetCRLMissing); err != nil {
+		return nil, err
+	}
+	var content []byte
+	isChanged := false
+	for _, list := range lists.items {
+		der, err := r.renewCRL(list, witnessed)
+		if err != nil {
+			return nil, err
+		}
+		isChanged = isChanged || !slices.Equal(der, list.der)
+		content = append(content, pemfile.Encode(pemfile.CRL, der)...)
+	}
+	if !isChanged {
+		return lists.file.Data, nil
+	}
+	return content, r.replaceContested(lists.file, content, "the same revocations with new dates")
+}
+
+func (r *renewer) renewCRL(list crl, witnessed []crl) ([]byte, error) {
+	ca, isSigned := list.signerAmong(r.cas.items)
+	if !isSigned {
+		// Signing it again would vouch for entries that anyone may have written.
+		if r.CRLs {
+			r.Findings.Error(finding.PuppetCRLUntrusted, list.path,
+				fmt.Sprintf("the CRL of %s is not signed by a CA in %s, so it was left as it is", list.issuer(),
+					r.cas.path), restoreCA)
+		}
+		return list.der, nil
+	}
+	versions := slices.DeleteFunc(slices.Clone(witnessed), func(other crl) bool { return !other.signedBy(ca) })
+	further, old := list.lacks(versions...), list.period()
+	end, isAsGood := r.endFor(old.End, crlLifetime)
+	isRecent := old.holds(r.now) && r.now.Sub(old.Start) < day
+	switch {
+	case !r.CRLs && len(further) > 0:
+		return nil, finding.Refuse(finding.PuppetCRLStale, list.path,
+			"the server's copy holds revocations that "+list.path+" lacks, and copying would lose them",
+			r.mergeRemedy(r.Machine))
+	case !r.CRLs, isAsGood && isRecent && len(further) == 0:
+		return list.der, nil
+	}
+	key, err := r.signingKey(r.Machine, ca)
+	if errors.Is(err, errKeyElsewhere) {
+		return list.der, r.reportCRLLeftOut(list, ca, len(further) > 0)
+	} else if err != nil {
+		return nil, err
+	}
+	highest := list.number()
+	for _, version := range versions {
+		if version.number().Cmp(highest) > 0 {
+			highest = version.number()
+		}
+	}
+	// Of two lists, OpenSSL takes the one with the later start.
+	start := r.now.Add(-backdating)
+	if old.Start.After(start) && !old.Start.After(r.now) {
+		start = old.Start
+	}
+	der, err := list.signedAgain(key.Signer(), period{start, end}, new(big.Int).Add(highest, big.NewInt(1)), further)
+	if err != nil {
+		return nil, fmt.Errorf("could not sign the CRL of %s again: %w", list.issuer(), err)
+	}
+	return der, nil
+}
+
+// reportCRLLeftOut is for a list whose key is not here. That is usual for a root, and no fault until the list is due.
+func (r *renewer) reportCRLLeftOut(list crl, ca certificate, lacksRevocations bool) error {
+	f, dates := r.lackOfKey("the CRL of "+list.issuer(), ca), list.period()
+	isSigningCA := ca.Equal(r.cas.items[0].Certificate) || ca.hasKeyOf(r.cas.items[0])
+	switch {
+	case lacksRevocations:
+		return finding.Refuse(f.ID, f.Subject, f.Message, f.Remedy)
+	case !isSigningCA && dates.holds(r.now) && dates.holds(r.now.Add(dueWithin)):
+		f.Severity, f.Message = finding.Info, f.Message+". That CRL is not near its end"
+		f = f.WithRemedy(nil)
+	}
+	r.Findings = append(r.Findings, f)
+	return nil
+}
+
+func (r *renewer) lackOfKey(what string, signer certificate) finding.Finding {
+	path := r.keyPathOf(signer, r.cas.items)
+	return finding.New(finding.Error, finding.PuppetKeyMissing, path,
+		fmt.Sprintf("%s was not renewed: that needs the private key of %s, which is not in %s", what, signer.name(),
+			path), bringKey(path))
+}
+
+var errKeyElsewhere = errors.New("the key is not on this machine")
+
+// signingKey returns the private key of one of the CA's certificates.
+func (d directory) signingKey(m *machine.Machine, ca certificate) (*keys.Key, error) {
+	var unread error
+	for _, setting := range []string{"cakey", "rootkey"} {
+		f := keydir.Read(m, d.config.Get(setting))
+		if f.IsPrivate() && ca.isFor(f.Key) {
+			return f.Key, nil
+		}
+		unread = cmp.Or(unread, f.Unread)
+	}
+	return nil, cmp.Or(unread, errKeyElsewhere)
+}
+
+// keyPathOf is where the key of one of the CA's certificates belongs. The first certificate is the one that signs.
+func (d directory) keyPathOf(ca certificate, cas []certificate) string {
+	if ca.hasKeyOf(cas[0]) {
+		return d.config.Get("cakey")
+	}
+	return d.config.Get("rootkey")
+}
