@@ -78,8 +78,7 @@ func TestPuppetsRemedies(t *testing.T) {
 		want       advice
 	}{
 		{finding.PuppetCertExpired, "expired", "web1",
-			advice{ssl + "/certs/web1.example.test.pem", finding.NeedsPerson, ca,
-				"puppetserver ca clean --certname web1.example.test"}},
+			advice{ssl + "/certs/web1.example.test.pem", finding.NeedsNothing, "", "nodetrust repair"}},
 		{finding.PuppetCertRevoked, "revoked", "web1",
 			advice{ssl + "/certs/web1.example.test.pem", finding.NeedsDecision, ca,
 				"puppetserver ca clean --certname web1.example.test"}},

@@ -4,10 +4,12 @@ package integration
 
 import (
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 	"github.com/nodetrust/nodetrust/internal/testrig/conjurtest"
+	"github.com/nodetrust/nodetrust/internal/testrig/puppettest"
 )
 
 // writer is a command that changes a disk, with a disk on which it has work to do.
@@ -39,7 +41,25 @@ func writers(t *testing.T) map[string]writer {
 		"etc/salt/minion": "user: salt", "etc/passwd": passwd, "etc/salt/minion_id": "old",
 		minion + "minion.pem": privateB, minion + "minion.pub": publicB,
 	}
+	ca, earlier := puppettest.NewCA(t), puppettest.NewCA(t)
+	const puppetCA, agent = "etc/puppetlabs/puppetserver/ca/", "etc/puppetlabs/puppet/ssl/"
+	expiredCRLs := ca.CRLs(puppettest.Expired, ca.Issue("old"))
 	return map[string]writer{
+		"renew": {line: "pki renew --crl", disk: machinetest.Files{
+			puppetCA + "ca_crt.pem": ca.Bundle(), puppetCA + "ca_key.pem": ca.Signing.KeyPEM(),
+			puppetCA + "ca_crl.pem": expiredCRLs, agent + "crl.pem": expiredCRLs,
+		}, generalise: func(content string) string {
+			if content != expiredCRLs && strings.Count(content, "-----END X509 CRL-----") == 2 {
+				return "the renewed CRLs"
+			}
+			return content
+		}},
+		"trust a CA": {
+			line:  "pki trust --tool puppet --certname web1 --ca-file - --fingerprint " + ca.Root.Fingerprint(),
+			stdin: ca.Bundle() + ca.CRLs(puppettest.Valid), disk: machinetest.Files{
+				agent + "certs/ca.pem": earlier.Bundle(), agent + "crl.pem": earlier.CRLs(puppettest.Valid),
+				agent + "certs/web1.pem": earlier.Issue("web1").PEM(),
+			}},
 		"key normalize": {
 			line: "key normalize DISK/k.pem DISK/k.pub", disk: machinetest.Files{"k.pem": keyFixture(t,
 				"a-private-pkcs1-crlf.pem"), "k.pub": keyFixture(t, "a-crlf.pub")},
