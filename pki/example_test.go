@@ -21,9 +21,10 @@ func ExampleAudit() {
 		log.Fatal(err)
 	}
 	for _, f := range report.Findings {
-		fmt.Println(f.ID, f.Message)
+		fmt.Println(f.ID)
+		fmt.Println(f.Message)
 	}
 	// Output:
-	// puppet.cert.name the certificate is for web2.example.test, and the certname is web1.example.test; the
-	// server answers 403
+	// puppet.cert.name
+	// the certificate is for web2.example.test, and the certname is web1.example.test; the server answers 403
 }

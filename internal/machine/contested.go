@@ -3,6 +3,7 @@ package machine
 import (
 	"bytes"
 	"errors"
+	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/limit"
 )
@@ -50,4 +51,21 @@ func (m *Machine) WriteContested(path string, content Content, isExpected func(o
 		}
 		return overtaken
 	})
+}
+
+// Leftovers returns what killed runs left of their writes to path. After WriteContested
+// that may be the file which the service wrote last.
+func (m *Machine) Leftovers(path string) ([]string, error) {
+	resolved, err := m.Resolve(path)
+	if err != nil {
+		return nil, ignoreAbsent(err)
+	}
+	entries, err := m.ReadDir(m.Dir(resolved))
+	var paths []string
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name, tempStem(m.Base(resolved))) {
+			paths = append(paths, m.Join(m.Dir(resolved), entry.Name))
+		}
+	}
+	return paths, err
 }

@@ -109,7 +109,23 @@ func (r *renewer) plan() (err error) {
 	if r.Certificates && !r.CRLs {
 		return nil
 	}
-	return r.planCRLs(copies.crls)
+	// A run that was killed may have been holding a revocation that the server had just made.
+	var leftovers []string
+	for _, path := range append([]string{r.config.Get("cacrl"), r.infraCRLPath(r.Machine)}, copies.crls...) {
+		found, err := r.Machine.Leftovers(path)
+		if err != nil {
+			return err
+		}
+		leftovers = append(leftovers, found...)
+	}
+	for _, path := range leftovers {
+		r.witnessed = append(r.witnessed, readBundle(r.Machine, path, parseCRLs).items...)
+	}
+	err = r.planCRLs(copies.crls)
+	for _, path := range leftovers {
+		err = cmp.Or(err, r.Remove(path, "left by a run that was killed"))
+	}
+	return err
 }
 
 func (r *renewer) planCRLs(copyPaths []string) error {
