@@ -42,3 +42,9 @@ func BenchmarkSignInAgainstSaltCall(b *testing.B) {
 	web1 := hosts.NewNetwork(b).SaltMaster("hub", hosts.NewestSalt).AcceptedSaltMinion("web1", hosts.NewestSalt)
 	compareSpeed(b, web1, "nodetrust doctor --sign-in", "salt-call test.ping")
 }
+
+// The goal is a ratio of 0.1.
+func BenchmarkLiveAgainstAPuppetRun(b *testing.B) {
+	web1 := enrolledAgent(hosts.PuppetServer(b), "web1")
+	compareSpeed(b, web1, "nodetrust doctor --live", "puppet agent --test --noop")
+}
