@@ -21,7 +21,11 @@ import (
 // CheckName names a check. What stands before a dot names its group.
 type CheckName string
 
-const liveSalt CheckName = "live.salt"
+const (
+	liveSalt      CheckName = "live.salt"
+	saltService   CheckName = "service.salt"
+	puppetService CheckName = "service.puppet"
+)
 
 // Check is one read-only examination.
 type Check struct {
@@ -50,6 +54,10 @@ func Checks() []Check {
 			Summary: "resources that undo each other in this agent's runs (ownership conflicts)"},
 		{Name: "access", Tool: finding.Salt, Run: checkAccessRules,
 			Summary: "a Salt master's access rules (access lint)"},
+		{Name: saltService, Tool: finding.Salt, Run: checkSaltServices,
+			Summary: "whether Salt's daemons are running, and what the end of each one's log says"},
+		{Name: puppetService, Tool: finding.Puppet, Run: checkPuppetServices,
+			Summary: "whether Puppet's agent and server are running, and how the last run went"},
 		{Name: liveSalt, Tool: finding.Salt, Extends: "pki.salt", Run: askSaltMasters,
 			Summary: "what the masters of a Salt minion, syndic or proxy minion answer"},
 		{Name: "live.puppet", Tool: finding.Puppet, Extends: "pki.puppet", Run: askPuppetServers,

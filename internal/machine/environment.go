@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/text"
@@ -105,6 +106,25 @@ func (m *Machine) FQDN() string {
 		}
 	}
 	return strings.TrimSuffix(name+"."+domain, ".")
+}
+
+// TimeZone is the zone in which the machine's services write local times. It is not known for a
+// mounted Windows disk, or where /etc/localtime cannot be used, and is then UTC.
+func (m *Machine) TimeZone() (zone *time.Location, isKnown bool) {
+	if m.IsWindows() {
+		if m.IsMounted() {
+			return time.UTC, false
+		}
+		return time.Local, true
+	}
+	data, err := m.ReadFile("/etc/localtime", limit.Key)
+	if IsAbsent(err) {
+		return time.UTC, true
+	}
+	if zone, err = time.LoadLocationFromTZData("local", data); err != nil {
+		return time.UTC, false
+	}
+	return zone, true
 }
 
 // fields returns the words of each line of a system file, without comments.

@@ -2,9 +2,11 @@ package machine
 
 import (
 	"errors"
+	"io"
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodetrust/nodetrust/internal/glob"
 	"github.com/nodetrust/nodetrust/internal/limit"
@@ -63,6 +65,34 @@ func (m *Machine) ReadFile(path string, size limit.Size) ([]byte, error) {
 	}
 	defer func() { _ = file.Close() }()
 	return size.ReadFile(path, file)
+}
+
+// ReadTail reads at most size bytes from the end of a regular file.
+func (m *Machine) ReadTail(path string, size int64) ([]byte, error) {
+	file, err := m.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	end, err := file.Seek(0, io.SeekEnd)
+	if err != nil {
+		return nil, pathError(path, err)
+	}
+	data, err := io.ReadAll(io.NewSectionReader(file, max(end-size, 0), size))
+	return data, pathError(path, err)
+}
+
+// ModTime is when the file or directory that path leads to was last written.
+func (m *Machine) ModTime(path string) (time.Time, error) {
+	trail, err := m.Trace(path)
+	if err != nil {
+		return time.Time{}, err
+	}
+	info, err := os.Lstat(m.hostPath(trail.Path))
+	if err != nil {
+		return time.Time{}, pathError(path, err)
+	}
+	return info.ModTime(), nil
 }
 
 // ServiceLines reads a systemd unit or a file of defaults. One that is absent has no

@@ -3,12 +3,14 @@ package salt
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/dial"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
+	"github.com/nodetrust/nodetrust/internal/salt/saltservice"
 	"github.com/nodetrust/nodetrust/internal/salt/wire"
 	"github.com/nodetrust/nodetrust/internal/shell"
 )
@@ -23,6 +25,7 @@ type judge struct {
 }
 
 func (j judge) judgeAll() {
+	before := len(j.Findings)
 	for _, a := range j.answers {
 		if a.err != nil {
 			j.reportFailure(a)
@@ -32,6 +35,16 @@ func (j judge) judgeAll() {
 		j.checkSignIn(a)
 		j.checkPublisher(a)
 	}
+	if len(j.Findings) == before && j.disprovesLoggedFailure() {
+		j.settled = append(j.settled, settledFinding{finding.ServiceFailing, j.config.Service})
+	}
+}
+
+// disprovesLoggedFailure reports whether answers with no fault in them cover what the daemon's log complains of.
+func (j judge) disprovesLoggedFailure() bool {
+	isUnaccepted := func(a answer) bool { return a.signIn.Verdict != wire.Accepted }
+	return len(j.answers) > 0 &&
+		(!slices.ContainsFunc(j.answers, isUnaccepted) || saltservice.DisprovedBy(j.m, j.config) == inquiry.Live)
 }
 
 // doctorOnMaster is the step that looks at the master from its own side.

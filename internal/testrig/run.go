@@ -122,10 +122,25 @@ func (r Result) Has(path, want string) Result {
 	return r
 }
 
-// Finds fails the test unless the JSON output has exactly these errors and warnings, sorted.
+// Finds is FindsAll for a test that is not about services. It leaves out that a daemon is stopped or has logged
+// a failure, since a test stops and starts daemons as it needs them.
 func (r Result) Finds(ids ...string) Result {
 	r.t.Helper()
+	return r.findsBeside([]finding.ID{finding.ServiceStopped, finding.ServiceFailing}, ids)
+}
+
+// FindsAll fails the test unless the JSON output has exactly these errors and warnings, sorted.
+func (r Result) FindsAll(ids ...string) Result {
+	r.t.Helper()
+	return r.findsBeside(nil, ids)
+}
+
+func (r Result) findsBeside(leftOut []finding.ID, ids []string) Result {
+	r.t.Helper()
 	got, err := FaultIDs(r.Stdout)
+	got = slices.DeleteFunc(got, func(id string) bool {
+		return slices.Contains(leftOut, finding.ID(id)) && !slices.Contains(ids, id)
+	})
 	if diff := cmp.Diff(ids, got, cmpopts.EquateEmpty()); err != nil || diff != "" {
 		r.t.Errorf("findings (-want +got): %s%v, from %s", diff, err, r)
 	}

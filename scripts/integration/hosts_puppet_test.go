@@ -14,14 +14,14 @@ func TestSoundPuppetHostsRaiseNoAlarm(t *testing.T) {
 	web1 := ca.SignedPuppetAgent("web1")
 	web1.RunPuppet().Exits(0)
 
-	ca.Doctor().Exits(0).Finds()
-	web1.Doctor().Exits(0).Finds()
+	ca.Doctor().Exits(0).FindsAll()
+	web1.Doctor().Exits(0).FindsAll()
 	leavesAlone(t, ca, func() {
-		ca.Doctor("--live").Exits(0).Finds()
-		web1.Doctor("--live").Exits(0).Finds().Says("The servers were asked")
+		ca.Doctor("--live").Exits(0).FindsAll()
+		web1.Doctor("--live").Exits(0).FindsAll().Says("The servers were asked")
 	})
-	web1.RunWithInput(ca.Doctor("--list").Stdout, "nodetrust doctor --json --peer -").Exits(0).Finds()
-	ca.RunWithInput(web1.Doctor().Stdout, "nodetrust doctor --json --peer -").Exits(0).Finds()
+	web1.RunWithInput(ca.Doctor("--list").Stdout, "nodetrust doctor --json --peer -").Exits(0).FindsAll()
+	ca.RunWithInput(web1.Doctor().Stdout, "nodetrust doctor --json --peer -").Exits(0).FindsAll()
 	web1.Run("nodetrust doctor --live --format prometheus").Exits(0).Says(`nodetrust_check_ok{check="live.puppet"} 1`)
 }
 

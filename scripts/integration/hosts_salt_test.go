@@ -21,7 +21,7 @@ func TestSoundSaltHostsRaiseNoAlarm(t *testing.T) {
 			hub.Run("ps -o user= -p $(cat /run/salt-master.pid)").Says("salt")
 			hub.Run("nodetrust pki audit --json").Has("result.salt_version", release)
 			for _, host := range []*hosts.Host{hub, web1} {
-				host.Doctor().Exits(0).Finds()
+				host.Doctor().Exits(0).FindsAll()
 			}
 			checkSoundLive(t, hub, web1)
 			checkLiveLeavesNoTrace(t, hub, release).Doctor("--sign-in").Exits(1).Finds("salt.signin.pending")
@@ -100,12 +100,12 @@ func TestAMinionWithTwoKeyDirectoriesIsCured(t *testing.T) {
 
 	web1.WaitForSaltMinion()
 	hub.Pings("web1")
-	web1.Doctor().Exits(0).Finds()
+	web1.Doctor().Exits(0).FindsAll()
 
 	// The master still has the key that it denied, and the same advice as for a rebuilt minion clears that.
 	command := hub.Doctor().Finds("salt.denied.other-key").Command("salt.denied.other-key", "nodetrust pki reconcile")
 	hub.Run(strings.Replace(command, "FINGERPRINT", minionFingerprint(web1), 1)).Exits(0)
-	hub.Doctor().Exits(0).Finds()
+	hub.Doctor().Exits(0).FindsAll()
 	hub.Pings("web1")
 }
 
@@ -127,6 +127,6 @@ func TestARebuiltMinionIsCured(t *testing.T) {
 	web1.Run("systemctl restart salt-minion").Exits(0)
 	web1.WaitForSaltMinion()
 	hub.Pings("web1")
-	hub.Doctor().Exits(0).Finds()
-	web1.Doctor().Exits(0).Finds()
+	hub.Doctor().Exits(0).FindsAll()
+	web1.Doctor().Exits(0).FindsAll()
 }

@@ -38,8 +38,8 @@ func TestAccessCheckAgreesWithAMasterAndItsSyndic(t *testing.T) {
 				syndic.AcceptedSaltMinion("web2", syndicRelease, "grains: {role: web}"),
 			}
 			top.Pings("web2")
-			syndic.Doctor().Exits(0).Finds()
-			askMasters(syndic, "--sign-in").Exits(0).Finds().Says("The servers were asked")
+			syndic.Doctor().Exits(0).FindsAll()
+			askMasters(syndic, "--sign-in").Exits(0).FindsAll().Says("The servers were asked")
 			top.Write("/root/syndic1.json", syndic.Run("nodetrust access export").Exits(0).Stdout)
 
 			for _, tt := range []struct{ target, decision, runsOn string }{

@@ -1,0 +1,97 @@
+// Package daemon holds what the checks of Salt's and Puppet's services share: how a daemon
+// is recognised, and the words for one that is stopped or failing.
+package daemon
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// Report is what is known of a tool's services.
+type Report struct {
+	Findings finding.List
+	// HasEvidence means that some service should be running, or has left a log or a report.
+	HasEvidence bool
+}
+
+// Result is the report as a check returns it.
+func (r Report) Result() (finding.List, error) {
+	if !r.HasEvidence && len(r.Findings) == 0 {
+		return nil, finding.ErrNotApplicable
+	}
+	return r.Findings, nil
+}
+
+// CheckState warns of a service that is enabled and is not running. effect says what that breaks.
+func (r *Report) CheckState(m *machine.Machine, service machine.Service, effect string) {
+	state, err := m.ServiceState(service)
+	r.HasEvidence = r.HasEvidence || state != machine.NotExpected
+	start := m.Shell().Call("systemctl", "start", service.Name)
+	if m.IsWindows() {
+		start = m.Shell().Call("Restart-Service", service.Name) // It also starts one that is paused.
+	}
+	switch {
+	case err != nil:
+		r.Findings.CouldNotCheck(service.Name, fmt.Errorf("whether it is running: %w", err))
+	case state == machine.Stopped:
+		r.Findings.Warn(finding.ServiceStopped, service.Name,
+			fmt.Sprintf("%s is enabled but is not running, so %s", service.Name, effect),
+			finding.NeedsPerson.Remedy(finding.Do("unless it was stopped on purpose, start it").By(start)))
+	}
+}
+
+// Failure is an identity error that a daemon has recorded.
+type Failure struct {
+	// File is the log or report, and Line is what it says.
+	File, Line string
+	Time       time.Time
+}
+
+// mostQuoted bounds the quotation, since a line may hold whatever a server sent.
+const mostQuoted = 400
+
+// WarnFailing warns of a failure that no success has followed.
+func (r *Report) WarnFailing(service string, failure Failure, remedy *finding.Remedy) {
+	line := []rune(failure.Line)
+	if len(line) > mostQuoted {
+		line = append(line[:mostQuoted], []rune("...")...)
+	}
+	r.Findings.Warn(finding.ServiceFailing, service,
+		fmt.Sprintf(`%s failed at %s, and nothing shows a success since. %s says: "%s"`,
+			service, text.Timestamp(failure.Time), failure.File, string(line)), remedy)
+}
+
+// AskServer is the remedy that asks the server for the cause, as far as is needed and has not been done.
+func AskServer(m *machine.Machine, asked, needed inquiry.Asked) *finding.Remedy {
+	live := finding.NeedsPerson.Remedy(
+		finding.Do("ask the server for the cause").By(m.Nodetrust("doctor").Switch("live", true)))
+	signIn := m.Nodetrust("doctor").Switch("sign-in", true)
+	switch {
+	case asked == inquiry.SignIn || asked == needed:
+		return finding.Manual("read what comes before that line, and the server's own log of that time")
+	case asked == inquiry.Live:
+		return finding.NeedsPerson.Remedy(finding.Do("ask whether the master accepts this machine's key").By(signIn))
+	case needed == inquiry.SignIn:
+		return live.Then(finding.Do("if that names none, ask whether the master accepts this machine's key").By(signIn))
+	}
+	return live
+}
+
+// Script returns the name of the program that a command line runs, and its arguments.
+// An interpreter is passed over with its own options, so "less salt-minion" is not the daemon.
+func Script(words []string) (name string, arguments []string) {
+	isInterpreter := func(name string) bool { return strings.Contains(path.Base(words[0]), name) }
+	start := 0
+	if slices.ContainsFunc([]string{"python", "ruby"}, isInterpreter) {
+		start = 1 + slices.IndexFunc(words[1:], func(word string) bool { return !strings.HasPrefix(word, "-") })
+	}
+	return path.Base(words[start]), words[start+1:]
+}

@@ -1,0 +1,66 @@
+// Package puppetservice tells, without the network, whether Puppet's agent and server
+// are running, and whether the agent's last run got through to its server.
+package puppetservice
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/daemon"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
+)
+
+// Agent is the name of the agent's service.
+const Agent = "puppet"
+
+// Check warns of a service that is enabled and stopped, and of a last run that an identity error kept from its catalog.
+func Check(m *machine.Machine, asked inquiry.Asked) (finding.List, error) {
+	installs := puppetconf.Installs(m, "")
+	if len(installs) == 0 {
+		return nil, finding.ErrNotApplicable
+	}
+	install := installs[0]
+	var report daemon.Report
+	report.CheckState(m, machine.Service{Name: Agent, ConfigDir: install.ConfDir, IsCommand: isAgent},
+		"it makes no scheduled runs")
+	if install.HasServer {
+		server := machine.Service{Name: "puppetserver", ConfigDir: install.ConfDir, IsCommand: isServer}
+		if install.IsEnterprise {
+			server.Name = "pe-puppetserver"
+		}
+		report.CheckState(m, server, "no agent gets a certificate or a catalog from it")
+	}
+	config, err := puppetconf.Load(m, install, puppetconf.Agent, nil)
+	if err != nil {
+		return report.Findings, err
+	}
+	if !config.IsSound() {
+		return report.Result() // The defaults of settings that do not load say nothing of where the report is.
+	}
+	run, err := readLastRun(m, config.Get("lastrunreport"))
+	if machine.IsAbsent(err) {
+		return report.Result()
+	} else if err != nil {
+		return report.Findings, err
+	}
+	if failure, hasFailed := run.identityFailure(); hasFailed {
+		report.WarnFailing(Agent, failure, daemon.AskServer(m, asked, inquiry.Live))
+	}
+	return report.Findings, nil
+}
+
+func isAgent(words []string) bool {
+	name, arguments := daemon.Script(words)
+	// During a run, the agent's title is "puppet agent: applying configuration".
+	return name == "puppet" && len(arguments) > 0 && strings.TrimSuffix(arguments[0], ":") == "agent"
+}
+
+func isServer(words []string) bool {
+	return path.Base(words[0]) == "java" && slices.ContainsFunc(words, func(word string) bool {
+		return strings.Contains(word, "/puppetserver.jar") || strings.Contains(word, "/puppet-server-release.jar")
+	})
+}

@@ -1,0 +1,77 @@
+// Package saltservice tells, without the network, whether Salt's daemons are running and getting through.
+package saltservice
+
+import (
+	"path"
+
+	"github.com/nodetrust/nodetrust/internal/daemon"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
+)
+
+// effects say what it breaks when a daemon is not running.
+var effects = map[saltconf.Role]string{
+	saltconf.Minion: "this machine answers no jobs",
+	saltconf.Master: "no minion can sign in or get a job",
+	saltconf.Syndic: "no job from the master above reaches this master's minions",
+}
+
+// Check warns of each daemon that is enabled and stopped, or whose log ends in an identity error.
+func Check(m *machine.Machine, asked inquiry.Asked) (finding.List, error) {
+	var report daemon.Report
+	for _, role := range []saltconf.Role{saltconf.Minion, saltconf.Master, saltconf.Syndic} {
+		configs, err := saltconf.Active(m, role, "")
+		if err != nil {
+			return report.Findings, err
+		}
+		for _, config := range configs {
+			report.CheckState(m, serviceOf(config), effects[role])
+			checkLog(m, config, asked, &report)
+		}
+	}
+	return report.Result()
+}
+
+func serviceOf(config *saltconf.Config) machine.Service {
+	return machine.Service{Name: config.Service, ConfigDir: config.ConfigDir, IsCommand: func(words []string) bool {
+		return isCommandOf(config.Role, words)
+	}}
+}
+
+func isCommandOf(role saltconf.Role, words []string) bool {
+	name, arguments := daemon.Script(words)
+	// The packages of 3004 and 3005 have one program, which takes the role as its first argument.
+	isBundled := name == "run" && path.Base(path.Dir(words[0])) == "run" && len(arguments) > 0 &&
+		arguments[0] == string(role)
+	return name == "salt-"+string(role) || isBundled
+}
+
+func checkLog(m *machine.Machine, config *saltconf.Config, asked inquiry.Asked, report *daemon.Report) {
+	log, err := readLog(m, config)
+	report.HasEvidence = report.HasEvidence || len(log.records) > 0
+	if err != nil {
+		report.Findings.CouldNotCheck(config.Service, err)
+		return
+	}
+	failure, isFailing := log.unansweredFailure()
+	switch {
+	case !isFailing:
+	case config.Role == saltconf.Master:
+		report.WarnFailing(config.Service, failure.Failure, finding.NeedsPerson.Remedy(
+			finding.Do("cure the errors that doctor finds in the master's keys, and start it again").
+				By(config.RestartCommand(m))))
+	default:
+		report.WarnFailing(config.Service, failure.Failure, daemon.AskServer(m, asked, failure.disprovedBy))
+	}
+}
+
+// DisprovedBy says how far the masters must be asked for a good answer to show that a logged failure is over.
+func DisprovedBy(m *machine.Machine, config *saltconf.Config) inquiry.Asked {
+	log, _ := readLog(m, config) // Check reports a log that cannot be read.
+	if failure, isFailing := log.unansweredFailure(); isFailing {
+		return failure.disprovedBy
+	}
+	return inquiry.SignIn
+}
