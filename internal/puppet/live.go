@@ -11,6 +11,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
+	"github.com/nodetrust/nodetrust/internal/puppet/puppetservice"
 )
 
 // LiveReport is what an agent's servers add to the audit of its files.
@@ -18,10 +19,15 @@ type LiveReport struct {
 	Findings finding.List
 	// settled holds the findings of the audit that a server's answer has replaced.
 	settled finding.List
+	// isAllWell means that a server has taken the agent's certificate, and that nothing else is in the way.
+	isAllWell bool
 }
 
-// Settles reports whether a server's answer has replaced a finding of Audit.
+// Settles reports whether a server's answer has replaced a finding of Audit, or shown that a failed run is past.
 func (r LiveReport) Settles(f finding.Finding) bool {
+	if f.ID == finding.ServiceFailing && f.Subject == puppetservice.Agent {
+		return r.isAllWell
+	}
 	return slices.ContainsFunc(r.settled, func(settled finding.Finding) bool {
 		return settled.ID == f.ID && settled.Subject == f.Subject && settled.Message == f.Message
 	})
@@ -114,6 +120,7 @@ func (j *judge) report() (report LiveReport) {
 			report.Findings = append(report.Findings, f)
 		}
 	}
+	report.isAllWell = j.isAdmitted && !report.Findings.Proves(finding.Error)
 	report.settled = slices.DeleteFunc(j.offline,
 		func(f finding.Finding) bool { return slices.Contains(j.Findings, f) })
 	return report

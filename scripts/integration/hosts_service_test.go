@@ -33,14 +33,14 @@ func TestSaltsServicesAreFollowedThroughAnOutage(t *testing.T) {
 
 			web1.WaitUntil("grep -q '" + isPending + "' /var/log/salt/minion")
 			web1.Doctor().Exits(0).FindsAll(failing).Says(isPending, "nodetrust doctor --live")
-			web1.Doctor("--live").Exits(0).FindsAll(failing).Says("nodetrust doctor --sign-in")
-			wantCause(t, web1.Doctor("--sign-in").Exits(1), "salt.signin.pending")
+			web1.Doctor("--live", patient).Exits(0).FindsAll(failing).Says("nodetrust doctor --sign-in")
+			wantCause(t, web1.Doctor("--sign-in", patient).Exits(1), "salt.signin.pending")
 
 			// The master's word settles it, although the minion has not tried again.
 			web1.Run("systemctl stop salt-minion").Exits(0)
 			hub.AcceptKey("web1")
 			web1.Doctor().Exits(0).FindsAll(failing, stopped)
-			web1.Doctor("--sign-in").Exits(0).FindsAll(stopped)
+			web1.Doctor("--sign-in", patient).Exits(0).FindsAll(stopped)
 			// A job that needs no master shows nothing.
 			web1.Run("salt-call --local cmd.run 'nodetrust doctor'").Says(failing)
 			web1.Start("salt-minion")
@@ -88,8 +88,14 @@ func TestPuppetsLastRunIsQuotedUntilOneSucceeds(t *testing.T) {
 
 	web1.Run("puppet agent --test --serverport 8141").Exits(1)
 	web1.Doctor().Exits(0).FindsAll(failing).Says("Connection refused", "nodetrust doctor --live")
+	web1.Doctor("--live", patient).Exits(0).FindsAll()
 	web1.RunPuppet().Exits(0)
 	web1.Doctor().Exits(0).FindsAll()
+
+	ca.Run("puppetserver ca revoke --certname " + web1.FQDN).Exits(0)
+	web1.WaitUntil("! puppet agent --test")
+	web1.Doctor().Exits(0).FindsAll(failing).Says("alert certificate")
+	wantCause(t, web1.Doctor("--live", patient).Exits(1), "puppet.cert.revoked")
 }
 
 func TestAStoppedServiceUnderWine(t *testing.T) {
