@@ -149,7 +149,7 @@ func (d Descriptor) ShowsChange(before, after Descriptor) bool {
 		return false
 	}
 	for _, ace := range after.ACEs {
-		if !slices.Contains(before.ACEs, ace) && after.letsRead(ace.Trustee) && !d.letsRead(ace.Trustee) {
+		if !before.letsRead(ace.Trustee) && after.letsRead(ace.Trustee) && !d.letsRead(ace.Trustee) {
 			return false
 		}
 	}
