@@ -27,6 +27,10 @@ var (
 		Name:  "readable-by",
 		Usage: "a `USER` that must really be able to read it",
 	}
+	ownershipWritableByFlag = &cli.StringSliceFlag{
+		Name:  "writable-by",
+		Usage: "a `USER` that must really be able to write it",
+	}
 	ownershipPrivateFlag = &cli.BoolFlag{Name: "private", Usage: "accounts in general must have no access"}
 	ownershipRecurseFlag = &cli.BoolFlag{
 		Name:  "recurse",
@@ -41,7 +45,8 @@ var (
 func ownershipRuleFlags() []cli.Flag {
 	return []cli.Flag{
 		ownershipProfileFlag, ownershipPolicyFlag, ownershipOwnerFlag, ownershipGroupFlag, ownershipModeFlag,
-		ownershipMaxModeFlag, ownershipReadableByFlag, ownershipPrivateFlag, ownershipRecurseFlag,
+		ownershipMaxModeFlag, ownershipReadableByFlag, ownershipWritableByFlag, ownershipPrivateFlag,
+		ownershipRecurseFlag,
 	}
 }
 
@@ -49,8 +54,8 @@ func (c *call) ownershipRequest() (ownership.Request, error) {
 	request := ownership.Request{Paths: c.args, Rule: ownership.Rule{
 		Owners: c.list(ownershipOwnerFlag), Groups: c.list(ownershipGroupFlag),
 		Modes: c.list(ownershipModeFlag), MaxMode: c.text(ownershipMaxModeFlag),
-		ReadableBy: c.list(ownershipReadableByFlag),
-		Private:    c.has(ownershipPrivateFlag), Recurse: c.has(ownershipRecurseFlag),
+		ReadableBy: c.list(ownershipReadableByFlag), WritableBy: c.list(ownershipWritableByFlag),
+		Private: c.has(ownershipPrivateFlag), Recurse: c.has(ownershipRecurseFlag),
 	}}
 	for _, name := range c.list(ownershipProfileFlag) {
 		request.Profiles = append(request.Profiles, ownership.Profile(name))

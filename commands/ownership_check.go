@@ -12,7 +12,8 @@ func ownershipCheckCommand() *cli.Command {
 		Name:  "check",
 		Usage: "Check owners, groups, modes and real access",
 		Description: describe(`With no rule, checks the files of the Puppet, Salt and Conjur that the machine has.
---readable-by works out real access: every parent directory, links, groups and ACLs.
+--readable-by and --writable-by work out real access: every parent directory,
+links, groups and ACLs.
 With a profile or a policy, a PATH limits the check to it.
 Exit 0: all is as the rules say. 1: a fault. 2: an unknown user or a bad policy.
 3: something could not be read, or no profile fits.`,

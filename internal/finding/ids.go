@@ -97,6 +97,7 @@ const (
 	OwnershipMode        ID = "ownership.mode"
 	OwnershipMissing     ID = "ownership.missing"
 	OwnershipUnreadable  ID = "ownership.unreadable"
+	OwnershipUnwritable  ID = "ownership.unwritable"
 	OwnershipExposed     ID = "ownership.exposed"
 	OwnershipConflict    ID = "ownership.conflict"
 	OwnershipExecUnknown ID = "ownership.exec.unknown"
@@ -165,6 +166,7 @@ var Topics = []Topic{
 		IdentityRejected, IdentityLogin, IdentityPlaintext, IdentityRemains,
 	}},
 	{"A service cannot read its files", []ID{OwnershipUnreadable}},
+	{"A service cannot write its files", []ID{OwnershipUnwritable}},
 	{"A secret is open to everyone", []ID{OwnershipExposed}},
 	{"Resources undo each other", []ID{OwnershipConflict, OwnershipExecUnknown}},
 	{"Owners or modes are not what the service expects", []ID{

@@ -35,7 +35,7 @@ func (m *Machine) SetOwnerAndMode(path string, owner Owner, mode Mode) error {
 	return m.Protect(path, info.ID, Protection{Owner: owner, Mode: mode})
 }
 
-// Protect changes the file or directory that was seen at path with that id. It works through
+// Protect changes the file, directory or, on Linux, socket that was seen at path with that id. It works through
 // a descriptor, and refuses a planted link and a file with several hard links. What the
 // change takes away goes first, so the new owner and group never hold the old rights.
 func (m *Machine) Protect(path string, id FileID, to Protection) error {

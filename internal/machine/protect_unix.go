@@ -11,6 +11,9 @@ import (
 
 func (h dirHandle) protect(name string, id FileID, to Protection) error {
 	file, old, err := h.pin(name, id)
+	if errors.Is(err, ErrNotFile) {
+		return h.protectSocket(name, id, to)
+	}
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-// Package permission works out what an account can really read, as Linux decides it:
+// Package permission works out what an account can really do, as Linux decides it:
 // through every parent directory and link, with supplementary groups, POSIX ACLs and
 // their mask. It knows nothing of SELinux, AppArmor or a file server's own rules.
 package permission
@@ -138,8 +138,11 @@ func (a Account) OnTheWay(m *machine.Machine, trail machine.Trail) ([]Obstacle, 
 		if err != nil {
 			return nil, err
 		}
-		if len(found) > 0 && !slices.Contains(obstacles, found[0]) {
-			obstacles = append(obstacles, found...)
+		for _, closed := range found {
+			closed = Obstacle{Path: closed.Path, Reason: "it cannot enter a directory on the way: " + closed.Reason}
+			if !slices.Contains(obstacles, closed) {
+				obstacles = append(obstacles, closed)
+			}
 		}
 	}
 	for _, link := range trail.Links {
@@ -182,10 +185,6 @@ func (a Account) At(m *machine.Machine, step machine.Step, need machine.Mode) ([
 		state += ", and the mask of its ACL cancels the entry that would allow it"
 	case p.ACL != nil:
 		state += " with an ACL that does not allow it"
-	}
-	if need == Search {
-		reason := "it cannot enter a directory on the way: " + step.Path + " " + state
-		return []Obstacle{{Path: step.Path, Reason: reason}}, nil
 	}
 	return []Obstacle{obstacleAt(step.Path, state)}, nil
 }

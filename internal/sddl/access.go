@@ -70,6 +70,11 @@ func (d Descriptor) CanRead(token Token) (allowed bool, deniedAs SID, err error)
 	return d.allows(token, readData)
 }
 
+// CanWrite is CanRead for the right to write a file's data, or to make a file in a directory.
+func (d Descriptor) CanWrite(token Token) (allowed bool, deniedAs SID, err error) {
+	return d.allows(token, writeData)
+}
+
 func (d Descriptor) allows(token Token, right uint64) (bool, SID, error) {
 	for _, ace := range d.ACEs {
 		isOwner := ace.Trustee == OwnerRights && slices.Contains(token, d.Owner)
@@ -149,8 +154,10 @@ func (d Descriptor) ShowsChange(before, after Descriptor) bool {
 		return false
 	}
 	for _, ace := range after.ACEs {
-		if !before.letsRead(ace.Trustee) && after.letsRead(ace.Trustee) && !d.letsRead(ace.Trustee) {
-			return false
+		for _, right := range []uint64{readData, writeData} {
+			if !before.lets(ace.Trustee, right) && after.lets(ace.Trustee, right) && !d.lets(ace.Trustee, right) {
+				return false
+			}
 		}
 	}
 	return true
@@ -161,19 +168,24 @@ func (d Descriptor) isPrivate() bool {
 	return err == nil && len(open) == 0
 }
 
-func (d Descriptor) letsRead(sid SID) bool {
-	allowed, _, _ := d.CanRead(TokenOf(sid, nil))
+func (d Descriptor) lets(sid SID, right uint64) bool {
+	allowed, _, _ := d.allows(TokenOf(sid, nil), right)
 	return allowed
 }
 
 // WithReader returns d with an entry that lets sid read. It goes last among the
 // file's own entries, so a denial set on the file itself still holds.
-func (d Descriptor) WithReader(sid SID) Descriptor {
+func (d Descriptor) WithReader(sid SID) Descriptor { return d.withRights(sid, "FR") }
+
+// WithWriter is WithReader for the right to write.
+func (d Descriptor) WithWriter(sid SID) Descriptor { return d.withRights(sid, "FW") }
+
+func (d Descriptor) withRights(sid SID, rights string) Descriptor {
 	at := slices.IndexFunc(d.ACEs, func(a ACE) bool { return a.HasFlag("ID") })
 	if at < 0 {
 		at = len(d.ACEs)
 	}
-	d.ACEs = slices.Insert(slices.Clone(d.ACEs), at, ACE{Type: Allow, Rights: "FR", Trustee: sid})
+	d.ACEs = slices.Insert(slices.Clone(d.ACEs), at, ACE{Type: Allow, Rights: rights, Trustee: sid})
 	return d
 }
 

@@ -47,12 +47,17 @@ func (a agent) catalogPath() (string, error) {
 	return others[0], nil
 }
 
+// catalogFile is the key under which a machine remembers a catalog, which both of doctor's checks read.
+type catalogFile string
+
 func (a agent) readCatalog(path string) (*catalog.Catalog, error) {
-	data, err := a.m.ReadFile(path, limit.Document)
-	if err != nil {
-		return nil, err
-	}
-	return catalog.Parse(path, data)
+	return machine.Cached(a.m, catalogFile(path), func() (*catalog.Catalog, error) {
+		data, err := a.m.ReadFile(path, limit.Document)
+		if err != nil {
+			return nil, err
+		}
+		return catalog.Parse(path, data)
+	})
 }
 
 // reportPaths returns the last run's report, and the newest of those that a server

@@ -10,8 +10,9 @@ import (
 	"github.com/nodetrust/nodetrust/internal/permission"
 )
 
-// Check reports each way in which the machine breaks the request's rules. For the zero
-// Request on a machine that no profile fits, its error is ErrNotApplicable.
+// Check reports each way in which the machine breaks the request's rules, and warns where the cached
+// catalog will break them on the next Puppet run. For the zero Request on a machine that no
+// profile fits, its error is ErrNotApplicable.
 func Check(m *machine.Machine, request Request) (Coverage, finding.List, error) {
 	s, err := newSurvey(m, request)
 	if err != nil {
@@ -25,10 +26,18 @@ func Check(m *machine.Machine, request Request) (Coverage, finding.List, error) 
 	if m.IsWindows() {
 		judge = c.checkWindows
 	}
-	if err := s.visit(judge); err != nil {
+	// A catalog that cannot be read is for Conflicts to report.
+	puppet, _ := loadAgentClaims(m)
+	err = s.visit(func(f file) {
+		known := len(c.faults)
+		if judge(f); len(c.faults) == known {
+			s.warnOfRelapse(puppet, f)
+		}
+	})
+	if err != nil {
 		return s.coverage(), nil, err
 	}
-	return s.coverage(), append(s.findings, withRemedies(m, request, c.faults)...), nil
+	return s.coverage(), append(s.findings, withCauses(m, withRemedies(m, request, c.faults))...), nil
 }
 
 type checker struct {
@@ -41,19 +50,27 @@ func (c *checker) fault(id finding.ID, path, format string, args ...any) {
 	c.faults.Error(id, path, fmt.Sprintf(format, args...), nil)
 }
 
-func (c *checker) unreadable(path string, r reader, obstacles []permission.Obstacle, err error) {
-	recordError(&c.s.findings, path, err)
-	if len(obstacles) > 0 {
-		reasons := mapped(obstacles, func(o permission.Obstacle) string { return o.ReasonAbout(path) })
-		c.fault(finding.OwnershipUnreadable, path, "%s cannot be read by %s: %s", path, r.name,
-			strings.Join(reasons, "; "))
+// deny reports that an account lacks an access, and why.
+func (c *checker) deny(path string, n need, reasons ...string) {
+	if n.because != "" {
+		reasons = append(reasons, n.because)
 	}
+	c.fault(n.access.faultID(), path, "%s cannot be %s by %s: %s", path, n.access, n.name, strings.Join(reasons, "; "))
+}
+
+// reportObstacles reports whether there were any.
+func (c *checker) reportObstacles(path string, n need, obstacles []permission.Obstacle, err error) bool {
+	recordUnlessGone(&c.s.findings, path, err)
+	if len(obstacles) > 0 {
+		c.deny(path, n, mapped(obstacles, func(o permission.Obstacle) string { return o.ReasonAbout(path) })...)
+	}
+	return len(obstacles) > 0
 }
 
 func (c *checker) checkRoutes(t *target) {
 	for _, a := range c.s.routes(t) {
-		obstacles, err := a.reader.account.OnTheWay(c.m, a.trail)
-		c.unreadable(a.named, a.reader, obstacles, err)
+		obstacles, err := a.need.unix.OnTheWay(c.m, a.trail)
+		c.reportObstacles(a.named, a.need, obstacles, err)
 	}
 }
 
@@ -68,9 +85,18 @@ func (c *checker) checkUnix(f file) {
 	if !f.allowsMode(machine.Protection{Mode: f.Info.Mode}) {
 		c.checkMode(f)
 	}
-	for _, r := range f.readers {
-		obstacles, err := r.account.At(c.m, f.Step, permission.ToRead(f.Info.Kind))
-		c.unreadable(f.named, r, obstacles, err)
+	if f.Info.Mode&f.ignoredWith != 0 {
+		c.fault(finding.OwnershipMode, f.named,
+			"Salt ignores %s, because its mode %s lets others than its owner write it", f.named, f.Info.Mode)
+	}
+	var denied []string
+	for _, n := range f.needs {
+		if slices.Contains(denied, n.name) {
+			continue
+		}
+		if obstacles, err := n.obstacles(c.m, f.Step); c.reportObstacles(f.named, n, obstacles, err) {
+			denied = append(denied, n.name)
+		}
 	}
 }
 

@@ -16,6 +16,21 @@ func descriptorOf(m *machine.Machine, f file) (sddl.Descriptor, error) {
 	return m.Security.Descriptor(m.CallerPath(f.Path))
 }
 
+// isMetOnWindows knows reading and writing, which are all that a rule can ask for there.
+func (n need) isMetOnWindows(d sddl.Descriptor) (allowed bool, deniedAs sddl.SID, err error) {
+	if n.access == toWrite {
+		return d.CanWrite(n.token)
+	}
+	return d.CanRead(n.token)
+}
+
+func (n need) grantOnWindows(d sddl.Descriptor) sddl.Descriptor {
+	if n.access == toWrite {
+		return d.WithWriter(n.token[0])
+	}
+	return d.WithReader(n.token[0])
+}
+
 func (c *checker) checkWindows(f file) {
 	d, err := descriptorOf(c.m, f)
 	if err == nil {
@@ -32,16 +47,14 @@ func (c *checker) checkDescriptor(f file, d sddl.Descriptor) error {
 	if !allows(f.groups, principal{sid: d.Group}) {
 		c.wrongGroup(f, name(d.Group))
 	}
-	for _, r := range f.readers {
-		switch allowed, deniedAs, err := d.CanRead(r.token); {
+	for _, n := range f.needs {
+		switch allowed, deniedAs, err := n.isMetOnWindows(d); {
 		case err != nil:
 			return err
 		case deniedAs != "":
-			c.fault(finding.OwnershipUnreadable, f.named, "%s cannot be read by %s: its DACL denies that to %s",
-				f.named, r.name, name(deniedAs))
+			c.deny(f.named, n, "its DACL denies that to "+name(deniedAs))
 		case !allowed:
-			c.fault(finding.OwnershipUnreadable, f.named, "%s cannot be read by %s: no entry of its DACL allows that",
-				f.named, r.name)
+			c.deny(f.named, n, "no entry of its DACL allows that")
 		}
 	}
 	if !f.private {
@@ -102,21 +115,21 @@ func (r *repair) correctedDescriptor(f file, d sddl.Descriptor) (sddl.Descriptor
 	if open, err := d.OpenTo(); f.private && (err != nil || len(open) > 0) {
 		d = d.Private("")
 	}
-	for _, reader := range f.readers {
-		allowed, _, err := d.CanRead(reader.token)
+	for _, n := range f.needs {
+		allowed, _, err := n.isMetOnWindows(d)
 		if err != nil {
 			return d, err
 		}
 		if allowed {
 			continue
 		}
-		if reader.token[0].IsBroad() && (f.private || isPrivateKey(r.m, f.Step)) {
+		if n.token[0].IsBroad() && (f.private || isPrivateKey(r.m, f.Step)) {
 			return d, refuseExposure(f.named,
-				fmt.Sprintf("an entry for %s would open the private key %s to every account", reader.name, f.named))
+				fmt.Sprintf("an entry for %s would open the private key %s to every account", n.name, f.named))
 		}
-		d = d.WithReader(reader.token[0])
-		if _, deniedAs, _ := d.CanRead(reader.token); deniedAs != "" {
-			return d, finding.Refuse(finding.OwnershipUnreadable, f.named,
+		d = n.grantOnWindows(d)
+		if _, deniedAs, _ := n.isMetOnWindows(d); deniedAs != "" {
+			return d, finding.Refuse(n.access.faultID(), f.named,
 				fmt.Sprintf("%s is denied to %s by an entry that someone set on it, which is left as it is", f.named,
 					r.m.Security.Name(deniedAs)),
 				finding.NeedsDecision.Remedy(finding.Do("if that entry is a mistake, remove it").

@@ -78,6 +78,10 @@ func TestWindowsRules(t *testing.T) {
 		"an inherited deny": {
 			svc, "O:SYD:(D;ID;FR;;;WD)", "ownership.unreadable", "O:SYD:(A;;FR;;;" + string(svcSID) + ")(D;ID;FR;;;WD)",
 		},
+		"a writer": {
+			ownership.Rule{WritableBy: []string{"svc"}}, "O:SYD:(A;;FR;;;BU)", "ownership.unwritable",
+			"O:SYD:(A;;FR;;;BU)(A;;FW;;;" + string(svcSID) + ")",
+		},
 		"the owner": {
 			ownership.Rule{Owners: []string{`BUILTIN\Administrators`}}, "O:SYD:(A;;FA;;;SY)", "ownership.owner",
 			"O:BAD:(A;;FA;;;SY)",

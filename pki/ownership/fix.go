@@ -26,6 +26,15 @@ type FixOptions struct {
 // by path. The findings are what it had to leave. If the cached catalog would undo any
 // change, it makes none unless forced. A mistake in the rules stops it before any change.
 func Fix(m *machine.Machine, request Request, options FixOptions) ([]plan.Change, finding.List, error) {
+	changes, r, err := fix(m, request, options)
+	if err == nil && len(r.edits) == 0 {
+		r.pointToConflicts()
+	}
+	return changes, r.s.findings, err
+}
+
+// fix is Fix, less the advice for when there is nothing to change. It returns the plan that it followed.
+func fix(m *machine.Machine, request Request, options FixOptions) ([]plan.Change, *repair, error) {
 	var r *repair
 	changes, err := plan.Run(m, options.DryRun, func(p *plan.Plan) (err error) {
 		if r, err = planRepair(m, request); err == nil && r.mayProceed(options.Force) {
@@ -34,8 +43,11 @@ func Fix(m *machine.Machine, request Request, options FixOptions) ([]plan.Change
 		}
 		return err
 	})
+	if err == nil && len(changes) > 0 {
+		r.adviseAftermath()
+	}
 	slices.SortStableFunc(changes, func(a, b plan.Change) int { return cmp.Compare(a.Path, b.Path) })
-	return changes, r.s.findings, err
+	return changes, r, err
 }
 
 // repair is the plan for one request.
@@ -118,10 +130,10 @@ func (r *repair) leave(named string, err error) {
 	}
 }
 
-// openRoutes asks each directory that keeps a reader from t to let it through.
+// openRoutes asks each directory that keeps an account from t to let it through.
 func (r *repair) openRoutes(t *target) {
 	for _, a := range r.s.routes(t) {
-		obstacles, err := a.reader.account.OnTheWay(r.m, a.trail)
+		obstacles, err := a.need.unix.OnTheWay(r.m, a.trail)
 		if len(obstacles) > 0 {
 			err = a.refusal
 		}
@@ -130,14 +142,12 @@ func (r *repair) openRoutes(t *target) {
 			continue
 		}
 		for _, obstacle := range obstacles {
-			if i := slices.IndexFunc(a.trail.Searched, func(s machine.Step) bool {
-				return s.Path == obstacle.Path
-			}); i >= 0 {
-				dir := r.s.target(a.trail.Searched[i])
-				dir.searchers = withReaders(dir.searchers, []reader{a.reader})
+			isObstacle := func(s machine.Step) bool { return s.Path == obstacle.Path }
+			if i := slices.IndexFunc(a.trail.Searched, isObstacle); i >= 0 {
+				r.letPass(a.trail.Searched[i], a.need)
 			} else {
-				r.leave(a.named, finding.Refuse(IDUnreadable, a.named,
-					a.named+" stays closed to "+a.reader.name+": "+obstacle.Reason,
+				r.leave(a.named, finding.Refuse(a.need.access.faultID(), a.named,
+					a.named+" stays closed to "+a.need.name+": "+obstacle.Reason,
 					finding.Manual("name the file itself in place of the link")))
 			}
 		}
@@ -145,13 +155,17 @@ func (r *repair) openRoutes(t *target) {
 	}
 }
 
-// keepRouteOpen stops another rule from closing a directory that lets a reader through now.
+func (r *repair) letPass(dir machine.Step, n need) {
+	t := r.s.target(dir)
+	t.passage = withNeeds(t.passage, n.toPassThrough())
+}
+
+// keepRouteOpen stops another rule from closing a directory that lets an account through now.
 func (r *repair) keepRouteOpen(a route) {
 	for _, step := range a.trail.Searched {
-		dir := r.s.targets[r.m.PathKey(step.Path)]
-		if a.refusal == nil && r.s.inScope(step.Path) && (dir != nil || len(r.s.inherited(step.Path)) > 0) {
-			dir = r.s.target(step)
-			dir.searchers = withReaders(dir.searchers, []reader{a.reader})
+		hasRule := r.s.targets[r.m.PathKey(step.Path)] != nil || len(r.s.inherited(step.Path)) > 0
+		if a.refusal == nil && r.s.inScope(step.Path) && hasRule {
+			r.letPass(step, a.need)
 		}
 	}
 }
@@ -214,6 +228,27 @@ func (r *repair) mayProceed(force bool) bool {
 		}
 	}
 	return force || len(r.reversals) == 0
+}
+
+// adviseAftermath says which services have gained access that they lacked, and which change will not last.
+func (r *repair) adviseAftermath() {
+	isAdvised := map[string]bool{}
+	for _, e := range r.deepestFirst() {
+		for _, n := range e.needs {
+			switch {
+			case r.m.IsWindows() || n.isMet(e.Info.Kind, e.from):
+			case n.access == toConnect:
+				r.s.findings.Note(IDUnreadable, e.named, fmt.Sprintf("Salt makes %s anew when it starts, so this "+
+					"lasts until then; it lasts for good once %s is in the group %s",
+					e.named, n.name, r.m.GroupName(e.Info.GID)))
+			case n.daemon != nil && !isAdvised[n.daemon.service]:
+				isAdvised[n.daemon.service] = true
+				r.s.findings.Add(finding.Info, finding.Restart, n.daemon.service,
+					n.daemon.service+" could not use some of its files; if it has stopped or still fails, restart it",
+					finding.NeedsPerson.Remedy(finding.Run(n.daemon.restart)))
+			}
+		}
+	}
 }
 
 // deepestFirst orders the edits so that a file is closed before its directory opens or changes hands.

@@ -11,32 +11,27 @@ import (
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/claims"
 )
 
-// need is the rights that one account must have on a file.
-type need struct {
-	reader
-	rights machine.Mode
-}
-
-func (n need) isMet(p machine.Protection) bool { return n.rights&^n.account.Rights(p) == 0 }
-
-func (f file) needs() []need {
-	return slices.Concat(
-		mapped(f.readers, func(r reader) need { return need{r, permission.ToRead(f.Info.Kind)} }),
-		mapped(f.searchers, func(r reader) need { return need{r, permission.Search} }))
-}
-
 func (f file) accepts(p machine.Protection, needs []need) bool {
 	return allows(f.owners, principal{id: uint32(p.UID)}) && allows(f.groups, principal{id: uint32(p.GID)}) &&
-		f.allowsMode(p) && !slices.ContainsFunc(needs, func(n need) bool { return !n.isMet(p) })
+		f.allowsMode(p) && p.Mode&f.ignoredWith == 0 &&
+		!slices.ContainsFunc(needs, func(n need) bool { return !n.isMet(f.Info.Kind, p) })
 }
 
 // editOnUnix returns the edit that one file needs, or nil.
 func (r *repair) editOnUnix(f file) (*edit, error) {
-	needs := f.needs()
-	if len(needs) == 0 && f.accepts(machine.Protection{Owner: f.Info.Owner, Mode: f.Info.Mode}, nil) {
+	// An ACL has no say for root or the owner, so most files pass without theirs being read.
+	dependsOnACL := func(n need) bool { return n.unix.UID != 0 && n.unix.UID != f.Info.UID }
+	withoutACL := machine.Protection{Owner: f.Info.Owner, Mode: f.Info.Mode}
+	if !slices.ContainsFunc(f.needs, dependsOnACL) && f.accepts(withoutACL, f.needs) {
 		return nil, nil
 	}
+	// A change of owner comes first, since it may be all that the other needs take.
+	needs := slices.Clone(f.needs)
+	slices.SortStableFunc(needs, func(a, b need) int { return compareTrueFirst(a.handOver, b.handOver) })
 	old, err := permission.Of(r.m, f.Step)
+	if machine.IsAbsent(err) {
+		return nil, nil // a running service has removed it
+	}
 	if err != nil || f.accepts(old, needs) {
 		return nil, err
 	}
@@ -76,7 +71,7 @@ func (f file) withOwnerAndMode(p machine.Protection) machine.Protection {
 	if p = f.withOwner(p, owner); !f.allowsMode(p) {
 		p = withOwnMode(p, f.nearestMode(p))
 	}
-	return p
+	return withMode(p, p.Mode&^f.ignoredWith)
 }
 
 // withOwner drops setuid and setgid as chown does, or a planted program would run as its new owner.
@@ -90,14 +85,14 @@ func (f file) withOwner(p machine.Protection, owner machine.Owner) machine.Prote
 
 // grantRights lets one more account in, by the first way that keeps the rules and that Puppet would not undo.
 func (r *repair) grantRights(f file, old, p machine.Protection, met []need, n need) (machine.Protection, error) {
-	if n.isMet(p) {
+	if n.isMet(f.Info.Kind, p) {
 		return p, nil
 	}
 	ways := slices.DeleteFunc(r.waysToGrant(f, p, n), func(way machine.Protection) bool {
-		return !f.accepts(way, met) || !n.isMet(way)
+		return !f.accepts(way, met) || !n.isMet(f.Info.Kind, way)
 	})
 	if len(ways) == 0 {
-		return p, finding.Refuse(finding.OwnershipUnreadable, f.named,
+		return p, finding.Refuse(n.access.faultID(), f.named,
 			fmt.Sprintf("%s is closed to %s, and no change that the rules and its file system allow would open it",
 				f.named, n.name),
 			finding.Manual("allow another owner, group or mode, or add the account to the file's group"))
@@ -116,17 +111,24 @@ func (r *repair) grantRights(f file, old, p machine.Protection, met []need, n ne
 // waysToGrant lists the changes that would let an account in, the least far-reaching first.
 // None gives anything to accounts in general.
 func (r *repair) waysToGrant(f file, p machine.Protection, n need) []machine.Protection {
-	user := n.account
+	user, rights := n.unix, n.access.rights(f.Info.Kind)
+	if n.access == toChange || n.access == toReplace {
+		owner := machine.Owner{UID: user.UID, GID: p.GID}
+		if n.access == toReplace && !user.In(p.GID) {
+			owner.GID = user.GID
+		}
+		return []machine.Protection{f.withOwner(p, owner)}
+	}
 	asOwner := func(p machine.Protection) machine.Protection {
 		p = f.withOwner(p, machine.Owner{UID: user.UID, GID: p.GID})
-		return withMode(p, p.Mode|n.rights<<6)
+		return withMode(p, p.Mode|rights<<6)
 	}
 	asGroup := func(p machine.Protection) machine.Protection {
-		return withGrant(p, machine.ACLEntry{Tag: machine.ACLOwningGroup, Rights: n.rights})
+		return withGrant(p, machine.ACLEntry{Tag: machine.ACLOwningGroup, Rights: rights})
 	}
 	// An entry of its own takes the place of whatever the account had through a group.
 	byEntry := withGrant(p, machine.ACLEntry{
-		Tag: machine.ACLUser, ID: uint32(user.UID), Rights: n.rights | user.Rights(p),
+		Tag: machine.ACLUser, ID: uint32(user.UID), Rights: rights | user.Rights(p),
 	})
 	hasOwnGroup := r.m.GroupName(user.GID) == user.Name // and not one such as users or nogroup
 	_, aclErr := r.m.ACL(f.Path)
@@ -136,7 +138,7 @@ func (r *repair) waysToGrant(f file, p machine.Protection, n need) []machine.Pro
 			ways = append(ways, way)
 		}
 	}
-	add(p.UID == user.UID, asOwner(p))
+	add(p.UID == user.UID || n.handOver, asOwner(p))
 	add(slices.ContainsFunc(p.ACL, func(e machine.ACLEntry) bool {
 		return e.Tag == machine.ACLUser && e.ID == uint32(user.UID)
 	}), byEntry)

@@ -32,14 +32,38 @@ var logins = []login{
 	{"salt", 994, []uint32{994, 500}},
 }
 
-// kernelReads asks the kernel, from a thread that has become the account and then ends.
 func kernelReads(t *rapid.T, d disk, who login, paths []string) map[string]bool {
+	return askKernel(t, d, who, paths, func(top int, name string) bool {
+		fd, err := unix.Openat(top, name, unix.O_RDONLY, 0)
+		if err == nil {
+			var stat unix.Stat_t
+			// A directory is of use only if a name can be looked up in it.
+			err = unix.Fstatat(fd, ".", &stat, 0)
+			_ = unix.Close(fd)
+		}
+		return err == nil || errors.Is(err, unix.ENOTDIR)
+	})
+}
+
+func kernelWrites(t *rapid.T, d disk, who login, paths []string) map[string]bool {
+	return askKernel(t, d, who, paths, func(top int, name string) bool {
+		fd, err := unix.Openat(top, name, unix.O_WRONLY, 0)
+		if errors.Is(err, unix.EISDIR) {
+			return unix.Mkdirat(top, name+"/new", 0o700) == nil &&
+				unix.Unlinkat(top, name+"/new", unix.AT_REMOVEDIR) == nil
+		}
+		return err == nil && unix.Close(fd) == nil
+	})
+}
+
+// askKernel tries each path from a thread that has become the account and then ends.
+func askKernel(t *rapid.T, d disk, who login, paths []string, try func(top int, name string) bool) map[string]bool {
 	top, err := unix.Open(d.host("/"), unix.O_PATH, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer func() { _ = unix.Close(top) }()
-	readable, done := map[string]bool{}, make(chan unix.Errno)
+	works, done := map[string]bool{}, make(chan unix.Errno)
 	go func() {
 		runtime.LockOSThread()
 		uid, gid := uintptr(who.uid), uintptr(who.groups[0])
@@ -48,21 +72,14 @@ func kernelReads(t *rapid.T, d disk, who login, paths []string) map[string]bool 
 		_, _, b := unix.RawSyscall(unix.SYS_SETRESGID, gid, gid, gid)
 		_, _, c := unix.RawSyscall(unix.SYS_SETRESUID, uid, uid, uid)
 		for _, name := range paths {
-			fd, err := unix.Openat(top, "."+name, unix.O_RDONLY, 0)
-			if err == nil {
-				var stat unix.Stat_t
-				// A directory is of use only if a name can be looked up in it.
-				err = unix.Fstatat(fd, ".", &stat, 0)
-				_ = unix.Close(fd)
-			}
-			readable[name] = err == nil || errors.Is(err, unix.ENOTDIR)
+			works[name] = try(top, "."+name)
 		}
 		done <- a | b | c
 	}()
 	if errno := <-done; errno != 0 {
 		t.Fatal(errno)
 	}
-	return readable
+	return works
 }
 
 // randomTree makes directories, files and links with any owner, mode and ACL, and returns paths that lead to them.
@@ -156,6 +173,47 @@ func TestReadableByAgreesWithTheKernel(t *testing.T) {
 				if answers[want]++; err != nil || len(findings.With("ownership.unreadable")) != len(findings) ||
 					want != (len(findings) == 0) {
 					t.Fatalf("%s reads %s: the kernel says %v, and we say %v, %v", who.name, name, want, findings, err)
+				}
+			}
+		}
+	})
+	if answers[true] < 100 || answers[false] < 100 {
+		t.Errorf("the trees are too one-sided to prove much: %v", answers)
+	}
+}
+
+func TestWritableByAgreesWithTheKernelAndFixLetsNoOtherWrite(t *testing.T) {
+	d := aclDisk(t)
+	answers := map[bool]int{}
+	rapid.Check(t, func(t *rapid.T) {
+		paths := randomTree(t, d)
+		if len(paths) == 0 {
+			return
+		}
+		writableBy := func(who login, name string) ownership.Request {
+			return ownership.Request{Paths: []string{name}, Rule: ownership.Rule{WritableBy: []string{who.name}}}
+		}
+		before := map[string]map[string]bool{}
+		for _, who := range logins {
+			before[who.name] = kernelWrites(t, d, who, paths)
+			for name, want := range before[who.name] {
+				_, findings, err := ownership.Check(d.Machine, writableBy(who, name))
+				if answers[want]++; err != nil || len(findings.With(ownership.IDUnwritable)) != len(findings) ||
+					want != (len(findings) == 0) {
+					t.Fatalf("%s writes %s: the kernel says %v, and we say %v, %v", who.name, name, want, findings, err)
+				}
+			}
+		}
+		who := rapid.SampledFrom(logins).Draw(t, "who")
+		name, err := d.Resolve(rapid.SampledFrom(paths).Draw(t, "path"))
+		_, findings, fixErr := ownership.Fix(d.Machine, writableBy(who, name), ownership.FixOptions{})
+		if err != nil || fixErr != nil || len(findings) > 0 || !kernelWrites(t, d, who, []string{name})[name] {
+			t.Fatalf("%s cannot write %s after the fix: %v, %v, %v", who.name, name, findings, err, fixErr)
+		}
+		for _, other := range logins {
+			for path, can := range kernelWrites(t, d, other, paths) {
+				if could := before[other.name][path]; can != could && (could || other.name != who.name) {
+					t.Fatalf("letting %s write %s changed whether %s writes %s", who.name, name, other.name, path)
 				}
 			}
 		}

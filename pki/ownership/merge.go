@@ -40,7 +40,7 @@ func compareTrueFirst(a, b bool) int {
 }
 
 // merge works out the requirements for one kind of file. For owner, group and mode the closest
-// rule wins, as an explicit child does in Puppet; limits and readers add up.
+// rule wins, as an explicit child does in Puppet; limits and needs add up.
 func merge(path string, bindings []binding, kind machine.Kind) (*requirements, error) {
 	bindings = slices.DeleteFunc(slices.Clone(bindings), func(b binding) bool { return b.only != "" && b.only != kind })
 	slices.SortStableFunc(bindings, compareCloseness)
@@ -52,13 +52,17 @@ func merge(path string, bindings []binding, kind machine.Kind) (*requirements, e
 		if modes.from != nil && compareCloseness(b, *modes.from) > 0 {
 			modes.values = mapped(modes.values, func(mode machine.Mode) machine.Mode { return mode &^ forbidden })
 		}
-		if !owners.add(b, b.owners, principal.is) || !groups.add(b, b.groups, principal.is) ||
+		if !owners.add(b, b.asks.owners, principal.is) || !groups.add(b, b.asks.groups, principal.is) ||
 			!modes.add(b, allowed, func(a, b machine.Mode) bool { return a == b }) {
 			return nil, b.invalid("this rule and another ask for different things of %s", path)
 		}
-		d.forbidden, d.private = d.forbidden|forbidden, d.private || b.private
-		d.readers, d.refusal = withReaders(d.readers, b.readers), cmp.Or(d.refusal, b.refusal)
+		d.forbidden, d.private = d.forbidden|forbidden, d.private || b.asks.private
+		d.ignoredWith |= b.asks.ignoredWith
+		d.needs, d.refusal = withNeeds(d.needs, b.asks.needs...), cmp.Or(d.refusal, b.refusal)
 	}
+	slices.SortStableFunc(d.needs, func(a, b need) int {
+		return cmp.Compare(slices.Index(accesses, a.access), slices.Index(accesses, b.access))
+	})
 	d.owners, d.groups = owners.values, groups.values
 	d.modes = slices.DeleteFunc(modes.values, func(mode machine.Mode) bool { return mode&d.forbidden != 0 })
 	if len(d.modes) == 0 && modes.from != nil {
@@ -71,7 +75,7 @@ func merge(path string, bindings []binding, kind machine.Kind) (*requirements, e
 // modesFor adapts the rule's modes to a directory.
 func (r *rule) modesFor(kind machine.Kind) (allowed []machine.Mode, forbidden machine.Mode) {
 	const setgidAndSticky = 0o3000 // which give no one access to a directory
-	allowed, forbidden = r.modes, r.forbidden
+	allowed, forbidden = r.asks.modes, r.asks.forbidden
 	if kind == machine.Directory && r.Recurse && r.only == "" {
 		searchable := func(mode machine.Mode) machine.Mode { return mode | mode&0o444>>2 }
 		allowed, forbidden = mapped(allowed, searchable), allBits&^searchable(allBits&^forbidden)
@@ -79,7 +83,7 @@ func (r *rule) modesFor(kind machine.Kind) (allowed []machine.Mode, forbidden ma
 	if kind == machine.Directory {
 		forbidden &^= setgidAndSticky
 	}
-	if r.private {
+	if r.asks.private {
 		forbidden |= 0o006
 	}
 	return allowed, forbidden
@@ -104,15 +108,6 @@ func (c *choice[T]) add(b binding, values []T, equal func(a, b T) bool) bool {
 	}
 	c.values, c.from = values, &b
 	return len(values) > 0
-}
-
-func withReaders(readers, more []reader) []reader {
-	for _, r := range more {
-		if !slices.ContainsFunc(readers, func(known reader) bool { return known.name == r.name }) {
-			readers = append(readers, r)
-		}
-	}
-	return readers
 }
 
 func mapped[From, To any](values []From, f func(From) To) []To {

@@ -1,5 +1,5 @@
-// Package ownership checks and repairs who owns, and who can read, the files that a
-// machine's identity rests on, and names the parties that keep undoing each other there.
+// Package ownership checks and repairs who owns, and who can read and write, the files
+// that a machine's identity rests on, and names the parties that keep undoing each other there.
 //
 // Check and Conflicts only read, and never run a command that they find. Fix makes the
 // smallest change that satisfies the rules. It follows no link that another account could
@@ -24,6 +24,8 @@ const (
 	IDMissing = finding.OwnershipMissing
 	// IDUnreadable is for a file that an account cannot read.
 	IDUnreadable = finding.OwnershipUnreadable
+	// IDUnwritable is for a file that an account cannot write.
+	IDUnwritable = finding.OwnershipUnwritable
 	// IDExposed is for a secret that is open to every account.
 	IDExposed = finding.OwnershipExposed
 	// IDConflict is for each Conflict, and for a change that Puppet would undo.
@@ -61,13 +63,16 @@ type Rule struct {
 	MaxMode string
 	// ReadableBy lists accounts that must all be able to read it.
 	ReadableBy []string
+	// WritableBy lists accounts that must all be able to write it or, in a directory, to make and remove files.
+	WritableBy []string
 	// Private means that accounts in general have no access to it.
 	Private bool
 	Recurse bool
 }
 
 func (r Rule) isEmpty() bool {
-	return len(r.Owners)+len(r.Groups)+len(r.Modes)+len(r.ReadableBy) == 0 && r.MaxMode == "" && !r.Private
+	return len(r.Owners)+len(r.Groups)+len(r.Modes)+len(r.ReadableBy)+len(r.WritableBy) == 0 &&
+		r.MaxMode == "" && !r.Private
 }
 
 // Policy is a policy file that was handed in.

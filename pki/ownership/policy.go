@@ -2,6 +2,7 @@ package ownership
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,6 +29,34 @@ type pathRule struct {
 	builtIn bool
 	// namedBy is a file that gave the path, and that an account other than root can write.
 	namedBy string
+	profileRule
+}
+
+// profileRule is what only a built-in profile can ask for.
+type profileRule struct {
+	// specialAccess names the accounts that need an access other than to read or to write.
+	specialAccess map[access][]string
+	// ignoredWith holds the bits of a mode for which Salt ignores the file.
+	ignoredWith machine.Mode
+	// These go to each need of the rule.
+	handOver bool
+	because  string
+	daemon   *daemon
+}
+
+// accountsFor returns the names of the accounts that must have an access.
+func (r pathRule) accountsFor(a access) []string {
+	switch a {
+	case toRead:
+		return r.ReadableBy
+	case toWrite:
+		return r.WritableBy
+	}
+	return r.specialAccess[a]
+}
+
+func (r pathRule) isEmpty() bool {
+	return r.Rule.isEmpty() && len(r.specialAccess) == 0 && r.ignoredWith == 0
 }
 
 func (r pathRule) invalid(format string, args ...any) error {
@@ -37,7 +66,10 @@ func (r pathRule) invalid(format string, args ...any) error {
 	return finding.Invalidf("%s: %s", r.origin, fmt.Sprintf(format, args...))
 }
 
-type policyParser struct{ name string }
+type policyParser struct {
+	name     string
+	ruleKeys []string
+}
 
 func (p policyParser) at(node *yaml.Node) string {
 	return fmt.Sprintf("%s: line %d", p.name, node.Line)
@@ -47,15 +79,14 @@ func (p policyParser) invalid(node *yaml.Node, format string, args ...any) error
 	return finding.Invalidf("%s: %s", p.at(node), fmt.Sprintf(format, args...))
 }
 
-func parsePolicy(name string, data []byte) ([]pathRule, error) {
-	top, err := yamldoc.Parse(name, data)
+func (p policyParser) parse(data []byte) ([]pathRule, error) {
+	top, err := yamldoc.Parse(p.name, data)
 	if err != nil {
 		return nil, err
 	}
 	if top == nil {
-		return nil, finding.Invalidf("%s: line 1: the policy is empty", name)
+		return nil, finding.Invalidf("%s: line 1: the policy is empty", p.name)
 	}
-	p := policyParser{name}
 	fields, err := p.fields(top, "a policy", []string{"version", "rules"})
 	if err != nil {
 		return nil, err
@@ -97,23 +128,23 @@ func (p policyParser) fields(node *yaml.Node, what string, known []string) (map[
 	return fields, nil
 }
 
-var ruleKeys = []string{
-	"path",
-	"owner",
-	"group",
-	"mode",
-	"max_mode",
-	"readable_by",
-	"private",
-	"recurse",
-	"type",
-	"optional",
-}
+var (
+	ruleKeys = []string{
+		"path", "owner", "group", "mode", "max_mode", "readable_by", "writable_by", "private", "recurse", "type",
+		"optional",
+	}
+	// specialAccessKeys are for profiles, of whose rules each has one at most.
+	specialAccessKeys = map[string]access{
+		"enterable_by": toEnter, "connectable_by": toConnect, "changeable_by": toChange, "replaceable_by": toReplace,
+	}
+	profileRuleKeys = slices.Concat(ruleKeys, slices.Sorted(maps.Keys(specialAccessKeys)),
+		[]string{"hand_over", "because", "ignored_with"})
+)
 
 func (p policyParser) rule(node *yaml.Node) (pathRule, error) {
 	r := pathRule{origin: p.at(node)}
-	fields, err := p.fields(node, "a rule", ruleKeys)
-	for _, key := range ruleKeys {
+	fields, err := p.fields(node, "a rule", p.ruleKeys)
+	for _, key := range p.ruleKeys {
 		if value := fields[key]; err == nil && value != nil {
 			if problem := r.set(key, value); problem != nil {
 				err = p.invalid(value, "%v", problem)
@@ -126,7 +157,8 @@ func (p policyParser) rule(node *yaml.Node) (pathRule, error) {
 	case r.path == "":
 		return r, r.invalid("the rule has no path")
 	case r.isEmpty():
-		return r, r.invalid("the rule asks for nothing: give owner, group, mode, max_mode, readable_by or private")
+		return r, r.invalid("the rule asks for nothing: " +
+			"give owner, group, mode, max_mode, readable_by, writable_by or private")
 	}
 	return r, nil
 }
@@ -153,7 +185,19 @@ func (r *pathRule) set(key string, node *yaml.Node) error {
 		r.Modes = values
 	case "readable_by":
 		r.ReadableBy = values
+	case "writable_by":
+		r.WritableBy = values
+	case "ignored_with":
+		modes, err := parseModes(values)
+		if err != nil {
+			return err
+		}
+		r.ignoredWith = modes[0]
 	default:
+		if a, isAccess := specialAccessKeys[key]; isAccess {
+			r.specialAccess = map[access][]string{a: values}
+			return nil
+		}
 		if len(values) > 1 {
 			return fmt.Errorf("%s takes one value, not %s", key, text.Join(values))
 		}
@@ -176,6 +220,10 @@ func (r *pathRule) setSingle(key, value string) (err error) {
 		r.Private, err = parseBool(key, value)
 	case "recurse":
 		r.Recurse, err = parseBool(key, value)
+	case "hand_over":
+		r.handOver, err = parseBool(key, value)
+	case "because":
+		r.because = value
 	case "optional":
 		r.optional, err = parseBool(key, value)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
+	"github.com/nodetrust/nodetrust/internal/shell"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -43,6 +44,14 @@ type profileValues struct {
 	variables
 	// namedBy holds, for a path that an account other than root chose, the file that names it.
 	namedBy map[string]string
+	// daemon is nil for the values of an account that runs no service.
+	daemon *daemon
+}
+
+// daemon is a service whose account a profile's rules are for.
+type daemon struct {
+	service string
+	restart shell.Call
 }
 
 // profileReader reads a machine's settings for its profiles.
@@ -104,24 +113,43 @@ func profileRules(f profileReader, asked []Profile) (rules []pathRule, used []Pr
 	return rules, used, err
 }
 
+// profileFileNames are the files that hold each profile's rules.
+var profileFileNames = map[Profile][]string{
+	ProfileConjur:           {"conjur"},
+	ProfilePuppet:           {"puppet"},
+	ProfilePuppetEnterprise: {"puppet", "puppet-enterprise"},
+	ProfileSaltMaster:       {"salt", "salt-master"},
+	ProfileSaltMinion:       {"salt"},
+}
+
 func (p Profile) templates() ([]pathRule, error) {
-	data, err := profileFiles.ReadFile("profiles/" + string(p) + ".yaml")
-	if err != nil {
-		return nil, err
+	var all []pathRule
+	for _, name := range profileFileNames[p] {
+		data, err := profileFiles.ReadFile("profiles/" + name + ".yaml")
+		if err != nil {
+			return nil, err
+		}
+		rules, err := policyParser{name: "the profile " + string(p), ruleKeys: profileRuleKeys}.parse(data)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, rules...)
 	}
-	rules, err := parsePolicy("the profile "+string(p), data)
-	if err != nil || p != ProfilePuppetEnterprise {
-		return rules, err
-	}
-	base, err := ProfilePuppet.templates()
-	return append(base, rules...), err
+	return all, nil
 }
 
 func (f profileValues) expand(m *machine.Machine, template pathRule) []pathRule {
-	template.builtIn = true
-	for _, names := range []*[]string{&template.Owners, &template.Groups, &template.ReadableBy} {
+	template.builtIn, template.daemon = true, f.daemon
+	for _, names := range []*[]string{&template.Owners, &template.Groups, &template.ReadableBy, &template.WritableBy} {
 		if len(*names) > 0 {
 			*names = f.variables[(*names)[0]]
+		}
+	}
+	special := template.specialAccess
+	template.specialAccess = nil
+	for a, names := range special {
+		if accounts := f.variables[names[0]]; len(accounts) > 0 {
+			template.specialAccess = map[access][]string{a: accounts}
 		}
 	}
 	if m.IsWindows() {
@@ -173,7 +201,7 @@ func (f profileReader) rootGroup() []string {
 
 // service returns the account that a daemon runs as, if its access can be worked out.
 func (f profileReader) service(daemon, name string) []string {
-	_, err := findReader(f.m, name)
+	_, err := findAccount(f.m, name)
 	switch {
 	case err == nil:
 		return []string{name}
@@ -196,88 +224,6 @@ func (e unloadedError) Error() string {
 
 // Advice is the next step.
 func (e unloadedError) Advice() string { return "correct " + e.path + ", then check again" }
-
-func (f profileReader) salt(role saltconf.Role) ([]profileValues, error) {
-	configs, err := saltconf.Active(f.m, role, "")
-	var daemons []profileValues
-	for _, c := range configs {
-		if path, found := c.Unloaded(); found {
-			err = unloadedError{daemon: "salt-" + string(role), path: path}
-			continue
-		}
-		syndicUser, syndicErr := f.syndicUser(c)
-		if syndicErr != nil {
-			err = syndicErr
-			continue
-		}
-		v := variables{
-			"$pki_dir": {c.PKIDir}, "$key_store": {c.KeyStore}, "$service": f.service("salt-"+string(role), c.User),
-			"$settings": append(
-				[]string{f.m.Join(c.ConfigDir, string(role)+".d")},
-				c.Files...), "$work_dirs": f.saltWorkDirs(c, role),
-		}
-		// An unknown account may be any number.
-		// With permissive_pki_access, Salt leaves alone what any owner shares with one of its groups.
-		if len(v["$service"]) > 0 && !c.Flag("permissive_pki_access", false) {
-			v["$owners"] = f.owners(c.User)
-		}
-		if c.User != "root" {
-			v["$work_owners"] = v["$owners"]
-		}
-		if syndicUser != "" && len(v["$owners"]) > 0 {
-			v["$owners"] = f.sharedOwners(c.User, syndicUser)
-		}
-		daemons = append(daemons, profileValues{variables: v})
-	}
-	return daemons, err
-}
-
-// syndicUser returns the account of a syndic that shares a minion's keys, or "" if there is none.
-// It is the master's account, and the syndic hands the keys to it at every start.
-func (f profileReader) syndicUser(c *saltconf.Config) (string, error) {
-	if c.Role != saltconf.Minion {
-		return "", nil
-	}
-	masters, err := saltconf.Active(f.m, saltconf.Master, "")
-	for _, master := range masters {
-		if !master.Settings.Get("syndic_master").IsTrue() {
-			continue
-		}
-		if path, found := master.Unloaded(); found {
-			return "", unloadedError{daemon: "salt-syndic", path: path}
-		}
-		return c.Text("syndic_user", master.Text("syndic_user", master.User)), nil
-	}
-	return "", err
-}
-
-// sharedOwners returns who may own the keys that a minion and a syndic share, or nothing if the
-// syndic's account is unknown. A repair prefers the one that is not root, since root reads them anyway.
-func (f profileReader) sharedOwners(minionUser, syndicUser string) []string {
-	switch {
-	case len(f.service("salt-syndic", syndicUser)) == 0:
-		return nil
-	case minionUser == "root":
-		return f.owners(syndicUser)
-	}
-	return f.owners(minionUser, syndicUser)
-}
-
-// saltWorkDirs returns the places that the daemon writes to: its cache, sockets and log.
-func (f profileReader) saltWorkDirs(c *saltconf.Config, role saltconf.Role) []string {
-	places := []string{c.CacheDir}
-	if f.m.IsWindows() {
-		return places
-	}
-	places = append(places, c.Path(f.m, "sock_dir", "/var/run/salt/"+string(role)))
-	if !strings.Contains(c.Text("log_file", ""), "://") {
-		places = append(places, c.Path(f.m, "log_file", "/var/log/salt/"+string(role)))
-	}
-	return slices.DeleteFunc(places, func(path string) bool {
-		info, _ := f.m.Stat(path)
-		return info.Kind == machine.Special // a log that goes to /dev/null
-	})
-}
 
 func (f profileReader) conjur() []profileValues {
 	config := conjurconf.Load(f.m)

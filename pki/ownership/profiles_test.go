@@ -99,6 +99,7 @@ func TestProfilesAllowWhatTheDaemonsSet(t *testing.T) {
 			machine.Owner{UID: 994},
 			map[string][]machine.Mode{
 				"/etc/salt/pki/master": {0o700, 0o750}, "/etc/salt/pki/master/master.pem": {0o400},
+				"/etc/salt/pki/master/minions": {0o755},
 			},
 		},
 	} {
@@ -128,6 +129,8 @@ func TestASaltServiceAccountMustReadItsFiles(t *testing.T) {
 	} {
 		d.chmod(path, 0o700)
 	}
+	d.chown("/etc/salt/pki/master", 994, 994)
+	d.chown("/etc/salt/pki/master/minions", 994, 994)
 	d.checks(fitting, "ownership.unreadable /etc/salt/master.d/a.conf",
 		"ownership.unreadable /etc/salt/pki/master/minions/web1", "ownership.unreadable /var/cache/salt/master")
 	d.fixes(fitting)

@@ -16,14 +16,39 @@ func withRemedies(m *machine.Machine, request Request, faults finding.List) find
 	}
 	// If planning fails, the command that is advised reports the same error itself.
 	planned, _ := planRepair(m, request)
-	a := adviser{repair: planned, reversalAt: map[string]*reversal{}, reversalWithin: map[string]*reversal{}}
+	a := adviser{
+		repair: planned, reversalAt: map[string]*reversal{}, reversalWithin: map[string]*reversal{},
+		faultsIn: map[string]int{},
+	}
 	for _, u := range planned.reversals {
 		a.reversalAt[u.path] = &u
 		for path := range pathAndParents(m, u.path) {
 			a.reversalWithin[path] = &u
 		}
 	}
+	for _, f := range faults {
+		a.faultsIn[a.treeOf(f.Subject)]++
+	}
 	return mapped(faults, func(f finding.Finding) finding.Finding { return f.WithRemedy(a.remedyFor(f)) })
+}
+
+// withCauses folds each fault of access under that of a directory above it, if that one's remedy cures both.
+func withCauses(m *machine.Machine, faults finding.List) finding.List {
+	curedAt := map[string]finding.ID{}
+	isCurable := func(f finding.Finding) bool { return isAboutAccess(f.ID) && f.Remedy.Needs == finding.NeedsNothing }
+	for _, f := range faults {
+		if isCurable(f) {
+			curedAt[f.Subject] = f.ID
+		}
+	}
+	for i, f := range faults {
+		for dir := range pathAndParents(m, f.Subject) {
+			if cause, found := curedAt[dir]; found && dir != f.Subject && isCurable(f) {
+				faults[i].CausedBy = cause
+			}
+		}
+	}
+	return faults
 }
 
 // adviser chooses remedies from a planned repair.
@@ -31,11 +56,31 @@ type adviser struct {
 	*repair
 	// reversalAt holds what Puppet would undo by its path, and reversalWithin also by each directory above that.
 	reversalAt, reversalWithin map[string]*reversal
+	// faultsIn counts the faults by the tree that holds them.
+	faultsIn map[string]int
+}
+
+// treeOf returns the top of the closest tree that a rule makes path a part of, or else path.
+func (a adviser) treeOf(path string) string {
+	if trees := a.s.inherited(path); len(trees) > 0 && a.s.inScope(trees[0].trail.Path) {
+		return trees[0].trail.Path
+	}
+	return path
+}
+
+// pathToFix is the path that the command for a fault names. Many faults in one tree share a command.
+func (a adviser) pathToFix(subject string) string {
+	const fewEnough = 10
+	if tree := a.treeOf(subject); a.faultsIn[tree] > fewEnough && a.reversalWithin[tree] == nil {
+		return tree
+	}
+	return subject
 }
 
 func (a adviser) remedyFor(f finding.Finding) *finding.Remedy {
 	request := a.s.request
-	fix := request.fixCall(a.m, f.Subject)
+	path := a.pathToFix(f.Subject)
+	call := request.fixCall(a.m, path)
 	if refusal, isRefused := a.refusalFor(f); isRefused {
 		return refusal.Remedy.WithCaveat("It cannot be repaired automatically: " + refusal.Message + ".")
 	}
@@ -45,25 +90,25 @@ func (a adviser) remedyFor(f finding.Finding) *finding.Remedy {
 			return finding.Manual(change)
 		}
 		// A server that cannot read its key cannot compile the corrected manifest, so this may not wait for Puppet.
-		return finding.NeedsPerson.Remedy(finding.Do(change + "; to repair it until then, run").By(fix)).
+		return finding.NeedsPerson.Remedy(finding.Do(change + "; to repair it until then, run").By(call)).
 			WithCaveat("While the cached catalog would undo the repair, the command stops and says how to go ahead.")
 	}
 	if request.hasStreamedPolicy() {
 		return finding.NeedsPerson.Remedy(
-			finding.Do("save the policy to a file, and put its name in place of " + policyPlaceholder).By(fix))
+			finding.Do("save the policy to a file, and put its name in place of " + policyPlaceholder).By(call))
 	}
-	return finding.Automatic(fix).Doing(fixOp(a.m, request.narrowedTo(f.Subject)))
+	return finding.Automatic(call).Doing(fixOp(a.m, request.narrowedTo(path)))
 }
 
 // fixOp lets repair run Fix. It never forces, so what Puppet would undo is refused there too.
 func fixOp(m *machine.Machine, request Request) finding.Op {
 	return func(_ context.Context, dryRun bool) (finding.List, error) {
-		_, findings, err := Fix(m, request, FixOptions{DryRun: dryRun})
-		return findings, err
+		_, r, err := fix(m.WithoutSettingsCache(), request, FixOptions{DryRun: dryRun})
+		return r.s.findings, err
 	}
 }
 
-func isAboutAccess(id finding.ID) bool { return id == IDUnreadable }
+func isAboutAccess(id finding.ID) bool { return id == IDUnreadable || id == IDUnwritable }
 
 // refusalFor returns why Fix would leave the file, or a directory that keeps an account from it, as it is.
 func (a adviser) refusalFor(f finding.Finding) (finding.Finding, bool) {

@@ -11,6 +11,7 @@ import (
 
 // rules gathers what the request asks for. It also returns the profiles that took part.
 func (r Request) rules(m *machine.Machine, findings *finding.List) ([]*rule, []Profile, error) {
+	m = m.WithSettingsCache()
 	written, err := r.givenRules(m)
 	if err != nil {
 		return nil, nil, err
@@ -40,7 +41,7 @@ func (r Request) givenRules(m *machine.Machine) ([]pathRule, error) {
 		written = mapped(r.Paths, func(path string) pathRule { return pathRule{Rule: r.Rule, path: path} })
 	}
 	for _, policy := range r.Policies {
-		rules, err := parsePolicy(policy.Name, policy.Data)
+		rules, err := policyParser{name: policy.Name, ruleKeys: ruleKeys}.parse(policy.Data)
 		if err != nil {
 			return nil, err
 		}
@@ -100,6 +101,7 @@ func (r Request) fixCall(m *machine.Machine, path string) shell.Call {
 	addEach("mode", r.Rule.Modes)
 	call = call.Flag("max-mode", r.Rule.MaxMode)
 	addEach("readable-by", r.Rule.ReadableBy)
+	addEach("writable-by", r.Rule.WritableBy)
 	return call.Switch("private", r.Rule.Private).Switch("recurse", r.Rule.Recurse).Args(mapped(r.Paths, m.Abs)...)
 }
 

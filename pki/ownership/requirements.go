@@ -19,11 +19,11 @@ type principal struct {
 
 func (p principal) is(other principal) bool { return p.id == other.id && p.sid == other.sid }
 
-// reader is an account with all that decides its access.
-type reader struct {
-	name    string
-	account permission.Account
-	token   sddl.Token
+// account is a user with all that decides its access.
+type account struct {
+	name  string
+	unix  permission.Account
+	token sddl.Token
 }
 
 // requirements are what must hold of one file, with the machine's own ids.
@@ -33,47 +33,59 @@ type requirements struct {
 	// forbidden holds the bits that max_mode leaves out.
 	forbidden machine.Mode
 	private   bool
-	readers   []reader
-	// searchers must get through this directory to something below it.
-	searchers []reader
+	// ignoredWith holds the bits for which Salt ignores the file. It goes by stat, which shows the mask of an ACL.
+	ignoredWith machine.Mode
+	needs       []need
 	// refusal is why Fix must leave the file alone.
 	refusal error
 }
 
 func (d *requirements) isEmpty() bool {
-	return len(d.owners)+len(d.groups)+len(d.modes)+len(d.readers)+len(d.searchers) == 0 && d.forbidden == 0 &&
-		!d.private
+	return len(d.owners)+len(d.groups)+len(d.modes)+len(d.needs) == 0 && d.forbidden|d.ignoredWith == 0 && !d.private
 }
 
 // rule is a pathRule whose names have been looked up.
 type rule struct {
 	pathRule
-	requirements
+	asks requirements
 }
 
 const allBits machine.Mode = 0o7777
 
 func compile(m *machine.Machine, written pathRule) (*rule, error) {
-	r := &rule{pathRule: written, requirements: requirements{private: written.Private}}
+	r := &rule{pathRule: written, asks: requirements{private: written.Private, ignoredWith: written.ignoredWith}}
 	if !m.IsAbs(r.path) && r.origin != "" {
 		return nil, r.invalid("the path %s is not absolute", r.path)
 	}
 	if err := r.compileModes(m); err != nil {
 		return nil, r.invalid("%v", err)
 	}
-	var ownerErr, groupErr, readerErr error
-	r.owners, ownerErr = lookUpAll(m, r.Owners, findUser)
-	r.groups, groupErr = lookUpAll(m, r.Groups, findGroup)
-	r.readers, readerErr = lookUpAll(m, r.ReadableBy, findReader)
-	err := cmp.Or(ownerErr, groupErr, readerErr)
+	var ownerErr, groupErr error
+	r.asks.owners, ownerErr = lookUpAll(m, r.Owners, findUser)
+	r.asks.groups, groupErr = lookUpAll(m, r.Groups, findGroup)
+	err := cmp.Or(ownerErr, groupErr, r.compileNeeds(m))
 	if machine.IsAbsent(err) {
 		err = r.invalid("%v", err)
 	}
 	return r, err
 }
 
+func (r *rule) compileNeeds(m *machine.Machine) error {
+	for _, a := range accesses {
+		accounts, err := lookUpAll(m, r.accountsFor(a), findAccount)
+		if err != nil {
+			return err
+		}
+		for _, account := range accounts {
+			r.asks.needs = withNeeds(r.asks.needs,
+				need{account: account, access: a, handOver: r.handOver, because: r.because, daemon: r.daemon})
+		}
+	}
+	return nil
+}
+
 func (r *rule) compileModes(m *machine.Machine) (err error) {
-	if r.modes, err = parseModes(r.Modes); err != nil {
+	if r.asks.modes, err = parseModes(r.Modes); err != nil {
 		return err
 	}
 	if r.MaxMode != "" {
@@ -81,7 +93,7 @@ func (r *rule) compileModes(m *machine.Machine) (err error) {
 		if err != nil {
 			return err
 		}
-		r.forbidden = allBits &^ most[0]
+		r.asks.forbidden = allBits &^ most[0]
 	}
 	if m.IsWindows() && (len(r.Modes) > 0 || r.MaxMode != "") {
 		return errors.New("a file on Windows has no mode; ask for private and readable_by instead")
@@ -141,15 +153,20 @@ func findSID(m *machine.Machine, name string) (principal, error) {
 	return principal{name: name, sid: sid}, err
 }
 
-func findReader(m *machine.Machine, name string) (reader, error) {
-	if !m.IsWindows() {
-		account, err := permission.Lookup(m, name)
-		return reader{name: name, account: account}, err
-	}
-	p, err := findSID(m, name)
-	if err != nil {
-		return reader{}, err
-	}
-	groups, err := m.Security.Groups(p.sid)
-	return reader{name: name, token: sddl.TokenOf(p.sid, groups)}, err
+// accountName is the key under which a machine remembers an account, which many rules name.
+type accountName string
+
+func findAccount(m *machine.Machine, name string) (account, error) {
+	return machine.Cached(m, accountName(name), func() (account, error) {
+		if !m.IsWindows() {
+			unix, err := permission.Lookup(m, name)
+			return account{name: name, unix: unix}, err
+		}
+		p, err := findSID(m, name)
+		if err != nil {
+			return account{}, err
+		}
+		groups, err := m.Security.Groups(p.sid)
+		return account{name: name, token: sddl.TokenOf(p.sid, groups)}, err
+	})
 }

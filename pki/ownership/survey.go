@@ -28,8 +28,9 @@ type survey struct {
 
 type target struct {
 	machine.Step
-	bindings  []binding
-	searchers []reader
+	bindings []binding
+	// passage holds the needs of the accounts that must get through this directory to something below it.
+	passage []need
 }
 
 // file is one file on a visit.
@@ -115,6 +116,8 @@ func (s *survey) expand(pattern string) []string {
 }
 
 func (s *survey) bind(r *rule) {
+	var bindings []binding
+	isReachedSafely := map[string]bool{}
 	for _, path := range s.expand(r.path) {
 		trail, err := s.m.Trace(path)
 		named := s.m.Abs(path)
@@ -124,10 +127,17 @@ func (s *survey) bind(r *rule) {
 			}
 			continue
 		}
-		t := s.target(trail.Step)
-		t.bindings = append(t.bindings, binding{
-			rule: r, named: named, trail: trail, refusal: s.refusal(r, named, trail),
-		})
+		b := binding{rule: r, named: named, trail: trail, refusal: s.refusal(r, named, trail)}
+		bindings = append(bindings, b)
+		isReachedSafely[trail.Path] = isReachedSafely[trail.Path] || b.refusal == nil
+	}
+	for _, b := range bindings {
+		// A link that may have been planted adds nothing if the pattern also matches the file itself.
+		// Salt 3008 leaves master.pem as such a link.
+		if b.refusal == nil || !isReachedSafely[b.trail.Path] {
+			t := s.target(b.trail.Step)
+			t.bindings = append(t.bindings, b)
+		}
 	}
 }
 
@@ -145,8 +155,19 @@ func (s *survey) refusal(r *rule, named string, trail machine.Trail) error {
 		fix := Request{Paths: []string{named}, Rule: r.Rule}.fixCall(s.m, named)
 		return finding.Refuse(finding.Refused, named, message,
 			finding.NeedsDecision.Remedy(finding.Do("if it really is an eyaml key, name it yourself").By(fix)))
+	case trail.Info.Mode&r.ignoredWith != 0 && !slices.Contains(s.limits, named):
+		return cmp.Or(trail.RefusePlanted(named), s.refuseToRevive(named))
 	}
 	return trail.RefusePlanted(named)
+}
+
+// refuseToRevive keeps Fix from putting a list of minions into force that nobody has looked at.
+func (s *survey) refuseToRevive(list string) error {
+	const review = "read it, and if every line in it is meant, run"
+	return finding.Refuse(finding.Refused, list,
+		"Salt would obey "+list+" once its mode is put right, and another account may have added to it",
+		finding.NeedsDecision.Remedy(finding.Do(review).By(s.request.fixCall(s.m, list))).
+			Asking("Have you read "+list+", and is every line in it meant?", fixOp(s.m, s.request.narrowedTo(list))))
 }
 
 func (s *survey) reportAbsent(r *rule, named string, trail machine.Trail, err error) {
@@ -215,10 +236,10 @@ func (s *survey) isSelected(t *target) bool {
 // route is a way to a target that an account must be able to take.
 type route struct {
 	binding
-	reader reader
+	need need
 }
 
-// routes lists them for every reader of t. Windows lets every account pass through any directory.
+// routes lists them for every account that needs t. Windows lets every account pass through any directory.
 func (s *survey) routes(t *target) []route {
 	if s.m.IsWindows() {
 		return nil
@@ -233,8 +254,18 @@ func (s *survey) routes(t *target) []route {
 		}
 	}
 	var found []route
-	for _, b := range bindings {
-		found = append(found, mapped(b.readers, func(r reader) route { return route{b, r} })...)
+	for _, a := range accesses {
+		for _, b := range bindings {
+			for _, n := range b.asks.needs {
+				isKnown := func(r route) bool {
+					return r.named == b.named && r.need.name == n.name &&
+						slices.Equal(r.trail.Searched, b.trail.Searched)
+				}
+				if n.access == a && !slices.ContainsFunc(found, isKnown) {
+					found = append(found, route{b, n})
+				}
+			}
+		}
 	}
 	return found
 }

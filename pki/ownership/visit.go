@@ -11,11 +11,14 @@ import (
 	"github.com/nodetrust/nodetrust/internal/plan"
 )
 
+// neverNeeded names what no service misses in a profile's tree. Python does without a cache that root has made.
+var neverNeeded = []string{plan.BackupDir, "__pycache__"}
+
 // visit calls see for every file that something is asked of, parents first.
 func (s *survey) visit(see func(file)) error {
 	for _, t := range s.sorted() {
 		selected := s.isSelected(t)
-		if !selected && len(t.searchers) == 0 {
+		if !selected && len(t.passage) == 0 {
 			continue
 		}
 		bindings := append(s.inherited(t.Path), t.bindings...)
@@ -23,12 +26,13 @@ func (s *survey) visit(see func(file)) error {
 		if err != nil {
 			return err
 		}
-		d.searchers = t.searchers
+		d.needs = withNeeds(d.needs, t.passage...)
 		named := t.Path
 		if len(t.bindings) > 0 {
 			named = t.bindings[0].named
 		}
-		if t.Info.Kind == machine.Special {
+		isSocket := slices.ContainsFunc(d.needs, func(n need) bool { return n.access == toConnect })
+		if t.Info.Kind == machine.Special && !isSocket {
 			s.findings.CouldNotCheck(named, fmt.Errorf("%s: it is a %s, %w", named, t.Info.Kind, machine.ErrNotFile))
 		} else if !d.isEmpty() {
 			s.visited++
@@ -57,7 +61,7 @@ func (s *survey) visitTree(top string, trees []binding, see func(file)) error {
 		if s.m.IsWindows() {
 			key = strings.ToLower(key)
 		}
-		if s.targets[key] != nil || builtIn && name == plan.BackupDir {
+		if s.targets[key] != nil || builtIn && slices.Contains(neverNeeded, name) {
 			return false
 		}
 		if d := byKind[step.Info.Kind]; !d.isEmpty() {

@@ -23,6 +23,14 @@ var serviceFiles = slices.Concat(defaultsFiles(enterpriseService), defaultsFiles
 	"/usr/lib/systemd/system/puppetserver.service",
 })
 
+// ServiceName is the name to restart Puppet Server by.
+func (i Install) ServiceName() string {
+	if i.IsEnterprise {
+		return enterpriseService
+	}
+	return openSourceService
+}
+
 // ServiceAccount is the user and group that Puppet Server runs as: what its systemd unit says, else
 // what its package's variables say, else the user and group settings. The account need not exist.
 func (c *Config) ServiceAccount() (user, group string, err error) {

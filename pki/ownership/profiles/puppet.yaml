@@ -11,6 +11,16 @@ rules:
   - {path: $ca_keys, owner: $owners, private: true, optional: true}
   - {path: $server_inputs, readable_by: $server, optional: true}
 
+  # A CA replaces a file by a new one that it gives the same owner and group, so write access is not enough.
+  - {path: $ca_written, writable_by: $server, hand_over: true, optional: true}
+  - {path: $ca_replaced, replaceable_by: $server, hand_over: true, optional: true}
+  - path: $crl_copy
+    replaceable_by: $server
+    hand_over: true
+    optional: true
+    because: &crl until the server can copy the CA's CRL there, a node that is revoked keeps getting catalogs
+  - {path: $crl_copy_dir, writable_by: $server, hand_over: true, optional: true, because: *crl}
+
   # Only a server must have the keys that hiera.yaml names.
   - {path: $eyaml_private_keys, owner: $owners, private: true, readable_by: $server}
   - {path: $eyaml_public_keys, owner: $owners, max_mode: "0775", readable_by: $server}

@@ -215,3 +215,6 @@ func (ix *Index) WouldUndo(path string, kind machine.Kind, attribute Attribute, 
 	}
 	return parties
 }
+
+// HasCatalog reports whether there is more to the claims than Puppet's own settings and past runs.
+func (ix *Index) HasCatalog() bool { return ix != nil && len(ix.catalog.Resources) > 0 }

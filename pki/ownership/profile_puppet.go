@@ -35,6 +35,9 @@ func (f profileReader) puppet(enterprise bool) ([]profileValues, error) {
 		if err := f.addServer(values.variables, compiler, agent); err != nil {
 			return nil, err
 		}
+		f.addCA(values.variables, compiler)
+		service := compiler.ServiceName()
+		values.daemon = &daemon{service, f.m.Shell().Call("systemctl", "restart", service)}
 	}
 	f.addSSLDir(values.variables, compiler)
 	f.addEyamlKeys(values, compiler)
@@ -88,6 +91,34 @@ func (f profileReader) addServer(v variables, server, agent *puppetconf.Config) 
 	v["$server_inputs"] = append(settingPaths(server, "hiera_config", "codedir"), server.File,
 		f.m.Join(server.ServerDir(), "conf.d"))
 	return nil
+}
+
+// addCA lists what the server writes as a CA. A compiler may keep the files of a CA that it no longer runs.
+func (f profileReader) addCA(v variables, c *puppetconf.Config) {
+	if f.m.IsWindows() || !f.m.MayExist(c.Get("cakey")) || f.isCADisabled(c) {
+		return
+	}
+	v["$ca_written"] = mapped([]string{"cadir", "signeddir", "csrdir", "cert_inventory"}, c.Get)
+	v["$ca_replaced"], v["$crl_copy"] = mapped([]string{"serial", "cacrl"}, c.Get), []string{c.Get("hostcrl")}
+	// Settings that the server cannot load are for the audit to report.
+	if infra, _ := c.ServerSettings(f.m).Get(puppetconf.CASection, "enable-infra-crl"); infra.Text == "true" {
+		v["$ca_replaced"] = append(v["$ca_replaced"],
+			f.joinEach(c.Get("cadir"), []string{"infra_crl.pem", "infra_serials"})...)
+	}
+	// A directory that is not Puppet's own is never handed to it.
+	if dir := f.m.Dir(c.Get("hostcrl")); f.m.Within(c.Get("ssldir"), dir) {
+		v["$crl_copy_dir"] = []string{dir}
+	}
+}
+
+func (f profileReader) isCADisabled(c *puppetconf.Config) bool {
+	path := f.m.Join(c.ServerDir(), "services.d", "ca.cfg")
+	lines, err := f.m.ServiceLines(path)
+	recordUnlessGone(f.findings, path, err)
+	return slices.ContainsFunc(lines, func(line string) bool {
+		service, _, _ := strings.Cut(line, "#")
+		return strings.Contains(service, "certificate-authority-disabled-service")
+	})
 }
 
 // settingPaths leaves out a setting for which puppet.conf gives a mode of its own, which Puppet enforces.

@@ -1,0 +1,266 @@
+package ownership
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/permission"
+	"github.com/nodetrust/nodetrust/internal/plan"
+	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
+)
+
+// Some directories of Salt's cache are not like the rest.
+var (
+	// foreignCaches are those of salt-ssh, which keeps the account that called it, and nodetrust's backups.
+	foreignCaches = []string{"thin", "min", "salt-ssh", plan.BackupDir}
+	// renamedIntoCaches hold files that Salt replaces by a rename, and so never has to write.
+	renamedIntoCaches = []string{"minions", "grains", "pillar", "mine", "extmods"}
+)
+
+// keyDirs are the directories of a key store that a master files keys in.
+var keyDirs = []string{"minions", "minions_pre", "minions_denied", "minions_rejected", "minions_autosign", "peers"}
+
+// gpgFiles are what gpg 1 and 2 cannot decrypt without.
+var gpgFiles = []string{"pubring.kbx", "pubring.gpg", "secring.gpg", "trustdb.gpg", "private-keys-v1.d"}
+
+// salt fills the profile of a role, for each of its daemons and for each other account that uses their files.
+func (f profileReader) salt(role saltconf.Role) ([]profileValues, error) {
+	configs, err := saltconf.Active(f.m, role, "")
+	var all []profileValues
+	for _, c := range configs {
+		if path, found := c.Unloaded(); found {
+			err = unloadedError{daemon: "salt-" + string(role), path: path}
+			continue
+		}
+		syndicUser, syndicErr := f.syndicUser(c)
+		if syndicErr != nil {
+			err = syndicErr
+			continue
+		}
+		v := f.saltDaemon(c)
+		all = append(all, profileValues{variables: v, daemon: &daemon{c.Service, c.RestartCommand(f.m)}})
+		if syndicUser != "" {
+			all = append(all, f.syndic(c, v, syndicUser))
+		}
+		if role == saltconf.Master {
+			f.addSaltMaster(v, c)
+			all = append(all, f.publishers(c)...)
+		}
+	}
+	return all, err
+}
+
+func (f profileReader) saltDaemon(c *saltconf.Config) variables {
+	v := variables{
+		"$pki_dir":    {c.PKIDir},
+		"$service":    f.service("salt-"+string(c.Role), c.User),
+		"$settings":   append([]string{f.m.Join(c.ConfigDir, string(c.Role)+".d")}, c.Files...),
+		"$work_paths": f.saltWorkPaths(c),
+	}
+	// An unknown account may be any number.
+	// With permissive_pki_access, Salt leaves alone what any owner shares with one of its groups.
+	if len(v["$service"]) > 0 && !c.Flag("permissive_pki_access", false) {
+		v["$owners"] = f.owners(c.User)
+	}
+	if c.User == "root" || f.m.IsWindows() || len(v["$service"]) == 0 {
+		return v
+	}
+	v["$writer"], v["$work_owners"], v["$log_dir"] = v["$service"], v["$owners"], f.saltLogDir(c)
+	f.addCacheTrees(v, c)
+	gpgKeyDir := f.m.Abs(cmp.Or(c.Text("gpg_keydir", ""), f.m.Join(c.ConfigDir, "gpgkeys")))
+	if (c.Role == saltconf.Master || c.Text("gpg_keydir", "") != "") && f.m.HasEntries(gpgKeyDir) {
+		v["$gpg_keydir"], v["$gpg_files"] = []string{gpgKeyDir}, f.joinEach(gpgKeyDir, gpgFiles)
+	}
+	return v
+}
+
+func (f profileReader) joinEach(dir string, names []string) []string {
+	return mapped(names, func(name string) string { return f.m.Join(dir, name) })
+}
+
+func (f profileReader) socketDir(c *saltconf.Config) string {
+	return c.Path(f.m, "sock_dir", "/var/run/salt/"+string(c.Role))
+}
+
+// clientKey is the file by which an account proves to the master beside it who it is.
+func (f profileReader) clientKey(c *saltconf.Config, user string) string {
+	return f.m.Join(c.CacheDir, "."+user+"_key")
+}
+
+// logFile is empty for a daemon that logs to syslog or to a device.
+func (f profileReader) logFile(c *saltconf.Config) string {
+	path := c.Path(f.m, "log_file", "/var/log/salt/"+string(c.Role))
+	if info, _ := f.m.Stat(path); info.Kind == machine.Special || strings.Contains(c.Text("log_file", ""), "://") {
+		return ""
+	}
+	return path
+}
+
+// saltWorkPaths returns the places that the daemon writes to: its cache, sockets and log.
+func (f profileReader) saltWorkPaths(c *saltconf.Config) []string {
+	if f.m.IsWindows() {
+		return []string{c.CacheDir}
+	}
+	return slices.DeleteFunc([]string{c.CacheDir, f.socketDir(c), f.logFile(c)},
+		func(path string) bool { return path == "" })
+}
+
+// saltLogDir returns the directory of the log if the daemon's account must make files there. A daemon that
+// is started as root makes its log before it gives that up. A directory that others share is never handed out.
+func (f profileReader) saltLogDir(c *saltconf.Config) []string {
+	log := f.logFile(c)
+	if log == "" || !strings.Contains(f.m.Base(f.m.Dir(log)), "salt") {
+		return nil
+	}
+	unit, err := f.m.Unit(c.Service)
+	recordError(f.findings, c.Service, err)
+	startsAsUser := unit.Setting("User").Value == c.User && unit.Setting("LogsDirectory").Value == ""
+	if startsAsUser && !f.m.MayExist(log) || c.Flag("log_rotate_max_bytes", false) {
+		return []string{f.m.Dir(log)}
+	}
+	return nil
+}
+
+// addCacheTrees lists the directories of the cache. The files beside them include root's own key to the master.
+func (f profileReader) addCacheTrees(v variables, c *saltconf.Config) {
+	entries, err := f.m.ReadDir(c.CacheDir)
+	recordUnlessGone(f.findings, c.CacheDir, err)
+	for _, entry := range entries {
+		// The job cache is often a link to a larger volume.
+		isTree := entry.Kind == machine.Directory || entry.Kind == machine.Link && entry.Name == "jobs"
+		if !isTree || slices.Contains(foreignCaches, entry.Name) {
+			continue
+		}
+		path := f.m.Join(c.CacheDir, entry.Name)
+		v["$cache_trees"] = append(v["$cache_trees"], path)
+		if !slices.Contains(renamedIntoCaches, entry.Name) {
+			v["$rewritten_trees"] = append(v["$rewritten_trees"], path)
+		}
+	}
+}
+
+func (f profileReader) addSaltMaster(v variables, c *saltconf.Config) {
+	v["$key_store"], v["$cache_dir"] = []string{c.KeyStore}, []string{c.CacheDir}
+	v["$key_dirs"] = append(f.joinEach(c.KeyStore, keyDirs), c.PKIDir, c.KeyStore)
+	v["$own_client_key"] = []string{f.clientKey(c, c.User)}
+	if c.IsCluster() {
+		v["$cluster_secret"] = []string{f.m.Join(c.KeyStore, ".aes")}
+	}
+	if f.m.IsWindows() {
+		return
+	}
+	if len(v["$writer"]) > 0 {
+		v["$minion_drop_ins"] = f.minionDropIns(c, c.User)
+	}
+	for _, setting := range []string{"autosign_file", "autoreject_file"} {
+		if c.Flag(setting, false) {
+			v["$key_lists"] = append(v["$key_lists"], c.Path(f.m, setting, ""))
+		}
+	}
+	if c.Flag("autosign_grains_dir", false) {
+		dir := c.Path(f.m, "autosign_grains_dir", "")
+		lists, err := f.m.Glob(f.m.Join(dir, "*"))
+		recordError(f.findings, dir, err)
+		v["$key_lists"] = append(v["$key_lists"], slices.DeleteFunc(lists, f.m.IsDir)...)
+	}
+	v["$unshared_key_lists"] = slices.DeleteFunc(slices.Clone(v["$key_lists"]),
+		func(path string) bool { return f.mayShareKeyList(c, path) })
+}
+
+// mayShareKeyList reports whether Salt obeys a list of minions that its group can write.
+// A master that runs as root must be in that group, and its own does not count.
+func (f profileReader) mayShareKeyList(c *saltconf.Config, path string) bool {
+	master, err := permission.Lookup(f.m, c.User)
+	info, _ := f.m.Stat(path)
+	return c.Flag("permissive_pki_access", false) &&
+		(err != nil || master.UID != 0 || master.In(info.GID) && info.GID != master.GID)
+}
+
+// minionDropIns returns the pattern of the files that a master loads as if it were a minion.
+// It does not see them, and so does without, if it cannot list their directory.
+func (f profileReader) minionDropIns(c *saltconf.Config, user string) []string {
+	if c.Flag("default_include", false) {
+		return nil
+	}
+	dir := f.m.Join(c.ConfigDir, "minion.d")
+	account, err := permission.Lookup(f.m, user)
+	if err != nil {
+		return nil // the daemon's own rules report an unknown account
+	}
+	obstacles, err := account.Obstacles(f.m, dir)
+	recordUnlessGone(f.findings, dir, err)
+	if err != nil || len(obstacles) > 0 {
+		return nil
+	}
+	return []string{f.m.Join(dir, "*.conf")}
+}
+
+// publishers returns the values for each account that publisher_acl lets run the salt command as itself.
+// A key that names no account is a pattern or is stale, and with sudo_acl the users come through sudo.
+func (f profileReader) publishers(c *saltconf.Config) []profileValues {
+	if f.m.IsWindows() || c.Flag("sudo_acl", false) {
+		return nil
+	}
+	var all []profileValues
+	for _, key := range c.Settings.Get("publisher_acl").Keys {
+		name := key.String()
+		user, err := f.m.User(name)
+		if recordUnlessGone(f.findings, name, err); err != nil || user.UID == 0 || name == c.User {
+			continue
+		}
+		downToCache := slices.Collect(pathAndParents(f.m, c.CacheDir))
+		v := variables{
+			"$publisher":             f.service("the salt command", name),
+			"$cache_dir_and_parents": downToCache[:len(downToCache)-1],
+			"$publisher_key":         {f.clientKey(c, name)},
+			"$publisher_dirs":        {f.m.Join(c.CacheDir, "jobs"), f.socketDir(c)},
+		}
+		if c.Text("ipc_mode", "ipc") != "tcp" {
+			v["$event_socket"] = []string{f.m.Join(f.socketDir(c), "master_event_pub.ipc")}
+		}
+		all = append(all, profileValues{variables: v})
+	}
+	return all
+}
+
+// syndicUser returns the account of a syndic that shares a minion's keys, or "" if there is none.
+// It is the master's account, and the syndic hands the keys' directory to it at every start.
+func (f profileReader) syndicUser(c *saltconf.Config) (string, error) {
+	if c.Role != saltconf.Minion {
+		return "", nil
+	}
+	masters, err := saltconf.Active(f.m, saltconf.Master, "")
+	for _, master := range masters {
+		if !master.Settings.Get("syndic_master").IsTrue() {
+			continue
+		}
+		if path, found := master.Unloaded(); found {
+			return "", unloadedError{daemon: "salt-syndic", path: path}
+		}
+		return c.Text("syndic_user", master.Text("syndic_user", master.User)), nil
+	}
+	return "", err
+}
+
+// syndic returns the values for a syndic, and widens the minion's to let either own the keys that they share.
+// A repair prefers the account that is not root, since root reads them anyway.
+func (f profileReader) syndic(c *saltconf.Config, minion variables, user string) profileValues {
+	v := variables{"$pki_dir": {c.PKIDir}, "$service": f.service("salt-syndic", user)}
+	switch {
+	case len(v["$service"]) == 0:
+		minion["$owners"] = nil // an unknown account may be any number
+	case len(minion["$owners"]) == 0:
+	case c.User == "root":
+		minion["$owners"] = f.owners(user)
+	default:
+		minion["$owners"] = f.owners(c.User, user)
+	}
+	if !f.m.IsWindows() {
+		v["$settings"] = f.minionDropIns(c, user)
+	}
+	syndic := c.Install
+	syndic.Service = "salt-syndic"
+	return profileValues{variables: v, daemon: &daemon{syndic.Service, syndic.RestartCommand(f.m)}}
+}
