@@ -79,10 +79,11 @@ type ownershipConflictsResult struct {
 
 // print shows each conflict as a block, in place of its finding.
 func (r ownershipConflictsResult) print(p *printer) {
-	for _, c := range r.Conflicts[:min(len(r.Conflicts), mostOfOneKind)] {
+	conflicts := withOwnerAndGroupJoined(r.Conflicts)
+	for _, c := range conflicts[:min(len(conflicts), mostOfOneKind)] {
 		printConflict(p, c)
 	}
-	if more := len(r.Conflicts) - mostOfOneKind; more > 0 {
+	if more := len(conflicts) - mostOfOneKind; more > 0 {
 		p.line("... and %d more of %s; --json lists them all", more, ownership.IDConflict)
 	}
 	isConflict := func(f finding.Finding) bool { return f.ID == ownership.IDConflict }
@@ -91,10 +92,29 @@ func (r ownershipConflictsResult) print(p *printer) {
 	if len(r.Sources) == 0 {
 		return
 	}
-	p.line("%s; read %s", text.Count(len(r.Conflicts), "conflict"), text.Join(r.Sources))
+	p.line("%s; read %s", text.Count(len(conflicts), "conflict"), text.Join(r.Sources))
 	if len(r.Conflicts) == 0 && r.Runs < 2 {
 		p.line("a party outside Puppet shows only in two runs or more: add --log or --report")
 	}
+}
+
+// withOwnerAndGroupJoined makes one entry of the two that share a finding, and so its path and advice.
+func withOwnerAndGroupJoined(conflicts []ownership.Conflict) []ownership.Conflict {
+	var joined []ownership.Conflict
+	for _, c := range conflicts {
+		last := len(joined) - 1
+		if last < 0 || joined[last].Path != c.Path || joined[last].Advice != c.Advice ||
+			len(joined[last].Parties) != len(c.Parties) {
+			c.Parties = slices.Clone(c.Parties)
+			joined = append(joined, c)
+			continue
+		}
+		joined[last].Attribute += " and " + c.Attribute
+		for i, party := range c.Parties {
+			joined[last].Parties[i].Value += ":" + party.Value
+		}
+	}
+	return joined
 }
 
 func printConflict(p *printer, c ownership.Conflict) {
@@ -102,9 +122,13 @@ func printConflict(p *printer, c ownership.Conflict) {
 	if c.Runs > 0 {
 		evidence = "seen in " + text.Count(c.Runs, "run")
 	}
+	over := "its " + c.Attribute
+	if len(c.Paths) > 1 {
+		over = "the " + c.Attribute + " of " + text.Count(len(c.Paths), "path") + " there"
+	}
 	p.finding(finding.Finding{
 		ID: ownership.IDConflict, Severity: finding.Error, Subject: c.Path,
-		Message: "a fight over its " + c.Attribute + ", " + evidence,
+		Message: "a fight over " + over + ", " + evidence,
 	})
 	var rows [][]string
 	for _, party := range c.Parties {
@@ -116,6 +140,11 @@ func printConflict(p *printer, c ownership.Conflict) {
 			who += fmt.Sprintf(" at %s:%d", party.File, party.Line)
 		}
 		rows = append(rows, []string{"", party.Value, "set by " + who})
+	}
+	if last := len(rows) - 1; last >= mostOfOneKind {
+		// The last party is the one that reaches them all.
+		shown := mostOfOneKind - 2
+		rows = append(rows[:shown:shown], []string{"", "...", fmt.Sprintf("and %d more", last-shown)}, rows[last])
 	}
 	p.table(rows)
 	if len(c.Refreshes) > 0 {

@@ -9,56 +9,115 @@ import (
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/claims"
 )
 
-// describeParties says who sets what.
-func describeParties(c claims.Conflict) string {
-	first := c.Parties[0]
-	others := mapped(c.Parties[1:], func(p claims.Party) string { return p.Describe() + " sets it to " + p.Value })
-	return fmt.Sprintf("%s sets the %s to %s, and %s", first.Describe(), c.Attribute, first.Value, text.Join(others))
+// dispute is what one finding is about: a conflict, or one over the owner and one over the group
+// that the same parties have on the same files. The first of them gives all that they share.
+type dispute struct {
+	claims.Conflict
+	conflicts []claims.Conflict
 }
 
-func describeEffects(c claims.Conflict) string {
-	var more []string
-	if c.Runs > 0 {
-		more = append(more, "seen in "+text.Count(c.Runs, "run"))
+// disputesOf takes conflicts in the order of their paths, with the owner's before the group's.
+func disputesOf(conflicts []claims.Conflict) []dispute {
+	var disputes []dispute
+	for _, c := range conflicts {
+		if last := len(disputes) - 1; last >= 0 && disputes[last].isCompletedBy(c) {
+			disputes[last].conflicts = append(disputes[last].conflicts, c)
+		} else {
+			disputes = append(disputes, dispute{c, []claims.Conflict{c}})
+		}
 	}
-	if len(c.Refreshes) > 0 {
-		more = append(more, "each time this refreshes "+text.Join(c.Refreshes))
+	return disputes
+}
+
+func (d dispute) isCompletedBy(c claims.Conflict) bool {
+	return len(d.conflicts) == 1 && d.Attribute == claims.Owner && c.Attribute == claims.Group &&
+		d.Path == c.Path && d.State == c.State &&
+		slices.EqualFunc(d.Parties, c.Parties, func(a, b claims.Party) bool { return a.Resource == b.Resource })
+}
+
+func (d dispute) attributes() string {
+	return text.Join(mapped(d.conflicts, func(c claims.Conflict) claims.Attribute { return c.Attribute }))
+}
+
+// valueOf is what the party at that position sets, spelled as chown takes it.
+func (d dispute) valueOf(party int) string {
+	return strings.Join(mapped(d.conflicts, func(c claims.Conflict) string { return c.Parties[party].Value }), ":")
+}
+
+// describeParties says who sets what.
+func (d dispute) describeParties() string {
+	if sweeper := len(d.Parties) - 1; len(d.Paths) > 0 {
+		return fmt.Sprintf("%s sets the %s of %s there to %s, and that is undone by %s",
+			d.Parties[sweeper].Describe(), d.attributes(), text.Count(len(d.Paths), "path"), d.valueOf(sweeper),
+			summarize(mapped(d.Parties[:sweeper], claims.Party.Describe)))
+	}
+	var others []string
+	for i := 1; i < len(d.Parties); i++ {
+		others = append(others, d.Parties[i].Describe()+" sets it to "+d.valueOf(i))
+	}
+	return fmt.Sprintf("%s sets the %s to %s, and %s", d.Parties[0].Describe(), d.attributes(), d.valueOf(0),
+		text.Join(others))
+}
+
+// summarize names a few, and counts the rest.
+func summarize(names []string) string {
+	const few = 3
+	if len(names) > few+1 {
+		names = append(names[:few:few], fmt.Sprintf("%d more", len(names)-few))
+	}
+	return text.Join(names)
+}
+
+func resourcesOf(parties []claims.Party) string {
+	return summarize(mapped(parties, func(p claims.Party) string { return p.Resource }))
+}
+
+func (d dispute) describeEffects() string {
+	var more []string
+	if d.Runs > 0 {
+		more = append(more, "seen in "+text.Count(d.Runs, "run"))
+	}
+	if len(d.Refreshes) > 0 {
+		more = append(more, "each time this refreshes "+text.Join(d.Refreshes))
 	}
 	return strings.Join(append([]string{""}, more...), "; ")
 }
 
 // advice says which declaration to change. A chown by hand would last until the next run.
-func advice(c claims.Conflict) string {
-	own, other := c.Parties[0], c.Parties[len(c.Parties)-1]
-	setting := slices.IndexFunc(c.Parties, claims.Party.IsSetting)
-	enterprise := slices.IndexFunc(c.Parties, claims.Party.IsEnterpriseExec)
+func (d dispute) advice() string {
+	last := len(d.Parties) - 1
+	own, other := d.Parties[0], d.Parties[last]
+	setting := slices.IndexFunc(d.Parties, claims.Party.IsSetting)
+	enterprise := slices.IndexFunc(d.Parties, claims.Party.IsEnterpriseExec)
 	switch {
-	case other.Kind == claims.Outside && len(c.Suspects) > 0:
+	case other.Kind == claims.Outside && len(d.Suspects) > 0:
 		return fmt.Sprintf("find what sets the %s to %s: it may be %s, whose effect is not known from these files, "+
-			"or something outside Puppet", c.Attribute, other.Value, strings.Join(c.Suspects, " or "))
+			"or something outside Puppet", d.attributes(), d.valueOf(last), strings.Join(d.Suspects, " or "))
 	case other.Kind == claims.Outside:
-		return fmt.Sprintf("find what sets the %s to %s outside Puppet (a cron job, a package script, "+
-			"a service as it starts), and make it agree with %s", c.Attribute, other.Value, own.Resource)
-	case setting >= 0:
-		return adviseToYield(c, setting) + ", or state it in puppet.conf, in braces after that setting; " +
+		return fmt.Sprintf("find what sets the %s to %s outside Puppet (a cron job, a package script, a service "+
+			"as it starts), and make it agree with %s", d.attributes(), d.valueOf(last), resourcesOf(d.Parties[:last]))
+	case len(d.Paths) > 0 && enterprise != last:
+		return fmt.Sprintf("make %s leave these paths alone, or agree with %s on the %s", other.Resource,
+			resourcesOf(d.Parties[:last]), d.attributes())
+	case setting >= 0 && len(d.Paths) == 0:
+		return d.adviseToYield(setting) + ", or state it in puppet.conf, in braces after that setting; " +
 			"Puppet resets it on every run without a line in the log"
 	case enterprise >= 0:
-		return adviseToYield(c, enterprise) +
+		return d.adviseToYield(enterprise) +
 			", since the Exec is titled as Puppet Enterprise's own; eyaml keys must stay readable by pe-puppet"
-	case c.ThroughLink:
+	case d.ThroughLink:
 		return fmt.Sprintf("%s and %s seem to reach one file through a link: manage its %s in only one of them",
-			own.Resource, other.Resource, c.Attribute)
+			own.Resource, other.Resource, d.attributes())
 	case other.IsExec() && !own.IsExec():
 		return fmt.Sprintf("make %s leave this path alone, or agree with %s on the %s", other.Resource, own.Resource,
-			c.Attribute)
+			d.attributes())
 	}
 	return fmt.Sprintf("%s and %s reach one file: give them the same %s, or set it in only one of them", own.Resource,
-		other.Resource, c.Attribute)
+		other.Resource, d.attributes())
 }
 
-func adviseToYield(c claims.Conflict, fixed int) string {
-	others := slices.Delete(slices.Clone(c.Parties), fixed, fixed+1)
+func (d dispute) adviseToYield(fixed int) string {
+	others := slices.Delete(slices.Clone(d.Parties), fixed, fixed+1)
 	return fmt.Sprintf("make %s set the %s to %s or leave it alone",
-		text.Join(mapped(others, func(p claims.Party) string { return p.Resource })), c.Attribute,
-		c.Parties[fixed].Value)
+		resourcesOf(others), d.attributes(), d.valueOf(fixed))
 }

@@ -36,11 +36,13 @@ type Diagnosis struct {
 	Runs int `json:"runs"`
 }
 
-// Conflict is a fight over the owner, group or mode of one file.
+// Conflict is a fight over the owner, group or mode of one file, or of all the files that one chown -R reaches.
 type Conflict struct {
 	// Path is without links. It is a pattern where two trees meet in files that neither
 	// names, and a File's title where there is no catalog to give its path.
 	Path string `json:"path"`
+	// Paths lists each file that is fought over. If there are several, Path is their tree.
+	Paths []string `json:"paths"`
 	// Attribute is AttributeOwner, AttributeGroup or AttributeMode.
 	Attribute string  `json:"attribute"`
 	Parties   []Party `json:"parties"`
@@ -136,22 +138,23 @@ type conflictReader struct {
 
 func (q *conflictReader) addConflicts(index *claims.Index) {
 	q.Runs = q.history.Runs()
-	for _, c := range index.Conflicts() {
-		switch c.State {
+	for _, d := range disputesOf(index.Conflicts()) {
+		switch d.State {
 		case claims.Quiet:
-			q.findings.Note(finding.OwnershipSkipped, c.Path,
-				describeParties(c)+", but neither did so in the latest run")
+			q.findings.Note(finding.OwnershipSkipped, d.Path,
+				d.describeParties()+", but neither did so in the latest run")
 		case claims.Undecided:
-			q.findings.CouldNotCheck(c.Path,
-				fmt.Errorf(
-					"%s, and nothing at hand says whether that is one account; add a report, or run this on that node",
-					describeParties(c)))
+			q.findings.CouldNotCheck(d.Path, fmt.Errorf("%s, and nothing at hand says whether that is one account; "+
+				"add a report, or run this on that node", d.describeParties()))
+		case claims.Unplaced:
+			exec := d.Parties[0]
+			q.findings.CouldNotCheck(exec.Resource, fmt.Errorf("%s keeps changing the %s of files that it names from "+
+				"a directory that these files do not show; add the catalog", exec.Describe(), d.attributes()))
 		default:
-			q.findings.Error(IDConflict, c.Path, describeParties(c)+describeEffects(c), finding.Manual(advice(c)))
-			q.Conflicts = append(q.Conflicts, Conflict{
-				Path: c.Path, Attribute: string(c.Attribute), Parties: mapped(c.Parties, partyOf),
-				Refreshes: c.Refreshes, Runs: c.Runs, Advice: advice(c),
-			})
+			q.findings.Error(IDConflict, d.Path, d.describeParties()+d.describeEffects(), finding.Manual(d.advice()))
+			for _, c := range d.conflicts {
+				q.Conflicts = append(q.Conflicts, conflictOf(c, d.advice()))
+			}
 		}
 	}
 	for _, d := range index.UnknownExecs() {
@@ -164,6 +167,16 @@ func (q *conflictReader) addConflicts(index *claims.Index) {
 		} else {
 			q.findings.Note(finding.OwnershipExecUnknown, d.Resource, d.Describe()+" is not understood: "+d.Reason)
 		}
+	}
+}
+
+func conflictOf(c claims.Conflict, advice string) Conflict {
+	if len(c.Paths) == 0 {
+		c.Paths = []string{c.Path}
+	}
+	return Conflict{
+		Path: c.Path, Paths: c.Paths, Attribute: string(c.Attribute), Parties: mapped(c.Parties, partyOf),
+		Refreshes: c.Refreshes, Runs: c.Runs, Advice: advice,
 	}
 }
 

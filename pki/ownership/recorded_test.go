@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -31,7 +32,7 @@ func fixtures(t *testing.T, pattern string) []ownership.Input {
 	return inputs
 }
 
-// fights spells conflicts as "path attribute: resource=value ...".
+// describeConflicts spells conflicts as "path attribute: resource=value ...".
 func describeConflicts(conflicts []ownership.Conflict) []string {
 	var lines []string
 	for _, c := range conflicts {
@@ -53,15 +54,17 @@ func diagnose(t testing.TB, m *machine.Machine, evidence ownership.Evidence) own
 	diagnosis, findings, err := ownership.Conflicts(m, evidence)
 	machinetest.Must(t, err)
 	testrig.CheckRemedies(t, findings)
+	// The owner and the group of one fight share a finding, and its advice.
+	conflicts := slices.CompactFunc(slices.Clone(diagnosis.Conflicts), func(a, b ownership.Conflict) bool {
+		return a.Path == b.Path && a.Advice == b.Advice
+	})
+	if len(findings.With(ownership.IDConflict)) != len(conflicts) || len(findings.With("check.incomplete")) > 0 {
+		t.Fatalf("for %d conflicts the findings are %v", len(conflicts), findings)
+	}
 	for i, f := range findings.With(ownership.IDConflict) {
-		c := diagnosis.Conflicts[i]
-		if f.Subject != c.Path || f.Remedy.Needs != finding.NeedsPerson || f.Fix != c.Advice {
+		if c := conflicts[i]; f.Subject != c.Path || f.Remedy.Needs != finding.NeedsPerson || f.Fix != c.Advice {
 			t.Errorf("the finding for %+v is %+v", c, f)
 		}
-	}
-	if got := len(findings.With(ownership.IDConflict)); got != len(diagnosis.Conflicts) ||
-		len(findings.With("check.incomplete")) > 0 {
-		t.Errorf("for %d conflicts the findings are %v", len(diagnosis.Conflicts), findings)
 	}
 	return diagnosis
 }

@@ -21,6 +21,8 @@ const (
 	Quiet
 	// Undecided is one between a name and a number that may be the same account.
 	Undecided
+	// Unplaced is a change that an Exec keeps making to a relative path, from a directory that nothing shows.
+	Unplaced
 )
 
 // surerOf returns the state that says more: Live if either is, and Undecided only if both are.
@@ -31,9 +33,11 @@ func surerOf(a, b State) State {
 	return b
 }
 
-// Conflict is a fight over one attribute of one file.
+// Conflict is a fight over one attribute of one file, or of all the files that one command sweeps.
 type Conflict struct {
-	Path      string
+	Path string
+	// Paths lists the files if there are several. Path is then their tree, and the party that sweeps it is the last.
+	Paths     []string
 	Attribute Attribute
 	Parties   []Party
 	State     State
@@ -45,6 +49,8 @@ type Conflict struct {
 	Suspects []string
 	// ThroughLink says that the parties are taken to reach one file, though no link was seen.
 	ThroughLink bool
+
+	sweep sweep
 }
 
 type fileAttribute struct {
@@ -91,6 +97,7 @@ func (ix *Index) Conflicts() []Conflict {
 		}
 	}
 	s.addRuns()
+	s.found = s.joinSweeps()
 	conflicts := make([]Conflict, len(s.found))
 	for i, c := range s.found {
 		slices.Sort(c.Refreshes)
@@ -225,6 +232,7 @@ func (s *conflictSearch) report(at fileAttribute, c disagreement) {
 	slices.SortStableFunc(c.sides, func(a, b actorClaims) int {
 		return cmp.Compare(slices.Index(order, a.Kind), slices.Index(order, b.Kind))
 	})
+	conflict.sweep = sweepOf(c.sides[len(c.sides)-1])
 	for _, side := range c.sides {
 		conflict.Parties = append(conflict.Parties, s.party(side))
 		conflict.Refreshes = append(conflict.Refreshes, s.refreshes(side.Resource, s.seriesOf(side))...)

@@ -20,7 +20,7 @@ func (ix *Index) addHistory() {
 	for _, s := range ix.series {
 		_, isUnknown := ix.unknownExecs[s.Resource]
 		declared := ix.catalog.Find(s.Resource)
-		if latest[withoutValue(s)] != s || declared != nil && !isUnknown {
+		if latest[withoutValue(s)] != s || declared != nil && !isUnknown || ix.isUnplaced(s) {
 			continue
 		}
 		a := ix.actorOf(s)
@@ -63,5 +63,8 @@ func (ix *Index) pathOf(s *runs.Series) string {
 	if r := ix.catalog.Find(s.Resource); r != nil && r.Type == "File" {
 		return ix.links.resolve(r.Path(), r.Text("links") == "follow")
 	}
-	return ix.links.resolve(cmp.Or(s.Path, resourceParty(s.Resource, "", 0).Title), true)
+	if ix.isUnplaced(s) {
+		return s.Path
+	}
+	return ix.links.resolve(cmp.Or(ix.placed[s], s.Path, resourceParty(s.Resource, "", 0).Title), true)
 }

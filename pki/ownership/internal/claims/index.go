@@ -81,6 +81,8 @@ type Index struct {
 	kinds   map[string]machine.Kind
 	// namedPaths are the paths that some party names.
 	namedPaths []string
+	// placed holds the whole path of each change that an Exec's output gave a relative one for.
+	placed map[*runs.Series]string
 	// unknownExecs are the Execs that were not understood.
 	unknownExecs map[string]UnknownExec
 }
@@ -92,6 +94,7 @@ func NewIndex(m *machine.Machine, c *catalog.Catalog, history *runs.History, set
 		m: m, catalog: cmp.Or(c, &catalog.Catalog{}), history: cmp.Or(history, &runs.History{}),
 		byRoot: map[string][]*claim{}, byPrefix: map[string][]*claim{}, duplicates: map[string]int{},
 		managed: map[string]bool{}, kinds: map[string]machine.Kind{}, unknownExecs: map[string]UnknownExec{},
+		placed: map[*runs.Series]string{},
 	}
 	ix.names, ix.links = newNames(m, ix.catalog, ix.history), newLinks(m, ix.catalog)
 	ix.series = ix.history.Series()
@@ -101,6 +104,7 @@ func NewIndex(m *machine.Machine, c *catalog.Catalog, history *runs.History, set
 			ix.addSettings(config)
 		}
 	}
+	ix.placeRelativePaths()
 	ix.addHistory()
 	return ix
 }

@@ -87,6 +87,9 @@ func (s *conflictSearch) reportSwaps(unexplained []*runs.Series) []*runs.Series 
 }
 
 func (s *conflictSearch) areTwoFiles(a, b *runs.Series) bool {
+	if s.isUnplaced(a) || s.isUnplaced(b) {
+		return false
+	}
 	one, oneErr := s.m.Stat(s.pathOf(a))
 	other, otherErr := s.m.Stat(s.pathOf(b))
 	return oneErr == nil && otherErr == nil && one.ID != other.ID
@@ -94,14 +97,16 @@ func (s *conflictSearch) areTwoFiles(a, b *runs.Series) bool {
 
 // reportSeries reports a fight between two changes, or between one and a party outside Puppet.
 func (s *conflictSearch) reportSeries(own, other *runs.Series) {
-	c := &Conflict{Path: s.pathOf(own), Attribute: own.Attribute, ThroughLink: other != nil}
+	if other != nil && s.isUnplaced(own) {
+		own, other = other, own
+	}
+	c := &Conflict{Path: s.pathOf(own), Attribute: own.Attribute, ThroughLink: other != nil && !s.isUnplaced(other)}
 	for _, series := range []*runs.Series{own, other} {
 		if series != nil {
 			party := s.actorOf(series).Party
 			party.Value, c.Runs = series.To, max(c.Runs, series.Times())
-			c.Parties, c.Refreshes = append(c.Parties, party), append(
-				c.Refreshes,
-				s.refreshes(party.Resource, series)...)
+			c.Parties = append(c.Parties, party)
+			c.Refreshes = append(c.Refreshes, s.refreshes(party.Resource, series)...)
 		}
 	}
 	if other == nil {
@@ -110,6 +115,10 @@ func (s *conflictSearch) reportSeries(own, other *runs.Series) {
 		c.Suspects = slices.DeleteFunc(slices.Clone(s.suspects(own.LastRun())), func(exec string) bool {
 			return exec == own.Resource
 		})
+		c.sweep = sweep{value: own.From, run: own.LastRun()}
+		if s.isUnplaced(own) {
+			c.State, c.sweep = Unplaced, sweep{}
+		}
 	} else if !own.IsCurrent() && !other.IsCurrent() {
 		c.State = Quiet
 	}
