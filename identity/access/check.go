@@ -13,6 +13,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/pki/ownership"
 )
 
 // Kind is where a function runs.
@@ -97,7 +98,23 @@ func Check(m *machine.Machine, options Options, request Request) (Answer, findin
 		c.answer.Decision, c.answer.Reason = Unknown, err.Error()
 	}
 	c.followSyndics()
+	if c.answer.Decision == Allow && c.Eauth == "" && options.ConfigDir == "" {
+		c.warnOfClosedFiles()
+	}
 	return c.answer, ms.findings, err
+}
+
+// warnOfClosedFiles says when the rules allow a job that the user's salt command cannot send or hear the answer to.
+func (c *check) warnOfClosedFiles() {
+	closed, err := ownership.CheckPublisher(c.m, c.User)
+	if err != nil {
+		c.findings.Note(finding.OwnershipSkipped, c.User,
+			"whether "+c.User+" can open the master's files is not checked: "+err.Error())
+	}
+	for _, f := range closed {
+		f.Severity = finding.Warning
+		c.findings = append(c.findings, f)
+	}
 }
 
 func (c *check) parse() (err error) {

@@ -8,6 +8,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/permission"
+	"github.com/nodetrust/nodetrust/pki/ownership/internal/claims"
 )
 
 // Check reports each way in which the machine breaks the request's rules, and warns where the cached
@@ -26,8 +27,10 @@ func Check(m *machine.Machine, request Request) (Coverage, finding.List, error) 
 	if m.IsWindows() {
 		judge = c.checkWindows
 	}
-	// A catalog that cannot be read is for Conflicts to report.
-	puppet, _ := loadAgentClaims(m)
+	var puppet *claims.Index
+	if request.publisher == "" {
+		puppet, _ = loadAgentClaims(m) // a catalog that cannot be read is for Conflicts to report
+	}
 	err = s.visit(func(f file) {
 		known := len(c.faults)
 		if judge(f); len(c.faults) == known {
@@ -38,6 +41,16 @@ func Check(m *machine.Machine, request Request) (Coverage, finding.List, error) 
 		return s.coverage(), nil, err
 	}
 	return s.coverage(), append(s.findings, withCauses(m, withRemedies(m, request, c.faults))...), nil
+}
+
+// CheckPublisher reports the files of a Salt master that are closed to an account which publisher_acl
+// names, and which the salt command must open for it. Check reports them for every such account.
+func CheckPublisher(m *machine.Machine, user string) (finding.List, error) {
+	if checkSystemIsReadable(m) != nil {
+		return nil, nil // Check says that such a disk is not examined
+	}
+	_, findings, err := Check(m, Request{Profiles: []Profile{ProfileSaltMaster}, publisher: user})
+	return findings.With(IDUnreadable), err
 }
 
 type checker struct {

@@ -53,6 +53,9 @@ type Request struct {
 	Rule     Rule
 	Profiles []Profile
 	Policies []Policy
+
+	// publisher, unless empty, keeps only the rules for that user of publisher_acl.
+	publisher string
 }
 
 // Rule is what must hold of a path. Of several owners, groups or modes, any will do, and Fix prefers the first.

@@ -42,6 +42,8 @@ type profileRule struct {
 	handOver bool
 	because  string
 	daemon   *daemon
+	// publisher is the user of publisher_acl that the rule is for, if it is for one.
+	publisher string
 }
 
 // accountsFor returns the names of the accounts that must have an access.

@@ -220,7 +220,7 @@ func (f profileReader) publishers(c *saltconf.Config) []profileValues {
 		if c.Text("ipc_mode", "ipc") != "tcp" {
 			v["$event_socket"] = []string{f.m.Join(f.socketDir(c), "master_event_pub.ipc")}
 		}
-		all = append(all, profileValues{variables: v})
+		all = append(all, profileValues{variables: v, publisher: name})
 	}
 	return all
 }

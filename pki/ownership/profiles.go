@@ -46,6 +46,8 @@ type profileValues struct {
 	namedBy map[string]string
 	// daemon is nil for the values of an account that runs no service.
 	daemon *daemon
+	// publisher is set on the values of a user of publisher_acl.
+	publisher string
 }
 
 // daemon is a service whose account a profile's rules are for.
@@ -139,7 +141,7 @@ func (p Profile) templates() ([]pathRule, error) {
 }
 
 func (f profileValues) expand(m *machine.Machine, template pathRule) []pathRule {
-	template.builtIn, template.daemon = true, f.daemon
+	template.builtIn, template.daemon, template.publisher = true, f.daemon, f.publisher
 	for _, names := range []*[]string{&template.Owners, &template.Groups, &template.ReadableBy, &template.WritableBy} {
 		if len(*names) > 0 {
 			*names = f.variables[(*names)[0]]

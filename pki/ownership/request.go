@@ -28,6 +28,9 @@ func (r Request) rules(m *machine.Machine, findings *finding.List) ([]*rule, []P
 	if err != nil {
 		return nil, nil, err
 	}
+	if r.publisher != "" {
+		builtIn = slices.DeleteFunc(builtIn, func(rule pathRule) bool { return rule.publisher != r.publisher })
+	}
 	rules, err := lookUpAll(m, append(written, builtIn...), compile)
 	return rules, profiles, err
 }

@@ -214,6 +214,11 @@ func TestAUserOfPublisherACLMustReachTheMaster(t *testing.T) {
 	d.chmod(socket, 0o660)
 	d.put(key, 0o600, "")
 	d.chown(key, deployUID, 0)
+	for user, want := range map[string][]string{"deploy": {"ownership.unreadable " + socket}, "pe-puppet": nil} {
+		findings, err := ownership.CheckPublisher(d.Machine, user)
+		machinetest.Must(t, err)
+		same(t, want, faults(findings))
+	}
 	remarks := d.isCured("ownership.unreadable " + socket)
 	if len(remarks) != 1 || !strings.Contains(remarks[0].Message, "once deploy is in the group salt") {
 		t.Errorf("want to hear how to make it last, and of no restart, which would undo it: %v", remarks)

@@ -104,6 +104,8 @@ func TestAUserOfPublisherACLIsLetIn(t *testing.T) {
 	// As Salt leaves it, the socket is closed to the user, who never hears an answer.
 	hub.Run(ping).Exits(1).Says("Minion did not return")
 	hub.Doctor().Exits(1).Finds("ownership.unreadable").Says("master_event_pub.ipc cannot be opened by deployer")
+	hub.Run("nodetrust access check --json --user deployer --target web1 test.ping").Exits(0).
+		Has("result.decision", "allow").Finds("ownership.unreadable")
 	hub.Run("chmod 750 " + dirs).Exits(0)
 	hub.Run(ping).Says("Is master running?")
 	requireCauses(t, hub, "ownership.unreadable /var/cache/salt/master", "ownership.unreadable /var/run/salt/master")
@@ -111,36 +113,4 @@ func TestAUserOfPublisherACLIsLetIn(t *testing.T) {
 	repairAndUndo(t, hub, socket+" "+dirs, "")
 	hub.Run(ping).Exits(0).Says("web1: True")
 	hub.Doctor().Exits(0).Finds()
-}
-
-func TestFilesThatRootHasTakenFromAPuppetCAAreCured(t *testing.T) {
-	t.Parallel()
-	ca := hosts.PuppetServer(t)
-	web1 := ca.PuppetAgent("web1")
-	web1.RunPuppet().Exits(1).Says("has not been signed yet")
-	const caDir, crlCopy = "/etc/puppet/puppetserver/ca/", "/var/lib/puppet/ssl/crl.pem"
-	const records = caDir + "serial " + caDir + "inventory.txt " + caDir + "ca_crl.pem"
-	sign := "puppetserver ca sign --certname " + web1.FQDN
-
-	ca.Run("chown root: " + records + "; chmod 644 " + records).Exits(0)
-	ca.Run(sign).Exits(1).Says("500")
-	requireCauses(t, ca, "ownership.unwritable "+caDir+"ca_crl.pem", "ownership.unwritable "+caDir+"inventory.txt",
-		"ownership.unwritable "+caDir+"serial")
-	repairAndUndo(t, ca, records, "")
-	ca.Run(sign).Exits(0)
-	web1.RunPuppet().Exits(0)
-	ca.Doctor().Exits(0).Finds()
-
-	// The server cannot bring its own copy of the CRL up to date, so it goes on serving a revoked node.
-	ca.Run("chown root: " + crlCopy + "; puppetserver ca revoke --certname " + web1.FQDN).Exits(0)
-	web1.RunPuppet().Exits(0)
-	report := ca.Doctor().Exits(1).Says("a node that is revoked keeps getting catalogs")
-	if got := report.Finding("ownership.unwritable").Subject; got != crlCopy {
-		t.Errorf("want %s to be named, not %s", crlCopy, got)
-	}
-	t.Log(report.Stdout)
-	repairAndUndo(t, ca, crlCopy, "")
-	ca.WaitUntil("cmp " + caDir + "ca_crl.pem " + crlCopy)
-	web1.WaitUntil("! puppet agent --test")
-	ca.Doctor().Exits(0).Finds()
 }

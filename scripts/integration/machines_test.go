@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 	"github.com/nodetrust/nodetrust/internal/testrig"
@@ -30,7 +32,8 @@ func buildMachineCase(t *testing.T, path string) machineCase {
 	script, err := os.ReadFile(path)
 	machinetest.Must(t, err)
 	c := machineCase{t: t, root: machinetest.Disk(t, nil), header: map[string]string{}}
-	for _, line := range regexp.MustCompile(`(?m)^# (run|exit|holds|lacks|repair): (.*)$`).FindAllStringSubmatch(string(script), -1) {
+	headerLine := regexp.MustCompile(`(?m)^# (run|exit|holds|lacks|repair): (.*)$`)
+	for _, line := range headerLine.FindAllStringSubmatch(string(script), -1) {
 		c.header[line[1]] = line[2]
 	}
 	c.shell(string(script)).Exits(0)
@@ -73,15 +76,42 @@ func TestMachineCases(t *testing.T) {
 			if !strings.Contains(answer, holds) {
 				t.Errorf("want %q from %s", holds, got)
 			}
+			if c.header["repair"] == "cures" {
+				c.requireCureAndUndo()
+			}
 		})
 	}
+}
+
+// tree lists each path with its owner, mode, ACL and digest, apart from nodetrust's own files.
+func (c machineCase) tree() string {
+	c.t.Helper()
+	return c.shell(`find . -name '*nodetrust*' -prune -o ! -type l ! -path . ! -path ./var ! -path ./var/lib -print |
+		sort | while read -r path; do getfacl -n "$path"; [ -d "$path" ] || sha256sum "$path"; done`).Exits(0).Stdout
+}
+
+func (c machineCase) requireCureAndUndo() {
+	c.t.Helper()
+	before := c.tree()
+	requireUnchanged := func(command string) {
+		if diff := cmp.Diff(before, c.tree()); diff != "" {
+			c.t.Errorf("after %s (-want +got):\n%s", command, diff)
+		}
+	}
+	c.nodetrust("repair --check").Exits(1)
+	requireUnchanged("repair --check")
+	c.nodetrust("repair").Exits(0)
+	c.nodetrust("doctor").Exits(0)
+	c.nodetrust("undo").Exits(0)
+	requireUnchanged("undo")
 }
 
 func errorsAndWarnings(t *testing.T, report string) string {
 	t.Helper()
 	findings, err := testrig.Findings(report)
 	machinetest.Must(t, err)
-	encoded, err := json.Marshal(slices.DeleteFunc(findings, func(f finding.Finding) bool { return f.Severity == finding.Info }))
+	isNote := func(f finding.Finding) bool { return f.Severity == finding.Info }
+	encoded, err := json.Marshal(slices.DeleteFunc(findings, isNote))
 	machinetest.Must(t, err)
 	return string(encoded)
 }
