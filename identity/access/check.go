@@ -150,6 +150,9 @@ func (c *check) decide() error {
 		c.verdict.Deciding = nil
 		return nil
 	}
+	if deciding := c.verdict.Deciding; deciding != nil && c.Eauth == "" && !strings.HasPrefix(c.User, "sudo_") {
+		c.warnOfPatternOwner(deciding.Owner, deciding.Entry.Origin)
+	}
 	return c.applyVerdict()
 }
 
@@ -205,6 +208,7 @@ func (c *check) judgeJob() (err error) {
 	if c.matcher, err = c.master.matcher(); err != nil {
 		return err
 	}
+	c.spec.ClientNodegroups = &c.matcher.Nodegroups
 	judge := newJudge(c.settings, c.matcher, c.behaviour)
 	if c.verdict, err = judge.Job(c.login.Rules, c.calls, c.spec); err != nil {
 		return err
@@ -235,6 +239,9 @@ func (c *check) judgeRunnerOrWheel() (err error) {
 // decideBeforeRules makes the decisions that come before the rules, in Salt's order, and reports whether one applied.
 func (c *check) decideBeforeRules() bool {
 	switch entry, name, isBanned := c.banned(); {
+	case c.Kind == Local && c.verdict.Target.IsNeverSent:
+		c.answer.Decision = Deny
+		c.answer.Reason = "the salt command does not send the job, because " + c.verdict.Target.Malformed
 	case isBanned:
 		c.answer.Decision, c.answer.Reason = Deny, fmt.Sprintf("%s lists %s", acl.Blacklist, name)
 		c.answer.Rule, c.answer.RuleOwner, c.answer.RuleSource = acl.AsYAML(entry), acl.Blacklist, entry.Origin.String()

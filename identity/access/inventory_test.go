@@ -9,14 +9,15 @@ import (
 
 	"github.com/nodetrust/nodetrust/identity/access"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 	"github.com/nodetrust/nodetrust/internal/testrig/accesscases"
 )
 
-// runsOn is where a job from root on the mom tree runs below a syndic.
-func runsOn(t *testing.T, inventory *access.Inventory, target access.Target) []string {
+// runsOn is where a job from root runs below a syndic. The salt command takes its nodegroups from top.
+func runsOn(t *testing.T, top *machine.Machine, inventory *access.Inventory, target access.Target) []string {
 	t.Helper()
-	answer, _, err := access.Check(tree(t, "mom"), access.Options{},
+	answer, _, err := access.Check(top, access.Options{},
 		access.Request{User: "root", Function: "test.ping", Target: target, Syndics: []*access.Inventory{inventory}})
 	machinetest.Must(t, err)
 	return answer.Syndics[0].Minions
@@ -27,13 +28,15 @@ func TestVersion1StillOpensHoweverItWasSaved(t *testing.T) {
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().
 		String(strings.ReplaceAll(sample, "\n", "\r\n"))
 	machinetest.Must(t, err)
+	// The salt command leaves a nodegroup inside such an item for the syndic to look up.
+	top := master(t, "order_masters: True\nnodegroups: {there: ['nobody* or N@ubuntu']}", nil)
 	for _, saved := range []string{sample, "\ufeff" + sample, utf16,
 		`{"schema": 1, "command": "access export", "ok": true, "result": ` + sample + "}"} {
 		inventory, err := access.ParseInventory("sample", []byte(saved))
 		machinetest.Must(t, err)
 		const every = "G@serial:b'raw' and G@built:2022-09-02?10:30:00 and G@ports:5432:pg and G@load:2.0 and " +
 			"G@limit:inf and I@role:db"
-		same(t, "minions", []string{"ce1", "ub1", "ub2"}, runsOn(t, inventory, compound(every+" or N@ubuntu")))
+		same(t, "minions", []string{"ce1", "ub1", "ub2"}, runsOn(t, top, inventory, compound(every+" or N@there")))
 	}
 }
 
@@ -41,7 +44,7 @@ func TestAnExportMatchesAsTheMasterItself(t *testing.T) {
 	inventory := exported(t, tree(t, "fleet"), "3006.0", true)
 	for _, r := range accesscases.Targets(t) {
 		if r.Tree == "fleet" && r.Delimiter == "" {
-			same(t, strings.Join(r.Expression, " "), r.Matched, runsOn(t, inventory, targetOf(r)))
+			same(t, strings.Join(r.Expression, " "), matchedOf(r), runsOn(t, tree(t, "fleet"), inventory, targetOf(r)))
 		}
 	}
 }

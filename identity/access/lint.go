@@ -3,6 +3,7 @@ package access
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
@@ -36,6 +37,9 @@ func (ms *master) lint(review *Review) error {
 	rules, scoped := acl.Lint(ms.settings, ms.reportFlaw)
 	review.Rules = rules
 	ms.lintDiscarded()
+	for _, owner := range ms.config.Settings.Get(acl.PublisherACL).Keys {
+		ms.warnOfPatternOwner(owner.Text, owner.Origin)
+	}
 	if err := ms.lintPAM(); err != nil {
 		ms.findings.CouldNotCheck(shadowFile, err)
 	}
@@ -61,6 +65,17 @@ func (ms *master) reportFlaw(flaw acl.Flaw) {
 		id = finding.AccessRuleInvalid
 	}
 	ms.findings.Add(flaw.Severity, id, flaw.Where.String(), flaw.Message, finding.Manual(flaw.Fix))
+}
+
+// warnOfPatternOwner is for a key of publisher_acl. The master writes a secret for each account that a key names.
+// For an account that only a pattern covers, it may look at another account's file, and then write none.
+func (ms *master) warnOfPatternOwner(owner string, at *python.Origin) {
+	if ms.mixesUpPatternKeys && strings.ContainsAny(owner, `*?[(|+\`) {
+		ms.findings.Warn(finding.AccessRuleInvalid, at.String(),
+			fmt.Sprintf("%s in publisher_acl is a pattern, and from Salt 3007 the accounts that it covers can sign in "+
+				"only by chance: whether they do is decided anew each time the master starts", owner),
+			finding.Manual("name each account in publisher_acl by itself"))
+	}
 }
 
 // lintDiscarded finds rules that are lost because a later file replaces their setting.

@@ -62,10 +62,6 @@ func (s *syndicCheck) judge(minions *miniondata.Cache, nodegroups python.Value) 
 	spec := s.spec
 	spec.Delimiter = target.DefaultDelimiter // A custom delimiter is not passed down.
 	spec.Nodegroups = &s.inventory.nodegroups
-	_, isGroupHere := s.matcher.Nodegroups.Lookup(python.NewStr(s.Target.String()))
-	if isGroupHere && spec.Type == target.Nodegroup {
-		spec.Nodegroups = &s.matcher.Nodegroups // The salt command expands it before it sends the job.
-	}
 	return newJudge(s.settings, matcher, s.syndic).Job(s.login.Rules, s.calls, spec)
 }
 

@@ -89,6 +89,7 @@ func (ms *master) targets(t Target, match *Match) error {
 	if err != nil {
 		return err
 	}
+	spec.ClientNodegroups = &matcher.Nodegroups
 	sets, err := matcher.Match(spec)
 	if err != nil {
 		return err
@@ -118,7 +119,11 @@ func unsureError(set *target.Set) error {
 // explainTarget reports whatever makes a target match otherwise than it reads.
 func (ms *master) explainTarget(t Target, set *target.Set) {
 	if set.Malformed != "" {
-		ms.findings.Error(finding.AccessTargetInvalid, t.String(), "Salt matches nobody: "+set.Malformed,
+		outcome := "Salt matches nobody: "
+		if set.IsNeverSent {
+			outcome = "the salt command refuses the target: "
+		}
+		ms.findings.Error(finding.AccessTargetInvalid, t.String(), outcome+set.Malformed,
 			ms.correctExpression(set, "the target"))
 	}
 	for _, pitfall := range set.Pitfalls {

@@ -21,6 +21,8 @@ type behaviour struct {
 	// hidesRunnerArguments means that a rule sees none of a runner's arguments,
 	// since the master looks for them a level too high.
 	hidesRunnerArguments bool
+	// mixesUpPatternKeys means that an account which only a pattern in publisher_acl covers may get no key file.
+	mixesUpPatternKeys bool
 	// Dialect is how targets are matched.
 	target.Dialect
 }
@@ -53,11 +55,13 @@ func behaviourOf(version saltversion.Version) behaviour {
 		checksAtSyndic:       in(since(3006, 0)),
 		splitsCache:          in(since(3008, 0)),
 		readsKeyFirst:        in(since(3008, 0)),
+		mixesUpPatternKeys:   in(since(3007, 0)),
 		hidesRunnerArguments: in(since(3008, 6)),
 		Dialect: target.Dialect{
 			NeedsData:          in(restOf(3006, 26), restOf(3007, 15), since(3008, 2)),
 			PatternsMatchKeys:  in(restOf(3006, 28), restOf(3007, 15), since(3008, 3)),
 			SplitsGlobs:        in(since(3008, 0)),
+			FailsOnEmptyID:     in(since(3008, 0)),
 			HasResources:       in(since(3008, 0)),
 			CompoundNeedsCache: in(since(3008, 0)),
 		},
@@ -69,7 +73,7 @@ func behaviourOf(version saltversion.Version) behaviour {
 func behaviourFor(choice saltversion.Choice, hasSplitCache bool) behaviour {
 	b := behaviourOf(choice.Version)
 	if choice.Source == saltversion.Assumed && !hasSplitCache {
-		b.Dialect, b.hidesRunnerArguments = target.Dialect{}, false
+		b.Dialect, b.hidesRunnerArguments, b.mixesUpPatternKeys = target.Dialect{}, false, false
 	}
 	return b
 }

@@ -1,6 +1,7 @@
 package yamldoc
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -8,37 +9,53 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
-// explain gives the line and the cause of a parser's error, and nothing of the document, which may hold passwords.
-func explain(err error, data []byte) string {
-	cause, lines := strings.TrimPrefix(err.Error(), "yaml: "), text.Lines(data)
-	// This is the only one of the parser's messages that quotes the document.
-	if rest, ok := strings.CutPrefix(cause, "unknown anchor '"); ok {
-		name := regexp.QuoteMeta(strings.TrimSuffix(rest, "' referenced"))
-		alias := regexp.MustCompile(`^\s*([^#\s].*[\s\[{,:]|[\[{,])?\*` + name + `([^\w-]|$)`)
-		return atLine(slices.IndexFunc(lines, alias.MatchString),
-			"a value that starts with * is an alias, and this one names no anchor; "+
-				"put text that starts with * in quotes")
-	}
-	if !strings.HasPrefix(cause, "line ") {
-		// The parser gives no line for a byte that it cannot read, nor for a mistake on the first line.
-		cause = atLine(slices.IndexFunc(lines, hasUnreadableByte), cause)
-	}
-	isTabbed := func(line string) bool { return strings.HasPrefix(line, "\t") }
-	if strings.Contains(cause, "cannot start any token") && slices.ContainsFunc(lines, isTabbed) {
-		cause += "; YAML is indented with spaces, and this file has tabs"
-	}
-	return cause
+// syntaxError is what a parser says. The line counts from one, and is zero if the parser gives none.
+type syntaxError struct {
+	line  int
+	cause string
 }
 
-// atLine takes an index of -1 for the first line.
-func atLine(index int, cause string) string {
-	return fmt.Sprintf("line %d: %s", max(index, 0)+1, cause)
+func secondDocument(name string, line int, data []byte) error {
+	return syntaxError{line, "a second document starts here"}.explain(name, data)
 }
 
-func hasUnreadableByte(line string) bool {
-	isControl := func(r rune) bool { return unicode.IsControl(r) && r != '\t' }
-	return !utf8.ValidString(line) || strings.ContainsFunc(line, isControl)
+// explain gives the line and the cause, and nothing of the document, which may hold passwords.
+func (e syntaxError) explain(name string, data []byte) error {
+	lines := text.Lines(data)
+	lineWith := func(has func(string) bool) int { return slices.IndexFunc(lines, has) + 1 }
+	notUTF8 := lineWith(func(line string) bool { return !utf8.ValidString(line) })
+	strayBOM := lineWith(func(line string) bool { return strings.HasPrefix(line, text.BOM) })
+	isTabbed := lineWith(func(line string) bool { return strings.HasPrefix(line, "\t") }) > 0
+	anchor, isUnknownAnchor := strings.CutPrefix(e.cause, "unknown anchor '")
+	switch {
+	case strings.Contains(e.cause, "exceeded max depth"):
+		return limit.TooDeep(name)
+	case notUTF8 > 0:
+		e = syntaxError{notUTF8, "it has a byte that is not UTF-8; " +
+			"the file was probably saved as ANSI or Latin-1, or text in another encoding was appended"}
+	case isUnknownAnchor:
+		anchor = regexp.QuoteMeta(strings.TrimSuffix(anchor, "' referenced"))
+		alias := regexp.MustCompile(`^\s*([^#\s].*[\s\[{,:]|[\[{,])?\*` + anchor + `([^\w-]|$)`)
+		e = syntaxError{cmp.Or(e.line, lineWith(alias.MatchString)),
+			"a value that starts with * is an alias, and this one names no anchor; put text that starts with * in quotes"}
+	case strings.Contains(e.cause, "control characters"):
+		e = syntaxError{lineWith(hasControlCharacter), "control characters are not allowed"}
+	case strings.Contains(e.cause, "not allowed in a YAML tag"):
+		e.cause = "a value that starts with ! is a tag; put text that starts with ! in quotes"
+	case strayBOM > 0:
+		e.cause += fmt.Sprintf("; line %d starts with a byte order mark, which is invisible, "+
+			"and is left when a line is put in front of a file that has one", strayBOM)
+	case isTabbed && strings.Contains(e.cause, "cannot start any token"):
+		e.cause += "; YAML is indented with spaces, and this file has tabs"
+	}
+	return finding.Invalidf("%s: line %d: %s", name, max(e.line, 1), e.cause)
+}
+
+func hasControlCharacter(line string) bool {
+	return strings.ContainsFunc(line, func(r rune) bool { return unicode.IsControl(r) && r != '\t' })
 }

@@ -1,6 +1,6 @@
 package yamldoc
 
-import "gopkg.in/yaml.v3"
+import "go.yaml.in/yaml/v4"
 
 // Items is a list's members, or a lone value as a list of one.
 func Items(node *yaml.Node) []*yaml.Node {

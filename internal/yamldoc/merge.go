@@ -3,7 +3,7 @@ package yamldoc
 import (
 	"slices"
 
-	"gopkg.in/yaml.v3"
+	"go.yaml.in/yaml/v4"
 )
 
 const mergeKey = "<<"

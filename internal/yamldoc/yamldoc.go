@@ -4,12 +4,13 @@ package yamldoc
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
-	"fmt"
 	"io"
-	"strings"
+	"regexp"
+	"sync"
 
-	"gopkg.in/yaml.v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/limit"
@@ -19,28 +20,55 @@ import (
 // maxAliased bounds the nodes that aliases may add to a document.
 const maxAliased = 1_000_000
 
-// Parse returns the top node of a single document, or nil for an empty one. Each
-// alias is replaced by the node it names. Errors are invalid input, and start with name.
+// version12 finds a %YAML 1.2 directive in front of a document.
+var version12 = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\A((?:(?:[ \t]*#|%TAG)[^\r\n]*|\s)*%YAML[ \t]+1\.)2`)
+})
+
+// Parse reads another tool's file as libyaml does, which Salt and Ruby use. It returns the top node of
+// a single document, or nil for an empty one. Each alias is replaced by the node it names.
+// Errors are invalid input, and start with name.
 func Parse(name string, data []byte) (*yaml.Node, error) {
-	decoder := yaml.NewDecoder(bytes.NewReader(text.Decode(data)))
+	decoder := yaml.NewDecoder(bytes.NewReader(asLibYAMLReads(text.Decode(data))))
 	var document, second yaml.Node
 	err := decoder.Decode(&document)
 	if errors.Is(err, io.EOF) {
 		return nil, nil
 	}
 	if err == nil {
-		if err = decoder.Decode(&second); err == nil {
-			err = fmt.Errorf("line %d: a second document starts here", second.Line)
+		if err = decoder.Decode(&second); errors.Is(err, io.EOF) {
+			return expand(name, &document)
+		} else if err == nil {
+			return nil, secondDocument(name, second.Line, data)
 		}
 	}
-	switch {
-	case strings.Contains(err.Error(), "exceeded max depth"):
-		return nil, limit.TooDeep(name)
-	case !errors.Is(err, io.EOF):
-		return nil, finding.Invalidf("%s: %s", name, explain(err, data))
+	problem := syntaxError{cause: err.Error()}
+	if failure, ok := errors.AsType[*yaml.LoadError](err); ok {
+		problem = syntaxError{failure.Mark.Line, failure.Message}
+		if failure.Mark.Line > len(text.Lines(data)) { // what was left open says more than the end of the file
+			problem.line = cmp.Or(failure.ContextMark.Line, problem.line)
+		}
 	}
+	return nil, problem.explain(name, data)
+}
+
+// asLibYAMLReads makes up for two differences: libyaml takes %YAML 1.2 for 1.1, and it counts
+// a byte order mark at the start of a later line as one column of indentation.
+func asLibYAMLReads(data []byte) []byte {
+	if bytes.Contains(data, []byte("%YAML")) {
+		data = version12().ReplaceAll(data, []byte("${1}1"))
+	}
+	for _, lineEnd := range []string{"\n", "\r"} {
+		if marked := []byte(lineEnd + text.BOM); bytes.Contains(data, marked) {
+			data = bytes.ReplaceAll(data, marked, []byte(lineEnd+" "))
+		}
+	}
+	return data
+}
+
+func expand(name string, document *yaml.Node) (*yaml.Node, error) {
 	e := expander{name: name}
-	if err := e.expand(&document, 0, false); err != nil {
+	if err := e.expand(document, 0, false); err != nil {
 		return nil, err
 	}
 	return document.Content[0], nil

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"gopkg.in/yaml.v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -82,7 +82,7 @@ func (p policyParser) invalid(node *yaml.Node, format string, args ...any) error
 }
 
 func (p policyParser) parse(data []byte) ([]pathRule, error) {
-	top, err := yamldoc.Parse(p.name, data)
+	top, err := yamldoc.ParseOwn(p.name, data)
 	if err != nil {
 		return nil, err
 	}

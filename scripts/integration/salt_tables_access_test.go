@@ -75,10 +75,13 @@ func TestSaltTablesForAccess(t *testing.T) {
 	for _, expression := range laterTargets {
 		further = append(further, map[string]any{"tree": "fleet", "type": "compound", "expression": expression})
 	}
-	rows, err := json.Marshal(map[string]any{
-		"targets":   accessRows(t, "targets.json", slices.Sorted(maps.Keys(oddTrees)), further...),
-		"decisions": accessRows(t, "decisions.json", []string{"cache-off"}),
-	})
+	compareAccess(t, accessRows(t, "targets.json", slices.Sorted(maps.Keys(oddTrees)), further...),
+		accessRows(t, "decisions.json", []string{"cache-off"}), nil)
+}
+
+// compareAccess puts rows to each release of Salt and to nodetrust. more are further files for the trees.
+func compareAccess(t *testing.T, targets, decisions []map[string]any, more machinetest.Files) {
+	rows, err := json.Marshal(map[string]any{"targets": targets, "decisions": decisions})
 	machinetest.Must(t, err)
 	var asked struct {
 		Targets   []accesscases.Target
@@ -96,6 +99,7 @@ func TestSaltTablesForAccess(t *testing.T) {
 			}
 		}
 		trees, options := accessTrees(t), access.Options{SaltVersion: release.String()}
+		machinetest.Write(t, trees, more)
 		askSalt(t, release, string(rows), &answers, "access_answers.py", trees)
 		disk := func(tree string) *machine.Machine {
 			return machinetest.Mount(t, filepath.Join(trees, tree), machine.Linux)
@@ -104,7 +108,7 @@ func TestSaltTablesForAccess(t *testing.T) {
 			target := access.Target{Words: row.Expression, Type: access.TargetType(row.Type), Delimiter: row.Delimiter}
 			got, _, err := access.Targets(disk(row.Tree), options, target)
 			if want := answers.Targets[i]; err != nil || !slices.Equal(got.Minions, want) {
-				t.Errorf("%s, %s %s: Salt matches %v, and nodetrust %v (%v)",
+				t.Errorf("%s, %s %q: Salt matches %v, and nodetrust %v (%v)",
 					row.Tree, row.Type, target, want, got.Minions, err)
 			}
 		}
@@ -112,7 +116,8 @@ func TestSaltTablesForAccess(t *testing.T) {
 			got, _, err := access.Check(disk(row.Tree), options, accessRequest(t, row))
 			what := fmt.Sprint(row.Tree, ", ", row.User, " ", row.Function, row.Arguments(t), " on ", row.Target)
 			if want := answers.Decisions[i]; got.Decision != want.Decision || !slices.Equal(got.Minions, want.Minions) {
-				t.Errorf("%s: Salt gives %v, and nodetrust %s for %v (%v)", what, want, got.Decision, got.Minions, err)
+				t.Errorf("%s: Salt gives %v, and nodetrust %s for %v: %s (%v)",
+					what, want, got.Decision, got.Minions, got.Reason, err)
 			}
 		}
 	})

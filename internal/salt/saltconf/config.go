@@ -93,6 +93,7 @@ func loadConfig(m *machine.Machine, install Install) (*Config, error) {
 	if c.Settings, err = (&loader{m: m, config: c}).load(); err != nil {
 		return nil, err
 	}
+	c.checkPathSettings()
 	c.resolveBasics(m)
 	if err := c.resolveID(m); err != nil {
 		return nil, err
@@ -211,17 +212,28 @@ func (c *Config) resolveID(m *machine.Machine) error {
 		}
 		c.ID, c.IDSource = cached, FromCache
 		if cached == "" {
-			c.ID, c.IDSource = m.FQDN(), FromHostname
-			if c.Flag("minion_id_lowercase", false) {
-				c.ID = strings.ToLower(c.ID)
-			}
-		}
-		if c.Role == Master && c.ID != "" {
-			c.ID += "_master"
+			c.ID, c.IDSource = c.idFromHostname(m.FQDN()), FromHostname
 		}
 	}
 	c.appendDomain()
+	if c.Role == Master && c.ID != "" && c.IDSource != FromSettings {
+		c.ID += "_master"
+	}
 	return nil
+}
+
+func (c *Config) idFromHostname(id string) string {
+	if c.Flag("minion_id_lowercase", false) {
+		id = strings.ToLower(id)
+	}
+	switch domain := c.Settings.Get("minion_id_remove_domain"); {
+	case !domain.IsTrue():
+	case domain.Kind == python.Bool:
+		id, _, _ = strings.Cut(id, ".")
+	case strings.HasSuffix(strings.ToUpper(id), "."+strings.ToUpper(domain.String())):
+		id = id[:max(len(id)-len(domain.String())-1, 0)]
+	}
+	return id
 }
 
 func (c *Config) appendDomain() {

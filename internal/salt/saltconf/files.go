@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/limit"
@@ -114,6 +115,8 @@ type parsedFile struct {
 	encoding text.Encoding
 	settings python.Value
 	damage   error
+	// isUndecodable means a byte that is not UTF-8. Python fails on that before Salt can skip the file.
+	isUndecodable bool
 }
 
 type fileKey struct{ path string }
@@ -124,7 +127,7 @@ func parseFile(m *machine.Machine, path string) (parsedFile, error) {
 		if err != nil {
 			return parsedFile{}, err
 		}
-		file := parsedFile{encoding: text.EncodingOf(data)}
+		file := parsedFile{encoding: text.EncodingOf(data), isUndecodable: !utf8.Valid(text.Decode(data))}
 		file.settings, file.damage = python.LoadYAML(path, data)
 		return file, nil
 	})
@@ -156,6 +159,8 @@ func (l *loader) read(path string) (python.Value, error) {
 	}
 	const fix = "correct the file"
 	switch isMain := len(l.including) == 0; {
+	case file.isUndecodable:
+		l.reject(path, fmt.Sprintf("%v; %s will not start", err, l.config.Service), "save the file as UTF-8")
 	case strings.HasSuffix(path, "_schedule.conf"):
 		l.config.Findings.Warn(finding.SaltConfigInvalid, path, err.Error()+"; Salt will set this file aside",
 			finding.Manual(fix))

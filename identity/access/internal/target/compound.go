@@ -48,7 +48,8 @@ func (c *compiler) compound(words []string) (*node, error) {
 		return everyone(), nil
 	}
 	var err error
-	if c.words, err = c.paste(words); err != nil {
+	c.words, err = c.paste(words, func(name string) ([]string, error) { return c.nodegroup(name, nil) })
+	if err != nil {
 		return nil, err
 	}
 	if len(c.words) == 0 {

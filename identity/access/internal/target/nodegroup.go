@@ -29,7 +29,7 @@ func groupName(word string) (string, bool) {
 }
 
 // paste replaces each N@ word with its group's words. Salt puts no brackets around them.
-func (c *compiler) paste(words []string) ([]string, error) {
+func (c *compiler) paste(words []string, wordsOf func(name string) ([]string, error)) ([]string, error) {
 	var pasted []string
 	for _, word := range words {
 		name, isGroup := groupName(word)
@@ -37,7 +37,7 @@ func (c *compiler) paste(words []string) ([]string, error) {
 			pasted = append(pasted, word)
 			continue
 		}
-		group, err := c.nodegroup(name, nil)
+		group, err := wordsOf(name)
 		if err != nil {
 			return nil, err
 		}

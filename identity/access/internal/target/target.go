@@ -54,6 +54,8 @@ type Spec struct {
 	Delimiter string
 	// Nodegroups, unless nil, are used in place of the Matcher's.
 	Nodegroups *python.Value
+	// ClientNodegroups are those of the salt command that the target is typed into. They are nil for a rule's target.
+	ClientNodegroups *python.Value
 }
 
 // Dialect is where Salt's releases differ in matching. The zero value is 3006.0's.
@@ -64,6 +66,8 @@ type Dialect struct {
 	PatternsMatchKeys bool
 	// SplitsGlobs makes a glob with commas a list of globs.
 	SplitsGlobs bool
+	// FailsOnEmptyID makes a list with a spare comma match nobody.
+	FailsOnEmptyID bool
 	// HasResources adds T@ for a resource, and M@ for a glob on the minion that manages it.
 	HasResources bool
 	// CompoundNeedsCache makes a compound expression match nobody under minion_data_cache: False, and not everybody.
@@ -85,6 +89,8 @@ type Matcher struct {
 type Expression struct {
 	// Malformed, unless empty, says why Salt gives up and matches nobody.
 	Malformed string
+	// IsNeverSent is set when it is the salt command that gives up, so that no master sees the job.
+	IsNeverSent bool
 	// NeedsCache is set when it is Malformed only because minion_data_cache is False.
 	NeedsCache bool
 	// Pitfalls name the parts that do not mean what they seem to.
@@ -106,9 +112,17 @@ func (e malformedError) Error() string { return string(e) }
 func malformed(format string, args ...any) error { return malformedError(fmt.Sprintf(format, args...)) }
 
 func (m *Matcher) compile(spec Spec) (*Expression, error) {
-	c := compiler{Matcher: m, Expression: &Expression{}, nodegroups: *cmp.Or(spec.Nodegroups, &m.Nodegroups)}
+	c := compiler{Matcher: m, Expression: &Expression{}}
 	var err error
-	c.root, err = c.parse(spec)
+	if spec.ClientNodegroups != nil {
+		c.nodegroups = *spec.ClientNodegroups
+		spec, err = c.asSent(spec)
+		c.IsNeverSent = err != nil
+	}
+	if err == nil {
+		c.nodegroups = *cmp.Or(spec.Nodegroups, &m.Nodegroups)
+		c.root, err = c.parse(spec)
+	}
 	if reason, ok := errors.AsType[malformedError](err); ok {
 		c.Malformed, c.root, c.tests, c.UnknownIDs, err = string(reason), nobody(), nil, nil, nil
 	}
@@ -138,17 +152,11 @@ func (c *compiler) parse(spec Spec) (*node, error) {
 		}
 		return c.compound(spec.Words)
 	case Nodegroup:
-		words, err := c.nodegroup(expression, nil)
-		if err != nil {
-			return nil, err
-		}
-		if len(words) == 0 && len(c.Pitfalls) > 0 && !c.Cache.IsOff {
-			reason := c.Pitfalls[0]
-			c.Pitfalls = nil
-			return nil, malformedError(reason)
-		}
-		return c.compound(words)
+		return c.compound([]string{"N@" + expression})
 	case List:
+		if c.FailsOnEmptyID && len(spec.Words) > 1 && slices.Contains(spec.Words, "") {
+			return nil, malformed("the list has an empty id, on which this Salt fails; remove the spare comma")
+		}
 		if len(spec.Words) != 1 {
 			return c.list(spec.Words), nil
 		}

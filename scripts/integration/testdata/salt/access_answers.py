@@ -1,6 +1,7 @@
 """Prints the answers that the Salt of this interpreter gives to targets and jobs.
 
 Standard input has rows as in fixtures/access, and the argument is a directory of trees, which is changed.
+A target goes through the salt command and its client before the master sees it.
 Only the password check, the group look-up and the sending of the job are replaced.
 """
 
@@ -17,11 +18,14 @@ from unittest.mock import AsyncMock, MagicMock, patch
 
 import salt.auth
 import salt.cache
+import salt.client
 import salt.config
+import salt.exceptions
 import salt.master
 import salt.payload
 import salt.runner
 import salt.utils.minions
+import salt.utils.parsers
 
 TREES = Path(sys.argv[1])
 Row = dict[str, Any]
@@ -58,8 +62,27 @@ def master(tree: str) -> Any:
     return handlers
 
 
+def as_sent(tree: str, expression: Any, kind: str) -> tuple[Any, str] | None:
+    """Returns the target and its type as the master gets them, or None if the client gives up."""
+    if isinstance(expression, str):
+        options = MagicMock(doc=False, list=kind == "list", preview_target=False, config_dump=False, no_parse="")
+        parser = MagicMock(args=[expression, "test.ping"], options=options, config={})
+        salt.utils.parsers.SaltCMDOptionParser._mixin_after_parsed(parser)
+        expression = parser.config["tgt"]
+    elif any(" " in word for word in expression):
+        return expression, kind  # No client can send such words, so this is the master's own answer.
+    client = object.__new__(salt.client.LocalClient)
+    client.opts, client.key, client.salt_user, client.event = master(tree).opts, "", "", None
+    try:
+        load = client._prep_pub(expression, "test.ping", [], kind, "", "", 5)
+    except (salt.exceptions.SaltInvocationError, TypeError):
+        return None
+    return load["tgt"], load["tgt_type"]
+
+
 def match(tree: str, expression: Any, kind: str, delimiter: str = ":") -> list[str]:
-    return sorted(set(master(tree).ckminions.check_minions(expression, kind, delimiter)["minions"]))
+    sent = as_sent(tree, expression, kind)
+    return sorted(set(master(tree).ckminions.check_minions(*sent, delimiter)["minions"])) if sent else []
 
 
 def request(row: Row) -> Row:
@@ -84,6 +107,11 @@ def decide(row: Row) -> Row:
     handlers.key = {"root": "root's", row["user"]: "own"}
     handlers.loadauth.get_groups = lambda _: row["groups"]
     handle, load = getattr(handlers, row["client"].replace("local", "publish")), request(row)
+    if row["client"] == "local":
+        sent = as_sent(row["tree"], row["target"], row["target_type"])
+        if not sent:
+            return {"decision": "deny", "minions": [], "reply": "the client gives up"}
+        load["tgt"], load["tgt_type"] = sent
     with patch("salt.runner.RunnerClient", return_value=MagicMock(asynchronous=lambda *_, **__: {})):
         reply = handle(load)
         if inspect.isawaitable(reply):
