@@ -26,11 +26,29 @@ func (d directory) revocation() revocation {
 	return revocation(strings.ToLower(d.config.Get("certificate_revocation")))
 }
 
+// explainNoKeys is for an agent that is new, or whose keys lie where another packaging or setting kept them.
+func (a *auditor) explainNoKeys() {
+	d := a.dir
+	for _, other := range a.Dirs {
+		if other.Tool != finding.Puppet || other.Role != keydir.Agent || other.Active {
+			continue
+		}
+		if entries, _ := a.m.ReadDir(a.m.Join(other.Path, "private_keys")); len(entries) > 0 {
+			a.Findings.Warn(finding.PuppetKeyMissing, d.Path,
+				fmt.Sprintf("%s holds no keys, but %s does. The agent will make a new key, "+
+					"which a CA that has signed the old one refuses", d.Path, other.Path),
+				finding.Decide("to keep the old identity, "+d.config.LineToSet("ssldir", other.Path)))
+			return
+		}
+	}
+	a.Findings.Note(finding.KeyNote, d.Path,
+		d.Path+" holds no keys: this Puppet has never asked a server for a certificate")
+}
+
 func (a *auditor) auditAgent() {
 	d := a.dir
 	if !d.hasKeys(a.m) && !d.isNamed {
-		a.Findings.Note(finding.KeyNote, d.Path,
-			d.Path+" holds no keys: this Puppet has never asked a server for a certificate")
+		a.explainNoKeys()
 		return
 	}
 	if d.ID == "" {

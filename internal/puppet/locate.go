@@ -74,7 +74,27 @@ func directoriesOf(
 		d.Exists, d.Fingerprint = m.IsDir(d.Path), d.ownFingerprint(m, findings)
 		found = append(found, d)
 	}
+	if role == keydir.Agent && !isNamed && scope.ConfigDir == "" && len(found) > 0 {
+		found = append(found, leftBehind(m, scope, found[0])...)
+	}
 	return keydir.Distinct(m, found, func(d directory) string { return d.Path }), nil
+}
+
+// leftBehind returns each packager's default ssldir that holds a private key, as a directory that is not in use.
+func leftBehind(m *machine.Machine, scope keydir.Scope, active directory) []directory {
+	var found []directory
+	for _, path := range puppetconf.DefaultSSLDirs(m) {
+		if entries, _ := m.ReadDir(m.Join(path, "private_keys")); len(entries) == 0 || m.SamePath(path, active.Path) {
+			continue
+		}
+		scope.SSLDir = path
+		d, _ := directoryOf(m, scope, keydir.Agent, active.config.Install) // the same settings have just loaded
+		d.isNamed, d.Active, d.Exists, d.User = false, false, true, active.User
+		d.Reason = "unused: it is a default ssldir, and the agent reads " + active.Path
+		d.Fingerprint = d.ownFingerprint(m, new(finding.List))
+		found = append(found, d)
+	}
+	return found
 }
 
 func directoryOf(

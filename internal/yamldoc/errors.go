@@ -42,7 +42,8 @@ func (e syntaxError) explain(name string, data []byte) error {
 		anchor = regexp.QuoteMeta(strings.TrimSuffix(anchor, "' referenced"))
 		alias := regexp.MustCompile(`^\s*([^#\s].*[\s\[{,:]|[\[{,])?\*` + anchor + `([^\w-]|$)`)
 		e = syntaxError{cmp.Or(e.line, lineWith(alias.MatchString)),
-			"a value that starts with * is an alias, and this one names no anchor; put text that starts with * in quotes"}
+			"a value that starts with * is an alias, and this one names no anchor; put text that starts with * in " +
+				"quotes"}
 	case strings.Contains(e.cause, "control characters"):
 		e = syntaxError{lineWith(hasControlCharacter), "control characters are not allowed"}
 	case strings.Contains(e.cause, "not allowed in a YAML tag"):

@@ -53,10 +53,13 @@ func Parse(name string, data []byte) (*yaml.Node, error) {
 }
 
 // asLibYAMLReads makes up for two differences: libyaml takes %YAML 1.2 for 1.1, and it counts
-// a byte order mark at the start of a later line as one column of indentation.
+// a byte order mark that is not the first thing in the file, but starts a line, as one column of indentation.
 func asLibYAMLReads(data []byte) []byte {
 	if bytes.Contains(data, []byte("%YAML")) {
 		data = version12().ReplaceAll(data, []byte("${1}1"))
+	}
+	if bytes.HasPrefix(data, []byte(text.BOM)) { // text.Decode has taken the first one away
+		data = append([]byte(" "), data[len(text.BOM):]...)
 	}
 	for _, lineEnd := range []string{"\n", "\r"} {
 		if marked := []byte(lineEnd + text.BOM); bytes.Contains(data, marked) {

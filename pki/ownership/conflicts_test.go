@@ -309,6 +309,15 @@ func TestAQuietRunShowsThatAGuardHolds(t *testing.T) {
 	same(t, nil, diagnose(t, m, evidence).Conflicts)
 }
 
+func TestPuppet8sReportOfAQuietRunListsNoResources(t *testing.T) {
+	evidence := catalogOf(resource("File", "/a", `"owner":"deploy"`),
+		exec("x", "chown root /a", `"unless":"test -f /done"`))
+	for metrics, conflicts := range map[string]int{"{resources: {name: resources}}": 0, "{}": 1} {
+		evidence.Reports = []ownership.Input{*input("resource_statuses: {}\nmetrics: " + metrics)}
+		same(t, conflicts, len(diagnose(t, machinetest.Linux(t, nil), evidence).Conflicts))
+	}
+}
+
 func FuzzCommand(f *testing.F) {
 	m := machinetest.Linux(f, nil)
 	for _, seed := range []string{

@@ -102,12 +102,14 @@ func TestRandomTargetsAndRulesAgainstSalt(t *testing.T) {
 		targets = append(targets, map[string]any{"tree": "fleet", "type": kind, "expression": expression})
 		kind, expression = d.target()
 		decisions = append(decisions, map[string]any{
-			"tree": "fleet", "client": "local", "eauth": d.pick("ldap", ""), "user": fmt.Sprint("user", d.IntN(randomUsers)),
+			"tree": "fleet", "client": "local", "eauth": d.pick("ldap", ""),
+			"user":   fmt.Sprint("user", d.IntN(randomUsers)),
 			"groups": []string{"staff"}, "target": expression, "target_type": kind, "args": []string{},
 			"kwargs": map[string]string{}, "function": d.pick("test.ping", "test.ping", "pkg.install", "sys.doc"),
 		})
 	}
 	compareAccess(t, targets, decisions, machinetest.Files{
-		"fleet/etc/salt/master": "id: hub\ndefault_include: random.conf", "fleet/etc/salt/random.conf": string(settings),
+		"fleet/etc/salt/master":      "id: hub\ndefault_include: random.conf",
+		"fleet/etc/salt/random.conf": string(settings),
 	})
 }

@@ -18,7 +18,7 @@ func (d dice) saltSetting() string {
 	path := d.pick("/srv/pki", "keys", "/etc/salt/pki/other/", "'/a b'", `"\/srv\/x"`, "/x # why")
 	if d.oneIn(12) {
 		odd := d.pick("pki_dir", "cachedir", "sock_dir", "pidfile", "extension_modules", "autosign_file", "token_dir",
-			"root_dir", "log_file", "syndic_dir", "sqlite_queue_dir", "autosign_grains_dir")
+			"root_dir", "syndic_dir", "sqlite_queue_dir", "autosign_grains_dir")
 		return odd + ":" + d.pick("", "", " ~", " []")
 	}
 	if d.oneIn(25) {

@@ -1,7 +1,7 @@
 package puppetconf
 
 import (
-	_ "embed" // for the names of Puppet's settings
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -23,49 +23,6 @@ const (
 	master Section = "master"
 	user   Section = "user"
 )
-
-// settingNames lists the names that `puppet config print` gives: the only ones that may follow a $.
-//
-//go:embed settings.txt
-var settingNames string
-
-// pathDefaults holds the settings that are paths and have one default in every layout.
-var pathDefaults = map[string]string{
-	"certdir":        "$ssldir/certs",
-	"publickeydir":   "$ssldir/public_keys",
-	"requestdir":     "$ssldir/certificate_requests",
-	"privatekeydir":  "$ssldir/private_keys",
-	"privatedir":     "$ssldir/private",
-	"passfile":       "$privatedir/password",
-	"hostcsr":        "$requestdir/$certname.pem",
-	"hostcert":       "$certdir/$certname.pem",
-	"hostprivkey":    "$privatekeydir/$certname.pem",
-	"hostpubkey":     "$publickeydir/$certname.pem",
-	"localcacert":    "$certdir/ca.pem",
-	"hostcrl":        "$ssldir/crl.pem",
-	"cacert":         "$cadir/ca_crt.pem",
-	"cakey":          "$cadir/ca_key.pem",
-	"capub":          "$cadir/ca_pub.pem",
-	"cacrl":          "$cadir/ca_crl.pem",
-	"rootkey":        "$cadir/root_key.pem",
-	"csrdir":         "$cadir/requests",
-	"signeddir":      "$cadir/signed",
-	"serial":         "$cadir/serial",
-	"cert_inventory": "$cadir/inventory.txt",
-	"statedir":       "$vardir/state",
-	"client_datadir": "$vardir/client_data",
-	"lastrunreport":  "$statedir/last_run_report.yaml",
-	"reportdir":      "$vardir/reports",
-}
-
-var textDefaults = map[string]string{
-	"server": "puppet", "ca_server": "$server",
-	"masterport": "8140", "serverport": "$masterport", "ca_port": "$serverport",
-	"http_proxy_host": "none", "http_proxy_port": "3128", "http_proxy_user": "none", "http_proxy_password": "none",
-	"no_proxy": "localhost, 127.0.0.1", "hostcert_renewal_interval": "30d",
-	"user": "puppet", "group": "puppet", "environment": "production",
-	"certificate_revocation": "chain", "manage_internal_file_permissions": "true",
-}
 
 // Config is what one of Puppet's programs resolves.
 type Config struct {
@@ -231,7 +188,7 @@ func (c *Config) Get(name string) string {
 		value = ""
 	}
 	if isPath && value != "" {
-		value = c.m.Abs(value)
+		value = c.m.Abs(c.expandHome(name, value))
 	}
 	c.resolved[name] = value
 	return value
@@ -246,46 +203,32 @@ func (c *Config) variable(in, variable string) string {
 		c.reject(in, variable+" is not one of Puppet's settings")
 		return variable
 	}
+	if _, isSet := c.lookUp(name); !isSet && !c.knowsDefault(name) {
+		c.Findings.CouldNotCheck(c.File, fmt.Errorf("%s: %s uses %s, whose default nodetrust does not know; "+
+			"write its value there instead", c.Origin(in), in, variable))
+		return variable
+	}
+	if name == "environment" {
+		return variable // Puppet fills this one in only for config_version
+	}
 	return c.Get(name)
 }
 
-func (c *Config) defaultOf(name string) (value func() string, isPath bool) {
-	fixed := func(s string) func() string { return func() string { return s } }
-	switch name {
-	case "certname":
-		return func() string { return strings.ToLower(c.m.FQDN()) }, false
-	case "cadir":
-		return c.defaultCADir, true
-	case "hiera_config":
-		return func() string {
-			if c.m.MayExist(c.m.Join(c.Get("codedir"), "hiera.yaml")) {
-				return "$codedir/hiera.yaml"
-			}
-			return "$confdir/hiera.yaml"
-		}, true
+// expandHome replaces a leading ~ or ~user, as for a Puppet that runs as root or LocalSystem.
+func (c *Config) expandHome(setting, path string) string {
+	rest, hasTilde := strings.CutPrefix(path, "~")
+	if !hasTilde {
+		return path
 	}
-	l := c.layout
-	layoutDefaults := map[string]string{
-		"confdir": c.ConfDir, "codedir": l.codeDir, "vardir": l.varDir, "ssldir": l.sslDir, "logdir": l.logDir,
+	name, below, _ := strings.Cut(rest, "/")
+	if c.m.IsWindows() {
+		return c.m.Expand(`%SystemRoot%\System32\config\systemprofile`) + rest
 	}
-	if path, ok := layoutDefaults[name]; ok {
-		return fixed(path), true
+	account, err := c.m.User(cmp.Or(name, "root"))
+	if err != nil {
+		c.Findings.CouldNotCheck(c.File,
+			fmt.Errorf("%s: the home directory in %s: %w", c.Origin(setting), setting, err))
+		return path
 	}
-	if path, ok := pathDefaults[name]; ok {
-		return fixed(path), true
-	}
-	return fixed(textDefaults[name]), false
-}
-
-// defaultCADir prefers the place that Puppet 6 used, which `ca setup` leaves as a link.
-func (c *Config) defaultCADir() string {
-	if c.layout.caDir == "" {
-		return ""
-	}
-	trail, err := c.m.Trace(c.m.Join(c.Get("ssldir"), "ca"))
-	// A server's CA may lie in an ssldir that the caller cannot search.
-	if err == nil || !machine.IsAbsent(err) && c.HasServer && !c.m.Exists(c.layout.caDir) {
-		return trail.Path
-	}
-	return c.layout.caDir
+	return c.m.Join(account.Home, below)
 }

@@ -35,7 +35,8 @@ func TestRecordedSettings(t *testing.T) {
 	for name, sections := range recorded.Files {
 		for section, want := range sections {
 			t.Run(name+" "+string(section), func(t *testing.T) {
-				c := load(t, files{"etc/puppet/puppet.conf": machinetest.ReadFixture(t, "puppet/conf/"+name), "etc/hostname": "node1.example.test\n"}, section)
+				c := load(t, files{"etc/puppet/puppet.conf": machinetest.ReadFixture(t, "puppet/conf/"+name),
+					"etc/hostname": "node1.example.test\n"}, section)
 				refused := strings.Contains(strings.Join(want.Messages, "\n"), "Error")
 				if c.Broken != (want.Exit != 0) || refused != (len(c.Findings) > 0) {
 					t.Errorf("broken: %t, with %v; Puppet said %v", c.Broken, c.Findings, want.Messages)
@@ -55,14 +56,26 @@ func TestLayouts(t *testing.T) {
 		files files
 		want  []string // ssldir, cadir, the server's user
 	}{
-		"Puppet's own": {files{"etc/puppetlabs/puppet/": ""}, []string{"/etc/puppetlabs/puppet/ssl", "/etc/puppetlabs/puppetserver/ca", "puppet"}},
-		"Enterprise, beside Debian's leavings": {files{"opt/puppetlabs/server/pe_version": "", "etc/puppet/puppet.conf": "", "etc/puppetlabs/puppet/ssl/ca/": ""},
+		"Puppet's own": {
+			files{"etc/puppetlabs/puppet/": ""},
+			[]string{"/etc/puppetlabs/puppet/ssl", "/etc/puppetlabs/puppetserver/ca", "puppet"},
+		},
+		"Enterprise, beside Debian's leavings": {
+			files{"opt/puppetlabs/server/pe_version": "", "etc/puppet/puppet.conf": "",
+				"etc/puppetlabs/puppet/ssl/ca/": ""},
 			[]string{"/etc/puppetlabs/puppet/ssl", "/etc/puppetlabs/puppet/ssl/ca", "pe-puppet"}},
-		"Debian's server": {files{"etc/puppet/puppet.conf": "[server]\nssldir = $vardir/ssl", "lib/systemd/system/puppetserver.service": "[Service]\nUser=svc\n",
-			"etc/puppet/puppetserver/conf.d/puppetserver.conf": "jruby-puppet: {\n  # server-var-dir: /no\n  server-var-dir: /var/lib/puppetserver\n}"},
+		"Debian's server": {files{"etc/puppet/puppet.conf": "[server]\nssldir = $vardir/ssl",
+			"lib/systemd/system/puppetserver.service": "[Service]\nUser=svc\n",
+			"etc/puppet/puppetserver/conf.d/puppetserver.conf": "jruby-puppet: {\n  # server-var-dir: /no\n  " +
+				"server-var-dir: /var/lib/puppetserver\n}"},
 			[]string{"/var/lib/puppetserver/ssl", "/etc/puppet/puppetserver/ca", "svc"}},
+		"Fedora's keys, without its package": {files{"etc/puppet/ssl/private_keys/n1.pem": ""},
+			[]string{"/etc/puppet/ssl", "/etc/puppet/puppetserver/ca", "puppet"}},
 		"FreeBSD": {files{"usr/local/etc/puppet/": ""}, []string{"/var/puppet/ssl", "/var/puppetserver/ca", "puppet"}},
-		"Windows": {files{"programdata/puppetlabs/puppet/etc/": ""}, []string{`C:\ProgramData\PuppetLabs\puppet\etc\ssl`, "", "puppet"}},
+		"Windows": {
+			files{"programdata/puppetlabs/puppet/etc/": ""},
+			[]string{`C:\ProgramData\PuppetLabs\puppet\etc\ssl`, "", "puppet"},
+		},
 	} {
 		c := load(t, tt.files, Server)
 		user, _, err := c.ServiceAccount()
@@ -75,11 +88,14 @@ func TestLayouts(t *testing.T) {
 
 func TestFaultsAreNamed(t *testing.T) {
 	for conf, want := range map[string]string{
+		"# ours\r[main]\rssldir = /ssl\r":    "CR line ends",
+		"ssldir = /ssl/$runinterval":         "whose default nodetrust does not know",
 		"\ufeff[main]\n":                     "BOM",
 		"ssldir = $vardir\nvardir = $ssldir": "refers to itself",
 		"base = /srv\nssldir = $base/ssl":    "$base is not one of",
 	} {
-		if c := load(t, files{"etc/puppet/puppet.conf": conf}, Agent); len(c.Findings) == 0 || !strings.Contains(c.Findings[0].Message, want) {
+		if c := load(t, files{"etc/puppet/puppet.conf": conf}, Agent); len(c.Findings) == 0 ||
+			!strings.Contains(c.Findings[0].Message, want) {
 			t.Errorf("%q gives %v, want %q", conf, c.Findings, want)
 		}
 	}

@@ -49,6 +49,8 @@ func parse(path string, data []byte) (sections, error) {
 		switch {
 		case !utf8.ValidString(line):
 			err = errors.New("it is not UTF-8")
+		case strings.Contains(trimmed, "\r"):
+			err = errors.New("it has CR line ends, which Puppet does not take for line ends")
 		case header != nil:
 			current = Section(header[1])
 			if !slices.Contains([]Section{Main, Server, master, Agent, user}, current) {

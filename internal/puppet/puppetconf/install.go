@@ -33,6 +33,7 @@ type Install struct {
 type layout struct {
 	name                                            string
 	confDir, codeDir, varDir, sslDir, caDir, logDir string
+	runDir, publicDir                               string
 	// serverDir holds Puppet Server's conf.d, and marker is a file that only the package leaves.
 	serverDir, marker string
 }
@@ -43,16 +44,26 @@ var (
 		confDir: "/etc/puppetlabs/puppet", codeDir: "/etc/puppetlabs/code", varDir: "/opt/puppetlabs/puppet/cache",
 		sslDir: "$confdir/ssl", caDir: "/etc/puppetlabs/puppetserver/ca", logDir: "/var/log/puppetlabs/puppet",
 		serverDir: "/etc/puppetlabs/puppetserver", marker: "/opt/puppetlabs/puppet/VERSION",
+		runDir: "/var/run/puppetlabs", publicDir: "/opt/puppetlabs/puppet/public",
 	}
 	debian = layout{
 		name: "Debian's packages", confDir: "/etc/puppet", codeDir: "/etc/puppet/code",
 		varDir: "/var/cache/puppet", sslDir: "/var/lib/puppet/ssl", caDir: "/etc/puppet/puppetserver/ca",
 		logDir: "/var/log/puppet", serverDir: "/etc/puppet/puppetserver", marker: "/usr/lib/ruby/vendor_ruby/puppet.rb",
+		runDir: "/run/puppet", publicDir: "/var/cache/puppet/public",
+	}
+	fedora = layout{
+		name: "Fedora's and EPEL's packages", confDir: "/etc/puppet", codeDir: "/etc/puppet/code",
+		varDir: "/var/lib/puppet", sslDir: "$confdir/ssl", caDir: "/etc/puppet/puppetserver/ca",
+		logDir: "/var/log/puppet", serverDir: "/etc/puppet/puppetserver",
+		marker: "/usr/share/ruby/vendor_ruby/puppet.rb",
+		runDir: "/run/puppet", publicDir: "/var/lib/puppet/public",
 	}
 	freeBSD = layout{
 		name: "FreeBSD's port", confDir: "/usr/local/etc/puppet", codeDir: "/usr/local/etc/puppet",
 		varDir: "/var/puppet", sslDir: "/var/puppet/ssl", caDir: "/var/puppetserver/ca",
 		logDir: "/var/log/puppet", serverDir: "/usr/local/etc/puppetserver", marker: "/usr/local/etc/rc.d/puppet",
+		runDir: "/var/run/puppet", publicDir: "/var/puppet/public",
 	}
 )
 
@@ -63,11 +74,34 @@ func layouts(m *machine.Machine) []layout {
 		return []layout{{
 			name: "Puppet for Windows", confDir: base + `puppet\etc`, codeDir: base + "code",
 			varDir: base + `puppet\cache`, sslDir: "$confdir/ssl", logDir: base + `puppet\var\log`,
+			runDir: base + `puppet\var\run`, publicDir: base + `puppet\public`,
 		}}
 	case machine.FreeBSD:
 		return []layout{freeBSD, allInOne, debian}
 	}
-	return []layout{allInOne, debian, freeBSD}
+	return []layout{allInOne, distribution(m), freeBSD}
+}
+
+// distribution chooses between the two layouts that have their settings in /etc/puppet. Where neither
+// package is installed, the keys decide.
+func distribution(m *machine.Machine) layout {
+	hasOnlyFedorasKeys := m.HasEntries("/etc/puppet/ssl/private_keys") && !m.HasEntries(debian.sslDir+"/private_keys")
+	if !m.Exists(debian.marker) && (m.Exists(fedora.marker) || hasOnlyFedorasKeys) {
+		return fedora
+	}
+	return debian
+}
+
+// DefaultSSLDirs returns where each packager keeps an agent's keys on this kind of machine.
+func DefaultSSLDirs(m *machine.Machine) []string {
+	var dirs []string
+	for _, l := range append(layouts(m), debian, fedora) {
+		dir := strings.Replace(l.sslDir, "$confdir", l.confDir, 1)
+		if m.IsAbs(dir) && !slices.Contains(dirs, m.Clean(dir)) {
+			dirs = append(dirs, m.Clean(dir))
+		}
+	}
+	return dirs
 }
 
 const enterpriseMarker = "/opt/puppetlabs/server/pe_version"

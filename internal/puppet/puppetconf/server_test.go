@@ -32,7 +32,9 @@ func TestServerDirectories(t *testing.T) {
 		"another section":   {"a.conf": sets, "b.conf": "other.server-var-dir = /no"},
 		"files passed over": {"a.conf": sets, "a.conf.rpmsave": sets, ".a.conf": sets},
 		"JSON":              {"a.json": `{"jruby-puppet": {"server-var-dir": "/srv"}}`},
-		"an include":        {"a.conf": `jruby-puppet { include "more/dirs" }`, "more/dirs.conf": "server-var-dir = /srv"},
+		"an include": {
+			"a.conf": `jruby-puppet { include "more/dirs" }`, "more/dirs.conf": "server-var-dir = /srv",
+		},
 	} {
 		if c := load(t, serverDisk(settings), Server); c.Get("cadir") != "/srv/ca" || len(c.Findings) > 0 {
 			t.Errorf("%s: cadir is %s, with %v", name, c.Get("cadir"), c.Findings)
@@ -56,7 +58,8 @@ func TestServerFaults(t *testing.T) {
 			t.Fatalf("%s: %v", name, c.Findings)
 		}
 		f := c.Findings[0]
-		if f.ID != finding.PuppetConfigInvalid || f.Subject != "/"+confD+"b.conf" || f.Remedy.Needs != finding.NeedsPerson ||
+		if f.ID != finding.PuppetConfigInvalid || f.Subject != "/"+confD+"b.conf" ||
+			f.Remedy.Needs != finding.NeedsPerson ||
 			!strings.Contains(f.Message, tt.says) || strings.Contains(f.Message, "hunter2") || c.Broken != tt.isBroken {
 			t.Errorf("%s: broken: %t, with %+v", name, c.Broken, f)
 		}
@@ -94,7 +97,9 @@ func TestServiceAccount(t *testing.T) {
 		defaults = "etc/default/puppetserver"
 	)
 	for want, disk := range map[string]files{
-		"svc:svc":   {unit: "[Service]\nUser=puppet\n", dropIn: "[Service]\nUser = svc\n", defaults: "USER=puppet\nGROUP=puppet"},
+		"svc:svc": {
+			unit: "[Service]\nUser=puppet\n", dropIn: "[Service]\nUser = svc\n", defaults: "USER=puppet\nGROUP=puppet",
+		},
 		"svc:keys":  {unit: "[Service]\nUser=svc\n", defaults: "USER=svc\nGROUP=\"keys\"\n"},
 		"init:init": {defaults: "USER=\"init\"\n"},
 		"pe:wheel":  {"usr/lib/systemd/system/pe-puppetserver.service": "[Service]\nUser=pe\nGroup=wheel\n"},

@@ -15,7 +15,7 @@ var (
 		"autosign_file", "autoreject_file", "autosign_grains_dir", "token_dir", "syndic_dir", "sqlite_queue_dir",
 	}
 	// derivedPathSettings are worked out from cachedir if they are empty.
-	derivedPathSettings = []string{"extension_modules", "token_dir", "syndic_dir", "sqlite_queue_dir"}
+	derivedPathSettings = []string{"extension_modules", "token_dir", "syndic_dir"}
 )
 
 // checkPathSettings finds a path that is no text, as when a template has left it empty.

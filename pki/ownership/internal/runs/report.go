@@ -46,11 +46,13 @@ func ParseReport(name string, data []byte) (Report, error) {
 		return Report{}, finding.Invalidf(
 			"%s is not a Puppet report, such as last_run_report.yaml: it has no resource_statuses", name)
 	}
+	// Puppet 8 leaves out the resources that did not change, so a quiet run shows them only in its metrics.
+	hasResources := len(statuses.Content) > 0 || yamldoc.Get(yamldoc.Get(top, "metrics"), "resources") != nil
 	r := Report{
 		identity: textAt(top, "host") + textAt(top, "time") + textAt(top, "transaction_uuid"),
 		host:     shortHost(textAt(top, "host")), version: textAt(top, "configuration_version"),
 		isNoop:  textAt(top, "noop") == "true",
-		isWhole: len(statuses.Content) > 0 && textAt(top, "transaction_completed") != "false",
+		isWhole: hasResources && textAt(top, "transaction_completed") != "false",
 	}
 	r.time, _ = time.Parse(time.RFC3339Nano, textAt(top, "time")) // without one, the order given holds
 	for pair := range slices.Chunk(statuses.Content, 2) {
