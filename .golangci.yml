@@ -9,6 +9,7 @@ linters:
     - depguard
     - errorlint
     - gocritic
+    - lll
     - misspell
     - nilerr
     - nolintlint
@@ -97,6 +98,9 @@ linters:
         # Closing what was only read loses nothing.
         - (*github.com/nodetrust/nodetrust/internal/machine.Dir).Close
         - (io.ReadCloser).Close
+    lll:
+      line-length: 120
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true

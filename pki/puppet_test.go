@@ -20,10 +20,14 @@ type files = machinetest.Files
 
 // recordedFaults maps the labels of the recorded trees to findings.
 var recordedFaults = map[string]finding.ID{
-	"key_cert_mismatch": finding.PuppetKeyMismatch, "ca_key_mismatch": finding.PuppetKeyMismatch, "key_missing": finding.PuppetKeyMissing, "key_unreadable": finding.PuppetKeyUnreadable,
-	"cert_expired": finding.PuppetCertExpired, "ca_expired": finding.PuppetCertExpired, "cert_not_yet_valid": finding.PuppetCertNotYetValid, "cert_revoked": finding.PuppetCertRevoked,
-	"cert_not_issued_by_ca": finding.PuppetCertUntrusted, "crl_expired": finding.PuppetCRLExpired, "crl_missing_for_issuer": finding.PuppetCRLMissing, "certname_case": finding.PuppetCertName,
-	"cn_differs_from_certname": finding.PuppetCertName, "no_cert_yet": finding.PuppetCertMissing, "csr_key_mismatch": finding.PuppetRequestStale, "next_serial_already_used": finding.PuppetCASerial,
+	"key_cert_mismatch": finding.PuppetKeyMismatch, "ca_key_mismatch": finding.PuppetKeyMismatch,
+	"key_missing": finding.PuppetKeyMissing, "key_unreadable": finding.PuppetKeyUnreadable,
+	"cert_expired": finding.PuppetCertExpired, "ca_expired": finding.PuppetCertExpired,
+	"cert_not_yet_valid": finding.PuppetCertNotYetValid, "cert_revoked": finding.PuppetCertRevoked,
+	"cert_not_issued_by_ca": finding.PuppetCertUntrusted, "crl_expired": finding.PuppetCRLExpired,
+	"crl_missing_for_issuer": finding.PuppetCRLMissing, "certname_case": finding.PuppetCertName,
+	"cn_differs_from_certname": finding.PuppetCertName, "no_cert_yet": finding.PuppetCertMissing,
+	"csr_key_mismatch": finding.PuppetRequestStale, "next_serial_already_used": finding.PuppetCASerial,
 }
 
 func wantFindings(t *testing.T, got finding.List, want ...finding.ID) {
@@ -53,7 +57,8 @@ func TestRecordedTrees(t *testing.T) {
 				} `json:"puppet agent --fingerprint"`
 			}
 		}
-		machinetest.Must(t, json.Unmarshal([]byte(machinetest.ReadFixture(t, "puppet/"+kind+"/expected.json")), &recorded))
+		machinetest.Must(t, json.Unmarshal([]byte(machinetest.ReadFixture(t, "puppet/"+kind+"/expected.json")),
+			&recorded))
 		if len(recorded.Cases) == 0 {
 			t.Fatal("no recorded cases")
 		}
@@ -74,8 +79,10 @@ func TestRecordedTrees(t *testing.T) {
 					want = append(want, recordedFaults[fault])
 				}
 				wantFindings(t, report.Findings, want...)
-				if printed := row.Printed; len(printed.Output) > 0 && printed.Exit == 0 && report.Dirs[0].Fingerprint != printed.Output[0] {
-					t.Errorf("the fingerprint is %s, and Puppet printed %s", report.Dirs[0].Fingerprint, printed.Output[0])
+				if printed := row.Printed; len(printed.Output) > 0 && printed.Exit == 0 &&
+					report.Dirs[0].Fingerprint != printed.Output[0] {
+					t.Errorf("the fingerprint is %s, and Puppet printed %s", report.Dirs[0].Fingerprint,
+						printed.Output[0])
 				}
 			})
 		}
@@ -101,19 +108,44 @@ func TestKinOfTheRecordedFaults(t *testing.T) {
 		at   time.Time
 		want []finding.ID
 	}{
-		"several at once":       {over: files{cert: from("expired/" + cert), "crl.pem": from("crl-expired/crl.pem"), key: ""}, want: []finding.ID{finding.PuppetCertExpired, finding.PuppetCRLExpired, finding.PuppetKeyUnreadable}},
-		"no root":               {over: files{"certs/ca.pem": intermediate + "-----END CERTIFICATE-----\n"}, want: []finding.ID{finding.PuppetCertUntrusted, finding.PuppetCRLUntrusted}},
-		"a damaged root":        {over: files{"certs/ca.pem": bundle[:len(bundle)-200]}, want: []finding.ID{finding.PuppetCertMissing, finding.PuppetCertUntrusted, finding.PuppetCRLUntrusted}},
-		"another CA's CRL":      {over: files{"crl.pem": from("old-ca-consistent/crl.pem")}, want: []finding.ID{finding.PuppetCRLUntrusted, finding.PuppetCRLMissing}},
-		"a stranger below it":   {over: files{cert: from("healthy/"+cert) + from("old-ca-consistent/"+cert)}, want: []finding.ID{finding.PuppetCertUntrusted}},
-		"an empty CRL":          {over: files{"crl.pem": ""}, want: []finding.ID{finding.PuppetCRLMissing}},
-		"revocation off":        {over: files{"crl.pem": ""}, conf: "certificate_revocation = false"},
-		"leaf revocation":       {over: files{"crl.pem": from("crl-root-missing/crl.pem")}, conf: "certificate_revocation = leaf"},
-		"CRLF and a BOM":        {over: files{"certs/ca.pem": "\ufeff" + strings.ReplaceAll(bundle, "\n", "\r\n")}},
-		"a clock in 2020":       {at: time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC), want: []finding.ID{finding.PuppetCertNotYetValid, finding.PuppetCRLNotYetValid}},
-		"a host was renamed":    {conf: "certname = web9.example.test", want: []finding.ID{finding.PuppetCertName}},
-		"renamed, and then run": {conf: "certname = web9.example.test", over: files{"private_keys/web9.example.test.pem": from("healthy/" + key)}, want: []finding.ID{finding.PuppetCertName}},
-		"an upper-case name":    {conf: "certname = Web1.example.test", want: []finding.ID{finding.PuppetConfigInvalid}},
+		"several at once": {
+			over: files{cert: from("expired/" + cert), "crl.pem": from("crl-expired/crl.pem"), key: ""},
+			want: []finding.ID{finding.PuppetCertExpired, finding.PuppetCRLExpired, finding.PuppetKeyUnreadable},
+		},
+		"no root": {
+			over: files{"certs/ca.pem": intermediate + "-----END CERTIFICATE-----\n"},
+			want: []finding.ID{finding.PuppetCertUntrusted, finding.PuppetCRLUntrusted},
+		},
+		"a damaged root": {
+			over: files{"certs/ca.pem": bundle[:len(bundle)-200]},
+			want: []finding.ID{finding.PuppetCertMissing, finding.PuppetCertUntrusted, finding.PuppetCRLUntrusted},
+		},
+		"another CA's CRL": {
+			over: files{"crl.pem": from("old-ca-consistent/crl.pem")},
+			want: []finding.ID{finding.PuppetCRLUntrusted, finding.PuppetCRLMissing},
+		},
+		"a stranger below it": {
+			over: files{cert: from("healthy/"+cert) + from("old-ca-consistent/"+cert)},
+			want: []finding.ID{finding.PuppetCertUntrusted},
+		},
+		"an empty CRL":   {over: files{"crl.pem": ""}, want: []finding.ID{finding.PuppetCRLMissing}},
+		"revocation off": {over: files{"crl.pem": ""}, conf: "certificate_revocation = false"},
+		"leaf revocation": {
+			over: files{"crl.pem": from("crl-root-missing/crl.pem")}, conf: "certificate_revocation = leaf",
+		},
+		"CRLF and a BOM": {over: files{"certs/ca.pem": "\ufeff" + strings.ReplaceAll(bundle, "\n", "\r\n")}},
+		"a clock in 2020": {
+			at:   time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC),
+			want: []finding.ID{finding.PuppetCertNotYetValid, finding.PuppetCRLNotYetValid},
+		},
+		"a host was renamed": {conf: "certname = web9.example.test", want: []finding.ID{finding.PuppetCertName}},
+		"renamed, and then run": {
+			conf: "certname = web9.example.test", over: files{"private_keys/web9.example.test.pem": from("healthy/" +
+				key)}, want: []finding.ID{finding.PuppetCertName},
+		},
+		"an upper-case name": {
+			conf: "certname = Web1.example.test", want: []finding.ID{finding.PuppetConfigInvalid},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			root := machinetest.Disk(t, files{"etc/puppetlabs/puppet/puppet.conf": tt.conf})
@@ -128,11 +160,13 @@ func TestKinOfTheRecordedFaults(t *testing.T) {
 }
 
 func TestAnAgentIsHeldAgainstTheCABesideIt(t *testing.T) {
-	for name, want := range map[string][]finding.ID{"enrolled": nil, "old-ca-consistent": {finding.PuppetCertUntrusted}} {
+	for name, want := range map[string][]finding.ID{"enrolled": nil,
+		"old-ca-consistent": {finding.PuppetCertUntrusted}} {
 		root := machinetest.Disk(t, nil)
 		tree(t, root, "ssl", "ssldir/"+name, nil)
 		tree(t, root, "ca", "cadir/healthy", nil)
-		report, err := Audit(machinetest.Mount(t, root, ""), AuditOptions{Scope: Scope{SSLDir: "/ssl", CADir: "/ca"}, At: observedAt})
+		report, err := Audit(machinetest.Mount(t, root, ""),
+			AuditOptions{Scope: Scope{SSLDir: "/ssl", CADir: "/ca"}, At: observedAt})
 		machinetest.Must(t, err)
 		wantFindings(t, report.Findings, want...)
 	}

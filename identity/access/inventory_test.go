@@ -96,7 +96,7 @@ func FuzzParseInventory(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		inventory, err := access.ParseInventory("f", data)
 		if err == nil {
-			runsOn(t, inventory, compound("G@*:1 or I@p:h* or S@::/0"))
+			runsOn(t, tree(t, "mom"), inventory, compound("G@*:1 or I@p:h* or S@::/0"))
 		} else if !finding.IsInvalid(err) {
 			t.Fatalf("%v is not marked as invalid input", err)
 		}

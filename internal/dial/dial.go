@@ -92,7 +92,8 @@ func Describe(err error, timeout time.Duration) string {
 	case NoRoute:
 		return "there is no route to that host"
 	case NoConnection:
-		return fmt.Sprintf("no connection was made within %s, so the host is down or a firewall drops the port", timeout)
+		return fmt.Sprintf("no connection was made within %s, so the host is down or a firewall drops the port",
+			timeout)
 	case Silent:
 		return fmt.Sprintf("it took the connection, but gave no complete answer within %s", timeout)
 	case Closed:

@@ -314,7 +314,9 @@ func TestPuppet8sReportOfAQuietRunListsNoResources(t *testing.T) {
 		exec("x", "chown root /a", `"unless":"test -f /done"`))
 	for metrics, conflicts := range map[string]int{"{resources: {name: resources}}": 0, "{}": 1} {
 		evidence.Reports = []ownership.Input{*input("resource_statuses: {}\nmetrics: " + metrics)}
-		same(t, conflicts, len(diagnose(t, machinetest.Linux(t, nil), evidence).Conflicts))
+		if got := diagnose(t, machinetest.Linux(t, nil), evidence).Conflicts; len(got) != conflicts {
+			t.Errorf("with the metrics %s: %v", metrics, got)
+		}
 	}
 }
 

@@ -75,7 +75,8 @@ func minionData(i int) []byte {
 		data.Grains.Flags = append(data.Grains.Flags, fmt.Sprint("flag", n))
 		data.Grains.Facts[fmt.Sprint("fact_number_", n)] = fmt.Sprint("value ", n, " of ", i)
 	}
-	data.Grains.Roles, data.Grains.OS = []string{"base", []string{"web", "db"}[i%2]}, []string{"Ubuntu", "Rocky", "Windows"}[i%3]
+	data.Grains.Roles = []string{"base", []string{"web", "db"}[i%2]}
+	data.Grains.OS = []string{"Ubuntu", "Rocky", "Windows"}[i%3]
 	data.Pillar = map[string]string{"team": []string{"ops", "payments", "search", "data", "desk"}[i%5]}
 	packed, err := msgpack.Marshal(data)
 	must(err)
@@ -86,9 +87,12 @@ func minionData(i int) []byte {
 func catalog(resources int) []byte {
 	parts := make([]string, resources)
 	for i := range parts {
-		parts[i] = fmt.Sprintf(`{"type":"File","title":"/srv/app%d/file%d","parameters":{"owner":"app","mode":"0640"}}`, i/10, i)
+		parts[i] = fmt.Sprintf(
+			`{"type":"File","title":"/srv/app%d/file%d","parameters":{"owner":"app","mode":"0640"}}`, i/10, i)
 		if owner := map[bool]string{true: "root", false: "app"}[i%1000 == 0]; i%10 == 0 {
-			parts[i] = fmt.Sprintf(`{"type":"Exec","title":"own %d","parameters":{"command":"/bin/chown -R %s /srv/app%d"}}`, i, owner, i/10)
+			parts[i] = fmt.Sprintf(
+				`{"type":"Exec","title":"own %d","parameters":{"command":"/bin/chown -R %s /srv/app%d"}}`,
+				i, owner, i/10)
 		}
 	}
 	return []byte(`{"name":"node1.example.test","resources":[` + strings.Join(parts, ",") + `],"edges":[]}`)

@@ -36,22 +36,39 @@ func contests(binary, data string) []contest {
 	tool := func(args ...string) timed { return timed{args, 0} }
 	audit := func(size string) timed { return nodetrust(0, "pki", "audit", "--root", in(size, "keys")) }
 	targets := func(size string) timed {
-		return nodetrust(0, "access", "targets", "--root", in(size, "cache"), "--type", "compound", "G@os:Ubuntu and G@roles:web and not I@team:ops")
+		return nodetrust(0, "access", "targets", "--root", in(size, "cache"), "--type", "compound",
+			"G@os:Ubuntu and G@roles:web and not I@team:ops")
 	}
 	conflicts := func(size, flag, file string) timed {
 		return nodetrust(1, "ownership", "conflicts", "--root", in("empty"), flag, in(size, file))
 	}
 	key, owner := in("small", "keys", keyStore, "minion0"), fmt.Sprint(os.Getuid())
 	return []contest{
-		{"key fingerprint : openssl pkey", "0.75x", nodetrust(0, "key", "fingerprint", key), tool("openssl", "pkey", "-pubin", "-in", key)},
-		{"pki audit, 100,000 keys : grep -rc", "1.5x, 100 MB", audit("large"), tool("grep", "-rc", "BEGIN", in("large", "keys", keyStore))},
-		{"access targets, 10,000 minions : grep -rc", "1.5x, 50 MB", targets("large"), tool("grep", "-rc", "Ubuntu", in("large", "cache", minionCache))},
-		{"ownership check, 100,000 files : find", "1.5x", nodetrust(0, "ownership", "check", "--recurse", "--owner", owner, in("large", "keys")),
+		{
+			"key fingerprint : openssl pkey", "0.75x", nodetrust(0, "key", "fingerprint", key),
+			tool("openssl", "pkey", "-pubin", "-in", key),
+		},
+		{
+			"pki audit, 100,000 keys : grep -rc", "1.5x, 100 MB", audit("large"),
+			tool("grep", "-rc", "BEGIN", in("large", "keys", keyStore)),
+		},
+		{
+			"access targets, 10,000 minions : grep -rc", "1.5x, 50 MB", targets("large"),
+			tool("grep", "-rc", "Ubuntu", in("large", "cache", minionCache)),
+		},
+		{"ownership check, 100,000 files : find", "1.5x",
+			nodetrust(0, "ownership", "check", "--recurse", "--owner", owner, in("large", "keys")),
 			tool("find", in("large", "keys"), "-not", "-user", owner)},
 		{"100,000 keys : 10,000", "12x", audit("large"), audit("small")},
 		{"10,000 minions : 1,000", "12x", targets("large"), targets("small")},
-		{"50,000 resources : 5,000", "12x", conflicts("large", "--catalog", "catalog.json"), conflicts("small", "--catalog", "catalog.json")},
-		{"500,000 log lines : 50,000", "12x", conflicts("large", "--log", "agent.log"), conflicts("small", "--log", "agent.log")},
+		{
+			"50,000 resources : 5,000", "12x", conflicts("large", "--catalog", "catalog.json"),
+			conflicts("small", "--catalog", "catalog.json"),
+		},
+		{
+			"500,000 log lines : 50,000", "12x", conflicts("large", "--log", "agent.log"),
+			conflicts("small", "--log", "agent.log"),
+		},
 	}
 }
 
@@ -80,7 +97,8 @@ func bench(binary string) error {
 	}
 	defer func() { _ = os.RemoveAll(data) }()
 	// A child's peak memory starts at its parent's, so the data is made by another process.
-	if _, _, err := measure(timed{args: []string{os.Args[0], "-generate", data}}, filepath.Join(data, "out")); err != nil {
+	if _, _, err := measure(timed{args: []string{os.Args[0], "-generate", data}},
+		filepath.Join(data, "out")); err != nil {
 		return err
 	}
 	syscall.Sync()
@@ -115,7 +133,8 @@ func (c contest) run(output string) (string, error) {
 		}
 	}
 	median := func(side int) float64 { return slices.Sorted(slices.Values(times[side]))[rounds/2].Seconds() * 1000 }
-	return fmt.Sprintf("%s\t%.1f ms\t%.1f ms\t%.2fx\t%.0f MB\t%s", c.name, median(0), median(1), median(0)/median(1), float64(peak)/1e6, c.goal), nil
+	return fmt.Sprintf("%s\t%.1f ms\t%.1f ms\t%.2fx\t%.0f MB\t%s", c.name, median(0), median(1), median(0)/median(1),
+		float64(peak)/1e6, c.goal), nil
 }
 
 // measure returns a command's wall time and peak memory in bytes. Its output goes to a

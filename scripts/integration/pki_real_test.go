@@ -102,7 +102,8 @@ func TestRevocationAlongTheChainAgreesWithPuppet(t *testing.T) {
 		issue middle -CA root.crt -CAkey root.key
 		issue node1.example.test -CA middle.crt -CAkey middle.key -addext basicConstraints=CA:false
 		for ca in root middle; do
-			printf '[ca]\ndefault_ca=c\n[c]\ndatabase=%s.db\ncertificate=%s.crt\nprivate_key=%s.key\n' $ca $ca $ca >$ca.cnf
+			printf '[ca]\ndefault_ca=c\n[c]\ndatabase=%s.db\ncertificate=%s.crt\nprivate_key=%s.key\n' \
+				$ca $ca $ca >$ca.cnf
 			printf 'default_md=sha256\ndefault_crl_days=90\n' >>$ca.cnf
 			: >$ca.db
 		done
