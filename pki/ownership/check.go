@@ -46,8 +46,8 @@ func Check(m *machine.Machine, request Request) (Coverage, finding.List, error) 
 // CheckPublisher reports the files of a Salt master that are closed to an account which publisher_acl
 // names, and which the salt command must open for it. Check reports them for every such account.
 func CheckPublisher(m *machine.Machine, user string) (finding.List, error) {
-	if checkSystemIsReadable(m) != nil {
-		return nil, nil // Check says that such a disk is not examined
+	if !m.HasModes() {
+		return nil, nil
 	}
 	_, findings, err := Check(m, Request{Profiles: []Profile{ProfileSaltMaster}, publisher: user})
 	return findings.With(IDUnreadable), err

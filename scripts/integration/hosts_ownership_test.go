@@ -88,7 +88,7 @@ func TestFilesThatRootHasTakenFromASaltMasterAreCured(t *testing.T) {
 	hub.Doctor().Exits(0).Finds()
 }
 
-func TestAUserOfPublisherACLIsLetIn(t *testing.T) {
+func TestAnIgnoredAutosignFileAndAShutOutPublisherAreCured(t *testing.T) {
 	t.Parallel()
 	const (
 		socket = "/run/salt/master/master_event_pub.ipc"
@@ -96,9 +96,13 @@ func TestAUserOfPublisherACLIsLetIn(t *testing.T) {
 		ping   = "runuser -u deployer -- salt --timeout 2 --out txt web1 test.ping"
 	)
 	hub := hosts.NewNetwork(t).Host("hub")
-	hub.Run("useradd --create-home deployer").Exits(0)
-	hub.StartSaltMaster(hosts.NewestSalt, "publisher_acl: {deployer: ['test.ping$']}")
-	hub.AcceptedSaltMinion("web1", hosts.NewestSalt)
+	hub.Run("useradd --create-home deployer; echo web1 >/srv/autosign; chmod 664 /srv/autosign").Exits(0)
+	hub.StartSaltMaster(hosts.NewestSalt, "publisher_acl: {deployer: ['test.ping$']}", "autosign_file: /srv/autosign")
+	web1 := hub.SaltMinion("web1", hosts.NewestSalt)
+	web1.Start("salt-minion")
+	hub.WaitForLog("salt-master", "Wrong permissions for /srv/autosign")
+	hub.Run(hub.Doctor().Exits(1).Command("ownership.mode", "nodetrust ownership fix")).Exits(0)
+	web1.WaitForSaltMinion()
 	hub.Pings("web1")
 
 	// As Salt leaves it, the socket is closed to the user, who never hears an answer.
@@ -113,4 +117,32 @@ func TestAUserOfPublisherACLIsLetIn(t *testing.T) {
 	repairAndUndo(t, hub, socket+" "+dirs, "")
 	hub.Run(ping).Exits(0).Says("web1: True")
 	hub.Doctor().Exits(0).Finds()
+}
+
+func TestFilesThatRootHasTakenFromAPuppetCAAreCured(t *testing.T) {
+	t.Parallel()
+	ca := hosts.PuppetServer(t)
+	web1 := ca.PuppetAgent("web1")
+	web1.RunPuppet().Exits(1).Says("has not been signed yet")
+	const caDir, crlCopy = "/etc/puppet/puppetserver/ca/", "/var/lib/puppet/ssl/crl.pem"
+	const records = caDir + "serial " + caDir + "inventory.txt " + caDir + "ca_crl.pem"
+	sign := "puppetserver ca sign --certname " + web1.FQDN
+
+	ca.Run("chown root: " + records + "; chmod 644 " + records).Exits(0)
+	ca.Run(sign).Exits(1).Says("500")
+	requireCauses(t, ca, "ownership.unwritable "+caDir+"ca_crl.pem", "ownership.unwritable "+caDir+"inventory.txt",
+		"ownership.unwritable "+caDir+"serial")
+	repairAndUndo(t, ca, records, "")
+	ca.Run(sign).Exits(0)
+	web1.RunPuppet().Exits(0)
+	ca.Doctor().Exits(0).Finds()
+
+	// The server cannot bring its own copy of the CRL up to date, so it goes on serving a revoked node.
+	ca.Run("chown root: " + crlCopy + "; puppetserver ca revoke --certname " + web1.FQDN).Exits(0)
+	web1.RunPuppet().Exits(0)
+	requireCauses(t, ca, "ownership.unwritable "+crlCopy, "puppet.crl.stale "+crlCopy)
+	repairAndUndo(t, ca, crlCopy, "")
+	ca.WaitUntil("cmp " + caDir + "ca_crl.pem " + crlCopy)
+	web1.WaitUntil("! puppet agent --test")
+	ca.Doctor().Exits(0).Finds()
 }

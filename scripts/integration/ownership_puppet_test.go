@@ -43,6 +43,23 @@ func TestOwnershipDiagnosesARealFight(t *testing.T) {
 		Says("Exec[Set user/group of", "--force")
 }
 
+func TestOwnershipSeesOneFightInARecursiveChownFromAWorkingDirectory(t *testing.T) {
+	sandbox := ownershipSandbox(t, `
+		file { ['/srv/app/a', '/srv/app/b', '/srv/app/c']: ensure => file, owner => pe-puppet, group => pe-puppet }
+		-> exec { 'take over': command => '/bin/chown -Rc root:root .', cwd => '/srv/app', logoutput => true }`)
+	for range 3 {
+		sandbox.Run(ownershipApply + " >>/srv/app.log").Exits(2)
+	}
+	for _, evidence := range []string{"", "--log /srv/app.log"} {
+		sandbox.Run("nodetrust ownership conflicts --json "+evidence).Exits(1).Has("findings.#", "1").
+			Has("findings.0.subject", "/srv/app").Has("result.conflicts.#", "2").
+			Has("result.conflicts.0.paths", `["/srv/app/a","/srv/app/b","/srv/app/c"]`).
+			Has("result.conflicts.0.parties.3.resource", "Exec[take over]")
+	}
+	sandbox.Run("nodetrust ownership conflicts").Exits(1).
+		Says("a fight over the owner and group of 3 paths there", "1 conflict;")
+}
+
 func TestOwnershipPredictsAFightWithPuppetsOwnSettings(t *testing.T) {
 	sandbox := ownershipSandbox(t, `file { '/var/lib/puppet/ssl': mode => '0700' }`)
 	for range 2 {
