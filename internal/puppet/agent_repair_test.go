@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
@@ -66,6 +67,15 @@ func TestRepairsOnAnAgent(t *testing.T) {
 	}
 }
 
+func TestACertificateRetiredByAWrongClockIsFetchedAgain(t *testing.T) {
+	s := newSite(t)
+	s.q.Asked, s.disk[certPath] = inquiry.Files, s.ca.Redated(s.own, puppettest.Days{From: -1, To: 100}).PEM()
+	s.start().m.Now = func() time.Time { return time.Now().Add(year) }
+	s.repair()
+	s.m.Now = time.Now
+	s.finds(fault(finding.PuppetCertMissing, certPath, person, "puppet ssl download_cert")...)
+}
+
 func TestARenewalThatNoTrustedKeySignedIsNotTaken(t *testing.T) {
 	s := newSite(t)
 	s.disk[bundlePath] = s.ca.Redated(s.ca.Signing, puppettest.Expired).PEM() + s.ca.Root.PEM()
@@ -120,20 +130,20 @@ func TestTrustTakesAFingerprintAsToolsPrintIt(t *testing.T) {
 }
 
 func TestTrustRefusesWhatTheFingerprintDoesNotProve(t *testing.T) {
-	real, stranger := puppettest.NewCA(t), puppettest.NewCA(t)
-	expired, host := real.Redated(real.Signing, puppettest.Expired), real.Issue("web2")
-	rewrapped := stranger.Redated(real.Signing, puppettest.Valid)
-	ofKey := fmt.Sprintf("%x", sha256.Sum256(real.Signing.RawSubjectPublicKeyInfo))
+	ca, stranger := puppettest.NewCA(t), puppettest.NewCA(t)
+	expired, host := ca.Redated(ca.Signing, puppettest.Expired), ca.Issue("web2")
+	rewrapped := stranger.Redated(ca.Signing, puppettest.Valid)
+	ofKey := fmt.Sprintf("%x", sha256.Sum256(ca.Signing.RawSubjectPublicKeyInfo))
 	for _, tt := range []struct{ file, fingerprint, says string }{
-		{stranger.Bundle(), real.Signing.Fingerprint(), "neither its signing CA nor its root"},
+		{stranger.Bundle(), ca.Signing.Fingerprint(), "neither its signing CA nor its root"},
 		{rewrapped.PEM() + stranger.Root.PEM(), ofKey, "neither its signing CA nor its root"},
-		{stranger.Signing.PEM() + real.Root.PEM(), real.Root.Fingerprint(), "chain does not hold"},
-		{real.Signing.PEM(), real.Signing.Fingerprint(), "chain does not hold"},
-		{real.Bundle() + stranger.Bundle(), real.Root.Fingerprint(), "not in the chain"},
-		{host.PEM() + real.Bundle(), real.Root.Fingerprint(), "not that of a CA"},
-		{expired.PEM() + real.Root.PEM(), real.Root.Fingerprint(), "this machine's clock"},
-		{real.Bundle() + stranger.CRLs(puppettest.Valid), real.Root.Fingerprint(), "not signed by that CA"},
-		{real.Bundle() + real.CRL(real.Root, puppettest.Valid, real.Signing), real.Root.Fingerprint(), "is revoked"},
+		{stranger.Signing.PEM() + ca.Root.PEM(), ca.Root.Fingerprint(), "chain does not hold"},
+		{ca.Signing.PEM(), ca.Signing.Fingerprint(), "chain does not hold"},
+		{ca.Bundle() + stranger.Bundle(), ca.Root.Fingerprint(), "not in the chain"},
+		{host.PEM() + ca.Bundle(), ca.Root.Fingerprint(), "not that of a CA"},
+		{expired.PEM() + ca.Root.PEM(), ca.Root.Fingerprint(), "this machine's clock"},
+		{ca.Bundle() + stranger.CRLs(puppettest.Valid), ca.Root.Fingerprint(), "not signed by that CA"},
+		{ca.Bundle() + ca.CRL(ca.Root, puppettest.Valid, ca.Signing), ca.Root.Fingerprint(), "is revoked"},
 	} {
 		s := newSite(t).start()
 		_, err := s.trust(puppet.CASource{Name: "ca_crt.pem", Data: []byte(tt.file)}, tt.fingerprint)

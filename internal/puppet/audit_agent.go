@@ -173,13 +173,16 @@ func (a *auditor) reportKeyAlone(trusted chain, key *keys.Key, certPath string) 
 		a.reportLikelyRebuilt(certPath)
 		return
 	}
+	retired = slices.DeleteFunc(retired, func(c certificate) bool { return len(trusted.issuersOf(c)) == 0 })
 	remedy := a.dir.requestRemedy(a.m)
-	if slices.ContainsFunc(retired, func(c certificate) bool { return len(trusted.issuersOf(c)) > 0 }) {
+	if slices.ContainsFunc(retired, func(c certificate) bool { return c.period().holds(a.options.At) }) {
+		remedy = a.dir.downloadRemedy(a.m).WithCaveat("It has not expired, so the clock was wrong when it was moved.")
+	} else if len(retired) > 0 {
 		remedy = remedy.After(a.dir.onCA(
 			finding.Do("clean the old certificate from the CA, unless that is done").By(caCommand("clean", a.dir.ID))))
 	}
 	a.Findings.Error(finding.PuppetCertMissing, certPath,
-		"the agent's old certificate was moved to a backup, and it has yet to ask for a new one", remedy)
+		"the agent's old certificate was moved to a backup, and it has none in its place", remedy)
 }
 
 // reportLikelyRebuilt is for an agent that the CA has turned away, after which Puppet saves no request.

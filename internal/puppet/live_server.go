@@ -157,7 +157,7 @@ func (j *judge) explainUntrusted(s, ca *server) (string, *finding.Remedy) {
 // is not enough, it also says why.
 func (j *judge) trustRemedy(ca *server) (*finding.Remedy, error) {
 	pins := j.inquiry.Pins(finding.CACertificate)
-	if len(pins) == 0 || ca == nil || ca.offer.failure != nil {
+	if len(pins) == 0 || ca == nil || len(ca.offer.cas.items) == 0 {
 		return j.dir.fingerprintRemedy(j.m), nil
 	}
 	offered := newChain(ca.offer.cas, ca.offer.crls)

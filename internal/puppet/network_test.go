@@ -1,11 +1,15 @@
 package puppet_test
 
 import (
+	"bytes"
+	"context"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strings"
 	"sync"
 	"testing"
@@ -121,6 +125,39 @@ func TestTheAgentsProxyIsUsed(t *testing.T) {
 	if !s.server.SawClient.Load() {
 		t.Error("the server was not reached")
 	}
+}
+
+// answerSRV is a name server on one connection. Its only record leads _x-puppet._tcp to a port of localhost.
+func answerSRV(conn net.Conn, port uint16) {
+	const header, lengthSize = 12, 2
+	buffer := make([]byte, 512)
+	n, _ := conn.Read(buffer)
+	query := buffer[lengthSize:n]
+	reply := query[:header+bytes.IndexByte(query[header:], 0)+5]
+	copy(reply[2:], "\x85\x80\x00\x01\x00\x00\x00\x00\x00\x00")
+	if bytes.Contains(reply, []byte("_x-puppet\x04_tcp\x07example\x04test\x00")) {
+		reply[7] = 1
+		reply = append(reply, "\xc0\x0c\x00\x21\x00\x01\x00\x00\x00\x00\x00\x11\x00\x00\x00\x00"...)
+		reply = append(binary.BigEndian.AppendUint16(reply, port), "\x09localhost\x00"...)
+	}
+	_, _ = conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(reply))), reply...))
+}
+
+func TestSRVRecordsNameTheServerAndTheCA(t *testing.T) {
+	machinetest.NeedUnix(t)
+	s := newSite(t)
+	s.server.Own = s.ca.Issue("localhost")
+	s.server.Documents[puppettest.CRLPath] = s.ca.CRLs(puppettest.Valid, s.own)
+	s.disk[confPath] = "use_srv_records = true\ncertname = " + name
+	port := netip.MustParseAddrPort(s.start().address).Port()
+	system := net.DefaultResolver
+	defer func() { net.DefaultResolver = system }()
+	net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+		client, server := net.Pipe()
+		go answerSRV(server, port)
+		return client, nil
+	}}
+	s.finds(fault(finding.PuppetCertRevoked, certPath, decision, "on localhost, clean")...)
 }
 
 func TestWithoutLiveNoServerIsAsked(t *testing.T) {

@@ -7,18 +7,16 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetapi"
-	"github.com/nodetrust/nodetrust/internal/testrig/puppettest"
 )
 
 // Whatever a server sends, only what a trusted key has signed gets into an agent's files.
 func FuzzWhatACASends(f *testing.F) {
-	ca, stranger := puppettest.NewCA(f), puppettest.NewCA(f)
-	host := ca.Issue("web1")
-	held := newChain(parseCertificates("", []byte(ca.Bundle())), parseCRLs("", []byte(ca.CRLs(puppettest.Expired))))
-	f.Add(ca.Bundle(), ca.CRLs(puppettest.Valid, host), host.PEM(), ca.Request(host))
-	f.Add(stranger.Bundle(), stranger.CRLs(puppettest.Valid), "", host.KeyPEM())
-	f.Add(machinetest.ReadFixture(f, "puppet/cadir/healthy/ca_crt.pem"),
-		machinetest.ReadFixture(f, "puppet/cadir/healthy/ca_crl.pem"), "Not Found", "{}")
+	read := func(name string) string { return machinetest.ReadFixture(f, "puppet/"+name) }
+	own, ownLists := read("cadir/healthy/ca_crt.pem"), read("cadir/healthy/ca_crl.pem")
+	held := newChain(parseCertificates("", []byte(own)), parseCRLs("", []byte(ownLists)))
+	f.Add(own, ownLists, read("cadir/healthy/signed/node1.example.test.pem"),
+		read("cadir/healthy/requests/new1.example.test.pem"))
+	f.Add(read("ssldir/old-ca-consistent/certs/ca.pem"), read("ssldir/old-ca-consistent/crl.pem"), "Not Found", "{}")
 	f.Fuzz(func(t *testing.T, bundle, lists, signed, request string) {
 		var replies caReplies
 		for i, body := range []string{bundle, lists, signed, request} {
@@ -32,7 +30,7 @@ func FuzzWhatACASends(f *testing.F) {
 			t.Error("a bundle passed with no fingerprint")
 		}
 		for _, c := range withRenewals(held.cas.items, o.cas.items) {
-			machinetest.Must(t, c.CheckSignatureFrom(ca.Root.Certificate))
+			machinetest.Must(t, c.CheckSignatureFrom(held.cas.items[1].Certificate))
 		}
 		fresh, _ := held.withFreshCRLs(o.crls.items)
 		for _, list := range fresh.crls.items {

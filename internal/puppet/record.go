@@ -93,8 +93,7 @@ func (a *auditor) judgeUnenrolled(own credentials, record nodeRecord) {
 		report(finding.PuppetCertRevoked, d.enrolAgain(a.m, finding.NeedsDecision).WithCaveat(mayBeMeant),
 			"has revoked the certificate of %s", d.ID)
 	case record.signed.exists():
-		report(finding.PuppetCertMissing,
-			finding.NeedsPerson.Remedy(d.onItsHost(a.m, finding.Do("fetch it").By(puppetSSL(a.m, "download_cert")))),
+		report(finding.PuppetCertMissing, d.downloadRemedy(a.m),
 			"has signed the certificate of %s, and the agent has yet to fetch it", d.ID)
 	case record.request.exists() && record.request.key != key:
 		report(finding.PuppetCertTaken, freeName,

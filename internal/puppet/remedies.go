@@ -58,6 +58,11 @@ func (d directory) requestRemedy(m *machine.Machine) *finding.Remedy {
 	).Then(d.onCA(finding.Do("sign it, unless the CA signs by itself").By(caCommand("sign", d.ID))))
 }
 
+func (d directory) downloadRemedy(m *machine.Machine) *finding.Remedy {
+	return finding.NeedsPerson.Remedy(
+		d.onItsHost(m, finding.Do("fetch it from the CA").By(puppetSSL(m, "download_cert"))))
+}
+
 const mayBeMeant = "Someone may have revoked it on purpose, so find out first."
 
 func (a *auditor) revokedRemedy(revoked certificate) *finding.Remedy {

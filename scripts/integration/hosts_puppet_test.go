@@ -51,10 +51,26 @@ func TestAnEyamlKeyThatTheServerCannotReadIsCured(t *testing.T) {
 	).Exits(0)
 	web1.RunPuppet().Exits(1).Says("Error 500", "Permission denied", "private_key.pkcs7.pem")
 
-	ca.Run(ca.Doctor().Exits(1).Finds("ownership.unreadable").Fix("ownership.unreadable")).Exits(0)
+	ca.Doctor("--live").Exits(1).Finds("ownership.unreadable").Says("private_key.pkcs7.pem")
+	ca.Run("nodetrust repair").Exits(0)
 
 	web1.RunPuppet().Exits(2)
 	web1.Run("cat /srv/password").Says("open-sesame")
 	ca.Doctor().Exits(0).Finds()
 	ca.Run("runuser -u nobody cat /etc/puppet/keys/private_key.pkcs7.pem").Exits(1).Says("Permission denied")
+}
+
+func TestAHostKeyThatTheServerCannotReadIsCured(t *testing.T) {
+	t.Parallel()
+	ca := hosts.PuppetServer(t)
+	key := sslDir + "private_keys/" + ca.FQDN + ".pem"
+	// The server reads its key when it starts, so its account stands in for a restart.
+	readAsServer := "runuser -u puppet -- head -c 1 " + key
+	ca.Run("chown root: " + key + "; chmod 600 " + key + "; " + readAsServer).Exits(1).Says("Permission denied")
+
+	onlyError(t, ca.Doctor("--live"), "ownership.unreadable", key)
+	ca.Run("nodetrust repair").Exits(0)
+
+	ca.Run(readAsServer).Exits(0)
+	ca.Doctor("--live").Exits(0).Finds()
 }
