@@ -21,7 +21,7 @@ var (
 	pkiRoleFlag = oneOf(&cli.StringFlag{
 		Name:  "role",
 		Usage: "only the directories of that `ROLE`",
-	}, pki.Minion, pki.Master, pki.Syndic, pki.Agent, pki.CA)
+	}, pki.Minion, pki.Master, pki.Syndic, pki.Proxy, pki.Agent, pki.CA)
 	pkiDirFlag = &cli.StringFlag{
 		Name:  "pki-dir",
 		Usage: "Salt's keys are in `DIR`, in place of the one that the settings give",

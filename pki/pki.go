@@ -26,11 +26,12 @@ const (
 // Role is the part that a machine plays.
 type Role = keydir.Role
 
-// The roles: Salt's three, then Puppet's two.
+// The roles: Salt's four, then Puppet's two.
 const (
 	Minion = keydir.Minion
 	Master = keydir.Master
 	Syndic = keydir.Syndic
+	Proxy  = keydir.Proxy
 	Agent  = keydir.Agent
 	CA     = keydir.CA
 )

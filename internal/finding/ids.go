@@ -26,6 +26,7 @@ const (
 	SaltSplit                ID = "salt.pki.split"
 	SaltPairMismatch         ID = "salt.pair.mismatch"
 	SaltPairIncomplete       ID = "salt.pair.incomplete"
+	SaltPairIgnored          ID = "salt.pair.ignored"
 	SaltKeyUnreadable        ID = "salt.key.unreadable"
 	SaltKeyText              ID = "salt.key.text"
 	SaltKeyShared            ID = "salt.key.shared"
@@ -43,6 +44,10 @@ const (
 	SaltSignInPending        ID = "salt.signin.pending"
 	SaltSignInRefused        ID = "salt.signin.refused"
 	SaltSignInFull           ID = "salt.signin.full"
+	SaltClusterPeer          ID = "salt.cluster.peer"
+	SaltClusterSecret        ID = "salt.cluster.secret"
+	SaltMachineIDShared      ID = "salt.machine-id.shared"
+	SaltAlgorithmFIPS        ID = "salt.algorithm.fips"
 )
 
 // Puppet's keys and certificates.
@@ -145,7 +150,10 @@ var Topics = []Topic{
 	{"Salt has two key directories", []ID{SaltSplit}},
 	{"One Salt key in two spellings", []ID{SaltKeyText, SaltDeniedSameKey}},
 	{"The Salt master holds another key than the minion sends", []ID{SaltDeniedOtherKey, SaltStateConflict}},
-	{"Salt minions that cannot be told apart", []ID{SaltKeyShared, SaltIDInvalid, SaltIDRenamed}},
+	{"Salt minions that cannot be told apart", []ID{SaltKeyShared, SaltIDInvalid, SaltIDRenamed, SaltMachineIDShared}},
+	{"The masters of a Salt cluster cannot work together", []ID{SaltClusterPeer, SaltClusterSecret}},
+	{"Salt uses an algorithm that FIPS forbids", []ID{SaltAlgorithmFIPS}},
+	{"Salt does not read a key that is there", []ID{SaltPairIgnored}},
 	{"The Salt minion does not trust its master", []ID{
 		SaltMasterKeyInvalid, SaltMasterFingerMismatch, SaltMasterKeyChanged, SaltMasterKeySignature,
 	}},

@@ -90,9 +90,10 @@ func (s *scanner) quoted() (string, error) {
 		return text, nil
 	}
 	for i := 1; i < len(s.rest) && s.rest[i] != '\n'; i++ {
-		if s.rest[i] == '\\' {
+		switch s.rest[i] {
+		case '\\':
 			i++
-		} else if s.rest[i] == '"' {
+		case '"':
 			var text string
 			if json.Unmarshal([]byte(s.rest[:i+1]), &text) != nil {
 				return "", s.fail("a string in quotes holds a tab, or a backslash that is not doubled")

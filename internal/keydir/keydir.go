@@ -14,16 +14,17 @@ import (
 // Role is the part that a machine plays.
 type Role string
 
-// The roles: Salt's three, then Puppet's two.
+// The roles: Salt's four, then Puppet's two.
 const (
 	Minion Role = "minion"
 	Master Role = "master"
 	Syndic Role = "syndic"
+	Proxy  Role = "proxy"
 	Agent  Role = "agent"
 	CA     Role = "ca"
 )
 
-var roles = []Role{Minion, Master, Syndic, Agent, CA}
+var roles = []Role{Minion, Master, Syndic, Proxy, Agent, CA}
 
 // Tool is the tool that has this role.
 func (r Role) Tool() finding.Tool {
@@ -67,10 +68,12 @@ func (s *Survey) CouldNotSearch(subject string, err error) {
 }
 
 // ActivePaths returns the directories that are in use, each once.
+// That of proxy minions counts only where there is no other, since they run beside a minion or master.
 func (s Survey) ActivePaths() []string {
+	hasOther := slices.ContainsFunc(s.Dirs, func(dir Dir) bool { return dir.Active && dir.Role != Proxy })
 	var paths []string
 	for _, dir := range s.Dirs {
-		if dir.Active && !slices.Contains(paths, dir.Path) {
+		if dir.Active && (dir.Role != Proxy || !hasOther) && !slices.Contains(paths, dir.Path) {
 			paths = append(paths, dir.Path)
 		}
 	}

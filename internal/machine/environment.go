@@ -2,6 +2,7 @@ package machine
 
 import (
 	"cmp"
+	"net"
 	"os"
 	"slices"
 	"strings"
@@ -106,6 +107,21 @@ func (m *Machine) FQDN() string {
 		}
 	}
 	return strings.TrimSuffix(name+"."+domain, ".")
+}
+
+// IsOwnName reports whether a host name or address leads to this very machine, as far as its own files show.
+func (m *Machine) IsOwnName(name string) bool {
+	isName := func(other string) bool { return other != "" && strings.EqualFold(other, strings.TrimSuffix(name, ".")) }
+	isLoopback := func(address string) bool { return net.ParseIP(address).IsLoopback() }
+	if isLoopback(name) || slices.ContainsFunc([]string{"localhost", m.Hostname(), m.FQDN()}, isName) {
+		return true
+	}
+	for _, fields := range m.fields("/etc/hosts") {
+		if slices.ContainsFunc(fields[1:], isName) {
+			return isLoopback(fields[0])
+		}
+	}
+	return false
 }
 
 // TimeZone is the zone in which the machine's services write local times. It is not known for a

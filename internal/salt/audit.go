@@ -59,8 +59,11 @@ func (a *auditor) audit(all []daemon) {
 		// The daemon stops at its settings, and which directory it would read afterwards is not known.
 	case d.Role == keydir.Master:
 		a.auditMaster()
+		a.checkAlgorithms()
 	default:
 		a.auditMinion()
+		a.checkAlgorithms()
+		a.compareWithLocalMaster(all)
 		if d.Role == keydir.Minion {
 			a.settleSplits(all)
 		}
@@ -73,7 +76,7 @@ func (a *auditor) audit(all []daemon) {
 func (a *auditor) pkiCommand(subcommand string) shell.Call {
 	call := a.m.Nodetrust("pki", subcommand)
 	switch {
-	case a.daemon.isNamed:
+	case a.daemon.isNamed, a.daemon.Role == keydir.Proxy:
 		return call.LastFlag("pki-dir", a.daemon.Path)
 	case a.options.ConfigDir != "":
 		return call.LastFlag("config-dir", a.m.Abs(a.options.ConfigDir))

@@ -47,14 +47,25 @@ func (held heldKeys) has(id string) bool {
 	return found
 }
 
+func (held heldKeys) ids() []string {
+	ids := make([]string, len(held))
+	for i, key := range held {
+		ids[i] = key.ID
+	}
+	return ids
+}
+
 func (a *auditor) auditMaster() {
 	d := a.daemon
 	shown := d.ownPair(a.m)
 	if shown.exists() {
 		a.list("master.pub", keydir.Local, shown.public)
-		a.checkPair(shown)
+		a.checkPair(shown, masterUse, a.rebuildRemedy(shown))
 	}
+	a.checkIgnoredMasterKey(shown)
+	a.checkSigningPair()
 	if d.config.IsCluster() {
+		a.checkCluster(shown)
 		shown = d.clusterPair(a.m)
 	}
 	a.record(finding.MasterKey, d.ID, shown.public)
@@ -70,6 +81,7 @@ func (a *auditor) auditMaster() {
 }
 
 func (a *storeAuditor) audit() {
+	a.checkLinkedDirs()
 	for _, state := range keystore.States {
 		var err error
 		if a.held[state], err = a.read(state); err != nil {
@@ -90,13 +102,21 @@ func (a *storeAuditor) audit() {
 				a.Findings.Error(finding.SaltKeyUnreadable, key.ID,
 					fmt.Sprintf("the %s key is a symbolic link, which Salt ignores from 3008", state),
 					finding.Manual("replace the link with a copy of its target"))
+			case key.IsRefusedLink:
+				a.Findings.Error(finding.SaltKeyUnreadable, key.ID,
+					fmt.Sprintf("the accepted key is a symbolic link that leads out of %s, so Salt %s refuses "+
+						"this minion's requests with \"Invalid minion id\"", a.store.Dir(state), a.masterVersion),
+					finding.Manual("replace the link with a copy of its target"))
 			case key.oddFile != nil:
 				a.checkOddFile(key.ID, state, *key.oddFile)
 			}
 		}
 	}
 	a.checkConflictingStates()
-	a.checkSharedKeys()
+	hosts := a.readHosts()
+	a.checkSharedKeys(hosts)
+	a.checkMachineIDs(hosts)
+	a.checkAuthVersions(hosts)
 	a.recordContested()
 }
 

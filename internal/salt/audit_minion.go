@@ -15,9 +15,15 @@ import (
 func (a *auditor) auditMinion() {
 	p := a.daemon.ownPair(a.m)
 	a.list(a.daemon.ID, keydir.Local, p.public)
-	a.record(finding.MinionKey, a.daemon.ID, p.public)
+	if a.daemon.config.Role != saltconf.Proxy {
+		a.record(finding.MinionKey, a.daemon.ID, p.public)
+	}
+	for _, id := range a.daemon.proxyIDs {
+		a.record(finding.MinionKey, id, p.public)
+	}
 	a.checkMinionID(p)
-	a.checkPair(p)
+	a.checkPair(p, minionUse, a.rebuildRemedy(p))
+	a.checkLinkedMinionKey(p)
 	if p.public.Key != nil && loadErrorInEveryVersion(p.public) == nil {
 		a.checkSentText(p.public)
 	}
@@ -65,7 +71,7 @@ func (a *auditor) checkSentText(f keydir.File) {
 func (a *auditor) checkMinionID(p pair) {
 	d := a.daemon
 	problem := idProblem(d.ID)
-	if problem == "" || d.ID == "" || d.isNamed {
+	if problem == "" || d.ID == "" || d.isNamed || d.config.IDSource == saltconf.FromService {
 		return
 	}
 	subject, remedy := d.config.Settings.Get("id").Origin.String(), finding.Manual("correct the id setting")

@@ -12,7 +12,7 @@ import (
 )
 
 // checkSharedKeys finds one key under several ids, as a renamed minion and the clones of an image have.
-func (a *storeAuditor) checkSharedKeys() {
+func (a *storeAuditor) checkSharedKeys(hosts hostsByID) {
 	accepted, pending := a.held[keydir.Accepted], a.held[keydir.Pending]
 	firstID := make(map[keyDigest]string, len(accepted)+len(pending))
 	laterIDs := map[string][]string{}
@@ -26,11 +26,47 @@ func (a *storeAuditor) checkSharedKeys() {
 		}
 	}
 	for first, later := range laterIDs {
-		if len(later) == 1 && accepted.has(first) && !accepted.has(later[0]) {
+		switch ids := slices.Compact(slices.Sorted(slices.Values(append(later, first)))); {
+		case hosts.areProxies(ids) || a.isKeyOfLocalProxies(ids[0]):
+			// All the proxy minions of one machine have one pair.
+		case len(later) == 1 && accepted.has(first) && !accepted.has(later[0]):
 			a.reportRename(first, later[0])
-		} else {
-			a.reportSharedKey(slices.Compact(slices.Sorted(slices.Values(append(later, first)))))
+		default:
+			a.reportSharedKey(ids)
 		}
+	}
+}
+
+// isKeyOfLocalProxies reports whether an id has the key of the proxy minions that run on the master itself.
+func (a *storeAuditor) isKeyOfLocalProxies(id string) bool {
+	proxies, _ := proxyDaemons(a.m, a.options.ConfigDir) // Their own audit reports what cannot be read.
+	return slices.ContainsFunc(proxies, func(proxy daemon) bool {
+		key := proxy.ownPair(a.m).presented()
+		return a.store.Read(keydir.Accepted, id).Holds(key) || a.store.Read(keydir.Pending, id).Holds(key)
+	})
+}
+
+// checkMachineIDs finds clones that have made keys of their own, but have kept the image's machine id.
+func (a *storeAuditor) checkMachineIDs(hosts hostsByID) {
+	sharers := map[string]heldKeys{}
+	for _, key := range a.held[keydir.Accepted] {
+		if host := hosts[key.ID]; host.machineID != "" && !host.isProxy {
+			sharers[host.machineID] = append(sharers[host.machineID], key)
+		}
+	}
+	for machineID, held := range sharers {
+		// Ids that have one key as well are reported for that.
+		if !slices.ContainsFunc(held, func(key heldKey) bool { return key.digest != held[0].digest }) {
+			continue
+		}
+		ids := held.ids()
+		a.Findings.Warn(finding.SaltMachineIDShared, ids[0],
+			fmt.Sprintf("%s last reported the same machine_id grain, %s. Salt tells them apart, "+
+				"but Uyuni and SUSE Manager take them for one machine", text.Join(ids), machineID),
+			finding.NeedsDecision.Remedy(
+				finding.Do("if they are clones of one image, give all but one a new /etc/machine-id, "+
+					"and restart their minions"),
+				finding.Do("if one is only left over from a machine that was renamed, delete its key with salt-key")))
 	}
 }
 

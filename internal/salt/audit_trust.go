@@ -53,6 +53,8 @@ func (a *auditor) checkCachedMasterKey() {
 		}
 		a.Findings.Error(finding.SaltMasterKeyInvalid, f.Path,
 			fmt.Sprintf("%s fails every sign-in with \"Invalid master key\": %v", f.Path, why), remedy)
+	} else {
+		a.checkUntrimmedCopy(f)
 	}
 	pinned, err := a.settingsWithPin()
 	if err != nil {
@@ -63,6 +65,23 @@ func (a *auditor) checkCachedMasterKey() {
 		}
 		a.Findings = append(a.Findings, mismatch)
 	}
+}
+
+// checkUntrimmedCopy is for the releases that save a master's key as it is sent, and then trim only their copy.
+func (a *auditor) checkUntrimmedCopy(f keydir.File) {
+	d, version := a.daemon, a.ownVersion
+	if version.Source != saltversion.Installed || !signInBehaviourOf(version.Version).comparesUntrimmed ||
+		d.verifiesSignature() || keys.SaltSentText(f.Data, version.Version) == string(f.Data) {
+		return
+	}
+	a.Findings.Warn(finding.SaltKeyText, f.Path,
+		fmt.Sprintf("%s has a final newline or CRLF line ends. If the master sent its key in that text, Salt %s "+
+			"fails every later sign-in with \"Invalid master key\", and deleting the file helps only once",
+			f.Path, version),
+		finding.NeedsPerson.Remedy(
+			finding.Do("see what the master sends").By(a.m.Nodetrust("doctor").Switch("sign-in", true)),
+			finding.Do("if that reports the master's text, rewrite master.pub with nodetrust key normalize, "+
+				"and restart salt-master").On(d.masterName())))
 }
 
 // trustRemedy installs the master's real key.

@@ -38,6 +38,9 @@ func (j judge) checkTrustedMaster(a answer) {
 				"\"Invalid signature\"", a.master, j.dialect.Signing, j.noun()),
 			finding.Manual("upgrade the master, or remove signing_algorithm and encryption_algorithm here"))
 	}
+	if a.signIn.KeyText != "" { // The audit could only guess at the text that the master sends.
+		j.settled = append(j.settled, settledFinding{finding.SaltKeyText, j.cached.Path})
+	}
 	isUntrimmed := a.signIn.KeyText != keys.SaltSentText([]byte(a.signIn.KeyText), j.version.Version)
 	if isUntrimmed && signInBehaviourOf(j.version.Version).comparesUntrimmed && !j.verifiesSignature() {
 		j.Findings.Error(finding.SaltMasterKeyInvalid, a.master.String(),

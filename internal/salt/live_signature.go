@@ -35,7 +35,7 @@ func (j judge) checkKeySignature(a answer) {
 func (j judge) verifyKeySignature(a answer) {
 	subject, verifier := a.master.String(), j.signingKey(j.m).public
 	isNeeded := !a.holds(j.cached.Key) || j.alwaysVerifiesSignature()
-	switch signature, _ := decodeSignature(a.signIn.KeySignature); {
+	switch signature, _ := decodeBase64(a.signIn.KeySignature); {
 	case verifier.Unread != nil:
 		j.Findings.CouldNotCheck(verifier.Path, verifier.Unread)
 	case verifier.Key == nil && isNeeded:

@@ -40,6 +40,11 @@ func signInBehaviourOf(version saltversion.Version) signInBehaviour {
 	return signInBehaviours[0]
 }
 
+// hasMinimumProtocol reports whether a master obeys minimum_auth_version, whose default is 3.
+func hasMinimumProtocol(version saltversion.Version) bool {
+	return version.AtLeast(3007, 9) || version.Major == 3006 && version.AtLeast(3006, 17)
+}
+
 // dialectOf is how a daemon of that version, with those settings, words its requests.
 func dialectOf(config *saltconf.Config, version saltversion.Version) (wire.Dialect, error) {
 	behaviour := signInBehaviourOf(version)

@@ -123,6 +123,9 @@ func daemonsOf(m *machine.Machine, scope keydir.Scope, role keydir.Role) ([]daem
 		named, err := namedDaemon(m, scope, role)
 		return []daemon{named}, err
 	}
+	if role == keydir.Proxy {
+		return proxyDaemons(m, scope.ConfigDir)
+	}
 	configs, err := saltconf.Active(m, saltconf.Role(role), scope.ConfigDir)
 	if err != nil {
 		return nil, err
@@ -143,6 +146,14 @@ func daemonsOf(m *machine.Machine, scope keydir.Scope, role keydir.Role) ([]daem
 // namedDaemon is a directory that the caller gave, with the machine's settings if they are for it.
 func namedDaemon(m *machine.Machine, scope keydir.Scope, role keydir.Role) (daemon, error) {
 	dir := keydir.Dir{Role: role, Path: m.Abs(scope.PKIDir), Active: true, Reason: "--pki-dir names it"}
+	if role == keydir.Minion {
+		proxies, _ := proxyDaemons(m, scope.ConfigDir) // Without their settings, it is taken for a minion's.
+		for _, proxy := range proxies {
+			if m.SamePath(proxy.Path, dir.Path) {
+				return daemon{Dir: dir, config: proxy.config, isNamed: true, proxyIDs: proxy.proxyIDs}, nil
+			}
+		}
+	}
 	installs, err := saltconf.Installs(m, saltconf.Role(role), scope.ConfigDir)
 	if err != nil {
 		return daemon{}, err

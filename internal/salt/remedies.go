@@ -11,7 +11,11 @@ import (
 
 // scope names the audited directory to a repair, as pkiCommand does to a command.
 func (a *auditor) scope() keydir.Scope {
-	return keydir.Scope{Tool: finding.Salt, ConfigDir: a.options.ConfigDir, PKIDir: a.options.PKIDir}
+	scope := keydir.Scope{Tool: finding.Salt, ConfigDir: a.options.ConfigDir, PKIDir: a.options.PKIDir}
+	if a.daemon.Role == keydir.Proxy {
+		scope.PKIDir = a.daemon.Path
+	}
+	return scope
 }
 
 // normalizeRemedy rewrites a file whose text is proven to be the fault, or proven not to matter.

@@ -9,11 +9,22 @@ import (
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 )
 
-// Reset removes the minion's own pair from every directory, with its backups and the cached id.
+// Reset removes the own pair of the minion and of proxy minions from every directory,
+// with its backups and the cached id.
 func Reset(m *machine.Machine, scope keydir.Scope, mode keydir.Mode) (keydir.Repair, error) {
 	daemons, survey, err := locate(m, scope)
 	if err != nil {
 		return keydir.Repair{}, err
+	}
+	if scope.PKIDir == "" {
+		proxies, err := proxyDaemons(m, scope.ConfigDir)
+		if err != nil {
+			survey.CouldNotSearch("salt proxy", err)
+		}
+		for _, proxy := range proxies {
+			proxy.describe(m, keydir.Proxy, &survey.Findings)
+			daemons, survey.Dirs = append(daemons, proxy), append(survey.Dirs, proxy.Dir)
+		}
 	}
 	return keydir.Reset(m, survey, mode, func(e *keydir.Editor) error {
 		return editor{e, m}.reset(daemons, scope.ConfigDir, mode.Force)
@@ -31,7 +42,7 @@ func (e editor) reset(daemons []daemon, configDir string, force bool) error {
 		if err := e.Purge(d.Path, isPair); err != nil {
 			return err
 		}
-		if !d.isNamed {
+		if !d.isNamed && d.Role != keydir.Proxy {
 			idFiles = append(idFiles, d.config.IDFile, e.m.Join(d.config.ConfigDir, "minion_id"))
 		}
 		if d.Active && d.config.IDSource == saltconf.FromSettings {

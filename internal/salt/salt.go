@@ -1,4 +1,4 @@
-// Package salt finds, audits and repairs the keys of a Salt minion, syndic or master.
+// Package salt finds, audits and repairs the keys of a Salt minion, proxy minion, syndic or master.
 //
 // Locate and Audit only read. Each repair works out what must change from what is on the disk,
 // so a second run changes nothing, and a run after a crash finishes the job.
@@ -20,6 +20,8 @@ type daemon struct {
 	config *saltconf.Config
 	// isNamed marks a directory that the caller gave with --pki-dir.
 	isNamed bool
+	// proxyIDs are the known ids of the proxy minions that share the directory.
+	proxyIDs []string
 }
 
 // hash is the daemon's hash_type, or the default if it names none that is known.
@@ -59,14 +61,16 @@ func pairName(role keydir.Role) string {
 func (d daemon) ownPair(m *machine.Machine) pair {
 	if d.Role == keydir.Master && d.config.ID != "" {
 		version, _ := saltversion.Choose(m, "") // only a version that is given can be invalid
-		name := strings.TrimSuffix(d.config.ID, "_master")
-		info, err := m.Lstat(m.Join(d.Path, name+".pem"))
+		info, err := m.Lstat(m.Join(d.Path, d.bareID()+".pem"))
 		if err == nil && info.Kind == machine.File && version.AtLeast(3008, 0) {
-			return readPair(m, d.Path, name)
+			return readPair(m, d.Path, d.bareID())
 		}
 	}
 	return readPair(m, d.Path, pairName(d.Role))
 }
+
+// bareID is a master's id without the _master that Salt adds to a host's name.
+func (d daemon) bareID() string { return strings.TrimSuffix(d.config.ID, "_master") }
 
 func readPair(m *machine.Machine, dir, name string) pair {
 	return pair{keydir.Read(m, m.Join(dir, name+".pem")), keydir.Read(m, m.Join(dir, name+".pub"))}

@@ -47,8 +47,8 @@ func (a *auditor) checkVerifier() {
 	}
 }
 
-// decodeSignature reads base64 as Python does, which skips what is not of the alphabet.
-func decodeSignature(text string) ([]byte, error) {
+// decodeBase64 reads base64 as Python does, which skips what is not of the alphabet.
+func decodeBase64(text string) ([]byte, error) {
 	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 	return base64.RawStdEncoding.DecodeString(strings.Map(func(r rune) rune {
 		if strings.ContainsRune(alphabet, r) {

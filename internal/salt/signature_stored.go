@@ -53,7 +53,7 @@ func (d daemon) readStoredSignature(m *machine.Machine, version saltversion.Choi
 	if d.config.IsCluster() {
 		s.presented = d.clusterPair(m)
 	}
-	s.signature, _ = decodeSignature(string(s.file.Data))
+	s.signature, _ = decodeBase64(string(s.file.Data))
 	if errors.Is(s.signer.private.Damage, keys.ErrEncrypted) {
 		passphrase := func() ([]byte, error) { return []byte(d.config.Text("signing_key_pass", "")), nil }
 		s.signer.private.Key, _ = keys.Parse(s.signer.private.Data, passphrase) // Without the key, a person signs.

@@ -104,7 +104,7 @@ func (c *checker) checkUnix(f file) {
 	}
 	var denied []string
 	for _, n := range f.needs {
-		if slices.Contains(denied, n.name) {
+		if slices.Contains(denied, n.name) || n.isMetAtNextStart(c.m, f) {
 			continue
 		}
 		if obstacles, err := n.obstacles(c.m, f.Step); c.reportObstacles(f.named, n, obstacles, err) {

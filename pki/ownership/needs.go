@@ -3,6 +3,7 @@ package ownership
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -72,6 +73,17 @@ func (n need) isMet(kind machine.Kind, p machine.Protection) bool {
 		return isOwner && n.unix.In(p.GID)
 	}
 	return n.access.rights(kind)&^n.unix.Rights(p) == 0
+}
+
+// isMetAtNextStart reports whether the daemon will make itself the owner of a directory that it must write.
+func (n need) isMetAtNextStart(m *machine.Machine, f file) bool {
+	const ownerCanWrite machine.Mode = 0o300
+	if n.access != toWrite || n.daemon == nil || f.Info.Mode&ownerCanWrite != ownerCanWrite {
+		return false
+	}
+	return slices.ContainsFunc(n.daemon.reclaimed, func(tree string) bool {
+		return m.Within(tree, m.Dir(f.named)) && !strings.HasPrefix(m.Base(f.named), ".")
+	})
 }
 
 // obstacles returns what keeps the account from its access at the file itself.

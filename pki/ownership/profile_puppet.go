@@ -37,7 +37,7 @@ func (f profileReader) puppet(enterprise bool) ([]profileValues, error) {
 		}
 		f.addCA(values.variables, compiler)
 		service := compiler.ServiceName()
-		values.daemon = &daemon{service, f.m.Shell().Call("systemctl", "restart", service)}
+		values.daemon = &daemon{service: service, restart: f.m.Shell().Call("systemctl", "restart", service)}
 	}
 	f.addSSLDir(values.variables, compiler)
 	f.addEyamlKeys(values, compiler)

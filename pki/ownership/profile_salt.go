@@ -40,7 +40,9 @@ func (f profileReader) salt(role saltconf.Role) ([]profileValues, error) {
 			continue
 		}
 		v := f.saltDaemon(c)
-		all = append(all, profileValues{variables: v, daemon: &daemon{c.Service, c.RestartCommand(f.m)}})
+		all = append(all, profileValues{variables: v, daemon: &daemon{
+			service: c.Service, restart: c.RestartCommand(f.m), reclaimed: f.reclaimedCaches(c, v["$cache_trees"]),
+		}})
 		if syndicUser != "" {
 			all = append(all, f.syndic(c, v, syndicUser))
 		}
@@ -139,6 +141,19 @@ func (f profileReader) addCacheTrees(v variables, c *saltconf.Config) {
 			v["$rewritten_trees"] = append(v["$rewritten_trees"], path)
 		}
 	}
+}
+
+// reclaimedCaches returns the trees below which Salt's verify_env sets the owners, if the daemon is started as root.
+// That helps only a mounted disk, whose daemon has yet to start.
+func (f profileReader) reclaimedCaches(c *saltconf.Config, trees []string) []string {
+	unit, err := f.m.Unit(c.Service)
+	startsAsRoot := err == nil && cmp.Or(unit.Setting("User").Value, "root") == "root"
+	if !f.m.IsMounted() || !startsAsRoot || !c.Flag("verify_env", true) || c.Flag("permissive_pki_access", false) {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(trees), func(tree string) bool {
+		return strings.Contains(f.m.Base(tree), "jobs")
+	})
 }
 
 func (f profileReader) addSaltMaster(v variables, c *saltconf.Config) {
@@ -262,5 +277,5 @@ func (f profileReader) syndic(c *saltconf.Config, minion variables, user string)
 	}
 	syndic := c.Install
 	syndic.Service = "salt-syndic"
-	return profileValues{variables: v, daemon: &daemon{syndic.Service, syndic.RestartCommand(f.m)}}
+	return profileValues{variables: v, daemon: &daemon{service: syndic.Service, restart: syndic.RestartCommand(f.m)}}
 }

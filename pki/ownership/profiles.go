@@ -54,6 +54,8 @@ type profileValues struct {
 type daemon struct {
 	service string
 	restart shell.Call
+	// reclaimed are the directories whose contents it gives to its account before it next writes there.
+	reclaimed []string
 }
 
 // profileReader reads a machine's settings for its profiles.

@@ -78,7 +78,7 @@ func TestAMasterMustWriteItsOwnFiles(t *testing.T) {
 		masterCache + "/jobs/ab/cd", masterCache + "/minions/web1", masterCache + "/roots/mtime_map", sockets,
 		masterLog,
 	} {
-		d := soundMaster(t, "")
+		d := soundMaster(t, "verify_env: False")
 		d.chown(path, 0, 0)
 		restart := d.isCured("ownership.unwritable " + path).With(finding.Restart)
 		same(t, []string{"systemctl", "restart", "salt-master"}, restart[0].Remedy.Argv)
@@ -86,6 +86,16 @@ func TestAMasterMustWriteItsOwnFiles(t *testing.T) {
 			t.Errorf("%s was not handed over: %+v, %v", path, info, err)
 		}
 	}
+}
+
+func TestAMountedDiskPassesWithWhatTheMasterTakesBackAtItsStart(t *testing.T) {
+	d := soundMaster(t, "")
+	d.chown(masterCache+"/minions/web1", 0, 0)
+	d.checks(fitting)
+	d.chown(masterCache+"/minions", 0, 0)
+	d.chown(masterCache+"/jobs/ab", 0, 0)
+	d.isCured("ownership.unwritable "+masterCache+"/jobs/ab", "ownership.unwritable "+masterCache+"/minions")
+	d.is(masterCache+"/minions/web1", "salt:root 0755")
 }
 
 func TestTheCachesOwnFilesAreHandedOverWithTheirModes(t *testing.T) {

@@ -82,7 +82,7 @@ func TestWithoutLiveNoSocketIsOpened(t *testing.T) {
 	host.Doctor().Says("salt-master", "salt-minion", "puppet-agent", "conjur")
 	socketsOf := func(command string) string {
 		// The programs that nodetrust starts are left out, since getent asks nscd on its local socket.
-		host.Run("strace -f -b execve -e trace=%network -o /tmp/calls nodetrust "+command+" --json || true").
+		host.Run("strace -f -b execve -e trace=%network -o /tmp/calls nodetrust " + command + " --json || true").
 			Says(`"findings"`)
 		return host.Run(`grep -E 'socket(pair)?\(|connect\(' /tmp/calls || true`).Stdout
 	}

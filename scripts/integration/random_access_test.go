@@ -44,7 +44,7 @@ func (d dice) compound(depth int) string {
 		return d.term()
 	case d.oneIn(6):
 		return "( " + d.compound(depth-1) + " )"
-	case d.oneIn(6):
+	case d.oneIn(5):
 		return "not " + d.compound(depth-1)
 	case d.oneIn(20):
 		return d.compound(depth-1) + d.pick(" ", " OR ", " and and ", " ) ", " ( ", " not ") + d.compound(depth-1)

@@ -75,6 +75,8 @@ type Entry struct {
 	ID string
 	// IsIgnoredLink marks a symbolic link on a master whose version does not follow one.
 	IsIgnoredLink bool
+	// IsRefusedLink marks an accepted key that is a link to a place which the master's version does not allow.
+	IsRefusedLink bool
 
 	// kind is that of the name itself, and targetKind that of what it leads to.
 	// The latter is Link for a link that leads nowhere.
@@ -110,6 +112,8 @@ func (s Store) entries(state keydir.State) ([]Entry, error) {
 		switch {
 		case err == nil:
 			entries[i].targetKind = target.Kind
+			entries[i].IsRefusedLink = s.confinesLinks && state == keydir.Accepted &&
+				!s.leadsDirectlyInto(s.Dir(state), s.m.Join(s.Dir(state), name.Name))
 		case !leadsNowhere && !s.usesDriver && !s.listsAnyEntry: // The others list a link without following it.
 			return nil, err
 		}

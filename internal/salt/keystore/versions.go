@@ -15,6 +15,8 @@ type behaviour struct {
 	// usesDriver reads keys through keys.cache_driver. The driver for files ignores links, and
 	// gives each id one state, in which pending or rejected beats accepted.
 	usesDriver bool
+	// confinesLinks refuses a minion's requests if a link takes the accepted keys, or its own, elsewhere.
+	confinesLinks bool
 }
 
 // behaviours is the version table, oldest first. A row holds until the next one.
@@ -22,8 +24,10 @@ var behaviours = []struct {
 	since saltversion.Version
 	behaviour
 }{
+	{saltversion.Version{Major: 3006, Minor: 12}, behaviour{confinesLinks: true}},
 	{saltversion.Version{Major: 3007}, behaviour{listsAnyEntry: true}},
-	{saltversion.Version{Major: 3008}, behaviour{usesDriver: true}},
+	{saltversion.Version{Major: 3007, Minor: 4}, behaviour{listsAnyEntry: true, confinesLinks: true}},
+	{saltversion.Version{Major: 3008}, behaviour{usesDriver: true, confinesLinks: true}},
 }
 
 func behaviourOf(version saltversion.Version) (found behaviour) {

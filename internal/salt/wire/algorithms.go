@@ -28,12 +28,18 @@ const (
 	DefaultEncryption Encryption = "OAEP-SHA1"
 )
 
+// The only others, for machines in FIPS mode.
+const (
+	FIPSSigning    Signing    = "PKCS1v15-SHA224"
+	FIPSEncryption Encryption = "OAEP-SHA224"
+)
+
 // Signings are the signing algorithms that Salt has.
-var Signings = []Signing{DefaultSigning, "PKCS1v15-SHA224"}
+var Signings = []Signing{DefaultSigning, FIPSSigning}
 
 var (
-	signingHashes    = map[Signing]crypto.Hash{DefaultSigning: crypto.SHA1, "PKCS1v15-SHA224": crypto.SHA224}
-	encryptionHashes = map[Encryption]crypto.Hash{DefaultEncryption: crypto.SHA1, "OAEP-SHA224": crypto.SHA224}
+	signingHashes    = map[Signing]crypto.Hash{DefaultSigning: crypto.SHA1, FIPSSigning: crypto.SHA224}
+	encryptionHashes = map[Encryption]crypto.Hash{DefaultEncryption: crypto.SHA1, FIPSEncryption: crypto.SHA224}
 )
 
 // IsKnown reports whether Salt has the algorithm.

@@ -1,0 +1,80 @@
+package salt
+
+import (
+	"fmt"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/salt/keystore"
+	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
+	"github.com/nodetrust/nodetrust/internal/saltversion"
+)
+
+// checkLinkedDirs finds a directory of keys that was moved away, with a link left in its place.
+func (a *storeAuditor) checkLinkedDirs() {
+	for _, state := range keystore.States {
+		if !a.store.RefusesDir(state) {
+			continue
+		}
+		dir := a.store.Dir(state)
+		a.Findings.Error(finding.SaltKeyUnreadable, dir,
+			fmt.Sprintf("%s is a symbolic link to another place, and Salt %s refuses a path that leads out of %s, "+
+				"so minions cannot work with this master", dir, a.masterVersion, a.store.Path),
+			finding.Manual("put the directory itself in the link's place, or mount it there with a bind mount; "+
+				"or move the whole of "+a.store.Path+", which may be a link"))
+	}
+}
+
+// readsOnlyPlainKeys reports whether the installed Salt takes a link in place of its own key for no key.
+func (a *auditor) readsOnlyPlainKeys() bool {
+	return a.ownVersion.Source == saltversion.Installed && a.ownVersion.AtLeast(3008, 0)
+}
+
+func (a *auditor) isLink(f keydir.File) bool {
+	info, err := a.m.Lstat(f.Path)
+	return err == nil && info.Kind == machine.Link
+}
+
+func (a *auditor) checkLinkedMinionKey(p pair) {
+	if a.readsOnlyPlainKeys() && p.private.Exists() && a.isLink(p.private) {
+		a.Findings.Error(finding.SaltPairIgnored, p.private.Path,
+			fmt.Sprintf("%s is a symbolic link, which Salt %s does not follow, so it cannot load its key",
+				p.private.Path, a.ownVersion),
+			finding.Manual("replace the link with a copy of its target, with the same owner and mode"))
+	}
+}
+
+// checkIgnoredMasterKey finds a master.pem that a master of 3008 passes over. used is what ownPair has found.
+func (a *auditor) checkIgnoredMasterKey(used pair) {
+	d, old := a.daemon, readPair(a.m, a.daemon.Path, pairName(keydir.Master))
+	switch isNamedAfterID := used.private.Path != old.private.Path; {
+	case !a.readsOnlyPlainKeys() || d.isNamed:
+	case isNamedAfterID && old.private.Key != nil && used.private.Key != nil && !used.private.Holds(old.private.Key):
+		a.Findings.Warn(finding.SaltPairIgnored, old.private.Path,
+			fmt.Sprintf("Salt %s uses %s, which is the key %s, and ignores %s, which is %s. "+
+				"Minions that know the second key refuse this master", a.ownVersion,
+				used.private.Path, d.fingerprint(used.private.Key), old.private.Path, d.fingerprint(old.private.Key)),
+			finding.NeedsDecision.Remedy(
+				finding.Do("see which key the minions have cached, with nodetrust pki audit --list on one of them"),
+				finding.Do(fmt.Sprintf("if it is the second, move %s and %s to a safe place, and restart the master",
+					used.private.Path, used.public.Path)),
+				finding.Do("if it is the first, move master.pem and master.pub away")))
+	case !isNamedAfterID && old.private.Exists() && a.isLink(old.private) && !a.mayBeNamedAfterHost(old.private):
+		a.Findings.Error(finding.SaltPairIgnored, old.private.Path,
+			fmt.Sprintf("%s is a symbolic link, which Salt %s does not follow, and there is no %s.pem beside it. "+
+				"The master then fails to start, or makes a new key that every minion refuses",
+				old.private.Path, a.ownVersion, d.bareID()),
+			finding.Manual("before the master next starts, replace master.pem and master.pub "+
+				"with copies of their targets, with the same owner and mode"))
+	}
+}
+
+// mayBeNamedAfterHost reports whether a link may be the one that Salt left to ID.pem,
+// on a master that knows its host by another name than the disk shows.
+func (a *auditor) mayBeNamedAfterHost(link keydir.File) bool {
+	target, targetErr := a.m.Resolve(link.Path)
+	dir, dirErr := a.m.Resolve(a.daemon.Path)
+	return a.daemon.config.IDSource == saltconf.FromHostname && targetErr == nil && dirErr == nil &&
+		a.m.SamePath(a.m.Dir(target), dir)
+}

@@ -1,0 +1,58 @@
+package salt
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
+	"github.com/nodetrust/nodetrust/keys"
+)
+
+// compareWithLocalMaster holds the cached key against the master on this machine, if that is the daemon's only one.
+func (a *auditor) compareWithLocalMaster(all []daemon) {
+	d := a.daemon
+	i := slices.IndexFunc(all, a.isOnlyMaster)
+	if i < 0 || a.inquiry.IsLive() || d.verifiesSignature() || d.config.Flag("open_mode", false) {
+		return
+	}
+	shown := all[i].ownPair(a.m)
+	if all[i].config.IsCluster() {
+		shown = all[i].clusterPair(a.m)
+	}
+	cached, key := keydir.Read(a.m, a.m.Join(d.Path, trustOf(d.Role).fileName)), shown.public.Key
+	// The master's own audit reports a pair whose halves differ, and then either may be the right one.
+	isSound := key != nil && (shown.private.Key == nil || shown.private.Holds(key))
+	if !isSound || cached.Key == nil || cached.Holds(key) {
+		return
+	}
+	a.Findings.Error(finding.SaltMasterKeyChanged, cached.Path,
+		fmt.Sprintf("the master runs on this machine and has the key %s in %s, but %s is %s, so every sign-in fails "+
+			"with \"Invalid master key\"", d.fingerprint(key), shown.public.Path, cached.Path, d.fingerprint(cached.Key)),
+		a.trustLocalMasterRemedy(key))
+}
+
+// isOnlyMaster reports whether master is a daemon that listens where the audited one signs in, and nowhere else.
+func (a *auditor) isOnlyMaster(master daemon) bool {
+	if master.Role != keydir.Master || !master.Active || master.config.Broken {
+		return false
+	}
+	uplink, err := a.daemon.config.Uplink(a.m)
+	return err == nil && len(uplink.Masters) == 1 && a.m.IsOwnName(uplink.Masters[0].Host) &&
+		master.config.Text("ret_port", strconv.Itoa(saltconf.DefaultRequestPort)) == strconv.Itoa(uplink.Masters[0].Port)
+}
+
+func (a *auditor) trustLocalMasterRemedy(key *keys.Key) *finding.Remedy {
+	m, d := a.m, a.daemon
+	if slices.ContainsFunc(a.inquiry.Pins(finding.MasterKey), func(pin keys.Pin) bool { return pin.Matches(key) }) {
+		return finding.Automatic(a.inquiry.RepairCommand(m, inquiry.Files)).Doing(keydir.Op(
+			func(mode keydir.Mode) (keydir.Repair, error) { return trustKey(m, d, key, mode) }))
+	}
+	return finding.NeedsFingerprint.Remedy(
+		finding.Run(m.Nodetrust("repair").Flag("fingerprint", d.fingerprint(key)))).
+		WithCaveat("If the master's key was not meant to change, restore its old pair instead, " +
+			"since its other minions know the old key too.")
+}
