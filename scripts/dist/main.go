@@ -106,7 +106,7 @@ func (r release) build(system, arch string) {
 		binary, pack, suffix = binary+".exe", writeZip, ".zip"
 	}
 	runGo([]string{"CGO_ENABLED=0", "GOOS=" + system, "GOARCH=" + arch}, "build", "-trimpath", "-buildvcs=false",
-		"-tags", "urfave_cli_no_docs",
+		"-tags", "urfave_cli_no_docs,nethttpomithttp2", "-gcflags", "all=-l", "-gcflags", "std=",
 		"-ldflags", "-s -w -buildid= -X github.com/nodetrust/nodetrust/commands.version="+r.version, "-o", binary, ".")
 	entries, err := gather(stageDir, r.date)
 	must(err)
