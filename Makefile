@@ -3,7 +3,7 @@ export RAPID_SEED ?= 1
 LINTER = github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 APIDIFF = golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 
-.PHONY: build demo test integration lint api promises cross fuzz bench dist clean
+.PHONY: build demo test integration lint lint-python api promises cross fuzz bench dist clean
 
 # docs/speed.md says what these flags save. scripts/dist builds a release with the same ones.
 build:
@@ -27,6 +27,11 @@ lint:
 	for system in linux windows; do \
 		GOOS=$$system go vet -tags integration ./... && GOOS=$$system build/tools/golangci-lint run ./... || exit 1; \
 	done
+
+# The only Python is what asks the real Salt in the integration tests.
+lint-python:
+	scripts/install-test-tools.sh
+	build/python/bin/ruff check --no-cache .
 
 api:
 	GOBIN="$(CURDIR)/build/tools" go install $(APIDIFF)

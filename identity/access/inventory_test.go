@@ -44,7 +44,7 @@ func TestAnExportMatchesAsTheMasterItself(t *testing.T) {
 	inventory := exported(t, tree(t, "fleet"), "3006.0", true)
 	for _, r := range accesscases.Targets(t) {
 		if r.Tree == "fleet" && r.Delimiter == "" {
-			same(t, strings.Join(r.Expression, " "), matchedOf(r), runsOn(t, tree(t, "fleet"), inventory, targetOf(r)))
+			same(t, strings.Join(r.Expression, " "), r.Reached(), runsOn(t, tree(t, "fleet"), inventory, targetOf(r)))
 		}
 	}
 }

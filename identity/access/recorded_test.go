@@ -30,14 +30,6 @@ func targetOf(r accesscases.Target) access.Target {
 	return access.Target{Words: r.Expression, Type: access.TargetType(r.Type), Delimiter: r.Delimiter}
 }
 
-// matchedOf is whom the salt command reaches. The rows were put to the master itself, which splits no list at spaces.
-func matchedOf(r accesscases.Target) []string {
-	if r.Type == "list" && r.Expression[0] == "web1, db1" {
-		return []string{"db1", "web1"}
-	}
-	return r.Matched
-}
-
 func TestRecordedTargets(t *testing.T) {
 	t.Parallel()
 	for _, r := range accesscases.Targets(t) {
@@ -45,7 +37,7 @@ func TestRecordedTargets(t *testing.T) {
 		for _, version := range append([]string{""}, accesscases.Versions...) {
 			match, _, err := access.Targets(tree(t, r.Tree), access.Options{SaltVersion: version}, targetOf(r))
 			machinetest.Must(t, err)
-			same(t, fmt.Sprint(r.Tree, " ", r.Type, r.Expression, version), matchedOf(r), match.Minions)
+			same(t, fmt.Sprint(r.Tree, " ", r.Type, r.Expression, version), r.Reached(), match.Minions)
 		}
 	}
 }

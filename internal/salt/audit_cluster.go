@@ -64,7 +64,7 @@ func (a *auditor) checkOwnPeerKey(own pair) {
 		need, remove = finding.NeedsDecision, "unless another master has this id, "+remove
 	}
 	a.Findings.Error(finding.SaltClusterPeer, filed.Path, message, need.Remedy(
-		finding.Do(remove).By(a.removeCommand(filed.Path)), finding.Run(a.daemon.config.RestartCommand(a.m))))
+		finding.Do(remove).By(a.removeCommand(filed.Path)), finding.Do("then start salt-master")))
 }
 
 func (a *auditor) checkPeerKey(peer string) {

@@ -49,8 +49,8 @@ func TestAccessRecordedTargetsThroughTheBinary(t *testing.T) {
 	for _, r := range accesscases.Targets(t) {
 		result, got := accessAsk(t, "targets", r.Tree, [][2]string{{"--type", r.Type}, {"--delimiter", r.Delimiter}},
 			r.Expression...)
-		if !slices.Equal(got.Minions, r.Matched) || result.Code != accessExit(len(r.Matched) > 0) {
-			t.Errorf("want %v from %s", r.Matched, result)
+		if !slices.Equal(got.Minions, r.Reached()) || result.Code != accessExit(len(r.Reached()) > 0) {
+			t.Errorf("want %v from %s", r.Reached(), result)
 		}
 	}
 }

@@ -36,7 +36,9 @@ func TestAMasterOf3008PassesOverMasterPem(t *testing.T) {
 		t.Fatal("the master kept its key")
 	}
 
-	hub.Run("cd " + masterKeys + "; rm master.pem master.pub; cp -p hub.pem master.pem; cp -p hub.pub master.pub")
+	// As it removed the links, Salt has made their targets write-only.
+	hub.Run("cd " + masterKeys + "; chmod 400 hub.*; rm master.pem master.pub; cp -p hub.pem master.pem; " +
+		"cp -p hub.pub master.pub").Exits(0)
 	restartMaster(hub)
 	hub.Doctor().Exits(0).Finds("salt.pair.ignored").Says("renamed.pem")
 	hub.Run("cd " + masterKeys + "; mv renamed.pem renamed.pub /srv").Exits(0)

@@ -22,7 +22,7 @@ def resolve(root: str, role: str) -> dict[str, Any]:
     load = salt.config.master_config if role == "master" else load_minion
     try:
         opts = load(str(Path(root, "etc/salt", role)), defaults=dict(defaults, root_dir=root, user="root"))
-    except (Exception, SystemExit) as error:  # Whatever it is, the daemon does not start.
+    except (Exception, SystemExit) as error:  # noqa: BLE001 - Whatever it is, the daemon does not start.
         return {"failure": repr(error)}
     return {name: str(opts[name]).removeprefix(root).rstrip("/") for name in ASKED}
 
