@@ -11,6 +11,8 @@ type consequence struct {
 	symptom finding.ID
 	// check, unless empty, limits the rule to the symptoms that this check finds.
 	check CheckName
+	// isOfOneSubject limits the rule to a symptom and a cause that are about the same file.
+	isOfOneSubject bool
 	// causes are in the order in which they are preferred.
 	causes []finding.ID
 }
@@ -19,6 +21,10 @@ type consequence struct {
 var consequences = []consequence{
 	// A minion that reads the wrong one of two directories sends a key that its master does not hold.
 	{symptom: finding.SaltSignInRefused, check: liveSalt, causes: []finding.ID{finding.SaltSplit}},
+	// The audit says what an absent key is for.
+	{symptom: finding.OwnershipMissing, isOfOneSubject: true, causes: []finding.ID{
+		finding.PuppetKeyMissing, finding.PuppetCertMissing,
+	}},
 	// A daemon's log or report shows the fault that another check has proved.
 	{symptom: finding.ServiceFailing, check: saltService, causes: []finding.ID{
 		finding.SaltMasterUnreachable, finding.SaltMasterKeyChanged, finding.SaltMasterKeySignature,
@@ -38,17 +44,26 @@ var consequences = []consequence{
 // withCauses marks the findings that follow from another, so that the first cause is the one that is shown.
 func withCauses(findings finding.List) finding.List {
 	for _, rule := range consequences {
-		isRootError := map[finding.ID]bool{}
-		for _, f := range findings.Causes() {
-			isRootError[f.ID] = isRootError[f.ID] || f.Severity == finding.Error
-		}
-		first := slices.IndexFunc(rule.causes, func(cause finding.ID) bool { return isRootError[cause] })
+		roots := slices.DeleteFunc(findings.Causes(), func(f finding.Finding) bool {
+			return f.Severity != finding.Error || !slices.Contains(rule.causes, f.ID)
+		})
 		for i, f := range findings {
-			isSymptom := f.ID == rule.symptom && (rule.check == "" || f.Check == string(rule.check))
-			if first >= 0 && isSymptom && f.CausedBy == "" {
-				findings[i].CausedBy = rule.causes[first]
+			if f.ID == rule.symptom && (rule.check == "" || f.Check == string(rule.check)) && f.CausedBy == "" {
+				findings[i].CausedBy = rule.causeOf(f, roots)
 			}
 		}
 	}
 	return findings
+}
+
+// causeOf returns the preferred cause of a symptom among the errors that follow from no other, if there is one.
+func (c consequence) causeOf(symptom finding.Finding, roots finding.List) finding.ID {
+	for _, id := range c.causes {
+		if slices.ContainsFunc(roots, func(root finding.Finding) bool {
+			return root.ID == id && (!c.isOfOneSubject || root.Subject == symptom.Subject)
+		}) {
+			return id
+		}
+	}
+	return ""
 }

@@ -71,6 +71,8 @@ const (
 	PuppetCRLUntrusted      ID = "puppet.crl.untrusted"
 	PuppetRequestStale      ID = "puppet.csr.stale"
 	PuppetCASerial          ID = "puppet.ca.serial"
+	PuppetCAIncomplete      ID = "puppet.ca.incomplete"
+	PuppetCertStale         ID = "puppet.cert.stale"
 	PuppetServerUnreachable ID = "puppet.server.unreachable"
 	PuppetServerName        ID = "puppet.server.name"
 	PuppetServerUntrusted   ID = "puppet.server.untrusted"
@@ -167,7 +169,7 @@ var Topics = []Topic{
 	{"Puppet's key, certificate and CA do not fit together", []ID{
 		PuppetKeyMissing, PuppetKeyUnreadable, PuppetKeyMismatch, PuppetCertMissing, PuppetCertTaken,
 		PuppetCertRevoked, PuppetCertUntrusted, PuppetCertName, PuppetCRLMissing, PuppetCRLUntrusted,
-		PuppetRequestStale, PuppetCASerial, PuppetCRLStale,
+		PuppetRequestStale, PuppetCASerial, PuppetCAIncomplete, PuppetCertStale, PuppetCRLStale,
 	}},
 	{"The Conjur identity is not what its clients look for", []ID{
 		IdentityMissing, IdentityName, IdentityEncoding, IdentityAmbiguous, IdentityAccount, IdentityConfig,

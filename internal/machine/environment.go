@@ -2,7 +2,7 @@ package machine
 
 import (
 	"cmp"
-	"net"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -109,19 +109,22 @@ func (m *Machine) FQDN() string {
 	return strings.TrimSuffix(name+"."+domain, ".")
 }
 
-// IsOwnName reports whether a host name or address leads to this very machine, as far as its own files show.
+// IsOwnName reports whether the machine's own files make a name or an address lead to itself. DNS is never asked.
 func (m *Machine) IsOwnName(name string) bool {
-	isName := func(other string) bool { return other != "" && strings.EqualFold(other, strings.TrimSuffix(name, ".")) }
-	isLoopback := func(address string) bool { return net.ParseIP(address).IsLoopback() }
-	if isLoopback(name) || slices.ContainsFunc([]string{"localhost", m.Hostname(), m.FQDN()}, isName) {
-		return true
-	}
-	for _, fields := range m.fields("/etc/hosts") {
-		if slices.ContainsFunc(fields[1:], isName) {
-			return isLoopback(fields[0])
+	name = strings.ToLower(strings.Trim(name, "[]."))
+	fqdn := strings.ToLower(m.FQDN())
+	short, _, _ := strings.Cut(fqdn, ".")
+	addresses := map[string]string{}
+	for _, fields := range slices.Backward(m.fields("/etc/hosts")) { // the first line of a name wins
+		for _, listed := range fields[1:] {
+			addresses[strings.ToLower(listed)] = fields[0]
 		}
 	}
-	return false
+	target := cmp.Or(addresses[name], name)
+	if address, err := netip.ParseAddr(target); err == nil {
+		return address.IsLoopback() || target == addresses[fqdn] || target == addresses[short]
+	}
+	return name != "" && slices.Contains([]string{"localhost", fqdn, short}, name)
 }
 
 // TimeZone is the zone in which the machine's services write local times. It is not known for a

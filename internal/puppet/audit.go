@@ -21,8 +21,8 @@ type auditor struct {
 	// localCA is the CA that the audit covers, if any, and copies are its server's copies of its files.
 	localCA *localCA
 	copies  copies
-	// skipsNodes leaves out a CA's record of each node, which is slow to read and has no bearing on its own agent.
-	skipsNodes bool
+	// isForAgent leaves out what has no bearing on the machine's own agent, such as a CA's record of each node.
+	isForAgent bool
 }
 
 // localCA is a CA's directory with its bundle, which is not empty.
@@ -54,6 +54,7 @@ func (a *auditor) audit(dirs []directory) {
 			a.auditCA()
 		default:
 			a.auditAgent()
+			a.auditServices()
 			a.foldCopies()
 			a.compareWithCAs()
 		}
@@ -61,6 +62,11 @@ func (a *auditor) audit(dirs []directory) {
 }
 
 func (a *auditor) setting(name string) string { return a.dir.config.Get(name) }
+
+// unloadableText is the defects at which OpenSSL gives up on a key.
+var unloadableText = []keys.Defect{
+	keys.UTF16, keys.EscapedNewline, keys.OneLine, keys.BareCR, keys.Indented, keys.OpenSSH,
+}
 
 // checkPrivateKey checks that a private key loads, and returns it if so. passfile may be empty.
 func (a *auditor) checkPrivateKey(path, passfile string, remedy *finding.Remedy) *keys.Key {
@@ -76,7 +82,7 @@ func (a *auditor) checkPrivateKey(path, passfile string, remedy *finding.Remedy)
 	case f.Key.Kind != keys.Private && f.Key.Kind != keys.EncryptedPrivate:
 		a.Findings.Error(finding.PuppetKeyUnreadable, path,
 			fmt.Sprintf("%s holds %s, not a private key", path, f.Key.Kind.Describe()), remedy)
-	case f.Key.Has(keys.UTF16, keys.EscapedNewline, keys.OneLine, keys.BareCR, keys.Indented, keys.OpenSSH):
+	case f.Key.Has(unloadableText...):
 		a.Findings.Error(finding.PuppetKeyUnreadable, path,
 			fmt.Sprintf("Puppet cannot load %s: it has %s", path, f.Key.DescribeDefects()),
 			finding.Automatic(f.NormalizeCommand(a.m)))

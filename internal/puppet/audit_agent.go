@@ -83,6 +83,14 @@ func (a *auditor) findHostFiles() (files hostFiles, found bool) {
 	}
 	hasKey := a.m.MayExist(files.key)
 	others := slices.DeleteFunc(hostNames(a.m, d.config), func(name string) bool { return name == d.ID })
+	if server := d.config.ServerCertname(); slices.Contains(others, server) {
+		others = slices.DeleteFunc(others, func(name string) bool { return name == server })
+		if len(others) == 0 && !hasKey && !a.m.MayExist(files.request) {
+			a.Findings.Note(finding.KeyNote, d.Path,
+				d.Path+" holds the server's key, and none of the agent's: it has never asked for a certificate")
+			return files, false
+		}
+	}
 	differsInCase := func(name string) bool { return strings.EqualFold(name, d.ID) }
 	if i := slices.IndexFunc(others, differsInCase); i >= 0 && !hasKey {
 		a.Findings.Error(finding.PuppetCertName, d.Path,

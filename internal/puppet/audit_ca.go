@@ -33,6 +33,14 @@ func (a *auditor) auditCA() {
 		a.Findings.Note(finding.KeyNote, d.Path, d.Path+" is empty: this machine is not a CA, or not yet")
 		return
 	}
+	if isDisabled, err := d.config.IsCADisabled(a.m); err != nil {
+		a.Findings.CouldNotCheck(d.config.ServerDir(), err)
+	} else if isDisabled && !isAskedFor {
+		a.Findings.Note(finding.KeyNote, d.Path, d.Path+" is not in use: this server's CA service is disabled")
+		return
+	} else if !isDisabled && d.config.HasServer && !d.isElsewhere {
+		a.checkInventories()
+	}
 	own := d.readOwnChain(a.m)
 	if len(own.cas.items) > 0 {
 		a.localCA = &localCA{d, own.cas.items}
@@ -47,7 +55,7 @@ func (a *auditor) auditCA() {
 		a.checkCRLs(newChain(own.cas, readBundle(a.m, d.infraCRLPath(a.m), parseCRLs)), replaceCACRL, renewal)
 	}
 	a.checkCopies(own)
-	if a.skipsNodes {
+	if a.isForAgent {
 		return
 	}
 	a.checkCAKeys(own.cas)
@@ -64,6 +72,28 @@ func (d directory) usesInfraCRL(m *machine.Machine) (bool, error) {
 }
 
 func (d directory) infraCRLPath(m *machine.Machine) string { return m.Join(d.Path, "infra_crl.pem") }
+
+// checkInventories reports the files that the server requires of a CA, and whose absence nothing else shows.
+// It makes signed/, requests/ and infra_serials again by itself, and does without ca_pub.pem.
+func (a *auditor) checkInventories() {
+	d := a.dir
+	require := func(path, loss string) {
+		if a.m.MayExist(path) {
+			return
+		}
+		user, group, _ := d.config.ServiceAccount() // the directory was located with it
+		create := shell.POSIX.Call("install", "-m", "640", "-o", user, "-g", group).Args("/dev/null", path)
+		a.Findings.Error(finding.PuppetCAIncomplete, path,
+			path+" is missing, and Puppet Server does not start with only some of a CA's files",
+			finding.NeedsPerson.Remedy(
+				d.onItsHost(a.m, finding.Do("restore the file from a backup, or else make an empty one").By(create)),
+			).WithCaveat("With an empty one, "+loss+"."))
+	}
+	require(a.setting("cert_inventory"), "the CA has no record of certificates that are no longer in signed/")
+	if uses, _ := d.usesInfraCRL(a.m); uses { // auditCA reports a setting that cannot be told
+		require(a.m.Join(d.Path, "infra_inventory.txt"), "agents do not learn that a compiler was revoked")
+	}
+}
 
 func (a *auditor) checkCAKeys(cas bundle[certificate]) {
 	checkFits := func(path string, key *keys.Key) {

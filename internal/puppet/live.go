@@ -52,7 +52,7 @@ func Live(ctx context.Context, m *machine.Machine, options keydir.AuditOptions, 
 	asked := agent.askServers(ctx, m, own, q.Timeout, puppetconf.Catalogs, puppetconf.CA)
 	judgeAt := func(at time.Time) *judge {
 		options.At = at
-		a := &auditor{Report: &keydir.Report{}, m: m, options: options, inquiry: q, skipsNodes: true}
+		a := &auditor{Report: &keydir.Report{}, m: m, options: options, inquiry: q, isForAgent: true}
 		a.audit(dirs)
 		a.dir = agent
 		j := &judge{auditor: a, own: own, offline: slices.Clone(a.Findings)}

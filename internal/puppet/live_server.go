@@ -35,6 +35,9 @@ func (j *judge) judgeServers(asked servers, ca *server) {
 	for _, s := range slices.Concat(asked[puppetconf.Catalogs], asked[puppetconf.CA]) {
 		severity, isLeft := severities[s]
 		delete(severities, s)
+		if isLeft && s.failure == nil { // what answers under the name counts, and not this machine's files
+			j.drop(s.Address(), finding.PuppetServerName)
+		}
 		f := j.faultOf(s, ca)
 		if !isLeft || f == nil {
 			continue

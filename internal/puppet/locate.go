@@ -145,6 +145,9 @@ func directoryOf(
 // cannot give it: the default is Facter's, which may ask DNS for the domain.
 func certnameOnDisk(m *machine.Machine, config *puppetconf.Config, isForeign bool) string {
 	names, assumed := hostNames(m, config), config.Get("certname")
+	if len(names) > 1 {
+		names = slices.DeleteFunc(names, func(name string) bool { return name == config.ServerCertname() })
+	}
 	if len(names) != 1 || strings.EqualFold(names[0], assumed) {
 		return ""
 	}

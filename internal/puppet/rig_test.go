@@ -24,21 +24,22 @@ import (
 type files = machinetest.Files
 
 const (
-	name        = "web1.example.test"
-	confPath    = "/etc/puppetlabs/puppet/puppet.conf"
-	sslDir      = "/etc/puppetlabs/puppet/ssl"
-	bundlePath  = sslDir + "/certs/ca.pem"
-	crlPath     = sslDir + "/crl.pem"
-	certPath    = sslDir + "/certs/" + name + ".pem"
-	keyPath     = sslDir + "/private_keys/" + name + ".pem"
-	requestPath = sslDir + "/certificate_requests/" + name + ".pem"
-	versionPath = "/opt/puppetlabs/puppet/VERSION"
-	caDir       = "/etc/puppetlabs/puppetserver/ca"
-	caBundle    = caDir + "/ca_crt.pem"
-	caCRLs      = caDir + "/ca_crl.pem"
-	rootKeyPath = caDir + "/root_key.pem"
-	signedPath  = caDir + "/signed/" + name + ".pem"
-	caConfPath  = "/etc/puppetlabs/puppetserver/conf.d/ca.conf"
+	name          = "web1.example.test"
+	confPath      = "/etc/puppetlabs/puppet/puppet.conf"
+	sslDir        = "/etc/puppetlabs/puppet/ssl"
+	bundlePath    = sslDir + "/certs/ca.pem"
+	crlPath       = sslDir + "/crl.pem"
+	certPath      = sslDir + "/certs/" + name + ".pem"
+	keyPath       = sslDir + "/private_keys/" + name + ".pem"
+	requestPath   = sslDir + "/certificate_requests/" + name + ".pem"
+	versionPath   = "/opt/puppetlabs/puppet/VERSION"
+	caDir         = "/etc/puppetlabs/puppetserver/ca"
+	caBundle      = caDir + "/ca_crt.pem"
+	caCRLs        = caDir + "/ca_crl.pem"
+	rootKeyPath   = caDir + "/root_key.pem"
+	signedPath    = caDir + "/signed/" + name + ".pem"
+	inventoryPath = caDir + "/inventory.txt"
+	caConfPath    = "/etc/puppetlabs/puppetserver/conf.d/ca.conf"
 )
 
 // site is a sound agent with its CA and server, for a test to break.
@@ -74,6 +75,7 @@ func newCASite(t *testing.T) *site {
 	maps.Copy(s.disk, files{
 		caBundle: s.ca.Bundle(), caCRLs: s.disk[crlPath], caDir + "/serial": "1000", signedPath: s.own.PEM(),
 		caDir + "/ca_key.pem": s.ca.Signing.KeyPEM(), rootKeyPath: s.ca.Root.KeyPEM(), caConfPath: "",
+		inventoryPath: "",
 	})
 	return s
 }

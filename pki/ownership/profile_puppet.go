@@ -1,15 +1,13 @@
 package ownership
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/puppet/hiera"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
-	"github.com/nodetrust/nodetrust/pki/ownership/internal/hiera"
 )
 
 // puppet fills the two Puppet profiles, of which one fits at most.
@@ -112,13 +110,9 @@ func (f profileReader) addCA(v variables, c *puppetconf.Config) {
 }
 
 func (f profileReader) isCADisabled(c *puppetconf.Config) bool {
-	path := f.m.Join(c.ServerDir(), "services.d", "ca.cfg")
-	lines, err := f.m.ServiceLines(path)
-	recordUnlessGone(f.findings, path, err)
-	return slices.ContainsFunc(lines, func(line string) bool {
-		service, _, _ := strings.Cut(line, "#")
-		return strings.Contains(service, "certificate-authority-disabled-service")
-	})
+	isDisabled, err := c.IsCADisabled(f.m)
+	recordUnlessGone(f.findings, c.ServerDir(), err)
+	return isDisabled
 }
 
 // settingPaths leaves out a setting for which puppet.conf gives a mode of its own, which Puppet enforces.
@@ -151,50 +145,22 @@ func (f profileReader) addSSLDir(v variables, c *puppetconf.Config) {
 
 // addEyamlKeys reads the global hiera.yaml and that of each environment.
 func (f profileReader) addEyamlKeys(values profileValues, c *puppetconf.Config) {
-	for _, config := range append([]string{c.Get("hiera_config")}, f.environmentConfigs(c)...) {
-		keys, err := hiera.EyamlKeys(f.m, config)
-		if !machine.IsAbsent(err) {
-			recordError(f.findings, config, err)
-		}
-		for _, key := range keys {
-			variable := "$eyaml_public_keys"
-			if key.IsPrivate {
-				variable = "$eyaml_private_keys"
-			}
-			for _, path := range f.keyFiles(c, config, key) {
+	for _, level := range hiera.EyamlLevels(f.m, c, f.findings) {
+		add := func(variable string, key hiera.Key) {
+			for _, path := range f.keyFiles(c, key) {
 				if !slices.Contains(values.variables[variable], path) {
 					values.variables[variable] = append(values.variables[variable], path)
-					values.namedBy[path] = f.untrustedSource(c, config, path)
+					values.namedBy[path] = f.untrustedSource(c, level.Config, path)
 				}
 			}
 		}
+		add("$eyaml_private_keys", level.Private)
+		add("$eyaml_public_keys", level.Public)
 	}
 }
 
-func (f profileReader) environmentConfigs(c *puppetconf.Config) []string {
-	separator := ":"
-	if f.m.IsWindows() {
-		separator = ";"
-	}
-	var configs []string
-	for dir := range strings.SplitSeq(cmp.Or(c.Get("environmentpath"), f.m.Join(c.Get("codedir"), "environments")),
-		separator) {
-		pattern := f.m.Join(dir, "*", "hiera.yaml")
-		matches, err := f.m.Glob(pattern)
-		recordError(f.findings, pattern, err)
-		configs = append(configs, matches...)
-	}
-	return configs
-}
-
-func (f profileReader) keyFiles(c *puppetconf.Config, config string, key hiera.Key) []string {
-	if !f.m.IsAbs(key.Pattern) {
-		if c.HasServer {
-			f.findings.CouldNotCheck(config,
-				fmt.Errorf(
-					"%s names the key %s, and where that is depends on a variable or on the server's working directory",
-					config, key.Written))
-		}
+func (f profileReader) keyFiles(c *puppetconf.Config, key hiera.Key) []string {
+	if key == (hiera.Key{}) {
 		return nil
 	}
 	if !key.Varies() && c.HasServer {

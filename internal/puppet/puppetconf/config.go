@@ -115,6 +115,18 @@ func readFile(m *machine.Machine, path string) (parsedFile, error) {
 	})
 }
 
+// ServerCertname is the certname that the settings give Puppet Server, or is empty if they give none.
+func (c *Config) ServerCertname() string {
+	if !c.HasServer {
+		return ""
+	}
+	server, err := Load(c.m, c.Install, Server, nil)
+	if err != nil || !server.IsSetInFile("certname") { // the audit of the server reports the error
+		return ""
+	}
+	return server.Get("certname")
+}
+
 // IsSetInFile reports whether the value of a setting comes from puppet.conf.
 func (c *Config) IsSetInFile(name string) bool {
 	_, isOverridden := c.layers[0][name]

@@ -54,6 +54,9 @@ func splitList(value string) []string {
 	return strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' || r == '\t' })
 }
 
+// AltNames returns the entries of dns_alt_names, of which each may start with DNS: or IP:.
+func (c *Config) AltNames() []string { return splitList(c.Get("dns_alt_names")) }
+
 // NamesServer reports whether puppet.conf says where the server is, and does not leave that to the default.
 func (c *Config) NamesServer() bool {
 	return slices.ContainsFunc([]string{"server", "server_list"}, c.IsSetInFile) || c.SRVDomain() != ""

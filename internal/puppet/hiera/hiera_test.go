@@ -1,6 +1,7 @@
 package hiera
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -22,10 +23,10 @@ var configs = map[string][]string{
 
 func TestKeys(t *testing.T) {
 	for config, want := range configs {
-		keys, err := parse("hiera.yaml", []byte(config))
+		pairs, err := parse("hiera.yaml", []byte(config))
 		var got []string
-		for _, key := range keys {
-			got = append(got, key.Pattern)
+		for _, pair := range pairs {
+			got = append(got, strings.Fields(pair.Private.Pattern+" "+pair.Public.Pattern)...)
 		}
 		if diff := cmp.Diff(want, got); diff != "" || err != nil {
 			t.Errorf("%s: %v\n%s", config, err, diff)
@@ -38,9 +39,9 @@ func FuzzParse(f *testing.F) {
 		f.Add(config)
 	}
 	f.Fuzz(func(t *testing.T, config string) {
-		keys, _ := parse("hiera.yaml", []byte(config))
-		for _, key := range keys {
-			if key.Pattern == "" {
+		pairs, _ := parse("hiera.yaml", []byte(config))
+		for _, pair := range pairs {
+			if key := pair.Private; (key.Pattern == "") != (key.Written == "") {
 				t.Errorf("a key without a path: %+v", key)
 			}
 		}

@@ -7,14 +7,11 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/nodetrust/nodetrust/internal/limit"
-	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/yamldoc"
 )
 
-// Key is a key file.
+// Key is a key file. The zero Key is a half that no file holds.
 type Key struct {
-	IsPrivate bool
 	// Written is the path as the file has it, and Pattern has a wildcard for each %{variable}.
 	Written, Pattern string
 }
@@ -22,16 +19,10 @@ type Key struct {
 // Varies reports whether the path holds a variable.
 func (k Key) Varies() bool { return k.Written != k.Pattern }
 
-// EyamlKeys reads a hiera.yaml of the machine.
-func EyamlKeys(m *machine.Machine, path string) ([]Key, error) {
-	data, err := m.ReadFile(path, limit.Settings)
-	if err != nil {
-		return nil, err
-	}
-	return parse(path, data)
-}
+// Pair is the keys of one level of a hierarchy. The public one is a certificate.
+type Pair struct{ Private, Public Key }
 
-func parse(name string, data []byte) ([]Key, error) {
+func parse(name string, data []byte) ([]Pair, error) {
 	top, err := yamldoc.Parse(name, data)
 	if err != nil {
 		return nil, err
@@ -40,9 +31,9 @@ func parse(name string, data []byte) ([]Key, error) {
 		if backends := get(top, "backends"); backends != nil && !holds(backends, "eyaml") {
 			return nil, nil
 		}
-		return keysOf(get(top, "eyaml")), nil
+		return []Pair{pairOf(get(top, "eyaml"))}, nil
 	}
-	var keys []Key
+	var pairs []Pair
 	defaults := get(top, "defaults")
 	for _, level := range yamldoc.Items(get(top, "hierarchy")) {
 		options := get(level, "options")
@@ -50,10 +41,10 @@ func parse(name string, data []byte) ([]Key, error) {
 			options = get(defaults, "options") // a level's own options replace these, and are not merged with them
 		}
 		if backend := backendOf(level, defaults); strings.Contains(backend, "eyaml") {
-			keys = append(keys, keysOf(options)...)
+			pairs = append(pairs, pairOf(options))
 		}
 	}
-	return keys, nil
+	return pairs, nil
 }
 
 func backendOf(level, defaults *yaml.Node) string {
@@ -67,30 +58,16 @@ func backendOf(level, defaults *yaml.Node) string {
 	return ""
 }
 
-func keysOf(options *yaml.Node) []Key {
-	var keys []Key
-	for _, half := range []string{"private", "public"} {
+func pairOf(options *yaml.Node) Pair {
+	keyOf := func(half string) Key {
 		// A key in the environment beats a path.
-		inEnvironment := text(options, "pkcs7_"+half+"_key_env_var")+
-			text(options, "pkcs7_b64_"+half+"_key_env_var") != ""
-		if path := text(options, "pkcs7_"+half+"_key"); path != "" && !inEnvironment {
-			keys = append(keys, Key{IsPrivate: half == "private", Written: path, Pattern: withWildcards(path)})
+		if text(options, "pkcs7_"+half+"_key_env_var")+text(options, "pkcs7_b64_"+half+"_key_env_var") != "" {
+			return Key{}
 		}
+		path := text(options, "pkcs7_"+half+"_key")
+		return Key{Written: path, Pattern: fillIn(path, func(string) string { return "*" })}
 	}
-	return keys
-}
-
-func withWildcards(path string) string {
-	var pattern strings.Builder
-	for {
-		before, rest, _ := strings.Cut(path, "%{")
-		_, after, closed := strings.Cut(rest, "}")
-		if !closed {
-			return pattern.String() + path
-		}
-		pattern.WriteString(before + "*")
-		path = after
-	}
+	return Pair{keyOf("private"), keyOf("public")}
 }
 
 // get finds a key that is a string or a Ruby symbol, also through a YAML merge.

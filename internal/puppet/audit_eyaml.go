@@ -1,0 +1,50 @@
+package puppet
+
+import (
+	"fmt"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/puppet/hiera"
+	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
+	"github.com/nodetrust/nodetrust/keys"
+)
+
+var restoreEyaml = finding.Manual("restore the pair that the data was encrypted for, from a backup or from " +
+	"another server").WithCaveat("Do not make a new pair: it cannot decrypt the values that are already there.")
+
+// auditEyaml examines each pair that a hiera.yaml names. eyaml pays no heed to the dates of its certificate.
+func (a *auditor) auditEyaml(compiler *puppetconf.Config) {
+	seen := map[hiera.Files]bool{}
+	for _, level := range hiera.EyamlLevels(a.m, compiler, &a.Findings) {
+		pairs, err := level.Files(a.m)
+		if err != nil {
+			a.Findings.CouldNotCheck(level.Private.Pattern, err)
+		}
+		for _, pair := range pairs {
+			if !seen[pair] {
+				seen[pair] = true
+				a.checkEyamlPair(pair, level.Config, compiler.HasServer)
+			}
+		}
+	}
+}
+
+func (a *auditor) checkEyamlPair(pair hiera.Files, config string, isRequired bool) {
+	// An agent may be handed a hiera.yaml whose keys only its server has.
+	isExamined := func(path string) bool { return path != "" && (isRequired || a.m.MayExist(path)) }
+	var private *keys.Key
+	if isExamined(pair.Private) {
+		private = a.checkKeyOf("eyaml", pair.Private, restoreEyaml)
+	}
+	if !isExamined(pair.Public) {
+		return
+	}
+	public := a.readBlock(pair.Public, "CERTIFICATE")
+	id := finding.PuppetCertMissing
+	if a.checkKeyFile(public, id, id, keys.Certificate, "eyaml", restoreEyaml) && private != nil &&
+		!public.Holds(private) {
+		a.Findings.Error(finding.PuppetKeyMismatch, pair.Private,
+			fmt.Sprintf("%s is not the private key of %s, with which %s pairs it, so eyaml cannot decrypt what is "+
+				"encrypted for that certificate", pair.Private, pair.Public, config), restoreEyaml)
+	}
+}

@@ -1,0 +1,95 @@
+package puppet
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
+	"github.com/nodetrust/nodetrust/internal/shell"
+)
+
+const puppetDBName = "PuppetDB"
+
+// auditPuppetDB examines PuppetDB's key, certificate and CA bundle, which as a rule are copies of the agent's.
+func (a *auditor) auditPuppetDB() {
+	db, err := a.dir.config.FindPuppetDB(a.m)
+	if err != nil {
+		a.Findings.CouldNotCheck(puppetDBName, err)
+		return
+	}
+	if !a.checkJettySettings(puppetDBName, db.Jetty) {
+		return
+	}
+	host := a.dir.readCredentials(a.m)
+	certs := readBundle(a.m, db.Cert, parseCertificates).items
+	isHosts := len(certs) == 0 || certs[0].Subject.CommonName == a.dir.ID
+	s := service{puppetDBName, a.puppetDBRenewal(db, isHosts)}
+	chains := []chain{host.trusted}
+	if a.localCA != nil {
+		chains = append(chains, a.localCA.readOwnChain(a.m))
+	}
+	if db.CA != "" && !a.isAgents("localcacert", db.CA) {
+		cas := a.checkPuppetDBBundle(s, db.CA, host, isHosts || len(host.trusted.pathOf(certs)) > 0)
+		if !isHosts { // it may belong to another CA altogether
+			chains = append(chains, newChain(cas, bundle[crl]{}))
+		}
+	}
+	if a.isAgents("hostcert", db.Cert) && a.isAgents("hostprivkey", db.Key) {
+		return
+	}
+	before := len(a.Findings)
+	if a.checkPair(s, db.Key, db.Cert); len(certs) == 0 {
+		return
+	}
+	a.checkStanding(s, certs, chains...)
+	isSound := len(a.Findings) == before
+	if isSound && isHosts && len(host.certs) > 0 && !certs[0].hasKeyOf(host.certs[0]) {
+		a.Findings.Warn(finding.PuppetCertStale, db.Cert,
+			fmt.Sprintf("PuppetDB shows %s, an earlier certificate of this host than %s. If the CA has cleaned it, "+
+				"it is revoked, and Puppet Server will refuse PuppetDB", db.Cert, host.certs[0].path), s.renewal)
+	}
+}
+
+// checkPuppetDBBundle examines the CAs by which PuppetDB judges its clients, and returns them.
+func (a *auditor) checkPuppetDBBundle(s service, path string, host credentials, sharesCA bool) bundle[certificate] {
+	cas := readBundle(a.m, path, parseCertificates)
+	if a.localCA != nil && a.isSameFile(a.localCA.config.Get("cacert"), path) ||
+		!checkLoads(a, cas, finding.PuppetCertMissing, "PuppetDB's CA bundle", s.renewal) {
+		return cas
+	}
+	var issuers []certificate
+	if sharesCA && len(host.certs) > 0 {
+		issuers = host.trusted.issuersOf(host.certs[0])
+	}
+	inUse := slices.DeleteFunc(slices.Clone(cas.items), func(ca certificate) bool {
+		return len(issuers) > 0 && !slices.ContainsFunc(issuers, ca.hasKeyOf)
+	})
+	if len(inUse) == 0 {
+		a.Findings.Error(finding.PuppetCertStale, path,
+			fmt.Sprintf("PuppetDB checks its clients against %s, which lacks the CA that is in %s now, "+
+				"so it refuses Puppet Server", path, host.trusted.cas.path), s.renewal)
+	}
+	a.checkCADates(s, inUse)
+	return cas
+}
+
+// puppetDBRenewal gives PuppetDB the host's files anew, unless it has a certificate under a name of its own.
+func (a *auditor) puppetDBRenewal(db puppetconf.PuppetDB, isHosts bool) *finding.Remedy {
+	unit := "puppetdb"
+	if a.dir.config.IsEnterprise {
+		unit = "pe-puppetdb"
+	}
+	step := finding.Do("put the current key, certificate and CA bundle where ssl-key, ssl-cert and ssl-ca-cert " +
+		"in PuppetDB's settings point, and let its account read them")
+	caveat := ""
+	if isHosts {
+		caveat = "The host's own files must be sound first."
+	}
+	if isHosts && db.Key == db.Copies.Key && db.Cert == db.Copies.Cert && !a.dir.config.IsEnterprise {
+		step = a.dir.onItsHost(a.m, finding.Do("copy the host's key, certificate and CA bundle again").
+			By(shell.POSIX.Call("puppetdb", "ssl-setup", "-f")))
+		caveat += " The command also sets ssl-host to 0.0.0.0 and ssl-port to 8081 in jetty.ini."
+	}
+	return finding.NeedsPerson.Remedy(step).Then(a.restart(unit)).WithCaveat(caveat)
+}

@@ -1,0 +1,34 @@
+package puppetconf
+
+import (
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// IsCADisabled reports whether Puppet Server is set up to leave signing to another machine.
+func (i Install) IsCADisabled(m *machine.Machine) (bool, error) {
+	if !i.HasServer {
+		return false, nil
+	}
+	files, err := m.Glob(m.Join(i.ServerDir(), "services.d", "*.cfg"))
+	if err != nil {
+		return false, err
+	}
+	if len(files) == 0 { // Puppet Enterprise and old releases list their services in one file
+		files = []string{m.Join(i.ServerDir(), "bootstrap.cfg")}
+	}
+	for _, file := range files {
+		lines, err := m.ServiceLines(file)
+		if err != nil {
+			return false, err
+		}
+		for _, line := range lines {
+			service, _, _ := strings.Cut(strings.ReplaceAll(line, ";", "#"), "#")
+			if strings.Contains(service, "certificate-authority-disabled-service") {
+				return true, nil
+			}
+		}
+	}
+	return false, nil
+}
