@@ -42,7 +42,7 @@ var (
 	}
 	identityClientFlag = &cli.StringSliceFlag{
 		Name:  "client",
-		Usage: "a `CLIENT` that must find it: conjur-puppet[@VERSION], conjur-api-go or ansible",
+		Usage: "a `CLIENT` that must find it: conjur-puppet[@VERSION], conjur-api-go, ansible or conjur-cli-python",
 	}
 	identityOSAccountFlag = &cli.StringFlag{
 		Name:  "os-account",

@@ -114,7 +114,8 @@ func (s *scope) mayBeUnused(r reader, reads Place) bool {
 	case conjurPuppet:
 		return !hasSettings && len(s.config.Go.Sources) > 0
 	default:
-		return !hasSettings && (reads != s.place || reads.Store == Vault)
+		isPythons := r.program == conjurAPIGo && s.showsOnlyPython()
+		return isPythons || !hasSettings && (reads != s.place || reads.Store == Vault)
 	}
 }
 

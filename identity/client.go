@@ -18,9 +18,12 @@ const (
 	conjurPuppet program = iota
 	conjurAPIGo
 	ansible
+	pythonCLI
 )
 
-var programNames = [...]string{conjurPuppet: "conjur-puppet", conjurAPIGo: "conjur-api-go", ansible: "ansible"}
+var programNames = [...]string{
+	conjurPuppet: "conjur-puppet", conjurAPIGo: "conjur-api-go", ansible: "ansible", pythonCLI: "conjur-cli-python",
+}
 
 // Client is a program that reads an identity. The zero Client is every release of conjur-puppet.
 type Client struct {
@@ -53,13 +56,13 @@ var (
 	firstForV5Only = version{3, 0, 0}
 )
 
-// ParseClient reads conjur-puppet, conjur-puppet@VERSION, conjur-api-go or ansible.
+// ParseClient reads conjur-puppet, conjur-puppet@VERSION, conjur-api-go, ansible or conjur-cli-python.
 func ParseClient(s string) (Client, error) {
 	name, number, hasVersion := strings.Cut(s, "@")
 	c := Client{program: program(slices.Index(programNames[:], name))}
 	if c.program < 0 || hasVersion && c.program != conjurPuppet {
 		return Client{}, finding.Invalidf("there is no client %q; the clients are conjur-puppet[@VERSION], "+
-			"conjur-api-go (which is also the Conjur CLI and summon) and ansible", s)
+			"conjur-api-go (which is also the Conjur CLI and summon), ansible and conjur-cli-python", s)
 	}
 	if !hasVersion {
 		return c, nil
@@ -97,7 +100,10 @@ func (c Client) releases() []release {
 	return nil
 }
 
-func (c Client) canReadVault() bool { return c.program != ansible && len(c.releases()) > 0 }
+// isPython marks the clients that read only a netrc, with Python's library.
+func (c Client) isPython() bool { return c.program == ansible || c.program == pythonCLI }
+
+func (c Client) canReadVault() bool { return !c.isPython() && len(c.releases()) > 0 }
 
 func (c Client) settingsIn(config conjurconf.Config) conjurconf.Settings {
 	switch c.program {
@@ -105,6 +111,8 @@ func (c Client) settingsIn(config conjurconf.Config) conjurconf.Settings {
 		return config.Puppet
 	case conjurAPIGo:
 		return config.Go
+	case pythonCLI:
+		return config.Python
 	}
 	return config.Ansible
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/conjurconf"
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -81,6 +82,21 @@ func (s *scope) hasSettings() bool { return s.config.Puppet.Exist() || s.config.
 
 // diagnoseClients returns the clients that need a stored identity, and what keeps them from it.
 func (s *scope) diagnoseClients() (clients []Client, findings finding.List) {
+	if !s.showsOnlyPython() {
+		clients, findings = s.diagnosePuppetAndGo()
+	}
+	switch python := (Client{program: pythonCLI}); {
+	case !s.showsPython():
+	case s.m.OS == machine.Darwin:
+		findings.CouldNotCheck(s.config.Python.Home,
+			errors.New("conjur-cli-python keeps its key in the system's keyring, which nodetrust does not read"))
+	default:
+		clients, findings = append(clients, python), append(findings, diagnose(s.m, python)...)
+	}
+	return clients, findings
+}
+
+func (s *scope) diagnosePuppetAndGo() (clients []Client, findings finding.List) {
 	clients, isGuess := s.clientsInUse()
 	if len(clients) == 0 {
 		findings.Note(finding.IdentityConfig, s.config.Go.Home,
@@ -162,7 +178,7 @@ var goPrograms = []string{
 func (s *scope) showsGo() bool {
 	g := s.config.Go
 	switch {
-	case !g.Exist():
+	case !g.Exist(), s.showsOnlyPython():
 		return false
 	case s.m.IsWindows() || !s.config.Puppet.Exist() || g.Get(conjurconf.AuthnType) != "":
 		return true
@@ -171,6 +187,21 @@ func (s *scope) showsGo() bool {
 	}
 	isPuppets := s.m.MayExist(s.config.Puppet.Netrc) && len(puppetconf.Installs(s.m, "")) > 0
 	return g.Get(conjurconf.NetrcPath) != "" || !isPuppets
+}
+
+// showsPython reports the settings that the Python CLI writes, with none that lead to another store than its own.
+// On Windows it keeps its key in a form that nodetrust does not read.
+func (s *scope) showsPython() bool {
+	return s.config.Python.Get(conjurconf.URL) != "" && !s.m.IsWindows() && !s.goNeedsNoKey() &&
+		s.config.Go.Values[conjurconf.NetrcPath].Source != s.config.Python.Home
+}
+
+// showsOnlyPython reports whether the Python CLI explains every sign of conjur-api-go, which takes its settings
+// too, and whose CLI has the same name.
+func (s *scope) showsOnlyPython() bool {
+	isSummon := func(path string) bool { return strings.Contains(path, "summon") && s.m.Exists(path) }
+	return s.showsPython() && !s.config.Puppet.Exist() && !slices.ContainsFunc(goPrograms, isSummon) &&
+		s.config.Go.Values[conjurconf.URL] == s.config.Python.Values[conjurconf.URL]
 }
 
 // goNeedsNoKey reports whether conjur-api-go gets its credentials from somewhere that is not a store of ours.

@@ -1,13 +1,9 @@
 package identity
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/pem"
 	"errors"
-	"fmt"
-	"io/fs"
 	"slices"
 	"sync"
 	"time"
@@ -15,7 +11,6 @@ import (
 	"github.com/nodetrust/nodetrust/identity/conjur"
 	"github.com/nodetrust/nodetrust/internal/conjurconf"
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 )
@@ -26,10 +21,15 @@ type LiveDiagnosis struct {
 	Findings finding.List
 	// replaced are the warnings of Diagnose that an error in Findings stands for.
 	replaced finding.List
+	// judged are the sources of pinned certificates about which Findings has the last word.
+	judged []string
 }
 
 // Settles reports whether a finding of Diagnose is out of date, now that the server has been asked.
 func (d LiveDiagnosis) Settles(f finding.Finding) bool {
+	if f.ID == finding.IdentityTLS && slices.Contains(d.judged, f.Subject) {
+		return true
+	}
 	return slices.ContainsFunc(d.replaced, func(old finding.Finding) bool {
 		return old.ID == f.ID && old.Subject == f.Subject && old.Message == f.Message
 	})
@@ -44,10 +44,7 @@ func DiagnoseLive(ctx context.Context, m *machine.Machine, timeout time.Duration
 	if !s.hasSettings() || s.isHomeClosed() {
 		return LiveDiagnosis{}, finding.ErrNotApplicable
 	}
-	clients, offline := s.diagnoseClients()
-	if s.showsGo() && s.goNeedsNoKey() {
-		clients = append(clients, Client{program: conjurAPIGo})
-	}
+	clients, offline := s.connectingClients()
 	visits, triesEveryKey := s.planVisits(clients, cmp.Or(timeout, defaultTimeout))
 	var asking sync.WaitGroup
 	for _, v := range visits {
@@ -61,8 +58,20 @@ func DiagnoseLive(ctx context.Context, m *machine.Machine, timeout time.Duration
 	for _, v := range visits {
 		diagnosis.Findings = append(diagnosis.Findings, v.findings...)
 		diagnosis.replaced = append(diagnosis.replaced, v.missingCertificate(v.reader())...)
+		if v.hasJudgedTrust() {
+			diagnosis.judged = append(diagnosis.judged, v.trustSource())
+		}
 	}
 	return diagnosis, nil
+}
+
+// connectingClients is diagnoseClients with a client that connects without a stored identity.
+func (s *scope) connectingClients() ([]Client, finding.List) {
+	clients, findings := s.diagnoseClients()
+	if s.showsGo() && s.goNeedsNoKey() {
+		clients = append(clients, Client{program: conjurAPIGo})
+	}
+	return clients, findings
 }
 
 const defaultTimeout = 30 * time.Second
@@ -171,19 +180,12 @@ func (v *visit) canAuthenticate() bool {
 
 // connect makes the client, or says what keeps the real one from being made.
 func (v *visit) connect() (client *conjur.Client, isSetUp bool) {
-	t, err := v.configuredTrust()
-	switch {
-	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, machine.ErrNotFile) || finding.IsInvalid(err):
-		v.findings.Error(finding.IdentityTLS, v.trustSource(),
-			fmt.Sprintf("the certificate to trust cannot be loaded, so no client can connect to %s: %v",
-				v.route.url, err),
-			v.nameCertificate("name a file that holds the certificate of the server's CA, in PEM or DER"))
-		return nil, false
-	case err != nil:
-		v.findings.CouldNotCheck(v.trustSource(), err)
+	t, isLoaded := v.loadTrust()
+	if !isLoaded {
 		return nil, false
 	}
-	if client, err = newClient(v.route.url, t, v.proxy, v.timeout); errors.Is(err, errBadProxy) {
+	client, err := newClient(v.route.url, t, v.proxy, v.timeout)
+	if errors.Is(err, errBadProxy) {
 		v.findings.Error(finding.IdentityConfig, v.proxy.Source, err.Error(),
 			finding.Manual("correct the proxy setting"))
 		return nil, false
@@ -194,30 +196,9 @@ func (v *visit) connect() (client *conjur.Client, isSetUp bool) {
 	return client.At(v.m.Now()), true
 }
 
-// trustSource is the file, registry key or variable that holds the certificates. It is empty for the system's.
-func (v *visit) trustSource() string {
-	if v.certificate.Text != "" {
-		return v.certificate.Source
-	}
-	return v.certFile.Text
-}
-
-// configuredTrust takes only PEM, as the clients do.
-func (v *visit) configuredTrust() (t trust, err error) {
-	data := []byte(v.certificate.Text)
-	if v.trustSource() == "" {
-		return trust{}, nil
-	} else if len(data) == 0 {
-		if data, err = v.m.ReadFile(v.certFile.Text, limit.Key); err != nil {
-			return trust{}, err
-		}
-	}
-	block, _ := pem.Decode(data)
-	// conjur-puppet finds the marks anywhere, so it also gets past a BOM.
-	isPEM := block != nil || v.reader().program == conjurPuppet && bytes.Contains(data, []byte("-----BEGIN "))
-	if t, err = parseTrust(v.trustSource(), data); err == nil && !isPEM {
-		return trust{}, finding.Invalidf("%s is not PEM in plain text, which is all that the clients read",
-			v.trustSource())
-	}
-	return t, err
+// hasJudgedTrust reports whether the visit has found the pinned certificates unusable, or the clock wrong.
+func (v *visit) hasJudgedTrust() bool {
+	return slices.ContainsFunc(v.findings, func(f finding.Finding) bool {
+		return f.Severity == finding.Error && (f.ID == finding.ClockSkew || f.Subject == v.trustSource())
+	})
 }

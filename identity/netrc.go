@@ -94,6 +94,8 @@ func (n netrcContents) readAs(r reader) (netrc.Reading, error) {
 		return netrc.AsGo(n.data, r.appliance.ExactName())
 	case r.program == ansible:
 		return netrc.AsAnsible(n.data, r.appliance.ExactName())
+	case r.program == pythonCLI:
+		return netrc.AsPythonCLI(n.data, r.appliance.Raw)
 	case r.appliance.PuppetRaises():
 		return netrc.Reading{}, errBadForRuby
 	}
@@ -103,6 +105,8 @@ func (n netrcContents) readAs(r reader) (netrc.Reading, error) {
 func (n netrcContents) explainAbsence(a *Answer, r reader, own []entry) {
 	accepted := func(e entry) bool { return e.isWhole() && r.appliance.PuppetAccepts(e.name, false) }
 	switch {
+	case r.program == pythonCLI:
+		a.set(NotFound, finding.IdentityName, "looks for a name that holds %s", r.appliance.Raw)
 	case r.program != conjurPuppet:
 		a.set(NotFound, finding.IdentityName, "looks up only %s", r.appliance.ExactName())
 	case !slices.ContainsFunc(own, accepted):

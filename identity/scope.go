@@ -56,7 +56,7 @@ func newScope(m *machine.Machine, o Options) (*scope, error) {
 func (s *scope) chooseStore() Store {
 	o := s.options
 	readsNetrc := func(c Client) bool {
-		return c.program == ansible || c.program == conjurAPIGo && s.config.Go.Get(conjurconf.Storage) == fileStorage
+		return c.isPython() || c.program == conjurAPIGo && s.config.Go.Get(conjurconf.Storage) == fileStorage
 	}
 	switch {
 	case o.Store != "":
@@ -89,7 +89,11 @@ func (s *scope) chooseClients() []Client {
 	case s.m.IsWindows() && s.options.Netrc == "":
 		return []Client{{program: conjurAPIGo}}
 	}
-	return []Client{{program: conjurPuppet}, {program: conjurAPIGo}, {program: ansible}}
+	clients := []Client{{program: conjurPuppet}, {program: conjurAPIGo}, {program: ansible}}
+	if s.showsPython() && !s.config.Puppet.Exist() {
+		clients = append(clients, Client{program: pythonCLI})
+	}
+	return clients
 }
 
 func (s *scope) chooseNetrc() string {

@@ -71,13 +71,13 @@ func (s Settings) Meant(key Key) string { return cmp.Or(s.Get(key), s.Ignored[ke
 // Exist reports whether the client has settings at all, readable or not.
 func (s Settings) Exist() bool { return len(s.Sources) > 0 || s.Err != nil || s.Get(URL) != "" }
 
-// Config holds the settings of conjur-puppet, of conjur-api-go and of Ansible's lookup.
-type Config struct{ Puppet, Go, Ansible Settings }
+// Config holds the settings of conjur-puppet, of conjur-api-go, of Ansible's lookup and of the Python CLI.
+type Config struct{ Puppet, Go, Ansible, Python Settings }
 
 // Load reads every client's settings. A failure is in the Err of the clients that it touches.
 func Load(m *machine.Machine) Config {
 	config, _ := machine.Cached(m, configKey{}, func() (Config, error) {
-		return Config{loadPuppet(m), loadGo(m), loadAnsible(m)}, nil // each holds its own error
+		return Config{loadPuppet(m), loadGo(m), loadAnsible(m), loadPython(m)}, nil // each holds its own error
 	})
 	return config
 }
@@ -153,6 +153,17 @@ func loadAnsible(m *machine.Machine) Settings {
 	s := Settings{Home: m.Abs(cmp.Or(m.Getenv("CONJUR_CONFIG_FILE"), SystemFile(m))), Values: map[Key]Value{}}
 	s.merge(m, s.Home, same(URL, Account, CertFile))
 	s.Netrc = m.Abs(cmp.Or(m.Getenv("CONJUR_IDENTITY_FILE"), DefaultNetrc))
+	return s
+}
+
+// loadPython reads for release 7 of the Conjur CLI, which has one file and its own names for the settings.
+func loadPython(m *machine.Machine) Settings {
+	home, err := m.Home()
+	if err != nil || home == "" {
+		return Settings{} // conjur-api-go's settings hold the error
+	}
+	s := Settings{Home: m.Join(home, ".conjurrc"), Netrc: m.Join(home, ".netrc"), Values: map[Key]Value{}}
+	s.merge(m, s.Home, append(same(CertFile), name{"conjur_url", URL, false}, name{"conjur_account", Account, false}))
 	return s
 }
 

@@ -138,6 +138,7 @@ func audit(env Env, run auditFunc) (Result, error) {
 func checkConjur(_ context.Context, env Env) (Result, error) {
 	switch hasConjur, findings := identity.Diagnose(env.Machine); {
 	case hasConjur:
+		findings = identity.WithPinned(env.Machine, findings, env.At, env.ExpiresIn)
 		return Result{Findings: findings, Components: []Component{"conjur"}}, nil
 	case len(findings) > 0: // there may be an identity where the caller cannot look
 		return Result{Findings: findings}, nil

@@ -2,6 +2,7 @@ package netrc
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -11,14 +12,8 @@ import (
 // AsAnsible reads as Ansible's lookup does on Python 3.11; other Pythons differ in details.
 // It honours double quotes and backslashes, and of two entries the last counts.
 func AsAnsible(data []byte, name string) (Reading, error) {
-	if err := encodingError(data); err != nil {
-		return Reading{}, err
-	}
-	if !utf8.Valid(data) {
-		return Reading{}, ErrEncoding
-	}
-	p := pythonReader{rest: text.ToLF(string(data)), line: 1, entries: map[string]fields{}}
-	if err := p.read(); err != nil {
+	p, err := readAsPython(data)
+	if err != nil {
 		return Reading{}, err
 	}
 	if e, ok := p.entries[name]; ok {
@@ -27,10 +22,34 @@ func AsAnsible(data []byte, name string) (Reading, error) {
 	return readingOf(p.entries[defaultWord]), nil
 }
 
+// AsPythonCLI reads as release 7 of the Conjur CLI does. It takes the first name that has the URL anywhere in it,
+// and never the default.
+func AsPythonCLI(data []byte, url string) (Reading, error) {
+	p, err := readAsPython(data)
+	i := slices.IndexFunc(p.names, func(name string) bool { return strings.Contains(name, url) })
+	if i >= 0 && err == nil {
+		return readingOf(p.entries[p.names[i]]), nil
+	}
+	return Reading{}, err
+}
+
+func readAsPython(data []byte) (*pythonReader, error) {
+	p := &pythonReader{rest: text.ToLF(string(data)), line: 1, entries: map[string]fields{}}
+	if err := encodingError(data); err != nil {
+		return p, err
+	}
+	if !utf8.Valid(data) {
+		return p, ErrEncoding
+	}
+	return p, p.read()
+}
+
 type pythonReader struct {
 	rest    string
 	line    int
 	entries map[string]fields
+	// names are those of the entries, in the order of the file.
+	names []string
 	// open is the entry that fields go to, or nil between entries.
 	open fields
 }
@@ -89,7 +108,7 @@ func (p *pythonReader) read() error {
 				}
 			}
 			p.open = fields{machineWord: name}
-			p.entries[name] = p.open
+			p.entries[name], p.names = p.open, append(p.names, name)
 		case p.open != nil && keyword == "user":
 			p.open[loginWord], _ = p.next()
 		case p.open != nil && isKeyword(keyword):
