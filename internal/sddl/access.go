@@ -150,10 +150,14 @@ func (d Descriptor) ShowsChange(before, after Descriptor) bool {
 	if after.Owner != before.Owner && d.Owner != after.Owner || after.Group != before.Group && d.Group != after.Group {
 		return false
 	}
-	if after.isPrivate() && !before.isPrivate() && !d.isPrivate() {
+	isMadePrivate := after.isPrivate() && !before.isPrivate()
+	if isMadePrivate && !d.isPrivate() {
 		return false
 	}
 	for _, ace := range after.ACEs {
+		if isMadePrivate && ace.Trustee == Administrators {
+			continue // Their entry only comes with that change, and they can take any file over without it.
+		}
 		for _, right := range []uint64{readData, writeData} {
 			if !before.lets(ace.Trustee, right) && after.lets(ace.Trustee, right) && !d.lets(ace.Trustee, right) {
 				return false
