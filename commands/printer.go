@@ -51,19 +51,27 @@ func (p *printer) changes(changes []plan.Change) {
 	if p.dryRun {
 		prefix = "would "
 	}
+	counts, hidden := map[plan.Action]int{}, 0
 	for _, change := range changes {
+		if counts[change.Action]++; counts[change.Action] > mostOfOneKind {
+			hidden++
+			continue
+		}
 		detail := ""
 		if change.Detail != "" {
 			detail = " (" + change.Detail + ")"
 		}
 		p.line("%s%s %s%s", prefix, strings.ReplaceAll(string(change.Action), "-", " "), change.Path, detail)
 	}
+	if hidden > 0 {
+		p.line("and %s of the same kinds; --json lists them all", text.Count(hidden, "more change"))
+	}
 	if len(changes) == 0 && p.ok {
 		p.line("nothing to do")
 	}
 }
 
-// mostOfOneKind bounds the findings of one id in text. JSON has them all.
+// mostOfOneKind bounds the findings of one id, and the changes of one action, in text. JSON has them all.
 const mostOfOneKind = 20
 
 // findings prints a sorted list, less the symptoms of the causes in it.

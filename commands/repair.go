@@ -113,7 +113,14 @@ func (r repairResult) print(p *printer) {
 	if r.Run != "" {
 		p.line("to take this back: %s", r.undoCommand)
 	}
-	p.line("verdict: %s", r.Verdict)
+	switch {
+	case p.dryRun && len(r.Changes) > 0:
+		p.line("verdict without these changes: %s", r.Verdict)
+	case len(r.Restarted) > 0:
+		p.line("verdict before the restart: %s", r.Verdict)
+	default:
+		p.line("verdict: %s", r.Verdict)
+	}
 }
 
 // describeFaults names each id once, with its count.

@@ -33,6 +33,13 @@ func TestAMastersOtherPairs(t *testing.T) {
 		"an empty signing key": {
 			onSalt("3007.1", own, signing, files{"master_sign.pem": ""}), "", "error salt.key.unreadable", "master_sign",
 		},
+		"no master.pub on 3006.8": {files: onSalt("3006.8", files{"master.pem": privateA})},
+		"no master.pub on 3006.9": {
+			onSalt("3006.9", files{"master.pem": privateA}), "", "error salt.pair.incomplete", "each sign-in",
+		},
+		"a cluster without peers on 3008": {
+			onSalt("3008.2", own, files{"/etc/salt/master": "cluster_id: c"}), "", "error salt.config.invalid", "peers",
+		},
 		"a signing key that is not used": {files: onSalt("3007.1", own, files{"master_sign.pem": ""})},
 		"ID.pem, as 3008 leaves it": {
 			files: onSalt("3008.2", files{

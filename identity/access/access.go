@@ -50,8 +50,10 @@ type master struct {
 	behaviour
 	// hasSplitCache says that the disk has minion data in the layout of 3008.
 	hasSplitCache bool
-	settings      acl.Settings
-	findings      finding.List
+	// hasOnlyOldCache says that a finding has already explained why no minion has data.
+	hasOnlyOldCache bool
+	settings        acl.Settings
+	findings        finding.List
 }
 
 // open loads the master's settings. It returns a master even with an error, for its findings.

@@ -159,6 +159,7 @@ func (ms *master) lintCache(minions *miniondata.Cache, hasScopedRules bool) (key
 	effects := make([]string, len(minions.Minions))
 	err = ms.readEveryMinion(minions, need, func(index int, record *miniondata.Record) {
 		switch {
+		case record.Grains.State == miniondata.Missing && ms.hasOnlyOldCache:
 		case record.Grains.State == miniondata.Missing && ms.NeedsData:
 			effects[index] = "has a key but no cached data, so it passes every address test " +
 				"and no grain or pillar test, in rules too"

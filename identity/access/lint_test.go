@@ -74,6 +74,8 @@ func TestLint(t *testing.T) {
 			faults: invalid + ", warning cache.missing", says: "covers every minion"},
 		"key without data": {changes: files{keyDir + "new1": ""}, faults: "warning cache.missing",
 			says: "new1 has a key but no cached data"},
+		"old cache after an upgrade": {changes: files{"usr/lib/python3/dist-packages/salt-3008.0.dist-info/": ""},
+			faults: "warning cache.missing", says: "so no minion has data"},
 		"data without wrapper": {changes: files{dataOf("db1"): packed("{os: Rocky}")},
 			faults: "warning cache.missing", says: "without grains"},
 		"corrupt data": {changes: files{dataOf("db1"): "\xc1"},

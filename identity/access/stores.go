@@ -66,6 +66,7 @@ func (ms *master) layout() miniondata.Layout {
 		message := fmt.Sprintf("%s is in the %s layout, which Salt %s does not read, so no minion has data",
 			dir, other, ms.version)
 		ms.findings.Warn(finding.AccessCacheMissing, dir, message, ms.refreshAllMinions())
+		ms.hasOnlyOldCache = true
 		return own
 	case saltversion.Given:
 		ms.findings.Note(finding.AccessAssumed, dir,

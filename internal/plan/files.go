@@ -33,6 +33,13 @@ func (p *Plan) WriteContested(path string, basis []byte, content machine.Content
 	return nil
 }
 
+// MarkOnlyCopy sets OnlyCopy on the planned steps that write these bytes.
+func (p *Plan) MarkOnlyCopy(data []byte) {
+	for i, s := range p.steps {
+		p.steps[i].OnlyCopy = s.OnlyCopy || s.After.Digest == digestOf(data)
+	}
+}
+
 func (p *Plan) write(change Change, content machine.Content) error {
 	resolved, err := p.m.ResolveSafely(change.Path)
 	if err != nil {

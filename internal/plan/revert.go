@@ -58,7 +58,7 @@ func (p *Plan) Revert(r Reversal) (Obstacles, error) {
 			obstacles.Lost = append(obstacles.Lost, target)
 			continue
 		}
-		if !isExplained && now.Exists && !original.hasContentOf(now) {
+		if (!isExplained || h.wroteOnlyCopy()) && now.Exists && !original.hasContentOf(now) {
 			if err := p.backUpLaterChange(target, original, now); err != nil {
 				return obstacles, err
 			}
@@ -77,6 +77,10 @@ func (h history) isBackup() bool {
 	return !h[0].Before.Exists && slices.ContainsFunc(h[0].Changes, func(c Change) bool { return c.Action == BackUp })
 }
 
+func (h history) wroteOnlyCopy() bool {
+	return slices.ContainsFunc(h, func(s Step) bool { return s.OnlyCopy })
+}
+
 // canOverwrite is false where something of another type, such as a link, has taken the target's place.
 func canOverwrite(target Target, original, now State) bool {
 	switch {
@@ -88,7 +92,7 @@ func canOverwrite(target Target, original, now State) bool {
 	return now.Type == machine.File && (!original.Exists || original.Type == machine.File)
 }
 
-// backUpLaterChange keeps what a forced reversal would destroy, where the first backup is if there is one.
+// backUpLaterChange keeps what a reversal would destroy, where the first backup is if there is one.
 func (p *Plan) backUpLaterChange(target Target, original, now State) error {
 	switch {
 	case target.Kind == VaultEntry:

@@ -41,6 +41,8 @@ type Step struct {
 	Secret bool `json:"secret,omitempty"`
 	// Contested says that a running service also writes the file, so the step fails if that has come first.
 	Contested bool `json:"contested,omitempty"`
+	// OnlyCopy says that the bytes exist nowhere else, as with a new key, so a reversal moves them to a backup.
+	OnlyCopy bool `json:"only_copy,omitempty"`
 
 	// data is the bytes that After.Digest stands for.
 	data []byte

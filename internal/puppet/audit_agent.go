@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
@@ -116,10 +117,15 @@ func (a *auditor) findHostFiles() (files hostFiles, found bool) {
 }
 
 func (a *auditor) reportRenamedHost(oldNames []string) {
-	d := a.dir
+	d, cause := a.dir, "so the host was probably renamed or cloned"
+	if strings.Contains(d.ID, "#") {
+		cause = "because Puppet takes a comment at the end of a line for part of the value"
+	} else if strings.ContainsFunc(d.ID, unicode.IsSpace) {
+		cause = fmt.Sprintf("because the name is %+q, with a space that Puppet does not trim", d.ID)
+	}
 	a.Findings.Error(finding.PuppetCertName, d.Path,
-		fmt.Sprintf("the certname is %s, but %s holds the files of %s, so the host was probably renamed or cloned; "+
-			"the agent has no certificate under its new name", d.ID, d.Path, text.Join(oldNames)),
+		fmt.Sprintf("the certname is %s, but %s holds the files of %s, %s; "+
+			"the agent has no certificate under its new name", d.ID, d.Path, text.Join(oldNames), cause),
 		finding.NeedsDecision.Remedy(
 			finding.Do("if the host was only renamed, keep its identity: "+
 				d.config.LineToSet("certname", strings.ToLower(oldNames[0]))),

@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 )
 
@@ -184,9 +186,27 @@ func TestALostPrivateKey(t *testing.T) {
 			if outcome.Run != "" && !cmp.Equal(outcome.Services(), []string{"salt-minion"}) {
 				t.Errorf("is to restart %v", outcome.Services())
 			}
+			made := content(t, m, pem)
 			mustUndo(t, m, UndoOptions{})
+			if c.want == "a new key" {
+				takeOutBackupOf(t, m, made)
+			}
 			wantTree(t, m, before)
 		})
+	}
+}
+
+// takeOutBackupOf requires a backup with that text among the minion's, and removes it, with a directory left empty.
+func takeOutBackupOf(t *testing.T, m *machine.Machine, text string) {
+	t.Helper()
+	const dir = "/" + minionDir + "nodetrust-backup"
+	backups, _ := m.Glob(dir + "/*.bak")
+	i := slices.IndexFunc(backups, func(path string) bool { return content(t, m, path[1:]) == text })
+	if i < 0 {
+		t.Fatal("the new key is lost")
+	}
+	if machinetest.Must(t, m.Remove(backups[i])); len(backups) == 1 {
+		machinetest.Must(t, m.Remove(dir))
 	}
 }
 

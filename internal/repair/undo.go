@@ -148,7 +148,8 @@ func (u *undoer) build(p *plan.Plan) error {
 	})
 	u.outcome.Findings = nil
 	u.report(obstacles.Changed, "has changed since run %s, and taking the run back would lose that change",
-		"if a later repair changed it, take that one back first; nodetrust history lists them")
+		"if nodetrust history lists a later repair of it, take that one back first. If it was changed by hand, "+
+			"or by a service as it started, nodetrust undo --help says how to go ahead all the same")
 	u.report(obstacles.Lost, "cannot get back what it held before run %s, because the backup is gone or was altered",
 		"put the backup back where nodetrust history --json says that it was made")
 	if err == nil && u.outcome.Findings.Proves(finding.Error) {

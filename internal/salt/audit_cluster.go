@@ -15,6 +15,12 @@ const sessionKeyBytes = 24 + 32
 
 // checkCluster checks what a master shares with its peers. own is the pair that it has for itself.
 func (a *auditor) checkCluster(own pair) {
+	if settings := a.daemon.config.Settings; a.isSalt3008() && !settings.Get("cluster_peers").IsTrue() {
+		origin := settings.Get("cluster_id").Origin
+		a.Findings.Error(finding.SaltConfigInvalid, origin.File,
+			fmt.Sprintf("%s sets cluster_id, and cluster_peers is empty, so Salt %s does not start", origin, a.ownVersion),
+			finding.Manual("list the cluster's other masters in cluster_peers"))
+	}
 	shared := a.daemon.clusterPair(a.m)
 	if !shared.exists() {
 		a.Findings.Note(finding.KeyNote, a.daemon.config.KeyStore, a.daemon.config.KeyStore+
@@ -31,15 +37,10 @@ func (a *auditor) checkCluster(own pair) {
 }
 
 func (a *auditor) clusterPairRemedy(p pair) *finding.Remedy {
-	restore := finding.Do("restore the pair from a backup: with a new one, every minion refuses this cluster")
-	if !p.private.IsPrivate() {
-		return finding.NeedsPerson.Remedy(restore)
+	if p.private.IsPrivate() {
+		return a.publicHalfRemedy(p)
 	}
-	return finding.NeedsDecision.Remedy(
-		finding.Do("see which key the minions have cached, with nodetrust pki audit --list on one of them"),
-		finding.Do(fmt.Sprintf("if it is %s, remove the public key, which a master then rebuilds",
-			a.daemon.fingerprint(p.private.Key))).By(a.removeCommand(p.public.Path)),
-		finding.Do("otherwise restore cluster.pem from a backup, and restart every master"))
+	return finding.Manual("restore the pair from a backup: with a new one, every minion refuses this cluster")
 }
 
 func (a *auditor) peerKey(name string) keydir.File {

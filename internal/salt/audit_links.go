@@ -26,8 +26,8 @@ func (a *storeAuditor) checkLinkedDirs() {
 	}
 }
 
-// readsOnlyPlainKeys reports whether the installed Salt takes a link in place of its own key for no key.
-func (a *auditor) readsOnlyPlainKeys() bool {
+// isSalt3008 reports whether that release, or a later one, is known to be installed.
+func (a *auditor) isSalt3008() bool {
 	return a.ownVersion.Source == saltversion.Installed && a.ownVersion.AtLeast(3008, 0)
 }
 
@@ -37,7 +37,7 @@ func (a *auditor) isLink(f keydir.File) bool {
 }
 
 func (a *auditor) checkLinkedMinionKey(p pair) {
-	if a.readsOnlyPlainKeys() && p.private.Exists() && a.isLink(p.private) {
+	if a.isSalt3008() && p.private.Exists() && a.isLink(p.private) {
 		a.Findings.Error(finding.SaltPairIgnored, p.private.Path,
 			fmt.Sprintf("%s is a symbolic link, which Salt %s does not follow, so it cannot load its key",
 				p.private.Path, a.ownVersion),
@@ -49,7 +49,7 @@ func (a *auditor) checkLinkedMinionKey(p pair) {
 func (a *auditor) checkIgnoredMasterKey(used pair) {
 	d, old := a.daemon, readPair(a.m, a.daemon.Path, pairName(keydir.Master))
 	switch isNamedAfterID := used.private.Path != old.private.Path; {
-	case !a.readsOnlyPlainKeys() || d.isNamed:
+	case !a.isSalt3008() || d.isNamed:
 	case isNamedAfterID && old.private.Key != nil && used.private.Key != nil && !used.private.Holds(old.private.Key):
 		a.Findings.Warn(finding.SaltPairIgnored, old.private.Path,
 			fmt.Sprintf("Salt %s uses %s, which is the key %s, and ignores %s, which is %s. "+

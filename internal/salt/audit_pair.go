@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/shell"
 	"github.com/nodetrust/nodetrust/keys"
@@ -16,15 +17,19 @@ type pairUse struct {
 	passphraseSetting string
 	// mismatch says what goes wrong when the halves are of two keys.
 	mismatch string
+	// sendsPublicFile means that the daemon sends the text of the .pub, and so needs that file.
+	sendsPublicFile bool
 }
 
 const cannotDecrypt = "the two sides cannot decrypt each other's messages"
 
 var (
-	minionUse  = pairUse{"", cannotDecrypt}
-	masterUse  = pairUse{"key_pass", cannotDecrypt}
-	clusterUse = pairUse{"cluster_key_pass", cannotDecrypt}
-	signingUse = pairUse{"signing_key_pass", "a minion that has this public key cannot verify the master's signature"}
+	minionUse  = pairUse{"", cannotDecrypt, true}
+	masterUse  = pairUse{"key_pass", cannotDecrypt, true}
+	clusterUse = pairUse{"cluster_key_pass", cannotDecrypt, true}
+	signingUse = pairUse{
+		"signing_key_pass", "a minion that has this public key cannot verify the master's signature", false,
+	}
 )
 
 // checkPair checks one of a daemon's pairs. rebuild is the remedy for a pair that is not whole.
@@ -44,9 +49,13 @@ func (a *auditor) checkPair(p pair, use pairUse, rebuild *finding.Remedy) {
 		a.Findings.Error(finding.SaltPairIncomplete, p.private.Path,
 			fmt.Sprintf("%s is missing, so Salt will make a new pair and overwrite %s", p.private.Path, p.public.Path),
 			rebuild)
-	case !p.public.Exists() && d.Role != keydir.Master: // a master rebuilds its own
+	case !p.public.Exists() && d.Role != keydir.Master:
 		a.Findings.Error(finding.SaltPairIncomplete, p.public.Path,
 			p.public.Path+" is missing, and a minion does not rebuild it from its private key", rebuild)
+	case !p.public.Exists() && use.sendsPublicFile && !rebuildsMasterPub(a.masterVersion.Version):
+		a.Findings.Error(finding.SaltPairIncomplete, p.public.Path,
+			fmt.Sprintf("%s is missing, and a master of Salt %s crashes on each sign-in as it tries to rebuild it",
+				p.public.Path, a.masterVersion), rebuild)
 	case p.private.Key != nil && p.public.Key != nil && !p.public.Holds(p.private.Key):
 		a.Findings.Error(finding.SaltPairMismatch, p.public.Path,
 			fmt.Sprintf("%s is the key %s, but the private key beside it is %s; %s",
@@ -59,12 +68,46 @@ func (a *auditor) checkPair(p pair, use pairUse, rebuild *finding.Remedy) {
 func (a *auditor) rebuildRemedy(p pair) *finding.Remedy {
 	switch {
 	case a.daemon.Role == keydir.Master && p.private.IsPrivate():
-		return finding.NeedsPerson.Remedy(finding.Do("remove the public key").By(a.removeCommand(p.public.Path))).
-			Then(finding.Do("then restart the master, which rebuilds it").By(a.daemon.config.RestartCommand(a.m)))
+		return a.publicHalfRemedy(p)
 	case p.private.IsPrivate() && p.private.Key.Algorithm == keys.RSA:
 		return finding.Automatic(a.seedCommand(p)).Doing(a.seedOp(p.private.Key, ""))
 	}
 	return a.lostKeyRemedy(p)
+}
+
+// publicHalfRemedy writes a master's or a cluster's public key again, from its sound private key.
+func (a *auditor) publicHalfRemedy(p pair) *finding.Remedy {
+	m, d := a.m, a.daemon
+	write := keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) {
+		return edit(m, m.Dir(p.private.Path), mode, func(e editor) error { return e.writePublicHalf(d, p) })
+	})
+	canRepair := a.options.ConfigDir+a.options.PKIDir == "" && p.public.Unread == nil
+	if p.public.Key == nil && canRepair {
+		return finding.Automatic(a.inquiry.RepairCommand(m, inquiry.Files)).Doing(write)
+	}
+	derive := shell.Local().Call("openssl", "rsa", "-pubout", "-in", m.CallerPath(p.private.Path),
+		"-out", m.CallerPath(p.public.Path))
+	return finding.NeedsDecision.Remedy(
+		finding.Do("see which key the minions have cached, with nodetrust pki audit --list on one of them"),
+		finding.Do("if it is not "+d.fingerprint(p.private.Key)+", restore the private key from a backup. "+
+			"If it is, write the public key again").By(derive),
+		finding.Do("then take off its final newline with nodetrust key normalize, and restart the master"),
+	).Asking("Write the public key again from the private key? Minions that know the other key will refuse it.", write)
+}
+
+// writePublicHalf does nothing if the private key is no longer the one that was judged.
+func (e editor) writePublicHalf(d daemon, judged pair) error {
+	private, public := keydir.Read(e.m, judged.private.Path), keydir.Read(e.m, judged.public.Path)
+	if !private.Holds(judged.private.Key) {
+		return private.Unread
+	}
+	target, err := e.prepareDir(d)
+	if err != nil {
+		return err
+	}
+	err = e.Install(public, target.publicKey(private.Key.PublicPEM()), e.m.Dir(private.Path), "the public key")
+	e.adviseRestart(d.config)
+	return err
 }
 
 func (a *auditor) seedCommand(p pair) shell.Call {

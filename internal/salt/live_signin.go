@@ -59,8 +59,11 @@ func (j judge) saltKey(action string) shell.Call {
 	return shell.POSIX.Call("salt-key").Flag(action, glob.Literal(j.ID))
 }
 
-// fingerprintOnMaster is what salt-key prints for this daemon's key, on a master of the same version and hash_type.
+// fingerprintOnMaster is what salt-key prints for this daemon's key, on a master with the same hash_type.
+// No reply tells the master's version, so it gives both forms.
 func (j judge) fingerprintOnMaster() string {
-	sent := keys.SaltSentText(j.own.public.Data, j.version.Version)
-	return keys.SaltKeyFingerprint([]byte(sent), j.version.Version, j.hash())
+	sent := []byte(keys.SaltSentText(j.own.public.Data, j.version.Version))
+	return fmt.Sprintf("%s (from Salt 3008: %s)",
+		keys.SaltKeyFingerprint(sent, keys.SaltVersion{Major: 3007}, j.hash()),
+		keys.SaltKeyFingerprint(sent, keys.SaltVersion{Major: 3008}, j.hash()))
 }

@@ -91,12 +91,16 @@ func (e editor) replacePair(d daemon, old pair, key *keys.Key) error {
 		return err
 	}
 	public := old.public.Data // the other side holds this very text
-	if !old.public.Holds(key) {
+	isNew := !old.public.Holds(key)
+	if isNew {
 		public = key.PublicPEM()
 		e.warnOfNewKey(d, key)
 	}
 	if err := e.installPair(target, old, private, public); err != nil {
 		return err
+	}
+	if isNew {
+		e.MarkOnlyCopy(private)
 	}
 	e.adviseRestart(d.config)
 	return nil

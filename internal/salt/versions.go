@@ -18,6 +18,11 @@ func possibleVersions(choice saltversion.Choice) []keys.SaltVersion {
 	return []keys.SaltVersion{choice.Version}
 }
 
+// rebuildsMasterPub reports whether a master can do without the file of its public key.
+func rebuildsMasterPub(version saltversion.Version) bool {
+	return !version.AtLeast(3006, 9) || version.AtLeast(3008, 0)
+}
+
 // loadError returns why one of the versions cannot use a file as that kind of key, or nil.
 func loadError(f keydir.File, as keys.Kind, versions ...keys.SaltVersion) error {
 	if f.Key == nil {

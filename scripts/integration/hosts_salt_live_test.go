@@ -153,7 +153,7 @@ func TestEachWayToMissTheSaltMasterHasItsOwnWords(t *testing.T) {
 func TestPendingAndRejectedKeysAreCuredWithSaltKey(t *testing.T) {
 	t.Parallel()
 	hub := hosts.SharedSaltMaster(t)
-	web1, web2 := hub.SaltMinion("web1", hosts.NewestSalt), minionWithKey(hub, "web2", hosts.NewestSalt)
+	web1, web2 := hub.SaltMinion("web1", "3006.30"), minionWithKey(hub, "web2", hosts.NewestSalt)
 	web1.Start("salt-minion")
 	web1.WaitForLog("salt-minion", "The Salt Master has cached the public key")
 	askMasters(web2, "--sign-in").Exits(1)

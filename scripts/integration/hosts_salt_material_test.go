@@ -81,6 +81,16 @@ func TestAMinionBesideItsMasterIsCuredWithoutTheNetwork(t *testing.T) {
 		"metadata_server_grains: False\nmaster: "+hub.FQDN+"\n")
 	hub.Start("salt-minion")
 	hub.WaitForSaltMinion()
+
+	// This release means to rebuild its public key, and crashes in the attempt.
+	hub.Run("rm " + masterKeys + "/master.pub; systemctl restart salt-minion").Exits(0)
+	hub.WaitForLog("salt-master", "has no attribute 'public_key'")
+	hub.Doctor().Exits(1).FindsErrors("salt.pair.incomplete")
+	repairSalt(hub, "--restart").Exits(0)
+	hub.WaitForSaltMaster()
+	hub.Run("systemctl restart salt-minion").Exits(0)
+	hub.WaitForSaltMinion()
+
 	replaceMasterKey(hub)
 	restartUntil(hub, masterKeyRefused)
 
