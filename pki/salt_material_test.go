@@ -31,7 +31,7 @@ func TestAMastersOtherPairs(t *testing.T) {
 			onSalt("3007.1", own, signing, files{"master_sign.pub": plainA}), "", "error salt.pair.mismatch", "verify",
 		},
 		"an empty signing key": {
-			onSalt("3007.1", own, signing, files{"master_sign.pem": ""}), "", "error salt.key.unreadable", "master_sign",
+			onSalt("3007.1", own, signing, files{"master_sign.pem": ""}), "", "error salt.key.unreadable", "_sign.pem",
 		},
 		"no master.pub on 3006.8": {files: onSalt("3006.8", files{"master.pem": privateA})},
 		"no master.pub on 3006.9": {
@@ -96,7 +96,7 @@ func TestLinksThatSaltRefuses(t *testing.T) {
 		"accepted keys on 3006.12": {moved, "3006.12", refused, "leads out"},
 		"accepted keys on 3007.3":  {moved, "3007.3", "", ""},
 		"accepted keys on 3007.4":  {moved, "3007.4", refused, "leads out"},
-		"one key":                  {files{"minions/a": "-> ../k", "k": plainA}, "3007.4", refused, "Invalid minion id"},
+		"one key":                  {files{"minions/a": "-> ../k", "k": plainA}, "3007.4", refused, "Invalid minion"},
 		"pending keys on 3007":     {pending, "3007.17", "", ""},
 		"pending keys on 3008":     {pending, "3008", refused, "minions_pre"},
 		"the whole directory": {
@@ -147,7 +147,7 @@ func TestAMinionsOtherFaults(t *testing.T) {
 	newline, kernel := files{"minion_master.pub": "@b-lf.pub"}, files{"/proc/sys/crypto/fips_enabled": "1\n"}
 	linked := files{"minion.pem": "-> /srv/k", "/srv/k": privateA}
 	runAuditCases(t, "etc/salt/pki/minion", map[string]auditCase{
-		"a local master":              {beside("master: localhost"), "", "error salt.master-key.changed", "this machine"},
+		"a local master":              {beside("master: localhost"), "", "error salt.master-key.changed", "runs on"},
 		"a local master by name":      {beside("master: HUB.example.test"), "", "error salt.master-key.changed", ""},
 		"a master elsewhere":          {files: beside("master: top.example.test")},
 		"a master on another port":    {files: beside("master: localhost\nmaster_port: 4606")},

@@ -73,5 +73,5 @@ func (a *auditor) signOfFIPS() (sign string, isFIPS bool) {
 	}
 	policy, _ := a.m.ReadFile("/etc/crypto-policies/config", limit.Settings)
 	isFIPSPolicy := func(line string) bool { return strings.HasPrefix(strings.TrimSpace(line), "FIPS") }
-	return "the system's crypto policy is FIPS", a.m.IsMounted() && slices.ContainsFunc(text.Lines(policy), isFIPSPolicy)
+	return "the crypto policy is FIPS", a.m.IsMounted() && slices.ContainsFunc(text.Lines(policy), isFIPSPolicy)
 }

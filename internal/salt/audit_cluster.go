@@ -18,7 +18,8 @@ func (a *auditor) checkCluster(own pair) {
 	if settings := a.daemon.config.Settings; a.isSalt3008() && !settings.Get("cluster_peers").IsTrue() {
 		origin := settings.Get("cluster_id").Origin
 		a.Findings.Error(finding.SaltConfigInvalid, origin.File,
-			fmt.Sprintf("%s sets cluster_id, and cluster_peers is empty, so Salt %s does not start", origin, a.ownVersion),
+			fmt.Sprintf("%s sets cluster_id, and cluster_peers is empty, so Salt %s does not start",
+				origin, a.ownVersion),
 			finding.Manual("list the cluster's other masters in cluster_peers"))
 	}
 	shared := a.daemon.clusterPair(a.m)

@@ -66,7 +66,8 @@ func (a *storeAuditor) readHosts() hostsByID {
 	}
 	for _, layout := range layouts {
 		if layout.IsUsed(a.m, config.CacheDir) {
-			a.addHosts(hosts, miniondata.Disk{CacheDir: config.CacheDir, Layout: layout, Driver: miniondata.LocalDriver})
+			disk := miniondata.Disk{CacheDir: config.CacheDir, Layout: layout, Driver: miniondata.LocalDriver}
+			a.addHosts(hosts, disk)
 		}
 	}
 	return hosts

@@ -31,7 +31,8 @@ func (a *auditor) compareWithLocalMaster(all []daemon) {
 	}
 	a.Findings.Error(finding.SaltMasterKeyChanged, cached.Path,
 		fmt.Sprintf("the master runs on this machine and has the key %s in %s, but %s is %s, so every sign-in fails "+
-			"with \"Invalid master key\"", d.fingerprint(key), shown.public.Path, cached.Path, d.fingerprint(cached.Key)),
+			"with \"Invalid master key\"",
+			d.fingerprint(key), shown.public.Path, cached.Path, d.fingerprint(cached.Key)),
 		a.trustLocalMasterRemedy(key))
 }
 
@@ -41,8 +42,9 @@ func (a *auditor) isOnlyMaster(master daemon) bool {
 		return false
 	}
 	uplink, err := a.daemon.config.Uplink(a.m)
+	port := master.config.Text("ret_port", strconv.Itoa(saltconf.DefaultRequestPort))
 	return err == nil && len(uplink.Masters) == 1 && a.m.IsOwnName(uplink.Masters[0].Host) &&
-		master.config.Text("ret_port", strconv.Itoa(saltconf.DefaultRequestPort)) == strconv.Itoa(uplink.Masters[0].Port)
+		port == strconv.Itoa(uplink.Masters[0].Port)
 }
 
 func (a *auditor) trustLocalMasterRemedy(key *keys.Key) *finding.Remedy {

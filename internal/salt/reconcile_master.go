@@ -103,8 +103,9 @@ func (record minionRecord) source(force bool) (keydir.State, error) {
 			finding.NeedsFingerprint.Remedy(
 				finding.Do("let the minion try to sign in, and read its fingerprint there with nodetrust pki locate")))
 	case record.files[keydir.Rejected].Exists() && !force:
-		return refuse(finding.Refused, "someone has rejected this id, which shuts it out whatever its key",
-			finding.Decide("to lift the rejection, add --force"))
+		return refuse(finding.Refused,
+			"someone has rejected this id, which shuts it out whatever its key; to lift the rejection, add --force",
+			finding.Decide("find out first why the id was rejected"))
 	case record.Keep != "" && holds(record.Keep):
 		return record.Keep, nil
 	case record.Keep != "" && record.files[record.Keep].Exists():

@@ -51,8 +51,9 @@ func (e editor) reset(daemons []daemon, configDir string, force bool) error {
 	}
 	if len(syndics) > 0 && !force && !e.IsEmpty() {
 		return finding.Refuse(finding.Refused, daemons[0].Path,
-			"this machine is a syndic, and signs in to the master above it with the minion's pair",
-			finding.Decide("to remove that pair all the same, add --force"))
+			"this machine is a syndic, and signs in to the master above it with the minion's pair; "+
+				"to remove that pair all the same, add --force",
+			finding.Decide("make sure first that this machine is to become an image"))
 	}
 	// The id goes last, since the directory's name may depend on it.
 	slices.Sort(idFiles)

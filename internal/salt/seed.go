@@ -87,8 +87,9 @@ func (e editor) seed(d daemon, key *keys.Key, id string, force bool) error {
 			held = "another key, " + d.fingerprint(other.Key)
 		}
 		return finding.Refuse(finding.Refused, d.Path,
-			fmt.Sprintf("%s holds %s, which the master may have accepted", other.Path, held),
-			finding.Decide("to replace it, add --force; it then goes to a backup"))
+			fmt.Sprintf("%s holds %s, which the master may have accepted; "+
+				"to replace it and keep a backup, add --force", other.Path, held),
+			finding.Decide("see first with salt-key -f which key the master has accepted"))
 	}
 	target, err := e.prepareDir(d)
 	if err != nil {

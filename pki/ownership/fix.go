@@ -223,8 +223,8 @@ func (r *repair) mayProceed(force bool) bool {
 		if force {
 			r.s.findings.Warn(IDConflict, u.path, u.message, finding.Manual("change "+u.party.Describe()))
 		} else {
-			r.s.findings.Error(IDConflict, u.path, u.message+", so nothing was changed",
-				finding.Manual("change "+u.party.Describe()+"; to go ahead until the next Puppet run, add --force"))
+			r.s.findings.Error(IDConflict, u.path, u.message+", so nothing was changed; "+
+				"to go ahead until the next Puppet run, add --force", finding.Manual("change "+u.party.Describe()))
 		}
 	}
 	return force || len(r.reversals) == 0
