@@ -144,6 +144,9 @@ func TestAMinionsOtherFaults(t *testing.T) {
 			"/etc/salt/pki/master/master.pem": privateB, "/etc/salt/pki/master/master.pub": plainB,
 		})
 	}
+	bound := func(address string) files {
+		return onSalt("3006.0", beside("master: hub.example.test"), files{"/etc/salt/master": "interface: " + address})
+	}
 	newline, kernel := files{"minion_master.pub": "@b-lf.pub"}, files{"/proc/sys/crypto/fips_enabled": "1\n"}
 	linked := files{"minion.pem": "-> /srv/k", "/srv/k": privateA}
 	runAuditCases(t, "etc/salt/pki/minion", map[string]auditCase{
@@ -151,6 +154,8 @@ func TestAMinionsOtherFaults(t *testing.T) {
 		"a local master by name":      {beside("master: HUB.example.test"), "", "error salt.master-key.changed", ""},
 		"a master elsewhere":          {files: beside("master: top.example.test")},
 		"a master on another port":    {files: beside("master: localhost\nmaster_port: 4606")},
+		"a master on that address":    {bound("127.0.1.1"), "", "error salt.master-key.changed", ""},
+		"a master on another address": {files: bound("127.0.1.2")},
 		"a cached newline on 3007.9":  {onSalt("3007.9", own, newline), "", "warning salt.key.text", "final newline"},
 		"a cached newline on 3007.10": {files: onSalt("3007.10", own, newline)},
 		"a linked key on 3007":        {files: onSalt("3007.17", own, linked)},

@@ -114,17 +114,21 @@ func (m *Machine) IsOwnName(name string) bool {
 	name = strings.ToLower(strings.Trim(name, "[]."))
 	fqdn := strings.ToLower(m.FQDN())
 	short, _, _ := strings.Cut(fqdn, ".")
-	addresses := map[string]string{}
-	for _, fields := range slices.Backward(m.fields("/etc/hosts")) { // the first line of a name wins
-		for _, listed := range fields[1:] {
-			addresses[strings.ToLower(listed)] = fields[0]
-		}
-	}
-	target := cmp.Or(addresses[name], name)
+	target := m.AddressOf(name)
 	if address, err := netip.ParseAddr(target); err == nil {
-		return address.IsLoopback() || target == addresses[fqdn] || target == addresses[short]
+		return address.IsLoopback() || target == m.AddressOf(fqdn) || target == m.AddressOf(short)
 	}
 	return name != "" && slices.Contains([]string{"localhost", fqdn, short}, name)
+}
+
+// AddressOf is the address that /etc/hosts gives a name, or else the name itself. DNS is never asked.
+func (m *Machine) AddressOf(name string) string {
+	for _, fields := range m.fields("/etc/hosts") {
+		if slices.ContainsFunc(fields[1:], func(listed string) bool { return strings.EqualFold(listed, name) }) {
+			return fields[0]
+		}
+	}
+	return name
 }
 
 // TimeZone is the zone in which the machine's services write local times. It is not known for a

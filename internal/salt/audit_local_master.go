@@ -42,9 +42,18 @@ func (a *auditor) isOnlyMaster(master daemon) bool {
 		return false
 	}
 	uplink, err := a.daemon.config.Uplink(a.m)
-	port := master.config.Text("ret_port", strconv.Itoa(saltconf.DefaultRequestPort))
-	return err == nil && len(uplink.Masters) == 1 && a.m.IsOwnName(uplink.Masters[0].Host) &&
-		port == strconv.Itoa(uplink.Masters[0].Port)
+	if err != nil || len(uplink.Masters) != 1 {
+		return false
+	}
+	target, port := uplink.Masters[0], master.config.Text("ret_port", strconv.Itoa(saltconf.DefaultRequestPort))
+	if port != strconv.Itoa(target.Port) {
+		return false
+	}
+	// Beside a master that takes one address, another may listen on the same port.
+	if bound := master.config.Text("interface", "0.0.0.0"); bound != "0.0.0.0" && bound != "::" {
+		return a.m.AddressOf(target.Host) == a.m.AddressOf(bound)
+	}
+	return a.m.IsOwnName(target.Host)
 }
 
 func (a *auditor) trustLocalMasterRemedy(key *keys.Key) *finding.Remedy {

@@ -24,11 +24,12 @@ done
 # Whatever the machine that runs the tests has of these is not this host's.
 # shellcheck disable=SC2086
 rm -rf $PURGE /etc/salt /var/cache/salt /var/lib/salt /var/log/salt /etc/puppetlabs /etc/conjur* /var/lib/nodetrust \
-	/etc/systemd/system/* /etc/hostname /etc/hosts /etc/resolv.conf /usr/bin/systemctl /var/log/journal
+	/etc/systemd/system/* /etc/hostname /etc/hosts /etc/machine-id /etc/resolv.conf /usr/bin/systemctl /var/log/journal
 mkdir /etc/systemd/system/multi-user.target.wants /var/log/journal
 mv /run/host/nodetrust /usr/local/bin/nodetrust
 
 echo "${NAME%%.*}" | tee /etc/hostname >/proc/sys/kernel/hostname
+tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id
 echo "nameserver 127.0.0.1" >/etc/resolv.conf
 sed -i 's/^hosts:.*/hosts: files/' /etc/nsswitch.conf
 
