@@ -9,6 +9,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/permission"
 	"github.com/nodetrust/nodetrust/internal/plan"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
+	"github.com/nodetrust/nodetrust/internal/saltversion"
 )
 
 // Some directories of Salt's cache are not like the rest.
@@ -132,7 +133,9 @@ func (f profileReader) addCacheTrees(v variables, c *saltconf.Config) {
 	for _, entry := range entries {
 		// The job cache is often a link to a larger volume.
 		isTree := entry.Kind == machine.Directory || entry.Kind == machine.Link && entry.Name == "jobs"
-		if !isTree || slices.Contains(foreignCaches, entry.Name) {
+		// A syndic shares the master's cache, and takes proc for its own account at every start.
+		isSyndics := entry.Name == "proc" && c.Settings.Get("syndic_master").IsTrue()
+		if !isTree || isSyndics || slices.Contains(foreignCaches, entry.Name) {
 			continue
 		}
 		path := f.m.Join(c.CacheDir, entry.Name)
@@ -241,7 +244,7 @@ func (f profileReader) publishers(c *saltconf.Config) []profileValues {
 }
 
 // syndicUser returns the account of a syndic that shares a minion's keys, or "" if there is none.
-// It is the master's account, and the syndic hands the keys' directory to it at every start.
+// The syndic hands the keys' directory to it at every start.
 func (f profileReader) syndicUser(c *saltconf.Config) (string, error) {
 	if c.Role != saltconf.Minion {
 		return "", nil
@@ -254,9 +257,18 @@ func (f profileReader) syndicUser(c *saltconf.Config) (string, error) {
 		if path, found := master.Unloaded(); found {
 			return "", unloadedError{daemon: "salt-syndic", path: path}
 		}
-		return c.Text("syndic_user", master.Text("syndic_user", master.User)), nil
+		user := master.User
+		if version, _ := saltversion.Choose(f.m, ""); syndicTakesMinionsUser(version.Version) {
+			user = c.User
+		}
+		return c.Text("syndic_user", master.Text("syndic_user", user)), nil
 	}
 	return "", err
+}
+
+// syndicTakesMinionsUser reports whether syndic_user defaults to the minion's account, and not the master's.
+func syndicTakesMinionsUser(version saltversion.Version) bool {
+	return !version.AtLeast(3006, 10) || version.Major == 3007 && !version.AtLeast(3007, 2)
 }
 
 // syndic returns the values for a syndic, and widens the minion's to let either own the keys that they share.
