@@ -14,7 +14,7 @@ import (
 const sessionKeyBytes = 24 + 32
 
 // checkCluster checks what a master shares with its peers. own is the pair that it has for itself.
-func (a *auditor) checkCluster(own pair) {
+func (a *auditor) checkCluster(own, shared pair) {
 	if settings := a.daemon.config.Settings; a.isSalt3008() && !settings.Get("cluster_peers").IsTrue() {
 		origin := settings.Get("cluster_id").Origin
 		a.Findings.Error(finding.SaltConfigInvalid, origin.File,
@@ -22,7 +22,6 @@ func (a *auditor) checkCluster(own pair) {
 				origin, a.ownVersion),
 			finding.Manual("list the cluster's other masters in cluster_peers"))
 	}
-	shared := a.daemon.clusterPair(a.m)
 	if !shared.exists() {
 		a.Findings.Note(finding.KeyNote, a.daemon.config.KeyStore, a.daemon.config.KeyStore+
 			" holds no cluster.pem yet; the first master of the cluster makes one when it starts")

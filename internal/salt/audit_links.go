@@ -47,9 +47,11 @@ func (a *auditor) checkLinkedMinionKey(p pair) {
 
 // checkIgnoredMasterKey finds a master.pem that a master of 3008 passes over. used is what ownPair has found.
 func (a *auditor) checkIgnoredMasterKey(used pair) {
+	if !a.isSalt3008() || a.daemon.isNamed {
+		return
+	}
 	d, old := a.daemon, readPair(a.m, a.daemon.Path, pairName(keydir.Master))
 	switch isNamedAfterID := used.private.Path != old.private.Path; {
-	case !a.isSalt3008() || d.isNamed:
 	case isNamedAfterID && old.private.Key != nil && used.private.Key != nil && !used.private.Holds(old.private.Key):
 		a.Findings.Warn(finding.SaltPairIgnored, old.private.Path,
 			fmt.Sprintf("Salt %s uses %s, which is the key %s, and ignores %s, which is %s. "+

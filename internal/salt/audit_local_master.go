@@ -15,15 +15,15 @@ import (
 // compareWithLocalMaster holds the cached key against the master on this machine, if that is the daemon's only one.
 func (a *auditor) compareWithLocalMaster(all []daemon) {
 	d := a.daemon
-	i := slices.IndexFunc(all, a.isOnlyMaster)
-	if i < 0 || a.inquiry.IsLive() || d.verifiesSignature() || d.config.Flag("open_mode", false) {
+	if a.inquiry.IsLive() || d.verifiesSignature() || d.config.Flag("open_mode", false) {
 		return
 	}
-	shown := all[i].ownPair(a.m)
-	if all[i].config.IsCluster() {
-		shown = all[i].clusterPair(a.m)
+	i := slices.IndexFunc(all, a.isOnlyMaster)
+	if i < 0 {
+		return
 	}
-	cached, key := keydir.Read(a.m, a.m.Join(d.Path, trustOf(d.Role).fileName)), shown.public.Key
+	shown := all[i].shownPair(a.m)
+	cached, key := d.cachedMasterKey(a.m), shown.public.Key
 	// The master's own audit reports a pair whose halves differ, and then either may be the right one.
 	isSound := key != nil && (shown.private.Key == nil || shown.private.Holds(key))
 	if !isSound || cached.Key == nil || cached.Holds(key) {
@@ -58,9 +58,8 @@ func (a *auditor) isOnlyMaster(master daemon) bool {
 
 func (a *auditor) trustLocalMasterRemedy(key *keys.Key) *finding.Remedy {
 	m, d := a.m, a.daemon
-	if slices.ContainsFunc(a.inquiry.Pins(finding.MasterKey), func(pin keys.Pin) bool { return pin.Matches(key) }) {
-		return finding.Automatic(a.inquiry.RepairCommand(m, inquiry.Files)).Doing(keydir.Op(
-			func(mode keydir.Mode) (keydir.Repair, error) { return trustKey(m, d, key, mode) }))
+	if isProvenMasterKey(a.inquiry, key) {
+		return finding.Automatic(a.inquiry.RepairCommand(m, inquiry.Files)).Doing(trustOp(m, d, key))
 	}
 	return finding.NeedsFingerprint.Remedy(
 		finding.Run(m.Nodetrust("repair").Flag("fingerprint", d.fingerprint(key)))).

@@ -65,8 +65,9 @@ func (a *auditor) auditMaster() {
 	a.checkIgnoredMasterKey(shown)
 	a.checkSigningPair()
 	if d.config.IsCluster() {
-		a.checkCluster(shown)
+		own := shown
 		shown = d.clusterPair(a.m)
+		a.checkCluster(own, shown)
 	}
 	a.record(finding.MasterKey, d.ID, shown.public)
 	store, err := keystore.Open(a.m, d.config, a.masterVersion)

@@ -3,12 +3,14 @@ package salt
 import (
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/glob"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/shell"
 	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/keys"
 )
 
 // checkSharedKeys finds one key under several ids, as a renamed minion and the clones of an image have.
@@ -25,9 +27,10 @@ func (a *storeAuditor) checkSharedKeys(hosts hostsByID) {
 			}
 		}
 	}
+	proxyKeys := sync.OnceValue(a.localProxyKeys)
 	for first, later := range laterIDs {
 		switch ids := slices.Compact(slices.Sorted(slices.Values(append(later, first)))); {
-		case hosts.areProxies(ids) || a.isKeyOfLocalProxies(ids[0]):
+		case hosts.areProxies(ids) || a.holdsAnyOf(ids[0], proxyKeys()):
 			// All the proxy minions of one machine have one pair.
 		case len(later) == 1 && accepted.has(first) && !accepted.has(later[0]):
 			a.reportRename(first, later[0])
@@ -37,11 +40,18 @@ func (a *storeAuditor) checkSharedKeys(hosts hostsByID) {
 	}
 }
 
-// isKeyOfLocalProxies reports whether an id has the key of the proxy minions that run on the master itself.
-func (a *storeAuditor) isKeyOfLocalProxies(id string) bool {
+// localProxyKeys returns the keys of the proxy minions that run on the master itself.
+func (a *storeAuditor) localProxyKeys() (found []*keys.Key) {
 	proxies, _ := proxyDaemons(a.m, a.options.ConfigDir) // Their own audit reports what cannot be read.
-	return slices.ContainsFunc(proxies, func(proxy daemon) bool {
-		key := proxy.ownPair(a.m).presented()
+	for _, proxy := range proxies {
+		found = append(found, proxy.ownPair(a.m).presented())
+	}
+	return found
+}
+
+// holdsAnyOf reports whether one of the keys is accepted or pending under an id.
+func (a *storeAuditor) holdsAnyOf(id string, wanted []*keys.Key) bool {
+	return slices.ContainsFunc(wanted, func(key *keys.Key) bool {
 		return a.store.Read(keydir.Accepted, id).Holds(key) || a.store.Read(keydir.Pending, id).Holds(key)
 	})
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
 	"github.com/nodetrust/nodetrust/internal/shell"
@@ -28,6 +29,11 @@ func trustOf(role keydir.Role) masterTrust {
 	return minionTrust
 }
 
+// cachedMasterKey reads the daemon's copy of its master's key.
+func (d daemon) cachedMasterKey(m *machine.Machine) keydir.File {
+	return keydir.Read(m, m.Join(d.Path, trustOf(d.Role).fileName))
+}
+
 // readMastersFingerprint is the step that shows the key which a master, or its cluster, presents.
 func (d daemon) readMastersFingerprint() finding.Step {
 	locate := shell.POSIX.Call("nodetrust", "pki", "locate").Flag("role", string(keydir.Master))
@@ -36,7 +42,7 @@ func (d daemon) readMastersFingerprint() finding.Step {
 
 func (a *auditor) checkCachedMasterKey() {
 	d, trust := a.daemon, trustOf(a.daemon.Role)
-	f := keydir.Read(a.m, a.m.Join(d.Path, trust.fileName))
+	f := d.cachedMasterKey(a.m)
 	if a.IsUnread(f) {
 		return
 	}

@@ -73,7 +73,7 @@ func newClient(m *machine.Machine, d daemon) (client, error) {
 	if d.config.Unconfirmed != nil {
 		return client{}, d.config.Unconfirmed
 	}
-	c := client{daemon: d, own: d.ownPair(m), cached: keydir.Read(m, m.Join(d.Path, trustOf(d.Role).fileName))}
+	c := client{daemon: d, own: d.ownPair(m), cached: d.cachedMasterKey(m)}
 	c.ID = d.config.ID
 	c.version, _ = saltversion.Choose(m, "") // only a version that is given can be invalid
 	var err error

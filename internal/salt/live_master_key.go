@@ -106,7 +106,8 @@ func (j judge) reportChangedKey(a answer) {
 		j.settled = append(j.settled, settledFinding{mismatch.ID, mismatch.Subject})
 		message += fmt.Sprintf(". %s does not name the cached key either", trustOf(j.Role).pinSetting)
 	}
-	if !j.isProven(a) && a.signIn.Key != nil && len(j.inquiry.Pins(finding.MasterKey)) > 0 {
+	if key := a.signIn.Key; key != nil && !isProvenMasterKey(j.inquiry, key) &&
+		len(j.inquiry.Pins(finding.MasterKey)) > 0 {
 		message += ". The key that it sends has none of the fingerprints that were given"
 	}
 	j.Findings.Error(finding.SaltMasterKeyChanged, a.master.String(), message, j.trustRemedy(a))
@@ -124,17 +125,11 @@ func (j judge) masterWithAnotherKey(a answer) (answer, bool) {
 	return answer{}, false
 }
 
-// isProven reports whether the operator has given the fingerprint of the key that a master sent.
-func (j judge) isProven(a answer) bool {
-	isOfKey := func(pin keys.Pin) bool { return pin.Matches(a.signIn.Key) }
-	return a.signIn.Key != nil && slices.ContainsFunc(j.inquiry.Pins(finding.MasterKey), isOfKey)
-}
-
 // trustRemedy caches the master's key, once the operator has given its fingerprint.
 func (j judge) trustRemedy(a answer) *finding.Remedy {
-	if j.isProven(a) {
-		return finding.Automatic(j.inquiry.RepairCommand(j.m, inquiry.SignIn)).Doing(keydir.Op(
-			func(mode keydir.Mode) (keydir.Repair, error) { return trustKey(j.m, j.daemon, a.signIn.Key, mode) }))
+	if isProvenMasterKey(j.inquiry, a.signIn.Key) {
+		return finding.Automatic(j.inquiry.RepairCommand(j.m, inquiry.SignIn)).
+			Doing(trustOp(j.m, j.daemon, a.signIn.Key))
 	}
 	if j.inquiry.Asked != inquiry.SignIn && len(j.inquiry.Pins(finding.MasterKey)) > 0 {
 		return finding.NeedsPerson.Remedy(finding.Do("a master sends its key only in answer to a sign-in, so run").

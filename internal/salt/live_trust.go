@@ -26,7 +26,7 @@ func TrustBySignIn(
 		return keydir.Repair{}, finding.Invalidf("no settings name a master for %s; add --config-dir, "+
 			"or give the master's key with --master-pub", d.Path)
 	}
-	if cached := keydir.Read(m, m.Join(d.Path, trustOf(d.Role).fileName)); cached.Key != nil &&
+	if cached := d.cachedMasterKey(m); cached.Key != nil &&
 		cached.Key.Kind == keys.Public && pin.Matches(cached.Key) {
 		return Trust(m, scope, cached.Key, pin, mode)
 	}

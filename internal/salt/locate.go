@@ -112,6 +112,14 @@ func (d daemon) clusterPair(m *machine.Machine) pair {
 	return readPair(m, d.config.KeyStore, "cluster")
 }
 
+// shownPair is the pair that a master's minions see.
+func (d daemon) shownPair(m *machine.Machine) pair {
+	if d.config.IsCluster() {
+		return d.clusterPair(m)
+	}
+	return d.ownPair(m)
+}
+
 func activeDaemon(config *saltconf.Config) daemon {
 	dir := keydir.Dir{Role: keydir.Role(config.Role), Path: config.PKIDir, Active: true, Reason: config.PKIReason}
 	return daemon{Dir: dir, config: config}

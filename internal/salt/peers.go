@@ -133,7 +133,7 @@ func (a *auditor) compareWithMasters(own keydir.File, hostsMaster bool) {
 }
 
 func (a *auditor) compareMasterKey(masters []inquiry.Claim) {
-	cached := keydir.Read(a.m, a.m.Join(a.daemon.Path, trustOf(a.daemon.Role).fileName))
+	cached := a.daemon.cachedMasterKey(a.m)
 	isCached := func(claim inquiry.Claim) bool { return names(claim.Evidence, cached.Key) }
 	if cached.Key == nil || slices.ContainsFunc(masters, isCached) {
 		return

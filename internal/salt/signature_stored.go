@@ -47,11 +47,8 @@ func (d daemon) signaturePath(m *machine.Machine, version saltversion.Choice) st
 
 func (d daemon) readStoredSignature(m *machine.Machine, version saltversion.Choice) storedSignature {
 	s := storedSignature{
-		file: keydir.Read(m, d.signaturePath(m, version)), presented: d.ownPair(m),
+		file: keydir.Read(m, d.signaturePath(m, version)), presented: d.shownPair(m),
 		signer: d.signingKey(m), version: version,
-	}
-	if d.config.IsCluster() {
-		s.presented = d.clusterPair(m)
 	}
 	s.signature, _ = decodeBase64(string(s.file.Data))
 	if errors.Is(s.signer.private.Damage, keys.ErrEncrypted) {

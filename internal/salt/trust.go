@@ -1,7 +1,10 @@
 package salt
 
 import (
+	"slices"
+
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
@@ -42,6 +45,17 @@ func daemonToTrust(m *machine.Machine, scope keydir.Scope) (daemon, error) {
 	return daemonToRepair(m, scope, keydir.Minion)
 }
 
+// isProvenMasterKey reports whether the operator has given the fingerprint of a master's key, which may be nil.
+func isProvenMasterKey(q inquiry.Inquiry, key *keys.Key) bool {
+	isOfKey := func(pin keys.Pin) bool { return pin.Matches(key) }
+	return key != nil && slices.ContainsFunc(q.Pins(finding.MasterKey), isOfKey)
+}
+
+// trustOp is trustKey for a remedy.
+func trustOp(m *machine.Machine, d daemon, key *keys.Key) finding.Op {
+	return keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) { return trustKey(m, d, key, mode) })
+}
+
 // trustKey caches a master's key, for which the caller has seen proof.
 func trustKey(m *machine.Machine, d daemon, key *keys.Key, mode keydir.Mode) (keydir.Repair, error) {
 	repair, err := edit(m, d.Path, mode, func(e editor) error { return e.trust(d, key) })
@@ -54,7 +68,7 @@ func (e editor) trust(d daemon, key *keys.Key) error {
 	if err != nil {
 		return err
 	}
-	old := keydir.Read(e.m, e.m.Join(d.Path, trustOf(d.Role).fileName))
+	old := d.cachedMasterKey(e.m)
 	if !isCanonical(old, key) {
 		if err := e.Install(old, target.publicKey(key.PublicPEM()), d.Path, "the master's key"); err != nil {
 			return err

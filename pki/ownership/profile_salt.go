@@ -149,9 +149,10 @@ func (f profileReader) addCacheTrees(v variables, c *saltconf.Config) {
 // reclaimedCaches returns the trees below which Salt's verify_env sets the owners, if the daemon is started as root.
 // That helps only a mounted disk, whose daemon has yet to start.
 func (f profileReader) reclaimedCaches(c *saltconf.Config, trees []string) []string {
-	unit, err := f.m.Unit(c.Service)
-	startsAsRoot := err == nil && cmp.Or(unit.Setting("User").Value, "root") == "root"
-	if !f.m.IsMounted() || !startsAsRoot || !c.Flag("verify_env", true) || c.Flag("permissive_pki_access", false) {
+	if !f.m.IsMounted() || !c.Flag("verify_env", true) || c.Flag("permissive_pki_access", false) {
+		return nil
+	}
+	if unit, err := f.m.Unit(c.Service); err != nil || cmp.Or(unit.Setting("User").Value, "root") != "root" {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(trees), func(tree string) bool {
