@@ -28,10 +28,11 @@ lint:
 		GOOS=$$system go vet -tags integration ./... && GOOS=$$system build/tools/golangci-lint run ./... || exit 1; \
 	done
 
-# The only Python is what asks the real Salt in the integration tests.
+# Salt's modules and states share their names, so mypy takes them one at a time.
 lint-python:
 	scripts/install-test-tools.sh
 	build/python/bin/ruff check --no-cache .
+	for file in scripts/salt/_*/*.py; do build/python/bin/mypy --cache-dir build/mypy $$file || exit 1; done
 
 api:
 	GOBIN="$(CURDIR)/build/tools" go install $(APIDIFF)

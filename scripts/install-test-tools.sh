@@ -40,6 +40,7 @@ command -v pwsh >/dev/null || [ -x build/powershell/bin/pwsh ] || from_conda_for
 # Salt's own packages bring Python 3.10.
 [ -x build/python/bin/python ] || from_conda_forge python python=3.10
 [ -x build/python/bin/ruff ] || build/python/bin/python -m pip install --quiet --root-user-action ignore ruff==0.17.8
+[ -x build/python/bin/mypy ] || build/python/bin/python -m pip install --quiet --root-user-action ignore mypy==2.5.0
 
 while read -r release; do
 	environment=build/salt/$release

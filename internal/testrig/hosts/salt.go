@@ -2,6 +2,7 @@ package hosts
 
 import (
 	_ "embed" // for the script and the releases
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -154,4 +155,16 @@ func (h *Host) SaltSyndic(name, release string, settings ...string) *Host {
 	h.AcceptKey(name)
 	syndic.WaitForLog("salt-syndic", "Syndic successfully connected")
 	return syndic
+}
+
+// ServeSaltFiles puts the project's Salt files in the host's file root until the test ends. A minion has the
+// nodetrust module once it has run saltutil.sync_all.
+func (h *Host) ServeSaltFiles() {
+	t := h.Network.t
+	t.Helper()
+	files := testrig.Run(t, exec.Command("tar", "-cC", testrig.Checkout("scripts"), "salt")).Exits(0)
+	// A master keeps its list of files for 20 seconds, and that may be an earlier test's.
+	h.RunWithInput(files.Stdout, "tar -xC /srv --no-same-owner; chmod -R a+rX /srv/salt; "+
+		"rm -f /var/cache/salt/master/file_lists/roots/*").Exits(0)
+	t.Cleanup(func() { h.Run("rm -r /srv/salt").Exits(0) })
 }
