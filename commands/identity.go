@@ -101,6 +101,9 @@ func identityAction(run func(*call, identity.Options) (outcome, error)) cli.Acti
 type identityResult struct{ identity.Report }
 
 func (r identityResult) print(p *printer) {
+	if r.Reply == identity.Accepted {
+		p.line("the server accepts the stored key of %s", r.Login)
+	}
 	p.changes(r.Changes)
 	if r.Store == identity.Vault && (p.ok || len(r.Changes) > 0) {
 		p.line("in %s", r.Place)

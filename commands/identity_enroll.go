@@ -21,6 +21,14 @@ var (
 		Name:  "token-env",
 		Usage: "the `NAME` of the environment variable that holds the token",
 	}
+	identityWaitFlag = &cli.DurationFlag{
+		Name: "wait", DefaultText: "one attempt",
+		Usage: "go on trying for this `DURATION` while the server is down or failing",
+	}
+	identityVerifyFlag = &cli.BoolFlag{
+		Name:  "verify",
+		Usage: "authenticate, and enrol again if the stored key is rejected or is another host's",
+	}
 )
 
 func identityEnrollCommand() *cli.Command {
@@ -29,20 +37,26 @@ func identityEnrollCommand() *cli.Command {
 		Usage: "Redeem a host factory token, only if there is no identity",
 		Description: describe(`Redeeming a token kills the host's previous key, so with an identity present under any
 spelling this makes no request and needs no token: exit 0 if the clients find it, and
-else 1, with the command that mends it. --force enrols again. --check makes no request.
-A rejected token is exit 1; an untrusted or unreachable server is exit 3.`,
+else 1, with the command that mends it. --verify asks the server, and replaces a key
+that it rejects or that is another host's. --force enrols again. --check redeems nothing.
+A rejected token is exit 1; an untrusted or unreachable server is exit 3, and so is a
+request that brought no key, after which the stored key may be dead.`,
 			example{
 				"In userdata, on every boot",
-				"nodetrust identity enroll --host-id web/node-01 --token-env CONJUR_TOKEN",
+				"nodetrust identity enroll --host-id web/node-01 --token-env CONJUR_TOKEN --verify --wait 5m",
 			},
 			example{"As the guard of a Puppet exec", "nodetrust identity enroll --host-id web/node-01 --check"},
 		),
 		Flags: identityFlags(
-			identityHostIDFlag, identityTokenFileFlag, identityTokenEnvFlag, identityTimeoutFlag, checkFlag, forceFlag,
+			identityHostIDFlag, identityTokenFileFlag, identityTokenEnvFlag, identityVerifyFlag, identityWaitFlag,
+			identityTimeoutFlag, checkFlag, forceFlag,
 		),
 		Action: identityAction(func(c *call, o identity.Options) (outcome, error) {
 			if err := c.exclusive(identityTokenFileFlag, identityTokenEnvFlag); err != nil {
 				return outcome{}, err
+			}
+			if o.Verify, o.Wait = c.has(identityVerifyFlag), c.duration(identityWaitFlag); o.Wait < 0 {
+				return outcome{}, c.usageError("--wait takes a time such as 5m")
 			}
 			token := func() (string, error) {
 				return c.secret("host factory token", identityTokenFileFlag, identityTokenEnvFlag)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodetrust/nodetrust/identity/conjur"
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -18,8 +19,9 @@ import (
 const enrollAction plan.Action = "enroll"
 
 // Enroll redeems a host factory token and saves the identity, but only if the machine has
-// none or Force is set: redeeming kills the host's previous key. It calls token only when it
-// is about to need it, and never in a dry run.
+// none or Force is set: redeeming kills the host's previous key. With Verify, a key that the server
+// rejects counts as none, and so does another host's. It calls token only when it is about to need it,
+// at most once, and never in a dry run.
 //
 // Before the request it holds the store's lock, and has proved that the store can be written
 // and that the clients will read it. If saving fails even so, the error names a private
@@ -28,103 +30,162 @@ func Enroll(
 	ctx context.Context, m *machine.Machine, o Options, hostID string, token func() (string, error),
 ) (Report, error) {
 	s, err := openScope(m, o)
-	e := &enrolment{scope: s, login: "host/" + strings.TrimPrefix(hostID, "host/"), report: Report{Place: s.place}}
+	e := &enrolment{
+		scope: s, login: "host/" + strings.TrimPrefix(hostID, "host/"), readToken: token,
+		report: Report{Place: s.place, Reply: NotAsked}, deadline: time.Now().Add(o.Wait),
+	}
 	if err := cmp.Or(err, checkLogin(e.login, s.place.Store), s.checkClients()); err != nil {
 		return e.report, err
 	}
-	err = e.run(ctx, token)
+	err = e.persist(ctx)
+	e.report.Findings = slices.Concat(e.report.Findings, e.replaced, e.connectionFindings(err))
 	switch {
 	case err != nil:
 	case e.after != nil:
 		s.reportRemaining(&e.report, e.after)
-	case !e.isPresent:
-		e.report.Findings = s.accountFindings()
+	case e.need != needsNothing:
+		e.report.Findings = append(e.report.Findings, s.accountFindings()...)
 	}
 	return e.report, err
 }
 
+// need is what stands between the machine and its identity.
+type need int
+
+const (
+	needsNothing need = iota
+	// needsCopy means that the key is on the machine, but not everywhere that the clients look.
+	needsCopy
+	needsToken
+)
+
+// enrolment is no plan.Run, because its request changes the server and not the machine,
+// and the steps are known only once that is answered.
 type enrolment struct {
 	*scope
-	login string
+	login     string
+	readToken func() (string, error)
+	deadline  time.Time
 
-	report    Report
-	isPresent bool
-	after     contents
+	token  string
+	client *conjur.Client
+	lock   *plan.Lock
+
+	need need
+	// kept is the stored identity that needsCopy is about.
+	kept Identity
+	// replaced says why a stored identity does not count.
+	replaced finding.List
+	// issued is the host that the server sent last, unless its key has died since.
+	issued conjur.Host
+	doubt  doubt
+
+	report Report
+	after  contents
 }
 
-// run decides, takes the store's lock, and decides again. It is no plan.Run, because the request
-// changes the server and not the machine, and the steps are known only once it is answered.
-func (e *enrolment) run(ctx context.Context, readToken func() (string, error)) error {
+// attempt goes on from where the last one failed.
+func (e *enrolment) attempt(ctx context.Context) error {
+	if e.issued.APIKey != "" {
+		return e.confirm(ctx)
+	}
+	if e.lock == nil {
+		if err := e.decideAndLock(ctx); err != nil || e.lock == nil {
+			return err
+		}
+	}
+	switch e.need {
+	case needsNothing:
+		return nil
+	case needsCopy:
+		return e.save(e.kept)
+	}
+	if err := e.redeem(ctx); err != nil {
+		return err
+	}
+	return e.confirm(ctx)
+}
+
+// decideAndLock decides and, if there is work to do, takes the store's lock and decides again.
+func (e *enrolment) decideAndLock(ctx context.Context) error {
 	lockDir, err := e.lockDir()
 	if err != nil {
 		return err
 	}
-	if _, err := e.decide(); err != nil || e.isPresent {
+	if err := e.decide(ctx); err != nil || e.need == needsNothing {
 		return err
 	}
-	request := plan.Change{Action: enrollAction, Path: e.login, Detail: "at " + e.appliance.Raw}
 	if e.options.DryRun {
-		p := plan.New(e.m)
-		if err := p.MakeDir(lockDir, 0o755, nil); err != nil {
+		return e.planOnly(lockDir)
+	}
+	if e.need == needsToken { // A prompt must not keep others waiting for the lock.
+		if err := e.prepareRequest(); err != nil {
 			return err
 		}
-		e.report.Changes = append(plan.Changes(p.Steps()), request)
-		return nil
 	}
-	token, err := readToken()
-	if err != nil {
+	e.lock, err = plan.Hold(e.m, lockDir)
+	if e.report.Changes = append(e.report.Changes, plan.Changes(e.lock.Done)...); err != nil {
 		return err
 	}
-	token = trimSecret(token)
-	server, err := e.server()
-	if err := cmp.Or(checkSecret("token", token), err); err != nil {
-		return err
-	}
-	lock, err := plan.Hold(e.m, lockDir)
-	defer lock.Release()
-	if e.report.Changes = plan.Changes(lock.Done); err != nil {
-		return err
-	}
-	c, err := e.decide()
-	if err != nil || e.isPresent {
-		return err
-	}
-	host, err := e.redeem(ctx, c, server, token)
-	if err != nil {
-		return err
-	}
-	e.report.Changes = append(e.report.Changes, request)
-	if err := e.save(lock, Identity{host.Login, host.APIKey}); err != nil {
-		return e.writeRecoveryFile(host, err)
-	}
-	return nil
+	return e.decide(ctx)
 }
 
-// decide reads the store. It sets isPresent if no token is needed, and fails if none may be redeemed.
-func (e *enrolment) decide() (contents, error) {
+func (e *enrolment) unlock() {
+	if e.lock != nil {
+		e.lock.Release()
+		e.lock = nil
+	}
+}
+
+// planOnly is the dry run.
+func (e *enrolment) planOnly(lockDir string) error {
+	p := plan.New(e.m)
+	err := p.MakeDir(lockDir, 0o755, nil)
+	if e.need == needsToken {
+		e.report.Changes = append(plan.Changes(p.Steps()), e.request())
+		return err
+	}
+	err = cmp.Or(err, e.planSaving(p, e.kept))
+	e.report.Changes = plan.Changes(p.Steps())
+	return err
+}
+
+func (e *enrolment) request() plan.Change {
+	return plan.Change{Action: enrollAction, Path: e.login, Detail: "at " + e.appliance.Raw}
+}
+
+// decide reads the store and sets need. It fails if a token is needed and none may be redeemed.
+func (e *enrolment) decide(ctx context.Context) error {
+	e.need, e.replaced = needsNothing, nil
 	c, err := e.read()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if whole := where(e.ownEntries(c), entry.isWhole); len(whole) > 0 && !e.options.Force {
+	switch whole := where(e.ownEntries(c), entry.isWhole); {
+	case e.options.Force:
+	case e.options.Verify:
+		if hasOne, err := e.keepWorkingKey(ctx, c); hasOne || err != nil {
+			return err
+		}
+	case len(whole) > 0:
 		e.reportPresent(c, whole)
-		return c, nil
+		return nil
 	}
 	if !e.options.Force {
 		if err := e.proveAbsence(c); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if err := e.rehearse(c); err != nil {
-		return nil, err
+		return err
 	}
 	if e.place.Store == Netrc {
 		if err := e.m.CheckWrite(e.place.Path); err != nil {
-			return nil, fmt.Errorf("no token was redeemed, because the key could not have been saved: %w", err)
+			return fmt.Errorf("no token was redeemed, because the key could not have been saved: %w", err)
 		}
 	}
-	e.report.Login = e.login
-	return c, nil
+	e.need, e.report.Login = needsToken, e.login
+	return nil
 }
 
 func (e *enrolment) reportPresent(c contents, whole []entry) {
@@ -142,7 +203,7 @@ func (e *enrolment) reportPresent(c contents, whole []entry) {
 			"the stored identity is that of "+have+", and not of "+e.login+"; it may have come with a cloned image",
 			onDecision("if it is not this host's, delete it and then enrol again", e.command("delete")))
 	}
-	e.isPresent, e.report.Login, e.report.Names, e.report.Findings = true, whole[0].Login, namesIn(answers), findings
+	e.report.Login, e.report.Names, e.report.Findings = whole[0].Login, namesIn(answers), findings
 }
 
 // proveAbsence fails unless it is certain that the machine holds no key that enrolling would kill.
@@ -156,7 +217,8 @@ func (e *enrolment) proveAbsence(c contents) error {
 				f.Message+"; that vault may hold an identity, so no token was redeemed", f.Remedy)
 		}
 	}
-	if keyed := where(e.ownEntries(c), func(old entry) bool { return old.Key != "" }); len(keyed) > 0 {
+	isBroken := func(old entry) bool { return old.Key != "" && !old.isWhole() }
+	if keyed := where(e.ownEntries(c), isBroken); len(keyed) > 0 {
 		return finding.Refuse(finding.IdentityEncoding, e.place.String(),
 			describe(keyed)+
 				" holds a key that lacks a login or cannot be decoded, so no token was redeemed"+forceOverrides,
@@ -166,6 +228,9 @@ func (e *enrolment) proveAbsence(c contents) error {
 		return finding.Refuse(finding.IdentityName, e.place.String(),
 			"this host has an identity under "+describe(twins)+", so no token was redeemed"+forceOverrides,
 			onDecision("if that is the same server", e.command("migrate").Flag("name", twins[0].selector())))
+	}
+	if e.options.Verify {
+		return nil // The keys in the other places have been tried.
 	}
 	place, there, err := e.findElsewhere()
 	if len(there) > 0 {
@@ -190,62 +255,61 @@ func (e *enrolment) rehearse(c contents) error {
 	return nil
 }
 
-func (e *enrolment) redeem(ctx context.Context, c contents, server *conjur.Client, token string) (conjur.Host, error) {
-	if err := c.checkWritable(); err != nil {
-		return conjur.Host{}, fmt.Errorf("no token was redeemed, because the key could not have been saved: %w", err)
+// prepareRequest reads the token and the certificates, once, since either may come from a pipe.
+func (e *enrolment) prepareRequest() error {
+	if e.token == "" {
+		token, err := e.readToken()
+		token = trimSecret(token)
+		if err := cmp.Or(err, checkSecret("token", token)); err != nil {
+			return err
+		}
+		e.token = token
 	}
-	e.report.Findings = e.plaintextFindings()
-	host, err := server.CreateHost(ctx, token, strings.TrimPrefix(e.login, "host/"))
-	if err != nil {
-		return host, serverError(err, e.login,
-			finding.Manual("get a new token for this host's factory, and check --host-id"))
-	}
-	e.report.Login = host.Login
-	if account := e.account(); account != "" && host.Account != "" && account != host.Account {
-		e.report.Findings.Warn(finding.IdentityConfig, host.Login,
-			"the host is in the account "+host.Account+", and not in "+account,
-			finding.Automatic(e.command("configure").Flag("account", host.Account)))
-	}
-	return host, nil
+	return e.prepareClient()
 }
 
-// save reads the store again, since other programs do not heed the lock while the server answers.
-func (e *enrolment) save(lock *plan.Lock, id Identity) error {
-	c, err := e.read()
-	if err := cmp.Or(err, checkLogin(id.Login, e.place.Store), checkSecret("key", id.Key)); err != nil {
-		return err
+func (e *enrolment) prepareClient() (err error) {
+	if e.client == nil {
+		e.client, err = e.server()
 	}
-	reported := len(lock.Done)
-	err = lock.Apply(func(p *plan.Plan) error {
-		after, steps, err := c.put(e.replacement(c, id))
-		e.after = after
-		p.Add(steps...)
-		return err
-	})
-	e.report.Changes = append(e.report.Changes, plan.Changes(lock.Done[reported:])...)
 	return err
 }
 
-// writeRecoveryFile writes the only copy of a key to the first place that takes it. Its error is of
-// no class, whatever the cause's: the call was sound, and a change was made.
-func (e *enrolment) writeRecoveryFile(host conjur.Host, cause error) error {
-	failure := fmt.Sprintf("the server issued a key for %s, but saving it failed: %s", host.Login, cause.Error())
-	beside, _ := e.lockDir()
-	home, _ := e.m.Home()
-	dirs := []string{beside, home, "/var/tmp", "/tmp", "/dev/shm", "/"}
-	if e.m.IsWindows() {
-		dirs = []string{beside, home, e.m.Expand(`%SystemRoot%\Temp`), e.m.Expand("%ProgramData%")}
+// redeem asks for a new key, and saves it.
+func (e *enrolment) redeem(ctx context.Context) error {
+	c, err := e.read()
+	if err := cmp.Or(err, e.prepareRequest()); err != nil {
+		return err
 	}
-	for _, dir := range where(dirs, e.m.IsAbs) {
-		// The name cannot be guessed, so nobody can have made the file ahead of us.
-		path := e.m.Join(dir, "nodetrust-recovery-"+strings.ToLower(rand.Text()[:12])+".key")
-		if e.m.WriteFile(path, machine.Content{Data: []byte(host.APIKey + "\n"), Secret: true}) == nil {
-			change := plan.Change{Action: plan.Create, Path: path, Detail: "the key that could not be saved"}
-			e.report.Changes = append(e.report.Changes, change)
-			return fmt.Errorf("%s; the key is in the private file %s and nowhere else: mend the cause, run `%s`, "+
-				"and delete that file",
-				failure, path, e.command("store").Flag("login", host.Login).Flag("key-file", e.m.CallerPath(path)))
-		}
+	if err := c.checkWritable(); err != nil {
+		return fmt.Errorf("no token was redeemed, because the key could not have been saved: %w", err)
 	}
-	return fmt.Errorf("%s; no recovery file could be written either, so enrol again while the token lives", failure)
+	host, err := e.client.Patient(e.patience()).CreateHost(ctx, e.token, strings.TrimPrefix(e.login, "host/"))
+	if err != nil {
+		e.report.Reply = replyOf(err)
+		e.doubt.note(err)
+		return serverError(err, e.login, finding.Manual("get a new token for this host's factory, and check --host-id"))
+	}
+	e.report.Reply, e.report.Login, e.report.Changes = Issued, host.Login, append(e.report.Changes, e.request())
+	e.issued, e.doubt.issuedAt = host, time.Now()
+	if err := e.save(Identity{host.Login, host.APIKey}); err != nil {
+		return e.writeRecoveryFile(host, err)
+	}
+	return nil
+}
+
+// connectionFindings are the warnings that come of talking to the server.
+func (e *enrolment) connectionFindings(outcome error) (findings finding.List) {
+	if e.report.Reply == NotAsked {
+		return nil
+	}
+	if account, host := e.account(), e.issued; account != "" && host.Account != "" && account != host.Account {
+		findings.Warn(finding.IdentityConfig, host.Login,
+			"the host is in the account "+host.Account+", and not in "+account,
+			finding.Automatic(e.command("configure").Flag("account", host.Account)))
+	}
+	if outcome == nil {
+		findings = append(findings, e.doubtFindings()...)
+	}
+	return append(findings, e.plaintextFindings()...)
 }

@@ -2,8 +2,8 @@
 // them: in the Windows Credential Manager (the vault), or in a netrc file.
 //
 // It promises that what Save stores, Find finds under any spelling of the appliance's URL;
-// that Find never returns another appliance's entry; that Enroll never rotates a key that
-// the machine holds; and that no error, finding or change holds a secret. Check tells
+// that Find never returns another appliance's entry; that Enroll never rotates a working
+// key that the machine holds; and that no error, finding or change holds a secret. Check tells
 // what conjur-puppet, conjur-api-go and Ansible would each get, their mistakes included.
 //
 // Only Enroll, Verify and DiagnoseLive use the network.
@@ -55,6 +55,10 @@ type Options struct {
 	Certificate func() ([]byte, error)
 	// Timeout bounds a call to the server. Zero means 30 seconds.
 	Timeout time.Duration
+	// Wait is how long Enroll goes on trying while the server is down or failing. Zero means one attempt.
+	Wait time.Duration
+	// Verify has Enroll authenticate, and replace a key that is rejected or is another host's.
+	Verify bool
 	// DryRun plans changes without making them. Force makes those that are refused as unsafe.
 	DryRun, Force bool
 }
@@ -83,6 +87,8 @@ type Report struct {
 	Names    []string      `json:"names"`
 	Changes  []plan.Change `json:"changes"`
 	Findings finding.List  `json:"-"`
+	// Reply is what the server did. Only Enroll sets it.
+	Reply Reply `json:"reply,omitempty"`
 }
 
 // The limits of a vault entry, in UTF-16 units.

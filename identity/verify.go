@@ -10,7 +10,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
-// Reply is how an attempt to authenticate ended.
+// Reply is how an attempt to authenticate or to enrol ended.
 type Reply string
 
 // The replies.
@@ -23,6 +23,10 @@ const (
 	Unreachable Reply = "unreachable"
 	// Unexpected is an answer that is not Conjur's.
 	Unexpected Reply = "unexpected"
+	// Issued means that the server redeemed the token, and sent a new key.
+	Issued Reply = "issued"
+	// Unknown means that a token was sent and no key came back, so the host's stored key may be dead.
+	Unknown Reply = "unknown"
 )
 
 // Verification is the result of Verify.
@@ -47,18 +51,28 @@ func Verify(ctx context.Context, m *machine.Machine, o Options) (Verification, e
 	if v.URL, v.Login, v.Name, v.Findings = s.appliance.Raw, match.Login, match.Name, match.Findings; !match.Found {
 		return v, err
 	}
-	account := cmp.Or(s.account(), conjur.DefaultAccount(v.URL))
-	if account == "" {
-		return v, cmp.Or(s.settingsError(),
-			finding.Invalidf("no Conjur account is known: give --account, or run nodetrust identity configure first"))
+	if err := s.needAccount(); err != nil {
+		return v, err
 	}
 	server, err := s.server()
 	if err != nil {
 		return v, err
 	}
-	err = server.Authenticate(ctx, account, match.Login, match.Key)
+	err = server.Authenticate(ctx, s.accountToAsk(), match.Login, match.Key)
 	v.Reply, v.Findings = replyOf(err), append(v.Findings, s.plaintextFindings()...)
 	return v, serverError(err, match.Login, s.replaceDeadKey(match.Login))
+}
+
+func (s *scope) accountToAsk() string {
+	return cmp.Or(s.account(), conjur.DefaultAccount(s.appliance.Raw))
+}
+
+func (s *scope) needAccount() error {
+	if s.accountToAsk() != "" {
+		return nil
+	}
+	return cmp.Or(s.settingsError(),
+		finding.Invalidf("no Conjur account is known: give --account, or run nodetrust identity configure first"))
 }
 
 func replyOf(err error) Reply {

@@ -32,6 +32,7 @@ type Client struct {
 	base      *url.URL
 	transport *http.Transport
 	timeout   time.Duration
+	patience  time.Duration
 }
 
 // New returns a client for an appliance URL. It trusts the given certificates alone, or
@@ -71,8 +72,16 @@ func (c *Client) At(now time.Time) *Client {
 	return changed
 }
 
+// Patient returns a client whose CreateHost, once its request is sent, listens for this long if that is
+// longer than the timeout. To hang up would not stop the server, and would lose the key.
+func (c *Client) Patient(patience time.Duration) *Client {
+	changed := c.clone()
+	changed.patience = patience
+	return changed
+}
+
 func (c *Client) clone() *Client {
-	return &Client{base: c.base, transport: c.transport.Clone(), timeout: c.timeout}
+	return &Client{base: c.base, transport: c.transport.Clone(), timeout: c.timeout, patience: c.patience}
 }
 
 // Proxy is the host and port of the proxy that requests go through, or "" if there is none.
@@ -97,7 +106,11 @@ func DefaultAccount(applianceURL string) string {
 	return ""
 }
 
-type request struct{ path, body, contentType, authorization, secret string }
+type request struct {
+	path, body, contentType, authorization, secret string
+	// patience extends the timeout of a request that has been sent.
+	patience time.Duration
+}
 
 type reply struct {
 	status           int
@@ -105,6 +118,8 @@ type reply struct {
 	location, secret string
 	// date is what the server's clock said, or zero.
 	date time.Time
+	// wasSent goes with an error, and means that the server may have the request.
+	wasSent bool
 }
 
 // progress is how far a request has come.
@@ -146,8 +161,25 @@ func (c *Client) send(ctx context.Context, method string, r request) (*http.Resp
 }
 
 func (c *Client) post(ctx context.Context, r request) (reply, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	ctx, cancel := context.WithTimeout(ctx, max(c.timeout, r.patience))
 	defer cancel()
+	var wasSent atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn: func(httptrace.GotConnInfo) { wasSent.Store(true) }, // That is after the TLS handshake.
+	})
+	if r.patience > c.timeout {
+		defer time.AfterFunc(c.timeout, func() {
+			if !wasSent.Load() {
+				cancel()
+			}
+		}).Stop()
+	}
+	answer, err := c.exchange(ctx, r)
+	answer.wasSent = wasSent.Load()
+	return answer, err
+}
+
+func (c *Client) exchange(ctx context.Context, r request) (reply, error) {
 	response, err := c.send(ctx, http.MethodPost, r)
 	if err != nil {
 		return reply{}, err
@@ -172,30 +204,55 @@ func dateOf(response *http.Response) time.Time {
 	return date
 }
 
-// transportError is a failure below HTTP.
-type transportError struct {
-	message string
+// callError is a failure below HTTP, or a status that the call does not expect.
+type callError struct {
+	// reason is the end of message, without the kind and the server.
+	message, reason string
 	// chain holds its kind and, unless that may quote a secret which the server sent back, its cause.
 	chain []error
 }
 
-func (e transportError) Error() string   { return e.message }
-func (e transportError) Unwrap() []error { return e.chain }
+func (e callError) Error() string   { return e.message }
+func (e callError) Unwrap() []error { return e.chain }
 
 // failure sorts an error of the transport. Its text may quote what the server sent.
 func (c *Client) failure(err error, secret string) error {
 	kind, reason := ErrUnreachable, err.Error()
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		kind, reason = ErrUntrusted, strings.TrimPrefix(untrusted.Err.Error(), "x509: ")
-	} else if errors.Is(err, context.DeadlineExceeded) {
+	} else if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
 		reason = "no answer within " + c.timeout.String()
 	}
-	failure := transportError{fmt.Sprintf("%s at %s: %.500s", kind, c.base, without(secret, reason)), []error{kind}}
+	failure := c.failed(kind, without(secret, reason))
 	if errors.Is(kind, ErrUntrusted) || dial.FailureOf(err) != dial.Other || errors.As(err, new(*net.OpError)) {
 		failure.chain = append(failure.chain, err)
 	}
 	return failure
 }
+
+func (c *Client) failed(kind error, reason string) callError {
+	reason = fmt.Sprintf("%.500s", reason)
+	return callError{fmt.Sprintf("%s at %s: %s", kind, c.base, reason), reason, []error{kind}}
+}
+
+// uncertain words the failure of a request that was sent. It does not call a server unreachable that was reached.
+func (c *Client) uncertain(err error) error {
+	reason := err.Error()
+	if failure, ok := errors.AsType[callError](err); ok {
+		reason = failure.reason
+	}
+	switch dial.FailureOf(err) {
+	case dial.Silent:
+		reason = "no answer within " + max(c.timeout, c.patience).Round(time.Millisecond*100).String()
+	case dial.Closed:
+		reason = "the connection was closed: " + reason
+	}
+	message := fmt.Sprintf("the request was sent to %s, but no key came back (%s)", c.base, reason)
+	return callError{message, reason, []error{ErrUncertain, err}}
+}
+
+// errFailing marks a status by which the server says that the fault is its own, and may pass.
+var errFailing = errors.New("the server is failing")
 
 func isGatewayError(status int) bool {
 	return status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout
@@ -204,12 +261,17 @@ func isGatewayError(status int) bool {
 func (c *Client) unexpected(r reply) error {
 	switch {
 	case isGatewayError(r.status):
-		return fmt.Errorf("%w at %s: %d %s", ErrUnreachable, c.base, r.status, http.StatusText(r.status))
+		return c.failed(ErrUnreachable, fmt.Sprintf("%d %s", r.status, http.StatusText(r.status)))
 	case r.status/100 == 3:
 		return fmt.Errorf("%s redirects (%d) to %.200s, and a secret never follows a redirect; use the final URL",
 			c.base, r.status, cmp.Or(text.WithoutCredentials(without(r.secret, r.location)), "another place"))
 	}
-	return fmt.Errorf("%s answered %d %s%s", c.base, r.status, http.StatusText(r.status), r.explanation())
+	reason := fmt.Sprintf("%d %s%s", r.status, http.StatusText(r.status), r.explanation())
+	failure := callError{message: fmt.Sprintf("%s answered %s", c.base, reason), reason: reason}
+	if r.status >= http.StatusInternalServerError || r.status == http.StatusTooManyRequests {
+		failure.chain = []error{errFailing}
+	}
+	return failure
 }
 
 // explanation is the message of Conjur's JSON error, if there is one, to end a sentence with.

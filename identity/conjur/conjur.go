@@ -25,7 +25,15 @@ var (
 	ErrUntrusted = errors.New("the server's certificate is not trusted")
 	// ErrUnreachable means that no whole answer came, or only a gateway's.
 	ErrUnreachable = errors.New("the server is unreachable")
+	// ErrUncertain means that CreateHost sent its request, and no answer says what became of it.
+	// The host's key may have been replaced, or may be yet. Such an error can be ErrUnreachable too.
+	ErrUncertain = errors.New("the server may have issued a key")
 )
+
+// IsTemporary reports whether a call may succeed later: the server was not reached, or is failing or busy.
+func IsTemporary(err error) bool {
+	return errors.Is(err, ErrUnreachable) || errors.Is(err, errFailing)
+}
 
 // Host is what a host factory issues.
 type Host struct {
@@ -42,14 +50,23 @@ func (c *Client) CreateHost(ctx context.Context, token, id string) (Host, error)
 	form := url.Values{"id": {id}, "annotations[authn/api-key]": {"true"}}
 	r, err := c.post(ctx, request{
 		path: "/host_factories/hosts", body: form.Encode(), contentType: "application/x-www-form-urlencoded",
-		authorization: `Token token="` + token + `"`, secret: token,
+		authorization: `Token token="` + token + `"`, secret: token, patience: c.patience,
 	})
-	if err != nil {
+	switch {
+	case err != nil && r.wasSent:
+		return Host{}, c.uncertain(err)
+	case err != nil:
 		return Host{}, err
+	case r.status >= http.StatusInternalServerError:
+		return Host{}, c.uncertain(c.unexpected(r))
 	}
 	switch r.status {
 	case http.StatusCreated, http.StatusOK:
-		return parseHost(r.body, id)
+		host, err := parseHost(r.body, id)
+		if err != nil {
+			return host, c.uncertain(err)
+		}
+		return host, nil
 	case http.StatusUnauthorized:
 		return Host{}, fmt.Errorf(
 			"%w the host factory token (401): it has expired, is revoked or unknown, or is not for this address",

@@ -94,6 +94,7 @@ const (
 	IdentityPlaintext   ID = "identity.plaintext"
 	IdentityRemains     ID = "identity.remains"
 	IdentityUnreachable ID = "identity.unreachable"
+	IdentityUncertain   ID = "identity.uncertain"
 	IdentityTLS         ID = "identity.tls"
 )
 
@@ -173,7 +174,7 @@ var Topics = []Topic{
 	}},
 	{"The Conjur identity is not what its clients look for", []ID{
 		IdentityMissing, IdentityName, IdentityEncoding, IdentityAmbiguous, IdentityAccount, IdentityConfig,
-		IdentityRejected, IdentityLogin, IdentityPlaintext, IdentityRemains,
+		IdentityRejected, IdentityLogin, IdentityPlaintext, IdentityRemains, IdentityUncertain,
 	}},
 	{"A service cannot read its files", []ID{OwnershipUnreadable}},
 	{"A service cannot write its files", []ID{OwnershipUnwritable}},

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"errors"
 	"fmt"
 	"time"
 )
@@ -11,6 +12,9 @@ const (
 	// lockPatience outlasts an enrolment that waits on a slow server.
 	lockPatience = 2 * time.Minute
 )
+
+// ErrLocked means that another run has kept its lock for as long as Lock waits.
+var ErrLocked = errors.New("another nodetrust is at work")
 
 // Lock waits until no other nodetrust works in the directory. The lock is a private
 // file, so that no other user can hold it; it dies with its process and leaves nothing behind.
@@ -34,5 +38,5 @@ func (m *Machine) Lock(path string) (unlock func(), err error) {
 		}
 	}
 	dir.Close()
-	return nil, fmt.Errorf("another nodetrust has held %s for %s", dir.PathOf(LockName), lockPatience)
+	return nil, fmt.Errorf("%w, and has held %s for %s", ErrLocked, dir.PathOf(LockName), lockPatience)
 }

@@ -108,13 +108,15 @@ type Lock struct {
 	unlocks []func()
 }
 
-// Hold makes a directory if need be and locks it, for a caller that has more to do under
+// Hold makes directories if need be and locks them, for a caller that has more to do under
 // the lock than one plan. Even with an error, the Lock says what was done and must be released.
-func Hold(m *machine.Machine, dir string) (*Lock, error) {
+func Hold(m *machine.Machine, dirs ...string) (*Lock, error) {
 	p := New(m)
-	p.Lock(dir)
-	if err := p.MakeDir(dir, 0o755, nil); err != nil {
-		return &Lock{m: m}, err
+	for _, dir := range dirs {
+		p.Lock(dir)
+		if err := p.MakeDir(dir, 0o755, nil); err != nil {
+			return &Lock{m: m}, err
+		}
 	}
 	if err := p.checkTargets(); err != nil {
 		return &Lock{m: m}, err

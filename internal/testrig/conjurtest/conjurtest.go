@@ -4,13 +4,16 @@
 package conjurtest
 
 import (
+	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"encoding/base32"
 	"encoding/base64"
 	"encoding/json"
 	"encoding/pem"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -39,7 +42,18 @@ type Server struct {
 	expired               bool
 	requests, redemptions int
 	intercept             func(http.ResponseWriter, *http.Request) bool
+	faults                []fault
+
+	// lifetime ends with the test, and so does all that runs in the background.
+	lifetime   context.Context
+	background sync.WaitGroup
+	test       testing.TB
+	listener   net.Listener
+	https      *tls.Config
 }
+
+// quiet drops the server's log, since a client that distrusts the certificate is no news.
+var quiet = log.New(io.Discard, "", 0)
 
 // New starts an HTTPS server that lasts as long as the test.
 func New(t testing.TB) *Server {
@@ -62,15 +76,19 @@ func NewPlain(t testing.TB) *Server {
 func start(t testing.TB, listen func(*httptest.Server)) (*Server, *httptest.Server) {
 	s := NewHandler()
 	server := httptest.NewUnstartedServer(s)
-	server.Config.ErrorLog = log.New(io.Discard, "", 0) // a client that distrusts the certificate is no news
+	server.Config.ErrorLog = quiet
+	s.test, s.lifetime = t, t.Context()
 	listen(server)
+	t.Cleanup(s.background.Wait)
 	t.Cleanup(server.Close)
-	s.URL = server.URL
+	s.URL, s.listener, s.https = server.URL, server.Listener, server.TLS
 	return s, server
 }
 
 // NewHandler returns a server that does not listen, for a caller with a listener of its own.
-func NewHandler() *Server { return &Server{keys: map[string]string{}, foreign: map[string]bool{}} }
+func NewHandler() *Server {
+	return &Server{keys: map[string]string{}, foreign: map[string]bool{}, lifetime: context.Background()}
+}
 
 func locked[T any](s *Server, read func() T) T {
 	s.mutex.Lock()
@@ -87,7 +105,8 @@ func (s *Server) Redemptions() int { return locked(s, func() int { return s.rede
 // Key is the one key that works for a login such as host/web/node-01, or "".
 func (s *Server) Key(login string) string { return locked(s, func() string { return s.keys[login] }) }
 
-// Rotate gives a login a new key, and makes the host if need be.
+// Rotate gives a login a new key, and makes the host if need be. That kills a stored key. For another
+// login, it returns a working key such as a cloned image holds.
 func (s *Server) Rotate(login string) string {
 	return locked(s, func() string { return s.rotate(login) })
 }
@@ -122,6 +141,16 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if intercept != nil && intercept(w, r) {
 		return
 	}
+	if strings.HasSuffix(r.URL.Path, "/host_factories/hosts") {
+		if f := locked(s, s.nextFault); f != nil {
+			s.serveWith(f, w, r)
+			return
+		}
+	}
+	s.route(w, r)
+}
+
+func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	routes := http.NewServeMux()
 	for _, prefix := range []string{"", "/api"} {
 		routes.HandleFunc("POST "+prefix+"/host_factories/hosts", s.createHost)

@@ -1,0 +1,106 @@
+package identity
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/identity/conjur"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// storedIdentity is a whole entry, and where it is.
+type storedIdentity struct {
+	entry
+	place Place
+}
+
+// keepWorkingKey looks for a key of the host that the server accepts, wherever the machine has one, and
+// sets need if there is one. Redeeming a token would kill it.
+func (e *enrolment) keepWorkingKey(ctx context.Context, c contents) (hasOne bool, err error) {
+	if err := cmp.Or(e.needAccount(), e.prepareClient()); err != nil {
+		return false, err
+	}
+	stored, unread := e.storedIdentities(c)
+	var dead finding.List
+	tried := map[Identity]bool{}
+	for _, old := range stored {
+		if tried[old.Identity] {
+			continue
+		}
+		tried[old.Identity] = true
+		if old.Login != e.login {
+			continue
+		}
+		err := e.authenticate(ctx, old.Identity)
+		if e.report.Reply, e.report.Login = replyOf(err), e.login; err == nil {
+			e.keep(c, old.Identity)
+			return true, nil
+		} else if !errors.Is(err, conjur.ErrRejected) {
+			return false, serverError(err, e.login, nil)
+		}
+		dead.Note(finding.IdentityRejected, e.login,
+			"the server rejected the key in "+old.place.String()+", so the host needs a new one")
+	}
+	others, err := e.otherLogins(c)
+	e.replaced = append(dead, others...)
+	return false, cmp.Or(unread, err)
+}
+
+// storedIdentities lists the appliance's identities in every place. The error is for one that could not be read.
+func (e *enrolment) storedIdentities(c contents) (stored []storedIdentity, unread error) {
+	add := func(place Place, c contents) {
+		for _, old := range where(e.ownEntries(c), entry.isWhole) {
+			stored = append(stored, storedIdentity{old, place})
+		}
+	}
+	add(e.place, c)
+	for _, place := range e.otherPlaces() {
+		if other, err := e.readAt(place); err == nil {
+			add(place, other)
+		} else if !errors.Is(err, machine.ErrNoVault) {
+			unread = cmp.Or(unread, err)
+		}
+	}
+	return stored, unread
+}
+
+// otherLogins names another host's identity that a new one would replace, and refuses to replace a person's.
+func (e *enrolment) otherLogins(c contents) (findings finding.List, _ error) {
+	others := where(e.ownEntries(c), func(old entry) bool { return old.isWhole() && old.Login != e.login })
+	if len(others) == 0 {
+		return nil, nil
+	}
+	if old := others[0]; !isHost(old.Login) && !strings.HasPrefix(old.Login, "hosts/") {
+		return nil, finding.Refuse(finding.IdentityLogin, old.Login,
+			e.place.String()+" holds "+old.String()+", which is no host's login, so it was not replaced"+forceOverrides,
+			onDecision("if nothing needs it, delete it and then enrol again",
+				e.command("delete").Flag("name", old.selector())))
+	}
+	findings.Note(finding.IdentityLogin, others[0].Login, e.place.String()+" held the identity of "+others[0].Login+
+		", as a cloned image does, so "+e.login+" needs its own")
+	return findings, nil
+}
+
+// keep decides whether the clients need a copy of a key that works.
+func (e *enrolment) keep(c contents, id Identity) {
+	isServed := func(a Answer) bool { return a.severity != finding.Error || a.Outcome == Found && a.got == id }
+	own := e.ownEntries(c)
+	whole := where(own, entry.isWhole)
+	if len(whole) > 0 && whole[0].Identity == id && all(e.askAll(c), isServed) {
+		e.reportPresent(c, whole)
+		return
+	}
+	if _, steps, err := c.put(e.replacement(c, id)); len(whole) > 0 && whole[0].Identity == id &&
+		(err != nil || len(steps) == 0) {
+		e.reportPresent(c, whole) // Writing would not help, and the findings say what does.
+		return
+	}
+	e.need, e.kept = needsCopy, id
+}
+
+func (e *enrolment) authenticate(ctx context.Context, id Identity) error {
+	return e.client.Authenticate(ctx, cmp.Or(e.accountToAsk(), e.issued.Account), id.Login, id.Key)
+}

@@ -1,0 +1,163 @@
+package identity
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/nodetrust/nodetrust/identity/conjur"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+const (
+	firstPause, longestPause = 500 * time.Millisecond, 15 * time.Second
+	// shortestVigil keeps a short Timeout from cutting short the wait for a request that was sent.
+	shortestVigil = 10 * time.Second
+	// longestPatience is within the time for which other runs wait on the lock.
+	longestPatience = 100 * time.Second
+	watchInterval   = time.Second
+)
+
+// doubt is the record of the requests that were sent and brought no key. The server may carry out
+// each of them at any time, which kills whichever key is stored by then.
+type doubt struct {
+	// cause is the failure of the last one, and nil if there was none.
+	cause error
+	// open counts those that are not known to be over.
+	open int
+	// issuedAt is when the last key came.
+	issuedAt time.Time
+}
+
+func (d *doubt) note(err error) {
+	if errors.Is(err, conjur.ErrUncertain) {
+		d.cause = err
+		d.open++
+	}
+}
+
+var errOvertaken = errors.New("the server carried out an earlier request late, which killed the new key")
+
+// persist makes attempts, with growing pauses, until one succeeds, one fails for good or the time is up.
+func (e *enrolment) persist(ctx context.Context) error {
+	defer e.unlock()
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		err := e.attempt(ctx)
+		if err == nil {
+			return nil
+		}
+		if errors.Is(err, errOvertaken) {
+			continue // Each open request can do that only once.
+		}
+		// While a request is in doubt the lock is kept, or another run would store a key that it kills.
+		if e.doubt.cause == nil {
+			e.unlock()
+		}
+		mayPass := conjur.IsTemporary(err) || errors.Is(err, machine.ErrLocked)
+		// The pauses differ, so that nodes which booted together do not come back together.
+		left := time.Until(e.deadline)
+		if !mayPass || left <= 0 || !sleep(ctx, min(pause/2+rand.N(pause/2), left)) {
+			return e.giveUp(err, mayPass)
+		}
+	}
+}
+
+// sleep reports whether the context outlasted the delay.
+func sleep(ctx context.Context, delay time.Duration) bool {
+	select {
+	case <-time.After(delay):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (e *enrolment) timeout() time.Duration { return cmp.Or(e.options.Timeout, defaultTimeout) }
+
+// patience is how long to listen for the reply to a request that was sent. It leaves time for another.
+func (e *enrolment) patience() time.Duration {
+	return min(max(3*e.timeout(), shortestVigil), longestPatience, time.Until(e.deadline)/2)
+}
+
+// confirm authenticates with the new key. While an earlier request may still kill it, it goes on doing so for a time.
+func (e *enrolment) confirm(ctx context.Context) error {
+	if !e.options.Verify && e.doubt.cause == nil {
+		return nil
+	}
+	end := e.doubt.issuedAt.Add(e.watchTime())
+	for {
+		left := time.Until(end)
+		err := e.authenticate(ctx, Identity{e.issued.Login, e.issued.APIKey})
+		switch isRejected := errors.Is(err, conjur.ErrRejected); {
+		case isRejected && e.doubt.open > 0:
+			e.doubt.open--
+			e.issued = conjur.Host{}
+			return errOvertaken
+		case isRejected && left <= 0: // Until then, a follower may not have heard of the key yet.
+			return finding.Refuse(finding.IdentityRejected, e.issued.Login,
+				"a new key was issued and stored, but "+err.Error(),
+				finding.Manual("make sure that the account is right, that the server allows this host's address, "+
+					"and that no other machine enrols with this id"))
+		case err != nil && !isRejected:
+			return fmt.Errorf("a new key was issued and stored, but could not be tried: %w", err)
+		case err == nil && (e.doubt.cause == nil || left <= 0):
+			return nil
+		}
+		if !sleep(ctx, min(watchInterval, left)) {
+			return ctx.Err()
+		}
+	}
+}
+
+func (e *enrolment) watchTime() time.Duration {
+	return min(max(e.timeout(), shortestVigil), e.options.Wait/2)
+}
+
+// giveUp words the last failure.
+func (e *enrolment) giveUp(err error, mayPass bool) error {
+	if mayPass && e.options.Wait > 0 {
+		err = fmt.Errorf("gave up after %s: %w", e.options.Wait, err)
+	}
+	if e.doubt.cause == nil {
+		return err
+	}
+	_, isRefusal := finding.Refusal(err)
+	if e.issued.APIKey != "" && !mayPass {
+		return err // That is about the key that came.
+	}
+	e.report.Reply = Unknown
+	if isRefusal {
+		e.report.Findings.Warn(finding.IdentityUncertain, e.login, e.doubt.cause.Error()+e.mayBeDead(),
+			e.verifyAgain("with a token that works, enrol again"))
+		return err
+	}
+	if !errors.Is(err, conjur.ErrUncertain) {
+		err = fmt.Errorf("%w; before that, %w", err, e.doubt.cause)
+	}
+	return fmt.Errorf("%w%s; run it again with --verify and --wait, while the token lives", err, e.mayBeDead())
+}
+
+func (e *enrolment) mayBeDead() string {
+	return "; the server may have issued a new key for " + e.login + ", so a stored key may be dead"
+}
+
+// doubtFindings warns of a request that had not been seen to land when the watch ended.
+func (e *enrolment) doubtFindings() (findings finding.List) {
+	if e.doubt.open > 0 {
+		findings.Warn(finding.IdentityUncertain, e.login,
+			fmt.Sprintf("the new key still worked after %s, but at an earlier attempt %v; "+
+				"should the server carry that request out even later, the key will die", e.watchTime(), e.doubt.cause),
+			e.verifyAgain("later, and at each boot, make sure of the key"))
+	}
+	return findings
+}
+
+func (e *enrolment) verifyAgain(lead string) *finding.Remedy {
+	call := e.command("enroll").Flag("host-id", strings.TrimPrefix(e.login, "host/")).Flag("token-file", "FILE")
+	return finding.NeedsPerson.Remedy(finding.Do(lead).By(call.Switch("verify", true)))
+}
