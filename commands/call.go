@@ -15,6 +15,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/localsystem"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
@@ -29,6 +30,8 @@ type call struct {
 	m         *machine.Machine
 	usedStdin bool
 	outcome   outcome
+	// relayedExit is set once a helper service has run the call and delivered its report.
+	relayedExit *exitCode
 }
 
 // has reports whether a flag was given, and for a switch whether it is on.
@@ -98,6 +101,10 @@ func (c *call) openInput(path string) (*os.File, error) {
 
 // readInput reads all of a file that was handed in.
 func (c *call) readInput(path string, size limit.Size) ([]byte, error) {
+	if administrator := c.streams.administrator; administrator != nil {
+		c.usedStdin = c.usedStdin || path == "-"
+		return administrator.ReadInput(path, size)
+	}
 	file, err := c.openInput(path)
 	if err != nil {
 		return nil, err
@@ -126,6 +133,13 @@ func expandFiles(patterns []string) []string {
 // secret reads a secret from the file or the variable that a flag names, or else at a
 // hidden prompt. A command without a flag for the variable passes nil.
 func (c *call) secret(what string, fileFlag, envFlag cli.Flag) (string, error) {
+	if administrator := c.streams.administrator; administrator != nil {
+		wanted := localsystem.Secret{What: what, FileFlag: flagName(fileFlag)}
+		if envFlag != nil {
+			wanted.EnvFlag = flagName(envFlag)
+		}
+		return administrator.ReadSecret(wanted)
+	}
 	data, err := c.secretBytes(what, fileFlag, envFlag)
 	if err != nil {
 		return "", err

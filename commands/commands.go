@@ -13,11 +13,17 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/nodetrust/nodetrust/internal/localsystem"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
 // Main runs nodetrust with the process's arguments and streams, and returns its exit code.
-func Main() int { return int(run(os.Args[1:], processStreams())) }
+func Main() int {
+	if len(os.Args) == 3 && os.Args[1] == localsystem.HelperWord {
+		return int(serveAsSystem(os.Args[2]))
+	}
+	return int(run(os.Args[1:], processStreams()))
+}
 
 // run never fails: whatever goes wrong becomes a report.
 func run(args []string, streams streams) exitCode {
@@ -27,7 +33,10 @@ func run(args []string, streams streams) exitCode {
 	}
 	c := &call{commandLine: sortWords(app, args), streams: streams}
 	err := c.runApp(app)
-	if err == nil && c.wantsHelp {
+	switch {
+	case c.relayedExit != nil:
+		return *c.relayedExit
+	case err == nil && c.wantsHelp:
 		return exitYes
 	}
 	return c.deliver(c.judge(c.outcome, err))
@@ -62,6 +71,9 @@ func action(run func(*call) (outcome, error)) cli.ActionFunc {
 	return func(ctx *cli.Context) (err error) {
 		c := callOf(ctx)
 		if err := c.openMachine(); err != nil {
+			return err
+		}
+		if err := c.becomeSystem(); err != nil || c.relayedExit != nil {
 			return err
 		}
 		defer c.showProgress()()

@@ -62,7 +62,11 @@ func (c *call) deliver(r report) exitCode {
 	output, err := f.render(c, r)
 	// A failure that has nothing to say leaves the file as it was.
 	if err == nil && toFile && (len(output) > 0 || r.OK) {
-		err = writeOutput(c.text(outFlag), output, r.outcome.secret)
+		write := writeOutput
+		if administrator := c.streams.administrator; administrator != nil {
+			write = administrator.WriteOutput
+		}
+		err = write(c.text(outFlag), output, r.outcome.secret)
 	}
 	if err != nil {
 		r.fail(fmt.Errorf("--out: %w", err))

@@ -41,6 +41,7 @@ Nagios's.`,
 			example{"What is wrong here?", "nodetrust doctor"},
 			example{"Ask the Salt masters, Puppet servers and Conjur too", "nodetrust doctor --live"},
 			example{"Does the master accept this minion?", "nodetrust doctor --sign-in"},
+			example{"On Windows, with the vault that the Puppet service reads", "nodetrust doctor --as-system"},
 			example{"A machine that does not boot, from its disk", "nodetrust doctor --root /mnt/disk"},
 			example{"Every Salt minion", "salt '*' cmd.run 'nodetrust doctor --json' --out=json --static"},
 			example{
@@ -51,6 +52,7 @@ Nagios's.`,
 		Flags: []cli.Flag{
 			liveFlag, signInFlag, serverTimeoutFlag, peerFlag, doctorListNodesFlag,
 			doctorOnlyFlag, doctorSkipFlag, doctorListFlag, formatFlag, saltVersionFlag, expiresInFlag, atFlag,
+			asSystemFlag,
 		},
 		Action: action(runDoctor),
 	}

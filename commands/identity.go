@@ -68,7 +68,7 @@ const maxIdentityTimeout = 100 * time.Second
 func identityFlags(own ...cli.Flag) []cli.Flag {
 	return slices.Concat(own, []cli.Flag{
 		identityURLFlag, identityAccountFlag, identityCertFlag, identityStoreFlag, identityNetrcFlag,
-		identityClientFlag, identityOSAccountFlag,
+		identityClientFlag, identityOSAccountFlag, asSystemFlag,
 	})
 }
 

@@ -24,7 +24,7 @@ func (c *call) operator() repair.Operator {
 	if !s.inIsTerminal || !s.outIsTerminal || !s.errIsTerminal || c.usedStdin || c.has(jsonFlag) || c.has(quietFlag) {
 		return nil
 	}
-	return terminalOperator{answers: bufio.NewScanner(s.in), out: s.err}
+	return terminalOperator{answers: bufio.NewScanner(s.answers), out: s.err}
 }
 
 // ask shows a finding and a question. The answer is empty at the end of the input.

@@ -38,7 +38,7 @@ remains, and otherwise as doctor does.`,
 		),
 		Flags: []cli.Flag{
 			liveFlag, signInFlag, serverTimeoutFlag, proofFlag, peerFlag, doctorOnlyFlag, doctorSkipFlag, restartFlag,
-			saltVersionFlag, expiresInFlag, checkFlag,
+			saltVersionFlag, expiresInFlag, checkFlag, asSystemFlag,
 		},
 		Action: action(runRepair),
 	}

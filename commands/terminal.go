@@ -18,12 +18,16 @@ type streams struct {
 	out, err                                   io.Writer
 	inIsTerminal, outIsTerminal, errIsTerminal bool
 	colour                                     bool
+	// answers is standard input, for what a person types.
+	answers io.Reader
+	// administrator is set in a helper service. The streams are then the administrator's, and in is nil.
+	administrator *administrator
 }
 
 func processStreams() streams {
 	isTerminal := func(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 	s := streams{
-		in: os.Stdin, out: os.Stdout, err: os.Stderr,
+		in: os.Stdin, answers: os.Stdin, out: os.Stdout, err: os.Stderr,
 		inIsTerminal: isTerminal(os.Stdin), outIsTerminal: isTerminal(os.Stdout), errIsTerminal: isTerminal(os.Stderr),
 	}
 	s.colour = s.outIsTerminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && enableColour(os.Stdout)

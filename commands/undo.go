@@ -21,7 +21,7 @@ backup.`,
 			example{"Take the last repair back", "nodetrust undo"},
 			example{"See what taking back the third would change", "nodetrust undo 3 --check"},
 		),
-		Flags:  []cli.Flag{forceFlag, checkFlag},
+		Flags:  []cli.Flag{forceFlag, checkFlag, asSystemFlag},
 		Action: action(runUndo),
 	}
 }

@@ -2,11 +2,13 @@ package identity
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/sddl"
+	"github.com/nodetrust/nodetrust/internal/shell"
 )
 
 const (
@@ -61,6 +63,16 @@ func serviceAccount(m *machine.Machine) (string, error) {
 	return cmp.Or(account, localSystem), err
 }
 
+// invokersVault is the administrator's own vault under --as-system. It is read, and never written.
+func (s *scope) invokersVault() []Place {
+	if s.m.Invoker == nil || s.options.Netrc != "" {
+		return nil
+	}
+	return []Place{{Store: Vault, OSAccount: s.m.Invoker.Account.Name}}
+}
+
+func (s *scope) isInvokers(place Place) bool { return slices.Contains(s.invokersVault(), place) }
+
 // accountFindings says whether Puppet will look into the vault that the caller uses.
 func (s *scope) accountFindings() (findings finding.List) {
 	if s.place.Store != Vault || s.m.Vault == nil || !s.readers.has(conjurPuppet) {
@@ -72,11 +84,52 @@ func (s *scope) accountFindings() (findings finding.List) {
 	case service == "" && !s.isCaller(localSystem):
 		findings.Warn(finding.IdentityAccount, s.caller.Name,
 			"this is "+s.place.String()+"; Puppet is not installed yet, and its service will read that of SYSTEM",
-			runAs("SYSTEM"))
+			s.reachVaultOf(localSystem))
 	case service != "" && !s.isCaller(service):
 		findings.Error(finding.IdentityAccount, s.caller.Name,
 			"this is "+s.place.String()+", but the Puppet service runs as "+service+" and reads only its own",
-			runAs(service))
+			s.reachVaultOf(service))
 	}
 	return findings
+}
+
+// reachVaultOf is the remedy for a caller who is not the service's account. A migration copies the caller's
+// identity only if LocalSystem has none, so it does no harm whatever that vault holds.
+func (s *scope) reachVaultOf(service string) *finding.Remedy {
+	c, err := s.read()
+	if isLocalSystem(service) && err == nil && slices.ContainsFunc(s.ownEntries(c), entry.isHosts) {
+		return finding.Automatic(s.m.AsSystem(s.command("migrate")))
+	}
+	return runForService(s.m, s.command("check"))
+}
+
+// runForService is the remedy that runs a call in the account of the Puppet service.
+func runForService(m *machine.Machine, call shell.Call) *finding.Remedy {
+	service, _ := serviceAccount(m) // accountFindings names a failure.
+	if service != "" && !isLocalSystem(service) {
+		return runAs(service)
+	}
+	return finding.NeedsPerson.Remedy(finding.Run(m.AsSystem(call)))
+}
+
+func isLocalSystem(account string) bool {
+	return wellKnownSID(account) == sddl.System || strings.EqualFold(account, string(sddl.System))
+}
+
+func runAs(account string) *finding.Remedy {
+	if isLocalSystem(account) {
+		return finding.Manual("run it again from an elevated prompt, with --as-system")
+	}
+	return finding.Manual("run it as " + account + ", for example from a scheduled task or a Puppet exec")
+}
+
+// wrongAccount returns the finding that proves that the Puppet service reads another vault than the caller's.
+func wrongAccount(findings finding.List) (finding.Finding, bool) {
+	i := slices.IndexFunc(findings, func(f finding.Finding) bool {
+		return f.ID == finding.IdentityAccount && f.Severity == finding.Error
+	})
+	if i < 0 {
+		return finding.Finding{}, false
+	}
+	return findings[i], true
 }

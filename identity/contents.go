@@ -36,12 +36,16 @@ type entry struct {
 	// isPair marks conjur-api-go's two vault entries.
 	isPair bool
 	// garbled means that it holds a secret that is not text.
-	garbled  bool
-	encoding text.Encoding
-	kinship  appliance.Kinship
+	garbled bool
+	// endsAtLogoff marks a vault entry that does not count as stored, though its key may be the only copy.
+	endsAtLogoff bool
+	encoding     text.Encoding
+	kinship      appliance.Kinship
 }
 
 func (e entry) isWhole() bool { return e.Login != "" && e.Key != "" && !e.garbled }
+
+func (e entry) isHosts() bool { return e.isWhole() && isHost(e.Login) }
 
 // holdsOtherKey reports whether a key would be lost with the entry.
 func (e entry) holdsOtherKey(id Identity) bool { return e.garbled || e.Key != "" && e.Key != id.Key }
@@ -53,6 +57,9 @@ func (e entry) String() string {
 	}
 	if e.isPair {
 		notes = append(notes, "conjur-api-go's pair")
+	}
+	if e.endsAtLogoff {
+		notes = append(notes, "for this logon only")
 	}
 	return text.WithoutCredentials(e.name) + " (" + strings.Join(append(notes, cmp.Or(e.Login, "no login")), ", ") + ")"
 }
@@ -100,7 +107,11 @@ func (s *scope) readAt(place Place) (contents, error) {
 	if s.m.Vault == nil {
 		return nil, errNoVaultOnDisk
 	}
-	credentials, err := s.m.Vault.List()
+	list := s.m.Vault.List
+	if s.isInvokers(place) {
+		list = s.m.Invoker.Credentials
+	}
+	credentials, err := list()
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", place, err)
 	}

@@ -125,15 +125,21 @@ func diagnose(m *machine.Machine, clients ...Client) finding.List {
 	if err != nil {
 		findings.CouldNotCheck("the Conjur identity", err)
 	}
-	others := findings.With(finding.IdentityAccount)
-	if others.Proves(finding.Error) && len(findings.With(finding.IdentityMissing)) > 0 {
-		// An administrator's empty vault says nothing about the service's.
-		findings = where(findings, func(f finding.Finding) bool {
-			return f.ID != finding.IdentityAccount && f.ID != finding.IdentityMissing
-		})
-		findings.Warn(finding.Incomplete, "the Conjur identity",
-			"could not check: "+others[0].Message, others[0].Remedy)
+	account, isWrong := wrongAccount(findings)
+	if !isWrong {
+		return findings
 	}
+	// An administrator's vault says nothing about the service's.
+	findings = where(findings, func(f finding.Finding) bool {
+		return f.ID != finding.IdentityAccount && f.ID != finding.IdentityMissing
+	})
+	if account.Remedy.Needs == finding.NeedsNothing {
+		findings.Warn(account.ID, account.Subject,
+			"the vault of "+account.Subject+" holds this host's identity, but the Puppet service reads only "+
+				"LocalSystem's vault, which may lack it", account.Remedy)
+	}
+	findings.Warn(finding.Incomplete, "the Conjur identity",
+		"could not check: "+account.Message, runForService(m, m.Nodetrust("doctor")))
 	return findings
 }
 

@@ -39,7 +39,7 @@ func (s *scope) isSameFile(a, b string) bool {
 // ~/.netrc is not the host's. The error is for a place that could not be read.
 func (s *scope) findElsewhere() (Place, []entry, error) {
 	var failure error
-	for _, place := range s.otherPlaces() {
+	for _, place := range append(s.otherPlaces(), s.invokersVault()...) {
 		c, err := s.readAt(place)
 		if err != nil {
 			if !errors.Is(err, machine.ErrNoVault) { // Whoever chose a netrc there may have done so for that reason.
@@ -47,7 +47,7 @@ func (s *scope) findElsewhere() (Place, []entry, error) {
 			}
 			continue
 		}
-		hosts := where(s.ownEntries(c), func(e entry) bool { return e.isWhole() && isHost(e.Login) })
+		hosts := where(s.ownEntries(c), entry.isHosts)
 		if len(hosts) > 0 {
 			return place, hosts, nil
 		}

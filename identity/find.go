@@ -1,6 +1,8 @@
 package identity
 
 import (
+	"errors"
+
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
@@ -23,27 +25,44 @@ func Find(m *machine.Machine, o Options) (Match, error) {
 	if err != nil {
 		return Match{Place: s.place}, err
 	}
-	match, c, err := s.find()
+	match, c, err := s.find("find")
 	if match.Found {
 		match.Findings = append(match.Findings, s.softenForUnchosen(s.judge(c, s.askAll(c)))...)
 	}
 	return match, err
 }
 
-func (s *scope) find() (Match, contents, error) {
+// find works for the named subcommand, which its advice repeats.
+func (s *scope) find(subcommand string) (Match, contents, error) {
 	match := Match{Place: s.place}
 	c, err := s.read()
 	if err != nil {
 		return match, nil, err
 	}
-	if whole := where(s.chosenEntries(c), entry.isWhole); len(whole) > 0 {
-		match.Found, match.Identity, match.Name = true, whole[0].Identity, whole[0].name
-		match.Findings = append(s.accountFindings(), s.loginFindings(match.Login)...)
-	} else if err = c.parseError(); err == nil {
-		match.Findings = append(s.accountFindings(), s.absenceFindings(c, finding.Error)...)
+	whole := where(s.chosenEntries(c), entry.isWhole)
+	stored := where(whole, func(e entry) bool { return !e.endsAtLogoff || s.options.Name != "" })
+	match.Findings = s.accountFindings()
+	switch account, isWrong := wrongAccount(match.Findings); {
+	case len(stored) > 0:
+		match.Found, match.Identity, match.Name = true, stored[0].Identity, stored[0].name
+		match.Findings = append(match.Findings, s.loginFindings(match.Login)...)
+	case c.parseError() != nil:
+		return Match{Place: s.place}, c, c.parseError()
+	case isWrong:
+		match.Findings = finding.List{account.WithRemedy(runForService(s.m, s.command(subcommand)))}
+		return match, c, errOtherVault
+	case len(whole) > 0:
+		match.Findings.Error(finding.IdentityMissing, s.place.String(),
+			"the identity under "+describe(whole)+" does not count as stored, because it ends at logoff",
+			s.migrate(whole))
+	default:
+		match.Findings = append(match.Findings, s.absenceFindings(c, finding.Error)...)
 	}
-	return match, c, err
+	return match, c, nil
 }
+
+var errOtherVault = errors.New("could not tell whether this host has an identity, " +
+	"because the vault that the Puppet service reads was not searched")
 
 // softenForUnchosen makes warnings of the errors about clients, if nobody chose those clients.
 func (s *scope) softenForUnchosen(findings finding.List) finding.List {

@@ -105,7 +105,7 @@ func TestLiveOnWindowsUsesTheRegistryAndTheVault(t *testing.T) {
 	// An administrator's own key says nothing of the service's.
 	asAdministrator(m)
 	setRegistry(t, m, puppetService, "ObjectName", "LocalSystem")
-	finds(t, askLive(t, m, patience), "identity.account")
+	finds(t, askLive(t, m, patience), "check.incomplete")
 }
 
 func TestLiveSendsNoKeyThatIsNotTheAppliances(t *testing.T) {

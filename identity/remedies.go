@@ -18,6 +18,9 @@ func (s *scope) command(subcommand string) shell.Call { return s.commandWith(s.o
 
 // commandAt starts a subcommand that works on the same appliance in a given place.
 func (s *scope) commandAt(place Place, subcommand string) shell.Call {
+	if s.isInvokers(place) {
+		s = &scope{m: s.m.WithoutAsSystem(), appliance: s.appliance}
+	}
 	return s.commandWith(Options{URL: s.appliance.Raw, Store: place.Store, Netrc: place.Path}, subcommand)
 }
 
@@ -41,10 +44,6 @@ func (s *scope) storeCommand(login string) shell.Call {
 
 func (s *scope) enrollCommand() shell.Call {
 	return s.command("enroll").Flag("host-id", "ID").Flag("token-file", "FILE")
-}
-
-func runAs(account string) *finding.Remedy {
-	return finding.Manual("run it as " + account + ", for example from a scheduled task or a Puppet exec")
 }
 
 func (s *scope) storeOrEnroll() *finding.Remedy {

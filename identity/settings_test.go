@@ -198,7 +198,7 @@ func TestDiagnoseWindows(t *testing.T) {
 	diagnosed()
 	asAdministrator(m)
 	setRegistry(t, m, puppetService, "ObjectName", "LocalSystem")
-	diagnosed("identity.account")
+	diagnosed("check.incomplete", "identity.account")
 	vault.Entries = nil
 	diagnosed("check.incomplete")
 }

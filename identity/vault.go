@@ -58,7 +58,7 @@ func (v vaultContents) entries() []entry {
 	var entries []entry
 	for _, c := range v.credentials {
 		name, isPair := pairName(c.Target)
-		e := entry{name: name, isPair: isPair, Identity: Identity{Login: c.User}}
+		e := entry{name: name, isPair: isPair, endsAtLogoff: c.EndsAtLogoff, Identity: Identity{Login: c.User}}
 		if isPair {
 			login, _ := v.get(name + loginSuffix)
 			key, hasKey := v.get(name + keySuffix)
@@ -66,7 +66,7 @@ func (v vaultContents) entries() []entry {
 				continue // The pair is listed with its other half.
 			}
 			e.Login, _ = decodeBlob(login.Blob)
-			c.Blob = key.Blob
+			c.Blob, e.endsAtLogoff = key.Blob, login.EndsAtLogoff || key.EndsAtLogoff
 		}
 		key, encoding := decodeBlob(c.Blob)
 		e.Key, e.encoding, e.garbled = key, encoding, !isPrintableASCII(key)
@@ -214,16 +214,23 @@ func (w *vaultWriter) write(c machine.Credential, detail string) {
 	case !exists:
 		w.add(plan.Create, c, detail)
 	case old.Target != c.Target && !w.writesPair():
-		// Windows cannot change the case of a name, so the old entry must go first. A copy bridges the gap.
-		bridge := c
-		bridge.Target += "/"
-		w.add(plan.Create, bridge, "a copy, while the name changes case")
-		w.delete(old.Target, "the case of its name hides it from conjur-puppet")
-		w.add(plan.Create, c, detail)
-		w.delete(bridge.Target, "the copy")
+		w.makeAnew(old, c, detail, "the case of its name hides it from conjur-puppet")
+	case old.EndsAtLogoff:
+		w.makeAnew(old, c, detail, "it lasts only for this logon")
 	case old.User != c.User || !bytes.Equal(old.Blob, c.Blob):
 		w.add(plan.Replace, c, detail)
 	}
+}
+
+// makeAnew deletes the old entry first, since a write changes neither the case of a name nor, under Wine,
+// how long an entry lasts. A copy bridges the gap.
+func (w *vaultWriter) makeAnew(old, c machine.Credential, detail, why string) {
+	bridge := c
+	bridge.Target += "/"
+	w.add(plan.Create, bridge, "a copy, while the entry is made anew")
+	w.delete(old.Target, why)
+	w.add(plan.Create, c, detail)
+	w.delete(bridge.Target, "the copy")
 }
 
 // backUp keeps the last key that each name held, in the vault.
@@ -231,6 +238,7 @@ func (w *vaultWriter) backUp(e entry) {
 	for _, c := range w.stored(e) {
 		original := c.Target
 		c.Target, c.User, c.NullUser = plan.VaultBackupPrefix+c.Target, cmp.Or(c.User, "unknown"), false
+		c.EndsAtLogoff = false
 		w.remember(c)
 		w.err = cmp.Or(w.err, w.plan.BackUpCredential(original, c, "the old key of "+original))
 	}

@@ -16,6 +16,22 @@ const puppetTargetLimit = 1024
 var errBadForRuby = errors.New("its URL is one that Ruby cannot parse")
 
 func (v vaultContents) ask(r reader, own []entry) []Answer {
+	answers := v.askInThisLogon(r, own)
+	if lasting := where(v.credentials, outlastsLogon); len(lasting) < len(v.credentials) {
+		later := vaultContents{v.scope, lasting}.askInThisLogon(r, own)
+		for i, a := range answers {
+			if a.Outcome == Found && later[min(i, len(later)-1)].Outcome != Found {
+				answers[i].set(NotFound, finding.IdentityMissing, "will not find %s in any other logon, "+
+					"because that entry was stored for this logon only and ends with it", a.Name)
+			}
+		}
+	}
+	return answers
+}
+
+func outlastsLogon(c machine.Credential) bool { return !c.EndsAtLogoff }
+
+func (v vaultContents) askInThisLogon(r reader, own []entry) []Answer {
 	if r.program == conjurAPIGo {
 		return []Answer{v.askGo(r, own)}
 	}

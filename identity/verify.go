@@ -47,7 +47,7 @@ func Verify(ctx context.Context, m *machine.Machine, o Options) (Verification, e
 	if err != nil {
 		return v, err
 	}
-	match, _, err := s.find()
+	match, _, err := s.find("verify")
 	if v.URL, v.Login, v.Name, v.Findings = s.appliance.Raw, match.Login, match.Name, match.Findings; !match.Found {
 		return v, err
 	}

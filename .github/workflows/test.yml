@@ -17,6 +17,9 @@ jobs:
         with:
           go-version-file: go.mod
       - run: go test -race ./...
+      # The runner's account is an elevated administrator, and the machine is thrown away afterwards.
+      - if: runner.os == 'Windows'
+        run: go test -tags isolation -count=1 -v ./scripts/isolation
   lint:
     runs-on: ubuntu-latest
     steps:

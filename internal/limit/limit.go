@@ -14,7 +14,8 @@ import (
 // Size bounds one kind of file.
 type Size struct {
 	Bytes int64
-	kind  string
+	// Kind names the files that it is for.
+	Kind string
 }
 
 const mebibyte = 1 << 20
@@ -38,7 +39,7 @@ var ErrExceeded = errors.New("over the limit")
 // Check refuses a file of n bytes if that is too many.
 func (s Size) Check(name string, n int64) error {
 	if n > s.Bytes {
-		return finding.Invalidf("%s is %w of %d MiB for %s", name, ErrExceeded, s.Bytes/mebibyte, s.kind)
+		return finding.Invalidf("%s is %w of %d MiB for %s", name, ErrExceeded, s.Bytes/mebibyte, s.Kind)
 	}
 	return nil
 }

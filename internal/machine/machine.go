@@ -34,6 +34,8 @@ type Machine struct {
 	Now    func() time.Time
 	// Caller is the account that nodetrust runs as.
 	Caller func() (Account, error)
+	// Invoker is nil unless nodetrust runs as LocalSystem for an administrator.
+	Invoker *Invoker
 	// Progress, unless nil, hears how far a long job has come. Use Report to call it.
 	Progress func(what string, done int)
 	// Journal, unless nil, records each change so that it can be taken back.

@@ -74,9 +74,12 @@ type Credential struct {
 	NullUser bool
 	// Foreign marks an entry that is not generic, such as a domain password.
 	Foreign bool
-	Blob    []byte
+	// EndsAtLogoff marks session persistence: the account's other logons do not see the entry.
+	EndsAtLogoff bool
+	Blob         []byte
 }
 
 // ErrNoVault is Windows error 1312. It does not mean that the vault is empty.
 var ErrNoVault = errors.New("this logon has no Credential Manager vault (error 1312), " +
-	"as is usual over WinRM and SSH; run it from a scheduled task or a console")
+	"as is usual over WinRM and SSH; " +
+	"add --as-system to use LocalSystem's vault, which the Puppet service reads, or run it at a console")

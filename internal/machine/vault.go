@@ -23,7 +23,7 @@ func (m *Machine) WriteCredential(c Credential) error {
 	}
 	now, err := m.Vault.List()
 	if read, _ := FindCredential(now, c.Target); err == nil &&
-		(read.User != c.User || !bytes.Equal(read.Blob, c.Blob)) {
+		(read.User != c.User || read.EndsAtLogoff || !bytes.Equal(read.Blob, c.Blob)) {
 		return fmt.Errorf("%s does not read back from the vault as it was written", c.Target)
 	}
 	return err

@@ -43,7 +43,8 @@ type credentialW struct {
 	_         windows.Filetime
 	blobSize  uint32
 	blob      *byte
-	_, _      uint32
+	persist   wincred.CredentialPersistence
+	_         uint32
 	_, _      uintptr
 	user      *uint16
 }
@@ -70,6 +71,7 @@ func (systemVault) List() ([]Credential, error) {
 		credentials[i] = Credential{
 			Target: windows.UTF16PtrToString(entry.target), User: windows.UTF16PtrToString(entry.user),
 			NullUser: entry.user == nil, Foreign: entry.kind != genericCredential,
+			EndsAtLogoff: entry.persist == wincred.PersistSession,
 		}
 		if entry.blob != nil {
 			credentials[i].Blob = bytes.Clone(unsafe.Slice(entry.blob, entry.blobSize))

@@ -100,10 +100,14 @@ func (u *undoer) checkAccount() error {
 	if err != nil || strings.EqualFold(caller.Name, u.record.Account) {
 		return err
 	}
+	remedy := finding.Manual("run the undo as the account that made the repair")
+	if strings.EqualFold(u.record.Account, u.m.LocalSystem().Name) {
+		undo := u.m.AsSystem(u.m.Nodetrust("undo").Args(string(u.record.Name)))
+		remedy = finding.NeedsPerson.Remedy(finding.Run(undo))
+	}
 	return finding.Refuse(finding.Refused, u.record.Account,
 		fmt.Sprintf("run %s changed the vault of %s, which %s cannot reach", u.record.Name, u.record.Account,
-			caller.Name),
-		finding.Manual("run the undo as the account that made the repair"))
+			caller.Name), remedy)
 }
 
 func (u *undoer) undo() (err error) {

@@ -54,12 +54,18 @@ func (w *Wine) Command(program string, args ...string) *exec.Cmd {
 	return command
 }
 
-// Nodetrust runs the Windows binary with the given standard input.
-func (w *Wine) Nodetrust(stdin string, args ...string) Result {
+// Binary builds nodetrust.exe once, and returns its path.
+func (w *Wine) Binary() string {
 	w.t.Helper()
 	path, err := windowsBinary()
 	machinetest.Must(w.t, err)
-	command := w.Command(path, args...)
+	return path
+}
+
+// Nodetrust runs the Windows binary with the given standard input.
+func (w *Wine) Nodetrust(stdin string, args ...string) Result {
+	w.t.Helper()
+	command := w.Command(w.Binary(), args...)
 	command.Stdin = strings.NewReader(stdin)
 	return Run(w.t, command)
 }

@@ -1,5 +1,5 @@
 // Command vault lists the Windows vault or, given a target, a user and a secret, adds to it
-// as conjur-puppet does. Wine has no cmdkey.
+// as conjur-puppet does. Wine has no cmdkey. After a fourth argument the entry lasts for one logon.
 package main
 
 import (
@@ -17,6 +17,9 @@ func main() {
 		entry := wincred.NewGenericCredential(os.Args[1])
 		entry.UserName = os.Args[2]
 		entry.CredentialBlob, _ = utf16.NewEncoder().Bytes([]byte(os.Args[3]))
+		if len(os.Args) > 4 {
+			entry.Persist = wincred.PersistSession
+		}
 		if err := entry.Write(); err != nil {
 			log.Fatal(err)
 		}

@@ -1,0 +1,91 @@
+package commands
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/nodetrust/nodetrust/internal/localsystem"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/sddl"
+)
+
+var asSystemFlag = &cli.BoolFlag{
+	Name:  "as-system",
+	Usage: "on Windows, elevated: run as LocalSystem, whose vault the Puppet service reads",
+}
+
+// administrator is the person for whom a helper service runs a call.
+type administrator struct {
+	account machine.Account
+	localsystem.Caller
+}
+
+// serveAsSystem is the whole life of a helper service.
+func serveAsSystem(service string) exitCode {
+	err := localsystem.Serve(service, func(job localsystem.Job, caller localsystem.Caller) int {
+		return int(run(job.Args, streams{
+			answers: caller.In, out: caller.Out, err: caller.Err, colour: job.Terminal.Colour,
+			inIsTerminal: job.Terminal.In, outIsTerminal: job.Terminal.Out, errIsTerminal: job.Terminal.Err,
+			administrator: &administrator{job.Account, caller},
+		}))
+	})
+	if err != nil {
+		return exitUnknown
+	}
+	return exitYes
+}
+
+// becomeSystem deals with --as-system. If a helper service has run the call, c.relayedExit is set.
+func (c *call) becomeSystem() error {
+	switch asking := c.streams.administrator; {
+	case asking != nil && !c.has(asSystemFlag):
+		return c.usageError("the helper service runs only a command that was given --as-system")
+	case asking != nil:
+		c.m = c.m.AsSystemFor(machine.Invoker{Account: asking.account, Credentials: asking.Credentials})
+		return nil
+	case !c.has(asSystemFlag):
+		return nil
+	case c.m.IsMounted():
+		return c.usageError("--as-system is for the running system, so it does not go with --root")
+	case !c.m.IsWindows():
+		return c.usageError("--as-system is for Windows; here, run the command as root")
+	}
+	account, err := c.m.Caller()
+	if err != nil || account.SID == sddl.System {
+		return err
+	}
+	return c.relay(account)
+}
+
+func (c *call) relay(account machine.Account) error {
+	s := c.streams
+	job := localsystem.Job{Args: c.argsForHelper(), Account: account, Terminal: localsystem.Terminal{
+		In: s.inIsTerminal, Out: s.outIsTerminal, Err: s.errIsTerminal, Colour: s.colour,
+	}}
+	code, err := localsystem.Run(job, localsystem.Caller{
+		In: s.answers, Out: s.out, Err: s.err,
+		ReadInput: c.readInput, WriteOutput: writeOutput, Credentials: c.m.Vault.List,
+		ReadSecret: func(secret localsystem.Secret) (string, error) {
+			return c.secret(secret.What, findFlag(c.command, secret.FileFlag), findFlag(c.command, secret.EnvFlag))
+		},
+	})
+	if err == nil {
+		c.relayedExit = new(exitCode(code))
+	}
+	return err
+}
+
+// argsForHelper gives the whole path of each file that the helper opens itself, since a service starts in System32.
+func (c *call) argsForHelper() []string {
+	line := c.commandLine
+	line.flagWords = slices.Clone(line.flagWords)
+	for i, word := range line.flagWords {
+		name, path, _ := strings.Cut(word, "=")
+		if path != "-" && (name == "--"+identityNetrcFlag.Name || name == "--"+identityCertFlag.Name) {
+			line.flagWords[i] = name + "=" + c.m.Abs(path)
+		}
+	}
+	return line.argv()[1:]
+}
