@@ -195,7 +195,7 @@ func TestTheTwoDirectoryMinion(t *testing.T) {
 		"/" + programData + "minion": "", "/" + programData + "pki/minion/minion.pub": "@issue-programdata-minion.pub",
 	})
 	running := machinetest.Windows(t, disk)
-	machinetest.Must(t, running.Registry.Set(saltversion.RegistryKey,
+	machinetest.Must(t, running.Registry.Set(saltversion.RegistryKey(running),
 		machine.RegistryValue{Name: "root_dir", Text: `%ProgramData%\Salt Project\Salt`}))
 	for why, m := range map[string]*machine.Machine{"registry's root_dir": running,
 		"a guess": machinetest.Mount(t, machinetest.Disk(t, disk), "")} {

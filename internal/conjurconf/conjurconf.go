@@ -121,6 +121,7 @@ func loadGo(m *machine.Machine) Settings {
 	names := append(same(URL, Account, CertFile, NetrcPath, Storage, AuthnType, ServiceID, Proxy),
 		name{"conjur_url", URL, true}, name{"conjur_account", Account, true})
 	s.merge(m, s.Home, names)
+	s.Err = cmp.Or(s.Err, m.EnvironmentErr()) // a variable may override any of the files
 	personal := m.Getenv("CONJURRC")
 	if home, err := m.Home(); err == nil && home != "" {
 		personal, s.Netrc = cmp.Or(personal, m.Join(home, ".conjurrc")), m.Join(home, ".netrc")

@@ -14,6 +14,15 @@ const registryKey = `Software\CyberArk\Conjur`
 // RegistryHome is where conjur-puppet's settings are on Windows.
 const RegistryHome = `HKLM\` + registryKey
 
+// settingsKey is the key that conjur-puppet reads. It asks for no view of the registry, so a 32-bit Puppet has another.
+func settingsKey(m *machine.Machine) string {
+	service, _ := m.WindowsService("puppet") // without one to tell, Puppet is taken to be 64-bit
+	if m.ProgramBits(service.Program) == machine.Bits32 {
+		return m.KeyFor32Bit(registryKey)
+	}
+	return registryKey
+}
+
 // RegistryName is the name under which conjur-puppet documents a setting, or "" if it has none.
 func RegistryName(key Key) string {
 	return map[Key]string{
@@ -42,12 +51,13 @@ func isMeantFor(name string, key Key) bool {
 }
 
 func loadRegistry(m *machine.Machine) Settings {
-	s := Settings{Home: RegistryHome, Values: map[Key]Value{}, Ignored: map[Key]machine.RegistryValue{}}
-	values, err := m.RegistryValues(registryKey)
+	path := settingsKey(m)
+	s := Settings{Home: `HKLM\` + path, Values: map[Key]Value{}, Ignored: map[Key]machine.RegistryValue{}}
+	values, err := m.RegistryValues(path)
 	if machine.IsAbsent(err) {
 		return s
 	}
-	s.Sources, s.Err = []string{RegistryHome}, err
+	s.Sources, s.Err = []string{s.Home}, err
 	for _, key := range []Key{URL, Account, Version, CertFile, Certificate} {
 		for _, value := range values {
 			if keyOf(value.Name) == key {
@@ -71,7 +81,8 @@ const (
 
 // PlanRegistry plans to give conjur-puppet the settings, under names that it reads.
 func PlanRegistry(m *machine.Machine, p *plan.Plan, settings []Setting) error {
-	values, err := m.Registry.Values(registryKey)
+	path := settingsKey(m)
+	values, err := m.RegistryValues(path)
 	if err != nil && !machine.IsAbsent(err) {
 		return err
 	}
@@ -86,13 +97,13 @@ func PlanRegistry(m *machine.Machine, p *plan.Plan, settings []Setting) error {
 		if !slices.ContainsFunc(old, isWrong) && (len(old) > 0 || want.Text == "") {
 			continue
 		}
-		change := plan.Change{Action: setValue, Path: RegistryHome + `\` + want.Name}
+		change := plan.Change{Action: setValue, Path: `HKLM\` + path + `\` + want.Name}
 		if want.Text == "" {
 			change.Action = plan.Remove
 		} else if len(old) > 0 && old[0].Name != want.Name {
 			change.Action, change.Detail = renameValue, "it was "+old[0].Name
 		}
-		if err := planValue(p, old, want, change); err != nil {
+		if err := planValue(p, path, old, want, change); err != nil {
 			return err
 		}
 	}
@@ -101,17 +112,19 @@ func PlanRegistry(m *machine.Machine, p *plan.Plan, settings []Setting) error {
 
 // planValue deletes other spellings first, since setting a value keeps the case of its old name.
 // The last of its steps reports the change.
-func planValue(p *plan.Plan, old []machine.RegistryValue, want machine.RegistryValue, change plan.Change) error {
+func planValue(
+	p *plan.Plan, path string, old []machine.RegistryValue, want machine.RegistryValue, change plan.Change,
+) error {
 	for i, value := range old {
 		if want.Text == "" && i == len(old)-1 {
-			return p.DeleteRegistryValue(registryKey, value.Name, change)
+			return p.DeleteRegistryValue(path, value.Name, change)
 		}
 		if value.Name == want.Name && want.Text != "" {
 			continue
 		}
-		if err := p.DeleteRegistryValue(registryKey, value.Name); err != nil {
+		if err := p.DeleteRegistryValue(path, value.Name); err != nil {
 			return err
 		}
 	}
-	return p.SetRegistryValue(registryKey, want, change)
+	return p.SetRegistryValue(path, want, change)
 }

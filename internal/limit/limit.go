@@ -25,6 +25,7 @@ var (
 	Key      = Size{1 * mebibyte, "a key file"}
 	Settings = Size{16 * mebibyte, "a settings, policy or netrc file"}
 	Document = Size{256 * mebibyte, "a catalog, report, CRL, cache or export file"}
+	HiveLog  = Size{256 * mebibyte, "the log of a registry hive"}
 
 	ShortAnswer = Size{1 * mebibyte, "a certificate, request or status from a server"}
 	LongAnswer  = Size{16 * mebibyte, "a CRL or node from a server"}

@@ -12,36 +12,6 @@ import (
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
-// systemDrive is the drive that a mounted Windows disk is taken to be.
-const systemDrive = "C:"
-
-var windowsFolders = map[string]string{
-	"systemdrive":     systemDrive,
-	"systemroot":      systemDrive + `\Windows`,
-	"windir":          systemDrive + `\Windows`,
-	"programdata":     systemDrive + `\ProgramData`,
-	"allusersprofile": systemDrive + `\ProgramData`,
-	"programfiles":    systemDrive + `\Program Files`,
-}
-
-// Expand replaces each %NAME% as Windows does. A mounted disk has the usual
-// folders, whatever the caller's are.
-func (m *Machine) Expand(s string) string {
-	before, rest, _ := strings.Cut(s, "%")
-	name, after, closed := strings.Cut(rest, "%")
-	if !closed {
-		return s
-	}
-	value := windowsFolders[strings.ToLower(name)]
-	if !m.IsMounted() {
-		value = cmp.Or(m.Getenv(name), value)
-	}
-	if value == "" {
-		return before + "%" + name + m.Expand("%"+after)
-	}
-	return before + value + m.Expand(after)
-}
-
 // Home is the caller's home directory; on a mounted disk, that of root or SYSTEM.
 func (m *Machine) Home() (string, error) {
 	variable, uid := "HOME", callerOwner().UID
@@ -61,21 +31,14 @@ func (m *Machine) Home() (string, error) {
 	return user.Home, err
 }
 
-// RegistryText reads one value, and reports whether it is there. Without a registry it is not.
-func (m *Machine) RegistryText(key, name string) (string, bool, error) {
-	values, err := m.RegistryValues(key)
-	for _, value := range values {
-		if strings.EqualFold(value.Name, name) {
-			return value.Text, true, nil
-		}
-	}
-	return "", false, ignoreAbsent(err)
-}
-
 // Hostname is the machine's name, or empty for a disk that does not record it.
 func (m *Machine) Hostname() string {
 	if !m.IsMounted() {
 		name, _ := os.Hostname()
+		return name
+	}
+	// "NV" marks the name that the machine takes when it next starts.
+	if name := cmp.Or(m.networkSetting("NV Hostname"), m.networkSetting("Hostname"), m.computerName()); name != "" {
 		return name
 	}
 	for _, fields := range m.fields("/etc/hostname") {
@@ -89,6 +52,19 @@ func (m *Machine) Hostname() string {
 	return ""
 }
 
+const networkKey = servicesKey + `\Tcpip\Parameters`
+
+func (m *Machine) networkSetting(name string) string {
+	value, _, _ := m.RegistryText(networkKey, name) // a name that cannot be read is not recorded
+	return value
+}
+
+// computerName is the NetBIOS name of Windows: the host name in capitals, cut to 15 characters.
+func (m *Machine) computerName() string {
+	name, _, _ := m.RegistryText(controlKey+`\ComputerName\ComputerName`, "ComputerName")
+	return name
+}
+
 // FQDN is Hostname with the domain that the machine's own settings give it. DNS is never asked.
 func (m *Machine) FQDN() string {
 	name := m.Hostname()
@@ -100,7 +76,10 @@ func (m *Machine) FQDN() string {
 			return fields[1]
 		}
 	}
-	domain, _, _ := m.RegistryText(`SYSTEM\CurrentControlSet\Services\Tcpip\Parameters`, "Domain")
+	domain := m.networkSetting("Domain")
+	if next, isSet, _ := m.RegistryText(networkKey, "NV Domain"); isSet && m.IsMounted() {
+		domain = next
+	}
 	for _, fields := range m.fields("/etc/resolv.conf") {
 		if len(fields) > 1 && (fields[0] == "domain" || fields[0] == "search" && domain == "") {
 			domain = strings.Trim(fields[1], ".")

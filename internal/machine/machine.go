@@ -8,6 +8,7 @@
 package machine
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -24,12 +25,12 @@ import (
 type Machine struct {
 	// OS decides the rules for paths; its methods are the Machine's.
 	OS
-	// Registry and Vault are nil unless this is a running Windows.
+	// Registry and Vault are nil unless this is a running Windows. RegistryValues also reads a disk's hives.
 	Registry Registry
 	Vault    Vault
 	// Security is nil unless nodetrust runs on Windows.
 	Security Security
-	// Getenv reads the caller's environment, which applies to a mounted disk too.
+	// Getenv reads the caller's environment. It applies to a mounted disk too, where DiskVariable has no value.
 	Getenv func(name string) string
 	Now    func() time.Time
 	// Caller is the account that nodetrust runs as.
@@ -44,7 +45,8 @@ type Machine struct {
 	root     string // where the disk is mounted; empty for the running system
 	namedOS  bool
 	accounts *accounts
-	settings *sync.Map // nil without WithSettingsCache
+	hives    *diskRegistry // nil but on a mounted Windows disk that has hive files
+	settings *sync.Map     // nil without WithSettingsCache
 }
 
 // Journal is what this package knows of plan.Recorder, which stands above it.
@@ -88,12 +90,14 @@ func Mounted(root string, system OS) (*Machine, error) {
 		return nil, finding.Invalidf("the disk: %s is not a directory", root)
 	}
 	m := &Machine{
-		OS: system, Security: systemSecurity(), Getenv: os.Getenv, Now: time.Now, Caller: Running().Caller,
+		OS: system, Security: systemSecurity(), Now: time.Now, Caller: Running().Caller,
 		root: absolute, namedOS: system != "", accounts: &accounts{},
 	}
 	if system == "" {
 		m.OS = recognise(absolute)
 	}
+	m.hives = m.findHives()
+	m.Getenv = func(name string) string { return cmp.Or(m.DiskVariable(name), os.Getenv(name)) }
 	return m, nil
 }
 

@@ -38,6 +38,19 @@ func (systemRegistry) Values(key string) ([]RegistryValue, error) {
 	return values, nil
 }
 
+func (systemRegistry) Strings(key, name string) ([]string, error) {
+	handle, err := registry.OpenKey(registry.LOCAL_MACHINE, key, registry.QUERY_VALUE|registry.WOW64_64KEY)
+	if err != nil {
+		return nil, registryError(key, err)
+	}
+	defer func() { _ = handle.Close() }()
+	list, _, err := handle.GetStringsValue(name)
+	if errors.Is(err, registry.ErrUnexpectedType) {
+		return nil, nil
+	}
+	return list, registryError(key, err)
+}
+
 func changeKey(key string, change func(registry.Key) error) error {
 	handle, _, err := registry.CreateKey(registry.LOCAL_MACHINE, key, registry.SET_VALUE|registry.WOW64_64KEY)
 	if err != nil {

@@ -9,13 +9,10 @@ import (
 	"golang.org/x/sys/windows/svc/mgr"
 )
 
-// startsAtBoot is the Start value of a service that is set to start automatically.
-const startsAtBoot = "2"
-
 // systemServiceState asks only for the rights that every account has, which mgr.Connect does not.
 func (m *Machine) systemServiceState(service Service) (ServiceState, error) {
-	start, _, err := m.RegistryText(`SYSTEM\CurrentControlSet\Services\`+service.Name, "Start")
-	if start != startsAtBoot {
+	registered, err := m.WindowsService(service.Name)
+	if registered.Start != StartsAtBoot {
 		return NotExpected, err
 	}
 	manager, err := windows.OpenSCManager(nil, nil, windows.SC_MANAGER_CONNECT)

@@ -40,6 +40,9 @@ func directoriesOf(
 	m *machine.Machine, scope keydir.Scope, role keydir.Role, findings *finding.List,
 ) ([]directory, error) {
 	isNamed := scope.SSLDir != "" || scope.CADir != ""
+	if err := m.EnvironmentErr(); err != nil && !isNamed && scope.ConfigDir == "" && role == keydir.Agent {
+		return nil, err // the registry says where ProgramData is
+	}
 	installs := puppetconf.Installs(m, scope.ConfigDir)
 	if isNamed && scope.ConfigDir == "" {
 		installs = []puppetconf.Install{puppetconf.Default(m)}

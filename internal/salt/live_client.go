@@ -70,9 +70,6 @@ func newClient(m *machine.Machine, d daemon) (client, error) {
 	if path, isUnloaded := d.config.Unloaded(); isUnloaded {
 		return client{}, fmt.Errorf("%s does not load, so there is no telling which master is meant", path)
 	}
-	if d.config.Unconfirmed != nil {
-		return client{}, d.config.Unconfirmed
-	}
 	c := client{daemon: d, own: d.ownPair(m), cached: d.cachedMasterKey(m)}
 	c.ID = d.config.ID
 	c.version, _ = saltversion.Choose(m, "") // only a version that is given can be invalid

@@ -25,10 +25,10 @@ func locate(m *machine.Machine, scope keydir.Scope) ([]daemon, keydir.Survey, er
 	var survey keydir.Survey
 	roles := rolesIn(m, scope)
 	if len(roles) > 0 && scope.PKIDir == "" {
-		// Whatever keeps the installs from being listed is reported with each role below.
-		installs, _ := saltconf.Installs(m, saltconf.Role(roles[0]), scope.ConfigDir)
-		if len(installs) > 0 && installs[0].Unconfirmed != nil {
-			survey.CouldNotSearch(string(finding.Salt), installs[0].Unconfirmed)
+		// What keeps Salt's root from being known hides every role. Other failures are reported with each below.
+		if _, err := saltconf.Installs(m, saltconf.Role(roles[0]), scope.ConfigDir); machine.IsHiveError(err) {
+			survey.CouldNotSearch(string(finding.Salt), err)
+			return nil, survey, nil
 		}
 	}
 	for _, role := range roles {
@@ -43,6 +43,7 @@ func locate(m *machine.Machine, scope keydir.Scope) ([]daemon, keydir.Survey, er
 		for i := range daemons {
 			pairs[i] = daemons[i].describe(m, role, &survey.Findings)
 			survey.Dirs = append(survey.Dirs, daemons[i].Dir)
+			daemons[i].reportDoubt(&survey)
 		}
 		if role != keydir.Syndic || scope.Role == keydir.Syndic { // otherwise the minion has said it
 			reportSplits(m, daemons, pairs, &survey.Findings)
@@ -50,6 +51,24 @@ func locate(m *machine.Machine, scope keydir.Scope) ([]daemon, keydir.Survey, er
 		all = append(all, daemons...)
 	}
 	return all, survey, nil
+}
+
+// doubt says why a daemon may not use this directory, which was taken from --config-dir. It is then not changed.
+func (d daemon) doubt() error {
+	if d.isNamed {
+		return nil
+	}
+	return d.config.Unconfirmed
+}
+
+func (d daemon) reportDoubt(survey *keydir.Survey) {
+	switch doubt := d.doubt(); {
+	case doubt != nil && d.Exists:
+		survey.Findings.Note(finding.KeyNote, d.Path,
+			fmt.Sprintf("%s holds the keys of the directory that --config-dir names, but %v", d.Path, doubt))
+	case doubt != nil:
+		survey.CouldNotSearch(string(finding.Salt), doubt)
+	}
 }
 
 // rolesIn returns Salt's roles in scope. The content of a directory that is named tells whose it is.
@@ -82,7 +101,7 @@ func namesOf(role keydir.Role) []string {
 // describe fills in the daemon's Dir, and returns its own pair.
 func (d *daemon) describe(m *machine.Machine, role keydir.Role, findings *finding.List) pair {
 	d.Tool, d.Role, d.Exists = finding.Salt, role, m.IsDir(d.Path)
-	d.ID, d.User, d.HashType = d.config.ID, d.config.User, d.config.HashType
+	d.ID, d.User, d.HashType = d.config.ID, cmp.Or(d.config.Account, d.config.User), d.config.HashType
 	if d.Active {
 		*findings = append(*findings, d.config.Findings...)
 	}
@@ -141,7 +160,8 @@ func daemonsOf(m *machine.Machine, scope keydir.Scope, role keydir.Role) ([]daem
 	var active []daemon
 	for _, config := range configs {
 		// A default directory is no sign of a daemon that the named settings do not have.
-		if scope.ConfigDir == "" || scope.Role != "" || len(config.Files) > 0 {
+		holdsKeys := m.IsWindows() && m.Within(config.ConfigDir, config.PKIDir)
+		if scope.ConfigDir == "" || scope.Role != "" || len(config.Files) > 0 || holdsKeys {
 			active = append(active, activeDaemon(config))
 		}
 	}
@@ -163,6 +183,10 @@ func namedDaemon(m *machine.Machine, scope keydir.Scope, role keydir.Role) (daem
 		}
 	}
 	installs, err := saltconf.Installs(m, saltconf.Role(role), scope.ConfigDir)
+	if err != nil && m.IsMounted() && m.IsWindows() {
+		// Salt's root is not known, but settings that lead to the directory are usually two levels above it.
+		installs, err = saltconf.Installs(m, saltconf.Role(role), m.Dir(m.Dir(dir.Path)))
+	}
 	if err != nil {
 		return daemon{}, err
 	}

@@ -33,12 +33,15 @@ func Reset(m *machine.Machine, scope keydir.Scope, mode keydir.Mode) (keydir.Rep
 
 func (e editor) reset(daemons []daemon, configDir string, force bool) error {
 	syndics, err := saltconf.Active(e.m, saltconf.Syndic, configDir)
-	if err != nil {
+	if err != nil && !machine.IsHiveError(err) { // the directory was named, and Windows has no syndic
 		return err
 	}
 	isPair := func(name string) bool { return e.m.SamePath(name, "minion.pem") || e.m.SamePath(name, "minion.pub") }
 	var idFiles []string
 	for _, d := range daemons {
+		if err := d.doubt(); err != nil {
+			return err
+		}
 		if err := e.Purge(d.Path, isPair); err != nil {
 			return err
 		}

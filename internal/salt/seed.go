@@ -49,12 +49,15 @@ func seedTargets(m *machine.Machine, scope keydir.Scope, id string) ([]daemon, e
 		return nil, err
 	}
 	targets := []daemon{active}
+	if active.isNamed {
+		return targets, nil
+	}
 	installs, err := saltconf.Installs(m, saltconf.Minion, scope.ConfigDir)
 	if err != nil {
 		return nil, err
 	}
 	for _, install := range installs {
-		if install.InstallersChoice && !active.isNamed {
+		if install.InstallersChoice {
 			config, err := saltconf.Load(m, install)
 			if err != nil {
 				return nil, err
@@ -64,7 +67,7 @@ func seedTargets(m *machine.Machine, scope keydir.Scope, id string) ([]daemon, e
 	}
 	for i, d := range targets {
 		// The id can be a part of the directory's name.
-		if id != "" && !d.isNamed && d.config.IDSource != saltconf.FromSettings {
+		if id != "" && d.config.IDSource != saltconf.FromSettings {
 			targets[i].Path = d.config.WithCachedID(m, id).PKIDir
 		}
 	}
@@ -107,6 +110,9 @@ func (e editor) seed(d daemon, key *keys.Key, id string, force bool) error {
 	}
 	if err := e.installPair(target, old, private, public); err != nil || id == "" {
 		return err
+	}
+	if doubt := d.config.Unconfirmed; doubt != nil {
+		return fmt.Errorf("there is no telling where Salt reads minion_id, so leave out --id: %w", doubt)
 	}
 	return e.cacheID(d.config, id)
 }

@@ -31,12 +31,13 @@ func daemonToRepair(m *machine.Machine, scope keydir.Scope, role keydir.Role) (d
 	case len(installs) > 1 && installs[1].Active:
 		return daemon{}, finding.Invalidf("both %s and %s are in use; choose one with --config-dir",
 			installs[0].ConfigDir, installs[1].ConfigDir)
-	case installs[0].Unconfirmed != nil:
-		return daemon{}, installs[0].Unconfirmed
 	}
 	config, err := saltconf.Load(m, installs[0])
 	if err != nil {
 		return daemon{}, err
+	}
+	if config.Unconfirmed != nil {
+		return daemon{}, config.Unconfirmed
 	}
 	if config.Broken {
 		fault := config.Findings.Sorted()[0]

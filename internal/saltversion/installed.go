@@ -8,8 +8,20 @@ import (
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
-// RegistryKey is where Salt's Windows installers record their directories.
-const RegistryKey = `SOFTWARE\Salt Project\Salt`
+// RegistryKey is where Salt finds the directories that its Windows installer recorded. It asks for no view of
+// the registry, so the service's program decides. Without that, only a 32-bit installer writes the 32-bit view.
+func RegistryKey(m *machine.Machine) string {
+	const key = `SOFTWARE\Salt Project\Salt`
+	// A registry that cannot be read fails again when the key is read.
+	service, _ := m.WindowsService("salt-minion")
+	_, err := m.RegistryValues(key)
+	_, err32 := m.RegistryValues(m.KeyFor32Bit(key))
+	bits := m.ProgramBits(service.Program)
+	if bits == machine.Bits32 || bits == machine.UnknownBits && machine.IsAbsent(err) && !machine.IsAbsent(err32) {
+		return m.KeyFor32Bit(key)
+	}
+	return key
+}
 
 // Choose returns the given version, or else the installed one, or else the newest known.
 func Choose(m *machine.Machine, given string) (Choice, error) {
@@ -37,7 +49,7 @@ func packageDirs(m *machine.Machine) []string {
 		}
 	}
 	installs := []string{`%ProgramFiles%\Salt Project\Salt`, `%SystemDrive%\salt`}
-	if dir, _, _ := m.RegistryText(RegistryKey, "install_dir"); dir != "" {
+	if dir, _, _ := m.RegistryText(RegistryKey(m), "install_dir"); dir != "" {
 		installs = append([]string{dir}, installs...)
 	}
 	var dirs []string

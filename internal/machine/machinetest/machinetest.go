@@ -65,12 +65,12 @@ func Snapshot(t testing.TB, root string) Files {
 	return files
 }
 
-// Mount returns the machine at root, with an empty environment.
+// Mount returns the machine at root, without the caller's environment.
 func Mount(t testing.TB, root string, system machine.OS) *machine.Machine {
 	t.Helper()
 	m, err := machine.Mounted(root, system)
 	Must(t, err)
-	m.Getenv = func(string) string { return "" }
+	m.Getenv = m.DiskVariable
 	return m
 }
 

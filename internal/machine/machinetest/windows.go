@@ -35,6 +35,9 @@ func (r Registry) Values(key string) ([]machine.RegistryValue, error) {
 	return slices.Clone(values), nil
 }
 
+// Strings implements machine.Registry. This registry holds no lists.
+func (Registry) Strings(string, string) ([]string, error) { return nil, fs.ErrNotExist }
+
 // Set implements machine.Registry.
 func (r Registry) Set(key string, value machine.RegistryValue) error {
 	key = strings.ToLower(key)

@@ -34,6 +34,10 @@ func (i Install) ServiceName() string {
 // ServiceAccount is the user and group that Puppet Server runs as: what its systemd unit says, else
 // what its package's variables say, else the user and group settings. The account need not exist.
 func (c *Config) ServiceAccount() (user, group string, err error) {
+	// A registry that cannot be read is reported where the directories are looked for.
+	if agent, _ := c.m.WindowsService("puppet"); agent.Start != "" {
+		return cmp.Or(agent.Account, "SYSTEM"), c.Get("group"), nil
+	}
 	for _, service := range []string{enterpriseService, openSourceService} {
 		if user, group, err = statedAccount(c.m, service); user != "" || err != nil {
 			return user, cmp.Or(group, user), err

@@ -145,8 +145,8 @@ func Installs(m *machine.Machine, confDir string) []Install {
 	if confDir != "" {
 		install := layoutFor(m, all, m.Abs(confDir)).install(m)
 		install.ConfDir, install.Active, install.Reason = m.Abs(confDir), true, "--config-dir names "+m.Abs(confDir)
-		if !m.SamePath(install.ConfDir, install.layout.confDir) {
-			install.Unseen = nil // the machine's own server does not read that directory
+		if m.IsWindows() || !m.SamePath(install.ConfDir, install.layout.confDir) {
+			install.Unseen = nil // no server of the machine's own reads that directory
 		}
 		return []Install{install}
 	}
@@ -221,7 +221,7 @@ func layoutFor(m *machine.Machine, all []layout, confDir string) layout {
 }
 
 func (l layout) install(m *machine.Machine) Install {
-	install := Install{ConfDir: l.confDir, layout: l}
+	install := Install{ConfDir: l.confDir, Unseen: m.EnvironmentErr(), layout: l}
 	if l.serverDir != "" {
 		install.IsEnterprise = l.marker == allInOne.marker && isEnterprise(m)
 		install.HasServer = install.IsEnterprise || m.MayExist(m.Join(l.serverDir, "conf.d")) ||

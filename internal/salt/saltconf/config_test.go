@@ -202,7 +202,7 @@ func TestWindowsRoots(t *testing.T) {
 	} {
 		m := machinetest.Windows(t, tt.files)
 		machinetest.Must(t, errors.Join(
-			m.Registry.Set(saltversion.RegistryKey, machine.RegistryValue{Name: "root_dir", Text: tt.registry}),
+			m.Registry.Set(saltversion.RegistryKey(m), machine.RegistryValue{Name: "root_dir", Text: tt.registry}),
 			m.Registry.Set(`SYSTEM\CurrentControlSet\Services\salt-minion\Parameters`,
 				machine.RegistryValue{Name: "AppParameters", Text: tt.arguments})))
 		if c := load(t, m, Minion, ""); c.PKIDir != tt.want || c.IsGuess {

@@ -16,7 +16,7 @@ import (
 
 // mainFile is the file that the daemon reads first.
 func (i Install) mainFile(m *machine.Machine) string {
-	swapped := m.Getenv("SALT_" + strings.ToUpper(i.Role.base()) + "_CONFIG")
+	swapped := i.getenv(m, "SALT_"+strings.ToUpper(i.Role.base())+"_CONFIG")
 	if swapped != "" && m.SamePath(i.ConfigDir, i.builtinConfigDir) && m.Exists(swapped) {
 		return m.Abs(swapped)
 	}

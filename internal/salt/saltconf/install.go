@@ -42,9 +42,13 @@ type Install struct {
 	IsGuess bool
 	// InstallersChoice marks an unused place that Salt's Windows installer would make the active one.
 	InstallersChoice bool
-	// Unconfirmed, unless nil, says that the machine records where Salt is, and that the record was not read.
+	// Unconfirmed, unless nil, says why the daemon may not use the keys of the directory that --config-dir names.
+	// They can be examined, but not changed.
 	Unconfirmed error
+	// Account is the one that a Windows service runs as, unless that is LocalSystem.
+	Account string
 
+	hasOwnKeys       bool   // a named directory of a Windows disk, which holds keys though it is not under Salt's root
 	proxyID          string // the --proxyid that a proxy minion is started with
 	builtinRoot      string // "/" but on Windows
 	builtinConfigDir string
@@ -74,6 +78,10 @@ func Installs(m *machine.Machine, role Role, configDir string) ([]Install, error
 }
 
 func findInstalls(m *machine.Machine, role Role, configDir string) ([]Install, error) {
+	if configDir != "" && m.IsWindows() {
+		named, err := namedOnWindows(m, role, m.Abs(configDir))
+		return named.namedAs(m.Abs(configDir)), err
+	}
 	find := unixInstalls
 	if m.IsWindows() {
 		find = windowsInstalls
@@ -88,14 +96,19 @@ func findInstalls(m *machine.Machine, role Role, configDir string) ([]Install, e
 	}
 	named := installs[0]
 	for _, install := range installs {
-		if m.SamePath(install.builtinConfigDir, m.Abs(configDir)) && !m.IsWindows() {
+		if m.SamePath(install.builtinConfigDir, m.Abs(configDir)) {
 			named = install
 			break
 		}
 	}
-	named.ConfigDir, named.Active = m.Abs(configDir), true
-	named.explain("--config-dir names "+named.ConfigDir, false)
-	return []Install{named}, nil
+	return named.namedAs(m.Abs(configDir)), nil
+}
+
+// namedAs makes the install the only answer for a --config-dir.
+func (i Install) namedAs(configDir string) []Install {
+	i.ConfigDir, i.Active = configDir, true
+	i.explain("--config-dir names "+configDir, false)
+	return []Install{i}
 }
 
 func rank(b bool) int {
@@ -109,13 +122,13 @@ func rank(b bool) int {
 func (i *Install) followService(m *machine.Machine) error {
 	dir, source, err := serviceConfigDir(m, i.Service)
 	if dir == "" {
-		dir, source = m.Getenv("SALT_CONFIG_DIR"), "SALT_CONFIG_DIR"
+		dir, source = i.getenv(m, "SALT_CONFIG_DIR"), "SALT_CONFIG_DIR"
 	}
 	if dir != "" {
 		i.ConfigDir = m.Abs(dir)
 		i.Reason += "; " + source + " names " + i.ConfigDir + " for its settings"
 	}
-	return err
+	return cmp.Or(err, checkExpanded(m, source+" names "+dir))
 }
 
 // DefaultPKIDir is where the keys are when no setting moves them.
@@ -125,7 +138,7 @@ func (i Install) DefaultPKIDir(m *machine.Machine) string {
 
 // Present reports whether the machine may have this daemon's settings or keys.
 func (i Install) Present(m *machine.Machine) bool {
-	return i.isConfigured(m) || m.MayExist(i.DefaultPKIDir(m)) ||
+	return i.hasOwnKeys || i.isConfigured(m) || m.MayExist(i.DefaultPKIDir(m)) ||
 		i.Role == Minion && m.Exists(m.Join(i.ConfigDir, "minion_id"))
 }
 

@@ -1,6 +1,7 @@
 package saltconf
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 
@@ -11,12 +12,22 @@ import (
 // serviceConfigDir returns the -c that a service is started with, if any, and where that is set.
 func serviceConfigDir(m *machine.Machine, service string) (dir, source string, err error) {
 	if m.IsWindows() {
-		arguments, _, err := m.RegistryText(`System\CurrentControlSet\Services\`+service+`\Parameters`, "AppParameters")
-		return m.Expand(configDirIn(arguments)), "the service's -c", err
+		registered, err := m.WindowsService(service)
+		dir := configDirIn(registered.Arguments)
+		if dir != "" && registered.Directory != "" {
+			dir = m.From(registered.Directory, dir)
+		}
+		return dir, "the service's -c", err
 	}
 	unit, err := m.Unit(service)
 	start := unit.Setting("ExecStart")
 	return configDirIn(start.Value), "the -c in " + start.File, err
+}
+
+// getenv reads the daemon's environment, to which a Windows service can add.
+func (i Install) getenv(m *machine.Machine, name string) string {
+	service, _ := m.WindowsService(i.Service) // Installs has reported any failure
+	return cmp.Or(service.Variables.Get(name), m.Getenv(name))
 }
 
 func configDirIn(commandLine string) string {
