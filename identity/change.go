@@ -1,30 +1,52 @@
 package identity
 
 import (
+	"cmp"
+
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/plan"
 	"github.com/nodetrust/nodetrust/internal/shell"
 )
 
-// change reads the store and carries out the steps that build returns, under a lock.
+// change reads the store and carries out the steps that build returns, under the locks of all the scope's stores.
 func (s *scope) change(build func(contents) ([]step, error)) ([]plan.Change, error) {
-	lockDir, err := s.lockDir()
+	lockDirs, err := s.lockDirs()
 	if err != nil {
 		return nil, err
 	}
 	return plan.Run(s.m, s.options.DryRun, func(p *plan.Plan) error {
-		p.Lock(lockDir)
+		for _, dir := range lockDirs {
+			p.Lock(dir)
+		}
 		c, err := s.read()
 		if err != nil {
 			return err
 		}
 		steps, err := build(c)
 		if err == nil && len(steps) > 0 {
-			err = p.MakeDir(lockDir, 0o755, nil)
+			err = makeDirs(p, lockDirs)
 		}
 		p.Add(steps...)
 		return err
 	})
+}
+
+func makeDirs(p *plan.Plan, dirs []string) (err error) {
+	for _, dir := range dirs {
+		err = cmp.Or(err, p.MakeDir(dir, 0o755, nil))
+	}
+	return err
+}
+
+func (s *scope) lockDirs() (dirs []string, _ error) {
+	for _, store := range s.stores() {
+		dir, err := store.lockDir()
+		if err != nil {
+			return nil, err
+		}
+		dirs = append(dirs, dir)
+	}
+	return dirs, nil
 }
 
 // lockDir is beside the netrc. A vault is one account's, so its lock is in that account's home.

@@ -156,7 +156,9 @@ func (s *scope) netrcToConfigure() string {
 	switch {
 	case s.options.Netrc != "":
 		return s.place.Path
-	case s.m.IsWindows() || s.config.Puppet.Get(conjurconf.NetrcPath) != "":
+	case s.m.IsWindows():
+		return s.windowsNetrc()
+	case s.config.Puppet.Get(conjurconf.NetrcPath) != "":
 		return ""
 	}
 	// An identity that conjur-api-go already finds in ~/.netrc must not be hidden from it.
@@ -166,4 +168,24 @@ func (s *scope) netrcToConfigure() string {
 		return ""
 	}
 	return conjurconf.DefaultNetrc
+}
+
+// windowsNetrc gives every account one file, since each has a ~/.netrc of its own and a service's is not the caller's.
+// A host's identity that is already in some account's ~/.netrc must not be hidden from that account.
+func (s *scope) windowsNetrc() string {
+	if path := s.config.Go.Values[conjurconf.NetrcPath]; path.Text != "" && !path.IsFromEnvironment {
+		return ""
+	}
+	paths := []string{s.config.Go.Netrc, s.m.Expand(`%SystemRoot%\System32\config\systemprofile\.netrc`)}
+	for _, profiles := range []string{`%SystemRoot%\ServiceProfiles`, `C:\Users`} {
+		others, _ := s.m.Glob(s.m.Expand(profiles + `\*\.netrc`)) // Whoever may configure can read them all.
+		paths = append(paths, others...)
+	}
+	for _, path := range paths {
+		c, err := s.readNetrc(path)
+		if err == nil && slices.ContainsFunc(s.ownEntries(c), func(e entry) bool { return isHost(e.Login) }) {
+			return path
+		}
+	}
+	return conjurconf.WindowsNetrc
 }

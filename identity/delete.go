@@ -8,10 +8,11 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
-// Delete removes the appliance's identity under every spelling, with its backups. It
-// succeeds if there is none. It does not tell the server, so the key stays valid there.
+// Delete removes the appliance's identity under every spelling, with its backups and with the copies
+// that Save makes for other clients. It succeeds if there is none.
+// It does not tell the server, so the key stays valid there.
 func Delete(m *machine.Machine, o Options) (Report, error) {
-	s, err := openScope(m, o)
+	s, err := openStores(m, o)
 	report := Report{Place: s.place}
 	if err != nil {
 		return report, err
@@ -26,7 +27,9 @@ func Delete(m *machine.Machine, o Options) (Report, error) {
 				return nil, err
 			}
 		}
-		return c.remove(chosen)
+		copies, copyErr := s.copyRemovalSteps(chosen)
+		steps, err := c.remove(chosen)
+		return joinSteps(copies, steps), cmp.Or(err, copyErr)
 	})
 	if err != nil {
 		return report, err
@@ -36,11 +39,50 @@ func Delete(m *machine.Machine, o Options) (Report, error) {
 	}
 	slices.Sort(report.Names)
 	report.Names = slices.Compact(report.Names)
-	if place, there, _ := s.findElsewhere(); len(there) > 0 && o.Name == "" {
+	place, there, _ := s.findElsewhere()
+	if len(there) > 0 && o.Name == "" && !s.emptiesCompanion(place, chosen) {
 		report.Findings.Warn(finding.IdentityName, place.String(), place.String()+" still holds "+describe(there),
 			onDecision("if that is to go too", s.commandAt(place, "delete")))
 	}
 	return report, nil
+}
+
+// copyRemovalSteps empties each companion that holds nothing but copies of what is deleted. Another key may be
+// the one that works.
+func (s *scope) copyRemovalSteps(deleted []entry) (steps []step, _ error) {
+	for _, companion := range s.companions {
+		if c, copies := companion.onlyCopiesOf(deleted); len(copies) > 0 && s.options.Name == "" {
+			own, err := c.remove(copies)
+			if err != nil {
+				return nil, err
+			}
+			steps = joinSteps(steps, own)
+		}
+	}
+	return steps, nil
+}
+
+func (s *scope) onlyCopiesOf(deleted []entry) (contents, []entry) {
+	c, err := s.read()
+	if err != nil {
+		return nil, nil
+	}
+	own := s.ownEntries(c)
+	isCopy := func(e entry) bool {
+		return slices.ContainsFunc(deleted, func(gone entry) bool { return gone.Identity == e.Identity })
+	}
+	if !all(own, isCopy) {
+		return nil, nil
+	}
+	return c, own
+}
+
+// emptiesCompanion matters in a dry run, after which the copies are still there.
+func (s *scope) emptiesCompanion(place Place, deleted []entry) bool {
+	return slices.ContainsFunc(s.companions, func(companion *scope) bool {
+		_, copies := companion.onlyCopiesOf(deleted)
+		return companion.isAt(place) && len(copies) > 0
+	})
 }
 
 // checkOwnership refuses to delete what may not be this appliance's, since no backup is kept.

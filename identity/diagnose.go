@@ -23,16 +23,26 @@ import (
 func Diagnose(m *machine.Machine) (applies bool, findings finding.List) {
 	// An error here is a bad URL, which Check reports.
 	s, _ := newScope(m, Options{})
+	applies, _, findings = s.diagnose()
+	return applies, findings
+}
+
+// diagnose also returns the clients that it has judged.
+func (s *scope) diagnose() (applies bool, clients []Client, findings finding.List) {
 	if s.isHomeClosed() {
 		// A closed home directory is no sign of Conjur, and no proof that there is none.
 		findings.CouldNotCheck("the Conjur identity", s.config.Go.Err)
-		return false, findings
+		return false, nil, findings
 	}
-	applies, findings = s.diagnoseForCaller()
+	if applies = s.hasSettings(); applies {
+		clients, findings = s.diagnoseClients()
+	} else {
+		applies, findings = s.diagnoseOrphan()
+	}
 	if err := s.unseenOfRoot(); err != nil {
 		findings.CouldNotCheck("root's Conjur identity", err)
 	}
-	return applies, findings
+	return applies, clients, findings
 }
 
 // isHomeClosed reports whether the only settings are those that a closed home directory may hold.
@@ -69,14 +79,6 @@ func (e rootsOwnError) Error() string { return string(e) + " counts only for roo
 
 // Advice is the next step.
 func (rootsOwnError) Advice() string { return "run it again as root" }
-
-func (s *scope) diagnoseForCaller() (applies bool, findings finding.List) {
-	if !s.hasSettings() {
-		return s.diagnoseOrphan()
-	}
-	_, findings = s.diagnoseClients()
-	return true, findings
-}
 
 func (s *scope) hasSettings() bool { return s.config.Puppet.Exist() || s.config.Go.Exist() }
 

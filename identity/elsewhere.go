@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
@@ -53,24 +52,6 @@ func (s *scope) findElsewhere() (Place, []entry, error) {
 		}
 	}
 	return Place{}, nil, failure
-}
-
-// otherKeyFindings warns of each other place that holds another key for the same login. A login has
-// one key, so the clients of one of the two places are locked out.
-func (s *scope) otherKeyFindings(id Identity) (findings finding.List) {
-	for _, place := range s.otherPlaces() {
-		c, err := s.readAt(place)
-		if err != nil {
-			continue // The call is not about that place.
-		}
-		copies := where(s.ownEntries(c), func(e entry) bool { return e.isWhole() && e.Login == id.Login })
-		if len(copies) > 0 && copies[0].Key != id.Key {
-			findings.Warn(finding.IdentityAmbiguous, place.String(),
-				place.String()+" holds another key for "+id.Login+" than "+s.place.String()+", and only one can work",
-				s.copyKeyTo(place, id.Login))
-		}
-	}
-	return findings
 }
 
 func isHost(login string) bool { return strings.HasPrefix(login, "host/") }

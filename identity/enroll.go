@@ -29,7 +29,7 @@ const enrollAction plan.Action = "enroll"
 func Enroll(
 	ctx context.Context, m *machine.Machine, o Options, hostID string, token func() (string, error),
 ) (Report, error) {
-	s, err := openScope(m, o)
+	s, err := openStores(m, o)
 	e := &enrolment{
 		scope: s, login: "host/" + strings.TrimPrefix(hostID, "host/"), readToken: token,
 		report: Report{Place: s.place, Reply: NotAsked}, deadline: time.Now().Add(o.Wait),
@@ -37,6 +37,7 @@ func Enroll(
 	if err := cmp.Or(err, checkLogin(e.login, s.place.Store), s.checkClients()); err != nil {
 		return e.report, err
 	}
+	e.includeDoomedCopies()
 	err = e.persist(ctx)
 	e.report.Findings = slices.Concat(e.report.Findings, e.replaced, e.connectionFindings(err))
 	switch {
@@ -74,6 +75,8 @@ type enrolment struct {
 	need need
 	// kept is the stored identity that needsCopy is about.
 	kept Identity
+	// mayReplace says which of the companions' entries give way to it.
+	mayReplace replaceable
 	// replaced says why a stored identity does not count.
 	replaced finding.List
 	// issued is the host that the server sent last, unless its key has died since.
@@ -98,7 +101,7 @@ func (e *enrolment) attempt(ctx context.Context) error {
 	case needsNothing:
 		return nil
 	case needsCopy:
-		return e.save(e.kept)
+		return e.apply(e.planKeeping)
 	}
 	if err := e.redeem(ctx); err != nil {
 		return err
@@ -108,7 +111,7 @@ func (e *enrolment) attempt(ctx context.Context) error {
 
 // decideAndLock decides and, if there is work to do, takes the store's lock and decides again.
 func (e *enrolment) decideAndLock(ctx context.Context) error {
-	lockDir, err := e.lockDir()
+	lockDirs, err := e.lockDirs()
 	if err != nil {
 		return err
 	}
@@ -116,14 +119,14 @@ func (e *enrolment) decideAndLock(ctx context.Context) error {
 		return err
 	}
 	if e.options.DryRun {
-		return e.planOnly(lockDir)
+		return e.planOnly(lockDirs)
 	}
 	if e.need == needsToken { // A prompt must not keep others waiting for the lock.
 		if err := e.prepareRequest(); err != nil {
 			return err
 		}
 	}
-	e.lock, err = plan.Hold(e.m, lockDir)
+	e.lock, err = plan.Hold(e.m, lockDirs...)
 	if e.report.Changes = append(e.report.Changes, plan.Changes(e.lock.Done)...); err != nil {
 		return err
 	}
@@ -138,14 +141,14 @@ func (e *enrolment) unlock() {
 }
 
 // planOnly is the dry run.
-func (e *enrolment) planOnly(lockDir string) error {
+func (e *enrolment) planOnly(lockDirs []string) error {
 	p := plan.New(e.m)
-	err := p.MakeDir(lockDir, 0o755, nil)
+	err := makeDirs(p, lockDirs)
 	if e.need == needsToken {
 		e.report.Changes = append(plan.Changes(p.Steps()), e.request())
 		return err
 	}
-	err = cmp.Or(err, e.planSaving(p, e.kept))
+	err = cmp.Or(err, e.planKeeping(p))
 	e.report.Changes = plan.Changes(p.Steps())
 	return err
 }
@@ -156,7 +159,7 @@ func (e *enrolment) request() plan.Change {
 
 // decide reads the store and sets need. It fails if a token is needed and none may be redeemed.
 func (e *enrolment) decide(ctx context.Context) error {
-	e.need, e.replaced = needsNothing, nil
+	e.need, e.replaced, e.report.Findings = needsNothing, nil, nil
 	c, err := e.read()
 	if err != nil {
 		return err
@@ -168,8 +171,7 @@ func (e *enrolment) decide(ctx context.Context) error {
 			return err
 		}
 	case len(whole) > 0:
-		e.reportPresent(c, whole)
-		return nil
+		return e.keepPresent(c, whole)
 	}
 	if !e.options.Force {
 		if err := e.proveAbsence(c); err != nil {
@@ -179,18 +181,36 @@ func (e *enrolment) decide(ctx context.Context) error {
 	if err := e.rehearse(c); err != nil {
 		return err
 	}
-	if e.place.Store == Netrc {
-		if err := e.m.CheckWrite(e.place.Path); err != nil {
-			return fmt.Errorf("no token was redeemed, because the key could not have been saved: %w", err)
+	for _, store := range where(e.stores(), func(s *scope) bool { return s.place.Store == Netrc }) {
+		if err := e.m.CheckWrite(store.place.Path); err != nil {
+			return cannotSave(err)
 		}
 	}
 	e.need, e.report.Login = needsToken, e.login
 	return nil
 }
 
+func cannotSave(cause error) error {
+	return fmt.Errorf("no token was redeemed, because the key could not have been saved: %w", cause)
+}
+
+// keepPresent sets need if this host's identity is in order, and another client's store has none.
+func (e *enrolment) keepPresent(c contents, whole []entry) error {
+	id := whole[0].Identity
+	if id.Login == e.login && e.serves(c, id) && !holdDifferentIdentities(whole) {
+		if steps, err := e.copySteps(id, replacesNothing); err != nil || len(steps) > 0 {
+			e.need, e.kept, e.mayReplace, e.report.Login = needsCopy, id, replacesNothing, id.Login
+			return err
+		}
+	}
+	e.reportPresent(c, whole)
+	return nil
+}
+
 func (e *enrolment) reportPresent(c contents, whole []entry) {
 	answers := e.askAll(c)
-	findings := slices.Concat(e.judge(c, answers), e.accountFindings(), e.exposureFindings(), e.otherStoreFindings())
+	findings := slices.Concat(e.judge(c, answers), e.accountFindings(), e.exposureFindings(), e.otherStoreFindings(),
+		e.otherKeyFindings(whole[0].Identity))
 	faults := where(answers, Answer.isFault)
 	if len(faults) > 0 && !findings.With(finding.IdentityName).Proves(finding.Error) {
 		findings.Error(finding.IdentityName,
@@ -243,11 +263,17 @@ func (e *enrolment) proveAbsence(c contents) error {
 
 // rehearse saves a made-up key on paper, to learn whether the real one would reach the clients.
 func (e *enrolment) rehearse(c contents) error {
-	after, _, err := c.put(e.replacement(c, Identity{e.login, rand.Text()}))
-	if err != nil || e.options.Force {
+	id := Identity{e.login, rand.Text()}
+	after, _, err := c.put(e.replacement(c, id))
+	_, copyErr := e.copySteps(id, e.replacesFor(c, id))
+	if err := cmp.Or(err, copyErr); err != nil || e.options.Force {
 		return err
 	}
-	if faults := where(e.askAll(after), Answer.isFault); len(faults) > 0 {
+	answers := e.askAll(after)
+	for _, companion := range where(e.companions, func(s *scope) bool { return s.isChosen && s.planned != nil }) {
+		answers = append(answers, companion.askAll(companion.planned)...)
+	}
+	if faults := where(answers, Answer.isFault); len(faults) > 0 {
 		return finding.Refuse(faults[0].cause, e.place.String(),
 			"no token was redeemed, because a new identity would not be found: "+explain(faults)+forceOverrides,
 			finding.Decide("mend that first, or choose other clients with --client"))
@@ -277,12 +303,11 @@ func (e *enrolment) prepareClient() (err error) {
 
 // redeem asks for a new key, and saves it.
 func (e *enrolment) redeem(ctx context.Context) error {
-	c, err := e.read()
-	if err := cmp.Or(err, e.prepareRequest()); err != nil {
+	if err := e.prepareRequest(); err != nil {
 		return err
 	}
-	if err := c.checkWritable(); err != nil {
-		return fmt.Errorf("no token was redeemed, because the key could not have been saved: %w", err)
+	if err := e.checkWritable(); err != nil {
+		return cannotSave(err)
 	}
 	host, err := e.client.Patient(e.patience()).CreateHost(ctx, e.token, strings.TrimPrefix(e.login, "host/"))
 	if err != nil {
@@ -292,10 +317,7 @@ func (e *enrolment) redeem(ctx context.Context) error {
 	}
 	e.report.Reply, e.report.Login, e.report.Changes = Issued, host.Login, append(e.report.Changes, e.request())
 	e.issued, e.doubt.issuedAt = host, time.Now()
-	if err := e.save(Identity{host.Login, host.APIKey}); err != nil {
-		return e.writeRecoveryFile(host, err)
-	}
-	return nil
+	return e.save(host)
 }
 
 // connectionFindings are the warnings that come of talking to the server.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/nodetrust/nodetrust/identity/conjur"
@@ -11,26 +12,91 @@ import (
 	"github.com/nodetrust/nodetrust/internal/plan"
 )
 
-// save gives the clients an identity, under the lock.
-func (e *enrolment) save(id Identity) error {
-	if err := cmp.Or(checkLogin(id.Login, e.place.Store), checkSecret("key", id.Key)); err != nil {
-		return err
+// includeDoomedCopies adds the places that the options leave out, if they hold a key that enrolling kills.
+func (e *enrolment) includeDoomedCopies() {
+	for _, store := range e.configuredStores() {
+		isKnown := slices.ContainsFunc(e.companions, func(known *scope) bool { return known.isAt(store.place) })
+		if !isKnown && store.takesCopies() && store.holds(func(login string) bool { return login == e.login }) {
+			e.companions = append(e.companions, store)
+		}
 	}
-	reported := len(e.lock.Done)
-	err := e.lock.Apply(func(p *plan.Plan) error { return e.planSaving(p, id) })
-	e.report.Changes = append(e.report.Changes, plan.Changes(e.lock.Done[reported:])...)
-	return err
 }
 
-// planSaving reads the store again, since other programs do not heed the lock while the server answers.
-func (e *enrolment) planSaving(p *plan.Plan, id Identity) error {
+// replacesFor is replacesWith, and with Verify also lets another host's identity go.
+func (e *enrolment) replacesFor(c contents, id Identity) replaceable {
+	mayReplace := e.replacesWith(c, id)
+	return func(companion *scope, old entry) bool {
+		if e.options.Verify && !e.options.Force {
+			return old.Login == id.Login || isHost(old.Login)
+		}
+		return mayReplace(companion, old)
+	}
+}
+
+// checkWritable tries a write in each place that the rehearsal wrote.
+func (e *enrolment) checkWritable() error {
+	for _, store := range where(e.stores(), func(s *scope) bool { return s == e.scope || s.planned != nil }) {
+		c, err := store.read()
+		if err != nil {
+			return err
+		}
+		if err := c.checkWritable(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// save stores a new key. The scope's own store comes first and alone, so that no fault of another can lose the key.
+// Each is read again, since other programs do not heed the lock while the server answers.
+func (e *enrolment) save(host conjur.Host) error {
+	id := Identity{host.Login, host.APIKey}
+	c, err := e.read()
+	if err = cmp.Or(err, checkLogin(id.Login, e.place.Store), checkSecret("key", id.Key)); err == nil {
+		err = e.apply(func(p *plan.Plan) error { return e.planOwn(p, c, id) })
+	}
+	if err != nil {
+		return e.writeRecoveryFile(host, err)
+	}
+	err = e.apply(func(p *plan.Plan) error {
+		steps, err := e.copySteps(id, e.replacesFor(c, id))
+		p.Add(steps...)
+		return err
+	})
+	if err != nil { // The error is of no class, since a change was made.
+		return fmt.Errorf("the new key of %s is in %s, but not every client has it: %s; "+
+			"mend the cause, and run it again with --verify", id.Login, e.place, err.Error())
+	}
+	return nil
+}
+
+// planKeeping gives the identity that is kept to the clients that lack it.
+func (e *enrolment) planKeeping(p *plan.Plan) error {
 	c, err := e.read()
 	if err != nil {
 		return err
 	}
+	copies, err := e.copySteps(e.kept, e.mayReplace)
+	var own []step
+	if e.after = c; err == nil && !e.serves(c, e.kept) {
+		e.after, own, err = c.put(e.replacement(c, e.kept))
+	}
+	p.Add(joinSteps(own, copies)...)
+	return err
+}
+
+func (e *enrolment) planOwn(p *plan.Plan, c contents, id Identity) error {
 	after, steps, err := c.put(e.replacement(c, id))
 	e.after = after
 	p.Add(steps...)
+	return err
+}
+
+// apply carries out a plan under the lock, and reports its changes.
+func (e *enrolment) apply(build plan.Builder) error {
+	reported := len(e.lock.Done)
+	err := e.lock.Apply(build)
+	e.report.Changes = append(e.report.Changes, plan.Changes(e.lock.Done[reported:])...)
 	return err
 }
 

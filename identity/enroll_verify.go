@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/nodetrust/nodetrust/identity/conjur"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/plan"
 )
 
 // storedIdentity is a whole entry, and where it is.
@@ -27,17 +29,13 @@ func (e *enrolment) keepWorkingKey(ctx context.Context, c contents) (hasOne bool
 	var dead finding.List
 	tried := map[Identity]bool{}
 	for _, old := range stored {
-		if tried[old.Identity] {
+		if old.Login != e.login || tried[old.Identity] {
 			continue
 		}
 		tried[old.Identity] = true
-		if old.Login != e.login {
-			continue
-		}
 		err := e.authenticate(ctx, old.Identity)
 		if e.report.Reply, e.report.Login = replyOf(err), e.login; err == nil {
-			e.keep(c, old.Identity)
-			return true, nil
+			return true, e.keep(c, old.Identity)
 		} else if !errors.Is(err, conjur.ErrRejected) {
 			return false, serverError(err, e.login, nil)
 		}
@@ -45,7 +43,7 @@ func (e *enrolment) keepWorkingKey(ctx context.Context, c contents) (hasOne bool
 			"the server rejected the key in "+old.place.String()+", so the host needs a new one")
 	}
 	others, err := e.otherLogins(c)
-	e.replaced = append(dead, others...)
+	e.replaced = slices.Concat(dead, others)
 	return false, cmp.Or(unread, err)
 }
 
@@ -85,20 +83,25 @@ func (e *enrolment) otherLogins(c contents) (findings finding.List, _ error) {
 }
 
 // keep decides whether the clients need a copy of a key that works.
-func (e *enrolment) keep(c contents, id Identity) {
-	isServed := func(a Answer) bool { return a.severity != finding.Error || a.Outcome == Found && a.got == id }
-	own := e.ownEntries(c)
-	whole := where(own, entry.isWhole)
-	if len(whole) > 0 && whole[0].Identity == id && all(e.askAll(c), isServed) {
-		e.reportPresent(c, whole)
-		return
+func (e *enrolment) keep(c contents, id Identity) error {
+	e.kept, e.mayReplace = id, e.replacesFor(c, id)
+	whole := where(e.ownEntries(c), entry.isWhole)
+	isHere := slices.ContainsFunc(whole, func(old entry) bool { return old.Identity == id })
+	if !e.serves(c, id) {
+		var err error
+		if e.replaced, err = e.otherLogins(c); err != nil {
+			return err
+		}
 	}
-	if _, steps, err := c.put(e.replacement(c, id)); len(whole) > 0 && whole[0].Identity == id &&
-		(err != nil || len(steps) == 0) {
-		e.reportPresent(c, whole) // Writing would not help, and the findings say what does.
-		return
+	p := plan.New(e.m)
+	err := e.planKeeping(p)
+	_, isRefusal := finding.Refusal(err)
+	if e.after = nil; isHere && (isRefusal || err == nil && p.IsEmpty()) {
+		e.reportPresent(c, whole) // If writing would not help, the findings say what does.
+		return nil
 	}
-	e.need, e.kept = needsCopy, id
+	e.need = needsCopy
+	return err
 }
 
 func (e *enrolment) authenticate(ctx context.Context, id Identity) error {

@@ -19,7 +19,7 @@ import (
 type LiveDiagnosis struct {
 	// Findings include those of Diagnose that kept a key from being tried.
 	Findings finding.List
-	// replaced are the warnings of Diagnose that an error in Findings stands for.
+	// replaced are the findings of Diagnose that an error in Findings stands for.
 	replaced finding.List
 	// judged are the sources of pinned certificates about which Findings has the last word.
 	judged []string
@@ -44,18 +44,29 @@ func DiagnoseLive(ctx context.Context, m *machine.Machine, timeout time.Duration
 	if !s.hasSettings() || s.isHomeClosed() {
 		return LiveDiagnosis{}, finding.ErrNotApplicable
 	}
-	clients, offline := s.connectingClients()
-	visits, triesEveryKey := s.planVisits(clients, cmp.Or(timeout, defaultTimeout))
+	clients, offline := s.diagnoseClients()
+	visits, triesEveryKey := s.planVisits(s.withKeylessClient(clients), cmp.Or(timeout, defaultTimeout))
+	planned := len(visits)
+	hearings, visits := s.planHearings(clients, visits, cmp.Or(timeout, defaultTimeout))
 	var asking sync.WaitGroup
 	for _, v := range visits {
 		asking.Go(func() { v.run(ctx) })
 	}
 	asking.Wait()
 	var diagnosis LiveDiagnosis
-	if !triesEveryKey {
-		diagnosis.Findings = where(offline, isErrorOrUnchecked)
+	for _, h := range hearings {
+		if findings, isDecided := h.verdict(); isDecided {
+			diagnosis.Findings = append(diagnosis.Findings, findings...)
+			diagnosis.replaced = append(diagnosis.replaced, h.unsettled())
+		} else if !slices.Contains(visits[:planned], h.own[1]) {
+			diagnosis.Findings = append(diagnosis.Findings, h.own[1].findings...)
+		}
 	}
-	for _, v := range visits {
+	if !triesEveryKey {
+		stands := func(f finding.Finding) bool { return isErrorOrUnchecked(f) && !diagnosis.Settles(f) }
+		diagnosis.Findings = append(diagnosis.Findings, where(offline, stands)...)
+	}
+	for _, v := range visits[:planned] {
 		diagnosis.Findings = append(diagnosis.Findings, v.findings...)
 		diagnosis.replaced = append(diagnosis.replaced, v.missingCertificate(v.reader())...)
 		if v.hasJudgedTrust() {
@@ -65,13 +76,12 @@ func DiagnoseLive(ctx context.Context, m *machine.Machine, timeout time.Duration
 	return diagnosis, nil
 }
 
-// connectingClients is diagnoseClients with a client that connects without a stored identity.
-func (s *scope) connectingClients() ([]Client, finding.List) {
-	clients, findings := s.diagnoseClients()
+// withKeylessClient adds to those of diagnoseClients a client that connects without a stored identity.
+func (s *scope) withKeylessClient(clients []Client) []Client {
 	if s.showsGo() && s.goNeedsNoKey() {
-		clients = append(clients, Client{program: conjurAPIGo})
+		return append(clients, Client{program: conjurAPIGo})
 	}
-	return clients, findings
+	return clients
 }
 
 const defaultTimeout = 30 * time.Second
@@ -91,6 +101,8 @@ type visit struct {
 	route
 	timeout  time.Duration
 	findings finding.List
+	// reply is empty unless the key was sent.
+	reply Reply
 }
 
 func (v *visit) reader() reader { return v.readers[0] }
@@ -151,6 +163,7 @@ func (v *visit) run(ctx context.Context) {
 	var err error
 	if v.canAuthenticate() {
 		date, err = client.AuthenticateOnce(ctx, v.route.account, v.id.Login, v.id.Key)
+		v.reply = replyOf(err)
 	} else {
 		date, err = client.Greet(ctx)
 	}

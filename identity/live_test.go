@@ -89,7 +89,8 @@ func TestLiveTriesEachClientsOwnKey(t *testing.T) {
 	disk := enrolledAt(server)
 	disk[confFile] = strings.Replace(disk[confFile], "netrc_path: "+netrcPath+"\n", "authn_type: authn\n", 1)
 	disk[puppetFile], disk["root/.netrc"] = "", block(server.URL+"/authn", node)
-	findsOnly(t, askLive(t, liveLinux(t, disk), patience), finding.IdentityRejected, node.Login, "/root/.netrc")
+	findsOnly(t, askLive(t, liveLinux(t, disk), patience), finding.IdentityAmbiguous, "/root/.netrc",
+		"rejects the key of "+node.Login+" in /root/.netrc", "nodetrust repair --live")
 	equal(t, "requests", 2, server.Requests())
 }
 

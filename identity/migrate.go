@@ -10,9 +10,10 @@ import (
 
 // Migrate copies a misnamed or wrongly encoded identity to where the clients find it, reads
 // it back, and only then removes the entries that would shadow it. It also takes a host's
-// identity from another client's store. It refuses to choose between two identities.
+// identity from another client's store, and gives it to each client whose store has none.
+// It refuses to choose between two identities.
 func Migrate(m *machine.Machine, o Options) (Report, error) {
-	s, err := openScope(m, o)
+	s, err := openStores(m, o)
 	report := Report{Place: s.place}
 	if err := cmp.Or(err, s.checkClients()); err != nil {
 		return report, err
@@ -27,7 +28,12 @@ func Migrate(m *machine.Machine, o Options) (Report, error) {
 		if own := s.ownEntries(c); !s.isSettled(c, own, id) {
 			after, steps, err = c.put(edit{Identity: id, own: own, tidy: true})
 		}
-		return steps, err
+		mayReplace := replacesNothing
+		if o.Force {
+			mayReplace = s.replacesWith(c, id)
+		}
+		copies, copyErr := s.copySteps(id, mayReplace)
+		return joinSteps(copies, steps), cmp.Or(err, copyErr)
 	})
 	if err != nil {
 		report.Findings = s.accountFindings()

@@ -17,16 +17,32 @@ import (
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
-// WithPinned adds to the findings of Diagnose those about the certificates that its clients are set to trust: a file
-// that does not load, one in which no certificate is valid at that time, and one whose last ends within expiresIn.
+// Diagnosis is the result of DiagnoseAt.
+type Diagnosis struct {
+	// Applies reports whether the machine has Conjur settings or an identity at all.
+	Applies  bool
+	Findings finding.List
+	Pinned   []Pinned
+}
+
+// Pinned is the certificate that ends last among those that a client is set to trust.
+type Pinned struct {
+	// Source is the file, registry key or variable that holds it.
+	Source      string
+	Certificate *x509.Certificate
+}
+
+// DiagnoseAt is Diagnose, and also judges the certificates that the clients are set to trust: a file that does
+// not load, one in which no certificate is valid at that time, and one whose last ends within expiresIn.
 // It reads, and makes no request.
-func WithPinned(m *machine.Machine, diagnosed finding.List, at time.Time, expiresIn time.Duration) finding.List {
-	s, _ := newScope(m, Options{}) // An error here is a bad URL, which Diagnose names.
-	if !s.hasSettings() || s.isHomeClosed() {
-		return diagnosed
+func DiagnoseAt(m *machine.Machine, at time.Time, expiresIn time.Duration) Diagnosis {
+	s, _ := newScope(m, Options{}) // An error here is a bad URL, which the findings name.
+	applies, clients, findings := s.diagnose()
+	if !applies || !s.hasSettings() {
+		return Diagnosis{Applies: applies, Findings: findings}
 	}
-	findings := slices.Clone(diagnosed)
-	clients, _ := s.connectingClients()
+	var pinned []Pinned
+	clients = s.withKeylessClient(clients)
 	visits, _ := s.planVisits(clients, 0)
 	for _, v := range visits {
 		switch source := v.trustSource(); {
@@ -36,7 +52,10 @@ func WithPinned(m *machine.Machine, diagnosed finding.List, at time.Time, expire
 				"depends on the client's working directory", v.certFile.Source, source))
 		default:
 			if t, isLoaded := v.loadTrust(); isLoaded {
-				v.checkPinnedDates(t.certificates, at, expiresIn)
+				last := v.checkPinnedDates(t.certificates, at, expiresIn)
+				if !slices.ContainsFunc(pinned, func(p Pinned) bool { return p.Source == source }) {
+					pinned = append(pinned, Pinned{source, last})
+				}
 			}
 		}
 		missing := v.missingCertificate(v.reader())
@@ -47,11 +66,12 @@ func WithPinned(m *machine.Machine, diagnosed finding.List, at time.Time, expire
 		}
 		findings = append(findings, v.findings...)
 	}
-	return findings.Sorted()
+	return Diagnosis{Applies: true, Findings: findings.Sorted(), Pinned: pinned}
 }
 
 // checkPinnedDates is content with one valid certificate, since a bundle may keep an old one beside its successor.
-func (v *visit) checkPinnedDates(pinned []*x509.Certificate, at time.Time, expiresIn time.Duration) {
+// It returns the one that ends last.
+func (v *visit) checkPinnedDates(pinned []*x509.Certificate, at time.Time, expiresIn time.Duration) *x509.Certificate {
 	byEnd := func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }
 	last, source := slices.MaxFunc(pinned, byEnd), v.trustSource()
 	isValid := func(c *x509.Certificate) bool { return !at.Before(c.NotBefore) && !at.After(c.NotAfter) }
@@ -68,6 +88,7 @@ func (v *visit) checkPinnedDates(pinned []*x509.Certificate, at time.Time, expir
 			fmt.Sprintf("%s expires on %s, after which no client can connect to %s",
 				subject, text.Timestamp(last.NotAfter), v.route.url), replace)
 	}
+	return last
 }
 
 // loadTrust reads the client's certificates, or says what keeps the real one from them.

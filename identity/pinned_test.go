@@ -33,8 +33,12 @@ func TestThePinnedCertificate(t *testing.T) {
 			m := machinetest.Linux(t, files{
 				"etc/conjur.conf": conf + c.setting, path: c.file, netrcFile: block(exampleURL+"/authn", node),
 			})
-			_, diagnosed := Diagnose(m)
-			findings := WithPinned(m, diagnosed, time.Now(), 30*24*time.Hour)
+			diagnosis := DiagnoseAt(m, time.Now(), 30*24*time.Hour)
+			findings := diagnosis.Findings
+			if title == "one of a bundle" &&
+				(len(diagnosis.Pinned) != 1 || diagnosis.Pinned[0].Certificate.NotAfter.Before(time.Now())) {
+				t.Errorf("want the certificate that ends last, got %+v", diagnosis.Pinned)
+			}
 			testrig.CheckRemedies(t, findings)
 			var got []string
 			for _, f := range findings.Causes() {

@@ -8,11 +8,11 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
-// Save stores an identity under the names, and in the encoding, that the clients read.
+// Save stores an identity under the names, in the encoding and in every place that the clients read.
 // If it is there already nothing is written. A key that it replaces goes to a backup.
 func Save(m *machine.Machine, o Options, id Identity) (Report, error) {
 	id.Key = trimSecret(id.Key)
-	s, err := openScope(m, o)
+	s, err := openStores(m, o)
 	report := Report{Place: s.place, Login: id.Login}
 	err = cmp.Or(err, checkLogin(id.Login, s.place.Store), checkSecret("key", id.Key), s.checkClients())
 	if err != nil {
@@ -20,8 +20,10 @@ func Save(m *machine.Machine, o Options, id Identity) (Report, error) {
 	}
 	var after contents
 	report.Changes, err = s.change(func(c contents) (steps []step, err error) {
+		// The copies come first, since the store's old login tells a second run which of them are to go.
+		copies, copyErr := s.copySteps(id, s.replacesWith(c, id))
 		after, steps, err = c.put(s.replacement(c, id))
-		return steps, err
+		return joinSteps(copies, steps), cmp.Or(err, copyErr)
 	})
 	if err == nil {
 		s.reportRemaining(&report, after)
@@ -45,7 +47,7 @@ func (s *scope) reportRemaining(report *Report, after contents) {
 	}
 	report.Names = s.names()
 	report.Findings = slices.Concat(report.Findings, faults,
-		s.accountFindings(), s.loginFindings(report.Login), s.otherStoreFindings())
+		s.accountFindings(), s.loginFindings(report.Login), s.otherStoreFindings(), s.companionFindings())
 	if answers[0].Outcome == Found {
 		report.Findings = append(report.Findings, s.otherKeyFindings(answers[0].got)...)
 	}

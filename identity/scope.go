@@ -21,6 +21,13 @@ type scope struct {
 	// appliance is zero if no URL is known.
 	appliance appliance.Appliance
 	readers   readers
+
+	// companions are the other places that a write goes to.
+	companions []*scope
+	// isChosen means that the caller named a companion's clients.
+	isChosen bool
+	// planned is a companion's store as the steps that were last planned leave it, or nil if there are none.
+	planned contents
 }
 
 // openScope is newScope for a call that needs a sound URL and sound settings.

@@ -114,7 +114,7 @@ func TestBothClientsOnWindowsTheWayOut(t *testing.T) {
 	finds(t, v.Findings)
 
 	rotated := Identity{node.Login, oldNode.Key}
-	finds(t, must(Save(m, Options{}, rotated))(t).Findings, "identity.ambiguous")
+	finds(t, must(Save(m, Options{Store: Vault}, rotated))(t).Findings, "identity.ambiguous")
 	finds(t, must(Check(m, Options{}))(t).Findings, "identity.ambiguous")
 	finds(t, must(Save(m, forGo, rotated))(t).Findings)
 	finds(t, must(Check(m, Options{}))(t).Findings)

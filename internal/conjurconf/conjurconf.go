@@ -20,6 +20,9 @@ import (
 // DefaultNetrc is where conjur-puppet and Ansible look for the identity.
 const DefaultNetrc = "/etc/conjur.identity"
 
+// WindowsNetrc is the file that nodetrust gives conjur-api-go on Windows, beside its settings.
+const WindowsNetrc = `C:\Windows\conjur.identity`
+
 // Key names a setting as conjur.conf spells it.
 type Key string
 

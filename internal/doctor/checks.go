@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -136,12 +137,18 @@ func audit(env Env, run auditFunc) (Result, error) {
 }
 
 func checkConjur(_ context.Context, env Env) (Result, error) {
-	switch hasConjur, findings := identity.Diagnose(env.Machine); {
-	case hasConjur:
-		findings = identity.WithPinned(env.Machine, findings, env.At, env.ExpiresIn)
-		return Result{Findings: findings, Components: []Component{"conjur"}}, nil
-	case len(findings) > 0: // there may be an identity where the caller cannot look
-		return Result{Findings: findings}, nil
+	switch diagnosis := identity.DiagnoseAt(env.Machine, env.At, env.ExpiresIn); {
+	case diagnosis.Applies:
+		result := Result{Findings: diagnosis.Findings, Components: []Component{"conjur"}}
+		for _, p := range diagnosis.Pinned {
+			result.Expiries = append(result.Expiries, keydir.Expiry{
+				Path: p.Source, Kind: "certificate", NotAfter: p.Certificate.NotAfter,
+				Name: cmp.Or(p.Certificate.Subject.CommonName, p.Certificate.Subject.String()),
+			})
+		}
+		return result, nil
+	case len(diagnosis.Findings) > 0: // there may be an identity where the caller cannot look
+		return Result{Findings: diagnosis.Findings}, nil
 	}
 	return Result{}, finding.ErrNotApplicable
 }

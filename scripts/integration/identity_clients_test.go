@@ -82,6 +82,34 @@ func TestConjurAPIGoReadsWhatStoreWrote(t *testing.T) {
 	}
 }
 
+func TestConjurAPIGoOutlivesARotation(t *testing.T) {
+	server, client := conjurtest.New(t), filepath.Join(t.TempDir(), "conjurclient")
+	identityBuildClient(t, "linux", client)
+	root := machinetest.Disk(t, machinetest.Files{"root/.conjurrc": "netrc_path: /root/.netrc\n"})
+	nodetrust := func(stdin string, args ...string) testrig.Result {
+		return testrig.Nodetrust(t, stdin, append(args, "--root", root, "--json")...)
+	}
+	authenticate := func() testrig.Result {
+		command := exec.Command(client)
+		command.Env = []string{"HOME=" + filepath.Join(root, "root"), "CONJURRC=" + os.DevNull,
+			"CONJUR_APPLIANCE_URL=" + server.URL, "CONJUR_ACCOUNT=" + conjurtest.Account,
+			"CONJUR_CERT_FILE=" + server.CertFile, "CONJUR_CREDENTIAL_STORAGE=file"}
+		return testrig.Run(t, command)
+	}
+	store := []string{"identity", "store", "--login", identityLogin, "--key-file", "-"}
+	nodetrust("", "identity", "configure", "--url", server.URL, "--account", conjurtest.Account,
+		"--cert-file", server.CertFile).Exits(0)
+	nodetrust(server.Rotate(identityLogin), store...).Exits(0).Has("result.path", "/etc/conjur.identity")
+	authenticate().Exits(0)
+
+	nodetrust(server.Rotate(identityLogin), append(store, "--netrc", "/etc/conjur.identity")...).Exits(0)
+	authenticate().Exits(1).Says("401")
+	nodetrust("", "doctor", "--only", "conjur").Exits(1).Finds("identity.ambiguous").
+		Has("result.expiries.0.path", "/etc/conjur.pem")
+	nodetrust("", "repair", "--only", "conjur", "--live").Exits(0)
+	authenticate().Exits(0)
+}
+
 const identityPythonReader = `
 import netrc, sys
 for path in sys.argv[2:]:

@@ -110,4 +110,11 @@ func TestConjurAPIGoReadsTheVaultUnderWine(t *testing.T) {
 	forGo("", "migrate")
 	forGo("", "delete", "--store", "wincred")
 	testrig.Run(t, wine.Command(client)).Exits(0).Says("authenticated")
+
+	// With conjur-puppet beside it, a rotation reaches both.
+	wine.Nodetrust("", "identity", "configure", "--client", "conjur-puppet", "--cert-file", `C:\conjur.pem`).Exits(0)
+	server.Rotate(identityLogin)
+	wine.Nodetrust(conjurtest.Token, "identity", "enroll", "--host-id", "web/node-01", "--token-file", "-",
+		"--verify", "--json").Exits(0).Has("result.reply", "issued").Has("result.store", "wincred")
+	testrig.Run(t, wine.Command(client)).Exits(0).Says("authenticated")
 }

@@ -1,0 +1,190 @@
+package identity
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/shell"
+)
+
+// holding is the identity that the clients of one place get.
+type holding struct {
+	*scope
+	id Identity
+}
+
+// disagreement is two places that clients read, with different keys for one login. A login has
+// one key, so the clients of one of them are locked out.
+type disagreement [2]holding
+
+// heldIdentity is the one that the scope's store has, or will have once its planned steps are carried out.
+func (s *scope) heldIdentity() (Identity, bool) {
+	c := s.planned
+	if c == nil {
+		var err error
+		if c, err = s.read(); err != nil {
+			return Identity{}, false // The call is not about that place, or has failed on it already.
+		}
+	}
+	whole := where(s.ownEntries(c), func(e entry) bool { return e.isWhole() && isSurelyOwn(e) })
+	if len(whole) == 0 {
+		return Identity{}, false
+	}
+	return whole[0].Identity, true
+}
+
+// otherHoldings are the identities in the other places that clients read.
+func (s *scope) otherHoldings() (holdings []holding) {
+	stores := slices.Clone(s.companions)
+	for _, store := range s.configuredStores() {
+		if !slices.ContainsFunc(stores, func(known *scope) bool { return known.isAt(store.place) }) {
+			stores = append(stores, store)
+		}
+	}
+	for _, store := range stores {
+		if id, isHeld := store.heldIdentity(); isHeld {
+			holdings = append(holdings, holding{store, id})
+		}
+	}
+	return holdings
+}
+
+func (s *scope) disagreements(id Identity) (found []disagreement) {
+	for _, other := range s.otherHoldings() {
+		if other.id.Login == id.Login && other.id.Key != id.Key {
+			found = append(found, disagreement{{s, id}, other})
+		}
+	}
+	return found
+}
+
+// otherKeyFindings names each other place that holds another identity than the scope's.
+func (s *scope) otherKeyFindings(id Identity) (findings finding.List) {
+	holdings := s.otherHoldings()
+	for _, other := range holdings {
+		switch {
+		case other.id == id:
+		case other.id.Login == id.Login:
+			findings = append(findings, disagreement{{s, id}, other}.unsettled())
+		case isHost(other.id.Login) && isHost(id.Login):
+			findings.Warn(finding.IdentityLogin, other.place.String(),
+				fmt.Sprintf("%s holds the identity of %s, and %s that of %s, so the clients act as different hosts",
+					other.place, other.id.Login, s.place, id.Login),
+				finding.NeedsDecision.Remedy(
+					finding.Do("unless that is meant, delete the one that is not this host's, in this or the other place").
+						By(s.commandAt(other.place, "delete")),
+					finding.Do("then copy the other").By(s.m.Nodetrust("identity", "migrate"))))
+		}
+	}
+	for _, place := range s.otherPlaces() {
+		if !slices.ContainsFunc(holdings, func(h holding) bool { return h.isAt(place) }) {
+			findings = append(findings, s.unreadKeyFindings(place, id)...)
+		}
+	}
+	return findings
+}
+
+// unreadKeyFindings warns of another key for the login in a place that no client is known to read.
+func (s *scope) unreadKeyFindings(place Place, id Identity) (findings finding.List) {
+	c, err := s.readAt(place)
+	if err != nil {
+		return nil // The call is not about that place.
+	}
+	copies := where(s.ownEntries(c), func(e entry) bool { return e.isWhole() && e.Login == id.Login })
+	if len(copies) > 0 && copies[0].Key != id.Key {
+		findings.Warn(finding.IdentityAmbiguous, place.String(),
+			describeOtherKey(place, s.place, id.Login), s.copyKeyTo(place, id.Login))
+	}
+	return findings
+}
+
+func describeOtherKey(there, here Place, login string) string {
+	return there.String() + " holds another key for " + login + " than " + here.String() + ", and only one can work"
+}
+
+func (d disagreement) unsettled() finding.Finding {
+	return finding.New(finding.Error, finding.IdentityAmbiguous, d[1].place.String(),
+		describeOtherKey(d[1].place, d[0].place, d[0].id.Login)+
+			fmt.Sprintf(", so either %s or %s is locked out", d[1].readers[0], d[0].readers[0]),
+		finding.Automatic(d.repairCommand()))
+}
+
+func (d disagreement) repairCommand() shell.Call {
+	return d[0].m.Nodetrust("repair").Switch("live", true)
+}
+
+// hearing puts both keys of a disagreement to the server, by the route of each place's client.
+type hearing struct {
+	disagreement
+	// own[i] tries the key of place i, and other[i] the other key by the same route.
+	own, other [2]*visit
+}
+
+// planHearings adds the visits that are not among those already planned.
+func (s *scope) planHearings(clients []Client, visits []*visit, timeout time.Duration) ([]hearing, []*visit) {
+	if len(clients) == 0 {
+		return nil, visits
+	}
+	first, err := s.forClients(clients[0])
+	if err != nil || first.appliance.Flaw != nil {
+		return nil, visits
+	}
+	visitWith := func(store *scope, id Identity) *visit {
+		v := &visit{scope: store, route: store.clientRoute(), timeout: timeout}
+		v.id = id
+		if i := slices.IndexFunc(visits, func(other *visit) bool { return other.route == v.route }); i >= 0 {
+			return visits[i]
+		}
+		visits = append(visits, v)
+		return v
+	}
+	var hearings []hearing
+	for _, d := range first.disagreements(first.clientRoute().id) {
+		h := hearing{disagreement: d}
+		for i, side := range d {
+			h.own[i], h.other[i] = visitWith(side.scope, side.id), visitWith(side.scope, d[1-i].id)
+		}
+		hearings = append(hearings, h)
+	}
+	return hearings, visits
+}
+
+// verdict is what stands for the disagreement once the server has spoken. A key is replaced only if
+// the server that its own client asks has rejected it, and has accepted the other.
+func (h hearing) verdict() (findings finding.List, isDecided bool) {
+	for i, side := range h.disagreement {
+		if good := h.disagreement[1-i]; h.own[i].reply == Rejected && h.other[i].reply == Accepted {
+			h.own[i].findings = where(h.own[i].findings, func(f finding.Finding) bool {
+				return f.ID != finding.IdentityRejected // Its remedy would kill the key that works.
+			})
+			findings.Error(finding.IdentityAmbiguous, side.place.String(),
+				fmt.Sprintf("the server rejects the key of %s in %s, so %s is locked out; it accepts the one in %s",
+					side.id.Login, side.place, side.readers[0], good.place),
+				finding.Automatic(h.repairCommand()).Doing(side.replaceOp(good)))
+			return findings, true
+		}
+	}
+	// Two dead keys are named as rejected, and two that work are for two servers.
+	reply := h.own[0].reply
+	return nil, reply == h.own[1].reply && (reply == Rejected || reply == Accepted)
+}
+
+// replaceOp puts a key that works in place of a dead one, unless either place has changed since the server was asked.
+func (dead holding) replaceOp(good holding) finding.Op {
+	return func(_ context.Context, dryRun bool) (finding.List, error) {
+		store := *dead.scope
+		store.options.DryRun = dryRun
+		_, err := store.change(func(c contents) ([]step, error) {
+			copies := where(store.ownEntries(c), func(e entry) bool { return e.Identity == dead.id })
+			if now, _ := good.heldIdentity(); now != good.id || len(copies) == 0 {
+				return nil, nil
+			}
+			_, steps, err := c.put(edit{Identity: good.id, own: copies})
+			return steps, err
+		})
+		return nil, err
+	}
+}
