@@ -8,7 +8,7 @@ import (
 
 func pkiCommands() []*cli.Command {
 	return []*cli.Command{
-		pkiLocateCommand(), pkiAuditCommand(), pkiSeedCommand(), pkiTrustCommand(),
+		pkiLocateCommand(), pkiAuditCommand(), pkiSeedCommand(), pkiConfigureCommand(), pkiTrustCommand(),
 		pkiReconcileCommand(), pkiRenewCommand(), pkiResetCommand(),
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -76,6 +77,9 @@ func (p Pin) IsOfNothing() bool {
 	_, ok := p.hashOf(nil)
 	return ok
 }
+
+// SaltText is the pin as master_finger needs it: in lower case, with colons.
+func (p Pin) SaltText() string { return strings.ReplaceAll(fmt.Sprintf("% x", p.digest), " ", ":") }
 
 // Fits reports whether the pin has the length of that hash.
 func (p Pin) Fits(h Hash) bool { return h.function.Size() == len(p.digest) }

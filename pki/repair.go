@@ -30,6 +30,15 @@ func Seed(m *machine.Machine, scope Scope, key *keys.Key, id string, mode Mode) 
 	return salt.Seed(m.WithSettingsCache(), scope, key, id, mode)
 }
 
+// MinionSettings say who a minion is, and which master it trusts.
+type MinionSettings = salt.MinionSettings
+
+// Configure writes a minion's master, that master's fingerprint and perhaps its id to minion.d/nodetrust.conf.
+// A cached master key with another fingerprint goes to a backup. Of the scope it uses ConfigDir.
+func Configure(m *machine.Machine, scope Scope, want MinionSettings, mode Mode) (Repair, error) {
+	return salt.Configure(m.WithSettingsCache(), scope, want, mode)
+}
+
 // Trust installs a master's public key on a minion, or on a syndic if that is the
 // scope's Role, provided that the key has the pinned fingerprint.
 func Trust(m *machine.Machine, scope Scope, key *keys.Key, pin keys.Pin, mode Mode) (Repair, error) {

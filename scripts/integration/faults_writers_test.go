@@ -69,6 +69,10 @@ func writers(t *testing.T) map[string]writer {
 			line: "pki seed --key-file - --id web1", stdin: privateA,
 			disk: machinetest.Files{"etc/salt/minion": "user: salt", "etc/passwd": passwd},
 		},
+		"configure a minion": {
+			line: "pki configure --master hub.example.test --id web1 --fingerprint " + saltFingerprintA,
+			disk: machinetest.Files{minion + "minion_master.pub": publicB},
+		},
 		"seed over": {line: "pki seed --key-file - --id web1 --force", stdin: privateA, disk: pairB},
 		"trust": {
 			line: "pki trust --master-pub - --fingerprint " + saltFingerprintA, stdin: publicA,

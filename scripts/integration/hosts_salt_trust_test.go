@@ -82,6 +82,17 @@ func TestAChangedMasterKeyIsCuredOnProofAlone(t *testing.T) {
 	}
 }
 
+func TestAConfiguredMinionDropsAnImagesMasterKeyAndTrustsOnlyTheGivenOne(t *testing.T) {
+	t.Parallel()
+	hub := hosts.SharedSaltMaster(t)
+	minion := hub.AcceptedSaltMinion("web1", hosts.NewestSalt)
+	configure := "nodetrust pki configure --master " + hub.Name + " --id web1 --fingerprint "
+	minion.Run(configure + saltFingerprintA).Exits(0).Says("it is not the master's key")
+	restartUntil(minion, "Does not match the authenticating master")
+	minion.Run(configure + masterFingerprint(hub) + " && systemctl restart salt-minion").Exits(0)
+	checkBackAtWork(hub, minion)
+}
+
 func TestAWrongMasterFingerGetsTheLineToSet(t *testing.T) {
 	t.Parallel()
 	hub := hosts.SharedSaltMaster(t)

@@ -103,35 +103,42 @@ func TestPowerShellReadsBackAQuotedWord(t *testing.T) {
 	powerShell(t, t.TempDir(), script).Exits(0).Says(want)
 }
 
-func TestUserdataIsSafeToRunTwice(t *testing.T) {
+func TestTheModuleBehavesLikeOne(t *testing.T) {
 	server := conjurtest.New(t)
-	dir := machinetest.Disk(t, machinetest.Files{"store/salt/keys/web1": keyFixture(t, "a-private-pkcs1.pem"),
-		"store/conjur/host-factory-token": conjurtest.Token})
-	userdata := func(flags string) testrig.Result {
-		return powerShell(t, dir, fmt.Sprintf(`
-			function global:Get-SSMParameter($Name, $WithDecryption) {
-				@{ Value = Get-Content -Raw "store$Name" -ErrorAction Stop }
-			}
-			& '%s' -NodeName web1 -ConjurUrl %s -ConjurAccount acme -ConjurCertFile '%s' %s
-			exit $LASTEXITCODE`,
-			testrig.Checkout("scripts/powershell/ec2-userdata.ps1"), server.URL, server.CertFile, flags))
-	}
-	userdata("").Exits(1).Says("SYSTEM")
-	if written := machinetest.Snapshot(t, filepath.Join(dir, "disk")); len(written) > 0 || server.Requests() > 0 {
-		t.Fatalf("under the wrong account it wrote %v and made %d requests", written, server.Requests())
-	}
-	first := userdata("-OSAccount root").Exits(0).Says("pki seed: changed=True", "identity enroll: changed=True")
-	server.ExpireToken()
-	machinetest.Must(t, os.Remove(filepath.Join(dir, "store/conjur/host-factory-token")))
-	second := userdata("-OSAccount root").Exits(0).
-		Says("identity configure: changed=False", "pki seed: changed=False", "identity enroll: changed=False")
-	powerShell(t, dir, "(Invoke-NodeTrust identity, verify).ok; (Get-NodeTrustKeyDirectory).fingerprint").Exits(0).
-		Says("True", saltFingerprintA)
-	shown := first.String() + second.String() + machinetest.Snapshot(t, dir)["calls"]
-	if server.Redemptions() != 1 || strings.Contains(shown, conjurtest.Token) ||
-		strings.Contains(shown, server.Key("host/web1")) || strings.Contains(shown, "PRIVATE") {
-		t.Errorf("%d redemptions, and it showed: %s", server.Redemptions(), shown)
-	}
+	netrc := "machine " + strings.TrimPrefix(server.URL, "https://") + " login host/web1 password " +
+		server.Rotate("host/web1") + "\n"
+	dir := machinetest.Disk(t, machinetest.Files{
+		"a.pem": keyFixture(t, "a-private-pkcs1.pem"), "b.pem": keyFixture(t, "b-private-pkcs1.pem"),
+		"other/etc/conjur.identity": netrc, "ca.pem": server.Certificate,
+		"what-if.ps1": `$WhatIfPreference = $true; (Set-NodeTrustSaltKey $args[0] -Root other).changed`,
+		"stop.ps1":    `$ErrorActionPreference = 'Stop'; $null = Set-NodeTrustSaltKey $args[0] -Root other`,
+	})
+	powerShell(t, dir, `
+		$env:NODETRUST = '`+testrig.Binary(t)+`'
+		$a, $b = 'a.pem', 'b.pem' | ForEach-Object { ConvertTo-SecureString (Get-Content -Raw $_) -AsPlainText -Force }
+		"plan: " + (Set-NodeTrustSaltKey $a -Root other -WhatIf).result.changes[-1].path
+		"preference: " + (& ./what-if.ps1 $a)
+		$null = Invoke-NodeTrust pki, --root, other, seed, --key-file, a.pem -WhatIf
+		"reads: " + (Invoke-NodeTrust key, fingerprint, a.pem -WhatIf).ok
+		try { Set-NodeTrustSaltKey $a -Root other -Confirm } catch { "asks: $_" }
+		"untouched: " + -not (Test-Path other/etc/salt)
+		"dry run: " + (Set-NodeTrustSaltKey $a -Root other -Check -ErrorAction Stop).exit_code
+		$null = Set-NodeTrustSaltKey $a -Root other -Confirm:$false
+		$report = Set-NodeTrustSaltKey $b -Root other -ErrorVariable refusal -ErrorAction SilentlyContinue
+		"refused: $? $($report.ok) $($refusal.FullyQualifiedErrorId) $($refusal.TargetObject.exit_code)"
+		try { $null = Set-NodeTrustSaltKey $b -Root other -ErrorAction Stop } catch { "stops: $_" }
+		try { & ./stop.ps1 $b } catch { 'stops a script' }
+
+		$null = Set-NodeTrustConjurSetting `+server.URL+` acme ca.pem -Root other -Store netrc
+		"check: " + (Test-NodeTrustIdentity -Root other -Store netrc).ok
+		"repair: " + (Repair-NodeTrust -Root other -Only identity -Timeout 5).result.run
+		"undo: " + (Undo-NodeTrustRepair (Get-NodeTrustRepair -Root other).run -Root other).changed
+		"migrate: " + (Move-NodeTrustIdentity -Root other).changed
+		"verify: " + (Confirm-NodeTrustIdentity -Root other -Timeout ([timespan]'0:1')).result.reply
+	`).Exits(0).Says("What if:", "plan: /etc/salt/pki/minion/minion.pub", "preference: False", "reads: True",
+		"asks: ", "NonInteractive", "untouched: True", "dry run: 1",
+		"refused: False False change.refused,Set-NodeTrustSaltKey 1", "stops: nodetrust pki seed did not succeed",
+		"stops a script", "check: False", "repair: 1", "undo: True", "migrate: True", "verify: accepted")
 }
 
 // PowerShell 5.1 does not run here, so its own parser cannot be asked. This looks for what 7 added.

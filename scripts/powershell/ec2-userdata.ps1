@@ -1,20 +1,27 @@
 <#
 .SYNOPSIS
-Gives a new Windows instance its Salt key and its Conjur identity. Safe to run again.
+Gives a Windows instance its Salt key, its Salt master and a Conjur identity that works. Safe to run at every boot.
 .DESCRIPTION
 The image holds nodetrust.exe, the NodeTrust module, this script and the Conjur CA's certificate.
 The instance's role may read two SecureString parameters in Systems Manager, so no secret is in
 the userdata or its log. Run it as SYSTEM, as ec2-userdata.yaml does: Credential Manager is per
-account, and the Puppet service reads SYSTEM's. Install Salt and Puppet after it.
+account, and the Puppet service reads SYSTEM's. Salt and Puppet may be installed before it or after.
 #>
 param(
     [Parameter(Mandatory)] [string] $NodeName,
     [Parameter(Mandatory)] [string] $ConjurUrl,
     [Parameter(Mandatory)] [string] $ConjurAccount,
-    [string] $ConjurCertFile = (Join-Path $PSScriptRoot 'conjur-ca.pem'),
+    # The default is conjur-ca.pem beside this script.
+    [string] $ConjurCertFile,
     [string] $SaltKeyParameter = "/salt/keys/$NodeName",
     [string] $TokenParameter = '/conjur/host-factory-token',
-    [string] $OSAccount = 'SYSTEM'
+    [string] $OSAccount = 'SYSTEM',
+    [string[]] $SaltMaster,
+    # The fingerprint of master.pub, as salt-key -F prints it on the master.
+    [string] $SaltMasterFingerprint,
+    # How long to go on trying while Conjur is down or failing, and how long to wait for one reply.
+    [string] $Wait = '10m',
+    [string] $Timeout = '30s'
 )
 $ErrorActionPreference = 'Stop'
 
@@ -22,25 +29,56 @@ function Get-Parameter([string] $Name) {
     ConvertTo-SecureString (Get-SSMParameter -Name $Name -WithDecryption $true).Value -AsPlainText -Force
 }
 
-# Exit 1 is an answer and does not throw, so each step is looked at.
+$changed = @{}
 filter Confirm-Step {
     $_.findings | ForEach-Object { "$($_.severity) $($_.id): $($_.message) $($_.fix)" }
     if (-not $_.ok) { throw "$($_.command) failed" }
     "$($_.command): changed=$($_.changed)"
+    if ($_.changed) { $changed[$_.command] = $true }
+}
+
+# A key that lies here under another minion id came with the image.
+function Test-SaltKeyIsImages {
+    try { $dirs = Get-NodeTrustKeyDirectory -Tool salt -Role minion } catch { return $false }
+    [bool] ($dirs | Where-Object { $_.active -and $_.fingerprint -and -not "$($_.id).".StartsWith("$NodeName.") })
+}
+
+function Initialize-Salt {
+    $key = Get-Parameter $SaltKeyParameter
+    # The id changes last, so a run that is cut short still knows the image's key next time. That key goes to a backup.
+    if (Test-SaltKeyIsImages) { Set-NodeTrustSaltKey -PrivateKey $key -Force | Confirm-Step }
+    if ($SaltMaster) {
+        Set-NodeTrustSaltSetting -Master $SaltMaster -Fingerprint $SaltMasterFingerprint -Id $NodeName | Confirm-Step
+    }
+    Set-NodeTrustSaltKey -PrivateKey $key -Id $NodeName | Confirm-Step
+
+    if (($changed['pki seed'] -or $changed['pki configure']) -and (Get-Command Get-Service -ErrorAction Ignore)) {
+        Get-Service salt-minion -ErrorAction Ignore | Where-Object { $_.Status -ne 'Stopped' } | Restart-Service
+    }
+}
+
+function Initialize-Conjur {
+    # A migration refuses if there is nothing to move, or two keys to choose from. The enrolment deals with both.
+    $migration = Move-NodeTrustIdentity -OSAccount $OSAccount -ErrorAction SilentlyContinue
+    "identity migrate: changed=$($migration.changed)"
+
+    # An instance whose key works needs no token, which by then may have expired or been deleted.
+    $token = $null
+    try { $token = Get-Parameter $TokenParameter } catch { "$TokenParameter could not be read: $($_.Exception.Message)" }
+    Register-NodeTrustIdentity -HostId $NodeName -Token $token -Verify -Wait $Wait -Timeout $Timeout -OSAccount $OSAccount |
+        Confirm-Step
 }
 
 try {
+    if ([bool] $SaltMaster -ne [bool] $SaltMasterFingerprint) { throw 'Give -SaltMaster and -SaltMasterFingerprint together.' }
+    # Under -File, Windows PowerShell 5.1 has no $PSScriptRoot yet while it works out the parameters' defaults.
+    if (-not $ConjurCertFile) { $ConjurCertFile = Join-Path $PSScriptRoot 'conjur-ca.pem' }
     Import-Module (Join-Path $PSScriptRoot 'NodeTrust')
 
     # This comes first: under any other account, --os-account refuses before anything is written.
     Set-NodeTrustConjurSetting -Url $ConjurUrl -Account $ConjurAccount -CertFile $ConjurCertFile -OSAccount $OSAccount | Confirm-Step
-
-    Set-NodeTrustSaltKey -PrivateKey (Get-Parameter $SaltKeyParameter) -Id $NodeName | Confirm-Step
-
-    # An enrolled instance needs no token, which by then may have expired or been deleted.
-    $enrol = @{ HostId = $NodeName; OSAccount = $OSAccount }
-    if (-not (Get-NodeTrustIdentity -OSAccount $OSAccount).result.found) { $enrol.Token = Get-Parameter $TokenParameter }
-    Register-NodeTrustIdentity @enrol | Confirm-Step
+    Initialize-Salt
+    Initialize-Conjur
 } catch {
     [Console]::Error.WriteLine($_.Exception.Message)
     exit 1

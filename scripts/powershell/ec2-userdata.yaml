@@ -8,5 +8,18 @@ tasks:
         type: powershell
         runAs: localSystem
         content: |-
-          & 'C:\Program Files\nodetrust\ec2-userdata.ps1' -NodeName 'web1' -ConjurUrl 'https://conjur.example.com' -ConjurAccount 'acme'
+          $settings = @{
+              NodeName              = 'web1'
+              ConjurUrl             = 'https://conjur.example.com'
+              ConjurAccount         = 'acme'
+              SaltMaster            = 'salt.example.com'
+              SaltMasterFingerprint = 'FINGERPRINT'
+          }
+          # A script that is missing, or that does not start, sets no exit code of its own.
+          try {
+              & 'C:\Program Files\nodetrust\ec2-userdata.ps1' @settings
+          } catch {
+              [Console]::Error.WriteLine($_.Exception.Message)
+              exit 1
+          }
           exit $LASTEXITCODE

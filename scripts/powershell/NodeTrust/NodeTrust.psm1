@@ -18,13 +18,24 @@ function ConvertTo-CommandLine([string[]] $Words) {
     ($Words | ForEach-Object { '"' + ($_ -replace '(\\*)"', '$1$1\"' -replace '(\\+)\z', '$1$1') + '"' }) -join ' '
 }
 
+# A time is a TimeSpan, a number of seconds, or text such as 5m.
+function ConvertTo-Duration($Value) {
+    if ($Value -is [timespan]) { return "$([long] $Value.TotalMilliseconds)ms" }
+    if ("$Value" -match '^[0-9.]+\z') { return "${Value}s" }
+    "$Value"
+}
+
 # Turns the parameters that were given into flags: -OSAccount becomes --os-account.
-function ConvertTo-Flag([System.Collections.IDictionary] $Given, [string[]] $Names) {
-    foreach ($name in $Names) {
-        if (-not $Given.ContainsKey($name)) { continue }
+function ConvertTo-Flag([System.Collections.IDictionary] $Given, [string[]] $Except) {
+    $noFlags = @($Except) + 'ArgumentList' + [System.Management.Automation.Cmdlet]::CommonParameters +
+        [System.Management.Automation.Cmdlet]::OptionalCommonParameters
+    foreach ($name in $Given.Keys) {
+        if ($name -in $noFlags) { continue }
         $flag = '--' + ($name -creplace '(?<=.)([A-Z][a-z])', '-$1').ToLowerInvariant()
         if ($Given[$name] -is [switch]) {
             if ($Given[$name]) { $flag }
+        } elseif ($name -in 'Timeout', 'Wait') {
+            "$flag=$(ConvertTo-Duration $Given[$name])"
         } else {
             foreach ($value in @($Given[$name])) { "$flag=$value" }
         }
@@ -32,22 +43,9 @@ function ConvertTo-Flag([System.Collections.IDictionary] $Given, [string[]] $Nam
     if ($Given.ContainsKey('ArgumentList')) { $Given['ArgumentList'] }
 }
 
-<#
-.SYNOPSIS
-Runs any nodetrust command and returns its JSON report as an object.
-.DESCRIPTION
-Exits 0 and 1 are answers: read the report's ok. Exits 2 and 3 throw, with the report as the
-error's TargetObject. A secret goes to standard input as UTF-8, and never to the command line.
-.EXAMPLE
-(Invoke-NodeTrust key, compare, $stored, $sent).result.differences
-#>
-function Invoke-NodeTrust {
-    [CmdletBinding()]
-    param(
-        [Parameter(Mandatory, Position = 0)] [AllowEmptyString()] [string[]] $ArgumentList,
-        [securestring] $Secret
-    )
-    $start = New-Object System.Diagnostics.ProcessStartInfo (Find-NodeTrust), (ConvertTo-CommandLine (@('--json') + $ArgumentList))
+# Runs the program, and returns the report of an exit 0 or 1. Any other exit throws.
+function Invoke-Program([string[]] $Words, [securestring] $Secret) {
+    $start = New-Object System.Diagnostics.ProcessStartInfo (Find-NodeTrust), (ConvertTo-CommandLine (@('--json') + $Words))
     $start.WorkingDirectory = (Get-Location -PSProvider FileSystem).ProviderPath
     $start.UseShellExecute = $false
     $start.CreateNoWindow = $true
@@ -81,14 +79,118 @@ function Invoke-NodeTrust {
     throw (New-Object System.Management.Automation.ErrorRecord $failure, "NodeTrustExit$code", 'NotSpecified', $report)
 }
 
+# A module does not see the preference variables of the script that calls it, so they are copied into the calling function.
+function Copy-Preference([System.Management.Automation.PSCmdlet] $Cmdlet, [string[]] $Names) {
+    foreach ($name in $Names) {
+        if ($Cmdlet.MyInvocation.BoundParameters.ContainsKey($name)) { continue }
+        Set-Variable "${name}Preference" $Cmdlet.GetVariableValue("${name}Preference") -Scope 1 -WhatIf:$false -Confirm:$false
+    }
+}
+
+# Runs a command that changes the machine, unless the caller declines. Under -WhatIf it runs with --check.
+function Invoke-IfConfirmed([System.Management.Automation.PSCmdlet] $Cmdlet, [string[]] $Words, [securestring] $Secret) {
+    Copy-Preference $Cmdlet WhatIf, Confirm
+    if ('--check' -cin $Words -or $Cmdlet.ShouldProcess([Environment]::MachineName, "nodetrust $Words")) {
+        Invoke-Program $Words $Secret
+    } elseif ($WhatIfPreference) {
+        $dryRun = New-Object System.Collections.Generic.List[string] (, $Words)
+        $dryRun.Insert([array]::IndexOf($Words + '--', '--'), '--check')
+        Invoke-Program $dryRun $Secret | Add-Member -NotePropertyName what_if -NotePropertyValue $true -PassThru
+    }
+}
+
+# Invoke-IfConfirmed, with an error record after the report if the change was refused or left an error.
+function Invoke-Change([System.Management.Automation.PSCmdlet] $Cmdlet, [string[]] $Words, [securestring] $Secret) {
+    $report = Invoke-IfConfirmed $Cmdlet $Words $Secret
+    if (-not $report) { return }
+    $report
+    # The exit 1 of a dry run is an answer.
+    if ($report.ok -or '--check' -cin $Words -or $report.PSObject.Properties['what_if']) { return }
+    $faults = @($report.findings | Where-Object { $_.severity -eq 'error' })
+    if (-not $faults) { $faults = @($report.findings) }
+    $reasons = $faults | ForEach-Object { "$($_.message). $(if ($_.fix) { "Fix: $($_.fix)" })".Trim() }
+    $failure = New-Object System.InvalidOperationException "nodetrust $($report.command) did not succeed: $($reasons -join "`n")"
+    $id = @($faults | ForEach-Object { $_.id }) + 'NodeTrustExit1' | Select-Object -First 1
+    Copy-Preference $Cmdlet ErrorAction
+    $Cmdlet.WriteError((New-Object System.Management.Automation.ErrorRecord $failure, $id, 'InvalidOperation', $report))
+}
+
+# The commands that change the machine. Flags may stand between their words.
+$writers = '(^| )(repair|undo|key .*(generate|normalize)|ownership .*fix|' +
+    'pki .*(seed|configure|trust|reconcile|renew|reset)|identity .*(configure|store|enroll|migrate|delete))( |$)'
+
+<#
+.SYNOPSIS
+Runs any nodetrust command and returns its JSON report as an object.
+.DESCRIPTION
+Exits 0 and 1 are answers: read the report's ok. Exits 2 and 3 throw, with the report as the
+error's TargetObject. A secret goes to standard input as UTF-8, and never to the command line.
+Under -WhatIf, a command that would change the machine returns its plan.
+.EXAMPLE
+(Invoke-NodeTrust key, compare, $stored, $sent).result.differences
+#>
+function Invoke-NodeTrust {
+    [CmdletBinding(SupportsShouldProcess)]
+    param(
+        [Parameter(Mandatory, Position = 0)] [AllowEmptyString()] [string[]] $ArgumentList,
+        [securestring] $Secret
+    )
+    if (($ArgumentList -replace '\s', '_') -join ' ' -cmatch $writers) {
+        Invoke-IfConfirmed $PSCmdlet $ArgumentList $Secret
+    } else {
+        Invoke-Program $ArgumentList $Secret
+    }
+}
+
 <#
 .SYNOPSIS
 Runs every read-only check that fits this machine (nodetrust doctor).
 #>
 function Test-NodeTrust {
     [CmdletBinding()]
-    param([string[]] $Only, [string[]] $Skip, [ValidateSet('error', 'warning')] [string] $FailOn, [string[]] $ArgumentList)
-    Invoke-NodeTrust (@('doctor') + @(ConvertTo-Flag $PSBoundParameters Only, Skip, FailOn))
+    param(
+        [string[]] $Only, [string[]] $Skip, [ValidateSet('error', 'warning')] [string] $FailOn, [string[]] $ArgumentList,
+        [string] $Root, [switch] $Live, [switch] $SignIn, [string[]] $Peer, $Timeout, [switch] $AsSystem
+    )
+    Invoke-Program (@('doctor') + @(ConvertTo-Flag $PSBoundParameters))
+}
+
+<#
+.SYNOPSIS
+Cures every fault whose remedy the evidence proves (nodetrust repair).
+#>
+function Repair-NodeTrust {
+    [CmdletBinding(SupportsShouldProcess)]
+    param(
+        [string[]] $Only, [string[]] $Skip, [string[]] $Fingerprint, [switch] $Restart, [switch] $Check, [string[]] $ArgumentList,
+        [string] $Root, [switch] $Live, [switch] $SignIn, [string[]] $Peer, $Timeout, [switch] $AsSystem
+    )
+    Invoke-Change $PSCmdlet (@('repair') + @(ConvertTo-Flag $PSBoundParameters))
+}
+
+<#
+.SYNOPSIS
+Lists the repairs that have changed this machine (nodetrust history).
+#>
+function Get-NodeTrustRepair {
+    [CmdletBinding()]
+    param(
+        [string] $Root, [string[]] $ArgumentList
+    )
+    (Invoke-Program (@('history') + @(ConvertTo-Flag $PSBoundParameters))).result.runs
+}
+
+<#
+.SYNOPSIS
+Takes a repair back, the last one by default (nodetrust undo).
+#>
+function Undo-NodeTrustRepair {
+    [CmdletBinding(SupportsShouldProcess)]
+    param(
+        [string] $Run, [switch] $Force, [switch] $Check, [string[]] $ArgumentList, [string] $Root, [switch] $AsSystem
+    )
+    $which = @(if ($PSBoundParameters.ContainsKey('Run')) { '--', $Run })
+    Invoke-Change $PSCmdlet (@('undo') + @(ConvertTo-Flag $PSBoundParameters -Except Run) + $which)
 }
 
 <#
@@ -97,8 +199,10 @@ Lists the key directories of Salt and Puppet, and which of them are in use (node
 #>
 function Get-NodeTrustKeyDirectory {
     [CmdletBinding()]
-    param([string] $Tool, [string] $Role, [string] $ConfigDir, [string[]] $ArgumentList)
-    (Invoke-NodeTrust (@('pki', 'locate') + @(ConvertTo-Flag $PSBoundParameters Tool, Role, ConfigDir))).result.dirs
+    param(
+        [string] $Tool, [string] $Role, [string] $ConfigDir, [string[]] $ArgumentList, [string] $Root
+    )
+    (Invoke-Program (@('pki', 'locate') + @(ConvertTo-Flag $PSBoundParameters))).result.dirs
 }
 
 <#
@@ -106,25 +210,40 @@ function Get-NodeTrustKeyDirectory {
 Installs a Salt minion's private key where the service will read it (nodetrust pki seed).
 #>
 function Set-NodeTrustSaltKey {
-    [CmdletBinding()]
+    [CmdletBinding(SupportsShouldProcess)]
     param(
         [Parameter(Mandatory)] [securestring] $PrivateKey,
-        [string] $Id, [string] $ConfigDir, [string] $PkiDir, [switch] $Force, [switch] $Check, [string[]] $ArgumentList
+        [string] $Id, [string] $ConfigDir, [string] $PkiDir, [switch] $Force, [switch] $Check, [string[]] $ArgumentList,
+        [string] $Root
     )
-    Invoke-NodeTrust (@('pki', 'seed', '--key-file=-') + @(ConvertTo-Flag $PSBoundParameters Id, ConfigDir, PkiDir, Force, Check)) -Secret $PrivateKey
+    Invoke-Change $PSCmdlet (@('pki', 'seed', '--key-file=-') + @(ConvertTo-Flag $PSBoundParameters -Except PrivateKey)) $PrivateKey
+}
+
+<#
+.SYNOPSIS
+Tells a Salt minion its master, and the fingerprint of that master's key (nodetrust pki configure).
+#>
+function Set-NodeTrustSaltSetting {
+    [CmdletBinding(SupportsShouldProcess)]
+    param(
+        [Parameter(Mandatory)] [string[]] $Master, [Parameter(Mandatory)] [string] $Fingerprint,
+        [string] $Id, [string] $ConfigDir, [switch] $Check, [string[]] $ArgumentList, [string] $Root
+    )
+    Invoke-Change $PSCmdlet (@('pki', 'configure') + @(ConvertTo-Flag $PSBoundParameters))
 }
 
 <#
 .SYNOPSIS
 Installs the Salt master's public key, if it has that fingerprint (nodetrust pki trust).
+Without -MasterPub it takes the key from the master, by a sign-in.
 #>
 function Set-NodeTrustSaltMaster {
-    [CmdletBinding()]
+    [CmdletBinding(SupportsShouldProcess)]
     param(
-        [Parameter(Mandatory)] [string] $MasterPub, [Parameter(Mandatory)] [string] $Fingerprint,
-        [string] $ConfigDir, [switch] $Check, [string[]] $ArgumentList
+        [string] $MasterPub, [Parameter(Mandatory)] [string] $Fingerprint,
+        [string] $ConfigDir, [switch] $Check, [string[]] $ArgumentList, [string] $Root, $Timeout
     )
-    Invoke-NodeTrust (@('pki', 'trust') + @(ConvertTo-Flag $PSBoundParameters MasterPub, Fingerprint, ConfigDir, Check))
+    Invoke-Change $PSCmdlet (@('pki', 'trust') + @(ConvertTo-Flag $PSBoundParameters))
 }
 
 <#
@@ -133,8 +252,37 @@ Says whether this account has a Conjur identity, and under which name. It never 
 #>
 function Get-NodeTrustIdentity {
     [CmdletBinding()]
-    param([string] $Url, [string] $OSAccount, [string[]] $ArgumentList)
-    Invoke-NodeTrust (@('identity', 'find') + @(ConvertTo-Flag $PSBoundParameters Url, OSAccount))
+    param(
+        [string] $Url, [string] $OSAccount, [string[]] $ArgumentList,
+        [string] $Root, [ValidateSet('wincred', 'netrc')] [string] $Store, [switch] $AsSystem
+    )
+    Invoke-Program (@('identity', 'find') + @(ConvertTo-Flag $PSBoundParameters))
+}
+
+<#
+.SYNOPSIS
+Says what each Conjur client would find. It asks no server (nodetrust identity check).
+#>
+function Test-NodeTrustIdentity {
+    [CmdletBinding()]
+    param(
+        [string] $Url, [string[]] $Client, [string] $OSAccount, [string[]] $ArgumentList,
+        [string] $Root, [ValidateSet('wincred', 'netrc')] [string] $Store, [switch] $AsSystem
+    )
+    Invoke-Program (@('identity', 'check') + @(ConvertTo-Flag $PSBoundParameters))
+}
+
+<#
+.SYNOPSIS
+Asks Conjur whether it accepts the stored key (nodetrust identity verify).
+#>
+function Confirm-NodeTrustIdentity {
+    [CmdletBinding()]
+    param(
+        [string] $Url, [string] $Account, [string] $CertFile, [string] $Name, [string] $OSAccount, [string[]] $ArgumentList,
+        [string] $Root, [ValidateSet('wincred', 'netrc')] [string] $Store, [switch] $AsSystem, $Timeout
+    )
+    Invoke-Program (@('identity', 'verify') + @(ConvertTo-Flag $PSBoundParameters))
 }
 
 <#
@@ -142,28 +290,43 @@ function Get-NodeTrustIdentity {
 Stores a Conjur login and API key under the name that the clients find (nodetrust identity store).
 #>
 function Set-NodeTrustIdentity {
-    [CmdletBinding()]
+    [CmdletBinding(SupportsShouldProcess)]
     param(
         [Parameter(Mandatory)] [pscredential] $Credential,
-        [string] $Url, [string[]] $Client, [string] $OSAccount, [switch] $Force, [switch] $Check, [string[]] $ArgumentList
+        [string] $Url, [string[]] $Client, [string] $OSAccount, [switch] $Force, [switch] $Check, [string[]] $ArgumentList,
+        [string] $Root, [ValidateSet('wincred', 'netrc')] [string] $Store, [switch] $AsSystem
     )
-    $flags = @(ConvertTo-Flag $PSBoundParameters Url, Client, OSAccount, Force, Check)
-    Invoke-NodeTrust (@('identity', 'store', "--login=$($Credential.UserName)", '--key-file=-') + $flags) -Secret $Credential.Password
+    $words = 'identity', 'store', "--login=$($Credential.UserName)", '--key-file=-'
+    Invoke-Change $PSCmdlet ($words + @(ConvertTo-Flag $PSBoundParameters -Except Credential)) $Credential.Password
 }
 
 <#
 .SYNOPSIS
-Redeems a host factory token, only if there is no identity yet (nodetrust identity enroll).
+Copies a misnamed or wrongly encoded identity to where the clients find it (nodetrust identity migrate).
+#>
+function Move-NodeTrustIdentity {
+    [CmdletBinding(SupportsShouldProcess)]
+    param(
+        [string] $Url, [string] $Name, [string[]] $Client, [string] $OSAccount, [switch] $Force, [switch] $Check,
+        [string[]] $ArgumentList, [string] $Root, [ValidateSet('wincred', 'netrc')] [string] $Store, [switch] $AsSystem
+    )
+    Invoke-Change $PSCmdlet (@('identity', 'migrate') + @(ConvertTo-Flag $PSBoundParameters))
+}
+
+<#
+.SYNOPSIS
+Redeems a host factory token, only if there is no identity yet or, with -Verify, none that works (nodetrust identity enroll).
 #>
 function Register-NodeTrustIdentity {
-    [CmdletBinding()]
+    [CmdletBinding(SupportsShouldProcess)]
     param(
         [Parameter(Mandatory)] [string] $HostId, [securestring] $Token,
         [string] $Url, [string] $Account, [string] $CertFile, [string[]] $Client, [string] $OSAccount,
-        [switch] $Force, [switch] $Check, [string[]] $ArgumentList
+        [switch] $Force, [switch] $Check, [string[]] $ArgumentList,
+        [string] $Root, [ValidateSet('wincred', 'netrc')] [string] $Store, [switch] $AsSystem,
+        [switch] $Verify, $Wait, $Timeout
     )
-    $flags = @(ConvertTo-Flag $PSBoundParameters HostId, Url, Account, CertFile, Client, OSAccount, Force, Check)
-    Invoke-NodeTrust (@('identity', 'enroll', '--token-file=-') + $flags) -Secret $Token
+    Invoke-Change $PSCmdlet (@('identity', 'enroll', '--token-file=-') + @(ConvertTo-Flag $PSBoundParameters -Except Token)) $Token
 }
 
 <#
@@ -171,10 +334,11 @@ function Register-NodeTrustIdentity {
 Writes the Conjur settings that the clients read (nodetrust identity configure).
 #>
 function Set-NodeTrustConjurSetting {
-    [CmdletBinding()]
+    [CmdletBinding(SupportsShouldProcess)]
     param(
         [Parameter(Mandatory)] [string] $Url, [Parameter(Mandatory)] [string] $Account,
-        [string] $CertFile, [string[]] $Client, [string] $OSAccount, [switch] $Check, [string[]] $ArgumentList
+        [string] $CertFile, [string[]] $Client, [string] $OSAccount, [switch] $Check, [string[]] $ArgumentList,
+        [string] $Root, [ValidateSet('wincred', 'netrc')] [string] $Store, [switch] $AsSystem
     )
-    Invoke-NodeTrust (@('identity', 'configure') + @(ConvertTo-Flag $PSBoundParameters Url, Account, CertFile, Client, OSAccount, Check))
+    Invoke-Change $PSCmdlet (@('identity', 'configure') + @(ConvertTo-Flag $PSBoundParameters))
 }
