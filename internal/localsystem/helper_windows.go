@@ -50,11 +50,15 @@ func (h helper) Execute(_ []string, orders <-chan svc.ChangeRequest, status chan
 	}
 	status <- svc.Status{State: svc.Running, Accepts: svc.AcceptStop}
 
-	ended := make(chan error, 2)
-	go func() { ended <- serve(pipe, h.work) }()
+	// Whatever ends the job, there is nobody left to tell.
+	ended := make(chan struct{}, 2)
 	go func() {
-		_, err := windows.WaitForSingleObject(caller, windows.INFINITE)
-		ended <- err
+		_ = serve(pipe, h.work)
+		ended <- struct{}{}
+	}()
+	go func() {
+		_, _ = windows.WaitForSingleObject(caller, windows.INFINITE)
+		ended <- struct{}{}
 	}()
 	for {
 		select {

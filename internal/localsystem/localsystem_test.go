@@ -93,7 +93,7 @@ func TestTheHelperUsesTheCallersStreamsAndFiles(t *testing.T) {
 			return nil, finding.Invalidf("%s is too large", path)
 		},
 		WriteOutput: func(path string, output []byte, isSecret bool) error {
-			written = fmt.Sprint(path, output, isSecret)
+			written = fmt.Sprintf("%s%v %v", path, output, isSecret)
 			return nil
 		},
 	}, func(job Job, caller Caller) int {

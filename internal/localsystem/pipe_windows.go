@@ -9,6 +9,8 @@ import (
 
 const pipeBuffer = 64 << 10
 
+func (t ticket) pipePath() string { return `\\.\pipe\` + t.String() }
+
 // makePipe makes a pipe for one local client. It fails if a pipe of that name exists.
 func makePipe(path string) (*os.File, error) {
 	descriptor, err := windows.SecurityDescriptorFromString(pipeDescriptor)

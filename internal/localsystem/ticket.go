@@ -38,8 +38,6 @@ func parseTicket(name string) (t ticket, ok bool) {
 	return t, err == nil && t.String() == name && !strings.ContainsAny(t.nonce, `\/`)
 }
 
-func (t ticket) pipePath() string { return `\\.\pipe\` + t.String() }
-
 // checkPeer fails unless the process at the other end of the pipe is the expected one.
 func checkPeer(found, expected process) error {
 	if found != expected || found.id == 0 {

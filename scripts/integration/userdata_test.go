@@ -28,7 +28,8 @@ type instance struct {
 
 func newInstance(t *testing.T) instance {
 	return instance{t, machinetest.Disk(t, machinetest.Files{
-		"store/salt/keys/web1": keyFixture(t, "a-private-pkcs1.pem"), "store/conjur/host-factory-token": conjurtest.Token,
+		"store/salt/keys/web1":            keyFixture(t, "a-private-pkcs1.pem"),
+		"store/conjur/host-factory-token": conjurtest.Token,
 	}), conjurtest.New(t)}
 }
 
@@ -68,7 +69,8 @@ func TestUserdataEndsWithAWorkingKey(t *testing.T) {
 			i.holds(i.server.URL+"/authn", "host/image")
 			machinetest.Write(i.t, i.disk(), machinetest.Files{
 				"etc/salt/minion": "master: old.example.test\nid: image\n", "etc/salt/minion_id": "image",
-				minion + "minion.pem": keyFixture(i.t, "b-private-pkcs1.pem"), minion + "minion.pub": keyFixture(i.t, "b-lf.pub"),
+				minion + "minion.pem":        keyFixture(i.t, "b-private-pkcs1.pem"),
+				minion + "minion.pub":        keyFixture(i.t, "b-lf.pub"),
 				minion + "minion_master.pub": keyFixture(i.t, "b-lf.pub"),
 			})
 		}, 1},
@@ -77,7 +79,8 @@ func TestUserdataEndsWithAWorkingKey(t *testing.T) {
 			i := newInstance(t)
 			c.prepare(i)
 			first := i.boot(flags).Exits(0)
-			testrig.Nodetrust(t, "", "identity", "verify", "--json", "--root", i.disk()).Exits(0).Has("result.login", login)
+			testrig.Nodetrust(t, "", "identity", "verify", "--json", "--root", i.disk()).Exits(0).
+				Has("result.login", login)
 			testrig.Nodetrust(t, "", "doctor", "--root", i.disk()).Exits(0)
 			testrig.Nodetrust(t, "", "pki", "locate", "--json", "--root", i.disk()).Exits(0).
 				Has("result.dirs.0.id", "web1").Has("result.dirs.0.fingerprint", saltFingerprintA)
