@@ -23,6 +23,7 @@ input that does not parse; 3 could not tell.`,
 		Commands: []*cli.Command{
 			doctorCommand(),
 			repairCommand(),
+			fleetCommand(),
 			historyCommand(),
 			undoCommand(),
 			completionCommand(),

@@ -43,7 +43,7 @@ Nagios's.`,
 			example{"Does the master accept this minion?", "nodetrust doctor --sign-in"},
 			example{"On Windows, with the vault that the Puppet service reads", "nodetrust doctor --as-system"},
 			example{"A machine that does not boot, from its disk", "nodetrust doctor --root /mnt/disk"},
-			example{"Every Salt minion", "salt '*' cmd.run 'nodetrust doctor --json' --out=json --static"},
+			example{"Every Salt minion", "salt '*' cmd.run 'nodetrust doctor --json' --out=json | nodetrust fleet -"},
 			example{
 				"For node_exporter, from cron",
 				"nodetrust doctor --format prometheus --out /var/lib/prometheus/node-exporter/nodetrust.prom",

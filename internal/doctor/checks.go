@@ -123,7 +123,9 @@ func audit(env Env, run auditFunc) (Result, error) {
 	if len(report.Dirs)+len(report.Findings) == 0 {
 		return Result{}, finding.ErrNotApplicable
 	}
-	result := Result{Findings: report.Findings, Evidence: report.Evidence, Expiries: report.Expiries}
+	result := Result{
+		Findings: report.Findings, Evidence: report.Evidence, Uplinks: report.Uplinks, Expiries: report.Expiries,
+	}
 	result.Waiting = Waiting{
 		Pending: report.Counts.Pending, Rejected: report.Counts.Rejected, Requests: report.WaitingRequests,
 	}
@@ -140,6 +142,7 @@ func checkConjur(_ context.Context, env Env) (Result, error) {
 	switch diagnosis := identity.DiagnoseAt(env.Machine, env.At, env.ExpiresIn); {
 	case diagnosis.Applies:
 		result := Result{Findings: diagnosis.Findings, Components: []Component{"conjur"}}
+		result.Evidence = identity.Evidence(env.Machine)
 		for _, p := range diagnosis.Pinned {
 			result.Expiries = append(result.Expiries, keydir.Expiry{
 				Path: p.Source, Kind: "certificate", NotAfter: p.Certificate.NotAfter,

@@ -45,6 +45,7 @@ type Env struct {
 type Result struct {
 	Findings   finding.List
 	Evidence   []finding.Evidence
+	Uplinks    []finding.Uplink
 	Components []Component
 	Expiries   []keydir.Expiry
 	// AssumedSalt is the version that Salt's keys were judged by, if none was installed or given.
@@ -79,6 +80,7 @@ func Examine(ctx context.Context, m *machine.Machine, options Options) (Diagnosi
 		Status: statusOf(findings), Asked: options.Asked, Time: m.Now().UTC().Truncate(time.Second),
 		Components: slices.Compact(slices.Sorted(slices.Values(all.Components))),
 		Expiries:   all.Expiries, Evidence: all.Evidence, Waiting: all.Waiting,
+		Listed: options.List, Uplinks: all.Uplinks, Machine: marksOf(m),
 	}
 	for _, run := range runs {
 		diagnosis.Checks = append(diagnosis.Checks, CheckStatus{run.Name, run.Summary, run.status(byCheck)})
@@ -152,6 +154,7 @@ func (all *Result) add(run *checkRun) {
 		return
 	}
 	all.Evidence = append(all.Evidence, result.Evidence...)
+	all.Uplinks = append(all.Uplinks, result.Uplinks...)
 	all.Components = append(all.Components, result.Components...)
 	all.Expiries = append(all.Expiries, result.Expiries...)
 	all.AssumedSalt = cmp.Or(result.AssumedSalt, all.AssumedSalt)

@@ -25,7 +25,11 @@ type Diagnosis struct {
 	Checks     []CheckStatus      `json:"checks"`
 	Expiries   []keydir.Expiry    `json:"expiries"`
 	Evidence   []finding.Evidence `json:"evidence"`
-	Waiting    Waiting            `json:"waiting"`
+	// Listed means that Evidence has a master's or CA's record of every node.
+	Listed  bool             `json:"listed"`
+	Uplinks []finding.Uplink `json:"uplinks"`
+	Machine Marks            `json:"machine"`
+	Waiting Waiting          `json:"waiting"`
 }
 
 // Component is something that the machine has, such as salt-minion or conjur.

@@ -73,6 +73,27 @@ const (
 	RequestedKey   EvidenceKind = "requested-key"
 )
 
+// ConjurLogin is the login of a Conjur host. Its fingerprint is of the appliance's name, the account and the login.
+const ConjurLogin EvidenceKind = "conjur-login"
+
+// Uplink says where a Salt minion, syndic or proxy minion, or a Puppet agent, takes its key. It tells which of a
+// fleet's masters or CAs the node is to be compared with.
+type Uplink struct {
+	Tool Tool `json:"tool"`
+	// ID is the minion id or certname, and Key the fingerprint of its key, if that can be read.
+	ID  string `json:"id"`
+	Key string `json:"key"`
+	// Servers are the names that the settings give for its masters or its CA. ThisMachine stands for its own.
+	Servers []string `json:"servers"`
+	// MasterKey is the fingerprint of the master's key that a Salt daemon has cached, if it has.
+	MasterKey string `json:"master_key,omitempty"`
+	// FollowsNewKey means that the daemon replaces that key by itself, as it does with a signed one.
+	FollowsNewKey bool `json:"follows_new_key,omitempty"`
+}
+
+// ThisMachine stands in an Uplink for a name or address that leads to the machine itself.
+const ThisMachine = "localhost"
+
 // IsOwnIdentity reports whether the evidence is what a machine itself presents, and not its record of another.
 func (k EvidenceKind) IsOwnIdentity() bool {
 	return slices.Contains([]EvidenceKind{MinionKey, MasterKey, AgentKey, AgentCertificate, AgentRequest}, k)

@@ -20,6 +20,9 @@ const (
 	ServiceFailing ID = "service.failing"
 )
 
+// FleetClone is found only by comparing the reports of several machines.
+const FleetClone ID = "fleet.clone"
+
 // Salt's keys.
 const (
 	SaltConfigInvalid        ID = "salt.config.invalid"
@@ -148,6 +151,7 @@ var Topics = []Topic{
 	{"The Puppet agent does not trust its server", []ID{PuppetServerName, PuppetServerUntrusted}},
 	{"The Puppet server does not let this agent in", []ID{PuppetRequestPending, PuppetCertRefused}},
 	{"The Conjur server's certificate is not trusted", []ID{IdentityTLS}},
+	{"Several hosts have one identity", []ID{FleetClone}},
 	{"Notes", []ID{KeyNote}},
 	{"Settings that the service cannot load", []ID{SaltConfigInvalid, PuppetConfigInvalid}},
 	{"Salt has two key directories", []ID{SaltSplit}},

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
 // AuditOptions say what to audit, and by what measure.
@@ -31,6 +32,7 @@ type Report struct {
 	Expiries          []Expiry           `json:"expiries"`
 	Findings          finding.List       `json:"-"`
 	Evidence          []finding.Evidence `json:"-"`
+	Uplinks           []finding.Uplink   `json:"-"`
 	// WaitingRequests counts those of Counts.Requests that wait on a CA, and so not an agent's own.
 	WaitingRequests int `json:"-"`
 }
@@ -90,6 +92,17 @@ func (r *Report) IsUnread(f File) bool {
 		r.Findings.CouldNotCheck(f.Path, f.Unread)
 	}
 	return f.Unread != nil
+}
+
+// AddUplink records a node's uplink, with finding.ThisMachine for each server that is the machine itself.
+func (r *Report) AddUplink(m *machine.Machine, uplink finding.Uplink, servers []string) {
+	for _, server := range servers {
+		if m.IsOwnName(server) {
+			server = finding.ThisMachine
+		}
+		uplink.Servers = append(uplink.Servers, server)
+	}
+	r.Uplinks = append(r.Uplinks, uplink)
 }
 
 // Sort puts the keys and the expiries in a fixed order.

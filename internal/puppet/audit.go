@@ -8,6 +8,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 	"github.com/nodetrust/nodetrust/keys"
 )
 
@@ -116,4 +117,13 @@ func (a *auditor) record(kind finding.EvidenceKind, id, fingerprint, source stri
 		a.Evidence = append(a.Evidence,
 			finding.Evidence{Tool: finding.Puppet, Kind: kind, ID: id, Fingerprint: fingerprint, Source: source})
 	}
+}
+
+// recordUplink notes which CA the agent takes its key to.
+func (a *auditor) recordUplink(key string) {
+	var cas []string
+	for _, route := range a.dir.config.Routes(puppetconf.CA) {
+		cas = append(cas, route.Host)
+	}
+	a.AddUplink(a.m, finding.Uplink{Tool: finding.Puppet, ID: a.dir.ID, Key: key}, cas)
 }

@@ -138,6 +138,7 @@ func (a *auditor) checkHostFiles(trusted chain, files hostFiles) {
 	key := a.checkPrivateKey(files.key, a.setting("passfile"),
 		enrolAgain.After(finding.Do("restore the key if you can, and otherwise enrol again")))
 	a.record(finding.AgentKey, d.ID, keyFingerprint(key), files.key)
+	a.recordUplink(keyFingerprint(key))
 	request := keydir.Read(a.m, files.request)
 	hasRequest := !a.IsUnread(request) && request.Exists()
 	if hasRequest {

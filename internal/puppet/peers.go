@@ -56,17 +56,23 @@ func (a *auditor) compareWithCAs() {
 	}
 }
 
-func (a *auditor) recordIn(peer inquiry.Peer, own credentials) nodeRecord {
-	id := a.dir.ID
+// recordOf is what a CA's report gives under one certname.
+func recordOf(ca inquiry.Peer, id string) nodeRecord {
 	record := nodeRecord{
-		source:  "by " + peer.String() + ", the CA",
-		signed:  entryIn(peer, finding.SignedCertificate, finding.SignedKey, id),
-		request: entryIn(peer, finding.WaitingRequest, finding.RequestedKey, id),
+		source:  "by " + ca.String() + ", the CA",
+		signed:  entryIn(ca, finding.SignedCertificate, finding.SignedKey, id),
+		request: entryIn(ca, finding.WaitingRequest, finding.RequestedKey, id),
 	}
-	if revoked := entryIn(peer, finding.RevokedCertificate, finding.SignedKey, id); revoked.exists() {
+	if revoked := entryIn(ca, finding.RevokedCertificate, finding.SignedKey, id); revoked.exists() {
 		record.signed, record.isRevoked = revoked, true
-		record.revokesOwn = len(own.certs) > 0 && own.certs[0].fingerprint() == revoked.fingerprint
 	}
+	return record
+}
+
+func (a *auditor) recordIn(peer inquiry.Peer, own credentials) nodeRecord {
+	record := recordOf(peer, a.dir.ID)
+	record.revokesOwn = record.isRevoked && len(own.certs) > 0 &&
+		own.certs[0].fingerprint() == record.signed.fingerprint
 	return record
 }
 
@@ -96,12 +102,7 @@ func (a *auditor) compareWithAgents(own chain) {
 		switch {
 		case !isCertname(claim.ID):
 		case len(trusted) > 0 && !slices.Contains(trusted, own.cas.items[0].keyFingerprint()):
-			trust := nodetrustElsewhere("repair").Switch("live", true).
-				Flag("fingerprint", own.cas.items[0].bareFingerprint())
-			a.Findings.Error(finding.PuppetServerUntrusted, claim.ID,
-				fmt.Sprintf("by %s, %s trusts another CA than this one", claim.Peer, claim.ID),
-				finding.NeedsDecision.Remedy(
-					finding.Do("if it is to use this CA, trust this one").By(trust).On(claim.Peer.Host)))
+			a.Findings = append(a.Findings, OtherCA(claim, "this CA", own.cas.items[0].bareFingerprint()))
 		default:
 			a.compareWithAgent(own, claim)
 		}
@@ -115,49 +116,14 @@ func isCertname(name string) bool {
 }
 
 func (a *auditor) compareWithAgent(own chain, claim inquiry.Claim) {
-	id, d := claim.ID, a.dir
-	signed := readBundle(a.m, a.m.Join(a.setting("signeddir"), id+".pem"), parseCertificates).items
-	request := entryOf(keydir.Read(a.m, a.m.Join(a.setting("csrdir"), id+".pem")))
-	here := func(need finding.Need, text, action string) *finding.Remedy {
-		return need.Remedy(d.onItsHost(a.m, finding.Do(text).By(caCommand(action, id))))
+	s := standing{
+		agent: claim, ca: "this CA", onCA: func(step finding.Step) finding.Step { return a.dir.onItsHost(a.m, step) },
 	}
-	thenRun := finding.Do("run the agent, and then sign its request here").On(claim.Peer.Host)
-	reportTaken := func(what string) {
-		a.Findings.Error(finding.PuppetCertTaken, id,
-			fmt.Sprintf("this CA holds %s for %s with another key than the one in %s. "+
-				"Either that host was rebuilt, or two hosts have the same name", what, id, claim.Peer),
-			here(finding.NeedsPerson, "clean the name from the CA", "clean").Then(thenRun).
-				WithCaveat("Make sure that the report is current and that no other host uses this name, "+
-					"since cleaning it locks that host out."))
+	s.request, s.isComplete = entryOf(keydir.Read(a.m, a.m.Join(a.setting("csrdir"), claim.ID+".pem"))), true
+	path := a.m.Join(a.setting("signeddir"), claim.ID+".pem")
+	if signed := readBundle(a.m, path, parseCertificates).items; len(signed) > 0 {
+		s.signed = recordEntry{signed[0].fingerprint(), signed[0].keyFingerprint()}
+		s.isRevoked = own.isRevoked(signed[0])
 	}
-	switch {
-	case len(signed) > 0 && signed[0].keyFingerprint() != claim.Fingerprint:
-		reportTaken("a certificate")
-	case len(signed) > 0 && own.isRevoked(signed[0]):
-		a.Findings.Error(finding.PuppetCertRevoked, id,
-			fmt.Sprintf("this CA has revoked the certificate of %s, and by %s, that host still has the same key",
-				id, claim.Peer),
-			here(finding.NeedsDecision, "if it is to come back, clean the name from the CA", "clean").
-				Then(finding.Do("remove its key and certificate").By(puppetSSL(a.m, "clean")).On(claim.Peer.Host),
-					thenRun).
-				WithCaveat(mayBeMeant))
-	case len(signed) > 0:
-	case request.exists() && request.key != claim.Fingerprint:
-		reportTaken("a waiting request")
-	case request.exists():
-		a.Findings.Error(finding.PuppetRequestPending, id,
-			fmt.Sprintf("the request of %s waits to be signed. It has the fingerprint %s, and the same key as in %s",
-				id, request.fingerprint, claim.Peer), here(finding.NeedsPerson, "sign it", "sign"))
-	case len(fingerprintsIn(claim.Peer, finding.AgentCertificate, id)) > 0:
-		a.Findings.Warn(finding.PuppetCertMissing, id,
-			fmt.Sprintf("by %s, %s has a certificate, but this CA keeps none under that name. "+
-				"If it was cleaned, it is revoked too", claim.Peer, id),
-			finding.NeedsPerson.Remedy(finding.Do("find out whether the server takes it").
-				By(nodetrustElsewhere("doctor").Switch("live", true)).On(claim.Peer.Host)))
-	case len(fingerprintsIn(claim.Peer, finding.AgentRequest, id)) > 0:
-		a.Findings.Error(finding.PuppetRequestPending, id,
-			fmt.Sprintf("by %s, %s waits for a certificate, but this CA has no request from it", claim.Peer, id),
-			finding.NeedsPerson.Remedy(
-				finding.Do("send the request again").By(puppetSSL(a.m, "submit_request")).On(claim.Peer.Host)))
-	}
+	s.report(&a.Findings)
 }

@@ -116,6 +116,14 @@ func (a *auditor) record(kind finding.EvidenceKind, id string, f keydir.File) {
 
 func evidenceOf(kind finding.EvidenceKind, id string, f keydir.File) finding.Evidence {
 	return finding.Evidence{
-		Tool: finding.Salt, Kind: kind, ID: id, Fingerprint: f.Key.SaltFingerprint(keys.SHA256), Source: f.Path,
+		Tool: finding.Salt, Kind: kind, ID: id, Fingerprint: evidenceFingerprint(f.Key), Source: f.Path,
 	}
+}
+
+// evidenceFingerprint is the same on every machine, whatever its hash_type. It is empty for no key.
+func evidenceFingerprint(key *keys.Key) string {
+	if key == nil {
+		return ""
+	}
+	return key.SaltFingerprint(keys.SHA256)
 }

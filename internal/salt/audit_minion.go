@@ -2,6 +2,7 @@ package salt
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -21,6 +22,7 @@ func (a *auditor) auditMinion() {
 	for _, id := range a.daemon.proxyIDs {
 		a.record(finding.MinionKey, id, p.public)
 	}
+	a.recordUplink(p.public)
 	a.checkMinionID(p)
 	a.checkPair(p, minionUse, a.rebuildRemedy(p))
 	a.checkLinkedMinionKey(p)
@@ -29,6 +31,31 @@ func (a *auditor) auditMinion() {
 	}
 	a.checkCachedMasterKey()
 	a.checkVerifier()
+}
+
+// recordUplink notes which masters the daemon signs in to. Where only Salt can tell, it names none.
+func (a *auditor) recordUplink(own keydir.File) {
+	d := a.daemon
+	settings, err := d.config.Uplink(a.m)
+	if errors.Is(err, saltconf.ErrMasterless) {
+		return
+	}
+	var masters []string
+	for _, master := range settings.Masters {
+		masters = append(masters, master.Host)
+	}
+	uplink := finding.Uplink{
+		Tool: finding.Salt, Key: evidenceFingerprint(own.Key),
+		MasterKey:     evidenceFingerprint(d.cachedMasterKey(a.m).Key),
+		FollowsNewKey: d.verifiesSignature() || d.config.Flag("open_mode", false),
+	}
+	ids := d.proxyIDs
+	if d.config.Role != saltconf.Proxy {
+		ids = []string{d.ID}
+	}
+	for _, uplink.ID = range ids {
+		a.AddUplink(a.m, uplink, masters)
+	}
 }
 
 // checkSentText holds the text of minion.pub against a master that has the key as Salt writes it.

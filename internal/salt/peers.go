@@ -25,6 +25,37 @@ type standing struct {
 	holds       map[keydir.State]bool
 }
 
+// standingIn reads a master's records of one id. isOwn tells the minion's key from any other.
+func standingIn(master inquiry.Peer, id string, isOwn func(finding.Evidence) bool) standing {
+	s := standing{id: id, master: master.Host, source: master, holds: map[keydir.State]bool{}}
+	for state, kind := range recordKinds {
+		for _, record := range master.Of(kind) {
+			if record.ID == id {
+				s.holds[state] = isOwn(record)
+			}
+		}
+	}
+	return s
+}
+
+// CompareReports returns what keeps a minion out, by its own report and its master's.
+func CompareReports(minion finding.Uplink, master inquiry.Peer) (findings finding.List) {
+	s := standingIn(master, minion.ID, func(record finding.Evidence) bool { return record.Fingerprint == minion.Key })
+	s.fingerprint = minion.Key
+	s.report(&findings)
+	return findings
+}
+
+// StaleMasterKey is the finding for a minion that has cached another key than its master's.
+// source is the report that one of the two is known from, and host is where the minion runs.
+func StaleMasterKey(id, host, cached, current string, source inquiry.Peer) finding.Finding {
+	repair := shell.POSIX.Call("nodetrust", "repair").Switch("sign-in", true).Flag("fingerprint", current)
+	return finding.New(finding.Error, finding.SaltMasterKeyChanged, id,
+		fmt.Sprintf("the minion has cached the master key %s, and the master has %s; this is by %s",
+			cached, current, source),
+		finding.NeedsPerson.Remedy(finding.Do("trust the master's key").By(repair).On(host)))
+}
+
 // report adds what keeps the minion out, in the order in which a master looks.
 func (s standing) report(findings *finding.List) {
 	isAccepted, hasAccepted := s.holds[keydir.Accepted]
@@ -95,12 +126,8 @@ func (a *storeAuditor) compareCachedKey(minion inquiry.Claim, ownKey *keys.Key) 
 		a.daemon.config.Flag("master_sign_pubkey", false) {
 		return
 	}
-	own := a.daemon.fingerprint(ownKey)
-	repair := shell.POSIX.Call("nodetrust", "repair").Switch("sign-in", true).Flag("fingerprint", own)
-	a.Findings.Error(finding.SaltMasterKeyChanged, minion.ID,
-		fmt.Sprintf("the minion has cached the master key %s, and this master has %s; this is by %s",
-			cached[0].Fingerprint, own, minion.Peer),
-		finding.NeedsPerson.Remedy(finding.Do("trust this master's key").By(repair).On(minion.ID)))
+	a.Findings = append(a.Findings,
+		StaleMasterKey(minion.ID, minion.ID, cached[0].Fingerprint, a.daemon.fingerprint(ownKey), minion.Peer))
 }
 
 // compareWithMasters holds this minion's keys against the reports of its masters.
@@ -108,14 +135,7 @@ func (a *auditor) compareWithMasters(own keydir.File, hostsMaster bool) {
 	d := a.daemon
 	var masters []inquiry.Claim
 	for _, claim := range a.inquiry.Claims(finding.MasterKey) {
-		s := standing{id: d.ID, master: claim.Peer.Host, source: claim.Peer, holds: map[keydir.State]bool{}}
-		for state, kind := range recordKinds {
-			for _, record := range claim.Peer.Of(kind) {
-				if record.ID == d.ID {
-					s.holds[state] = names(record, own.Key)
-				}
-			}
-		}
+		s := standingIn(claim.Peer, d.ID, func(record finding.Evidence) bool { return names(record, own.Key) })
 		// On a master, another master's report may well be that of a syndic below it.
 		if hostsMaster && len(s.holds) == 0 && !inquiry.IsSameHost(d.masterName(), claim.Peer.Host) {
 			continue

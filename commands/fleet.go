@@ -1,0 +1,73 @@
+package commands
+
+import (
+	"cmp"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/nodetrust/nodetrust/internal/fleet"
+)
+
+var (
+	fleetFormatFlag    = newFormatFlag(map[string]format{"csv": {render: renderFleetCSV, omitsError: true}})
+	fleetExpiresInFlag = &cli.StringFlag{
+		Name: expiresInFlag.Name, Value: "90d",
+		Usage: "list the certificates and CRLs that end within this `DURATION`",
+	}
+)
+
+func fleetCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "fleet",
+		Usage:     "Merge many machines' reports, and find what shows only when they are compared",
+		ArgsUsage: "REPORT...",
+		Description: describe(`Each REPORT is a file, a directory of files, or - for standard input. It holds
+the output of nodetrust doctor --json, of salt --out=json or of bolt --format json,
+unedited. Gives the causes, worst first, then what expires soon, then the nodes from
+which no report came. Add the report of doctor --json --list from each master and CA,
+so that their nodes can be compared with them. Exits 1 for a fault, and otherwise 3 if
+a host did not answer or could not be checked.`,
+			example{"Every Salt minion", "salt '*' nodetrust.doctor --out=json | nodetrust fleet - master.json"},
+			example{"Through Bolt", "bolt task run nodetrust::doctor -t all --format json | nodetrust fleet -"},
+			example{"A directory, for a spreadsheet", "nodetrust fleet reports --format csv --out fleet.csv"},
+		),
+		Flags:  []cli.Flag{fleetFormatFlag, fleetExpiresInFlag, atFlag},
+		Action: action(runFleet),
+	}
+}
+
+func runFleet(c *call) (outcome, error) {
+	if c.text(fleetFormatFlag) == "csv" && c.has(jsonFlag) {
+		return outcome{}, c.usageError("--format csv and --json do not go together")
+	}
+	dates, err := c.auditOptions()
+	if err != nil {
+		return outcome{}, err
+	}
+	collector := fleet.NewCollector(fleet.Options{
+		Now: cmp.Or(dates.At, c.m.Now()), ExpiresIn: dates.ExpiresIn, Progress: c.m.Progress,
+	})
+	for _, path := range expandFiles(c.args) {
+		if err := c.collect(collector, path); err != nil {
+			return outcome{}, err
+		}
+	}
+	summary, err := collector.Merge()
+	if err != nil {
+		return outcome{}, err
+	}
+	return outcome{result: fleetResult{summary, c.text(fleetExpiresInFlag)}, findings: summary.Findings()}, nil
+}
+
+func (c *call) collect(collector *fleet.Collector, path string) error {
+	if info, err := os.Stat(path); path != "-" && err == nil && info.IsDir() {
+		return collector.ReadDirectory(path)
+	}
+	file, err := c.openInput(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	return collector.Read(inputName(path), file)
+}

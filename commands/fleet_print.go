@@ -1,0 +1,121 @@
+package commands
+
+import (
+	"bytes"
+	"encoding/csv"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/fleet"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+type fleetResult struct {
+	fleet.Summary
+	// expiresIn is the flag as it was typed.
+	expiresIn string
+}
+
+// mostFleetRows bounds each list in text. JSON has them whole.
+const mostFleetRows = 10
+
+func (r fleetResult) print(p *printer) {
+	p.tookFindings = true
+	for _, cause := range r.Causes {
+		p.WriteString(p.paint(cause.Severity, string(cause.Severity)))
+		p.line(" %s on %s: %s", cause.ID, text.Count(cause.Count, "host"), text.Join(cause.Labels))
+		p.line("  %s: %s", cause.Labels[0], cause.Message)
+		if cause.Example.Remedy != nil {
+			p.remedy(cause.Example.Remedy)
+		}
+		p.line("")
+	}
+	r.printExpiries(p)
+	r.printUnreported(p)
+	p.line("verdict: %s", r.Verdict)
+}
+
+func (r fleetResult) printExpiries(p *printer) {
+	if len(r.Expiries) == 0 {
+		return
+	}
+	p.line("Expires within %s", r.expiresIn)
+	for _, e := range r.Expiries[:min(len(r.Expiries), mostFleetRows)] {
+		p.line("  %s  %s %s, on %s", e.NotAfter.UTC().Format(time.DateOnly), e.Kind, e.Name, text.Join(e.Labels))
+	}
+	if more := len(r.Expiries) - mostFleetRows; more > 0 {
+		p.line("  ... and %d more; --json lists them all", more)
+	}
+	p.line("")
+}
+
+func (r fleetResult) printUnreported(p *printer) {
+	if len(r.Unreported) == 0 {
+		return
+	}
+	p.line("No report came")
+	for rest := r.Unreported; len(rest) > 0; {
+		first := rest[0]
+		var ids []string
+		for ; len(rest) > 0 && rest[0].Server == first.Server && rest[0].Tool == first.Tool; rest = rest[1:] {
+			ids = append(ids, rest[0].ID)
+		}
+		what := "accepted id"
+		if first.Tool == finding.Puppet {
+			what = "signed certificate"
+		}
+		p.line("  for %s on %s: %s", text.Count(len(ids), what), first.Server, text.Join(ids))
+	}
+	p.line("")
+}
+
+// renderFleetCSV gives a row to each finding of each host, and one to a host that has none.
+func renderFleetCSV(_ *call, r report) ([]byte, error) {
+	result, ok := r.Result.(fleetResult)
+	if !ok {
+		return nil, nil
+	}
+	var out bytes.Buffer
+	table := csv.NewWriter(&out)
+	write := func(cells ...string) {
+		for i, cell := range cells {
+			cells[i] = asSpreadsheetText(cell)
+		}
+		_ = table.Write(cells) // Error reports it.
+	}
+	write("host", "status", "id", "severity", "subject", "message", "fix", "caused_by", "time", "target", "source")
+	for _, h := range result.Hosts {
+		findings, made := h.Findings, ""
+		if len(findings) == 0 {
+			findings = []fleet.Finding{{}}
+		}
+		if h.Time != nil {
+			made = text.Timestamp(*h.Time)
+		}
+		for _, f := range findings {
+			write(h.Name, string(h.Status), string(f.ID), string(f.Severity), f.Subject, f.Message, f.Fix,
+				string(f.CausedBy), made, h.Target, h.Source)
+		}
+	}
+	table.Flush()
+	// Without the mark, Excel takes the file for the local code page.
+	if slices.ContainsFunc(out.Bytes(), func(b byte) bool { return b > '~' }) {
+		return fmt.Append(nil, text.BOM, out.String()), table.Error()
+	}
+	return out.Bytes(), table.Error()
+}
+
+// asSpreadsheetText puts an apostrophe before what a spreadsheet would take for a formula. Where the list separator
+// is a semicolon, a cell can also start after one.
+func asSpreadsheetText(cell string) string {
+	parts := strings.Split(text.Escape(cell), ";")
+	for i, part := range parts {
+		if strings.IndexAny(strings.TrimLeft(part, ` "`), "=+-@＝＋－＠") == 0 {
+			parts[i] = "'" + part
+		}
+	}
+	return strings.Join(parts, ";")
+}

@@ -1,0 +1,67 @@
+package fleet
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// identity is a key or a login. Masters and CAs may share theirs, and so may the proxy minions of one machine.
+type identity struct {
+	tool        finding.Tool
+	fingerprint string
+}
+
+// findClones names the machines that have one identity.
+func findClones(hosts []*Host) {
+	holders := make(map[identity][]*Host, len(hosts))
+	var shared []finding.Evidence
+	for _, h := range hosts {
+		for _, own := range h.identities() {
+			key := identity{own.Tool, own.Fingerprint}
+			if others := holders[key]; len(others) == 0 || others[len(others)-1] != h {
+				if holders[key] = append(others, h); len(others) == 1 {
+					shared = append(shared, own)
+				}
+			}
+		}
+	}
+	for _, own := range slices.Backward(shared) {
+		clones := holders[identity{own.Tool, own.Fingerprint}]
+		clone := cloneFinding(own, clones)
+		for _, h := range clones {
+			h.add(clone)
+		}
+	}
+}
+
+var whatClonesShare = map[finding.EvidenceKind]string{
+	finding.MinionKey:   "one Salt key, that of %s, so each can take the others' jobs and pillar",
+	finding.AgentKey:    "one Puppet key, that of %s, so each can get the others' catalogs",
+	finding.ConjurLogin: "one Conjur login, %s, so a new key for one locks the others out",
+}
+
+func cloneFinding(own finding.Evidence, clones []*Host) finding.Finding {
+	last := clones[len(clones)-1]
+	step := finding.Do("if this is one that is to get a new key, see what would go").
+		By(last.shell().Call("nodetrust", "pki", "reset").Flag("tool", string(own.Tool)).Switch("check", true))
+	if own.Kind == finding.ConjurLogin {
+		step = finding.Do("if this is one that is to get a new login, see how to enrol it").
+			By(last.shell().Call("nodetrust", "identity", "enroll", "--help"))
+	}
+	return finding.New(finding.Error, finding.FleetClone, own.ID,
+		fmt.Sprintf("%s have "+whatClonesShare[own.Kind], text.Join(labels(clones)), own.ID),
+		finding.NeedsDecision.Remedy(step.On(last.where())).
+			WithCaveat("One of them keeps the identity. If only one is running, because the machine was moved or "+
+				"renamed between its reports, leave the older report out."))
+}
+
+func labels(hosts []*Host) []string {
+	names := make([]string, len(hosts))
+	for i, h := range hosts {
+		names[i] = h.Label
+	}
+	return names
+}

@@ -1,0 +1,211 @@
+package fleet
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/puppet"
+	"github.com/nodetrust/nodetrust/internal/salt"
+)
+
+// comparison holds each node against its masters or its CA, by the rules that doctor --peer has.
+type comparison struct {
+	now     time.Time
+	servers map[finding.Tool][]*server
+	// holders are the hosts that have each key under each id.
+	holders map[heldKey]*Host
+	// explained are the servers' own findings that a node's report has explained.
+	explained map[explanation]bool
+	// unlinked counts the nodes whose server has sent no report, and unlisted those whose server's has no list.
+	unlinked, unlisted int
+}
+
+type heldKey struct{ id, fingerprint string }
+
+type explanation struct {
+	server  *Host
+	id      finding.ID
+	subject string
+}
+
+func compareWithServers(hosts []*Host, now time.Time) *comparison {
+	c := &comparison{
+		now: now, servers: map[finding.Tool][]*server{}, holders: make(map[heldKey]*Host, len(hosts)),
+		explained: map[explanation]bool{},
+	}
+	var nodes []node
+	for _, h := range hosts {
+		for _, s := range serversOn(h) {
+			c.servers[s.key.Tool] = append(c.servers[s.key.Tool], s)
+		}
+		nodes = append(nodes, nodesOn(h)...)
+	}
+	for _, n := range nodes {
+		c.holders[heldKey{n.ID, n.Key}] = n.Host
+		if len(n.Servers) == 1 { // With several, there is no telling which name has led to the key.
+			for _, s := range filter(c.servers[n.Tool], n.trusts) {
+				s.aliases[strings.ToLower(n.Servers[0])] = true
+			}
+		}
+	}
+	for _, n := range nodes {
+		c.compare(n)
+	}
+	for _, s := range c.servers[finding.Salt] {
+		for i, f := range s.Findings {
+			if f.Check != ownCheck && c.explained[explanation{s.Host, f.ID, f.Subject}] {
+				s.Findings[i].foldUnder(f.ID)
+			}
+		}
+	}
+	return c
+}
+
+func (c *comparison) compare(n node) {
+	links := n.links(c.servers[n.Tool])
+	if len(links) == 0 {
+		c.unlinked++
+	} else if !slices.ContainsFunc(links, func(l link) bool { return l.list != nil || n.isKnownTo(l.server) }) {
+		c.unlisted++
+	}
+	for _, l := range links {
+		l.reported[n.ID] = true
+		found := c.compareTrust(n, l, links)
+		// An agent that does not trust a CA never comes to ask it for anything.
+		if !l.isGuess && (n.Tool == finding.Salt || len(found) == 0) {
+			found = append(found, c.compareKey(n, l.server)...)
+		}
+		for _, f := range found {
+			n.foldSymptomsOf(f)
+			n.add(f)
+			c.explained[explanation{l.Host, f.ID, n.ID}] = true
+		}
+	}
+}
+
+// hasAsked reports whether the node has itself asked its server, since that made its report.
+func (n node) hasAsked(s *server, asked ...inquiry.Asked) bool {
+	return slices.Contains(asked, n.asked) && !n.time().Before(s.time()) &&
+		!n.has(finding.SaltMasterUnreachable, finding.PuppetServerUnreachable, finding.Incomplete)
+}
+
+func (h *Host) has(ids ...finding.ID) bool {
+	return slices.ContainsFunc(h.Findings, func(f Finding) bool { return slices.Contains(ids, f.ID) })
+}
+
+func (c *comparison) peer(h *Host, evidence []finding.Evidence) inquiry.Peer {
+	return inquiry.Peer{Host: h.Name, Age: c.now.Sub(h.time()), Evidence: evidence}
+}
+
+func (c *comparison) claim(n node) inquiry.Claim {
+	return inquiry.Claim{Evidence: finding.Evidence{ID: n.ID, Fingerprint: n.Key}, Peer: c.peer(n.Host, n.evidence)}
+}
+
+// compareTrust finds a stale copy of the master's key, or an earlier CA.
+func (c *comparison) compareTrust(n node, l link, all []link) (found finding.List) {
+	if len(n.trusted) == 0 || n.trusts(l.server) || n.FollowsNewKey {
+		return nil
+	}
+	if n.Tool == finding.Puppet && n.isAdmittedBy(l.server) && l.hasSigned(n) {
+		return nil // Its bundle has only the root, or is damaged, which its own report says.
+	}
+	if n.hasAsked(l.server, inquiry.Live, inquiry.SignIn) &&
+		(l.isGuess || !n.has(finding.SaltMasterKeyChanged, finding.PuppetServerUntrusted)) {
+		return nil
+	}
+	switch {
+	case l.isGuess:
+		found.Warn(finding.Incomplete, n.ID,
+			fmt.Sprintf("could not check: %s does not trust the key of %s. Either its copy is stale, or %s is another "+
+				"server, whose report is missing", n.ID, l.Name, strings.Join(n.Servers, " or ")),
+			finding.NeedsPerson.Remedy(finding.Do("ask its server").By(n.doctorCommand(inquiry.Live)).On(n.where())))
+		return found
+	case n.Tool == finding.Puppet:
+		certificate, _ := l.first(finding.CACertificate)
+		digits := certificate.Fingerprint[strings.LastIndexByte(certificate.Fingerprint, ' ')+1:]
+		return finding.List{puppet.OtherCA(c.claim(n), "the one on "+l.Name, digits)}
+	}
+	stale := salt.StaleMasterKey(n.ID, n.where(), n.MasterKey, l.key.Fingerprint, c.peer(l.Host, nil))
+	hasOtherKey := func(other link) bool { return other.key.Fingerprint != l.key.Fingerprint }
+	if len(n.Servers) > len(all) || slices.ContainsFunc(all, hasOtherKey) {
+		// To trust this master's key may be to lose the others.
+		stale = stale.WithRemedy(finding.NeedsDecision.Remedy(
+			finding.Do("see which of its masters differ, since they must have one key, or sign theirs").
+				By(n.doctorCommand(inquiry.Live)).On(n.where())))
+	}
+	return finding.List{stale}
+}
+
+// hasSigned reports whether the certificate that the agent holds is the one in the CA's record.
+func (s *server) hasSigned(n node) bool {
+	own, ok := n.first(finding.AgentCertificate)
+	isOwn := func(e finding.Evidence) bool { return e.Fingerprint == own.Fingerprint }
+	return ok && slices.ContainsFunc(s.records[n.ID], isOwn)
+}
+
+// compareKey finds what the server's record has against the node's own key.
+func (c *comparison) compareKey(n node, s *server) (found finding.List) {
+	records := c.peer(s.Host, s.records[n.ID])
+	switch {
+	case n.Key == "":
+	case n.Tool == finding.Puppet && !n.hasAsked(s, inquiry.Live, inquiry.SignIn):
+		// An agent may have been signed since the CA made its report.
+		_, hasCertificate := n.first(finding.AgentCertificate)
+		if !hasCertificate || !n.hasKeyAt(s) || n.isAdmittedBy(s) || !n.time().After(s.time()) {
+			found = puppet.CompareReports(c.claim(n), records, s.list != nil)
+		}
+	case n.Tool == finding.Puppet:
+	case n.has(finding.SaltSplit): // With two keys there, the question is which one to send.
+	case !n.hasAsked(s, inquiry.SignIn) || n.has(finding.SaltSignInRefused, finding.SaltMasterKeyChanged):
+		found = salt.CompareReports(n.Uplink, records)
+	}
+	for i, f := range found {
+		isTaken := f.ID == finding.SaltDeniedOtherKey || f.ID == finding.PuppetCertTaken
+		if rival := c.rivalOf(n, s); isTaken && rival != nil {
+			f.Message = fmt.Sprintf("%s has the id %s, but %s holds the key that %s has under that id",
+				n.Label, n.ID, s.Name, rival.Label)
+			found[i] = f.WithRemedy(finding.NeedsDecision.Remedy(
+				finding.Do("give this host an id of its own, since to replace the key would lock the other host out; " +
+					"if that host is gone, leave its report out").On(n.where())))
+		}
+	}
+	return found
+}
+
+// rivalOf returns another host that has the key which the server admits under the node's id.
+func (c *comparison) rivalOf(n node, s *server) *Host {
+	for _, record := range s.records[n.ID] {
+		isAdmitted := record.Kind == finding.AcceptedKey || record.Kind == finding.SignedKey
+		if holder := c.holders[heldKey{n.ID, record.Fingerprint}]; isAdmitted && holder != n.Host {
+			return holder
+		}
+	}
+	return nil
+}
+
+// symptoms are what a node finds by itself, or can only guess, when a comparison shows the cause.
+var symptoms = map[finding.ID][]finding.ID{
+	finding.SaltDeniedOtherKey:    {finding.SaltSignInRefused},
+	finding.PuppetCertTaken:       {finding.PuppetCertMissing, finding.PuppetRequestPending},
+	finding.PuppetRequestPending:  {finding.PuppetCertMissing, finding.PuppetCertTaken},
+	finding.PuppetServerUntrusted: {finding.PuppetCertUntrusted, finding.PuppetCertRefused},
+}
+
+// foldSymptomsOf marks what the node's own report says of the same fault.
+func (n node) foldSymptomsOf(cause finding.Finding) {
+	_, isMaster := n.first(finding.MasterKey)
+	for i, f := range n.Findings {
+		isInItsLog := f.ID == finding.ServiceFailing && f.Check == "service."+string(n.Tool)
+		// A master's findings about other ids have these ids too.
+		isSame := (f.ID == cause.ID || slices.Contains(symptoms[cause.ID], f.ID)) && (!isMaster || f.Subject == n.ID)
+		if cause.Severity == finding.Error && f.Check != ownCheck && f.CausedBy == "" && (isInItsLog || isSame) {
+			n.Findings[i].foldUnder(cause.ID)
+		}
+	}
+}
+
+func (f *Finding) foldUnder(cause finding.ID) { f.CausedBy, f.Fix, f.remedy = cause, "", nil }

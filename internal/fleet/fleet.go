@@ -1,0 +1,102 @@
+// Package fleet merges the doctor reports of many machines, as Salt, Bolt or ssh have carried them, and finds the
+// faults that show only when machines are compared. A report is another machine's word: its texts are only ever
+// text, and its commands are vetted.
+package fleet
+
+import (
+	"time"
+
+	"github.com/nodetrust/nodetrust/internal/doctor"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+)
+
+// Options say by what measure reports are judged.
+type Options struct {
+	// Now gives each report its age. What ends within ExpiresIn of it is listed.
+	Now       time.Time
+	ExpiresIn time.Duration
+	// Progress, unless nil, hears how many answers have been read.
+	Progress func(what string, done int)
+}
+
+// Summary is a fleet at a glance.
+type Summary struct {
+	Status   doctor.Status `json:"status"`
+	Verdict  string        `json:"verdict"`
+	Hosts    []*Host       `json:"hosts"`
+	Causes   []Cause       `json:"causes"`
+	Expiries []Expiry      `json:"expiries"`
+	// Unreported are the accepted ids and signed certificates for which no report came.
+	Unreported []Unreported `json:"unreported"`
+}
+
+// Host is one machine, by its newest report, or one that sent none.
+type Host struct {
+	// Name is the host name in its report, or else the name that its carrier or its file gives it.
+	Name string `json:"host"`
+	// Label is Name, and where several machines have that name, also where this one's report came from.
+	Label string `json:"label"`
+	// Target is the minion id or Bolt target that the report came under, and Source the file and line.
+	Target string        `json:"target"`
+	Source string        `json:"source"`
+	Status doctor.Status `json:"status"`
+	// Time is when the report was made. It is nil for a release that does not say, and where no report came.
+	Time       *time.Time         `json:"time"`
+	Components []doctor.Component `json:"components"`
+	Findings   []Finding          `json:"findings"`
+
+	origin
+	// hasReport is false for a host that did not answer, or sent something else.
+	hasReport bool
+	asked     inquiry.Asked
+	marks     doctor.Marks
+	evidence  []finding.Evidence
+	uplinks   []finding.Uplink
+	expiries  []keydir.Expiry
+	// list is the report that has this machine's record of every node, if it has sent one.
+	list *Host
+	// otherTargets are those of the machine's older reports.
+	otherTargets []string
+}
+
+// Finding is one fault of a host, from its own report or from a comparison.
+type Finding struct {
+	ID       finding.ID       `json:"id"`
+	Severity finding.Severity `json:"severity"`
+	Subject  string           `json:"subject"`
+	Message  string           `json:"message"`
+	// Fix says where to run what. It is never the text of a report.
+	Fix string `json:"fix"`
+	// Check is that of doctor which found it, or "fleet".
+	Check    string     `json:"check"`
+	CausedBy finding.ID `json:"caused_by"`
+
+	remedy *finding.Remedy
+}
+
+// ownCheck marks the findings that no report holds.
+const ownCheck = "fleet"
+
+// add puts a finding of the fleet's own before those of the report, since it rests on more evidence.
+func (h *Host) add(f finding.Finding) {
+	own := Finding{
+		ID: f.ID, Severity: f.Severity, Subject: f.Subject, Message: f.Message, Fix: f.Fix, Check: ownCheck,
+		remedy: f.Remedy,
+	}
+	h.Findings = append([]Finding{own}, h.Findings...)
+}
+
+// Merge compares the answers that were read, and sums them up.
+func (c *Collector) Merge() (Summary, error) {
+	c.decodeWaiting()
+	if !c.hasAnswers {
+		return Summary{}, c.nothingReadError()
+	}
+	hosts := oneForEachMachine(c.hosts)
+	label(hosts)
+	findClones(hosts)
+	servers := compareWithServers(hosts, c.options.Now)
+	return summarise(hosts, servers), nil
+}

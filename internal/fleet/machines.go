@@ -1,0 +1,201 @@
+package fleet
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+)
+
+// oneForEachMachine keeps the newest report of each machine, and each host that has sent none by any way.
+func oneForEachMachine(answers []*Host) []*Host {
+	slices.Reverse(answers) // Of two that are alike in all else, the later one counts.
+	for _, h := range answers {
+		h.Status = statusOf(h.Findings)
+	}
+	slices.SortStableFunc(answers, func(a, b *Host) int {
+		return cmp.Or(b.time().Compare(a.time()), cmp.Compare(statusRank(a.Status), statusRank(b.Status)))
+	})
+	var hosts, silent []*Host
+	index := make(machineIndex, 2*len(answers))
+	for _, h := range answers {
+		if !h.hasReport {
+			silent = append(silent, h)
+		} else if newer := index.findOrAdd(h); newer == nil {
+			hosts = append(hosts, h)
+		} else {
+			newer.inherit(h)
+		}
+	}
+	return append(hosts, stillSilent(silent, hosts)...)
+}
+
+func (h *Host) time() time.Time {
+	if h.Time == nil {
+		return time.Time{}
+	}
+	return *h.Time
+}
+
+// listLifetime is how long a master's or CA's list of nodes stands in for one that its newer report lacks.
+const listLifetime = time.Hour
+
+// inherit takes from an older report of the machine what the newer one does not replace.
+func (h *Host) inherit(older *Host) {
+	if older.target != "" && older.target != h.target && !slices.Contains(h.otherTargets, older.target) {
+		h.otherTargets = append(h.otherTargets, older.target)
+	}
+	if h.list == nil && h.time().Sub(older.time()) < listLifetime {
+		h.list = older.list
+	}
+}
+
+// machineIndex finds the reports that may be of one machine, by what they have in common.
+type machineIndex map[clue][]*Host
+
+type clue struct{ host, mark string }
+
+// mostCandidates bounds the search among the machines with one clue, since thousands of clones may share it.
+const mostCandidates = 8
+
+// findOrAdd returns the newer report of h's machine, if there is one.
+func (index machineIndex) findOrAdd(h *Host) (newer *Host) {
+	name := strings.ToLower(h.Name)
+	clues := []clue{{name, h.marks.ID + h.marks.Hardware + h.marks.FQDN + h.target}, {name, ""}}
+	if h.marks.Boot != "" {
+		clues = append(clues, clue{name, h.marks.Boot + strings.Join(h.marks.Cards, "")}, clue{"", h.marks.Boot})
+	}
+	if own := h.identities(); len(own) > 0 {
+		clues = append(clues, clue{name, own[0].ID + h.marks.ID + h.marks.Hardware}, clue{name, own[0].ID})
+	}
+	for _, clue := range clues {
+		candidates := index[clue]
+		for _, candidate := range candidates[max(0, len(candidates)-mostCandidates):] {
+			if isSameMachine(candidate, h) {
+				return candidate
+			}
+		}
+	}
+	for _, clue := range clues {
+		index[clue] = append(index[clue], h)
+	}
+	return nil
+}
+
+// identities are the keys and logins that only this machine should have.
+func (h *Host) identities() (own []finding.Evidence) {
+	for _, e := range h.evidence {
+		if e.Kind == finding.MinionKey || e.Kind == finding.AgentKey || e.Kind == finding.ConjurLogin {
+			own = append(own, e)
+		}
+	}
+	return own
+}
+
+// overlap is what two reports have in common.
+type overlap struct{ areComparable, sharesID, sharesKey bool }
+
+func overlapOf(a, b *Host) (o overlap) {
+	others := b.identities()
+	for _, own := range a.identities() {
+		for _, other := range others {
+			if own.Kind == other.Kind {
+				o.areComparable = true
+				o.sharesID = o.sharesID || own.ID == other.ID
+				o.sharesKey = o.sharesKey || own.Fingerprint == other.Fingerprint && own.Tool != finding.Conjur
+			}
+		}
+	}
+	return o
+}
+
+// isSameMachine reports whether the newer report replaces the older. docs/fleet.md gives these rules in this order.
+func isSameMachine(newer, older *Host) bool {
+	a, b, shared := newer.marks, older.marks, overlapOf(newer, older)
+	differ := func(a, b string) bool { return a != "" && b != "" && !strings.EqualFold(a, b) }
+	isOlders := func(card string) bool { return slices.Contains(b.Cards, card) }
+	isOneBoot, areTwoBoots := a.Boot != "" && a.Boot == b.Boot, differ(a.Boot, b.Boot)
+	switch {
+	case isOneBoot && len(a.Cards) > 0 && len(b.Cards) > 0 && !slices.ContainsFunc(a.Cards, isOlders):
+		return false // One was cloned from the other's memory.
+	case !strings.EqualFold(newer.Name, older.Name):
+		isRenamed := isOneBoot && a.Namespace == b.Namespace && a.ID == b.ID && shared.sharesKey
+		return isRenamed && newer.time().After(older.time())
+	case isOneBoot && a.Namespace == b.Namespace && newer.time().After(older.time()):
+		return true
+	case areTwoBoots && !a.Started.IsZero() && a.Started.Before(older.time()):
+		return false // Both were running when the older report was made.
+	case areTwoBoots && shared.sharesID && !shared.sharesKey && !differ(a.FQDN, b.FQDN):
+		return true // It was rebuilt.
+	case differ(a.ID, b.ID), differ(a.Hardware, b.Hardware), differ(a.FQDN, b.FQDN):
+		return false
+	case isOneBoot, a.Hardware != "" && a.Hardware == b.Hardware && shared.sharesKey:
+		return true
+	case newer.file == older.file && newer.carrier == older.carrier && differ(newer.target, older.target):
+		return false
+	}
+	return !shared.areComparable || shared.sharesID || shared.sharesKey
+}
+
+// stillSilent returns each host without a report once, unless its report has come by another way.
+func stillSilent(silent, hosts []*Host) []*Host {
+	if len(silent) == 0 {
+		return nil
+	}
+	// A minion id is not answered for by a machine that only has it for a host name.
+	ids, names := map[string]bool{}, map[string]bool{}
+	for _, h := range hosts {
+		for _, id := range h.knownIDs() {
+			ids[id], names[strings.ToLower(id)] = true, true
+		}
+		names[strings.ToLower(h.Name)], names[strings.ToLower(h.marks.FQDN)] = true, true
+	}
+	seen := map[string]bool{}
+	return slices.DeleteFunc(silent, func(h *Host) bool {
+		key := cmp.Or(h.target, h.Source)
+		isRepeat := seen[key]
+		seen[key] = true
+		// A file with nothing in it is how a failed ssh shows. One with something broken in it may hide more.
+		isNamed := h.target != "" || h.line == 0
+		return isRepeat || isNamed && (ids[h.Name] || h.carrier != bySalt && names[strings.ToLower(h.Name)])
+	})
+}
+
+// knownIDs are the names under which a carrier, a master or a CA knows the machine.
+// A report without evidence has only its host name to go by.
+func (h *Host) knownIDs() []string {
+	ids := slices.Clone(h.otherTargets)
+	if h.target != "" {
+		ids = append(ids, h.target)
+	}
+	for _, uplink := range h.uplinks {
+		ids = append(ids, uplink.ID)
+	}
+	if len(h.uplinks) == 0 {
+		ids = append(ids, h.Name)
+	}
+	return ids
+}
+
+// label sorts the hosts, and tells apart those that have one name.
+func label(hosts []*Host) {
+	slices.SortFunc(hosts, func(a, b *Host) int {
+		if byName := strings.Compare(a.Name, b.Name); byName != 0 {
+			return byName
+		}
+		return cmp.Or(strings.Compare(a.file, b.file), cmp.Compare(a.line, b.line), strings.Compare(a.target, b.target))
+	})
+	for i, h := range hosts {
+		isShared := i > 0 && hosts[i-1].Name == h.Name || i+1 < len(hosts) && hosts[i+1].Name == h.Name
+		switch {
+		case !isShared:
+			h.Label = h.Name
+		case h.target != "" && h.target != h.Name:
+			h.Label = h.Name + " (" + h.target + ")"
+		default:
+			h.Label = h.Name + " (" + h.Source + ")"
+		}
+	}
+}

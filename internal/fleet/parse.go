@@ -1,0 +1,197 @@
+package fleet
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// parser divides one input into answers, and never holds more than a few of them.
+type parser struct {
+	*lines
+	collector *Collector
+	decoder   *json.Decoder
+	// answers counts those that this input has given.
+	answers int
+}
+
+func newParser(c *Collector, name string, r io.Reader) *parser {
+	return &parser{lines: newLines(name, r, c.buffer), collector: c}
+}
+
+// saltsLastWords is what salt prints on standard error when any minion has a fault.
+const saltsLastWords = "ERROR: Minions returned with non-zero exit code"
+
+// blanks may stand between values. Files that were joined keep their BOMs.
+const blanks = " \t\r" + text.BOM
+
+// reportStart is how doctor's own line begins.
+const reportStart = `{"schema":1,"command":"`
+
+func (p *parser) parse() error {
+	for isBroken := false; p.err == nil && (len(p.rest()) > 0 || p.next()); {
+		rest := bytes.TrimLeft(p.rest(), blanks)
+		isIndented := p.used == 0 && len(p.current) > 0 && (p.current[0] == ' ' || p.current[0] == '\t')
+		p.used = len(p.current) - len(rest)
+		switch line := p.number; {
+		case len(rest) == 0:
+		case bytes.HasPrefix(rest, []byte(reportStart)):
+			// Nothing is gained by finding the end of a report before it is decoded.
+			end := len(rest)
+			if next := bytes.Index(rest[1:], []byte(reportStart)); next >= 0 {
+				end = 1 + next
+			}
+			p.emit(answer{data: bytes.Clone(bytes.TrimRight(rest[:end], blanks))})
+			p.used, isBroken = p.used+end, false
+		case (rest[0] == '{' || rest[0] == '[') && (!isBroken || !isIndented):
+			isBroken = !p.parseValue()
+		default:
+			// The text is not repeated, since a file that was named by mistake may hold a secret.
+			if !isBroken && string(rest) != saltsLastWords {
+				p.emit(answer{origin: origin{line: line}, problem: "it holds text that is not JSON"})
+			}
+			p.used, isBroken = len(p.current), true
+		}
+	}
+	if p.answers == 0 {
+		p.emit(answer{problem: "it is empty; the command that was to make the report may have failed"})
+	}
+	return p.err
+}
+
+func (p *parser) emit(a answer) {
+	if a.file = p.name; a.line == 0 {
+		a.line = p.number
+	}
+	if p.err == nil {
+		p.answers, p.size, p.err = p.answers+1, 0, p.collector.add(a)
+	}
+}
+
+// parseValue reads an object or an array, and reports whether it was whole.
+func (p *parser) parseValue() bool {
+	start, parse := p.number, p.parseObject
+	if p.rest()[0] == '[' {
+		parse = p.parseItems
+	}
+	p.decoder = json.NewDecoder(p.lines)
+	err := parse()
+	if err == nil {
+		p.unread(p.decoder.Buffered())
+		return true
+	}
+	problem := "its JSON is broken"
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		problem = "its JSON is cut short"
+	}
+	p.emit(answer{origin: origin{line: start}, problem: problem})
+	if p.used = len(p.current); p.number > start && bytes.HasPrefix(p.current, []byte("{")) {
+		p.used = 0 // The value ended too soon, and this line is the next one's.
+	}
+	return false
+}
+
+// parseItems reads an array of Bolt's results, or of reports.
+func (p *parser) parseItems() error {
+	_, err := p.decoder.Token()
+	for err == nil && p.decoder.More() {
+		var item json.RawMessage
+		if err = p.decoder.Decode(&item); err == nil {
+			p.emit(answer{data: item})
+		}
+	}
+	if err == nil {
+		_, err = p.decoder.Token()
+	}
+	return err
+}
+
+// member is one key of an object, with its value.
+type member struct {
+	key   string
+	value json.RawMessage
+	line  int
+}
+
+// mostMembers is more keys than a report will ever have, so an object with more is Salt's.
+const mostMembers = 32
+
+// parseObject reads Bolt's output, a report, or Salt's answers by minion id. An id may be any of the others' keys,
+// so the first members are held until the object has shown what it is.
+func (p *parser) parseObject() error {
+	start, isBolt, count := p.number, false, 0
+	var held []member
+	_, err := p.decoder.Token()
+	for ; err == nil && p.decoder.More(); count++ {
+		var key json.Token
+		if key, err = p.decoder.Token(); err != nil {
+			break
+		}
+		m := member{line: p.number}
+		if m.key, _ = key.(string); m.key == "items" && count == 0 && p.isAtArray() {
+			isBolt, err = true, p.parseItems()
+		} else if err = p.decoder.Decode(&m.value); err == nil {
+			held = append(held, m)
+		}
+		if count > mostMembers {
+			held = p.emitMinions(held)
+		}
+	}
+	if err == nil {
+		_, err = p.decoder.Token()
+	}
+	switch {
+	case isBolt:
+		p.emitBoltsError(held)
+	case !isOneAnswer(held):
+		p.emitMinions(held)
+	case err == nil:
+		p.emit(answer{origin: origin{line: start}, data: join(held)})
+	}
+	return err
+}
+
+// isAtArray reports whether the value after the key that was just read is an array.
+func (p *parser) isAtArray() bool {
+	ahead, _ := io.ReadAll(io.LimitReader(io.MultiReader(p.decoder.Buffered(), bytes.NewReader(p.rest())), 16))
+	return bytes.HasPrefix(bytes.TrimLeft(ahead, ": \t"), []byte("["))
+}
+
+// isOneAnswer reports whether the members are those of a report, or of one of Bolt's results.
+func isOneAnswer(members []member) bool {
+	return slices.ContainsFunc(members, func(m member) bool {
+		isNumber, value := m.value[0] >= '0' && m.value[0] <= '9', string(m.value)
+		return m.key == "schema" && isNumber || m.key == "command" && value == `"doctor"` ||
+			m.key == "status" && (value == `"success"` || value == `"failure"`)
+	})
+}
+
+func join(members []member) []byte {
+	object := map[string]json.RawMessage{}
+	for _, m := range members {
+		object[m.key] = m.value
+	}
+	data, _ := json.Marshal(object) // Each value has been decoded once.
+	return data
+}
+
+func (p *parser) emitMinions(members []member) (none []member) {
+	for _, m := range members {
+		p.emit(answer{origin: origin{carrier: bySalt, line: m.line, target: m.key}, data: m.value})
+	}
+	return members[:0]
+}
+
+// emitBoltsError is for a run that Bolt has given up, which leaves the remaining targets out.
+func (p *parser) emitBoltsError(members []member) {
+	for _, m := range members {
+		var failure boltError
+		if m.key == "_error" && json.Unmarshal(m.value, &failure) == nil {
+			p.emit(answer{origin: origin{carrier: byBolt}, problem: "Bolt stopped: " + excerpt(failure.Message)})
+		}
+	}
+}

@@ -1,0 +1,240 @@
+package fleet
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
+)
+
+// server is a Salt master or a Puppet CA whose report has come.
+type server struct {
+	*Host
+	// key is the master's, or the one with which the CA signs.
+	key finding.Evidence
+	// records are what it holds under each minion id or certname.
+	records map[string][]finding.Evidence
+	// aliases are the names under which nodes that trust its key know it.
+	aliases map[string]bool
+	// reported are the ids of its nodes that have sent a report.
+	reported map[string]bool
+}
+
+var recordKinds = []finding.EvidenceKind{
+	finding.AcceptedKey, finding.PendingKey, finding.RejectedKey, finding.DeniedKey, finding.SignedCertificate,
+	finding.RevokedCertificate, finding.SignedKey, finding.WaitingRequest, finding.RequestedKey,
+}
+
+// serversOn returns the master and the CA that a host runs.
+func serversOn(h *Host) (servers []*server) {
+	for _, kind := range []finding.EvidenceKind{finding.MasterKey, finding.CAKey} {
+		if key, ok := h.first(kind); ok {
+			s := &server{
+				Host: h, key: key, records: h.recordsOf(key.Tool),
+				aliases: map[string]bool{}, reported: map[string]bool{},
+			}
+			if h.list != nil && h.list != h {
+				s.addOlderRecords(h.list)
+			}
+			servers = append(servers, s)
+		}
+	}
+	return servers
+}
+
+func (h *Host) first(kind finding.EvidenceKind) (finding.Evidence, bool) {
+	if i := slices.IndexFunc(h.evidence, func(e finding.Evidence) bool { return e.Kind == kind }); i >= 0 {
+		return h.evidence[i], true
+	}
+	return finding.Evidence{}, false
+}
+
+func (h *Host) recordsOf(tool finding.Tool) map[string][]finding.Evidence {
+	records := map[string][]finding.Evidence{}
+	for _, e := range h.evidence {
+		if e.Tool == tool && slices.Contains(recordKinds, e.Kind) {
+			records[e.ID] = append(records[e.ID], e)
+		}
+	}
+	return records
+}
+
+// addOlderRecords fills in from a list what the newer report leaves out. Even without --list, a master's gives
+// every id that has a key which is not accepted, so of such an id the list is out of date.
+func (s *server) addOlderRecords(list *Host) {
+	isUnsettled := func(e finding.Evidence) bool { return e.Tool == finding.Salt && e.Kind != finding.AcceptedKey }
+	for id, records := range list.recordsOf(s.key.Tool) {
+		if s.records[id] == nil && !slices.ContainsFunc(records, isUnsettled) {
+			s.records[id] = records
+		}
+	}
+}
+
+// node is a minion, syndic, proxy minion or agent.
+type node struct {
+	*Host
+	finding.Uplink
+	// trusted are the master's key that it has cached, or the keys of the CAs in its bundle.
+	trusted []finding.Evidence
+}
+
+func nodesOn(h *Host) (nodes []node) {
+	for _, uplink := range h.uplinks {
+		n := node{Host: h, Uplink: uplink}
+		switch {
+		case uplink.Tool == finding.Puppet:
+			n.trusted = inquiry.Peer{Evidence: h.evidence}.Of(finding.TrustedCAKey)
+		case uplink.MasterKey != "":
+			n.trusted = []finding.Evidence{{Fingerprint: uplink.MasterKey}}
+		}
+		nodes = append(nodes, n)
+	}
+	return nodes
+}
+
+func (n node) trusts(s *server) bool {
+	return slices.ContainsFunc(n.trusted, func(e finding.Evidence) bool { return e.Fingerprint == s.key.Fingerprint })
+}
+
+// isKnownTo reports whether the server has a record of the node's id, and hasKeyAt whether that has its key.
+func (n node) isKnownTo(s *server) bool { return len(s.records[n.ID]) > 0 }
+
+func (n node) hasKeyAt(s *server) bool {
+	return slices.ContainsFunc(s.records[n.ID], func(e finding.Evidence) bool { return e.Fingerprint == n.Key })
+}
+
+func (n node) isAdmittedBy(s *server) bool {
+	return slices.ContainsFunc(s.records[n.ID], func(e finding.Evidence) bool {
+		return e.Fingerprint == n.Key && (e.Kind == finding.AcceptedKey || e.Kind == finding.SignedKey)
+	})
+}
+
+// trustsNamesakeOf reports whether the agent trusts a CA with the subject of this one.
+func (n node) trustsNamesakeOf(s *server) bool {
+	return n.Tool == finding.Puppet &&
+		slices.ContainsFunc(n.trusted, func(e finding.Evidence) bool { return e.ID == s.key.ID })
+}
+
+// likeness is how well a name in a node's settings fits a server.
+type likeness int
+
+const (
+	unlike likeness = iota
+	// alike is a name that the server has, but that another site's may have too.
+	alike
+	same
+)
+
+// likenessTo goes by the server's own names, since DNS is never asked.
+func (n node) likenessTo(s *server, name string) likeness {
+	full := cmp.Or(s.marks.FQDN, s.Name)
+	_, serversDomain, _ := strings.Cut(full, ".")
+	_, nodesDomain, _ := strings.Cut(n.marks.FQDN, ".")
+	short, domain, isQualified := strings.Cut(strings.TrimSuffix(name, "."), ".")
+	switch {
+	case name == finding.ThisMachine && s.Host == n.Host:
+		return same
+	case name == finding.ThisMachine || !inquiry.IsSameHost(strings.TrimSuffix(name, "."), full):
+		return unlike
+	case isQualified && strings.EqualFold(domain, serversDomain):
+		return same
+	case isCommonName(short),
+		!isQualified && serversDomain != "" && nodesDomain != "" && !strings.EqualFold(serversDomain, nodesDomain):
+		return alike
+	}
+	return same
+}
+
+// isCommonName reports whether unrelated sites are likely to have this name or address for different servers.
+func isCommonName(name string) bool {
+	_, err := netip.ParseAddr(name)
+	return err == nil || slices.Contains([]string{"", "salt", "puppet", finding.ThisMachine}, strings.ToLower(name))
+}
+
+// link is a server that a node uses. It is a guess if the node may as well use one whose report is missing.
+type link struct {
+	*server
+	isGuess bool
+}
+
+// serverFor finds the one among a tool's servers that a name in the node's settings leads to.
+// docs/fleet.md gives these rules in this order.
+func (n node) serverFor(name string, servers []*server) (link, bool) {
+	where := func(holds func(*server) bool) []*server { return filter(servers, holds) }
+	named, trusted := where(func(s *server) bool { return n.likenessTo(s, name) == same }), where(n.trusts)
+	if len(named) == 0 && len(trusted) == 0 && !isCommonName(name) {
+		named = where(func(s *server) bool { return s.aliases[strings.ToLower(name)] })
+	}
+	if s := n.choose(named); s != nil {
+		return link{server: s}, true
+	}
+	if len(trusted) > 0 {
+		return link{server: cmp.Or(n.choose(trusted), trusted[0])}, true
+	}
+	// The name proves nothing, so the server must show that it has to do with this node.
+	mayBeMeant := func(s *server) bool { return isCommonName(name) || n.likenessTo(s, name) == alike }
+	isEarlierSelf := func(s *server) bool { // Puppet puts the name of a CA's host in its subject.
+		_, host, _ := strings.Cut(s.key.ID, ": ")
+		return n.trustsNamesakeOf(s) && n.likenessTo(s, host) == same
+	}
+	if s := n.choose(where(func(s *server) bool { return n.hasKeyAt(s) || isEarlierSelf(s) })); s != nil {
+		return link{s, len(n.trusted) > 0 && !mayBeMeant(s)}, true
+	}
+	s := n.choose(where(func(s *server) bool {
+		if len(n.trusted) == 0 {
+			return mayBeMeant(s) && n.isKnownTo(s)
+		}
+		return n.likenessTo(s, name) == alike && n.trustsNamesakeOf(s)
+	}))
+	return link{s, len(n.trusted) > 0}, s != nil
+}
+
+// choose returns the one of several servers that fits the node best, or nil if they cannot be told apart.
+// Servers that have one key are as good as each other.
+func (n node) choose(servers []*server) *server {
+	for _, holds := range []func(*server) bool{n.trusts, n.isAdmittedBy, n.hasKeyAt, n.isKnownTo} {
+		if len(servers) < 2 {
+			break
+		}
+		if better := filter(servers, holds); len(better) > 0 {
+			servers = better
+		}
+	}
+	isOther := func(s *server) bool { return s.key.Fingerprint != servers[0].key.Fingerprint }
+	if len(servers) == 0 || slices.ContainsFunc(servers, isOther) {
+		return nil
+	}
+	return servers[0]
+}
+
+func filter(servers []*server, holds func(*server) bool) (kept []*server) {
+	for _, s := range servers {
+		if holds(s) {
+			kept = append(kept, s)
+		}
+	}
+	return kept
+}
+
+// links returns the node's servers. Where its settings name none, as with a master that a module chooses, only
+// a key that it trusts can show one.
+func (n node) links(servers []*server) (links []link) {
+	if len(n.Servers) == 0 {
+		if s := n.choose(filter(servers, n.trusts)); s != nil {
+			return []link{{server: s}}
+		}
+	}
+	for _, name := range n.Servers {
+		l, ok := n.serverFor(name, servers)
+		if ok && !slices.ContainsFunc(links, func(other link) bool { return other.server == l.server }) {
+			links = append(links, l)
+		}
+	}
+	if n.Tool == finding.Puppet && len(links) > 1 { // An agent has one CA, however many servers lead to it.
+		return []link{links[max(0, slices.IndexFunc(links, func(l link) bool { return n.trusts(l.server) }))]}
+	}
+	return links
+}
