@@ -38,8 +38,8 @@ define nodetrust::conjur_identity (
     'client' => $clients, 'netrc' => $netrc, 'os-account' => $os_account,
   })
   $save = $token ? {
-    undef   => ['identity', 'store', "--login=host/${host_id}", '--key-env=NODETRUST_SECRET'],
-    default => ['identity', 'enroll', "--host-id=${host_id}", '--token-env=NODETRUST_SECRET'],
+    undef   => ['identity', 'store', "--login=host/${host_id}", '--key-file=-'],
+    default => ['identity', 'enroll', "--host-id=${host_id}", '--token-file=-'],
   }
 
   nodetrust::run { "identity configure ${title}":

@@ -4,7 +4,7 @@
 # that cannot tell (exit 2 or 3) lets the command run, which then fails with the cause.
 #
 # @param arguments The command and its flags. As an array they never meet a shell.
-# @param secret Reaches the command as $NODETRUST_SECRET, and never its command line.
+# @param secret Reaches the command on its standard input, and never its command line.
 # @api private
 define nodetrust::run (
   Array[String[1], 1]            $arguments,
@@ -13,12 +13,16 @@ define nodetrust::run (
   include nodetrust
   $command = [$nodetrust::binary] + $arguments
 
+  if $secret {
+    nodetrust_secret { "nodetrust ${title}":
+      value => $secret,
+    }
+  }
   exec { "nodetrust ${title}":
-    command     => $command,
+    provider  => nodetrust,
+    command   => $command,
     # A flat array would be several guards.
-    unless      => [$command + ['--check']],
-    # Puppet takes a Sensitive array, but not an array with a Sensitive member.
-    environment => $secret.then |$value| { Sensitive(["NODETRUST_SECRET=${value.unwrap}"]) },
-    logoutput   => true,
+    unless    => [$command + ['--check']],
+    logoutput => true,
   }
 }

@@ -17,7 +17,7 @@ define nodetrust::salt_key (
   Boolean                            $force      = false,
 ) {
   nodetrust::run { "pki seed ${title}":
-    arguments => ['pki', 'seed', '--key-env=NODETRUST_SECRET'] + nodetrust::flags({ 'id' => $id, 'config-dir' => $config_dir, 'force' => $force }),
+    arguments => ['pki', 'seed', '--key-file=-'] + nodetrust::flags({ 'id' => $id, 'config-dir' => $config_dir, 'force' => $force }),
     secret    => $private_key,
   }
 }

@@ -1,11 +1,15 @@
 #!/usr/bin/env ruby
 # frozen_string_literal: true
 
+# For a runner that offers neither a shell nor PowerShell.
 # Bolt keeps a module's layout on the target for a task that names files.
 require_relative '../lib/puppet_x/nodetrust'
 
 parameters = JSON.parse($stdin.read)
-flags = %w[only skip fail_on].flat_map { |name| Array(parameters[name]).map { |value| "--#{name.tr('_', '-')}=#{value}" } }
+flags = %w[only skip fail_on live sign_in timeout list].flat_map do |name|
+  flag = "--#{name.tr('_', '-')}"
+  Array(parameters[name] || nil).map { |value| value == true ? flag : "#{flag}=#{value}" }
+end
 report = if PuppetX::Nodetrust.binary
            PuppetX::Nodetrust.doctor(*flags)
          else

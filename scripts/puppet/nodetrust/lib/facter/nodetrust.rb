@@ -14,7 +14,9 @@ Facter.add(:nodetrust) do
       'status' => report['result'].fetch('status', 'unknown'),
       'components' => report['result'].fetch('components', []),
       'errors' => ids.call('error'),
-      'warnings' => ids.call('warning')
-    }
+      'warnings' => ids.call('warning'),
+      # The times are in UTC and of one form, so they sort as text.
+      'soonest_expiry' => report['result'].fetch('expiries', []).min_by { |expiry| expiry['not_after'] }
+    }.compact
   end
 end

@@ -4,7 +4,7 @@ require 'json'
 require 'open3'
 
 module PuppetX
-  # Runs `nodetrust doctor` for the fact and the task.
+  # Runs `nodetrust doctor` for the fact and the Ruby task.
   module Nodetrust
     PLACES = ['/usr/bin/nodetrust', '/usr/local/bin/nodetrust', 'C:/Program Files/nodetrust/nodetrust.exe'].freeze
 
