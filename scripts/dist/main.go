@@ -1,5 +1,5 @@
-// Command dist builds the release into dist/: an archive for each platform, a .deb and
-// an .rpm for Linux, and their checksums. One commit and Go version give the same bytes.
+// Command dist builds the release into dist/: an archive and a bare binary for each platform, a .deb and
+// an .rpm for Linux, the install scripts, and their checksums. One commit and Go version give the same bytes.
 //
 // VERSION and SOURCE_DATE_EPOCH default to what git says. Arguments such as linux/amd64
 // limit the platforms.
@@ -47,6 +47,9 @@ func main() {
 		system, arch, _ := strings.Cut(platform, "/")
 		r.build(system, arch)
 	}
+	for _, script := range []string{"install.sh", "install.ps1"} {
+		copyFile(filepath.Join("scripts", script), filepath.Join(outDir, script), 0o755)
+	}
 	writeChecksums()
 }
 
@@ -54,6 +57,12 @@ func must(err error) {
 	if err != nil {
 		log.Fatal(err)
 	}
+}
+
+func copyFile(from, to string, mode os.FileMode) {
+	data, err := os.ReadFile(from)
+	must(err)
+	must(os.WriteFile(to, data, mode))
 }
 
 func runGo(env []string, args ...string) {
@@ -84,13 +93,11 @@ func describe() release {
 // stage gathers what every archive holds beside the binary.
 func stage() {
 	for from, to := range map[string]string{"docs": "docs", "scripts/powershell": "powershell",
-		"scripts/puppet": "puppet"} {
+		"scripts/puppet": "puppet", "scripts/salt": "salt"} {
 		must(os.CopyFS(filepath.Join(stageDir, to), os.DirFS(from)))
 	}
 	for _, name := range []string{"README.md", "LICENSE"} {
-		data, err := os.ReadFile(name)
-		must(err)
-		must(os.WriteFile(filepath.Join(stageDir, name), data, 0o644))
+		copyFile(name, filepath.Join(stageDir, name), 0o644)
 	}
 	must(os.Mkdir(filepath.Join(stageDir, "completions"), 0o755))
 	runGo(nil, "run", ".", "man", "--out", filepath.Join(stageDir, "nodetrust.1"))
@@ -113,13 +120,15 @@ func (r release) build(system, arch string) {
 	name := fmt.Sprintf("nodetrust_%s_%s_%s", r.version, system, arch)
 	must(writeArchive(filepath.Join(outDir, name+suffix), entries, pack))
 	if system == "linux" {
-		env := []string{"VERSION=" + r.version, "ARCH=" + arch, fmt.Sprint("SOURCE_DATE_EPOCH=", r.date.Unix())}
+		env := []string{"VERSION=" + packageVersion(r.version), "ARCH=" + arch,
+			fmt.Sprint("SOURCE_DATE_EPOCH=", r.date.Unix())}
 		for _, format := range []string{"deb", "rpm"} {
 			runGo(env, "run", packager, "package", "--config", "scripts/dist/nfpm.yaml", "--packager", format,
 				"--target", filepath.Join(outDir, name+"."+format))
 		}
 	}
-	must(os.Remove(binary))
+	// The Salt formula and the Puppet class install the bare binary, by its checksum.
+	must(os.Rename(binary, filepath.Join(outDir, name+filepath.Ext(binary))))
 }
 
 func writeChecksums() {

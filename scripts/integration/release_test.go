@@ -15,7 +15,7 @@ import (
 func TestTheRelease(t *testing.T) {
 	build := func() string {
 		command := exec.Command("go", "run", "./scripts/dist", "linux/"+runtime.GOARCH, "windows/amd64")
-		command.Dir, command.Env = testrig.Checkout(""), append(os.Environ(), "VERSION=v1.2.3")
+		command.Dir, command.Env = testrig.Checkout(""), append(os.Environ(), "VERSION=v1.2.3-rc.1")
 		return testrig.Run(t, command).Exits(0).Says(".tar.gz", ".zip", ".deb", ".rpm").Stdout
 	}
 	if first, second := build(), build(); first != second {
@@ -29,7 +29,19 @@ func TestTheRelease(t *testing.T) {
 		(cd dist && sha256sum -c SHA256SUMS)
 		rpm -qlp dist/*.rpm | grep -x /usr/bin/nodetrust
 		dpkg -i dist/*.deb
-		nodetrust --version`).Exits(0).Says("nodetrust 1.2.3 ")
+		nodetrust --version`).Exits(0).Says("nodetrust 1.2.3-rc.1 ")
+	sandbox.Run(`
+		version=$(dpkg-deb --field dist/*.deb Version)
+		dpkg --compare-versions "$version" lt 1.2.3; dpkg --compare-versions "$version" gt 1.2.2
+		version=$(rpm -qp --queryformat '%{VERSION}' dist/*.rpm)
+		rpm --eval "%{lua: print(rpm.vercmp('$version', '1.2.3') .. ' and ' .. rpm.vercmp('$version', '1.2.2'))}"`).
+		Exits(0).Says("-1 and 1")
+	sandbox.Run(`
+		dist/install.sh --dir /opt/bin dist
+		cmp /opt/bin/nodetrust dist/nodetrust_1.2.3-rc.1_linux_`+runtime.GOARCH+`
+		`+powerShellCommand+` -File dist/install.ps1 -Directory /opt/bin dist
+		cmp /opt/bin/nodetrust.exe dist/nodetrust_1.2.3-rc.1_windows_amd64.exe
+		tar -tf dist/*.tar.gz`).Exits(0).Says("salt/_modules/nodetrust.py", "salt/nodetrust/init.sls")
 	sandbox.Run("scripts/demo.sh").Exits(0).Says("verdict: broken: 5 errors", "verdict: broken: 1 error")
 	if page := sandbox.Run("nodetrust man | MANWIDTH=120 man --warnings -l -").Exits(0).
 		Says("pki reconcile", "--salt-version"); page.Stderr != "" {

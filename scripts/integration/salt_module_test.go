@@ -53,7 +53,7 @@ func TestTheSaltModuleOnARealMaster(t *testing.T) {
 	hub.Run(salt + "nodetrust.doctor out=/etc/shadow").Says("nodetrust.doctor has no argument out")
 
 	web1.Run("echo older >/usr/local/bin/nodetrust").Exits(0)
-	hub.Run(salt+`state.apply nodetrust pillar='{nodetrust: {checksum: `+strings.Repeat("ab", 32)+`}}'`).Exits(1).
+	hub.Run(salt + `state.apply nodetrust pillar='{nodetrust: {checksum: ` + strings.Repeat("ab", 32) + `}}'`).Exits(1).
 		Says("was not installed: its SHA-256 is")
 	web1.Run("grep -x older /usr/local/bin/nodetrust").Exits(0)
 }
