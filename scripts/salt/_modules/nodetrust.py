@@ -106,7 +106,7 @@ def _binary() -> str:
         if found and os.path.isabs(found):
             return found
     raise CommandExecutionError(
-        f"nodetrust is not installed: it is neither at {' or '.join(places)} nor on PATH. "
+        f"nodetrust is not installed: it is not at {' or '.join(places)}, and not on PATH. "
         "Apply the nodetrust formula, or set nodetrust:binary to the program's path."
     )
 
