@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -43,6 +44,18 @@ var consequences = []consequence{
 
 // withCauses marks the findings that follow from another, so that the first cause is the one that is shown.
 func withCauses(findings finding.List) finding.List {
+	// One failure can stop several checks, as a disk's damaged registry does.
+	stoppedFirst := map[string]string{}
+	for i, f := range findings {
+		if f.ID != finding.Incomplete {
+			continue
+		}
+		if first := cmp.Or(stoppedFirst[f.Message], f.Check); first == f.Check {
+			stoppedFirst[f.Message] = first
+		} else {
+			findings[i].CausedBy = finding.Incomplete
+		}
+	}
 	for _, rule := range consequences {
 		roots := slices.DeleteFunc(findings.Causes(), func(f finding.Finding) bool {
 			return f.Severity != finding.Error || !slices.Contains(rule.causes, f.ID)

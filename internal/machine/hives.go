@@ -45,7 +45,7 @@ func (e *HiveError) Advice() string {
 		return finding.Advice(e.cause)
 	}
 	return "use a whole copy of the disk, with the hive's .LOG1 and .LOG2 files, or run nodetrust on that machine; " +
-		"a key directory that you name with --pki-dir or --ssldir needs no registry"
+		"a command that takes --pki-dir or --ssldir can instead be told the key directory"
 }
 
 // IsHiveError reports whether err comes from a hive that cannot be read.

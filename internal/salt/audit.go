@@ -76,7 +76,7 @@ func (a *auditor) audit(all []daemon) {
 func (a *auditor) pkiCommand(subcommand string) shell.Call {
 	call := a.m.Nodetrust("pki", subcommand)
 	switch {
-	case a.daemon.isNamed, a.daemon.Role == keydir.Proxy:
+	case a.daemon.isNamed, a.daemon.Role == keydir.Proxy, a.daemon.doubt() != nil:
 		return call.LastFlag("pki-dir", a.daemon.Path)
 	case a.options.ConfigDir != "":
 		return call.LastFlag("config-dir", a.m.Abs(a.options.ConfigDir))

@@ -12,7 +12,7 @@ import (
 // scope names the audited directory to a repair, as pkiCommand does to a command.
 func (a *auditor) scope() keydir.Scope {
 	scope := keydir.Scope{Tool: finding.Salt, ConfigDir: a.options.ConfigDir, PKIDir: a.options.PKIDir}
-	if a.daemon.Role == keydir.Proxy {
+	if a.daemon.Role == keydir.Proxy || a.daemon.doubt() != nil {
 		scope.PKIDir = a.daemon.Path
 	}
 	return scope

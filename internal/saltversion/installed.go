@@ -48,7 +48,9 @@ func packageDirs(m *machine.Machine) []string {
 			"/opt/salt/lib/python3*/site-packages",
 		}
 	}
-	installs := []string{`%ProgramFiles%\Salt Project\Salt`, `%SystemDrive%\salt`}
+	installs := []string{
+		`%ProgramFiles%\Salt Project\Salt`, `%SystemDrive%\Program Files (x86)\Salt Project\Salt`, `%SystemDrive%\salt`,
+	}
 	if dir, _, _ := m.RegistryText(RegistryKey(m), "install_dir"); dir != "" {
 		installs = append([]string{dir}, installs...)
 	}

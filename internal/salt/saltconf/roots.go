@@ -121,13 +121,13 @@ func checkExpanded(m *machine.Machine, statement string) error {
 // whoever names a directory of a disk that has keys of its own means those.
 func namedOnWindows(m *machine.Machine, role Role, dir string) (Install, error) {
 	installs, err := Installs(m, role, "")
-	if err != nil && !m.IsMounted() {
-		return Install{}, err
-	}
-	if err != nil {
+	switch {
+	case err != nil && m.IsMounted():
 		named := windowsInstall(m, role, dir)
 		named.Unconfirmed = err
 		return named, nil
+	case err != nil:
+		return Install{}, err
 	}
 	named := installs[0]
 	named.hasOwnKeys = m.IsMounted() && !m.SamePath(dir, named.ConfigDir) &&
@@ -142,7 +142,7 @@ func (c *Config) takeOwnKeys(m *machine.Machine) {
 	}
 	if m.RegistryAccess() != machine.RegistryUnread {
 		c.Unconfirmed = fmt.Errorf("by the disk's registry Salt's root is %s, so even with -c %s it reads "+
-			"the keys in %s; name the directory to change with --pki-dir",
+			"the keys in %s; to change keys, leave out --config-dir, or name their directory with --pki-dir",
 			c.builtinRoot, c.ConfigDir, c.DefaultPKIDir(m))
 	}
 	c.rootAbove(m, c.ConfigDir)
