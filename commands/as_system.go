@@ -26,7 +26,7 @@ type administrator struct {
 func serveAsSystem(service string) exitCode {
 	err := localsystem.Serve(service, func(job localsystem.Job, caller localsystem.Caller) int {
 		return int(run(job.Args, streams{
-			answers: caller.In, out: caller.Out, err: caller.Err, colour: job.Terminal.Colour,
+			answers: caller.In, out: caller.Out, err: caller.Err, colour: job.Terminal.Colour, width: job.Terminal.Width,
 			inIsTerminal: job.Terminal.In, outIsTerminal: job.Terminal.Out, errIsTerminal: job.Terminal.Err,
 			administrator: &administrator{job.Account, caller},
 		}))
@@ -62,7 +62,7 @@ func (c *call) becomeSystem() error {
 func (c *call) relay(account machine.Account) error {
 	s := c.streams
 	job := localsystem.Job{Args: c.argsForHelper(), Account: account, Terminal: localsystem.Terminal{
-		In: s.inIsTerminal, Out: s.outIsTerminal, Err: s.errIsTerminal, Colour: s.colour,
+		In: s.inIsTerminal, Out: s.outIsTerminal, Err: s.errIsTerminal, Colour: s.colour, Width: s.width,
 	}}
 	code, err := localsystem.Run(job, localsystem.Caller{
 		In: s.answers, Out: s.out, Err: s.err,

@@ -92,6 +92,9 @@ func (c *call) deliver(r report) exitCode {
 
 func (c *call) renderText(r report, onTerminal bool) []byte {
 	p := &printer{colour: onTerminal && c.streams.colour, dryRun: c.dryRun(), ok: r.OK}
+	if onTerminal {
+		p.width = c.streams.width
+	}
 	switch {
 	case !r.outcome.valueOnly:
 		r.Result.print(p)

@@ -52,7 +52,7 @@ Nagios's.`,
 		Flags: []cli.Flag{
 			liveFlag, signInFlag, serverTimeoutFlag, peerFlag, doctorListNodesFlag,
 			doctorOnlyFlag, doctorSkipFlag, doctorListFlag, formatFlag, saltVersionFlag, expiresInFlag, atFlag,
-			asSystemFlag,
+			soonestFlag, asSystemFlag,
 		},
 		Action: action(runDoctor),
 	}
@@ -81,6 +81,9 @@ func runDoctor(c *call) (outcome, error) {
 	format := c.text(formatFlag)
 	if format != "text" && format != "json" && (c.has(jsonFlag) || c.has(doctorListFlag)) {
 		return outcome{}, c.usageError("--format %s goes with neither --json nor --list-checks", format)
+	}
+	if c.has(soonestFlag) && format != "prometheus" {
+		return outcome{}, c.usageError("--soonest is for --format prometheus")
 	}
 	options, err := c.doctorOptions()
 	if err != nil {

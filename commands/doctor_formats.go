@@ -9,12 +9,19 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/nodetrust/nodetrust/internal/doctor"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/pki"
 )
+
+var soonestFlag = &cli.UintFlag{
+	Name: "soonest", DefaultText: "all",
+	Usage: "with --format prometheus, list only the `N` certificates and CRLs that expire first, and count all",
+}
 
 // diagnosis is doctor's result; for a call that failed, one that says so.
 func diagnosis(r report) doctorResult {
@@ -89,7 +96,7 @@ func oneIf(b bool) int64 {
 	return 0
 }
 
-func renderPrometheus(_ *call, r report) ([]byte, error) {
+func renderPrometheus(c *call, r report) ([]byte, error) {
 	var m metrics
 	d := diagnosis(r)
 	m.gauge("ok", "1 if doctor found no fault and every check ran.")
@@ -111,17 +118,27 @@ func renderPrometheus(_ *call, r report) ([]byte, error) {
 		m.sample(int64(n), "id", string(list[0].ID), "severity", string(list[0].Severity))
 		list = list[n:]
 	}
+	m.expiries(d, c.context.Uint(soonestFlag.Name), c.has(soonestFlag))
+	return m.Bytes(), nil
+}
+
+// expiries writes a series for each certificate and CRL or, if it is limited, for the soonest and a count of all.
+func (m *metrics) expiries(d doctorResult, soonest uint, isLimited bool) {
 	m.gauge("expiry_seconds", "Seconds until a certificate or CRL expires; negative once it has.")
 	// A series may stand once. Of two certificates with one name in a bundle, the first to end counts.
 	slices.SortStableFunc(d.Expiries, func(a, b pki.Expiry) int { return a.NotAfter.Compare(b.NotAfter) })
 	seen := map[[3]string]bool{}
 	for _, e := range d.Expiries {
 		if series := [3]string{e.Kind, e.Path, e.Name}; !seen[series] {
-			seen[series] = true
-			m.sample(e.NotAfter.Unix()-d.at.Unix(), "kind", e.Kind, "path", e.Path, "name", e.Name)
+			if seen[series] = true; !isLimited || uint(len(seen)) <= soonest {
+				m.sample(e.NotAfter.Unix()-d.at.Unix(), "kind", e.Kind, "path", e.Path, "name", e.Name)
+			}
 		}
 	}
-	return m.Bytes(), nil
+	if isLimited {
+		m.gauge("expiries", "The number of certificates and CRLs, of which only the soonest to expire are listed.")
+		m.sample(int64(len(seen)))
+	}
 }
 
 // facts is the structured fact "nodetrust".

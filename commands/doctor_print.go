@@ -15,18 +15,18 @@ func (r doctorResult) print(p *printer) {
 	}
 	for _, group := range groupByTopic(r.findings.Causes()) {
 		p.line("")
-		p.line("%s", group.heading)
-		p.findings(withSharedRemedyOnce(group.findings))
+		p.prose("", group.heading)
+		p.findings(group.findings)
 	}
 	if len(r.Components)+len(r.findings) > 0 {
 		p.line("")
 	}
 	for _, status := range []doctor.Status{doctor.Failed, doctor.Unknown, doctor.Warning, doctor.Passed} {
 		if names := r.ChecksThat(status); len(names) > 0 {
-			p.line("%s: %s", status, strings.Join(names, ", "))
+			p.prose(string(status)+": ", strings.Join(names, ", "))
 		}
 	}
-	p.line("verdict: %s", r.Verdict)
+	p.prose("verdict: ", r.Verdict)
 }
 
 func asStrings[S ~string](items []S) []string {
@@ -57,18 +57,4 @@ func groupByTopic(findings finding.List) []topicGroup {
 		groups[i].findings = append(groups[i].findings, f)
 	}
 	return groups
-}
-
-// withSharedRemedyOnce leaves a remedy that several findings in a row share to the last of them that is shown.
-func withSharedRemedyOnce(findings finding.List) finding.List {
-	findings = slices.Clone(findings)
-	for list := findings; len(list) > 0; list = list[sameKind(list):] {
-		shown := list[:min(sameKind(list), mostOfOneKind)]
-		for i := range shown[1:] {
-			if shown[i].Remedy.Equal(shown[i+1].Remedy) {
-				shown[i] = shown[i].WithRemedy(nil)
-			}
-		}
-	}
-	return findings
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/repair"
-	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/keys"
 )
 
@@ -16,6 +15,7 @@ import (
 type terminalOperator struct {
 	answers *bufio.Scanner
 	out     io.Writer
+	width   int
 }
 
 // operator is nil unless a person is there to answer, and no program waits for the output.
@@ -24,30 +24,30 @@ func (c *call) operator() repair.Operator {
 	if !s.inIsTerminal || !s.outIsTerminal || !s.errIsTerminal || c.usedStdin || c.has(jsonFlag) || c.has(quietFlag) {
 		return nil
 	}
-	return terminalOperator{answers: bufio.NewScanner(s.answers), out: s.err}
+	return terminalOperator{answers: bufio.NewScanner(s.answers), out: s.err, width: s.width}
 }
 
 // ask shows a finding and a question. The answer is empty at the end of the input.
 func (o terminalOperator) ask(shown *printer, question string) string {
-	shown.WriteString(text.Escape(question) + " ")
+	shown.WriteString(strings.TrimSuffix(shown.wrap("", question, ""), "\n") + " ")
 	_, _ = io.Copy(o.out, shown) // a question that is not seen gets no answer, which means no
 	o.answers.Scan()
 	return strings.TrimSpace(o.answers.Text())
 }
 
 func (o terminalOperator) Confirms(f finding.Finding) bool {
-	var shown printer
+	shown := printer{width: o.width}
 	shown.line("")
-	shown.finding(f.WithRemedy(nil))
+	shown.fault(f)
 	if f.Remedy.Caveat != "" {
-		shown.line("  note: %s", f.Remedy.Caveat)
+		shown.prose("  note: ", f.Remedy.Caveat)
 	}
 	answer := strings.ToLower(o.ask(&shown, f.Remedy.Question+" [y/N]"))
 	return answer == "y" || answer == "yes"
 }
 
 func (o terminalOperator) Fingerprint(f finding.Finding) (inquiry.Fingerprint, bool) {
-	var shown printer
+	shown := printer{width: o.width}
 	shown.line("")
 	shown.finding(f)
 	for {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/plan"
+	"github.com/nodetrust/nodetrust/internal/text"
 )
 
 // exitCode is the process's answer.
@@ -106,6 +107,9 @@ func (c *call) judge(o outcome, err error) report {
 		Findings: o.findings.Sorted(), Result: cmp.Or[result](o.result, noResult{}),
 	}}
 	incomplete := r.Findings.With(finding.Incomplete)
+	for i, f := range r.Findings {
+		r.Findings[i].Message = text.Sentence(f.Message, f.Subject)
+	}
 	switch {
 	case err != nil:
 		r.fail(err)

@@ -150,5 +150,5 @@ func printConflict(p *printer, c ownership.Conflict) {
 	if len(c.Refreshes) > 0 {
 		p.line("  refreshes: %s", text.Join(c.Refreshes))
 	}
-	p.line("  fix: %s", c.Advice)
+	p.remedy(finding.Manual(c.Advice))
 }

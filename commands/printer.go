@@ -6,7 +6,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/mitchellh/go-wordwrap"
+
 	"github.com/nodetrust/nodetrust/internal/plan"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
@@ -16,6 +17,8 @@ import (
 type printer struct {
 	bytes.Buffer
 	colour bool
+	// width is that of the terminal, at which prose is wrapped. It is 0 for a file or a pipe.
+	width int
 	// dryRun and ok let a result word itself: "would", or "nothing to do".
 	dryRun, ok bool
 	// tookFindings is set by a result that has printed the findings in its own way.
@@ -24,6 +27,22 @@ type printer struct {
 
 func (p *printer) line(format string, args ...any) {
 	p.WriteString(text.Escape(fmt.Sprintf(format, args...)) + "\n")
+}
+
+// prose prints sentences after a lead, such as a label, and keeps their later lines clear of it.
+func (p *printer) prose(lead, sentences string) {
+	p.WriteString(p.wrap(lead, sentences, strings.Repeat(" ", len(lead))))
+}
+
+// wrap breaks only between words, and starts each later line with indent.
+func (p *printer) wrap(lead, sentences, indent string) string {
+	const narrowest = 30
+	sentences = text.Escape(sentences)
+	if p.width > 0 {
+		room := max(p.width-1-len(indent), narrowest)
+		sentences = strings.ReplaceAll(wordwrap.WrapString(sentences, uint(room)), "\n", "\n"+indent)
+	}
+	return lead + sentences + "\n"
 }
 
 // table prints rows in aligned columns.
@@ -64,69 +83,9 @@ func (p *printer) changes(changes []plan.Change) {
 		p.line("%s%s %s%s", prefix, strings.ReplaceAll(string(change.Action), "-", " "), change.Path, detail)
 	}
 	if hidden > 0 {
-		p.line("and %s of the same kinds; --json lists them all", text.Count(hidden, "more change"))
+		p.line("... and %s of the same kinds. Add --json to see them all.", text.Count(hidden, "more change"))
 	}
 	if len(changes) == 0 && p.ok {
 		p.line("nothing to do")
 	}
-}
-
-// mostOfOneKind bounds the findings of one id, and the changes of one action, in text. JSON has them all.
-const mostOfOneKind = 20
-
-// findings prints a sorted list, less the symptoms of the causes in it.
-func (p *printer) findings(list finding.List) {
-	list = list.Causes()
-	for len(list) > 0 {
-		n := sameKind(list)
-		for _, f := range list[:min(n, mostOfOneKind)] {
-			p.finding(f)
-		}
-		if n > mostOfOneKind {
-			p.line("... and %d more of %s; --json lists them all", n-mostOfOneKind, list[0].ID)
-		}
-		list = list[n:]
-	}
-}
-
-// sameKind counts the findings at the start of a list that share an id and a severity.
-func sameKind(list finding.List) int {
-	n := 1
-	for n < len(list) && list[n].ID == list[0].ID && list[n].Severity == list[0].Severity {
-		n++
-	}
-	return n
-}
-
-func (p *printer) finding(f finding.Finding) {
-	p.WriteString(p.paint(f.Severity, string(f.Severity)))
-	if f.Subject == "" || strings.HasPrefix(f.Message, f.Subject+" ") || strings.HasPrefix(f.Message, f.Subject+":") {
-		p.line(" %s: %s", f.ID, f.Message)
-	} else {
-		p.line(" %s: %s: %s", f.ID, f.Subject, f.Message)
-	}
-	if f.Remedy != nil {
-		p.remedy(f.Remedy)
-	}
-}
-
-// remedy prints each step on a line of its own, so that a command ends where its line does.
-func (p *printer) remedy(remedy *finding.Remedy) {
-	if remedy.Caveat != "" {
-		p.line("  note: %s", remedy.Caveat)
-	}
-	label := "fix:"
-	for _, line := range remedy.Lines() {
-		p.line("  %4s %s", label, line)
-		label = ""
-	}
-}
-
-var colours = map[finding.Severity]string{finding.Error: "1;31", finding.Warning: "1;33", finding.Info: "36"}
-
-func (p *printer) paint(severity finding.Severity, s string) string {
-	if !p.colour {
-		return s
-	}
-	return "\x1b[" + colours[severity] + "m" + s + "\x1b[0m"
 }

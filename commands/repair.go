@@ -104,7 +104,7 @@ func (r repairResult) print(p *printer) {
 	remaining := slices.DeleteFunc(r.findings.Causes(), func(f finding.Finding) bool {
 		return f.ID == finding.Restart || isPlanned[journal.Fault{ID: f.ID, Subject: f.Subject}]
 	})
-	p.section("What remains:", withSharedRemedyOnce(remaining))
+	p.section("What remains:", remaining)
 	p.section("To restart:", r.findings.With(finding.Restart))
 	p.line("")
 	if len(r.Restarted) > 0 {
@@ -115,11 +115,11 @@ func (r repairResult) print(p *printer) {
 	}
 	switch {
 	case p.dryRun && len(r.Changes) > 0:
-		p.line("verdict without these changes: %s", r.Verdict)
+		p.prose("verdict ", "without these changes: "+r.Verdict)
 	case len(r.Restarted) > 0:
-		p.line("verdict before the restart: %s", r.Verdict)
+		p.prose("verdict ", "before the restart: "+r.Verdict)
 	default:
-		p.line("verdict: %s", r.Verdict)
+		p.prose("verdict: ", r.Verdict)
 	}
 }
 

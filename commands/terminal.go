@@ -18,6 +18,8 @@ type streams struct {
 	out, err                                   io.Writer
 	inIsTerminal, outIsTerminal, errIsTerminal bool
 	colour                                     bool
+	// width is the number of columns of standard output, and 0 if that is no terminal.
+	width int
 	// answers is standard input, for what a person types.
 	answers io.Reader
 	// administrator is set in a helper service. The streams are then the administrator's, and in is nil.
@@ -31,6 +33,9 @@ func processStreams() streams {
 		inIsTerminal: isTerminal(os.Stdin), outIsTerminal: isTerminal(os.Stdout), errIsTerminal: isTerminal(os.Stderr),
 	}
 	s.colour = s.outIsTerminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && enableColour(os.Stdout)
+	if s.outIsTerminal {
+		s.width, _, _ = term.GetSize(int(os.Stdout.Fd())) // Without a width, nothing is wrapped.
+	}
 	return s
 }
 

@@ -1,8 +1,10 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -106,27 +108,38 @@ func (d Diagnosis) verdict(findings finding.List, assumedSalt string) string {
 	ran, skipped := d.ChecksThat(Passed, Warning, Failed, Unknown), d.ChecksThat(Skipped)
 	switch {
 	case len(ran) == 0 && len(skipped) > 0:
-		return "nothing to check: none of the chosen checks fits this machine"
+		return "nothing to check: none of the chosen checks fits this machine."
 	case len(ran) == 0:
-		return "nothing to check: this machine has no Salt, Puppet or Conjur identity"
+		return "nothing to check: this machine has no Salt, Puppet or Conjur identity."
 	}
-	tally := findings.Tally()
-	counts := []string{text.Count(tally.Errors, "error"), text.Count(tally.Warnings, "warning")}
-	if tally.Unchecked > 0 {
-		counts = append(counts, text.Count(tally.Unchecked, "thing")+" that could not be checked")
-	}
-	verdict := fmt.Sprintf("%s: %s, from %s", verdictWords[d.Status], text.Join(counts), text.Count(len(ran), "check"))
+	checks := text.Count(len(ran), "check")
+	sentences := []string{fmt.Sprintf("%s: %s found %s.", verdictWords[d.Status], checks, describe(findings.Tally()))}
 	if len(skipped) > 0 {
-		verdict += fmt.Sprintf(" (%d skipped)", len(skipped))
+		sentences = append(sentences, "You left out "+text.Count(len(skipped), "check")+".")
 	}
 	if waiting := d.Waiting.describe(); len(waiting) > 0 {
-		verdict += ". This server has " + text.Join(waiting)
+		sentences = append(sentences, "This server has "+text.Join(waiting)+".")
 	}
-	verdict += ". " + d.describeAsked(ran)
+	sentences = append(sentences, d.describeAsked(ran))
 	if assumedSalt != "" {
-		verdict += ". Salt's version is not visible here, so " + assumedSalt + " was assumed"
+		sentences = append(sentences, "Salt's version is not visible here, so "+assumedSalt+" was assumed.")
 	}
-	return verdict
+	return strings.Join(sentences, " ")
+}
+
+func describe(tally finding.Tally) string {
+	var counts []string
+	if tally.Errors > 0 {
+		counts = append(counts, text.Count(tally.Errors, "error"))
+	}
+	if tally.Warnings > 0 {
+		counts = append(counts, text.Count(tally.Warnings, "warning"))
+	}
+	found := cmp.Or(text.Join(counts), "no fault")
+	if tally.Unchecked > 0 {
+		found += ", and " + text.Count(tally.Unchecked, "thing") + " could not be checked"
+	}
+	return found
 }
 
 // describeAsked says what was not asked, since a fault that only a server can see may hide there.
@@ -134,10 +147,12 @@ func (d Diagnosis) describeAsked(ran []string) string {
 	didRun := func(check Check) bool { return check.IsLive() && slices.Contains(ran, string(check.Name)) }
 	isSignInLeft := d.Asked == inquiry.Live && slices.Contains(ran, string(liveSalt))
 	switch {
+	case d.Asked == inquiry.Files:
+		return "Only this machine's files were read, and no server was asked. Add --live to ask its servers too."
 	case !slices.ContainsFunc(Checks(), didRun):
-		return "Only this machine's files were read; no server was asked"
+		return "Only this machine's files were read, and no server was asked."
 	case isSignInLeft:
-		return "The servers were asked, but not whether the Salt master accepts this minion; --sign-in asks that"
+		return "The servers were asked, but not whether the Salt master accepts this minion. Add --sign-in to ask that."
 	}
-	return "The servers were asked"
+	return "The servers were asked."
 }

@@ -28,8 +28,11 @@ type Job struct {
 	Terminal Terminal
 }
 
-// Terminal says which streams are a terminal, and whether the output may be coloured.
-type Terminal struct{ In, Out, Err, Colour bool }
+// Terminal says which streams are a terminal, whether the output may be coloured, and how wide it may be.
+type Terminal struct {
+	In, Out, Err, Colour bool
+	Width                int
+}
 
 // Caller is what a helper needs from the administrator's process: the things that LocalSystem has its
 // own of, or cannot reach, such as a variable, a mapped drive or a prompt.

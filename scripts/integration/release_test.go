@@ -42,7 +42,7 @@ func TestTheRelease(t *testing.T) {
 		`+powerShellCommand+` -File dist/install.ps1 -Directory /opt/bin dist
 		cmp /opt/bin/nodetrust.exe dist/nodetrust_1.2.3-rc.1_windows_amd64.exe
 		tar -tf dist/*.tar.gz`).Exits(0).Says("salt/_modules/nodetrust.py", "salt/nodetrust/init.sls")
-	sandbox.Run("scripts/demo.sh").Exits(0).Says("verdict: broken: 5 errors", "verdict: broken: 1 error")
+	sandbox.Run("scripts/demo.sh").Exits(0).Says("checks found 5 errors", "checks found 1 error")
 	if page := sandbox.Run("nodetrust man | MANWIDTH=120 man --warnings -l -").Exits(0).
 		Says("pki reconcile", "--salt-version"); page.Stderr != "" {
 		t.Errorf("man warns: %s", page.Stderr)

@@ -94,6 +94,9 @@ func (f describedFlag) everySpelling() []string {
 	for _, choice := range f.choices() {
 		args = append(args, f.name, choice)
 	}
+	if args == nil && f.value == "N" {
+		return []string{f.name, "1"}
+	}
 	if args == nil {
 		return []string{f.name, "1s"} // which passes for a duration and for a name
 	}
