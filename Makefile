@@ -5,10 +5,8 @@ APIDIFF = golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 
 .PHONY: build demo test integration lint lint-python api promises cross fuzz bench dist clean
 
-# docs/speed.md says what these flags save. scripts/dist builds a release with the same ones.
 build:
-	CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs,nethttpomithttp2 -gcflags all=-l -gcflags std= \
-		-ldflags '-s -w' -o build/bin/ .
+	scripts/build.sh build/bin/
 
 demo: build
 	@PATH="$(CURDIR)/build/bin:$$PATH" scripts/demo.sh

@@ -65,8 +65,10 @@ func copyFile(from, to string, mode os.FileMode) {
 	must(os.WriteFile(to, data, mode))
 }
 
-func runGo(env []string, args ...string) {
-	command := exec.Command("go", args...)
+func runGo(env []string, args ...string) { run(env, "go", args...) }
+
+func run(env []string, program string, args ...string) {
+	command := exec.Command(program, args...)
 	command.Env, command.Stderr = append(os.Environ(), env...), os.Stderr
 	must(command.Run())
 }
@@ -112,9 +114,7 @@ func (r release) build(system, arch string) {
 	if system == "windows" {
 		binary, pack, suffix = binary+".exe", writeZip, ".zip"
 	}
-	runGo([]string{"CGO_ENABLED=0", "GOOS=" + system, "GOARCH=" + arch}, "build", "-trimpath", "-buildvcs=false",
-		"-tags", "urfave_cli_no_docs,nethttpomithttp2", "-gcflags", "all=-l", "-gcflags", "std=",
-		"-ldflags", "-s -w -buildid= -X github.com/nodetrust/nodetrust/commands.version="+r.version, "-o", binary, ".")
+	run([]string{"GOOS=" + system, "GOARCH=" + arch}, "sh", "scripts/build.sh", binary, r.version)
 	entries, err := gather(stageDir, r.date)
 	must(err)
 	name := fmt.Sprintf("nodetrust_%s_%s_%s", r.version, system, arch)
