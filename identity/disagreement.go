@@ -74,7 +74,7 @@ func (s *scope) otherKeyFindings(id Identity) (findings finding.List) {
 				fmt.Sprintf("%s holds the identity of %s, and %s that of %s, so the clients act as different hosts",
 					other.place, other.id.Login, s.place, id.Login),
 				finding.NeedsDecision.Remedy(
-					finding.Do("unless that is meant, delete the one that is not this host's, in this or the other place").
+					finding.Do("if that is not meant and this is the wrong one, delete it").
 						By(s.commandAt(other.place, "delete")),
 					finding.Do("then copy the other").By(s.m.Nodetrust("identity", "migrate"))))
 		}
