@@ -23,8 +23,8 @@ const enrollAction plan.Action = "enroll"
 // rejects counts as none, and so does another host's. It calls token only when it is about to need it,
 // at most once, and never in a dry run.
 //
-// Before the request it holds the store's lock, and has proved that the store can be written
-// and that the clients will read it. If saving fails even so, the error names a private
+// Before the request it holds the lock of each store, and has proved that they can be written
+// and that the clients will read them. If saving fails even so, the error names a private
 // file that holds the key.
 func Enroll(
 	ctx context.Context, m *machine.Machine, o Options, hostID string, token func() (string, error),

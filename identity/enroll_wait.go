@@ -150,8 +150,8 @@ func (e *enrolment) mayBeDead() string {
 func (e *enrolment) doubtFindings() (findings finding.List) {
 	if e.doubt.open > 0 {
 		findings.Warn(finding.IdentityUncertain, e.login,
-			fmt.Sprintf("the new key still worked after %s, but at an earlier attempt %v; "+
-				"should the server carry that request out even later, the key will die", e.watchTime(), e.doubt.cause),
+			fmt.Sprintf("at an earlier attempt %v; the new key still worked after %s, "+
+				"and will die if the server carries that request out later", e.doubt.cause, e.watchTime()),
 			e.verifyAgain("later, and at each boot, make sure of the key"))
 	}
 	return findings

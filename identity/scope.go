@@ -39,6 +39,9 @@ func openScope(m *machine.Machine, o Options) (*scope, error) {
 	if err == nil && o.Netrc == "" && s.place.Store == Netrc {
 		err = s.settingsError() // They may name another netrc.
 	}
+	if err == nil && o.Netrc == "" && len(o.Clients) > 1 {
+		return s.splitChosenClients()
+	}
 	return s, err
 }
 

@@ -11,17 +11,13 @@ import (
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 )
 
-// openStores is openScope for a call that writes an identity. Where the clients read more than one
-// place, the scope is the first, and the rest are its companions.
+// openStores is openScope for a call that writes an identity. If no clients were chosen, its companions
+// are the other places that the machine's clients read.
 func openStores(m *machine.Machine, o Options) (*scope, error) {
 	s, err := openScope(m, o)
 	switch {
-	case err != nil || o.Netrc != "":
+	case err != nil || s.isNarrowed():
 		return s, err
-	case len(o.Clients) > 0:
-		return s.splitChosenClients()
-	case s.isNarrowed():
-		return s, nil
 	case s.onlyGoReadsTheVault():
 		return s.forClients(Client{program: conjurAPIGo})
 	}
@@ -34,6 +30,7 @@ func (s *scope) isNarrowed() bool {
 	return s.options.Netrc != "" || len(s.options.Clients) > 0 || s.options.Store != "" && s.m.IsWindows()
 }
 
+// splitChosenClients returns the scope of the first place that they read, with the rest as its companions.
 func (s *scope) splitChosenClients() (*scope, error) {
 	stores, err := s.byPlace(s.chooseClients())
 	if err != nil || len(stores) == 1 {

@@ -59,6 +59,7 @@ func TestStoreAndDeleteReachEveryClient(t *testing.T) {
 			equal(t, "errors", false, report.Findings.Proves(finding.Error))
 			bothGet(t, m, id, id)
 			equal(t, "a second run", nil, must(Save(m, Options{}, id))(t).Changes)
+			finds(t, must(Find(m, Options{Clients: clients(t, "conjur-puppet", "conjur-api-go")}))(t).Findings)
 		}
 		finds(t, must(Delete(m, Options{}))(t).Findings)
 		bothGet(t, m, Identity{}, Identity{})

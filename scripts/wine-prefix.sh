@@ -22,5 +22,5 @@ fi
 
 cp "$stock"/*.reg "$WINEPREFIX"
 find "$WINEPREFIX/drive_c" -mindepth 1 -maxdepth 1 ! -name windows -exec rm -rf {} +
-rm -f "$WINEPREFIX/drive_c/windows/conjur.conf"
+rm -rf "$WINEPREFIX"/drive_c/windows/conjur.* "$WINEPREFIX/drive_c/windows/nodetrust-backup"
 cp -a "$stock/drive_c" "$WINEPREFIX"
