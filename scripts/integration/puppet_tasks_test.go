@@ -31,7 +31,8 @@ func taskScript(t *testing.T, task, feature, variables string) string {
 		if slices.Contains(implementation.Requirements, feature) {
 			script := "nodetrust/tasks/" + implementation.Name
 			interpreter := map[string]string{"powershell": powerShellCommand + " -File"}[feature]
-			return fmt.Sprintf("rm -rf target; mkdir target; (cd modules; cp --parents %s %s ../target); %s %s target/%s",
+			return fmt.Sprintf(
+				"rm -rf target; mkdir target; (cd modules; cp --parents %s %s ../target); %s %s target/%s",
 				script, strings.Join(implementation.Files, " "), variables, interpreter, script)
 		}
 	}
