@@ -34,7 +34,9 @@ both sides stops working when one side alone is changed.`,
 					"key normalize rewrites files in place, so it cannot take standard input")
 			}
 			// The arguments are the caller's files, also with --root.
-			repair, err := pki.Normalize(machine.Running(), expandFiles(c.args), c.repairMode())
+			own := machine.Running()
+			own.Progress = c.m.Progress
+			repair, err := pki.Normalize(own, expandFiles(c.args), c.repairMode())
 			return changeOutcome(repair.Changes, repair.Findings), err
 		}),
 	}

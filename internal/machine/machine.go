@@ -47,6 +47,8 @@ type Machine struct {
 	accounts *accounts
 	hives    *diskRegistry // nil but on a mounted Windows disk that has hive files
 	settings *sync.Map     // nil without WithSettingsCache
+	// tempFiles holds the half-written files of each directory that was swept. It is nil without ForManyWrites.
+	tempFiles map[string][]string
 }
 
 // Journal is what this package knows of plan.Recorder, which stands above it.

@@ -5,9 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io/fs"
-	"strings"
 )
 
 // Content is what a file should hold, and who may read it.
@@ -36,15 +34,6 @@ func (c Content) Restrict(mode Mode) Mode {
 		return mode &^ 0o007
 	}
 	return mode
-}
-
-const tempPrefix = ".nodetrust-tmp-"
-
-// IsScratch reports whether name is a lock, or a half-written file that a killed run left behind.
-func IsScratch(name string) bool { return strings.HasPrefix(name, tempPrefix) || name == LockName }
-
-func tempStem(name string) string {
-	return fmt.Sprintf("%s%08x-", tempPrefix, crc32.ChecksumIEEE([]byte(name)))
 }
 
 // WriteFile replaces a file, or makes it, in one step: after a crash it is wholly
@@ -87,23 +76,6 @@ func (m *Machine) writeFile(path string, content Content, commit func(dir *Dir, 
 		return fmt.Errorf("could not write %w", pathError(path, err))
 	}
 	return pathError(path, dir.handle.sync())
-}
-
-// Sweep removes what killed runs left of their writes to path. The caller holds a lock.
-func (m *Machine) Sweep(path string) error {
-	dir, name, err := m.OpenParent(path)
-	if err != nil {
-		return ignoreAbsent(err)
-	}
-	defer dir.Close()
-	entries, err := dir.Entries()
-	stem := tempStem(name)
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name, stem) {
-			err = errors.Join(err, ignoreAbsent(dir.fail(entry.Name, dir.handle.remove(entry.Name, File))))
-		}
-	}
-	return err
 }
 
 func ignoreAbsent(err error) error {

@@ -189,6 +189,7 @@ func RemoveMadeDirs(m *machine.Machine, steps []Step) ([]Change, error) {
 
 // SweepAfter removes what a killed run left of its writes. The caller holds the run's locks.
 func SweepAfter(m *machine.Machine, steps []Step) error {
+	m = m.ForManyWrites()
 	for _, s := range steps {
 		if s.Target.Kind != File {
 			continue

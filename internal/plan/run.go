@@ -202,8 +202,9 @@ func (l *Lock) carryOut(steps []Step) error {
 		return err
 	}
 	l.Done = slices.Grow(l.Done, len(steps))
+	m := l.m.ForManyWrites()
 	for _, s := range steps {
-		if err := execute(l.m, s); err != nil {
+		if err := execute(m, s); err != nil {
 			if !errors.As(err, new(*machine.OvertakenError)) { // that step has changed nothing
 				recorder.Failed(s)
 			}
@@ -211,6 +212,9 @@ func (l *Lock) carryOut(steps []Step) error {
 		}
 		l.Done = append(l.Done, s)
 		recorder.Did(s)
+		if len(l.Done)%1024 == 0 {
+			m.Report("changes made", len(l.Done))
+		}
 	}
 	return nil
 }

@@ -21,7 +21,7 @@ func Normalize(m *machine.Machine, paths []string, mode keydir.Mode) (keydir.Rep
 		return keydir.Repair{}, err
 	}
 	if !mode.DryRun {
-		all, err = normalizeEach(m, paths, mode)
+		all, err = normalizeEach(m.ForManyWrites(), paths, mode)
 	}
 	if err == nil && len(all.Changes) > 0 {
 		all.Findings.Note(finding.Restart, "",
@@ -32,7 +32,12 @@ func Normalize(m *machine.Machine, paths []string, mode keydir.Mode) (keydir.Rep
 
 func normalizeEach(m *machine.Machine, paths []string, mode keydir.Mode) (keydir.Repair, error) {
 	var all keydir.Repair
-	for _, path := range paths {
+	progress := "keys normalized"
+	if mode.DryRun {
+		progress = "reading keys"
+	}
+	for done, path := range paths {
+		m.Report(progress, done)
 		dir := lockDirOf(m, path)
 		repair, err := edit(m, dir, mode, func(e editor) error { return e.normalize(path, dir) })
 		all.Changes, all.Findings = append(all.Changes, repair.Changes...), append(all.Findings, repair.Findings...)

@@ -108,7 +108,9 @@ func Conflicts(m *machine.Machine, evidence Evidence) (Diagnosis, finding.List, 
 		candidates = append(candidates, a.otherPackagings(q.catalog, settings)...)
 	}
 	q.history.AddReports(q.reports)
-	q.addConflicts(claims.NewIndex(m, q.catalog, &q.history, candidates...))
+	if err := q.addConflicts(claims.NewIndex(m, q.catalog, &q.history, candidates...)); err != nil {
+		return Diagnosis{}, q.findings, err
+	}
 	slices.Sort(q.Sources)
 	return q.Diagnosis, q.findings, nil
 }
@@ -136,9 +138,13 @@ type conflictReader struct {
 	history  runs.History
 }
 
-func (q *conflictReader) addConflicts(index *claims.Index) {
+func (q *conflictReader) addConflicts(index *claims.Index) error {
+	conflicts, err := index.Conflicts()
+	if err != nil {
+		return err
+	}
 	q.Runs = q.history.Runs()
-	for _, d := range disputesOf(index.Conflicts()) {
+	for _, d := range disputesOf(conflicts) {
 		switch d.State {
 		case claims.Quiet:
 			q.findings.Note(finding.OwnershipSkipped, d.Path,
@@ -168,6 +174,7 @@ func (q *conflictReader) addConflicts(index *claims.Index) {
 			q.findings.Note(finding.OwnershipExecUnknown, d.Resource, d.Describe()+" is not understood: "+d.Reason)
 		}
 	}
+	return nil
 }
 
 func conflictOf(c claims.Conflict, advice string) Conflict {

@@ -51,30 +51,34 @@ func (l *loader) load() (python.Value, error) {
 		if err != nil {
 			return settings, err
 		}
-		settings = merge(settings, included, replace)
+		settings = merge(replace, settings, included)
 	}
 	return settings, nil
 }
 
 func (l *loader) include(patterns python.Value, dir string) (python.Value, error) {
-	all := python.Value{Kind: python.Dict}
+	all := []python.Value{{}}
 	for _, pattern := range patterns.Members() {
 		if !pattern.IsTrue() {
 			continue
 		}
 		paths, err := l.m.Glob(l.m.From(dir, l.expandHome(pattern.String())))
 		if err != nil {
-			return all, err
+			return python.Value{}, err
+		}
+		if l.reads += len(paths); l.reads > maxReads {
+			return python.Value{}, finding.Invalidf("the number of included files is %w of %d at %s",
+				limit.ErrExceeded, maxReads, paths[len(paths)-(l.reads-maxReads)])
 		}
 		for _, path := range paths {
 			settings, err := l.readWithIncludes(path)
 			if err != nil {
-				return all, err
+				return python.Value{}, err
 			}
-			all = merge(all, settings, combine)
+			all = append(all, settings)
 		}
 	}
-	return all, nil
+	return merge(combine, all...), nil
 }
 
 func (l *loader) expandHome(path string) string {
@@ -96,10 +100,6 @@ func (l *loader) readWithIncludes(path string) (python.Value, error) {
 	if len(l.including) >= limit.Nesting {
 		return python.Value{}, limit.TooDeep("the includes of " + path)
 	}
-	if l.reads++; l.reads > maxReads {
-		return python.Value{}, finding.Invalidf("the number of included files is %w of %d at %s", limit.ErrExceeded,
-			maxReads, path)
-	}
 	l.including = append(l.including, resolved)
 	defer func() { l.including = l.including[:len(l.including)-1] }()
 	settings, err := l.read(path)
@@ -107,7 +107,7 @@ func (l *loader) readWithIncludes(path string) (python.Value, error) {
 		return settings, err
 	}
 	nested, err := l.include(settings.Get("include"), l.m.Dir(path))
-	return merge(settings, nested, replace), err
+	return merge(replace, settings, nested), err
 }
 
 // parsedFile is one settings file, which several daemons and layouts may share.
@@ -187,41 +187,4 @@ func (c *Config) Unloaded() (path string, found bool) {
 		}
 	}
 	return "", false
-}
-
-// merge returns base with the keys of over, using resolve where both have one.
-func merge(base, over python.Value, resolve func(base, over python.Value) python.Value) python.Value {
-	merged := python.Value{Kind: python.Dict, Keys: slices.Clone(base.Keys), Items: slices.Clone(base.Items),
-		Origin: base.Origin}
-	place := make(map[string]int, len(base.Keys))
-	for i, key := range base.Keys {
-		place[key.Repr()] = i
-	}
-	for i, key := range over.Keys {
-		if at, ok := place[key.Repr()]; ok {
-			merged.Items[at] = resolve(merged.Items[at], over.Items[i])
-		} else {
-			merged.Keys, merged.Items = append(merged.Keys, key), append(merged.Items, over.Items[i])
-		}
-	}
-	return merged
-}
-
-func replace(_, over python.Value) python.Value { return over }
-
-// combine is how included files meet each other: mappings merge, and lists gain what they lack.
-func combine(base, over python.Value) python.Value {
-	switch {
-	case base.Kind == python.Dict && over.Kind == python.Dict:
-		return merge(base, over, combine)
-	case base.Kind == python.List && over.Kind == python.List:
-		had := make(map[string]bool, len(base.Items))
-		for _, item := range base.Items {
-			had[item.Repr()] = true
-		}
-		added := slices.DeleteFunc(slices.Clone(over.Items), func(item python.Value) bool { return had[item.Repr()] })
-		base.Items = slices.Concat(base.Items, added)
-		return base
-	}
-	return over
 }

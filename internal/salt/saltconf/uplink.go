@@ -70,7 +70,7 @@ func (c *Config) syndicUplink(m *machine.Machine) (Uplink, error) {
 	if path, isUnloaded := masters[0].Unloaded(); isUnloaded {
 		return Uplink{}, fmt.Errorf("%s does not load, so there is no telling which master is meant", path)
 	}
-	settings := merge(masters[0].Settings, c.Settings, replace)
+	settings := merge(replace, masters[0].Settings, c.Settings)
 	if !settings.Get("syndic_master").IsTrue() {
 		return Uplink{}, errors.New("syndic_master is not set")
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/command"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/runs"
@@ -67,7 +69,8 @@ type partyPair struct {
 // conflictSearch is the state of one call of Conflicts.
 type conflictSearch struct {
 	*Index
-	found []*Conflict
+	found    []*Conflict
+	examined map[targetFile]bool
 	// byFile and byPair hold each conflict by its file, and by any two of its parties.
 	byFile map[fileAttribute]*Conflict
 	byPair map[partyPair]*Conflict
@@ -75,26 +78,31 @@ type conflictSearch struct {
 	suspectsByRun map[*runs.Run][]string
 }
 
+// mostComparisons bounds the work on a catalog in which hundreds of Execs each reach most of the files.
+// It is many times what the largest catalog needs otherwise.
+const mostComparisons = 20_000_000
+
 // Conflicts returns the fights, sorted by path and then as owner, group and mode.
-func (ix *Index) Conflicts() []Conflict {
+func (ix *Index) Conflicts() ([]Conflict, error) {
 	s := &conflictSearch{
 		Index:         ix,
+		examined:      map[targetFile]bool{},
 		byFile:        map[fileAttribute]*Conflict{},
 		byPair:        map[partyPair]*Conflict{},
 		suspectsByRun: map[*runs.Run][]string{},
 	}
-	examined := map[string]bool{}
 	for _, path := range ix.namedPaths {
-		if !examined[path] {
-			examined[path] = true
-			s.examine(ix.fileAt(path), true)
-		}
+		s.examine(ix.fileAt(path), true)
 	}
 	// Two trees or patterns can meet in a file that no one names.
 	for _, c := range ix.claims {
 		for _, at := range ix.sampleFiles(c) {
 			s.examine(at, false)
 		}
+	}
+	if s.comparisons > mostComparisons {
+		return nil, finding.Invalidf("so many Execs of the catalog reach the same files that comparing them is %w "+
+			"of %d steps", limit.ErrExceeded, mostComparisons)
 	}
 	s.addRuns()
 	s.found = s.joinSweeps()
@@ -108,7 +116,7 @@ func (ix *Index) Conflicts() []Conflict {
 		return cmp.Or(cmp.Compare(a.Path, b.Path),
 			cmp.Compare(slices.Index(attributes, a.Attribute), slices.Index(attributes, b.Attribute)))
 	})
-	return conflicts
+	return conflicts, nil
 }
 
 // sampleFiles returns files that stand for those which a claim reaches without naming them.
@@ -140,6 +148,11 @@ type disagreement struct {
 }
 
 func (s *conflictSearch) examine(at targetFile, isNamed bool) {
+	if s.examined[at] || s.comparisons > mostComparisons {
+		return
+	}
+	s.examined[at] = true
+	s.m.Report("paths compared", len(s.examined))
 	applied := s.claimsOn(at)
 	for _, attribute := range attributes {
 		c := s.findDisagreement(groupByActor(attribute, at, applied))
@@ -154,6 +167,9 @@ func (s *conflictSearch) findDisagreement(sides []actorClaims) disagreement {
 	c := disagreement{state: Undecided}
 	isInvolved := make([]bool, len(sides))
 	for i, a := range sides {
+		if s.comparisons += i; s.comparisons > mostComparisons {
+			break
+		}
 		for j, b := range sides[:i] {
 			if a.Resource == b.Resource || !s.bothKeepActing(a, b) {
 				continue

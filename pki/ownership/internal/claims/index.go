@@ -72,7 +72,7 @@ type Index struct {
 	links   *links
 
 	// byRoot holds claims by their path, and byPrefix patterns by what comes before their first wildcard.
-	byRoot, byPrefix map[string][]*claim
+	byRoot, byPrefix map[string]*shelf
 	claims           []*claim
 	// duplicates counts the claims that ask the same of the same files.
 	duplicates map[string]int
@@ -85,6 +85,8 @@ type Index struct {
 	placed map[*runs.Series]string
 	// unknownExecs are the Execs that were not understood.
 	unknownExecs map[string]UnknownExec
+	// comparisons counts how often a claim was held against a file or against another claim.
+	comparisons int
 }
 
 // NewIndex gathers the claims of a catalog, of Puppet's settings and of past runs. Any of them may be absent.
@@ -92,7 +94,7 @@ type Index struct {
 func NewIndex(m *machine.Machine, c *catalog.Catalog, history *runs.History, settings ...*puppetconf.Config) *Index {
 	ix := &Index{
 		m: m, catalog: cmp.Or(c, &catalog.Catalog{}), history: cmp.Or(history, &runs.History{}),
-		byRoot: map[string][]*claim{}, byPrefix: map[string][]*claim{}, duplicates: map[string]int{},
+		byRoot: map[string]*shelf{}, byPrefix: map[string]*shelf{}, duplicates: map[string]int{},
 		managed: map[string]bool{}, kinds: map[string]machine.Kind{}, unknownExecs: map[string]UnknownExec{},
 		placed: map[*runs.Series]string{},
 	}
@@ -118,12 +120,14 @@ func (ix *Index) add(c claim) {
 	}
 	c.sequence = len(ix.claims)
 	ix.claims = append(ix.claims, &c)
-	if key := ix.m.PathKey(c.root); c.isGlob {
-		prefix := key[:max(strings.IndexAny(key, "*?["), 0)]
-		ix.byPrefix[prefix] = append(ix.byPrefix[prefix], &c)
-	} else {
-		ix.byRoot[key] = append(ix.byRoot[key], &c)
+	shelves, key := ix.byRoot, ix.m.PathKey(c.root)
+	if c.isGlob {
+		shelves, key = ix.byPrefix, key[:max(strings.IndexAny(key, "*?["), 0)]
 	}
+	if shelves[key] == nil {
+		shelves[key] = &shelf{}
+	}
+	shelves[key].add(&c)
 }
 
 // targetFile is one file that claims may apply to.
@@ -146,7 +150,8 @@ func (ix *Index) claimsOn(at targetFile) []appliedClaim {
 	key := ix.m.PathKey(at.path)
 	patterns := ix.patternsFor(key)
 	for dir := key; ; dir = ix.m.Dir(dir) {
-		for _, c := range slices.Concat(ix.byRoot[dir], patterns) {
+		for _, c := range slices.Concat(ix.byRoot[dir].candidates(key, names), patterns) {
+			ix.comparisons++
 			if len(names) > c.depth || c.isGlob && !ix.matchesPattern(c.root, dir) ||
 				c.isFile && (shadowed || ignores(c.ignore, names)) {
 				continue
@@ -168,7 +173,7 @@ func (ix *Index) claimsOn(at targetFile) []appliedClaim {
 func (ix *Index) patternsFor(key string) []*claim {
 	var patterns []*claim
 	for end := 0; end <= len(key) && len(ix.byPrefix) > 0; end++ {
-		patterns = append(patterns, ix.byPrefix[key[:end]]...)
+		patterns = append(patterns, ix.byPrefix[key[:end]].candidates(key, nil)...)
 	}
 	return patterns
 }
@@ -195,7 +200,7 @@ func (ix *Index) fileAt(path string) targetFile {
 	if kind := ix.links.kindOnDisk(path); kind != "" {
 		return targetFile{path, kind}
 	}
-	if !ix.managed[key] && slices.ContainsFunc(ix.byRoot[key], func(c *claim) bool { return c.depth > 0 }) {
+	if !ix.managed[key] && ix.byRoot[key] != nil && ix.byRoot[key].hasTree {
 		return targetFile{path, machine.Directory}
 	}
 	return targetFile{path, machine.File}

@@ -1,8 +1,10 @@
 package command
 
 import (
+	"fmt"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/glob"
@@ -27,7 +29,7 @@ type Filter struct {
 	expression, action *term
 	minDepth, maxDepth int
 	// start is the path as it is written, which is what -path sees.
-	start, text string
+	start string
 	// descendants says that the action is itself recursive.
 	descendants bool
 }
@@ -38,12 +40,31 @@ func (f *Filter) withDescendants() *Filter {
 	return &wider
 }
 
-// Key is equal for two filters that are written alike. It holds the command's own words, so it is not for showing.
+// Key is equal for two filters that select alike, as far as can be told without the files.
+// It holds the command's own words, so it is not for showing.
 func (f *Filter) Key() string {
 	if f == nil {
 		return ""
 	}
-	return f.text
+	return fmt.Sprintf("%q %d %d %t %s", f.start, f.minDepth, f.maxDepth, f.descendants, f.keyOf(f.expression))
+}
+
+// testsOfArgument are the tests whose argument File.passes looks at.
+var testsOfArgument = []string{
+	"-name", "-iname", "-path", "-wholename", "-type", "-user", "-uid", "-group", "-gid", "-perm",
+}
+
+func (f *Filter) keyOf(t *term) string {
+	words := []string{t.name}
+	if t == f.action {
+		words = append(words, "here")
+	} else if slices.Contains(testsOfArgument, t.name) {
+		words = append(words, strconv.Quote(t.argument))
+	}
+	for _, operand := range t.operands {
+		words = append(words, f.keyOf(operand))
+	}
+	return "(" + strings.Join(words, " ") + ")"
 }
 
 // Names returns the patterns of its -name tests, which tell what files it is meant for.
@@ -124,19 +145,23 @@ func (v *visit) evaluate(t *term, isReached Truth) Truth {
 	return v.file.passes(t)
 }
 
+// path is as find prints it.
+func (f File) path() string {
+	return strings.Join(append([]string{strings.TrimSuffix(f.Start, "/")}, f.Names...), "/")
+}
+
 func (f File) passes(t *term) Truth {
-	whole := strings.Join(append([]string{strings.TrimSuffix(f.Start, "/")}, f.Names...), "/")
 	switch t.name {
 	case "-true", "-print", "-print0", "-depth", "-xdev", "-mount":
 		return Yes
 	case "-false":
 		return No
 	case "-name":
-		return TruthOf(glob.Match(t.argument, path.Base(whole)))
+		return TruthOf(glob.Match(t.argument, path.Base(f.path())))
 	case "-iname":
-		return TruthOf(glob.Match(strings.ToLower(t.argument), strings.ToLower(path.Base(whole))))
+		return TruthOf(glob.Match(strings.ToLower(t.argument), strings.ToLower(path.Base(f.path()))))
 	case "-path", "-wholename":
-		return TruthOf(glob.Match(t.argument, whole))
+		return TruthOf(glob.Match(t.argument, f.path()))
 	case "-type":
 		letter := map[machine.Kind]string{machine.File: "f", machine.Directory: "d", machine.Link: "l"}[f.Kind]
 		return TruthOf(slices.Contains(strings.Split(t.argument, ","), letter))

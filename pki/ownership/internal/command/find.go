@@ -48,18 +48,8 @@ func (s *scope) find(args []word) (printed []word) {
 			slices.ContainsFunc(args, func(w word) bool { return mentionsSetter(w.text) }))
 		return nil
 	}
-	var spelling []string
-	for _, arg := range args {
-		spelling = append(spelling, arg.text)
-	}
-	for i, action := range p.actions {
-		filter := Filter{
-			expression: expression,
-			action:     action,
-			minDepth:   p.minDepth,
-			maxDepth:   p.maxDepth,
-			text:       strconv.Itoa(i) + " " + strings.Join(spelling, " "),
-		}
+	for _, action := range p.actions {
+		filter := Filter{expression: expression, action: action, minDepth: p.minDepth, maxDepth: p.maxDepth}
 		if found := s.found(starts, filter, follows); action.command == nil {
 			printed = append(printed, found...)
 		} else {

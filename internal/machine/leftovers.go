@@ -1,0 +1,63 @@
+package machine
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"strings"
+)
+
+const tempPrefix = ".nodetrust-tmp-"
+
+// IsScratch reports whether name is a lock, or a half-written file that a killed run left behind.
+func IsScratch(name string) bool { return strings.HasPrefix(name, tempPrefix) || name == LockName }
+
+func tempStem(name string) string {
+	return fmt.Sprintf("%s%08x-", tempPrefix, crc32.ChecksumIEEE([]byte(name)))
+}
+
+// ForManyWrites returns the same machine, on which Sweep lists each directory only once and not for every file.
+// Take one for a single job on one goroutine, since it does not see what a run that is killed later leaves.
+func (m *Machine) ForManyWrites() *Machine {
+	if m.tempFiles != nil {
+		return m
+	}
+	batch := *m
+	batch.tempFiles = map[string][]string{}
+	return &batch
+}
+
+// Sweep removes what killed runs left of their writes to path. The caller holds a lock.
+func (m *Machine) Sweep(path string) error {
+	dir, name, err := m.OpenParent(path)
+	if err != nil {
+		return ignoreAbsent(err)
+	}
+	defer dir.Close()
+	temps, err := dir.tempFiles()
+	stem := tempStem(name)
+	for _, temp := range temps {
+		if strings.HasPrefix(temp, stem) {
+			err = errors.Join(err, ignoreAbsent(dir.fail(temp, dir.handle.remove(temp, File))))
+		}
+	}
+	return err
+}
+
+// tempFiles returns the names of the directory's half-written files.
+func (d *Dir) tempFiles() ([]string, error) {
+	names, isListed := d.m.tempFiles[d.Path]
+	if isListed {
+		return names, nil
+	}
+	entries, err := d.Entries()
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name, tempPrefix) {
+			names = append(names, entry.Name)
+		}
+	}
+	if err == nil && d.m.tempFiles != nil {
+		d.m.tempFiles[d.Path] = names
+	}
+	return names, err
+}
