@@ -107,11 +107,15 @@ func runAccessCheck(c *call) (outcome, error) {
 }
 
 func readSyndicExport(c *call, path string) (*access.Inventory, error) {
-	data, err := c.readInput(path, limit.Document)
+	file, err := c.openInput(path)
 	if err != nil {
 		return nil, err
 	}
-	return access.ParseInventory(inputName(path), data)
+	defer func() { _ = file.Close() }()
+	if _, err := limit.Export.CheckFile(inputName(path), file); err != nil {
+		return nil, err
+	}
+	return access.ReadInventory(inputName(path), &meter{file: file, m: c.m, what: "MiB read of " + inputName(path)})
 }
 
 type accessCheckResult struct {

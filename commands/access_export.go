@@ -1,8 +1,6 @@
 package commands
 
 import (
-	"runtime/debug"
-
 	"github.com/urfave/cli/v2"
 
 	"github.com/nodetrust/nodetrust/identity/access"
@@ -37,25 +35,13 @@ could not be read. The inventory marks those minions, and is written all the sam
 	}
 }
 
-// accessExportResult marshals as the inventory itself. As text it is a bare value.
-type accessExportResult struct{ *access.Inventory }
-
-func (accessExportResult) print(*printer) {}
-
 func runAccessExport(c *call) (outcome, error) {
-	// The inventory is copied whole several times on its way out. Collecting early frees each copy before the next.
-	debug.SetGCPercent(25)
 	inventory, findings, err := access.Export(c.m, accessOptions(c), c.has(accessPillarFlag))
 	o := outcome{findings: findings, valueOnly: true, secret: c.has(accessPillarFlag)}
 	if err != nil {
 		o.answer = undecided
 		return o, err
 	}
-	if c.has(jsonFlag) {
-		o.result = accessExportResult{inventory}
-		return o, nil
-	}
-	data, err := inventory.MarshalJSON() // encodeJSON would copy it twice more
-	o.value = string(escapeToASCII(data))
-	return o, err
+	o.largeResult = inventory.WriteJSON
+	return o, nil
 }

@@ -59,24 +59,29 @@ func (c *call) deliver(r report) exitCode {
 			return c.renderText(r, !toFile && c.streams.outIsTerminal), nil
 		}
 	}
-	output, err := f.render(c, r)
+	rendered, err := f.render(c, r)
+	output := machine.Content{Data: rendered, Secret: r.outcome.secret}
+	if r.outcome.largeResult != nil {
+		output.Stream = withLargeResult(rendered, r.outcome.largeResult)
+	}
 	// A failure that has nothing to say leaves the file as it was.
-	if err == nil && toFile && (len(output) > 0 || r.OK) {
-		write := writeOutput
+	if err == nil && toFile && (len(rendered) > 0 || output.Stream != nil || r.OK) {
 		if administrator := c.streams.administrator; administrator != nil {
-			write = administrator.WriteOutput
+			err = administrator.WriteOutput(c.text(outFlag), rendered, output.Secret)
+		} else {
+			err = writeContent(c.text(outFlag), output)
 		}
-		err = write(c.text(outFlag), output, r.outcome.secret)
 	}
 	if err != nil {
 		r.fail(fmt.Errorf("--out: %w", err))
 		// The result was meant for a file, and may be a secret.
 		r.Result, r.outcome, toFile = noResult{}, outcome{}, false
-		output, _ = f.render(c, r) // with no result there is nothing that cannot be rendered
+		rendered, _ = f.render(c, r) // with no result there is nothing that cannot be rendered
+		output = machine.Content{Data: rendered}
 	}
 	shown := !toFile && !c.has(quietFlag)
 	if shown {
-		if _, err := c.streams.out.Write(output); err != nil {
+		if err := output.Send(c.streams.out); err != nil {
 			r.fail(fmt.Errorf("writing the output: %w", err))
 			shown = false
 		}
@@ -132,15 +137,18 @@ func isStandardOutput(path string) bool {
 	return path == "-" || namedErr == nil && stdoutErr == nil && os.SameFile(named, stdout)
 }
 
-// writeOutput replaces a file of the caller's in one step, so that a collector never reads half of it.
 func writeOutput(path string, output []byte, secret bool) error {
+	return writeContent(path, machine.Content{Data: output, Secret: secret})
+}
+
+// writeContent replaces a file of the caller's in one step, so that a collector never reads half of it.
+func writeContent(path string, output machine.Content) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		stream, err := os.OpenFile(path, os.O_WRONLY, 0)
 		if err != nil {
 			return err
 		}
-		_, err = stream.Write(output)
-		return errors.Join(err, stream.Close())
+		return errors.Join(output.Send(stream), stream.Close())
 	}
-	return plan.WriteNow(machine.Running(), path, machine.Content{Data: output, Secret: secret})
+	return plan.WriteNow(machine.Running(), path, output)
 }

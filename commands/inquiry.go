@@ -62,7 +62,7 @@ func (c *call) inquiry() (q inquiry.Inquiry, err error) {
 		q.Fingerprints = append(q.Fingerprints, inquiry.Fingerprint{Pin: pin, Text: given})
 	}
 	for _, path := range c.list(peerFlag) {
-		data, err := c.readInput(path, limit.Document)
+		data, err := c.readInput(path, limit.Peer)
 		if err != nil {
 			return q, err
 		}

@@ -1,10 +1,14 @@
 package commands
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"io"
 	"reflect"
+	"strings"
 	"unicode/utf16"
 )
 
@@ -21,7 +25,6 @@ func encodeJSON[T any](value T) ([]byte, error) {
 }
 
 // escapeToASCII spells the other characters of a JSON text as \u escapes.
-// It makes at most one copy, since an export is large.
 func escapeToASCII(data []byte) []byte {
 	others := 0
 	for _, b := range data {
@@ -43,6 +46,31 @@ func escapeToASCII(data []byte) []byte {
 		}
 	}
 	return ascii
+}
+
+// asciiWriter is escapeToASCII for a stream in which no write ends within a character.
+type asciiWriter struct{ out io.Writer }
+
+func (w asciiWriter) Write(data []byte) (int, error) {
+	_, err := w.out.Write(escapeToASCII(data))
+	return len(data), err
+}
+
+// withLargeResult returns what writes a rendered report, with a large result in the place of its empty one.
+// A report that was rendered as text is empty, and then the result stands alone on its line.
+func withLargeResult(rendered []byte, writeResult func(io.Writer) error) func(io.Writer) error {
+	const key = `"result":` // within a string its quotes would be escaped
+	before, after := "", "\n"
+	if head, tail, found := strings.Cut(string(rendered), key+"{}"); found {
+		before, after = head+key, tail
+	}
+	return func(out io.Writer) error {
+		buffered := bufio.NewWriterSize(out, 64<<10) // it keeps its first error, for Flush to return
+		_, _ = buffered.WriteString(before)
+		err := writeResult(asciiWriter{buffered})
+		_, _ = buffered.WriteString(after)
+		return cmp.Or(err, buffered.Flush())
+	}
 }
 
 // replaceNilWithEmpty makes every nil slice and map in v empty, so that a script never meets null for a list.

@@ -24,7 +24,7 @@ var readers = []struct {
 	{"ownership check --policy input", "input", 16},
 	{"ownership conflicts --catalog input", "input", 256},
 	{"ownership conflicts --report input", "input", 256},
-	{"access check --user a test.ping --syndic-export input", "input", 256},
+	{"access check --user a test.ping --syndic-export input", "input", 4096},
 	{"pki locate", "etc/salt/minion", 16},
 	{"pki locate", "etc/puppet/puppet.conf", 16},
 	{"access lint", "etc/salt/master.d/a.conf", 16},

@@ -3,6 +3,7 @@ package commands
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -53,6 +54,8 @@ type outcome struct {
 	// valueOnly makes value all that standard output holds; the findings then go to standard error.
 	valueOnly bool
 	value     string
+	// largeResult, unless nil, writes JSON that is too large to be held. It stands for both result and value.
+	largeResult func(io.Writer) error
 	// secret keeps the file of --out private.
 	secret bool
 }

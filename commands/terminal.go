@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -60,4 +61,19 @@ func (c *call) showProgress() (stop func()) {
 			_, _ = fmt.Fprintf(c.streams.err, "\r%*s\r", width, "")
 		}
 	}
+}
+
+// meter passes a long stream on, and reports how many mebibytes of it have gone by.
+type meter struct {
+	file  io.Reader
+	m     *machine.Machine
+	what  string
+	bytes int64
+}
+
+func (p *meter) Read(buffer []byte) (int, error) {
+	n, err := p.file.Read(buffer)
+	p.bytes += int64(n)
+	p.m.Report(p.what, int(p.bytes>>20))
+	return n, err
 }

@@ -44,7 +44,7 @@ func (ms *master) reportFaults(faults []target.Fault, syndic string) {
 // readEveryMinion reads the data of every accepted minion, and reports what is damaged or cannot be read.
 // visit runs concurrently.
 func (ms *master) readEveryMinion(
-	minions *miniondata.Cache, need miniondata.Need, visit func(index int, record *miniondata.Record),
+	minions *miniondata.Cache, need miniondata.Need, visit func(index int, record *miniondata.Record) error,
 ) error {
 	var mutex sync.Mutex
 	reported := map[string]bool{} // One cause may hold for both banks, or for every minion.
@@ -70,7 +70,6 @@ func (ms *master) readEveryMinion(
 				report(minions.Minions[index].ID, data)
 			}
 		}
-		visit(index, record)
-		return nil
+		return visit(index, record)
 	})
 }

@@ -1,23 +1,22 @@
 package access
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
+	"io"
 	"time"
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/python"
 	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
-	"github.com/nodetrust/nodetrust/internal/text"
 )
 
 // An export is kept in files and read by other releases. A new field needs no new
@@ -30,6 +29,7 @@ const (
 // Inventory is what a syndic's master knows of its minions. It marshals as JSON that ParseInventory reads.
 type Inventory struct {
 	document document
+	minions  *miniondata.Store
 
 	version               saltversion.Version
 	cache                 *miniondata.Cache
@@ -42,17 +42,17 @@ type header struct {
 	FormatVersion int    `json:"version"`
 }
 
+// document is an export but for its last member, the minions.
 type document struct {
 	header
 	ID      string `json:"id"`
 	Created string `json:"created"`
 	Release
-	OrderMasters    bool               `json:"order_masters"`
-	MinionDataCache bool               `json:"minion_data_cache"`
-	SplitCache      bool               `json:"split_cache"`
-	Nodegroups      json.RawMessage    `json:"nodegroups"`
-	Blacklist       json.RawMessage    `json:"blacklisted_modules"`
-	Minions         []miniondata.Entry `json:"minions"`
+	OrderMasters    bool            `json:"order_masters"`
+	MinionDataCache bool            `json:"minion_data_cache"`
+	SplitCache      bool            `json:"split_cache"`
+	Nodegroups      json.RawMessage `json:"nodegroups"`
+	Blacklist       json.RawMessage `json:"blacklisted_modules"`
 }
 
 // behaviour is how the exported master behaves.
@@ -62,7 +62,35 @@ func (i *Inventory) behaviour() behaviour {
 }
 
 // MarshalJSON writes the export. It holds the minions' grains, and their pillar if that was asked for.
-func (i *Inventory) MarshalJSON() ([]byte, error) { return json.Marshal(i.document) }
+func (i *Inventory) MarshalJSON() ([]byte, error) {
+	var data bytes.Buffer
+	err := i.WriteJSON(&data)
+	return data.Bytes(), err
+}
+
+// WriteJSON is MarshalJSON for an export that is too large to be held whole. No write ends within a character.
+func (i *Inventory) WriteJSON(w io.Writer) error {
+	data, err := json.Marshal(i.document)
+	if err != nil {
+		return err
+	}
+	if _, err := fmt.Fprintf(w, `%s,"minions":[`, bytes.TrimSuffix(data, []byte("}"))); err != nil {
+		return err
+	}
+	for index, entry := range i.minions.All() {
+		if data, err = json.Marshal(entry); err != nil {
+			return err
+		}
+		if index > 0 {
+			data = append([]byte(","), data...)
+		}
+		if _, err := w.Write(data); err != nil {
+			return err
+		}
+	}
+	_, err = io.WriteString(w, "]}")
+	return err
+}
 
 // Export returns the inventory of the machine's master. The pillar holds secrets, so it is left out unless asked for.
 func Export(m *machine.Machine, options Options, withPillar bool) (*Inventory, finding.List, error) {
@@ -87,9 +115,9 @@ func (ms *master) export(withPillar bool) (*Inventory, error) {
 	if withPillar {
 		need[string(miniondata.Pillar)] = nil
 	}
-	entries := make([]miniondata.Entry, len(matcher.Cache.Minions))
-	err = ms.readEveryMinion(matcher.Cache, need, func(index int, record *miniondata.Record) {
-		entries[index] = miniondata.NewEntry(matcher.Cache.Minions[index].ID, record, withPillar)
+	minions := &miniondata.Store{}
+	err = ms.readEveryMinion(matcher.Cache, need, func(index int, record *miniondata.Record) error {
+		return minions.Add(miniondata.NewEntry(matcher.Cache.Minions[index].ID, record, withPillar))
 	})
 	if err != nil {
 		return nil, err
@@ -100,8 +128,7 @@ func (ms *master) export(withPillar bool) (*Inventory, error) {
 		Created: ms.m.Now().UTC().Format(time.RFC3339), Release: ms.release(),
 		OrderMasters: ms.ordersMasters(), MinionDataCache: !matcher.Cache.IsOff, SplitCache: ms.hasSplitCache,
 		Nodegroups: miniondata.EncodeValue(matcher.Nodegroups), Blacklist: miniondata.EncodeValue(blacklist),
-		Minions: slices.DeleteFunc(entries, func(entry miniondata.Entry) bool { return entry.ID == "" }),
-	})
+	}, minions)
 }
 
 // syndicID is the id under which the master above knows this one, which is the minion's.
@@ -120,90 +147,16 @@ func (ms *master) syndicID() (string, error) {
 	return cmp.Or(own, ms.m.FQDN(), "syndic"), nil
 }
 
-func newInventory(name string, d document) (*Inventory, error) {
-	if d.ID == "" || d.Minions == nil {
+func newInventory(name string, d document, minions *miniondata.Store) (*Inventory, error) {
+	if d.ID == "" || minions == nil {
 		return nil, errors.New("it lacks its id or its minions")
 	}
-	i := &Inventory{document: d}
+	i := &Inventory{document: d, minions: minions}
 	var errs [4]error
 	i.version, errs[0] = saltversion.Parse(d.Version)
-	i.cache, errs[1] = miniondata.FromEntries(name, d.Minions, !d.MinionDataCache)
+	i.cache, errs[1] = minions.Cache(name, !d.MinionDataCache)
 	i.nodegroups, errs[2] = miniondata.DecodeValue(d.Nodegroups, nil)
 	i.blacklist, errs[3] = miniondata.DecodeValue(d.Blacklist, nil)
 	i.nodegroups = target.Nodegroups(i.nodegroups)
 	return i, cmp.Or(errs[:]...)
-}
-
-// ParseInventory reads an export, bare or inside the report that --json prints, in any
-// encoding with a byte order mark. Its errors are invalid input, and start with name.
-func ParseInventory(name string, data []byte) (*Inventory, error) {
-	inventory, err := parseInventory(name, text.Decode(data))
-	if err == nil {
-		return inventory, nil
-	}
-	// The decoder's own messages can quote the content, which may be a pillar.
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		err = fmt.Errorf("it is not JSON, or is cut short (at byte %d)", syntax.Offset)
-	} else if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		err = fmt.Errorf("%s has the wrong type", cmp.Or(wrong.Field, "the whole of it"))
-	}
-	return nil, finding.Invalidf(`%s cannot be used as the output of "nodetrust access export": %w`, name, err)
-}
-
-func parseInventory(name string, data []byte) (*Inventory, error) {
-	if depthOf(data) > maxInventoryDepth {
-		return nil, limit.TooDeep("its values")
-	}
-	var outer struct {
-		header
-		Result json.RawMessage `json:"result"`
-		Error  *struct {
-			Message string `json:"message"`
-		} `json:"error"`
-	}
-	if err := json.Unmarshal(data, &outer); err != nil {
-		return nil, err
-	}
-	if outer.Format == "" && outer.Result != nil {
-		if data = outer.Result; json.Unmarshal(data, &outer.header) != nil {
-			outer.header = header{}
-		}
-	}
-	switch {
-	case outer.Format != inventoryFormat && outer.Error != nil:
-		return nil, fmt.Errorf("the command that wrote it failed: %s", outer.Error.Message)
-	case outer.Format != inventoryFormat || outer.FormatVersion < 1:
-		return nil, fmt.Errorf("it does not have the format %s with a version", inventoryFormat)
-	case outer.FormatVersion > inventoryVersion:
-		return nil, fmt.Errorf("it is version %d of the format, and this nodetrust reads up to version %d; "+
-			"use the newer nodetrust here too", outer.FormatVersion, inventoryVersion)
-	}
-	d := document{MinionDataCache: true}
-	if err := json.Unmarshal(data, &d); err != nil {
-		return nil, err
-	}
-	return newInventory(name, d)
-}
-
-// maxInventoryDepth leaves room for the report and the inventory around a minion's values.
-const maxInventoryDepth = limit.Nesting + 4
-
-// depthOf is how deeply JSON nests.
-func depthOf(data []byte) (deepest int) {
-	depth, inString := 0, false
-	for i := 0; i < len(data); i++ {
-		switch b := data[i]; {
-		case inString && b == '\\':
-			i++
-		case b == '"':
-			inString = !inString
-		case inString:
-		case b == '[' || b == '{':
-			depth++
-			deepest = max(deepest, depth)
-		case b == ']' || b == '}':
-			depth--
-		}
-	}
-	return deepest
 }

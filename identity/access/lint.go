@@ -157,7 +157,7 @@ func (ms *master) lintCache(minions *miniondata.Cache, hasScopedRules bool) (key
 		}
 	}
 	effects := make([]string, len(minions.Minions))
-	err = ms.readEveryMinion(minions, need, func(index int, record *miniondata.Record) {
+	err = ms.readEveryMinion(minions, need, func(index int, record *miniondata.Record) error {
 		switch {
 		case record.Grains.State == miniondata.Missing && ms.hasOnlyOldCache:
 		case record.Grains.State == miniondata.Missing && ms.NeedsData:
@@ -169,6 +169,7 @@ func (ms *master) lintCache(minions *miniondata.Cache, hasScopedRules bool) (key
 		case record.Grains.State == miniondata.Cached && record.Grains.Value.Kind != python.Dict:
 			effects[index] = "has a cache entry without grains, so it passes no grain or address test"
 		}
+		return nil
 	})
 	for i, minion := range minions.Minions {
 		if minion.HasKey {

@@ -3,6 +3,7 @@
 package limit
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -22,14 +23,45 @@ const mebibyte = 1 << 20
 
 // The size limits.
 var (
-	Key      = Size{1 * mebibyte, "a key file"}
-	Settings = Size{16 * mebibyte, "a settings, policy or netrc file"}
-	Document = Size{256 * mebibyte, "a catalog, report, CRL, cache or export file"}
-	HiveLog  = Size{256 * mebibyte, "the log of a registry hive"}
+	Key         = Size{1 * mebibyte, "a key file"}
+	Settings    = Size{16 * mebibyte, "a settings, policy or netrc file"}
+	AllSettings = Size{64 * mebibyte, "all the settings of one Salt daemon"}
+	Bundle      = Size{32 * mebibyte, "a bundle of certificates or CRLs"}
+	Cache       = Size{64 * mebibyte, "a cache file"}
+	Peer        = Size{96 * mebibyte, "the reports of other machines"}
+	Document    = Size{256 * mebibyte, "a catalog, report or CA inventory"}
+	HiveLog     = Size{256 * mebibyte, "the log of a registry hive"}
+
+	Export = Size{4096 * mebibyte, "an export"}
+	// ExportPart leaves room for the escapes with which an export writes a minion as large as Cache.
+	ExportPart       = Size{128 * mebibyte, "one minion, or the settings, in an export"}
+	CompressedExport = Size{512 * mebibyte, "an export, once it is compressed in memory"}
 
 	ShortAnswer = Size{1 * mebibyte, "a certificate, request or status from a server"}
 	LongAnswer  = Size{16 * mebibyte, "a CRL or node from a server"}
 )
+
+// Count bounds the number of things in one file, each of which takes far more memory than its text.
+type Count struct {
+	Most int
+	// Things names what is counted.
+	Things string
+}
+
+// The limits on numbers.
+var (
+	Values        = Count{1_000_000, "keys and values"}
+	CatalogValues = Count{5_000_000, "values for a catalog"}
+	Resources     = Count{200_000, "resources for a catalog"}
+)
+
+// Check refuses n things in what name holds, if that is too many.
+func (c Count) Check(name string, n int) error {
+	if n > c.Most {
+		return finding.Invalidf("%s is %w of %d %s", name, ErrExceeded, c.Most, c.Things)
+	}
+	return nil
+}
 
 // Nesting bounds the depth of documents, includes and expressions.
 const Nesting = 100
@@ -61,10 +93,23 @@ func TooDeep(what string) error {
 
 // ReadFile is Read, but refuses a regular file that is too large before reading any of it.
 func (s Size) ReadFile(name string, file *os.File) ([]byte, error) {
-	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-		if err := s.Check(name, info.Size()); err != nil {
-			return nil, err
-		}
+	size, err := s.CheckFile(name, file)
+	if err != nil {
+		return nil, err
+	} else if size == 0 {
+		return s.Read(name, file)
 	}
-	return s.Read(name, file)
+	data := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead)) // so that it need not grow, and be copied
+	if _, err := data.ReadFrom(io.LimitReader(file, s.Bytes+1)); err != nil {
+		return nil, fmt.Errorf("reading %s: %w", name, err)
+	}
+	return data.Bytes(), s.Check(name, int64(data.Len()))
+}
+
+// CheckFile refuses a regular file that is too large. It returns the size, which is 0 for any other kind of file.
+func (s Size) CheckFile(name string, file *os.File) (int64, error) {
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		return info.Size(), s.Check(name, info.Size())
+	}
+	return 0, nil
 }

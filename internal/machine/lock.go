@@ -3,6 +3,7 @@ package machine
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"time"
 )
 
@@ -16,8 +17,12 @@ const (
 // ErrLocked means that another run has kept its lock for as long as Lock waits.
 var ErrLocked = errors.New("another nodetrust is at work")
 
+// errForeignLock means a lock file that the caller may not open, and so cannot tell to be held or not.
+var errForeignLock = fmt.Errorf("is the lock of another account (%w)", fs.ErrPermission)
+
 // Lock waits until no other nodetrust works in the directory. The lock is a private
-// file, so that no other user can hold it; it dies with its process and leaves nothing behind.
+// file, so that only the caller and the directory's owner can hold it. It ends with its process,
+// and the next run takes over and removes the file that a killed one leaves.
 func (m *Machine) Lock(path string) (unlock func(), err error) {
 	resolved, err := m.ResolveSafely(path)
 	if err != nil {
@@ -30,7 +35,11 @@ func (m *Machine) Lock(path string) (unlock func(), err error) {
 	for start := time.Now(); time.Since(start) < lockPatience; time.Sleep(10 * time.Millisecond) {
 		release, err := dir.handle.tryLock(LockName)
 		if err != nil {
-			dir.Close()
+			defer dir.Close()
+			if errors.Is(err, errForeignLock) {
+				return nil, fmt.Errorf("%s %w; if no nodetrust is running, a run that was killed has left it, "+
+					"so delete that file or run this command as root", dir.PathOf(LockName), err)
+			}
 			return nil, fmt.Errorf("could not write in %w", pathError(path, err))
 		}
 		if release != nil {

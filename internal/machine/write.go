@@ -5,12 +5,15 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 )
 
 // Content is what a file should hold, and who may read it.
 type Content struct {
 	Data []byte
+	// Stream, unless nil, writes what is too large to be held in Data. It may be called more than once.
+	Stream func(io.Writer) error
 	// Secret takes away everyone else's access, though not the group's.
 	Secret bool
 	// Mode and Owner are for a new file; one that exists keeps its own, and its ACL.
@@ -18,6 +21,18 @@ type Content struct {
 	// there a new secret is open to SYSTEM, Administrators and the caller alone.
 	Mode  Mode
 	Owner *Owner
+
+	// startsUnnamed asks for a temporary file that gets its name only once it is whole.
+	startsUnnamed bool
+}
+
+// Send writes what the file should hold to w.
+func (c Content) Send(w io.Writer) error {
+	if c.Stream != nil {
+		return c.Stream(w)
+	}
+	_, err := w.Write(c.Data)
+	return err
 }
 
 // NewMode is the mode that the content gets as a new file.

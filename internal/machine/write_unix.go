@@ -11,7 +11,12 @@ import (
 
 // create writes a new file. It is private until its owner and ACL are in place.
 func (h dirHandle) create(name string, content Content, aclFrom string) (err error) {
-	file, err := h.open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600)
+	var file *os.File
+	if content.startsUnnamed {
+		file, err = h.createUnnamed()
+	} else {
+		file, err = h.open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600)
+	}
 	if err != nil {
 		return err
 	}
@@ -20,7 +25,7 @@ func (h dirHandle) create(name string, content Content, aclFrom string) (err err
 			err = closeErr
 		}
 	}()
-	if _, err := file.Write(content.Data); err != nil {
+	if err := content.Send(file); err != nil {
 		return err
 	}
 	if err := give(file, content.Owner); err != nil {
@@ -38,7 +43,10 @@ func (h dirHandle) create(name string, content Content, aclFrom string) (err err
 	if err := unix.Fchmod(int(file.Fd()), uint32(content.Mode)); err != nil {
 		return err
 	}
-	return file.Sync()
+	if err := file.Sync(); err != nil || !content.startsUnnamed {
+		return err
+	}
+	return h.giveName(file, name)
 }
 
 func give(file *os.File, owner *Owner) error {
@@ -86,8 +94,8 @@ func (h dirHandle) sync() error {
 
 // tryLock returns a nil release while another process holds the lock.
 func (h dirHandle) tryLock(name string) (release func(), err error) {
-	file, err := h.open(name, unix.O_RDWR|unix.O_CREAT|unix.O_NONBLOCK, 0o600)
-	if err != nil {
+	file, err := h.openLock(name)
+	if file == nil {
 		return nil, err
 	}
 	if err = unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
@@ -102,6 +110,24 @@ func (h dirHandle) tryLock(name string) (release func(), err error) {
 		err = nil
 	}
 	return nil, err
+}
+
+// openLock opens a lock file or makes it, and returns nil if it went away between the two.
+// Root gives a new one to the directory's owner, who could otherwise not take over what a killed run leaves.
+func (h dirHandle) openLock(name string) (*os.File, error) {
+	const flags = unix.O_RDWR | unix.O_NONBLOCK
+	file, err := h.open(name, flags|unix.O_CREAT|unix.O_EXCL, 0o600)
+	if errors.Is(err, unix.EEXIST) {
+		file, err = h.open(name, flags, 0)
+		if errors.Is(err, unix.EACCES) {
+			return nil, errForeignLock
+		}
+		return file, ignoreAbsent(err)
+	}
+	if dir, statErr := fstat(h.fd); err == nil && statErr == nil {
+		_ = give(file, IfGivable(dir.Owner)) // it works as a lock without that
+	}
+	return file, err
 }
 
 func freezeOf(path string) freeze {

@@ -77,7 +77,7 @@ func (h dirHandle) create(name string, content Content, aclFrom string) error {
 	if err != nil {
 		return err
 	}
-	if _, err = file.Write(content.Data); err == nil {
+	if err = content.Send(file); err == nil {
 		err = file.Sync()
 	}
 	return errors.Join(err, file.Close())

@@ -195,13 +195,21 @@ func OriginalName(backup string) string {
 // WriteNow makes path hold content without a plan or a lock, unless it does already.
 // It is for output, of which the last writer may win.
 func WriteNow(m *machine.Machine, path string, content machine.Content) error {
-	old, err := m.ReadFile(path, limit.Document)
-	info, _ := m.Stat(path)
-	if err == nil && bytes.Equal(old, content.Data) && (!content.Secret || info.Mode&0o007 == 0) {
+	_ = m.Sweep(path) // what cannot be removed, such as another account's file, is no reason not to write
+	if holdsAlready(m, path, content) {
 		return nil
 	}
 	if err := m.CheckWrite(path); err != nil {
 		return err
 	}
-	return m.WriteFile(path, content)
+	return m.WriteOutput(path, content)
+}
+
+func holdsAlready(m *machine.Machine, path string, content machine.Content) bool {
+	info, _ := m.Stat(path)
+	if content.Stream != nil || info.Size != int64(len(content.Data)) || content.Secret && info.Mode&0o007 != 0 {
+		return false
+	}
+	old, err := m.ReadFile(path, limit.Document)
+	return err == nil && bytes.Equal(old, content.Data)
 }

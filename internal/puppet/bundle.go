@@ -194,7 +194,7 @@ func parseBundle[T any](path string, data []byte, label pemfile.Label, parse fun
 
 // readBundle reads a file with parseCertificates or parseCRLs.
 func readBundle[T any](m *machine.Machine, path string, parse func(path string, data []byte) bundle[T]) bundle[T] {
-	data, err := m.ReadFile(path, limit.Document)
+	data, err := m.ReadFile(path, limit.Bundle)
 	if err != nil {
 		f := keydir.NewFile(path, nil, err)
 		return bundle[T]{path: path, isAbsent: machine.IsAbsent(err), file: f, damage: f.Damage, unread: f.Unread}

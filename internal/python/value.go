@@ -146,6 +146,15 @@ func (v Value) Members() []Value {
 	return []Value{v}
 }
 
+// Count returns the number of keys and values that v is made of.
+func (v Value) Count() int {
+	count := 1 + len(v.Keys)
+	for _, item := range v.Items {
+		count += item.Count()
+	}
+	return count
+}
+
 // String is Python's str.
 func (v Value) String() string {
 	if v.Kind == Str || v.Kind == Time {

@@ -107,7 +107,7 @@ func installed(m *machine.Machine) Version {
 // DebianPackage returns the version that dpkg records for Salt, or "".
 func DebianPackage(m *machine.Machine) string {
 	version, _ := machine.Cached(m, dpkgKey{}, func() (string, error) {
-		data, err := m.ReadFile("/var/lib/dpkg/status", limit.Document)
+		data, err := m.ReadFile("/var/lib/dpkg/status", limit.Cache)
 		return versionInDpkgStatus(data), err
 	})
 	return version

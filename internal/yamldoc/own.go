@@ -16,7 +16,11 @@ import (
 // ParseOwn is Parse for a file in one of nodetrust's own formats. Those are defined by
 // what yaml.v3 reads, so that a file which one release took means the same in the next.
 func ParseOwn(name string, data []byte) (*yaml.Node, error) {
-	decoder := yamlv3.NewDecoder(bytes.NewReader(text.Decode(data)))
+	decoded := text.Decode(data)
+	if err := checkSize(name, decoded); err != nil {
+		return nil, err
+	}
+	decoder := yamlv3.NewDecoder(bytes.NewReader(decoded))
 	var document, second yamlv3.Node
 	err := decoder.Decode(&document)
 	if errors.Is(err, io.EOF) {

@@ -29,7 +29,11 @@ var version12 = sync.OnceValue(func() *regexp.Regexp {
 // a single document, or nil for an empty one. Each alias is replaced by the node it names.
 // Errors are invalid input, and start with name.
 func Parse(name string, data []byte) (*yaml.Node, error) {
-	decoder := yaml.NewDecoder(bytes.NewReader(asLibYAMLReads(text.Decode(data))))
+	decoded := asLibYAMLReads(text.Decode(data))
+	if err := checkSize(name, decoded); err != nil {
+		return nil, err
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(decoded))
 	var document, second yaml.Node
 	err := decoder.Decode(&document)
 	if errors.Is(err, io.EOF) {

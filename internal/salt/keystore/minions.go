@@ -74,7 +74,7 @@ func (s Store) visibleIDs(state keydir.State) ([]string, error) {
 // cachedIDs returns the ids in the list that a master keeps under key_cache.
 func (s Store) cachedIDs() ([]string, error) {
 	path := s.m.Join(s.Dir(keydir.Accepted), listCacheName)
-	data, err := s.m.ReadFile(path, limit.Document)
+	data, err := s.m.ReadFile(path, limit.Cache)
 	if err != nil {
 		return nil, err
 	}

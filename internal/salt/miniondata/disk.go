@@ -160,7 +160,7 @@ func (f folder) readFile(name string, pick payload.Pick) Data {
 	if f.err != nil {
 		return dataForReadError(f.err)
 	}
-	content, err := f.dir.ReadFile(name, limit.Document)
+	content, err := f.dir.ReadFile(name, limit.Cache)
 	if err != nil {
 		return dataForReadError(err)
 	}

@@ -31,24 +31,23 @@ func NewEntry(id string, record *Record, withPillar bool) Entry {
 	return entry
 }
 
-// FromEntries returns the cache of an export, which messages call name.
-func FromEntries(name string, entries []Entry, isOff bool) (*Cache, error) {
-	entries = slices.Clone(entries)
-	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Compare(a.ID, b.ID) })
-	cache := &Cache{IsOff: isOff, Minions: make([]Minion, len(entries))}
+// Cache ends the filling of the Store, and returns it as a cache that messages call name.
+func (s *Store) Cache(name string, isOff bool) (*Cache, error) {
+	slices.SortFunc(s.minions, func(a, b storedMinion) int { return cmp.Compare(a.id, b.id) })
+	cache := &Cache{IsOff: isOff, Minions: make([]Minion, len(s.minions))}
 	states := []State{Cached, Missing, Unusable, Corrupt, Unknown, omitted}
-	for i, entry := range entries {
+	for i, minion := range s.minions {
 		switch {
-		case entry.ID == "" || i > 0 && entry.ID == entries[i-1].ID:
-			return nil, fmt.Errorf("the minion id %q is empty or stands twice", entry.ID)
-		case !slices.Contains(states, entry.GrainsState) || !slices.Contains(states, entry.PillarState):
-			return nil, fmt.Errorf("the minion %s has no valid grains_state and pillar_state", entry.ID)
+		case minion.id == "" || i > 0 && minion.id == s.minions[i-1].id:
+			return nil, fmt.Errorf("the minion id %q is empty or stands twice", minion.id)
+		case !slices.Contains(states, minion.grainsState) || !slices.Contains(states, minion.pillarState):
+			return nil, fmt.Errorf("the minion %s has no valid grains_state and pillar_state", minion.id)
 		}
-		cache.Minions[i] = Minion{ID: entry.ID, HasKey: true, Listed: true}
+		cache.Minions[i] = Minion{ID: minion.id, HasKey: true, Listed: true}
 	}
 	cache.open = func(need Need) (reader, func()) {
 		read := func(index int) Record {
-			entry := entries[index]
+			entry := s.entry(s.minions[index])
 			return Record{
 				Grains: exported(name, need, Grains, entry.GrainsState, entry.Grains),
 				Pillar: exported(name, need, Pillar, entry.PillarState, entry.Pillar),

@@ -24,9 +24,7 @@ const (
 )
 
 // EncodeValue writes a value as JSON that DecodeValue turns back into it.
-func EncodeValue(value python.Value) json.RawMessage {
-	return bytes.Clone(appendValue(nil, value)) // without the spare room, which adds up over a fleet
-}
+func EncodeValue(value python.Value) json.RawMessage { return appendValue(nil, value) }
 
 func appendText(out []byte, s string) []byte {
 	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {

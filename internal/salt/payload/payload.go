@@ -63,6 +63,8 @@ type decoder struct {
 	// content of a string can be taken from it without a copy.
 	unread     *bytes.Buffer
 	hasBadText bool
+	// built counts the values that were built.
+	built int
 }
 
 func newDecoder(data []byte) *decoder {
@@ -121,6 +123,9 @@ func (d *decoder) containerLength(decodeLength func() (int, error), depth int) (
 }
 
 func (d *decoder) value(pick Pick, depth int) (python.Value, error) {
+	if d.built++; d.built > limit.Values.Most {
+		return python.Value{}, limit.Values.Check("it", d.built)
+	}
 	switch code := d.nextCode(); {
 	case msgpcode.IsString(code):
 		text, err := d.text()
@@ -231,6 +236,7 @@ func (d *decoder) skip(depth int) (err error) {
 			}
 		}
 	default:
+		d.built-- // it is not kept
 		_, err = d.value(nil, depth)
 	}
 	return err

@@ -1,6 +1,7 @@
 package saltconf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -30,6 +31,9 @@ type loader struct {
 	// including is the chain of files being read, to notice a loop.
 	including []string
 	reads     int
+	// bytes and values add up the files that were read.
+	bytes  int64
+	values int
 }
 
 // maxReads bounds includes that fan out without looping.
@@ -115,6 +119,8 @@ type parsedFile struct {
 	encoding text.Encoding
 	settings python.Value
 	damage   error
+	bytes    int64
+	values   int
 	// isUndecodable means a byte that is not UTF-8. Python fails on that before Salt can skip the file.
 	isUndecodable bool
 }
@@ -129,6 +135,7 @@ func parseFile(m *machine.Machine, path string) (parsedFile, error) {
 		}
 		file := parsedFile{encoding: text.EncodingOf(data), isUndecodable: !utf8.Valid(text.Decode(data))}
 		file.settings, file.damage = python.LoadYAML(path, data)
+		file.bytes, file.values = int64(len(data)), file.settings.Count()
 		return file, nil
 	})
 }
@@ -148,6 +155,11 @@ func (l *loader) read(path string) (python.Value, error) {
 	}
 	settings, err := file.settings, file.damage
 	if errors.Is(err, limit.ErrExceeded) {
+		return python.Value{}, err
+	}
+	l.bytes, l.values = l.bytes+file.bytes, l.values+file.values
+	together := path + ", with the files before it,"
+	if err := cmp.Or(limit.AllSettings.Check(together, l.bytes), limit.Values.Check(together, l.values)); err != nil {
 		return python.Value{}, err
 	}
 	if err == nil && settings.IsTrue() && settings.Kind != python.Dict {

@@ -113,8 +113,8 @@ func Parse(name string, data []byte) (*Catalog, error) {
 	if bytes.HasPrefix(bytes.TrimLeft(data, "\x1b[0123456789;m"), []byte("Notice: ")) {
 		start = max(bytes.IndexByte(data, '{'), 0) // `puppet catalog compile` prints a notice first
 	}
-	if isTooDeep(data[start:]) {
-		return nil, limit.TooDeep(name)
+	if err := checkLimits(name, data[start:]); err != nil {
+		return nil, err
 	}
 	doc := &document{}
 	if err := json.Unmarshal(data[start:], doc); err != nil {
@@ -147,8 +147,9 @@ func Parse(name string, data []byte) (*Catalog, error) {
 	return c, nil
 }
 
-func isTooDeep(data []byte) bool {
-	depth, inString := 0, false
+// checkLimits refuses a catalog that would not fit in memory, before any of it is built.
+func checkLimits(name string, data []byte) error {
+	depth, values, inString := 0, 0, false
 	for i := 0; i < len(data) && depth <= limit.Nesting; i++ {
 		switch c := data[i]; {
 		case c == '"':
@@ -157,12 +158,18 @@ func isTooDeep(data []byte) bool {
 			i++
 		case inString:
 		case c == '[' || c == '{':
-			depth++
+			depth, values = depth+1, values+1
+		case c == ',':
+			values++
 		case c == ']' || c == '}':
 			depth--
 		}
 	}
-	return depth > limit.Nesting
+	if depth > limit.Nesting {
+		return limit.TooDeep(name)
+	}
+	resources := bytes.Count(data, []byte(`"title"`))
+	return cmp.Or(limit.Resources.Check(name, resources), limit.CatalogValues.Check(name, values))
 }
 
 func (c *Catalog) index() {

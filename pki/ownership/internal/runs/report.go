@@ -9,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/internal/yamldoc"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/command"
 )
@@ -37,36 +38,71 @@ func declarationOf(node *yaml.Node) declaration {
 
 // ParseReport reads a report in YAML or JSON. Its errors are invalid input.
 func ParseReport(name string, data []byte) (Report, error) {
-	top, err := yamldoc.Parse(name, data)
-	if err != nil {
-		return Report{}, err
-	}
-	statuses := yamldoc.Get(top, "resource_statuses")
-	if statuses == nil || statuses.Kind != yaml.MappingNode {
-		return Report{}, finding.Invalidf(
-			"%s is not a Puppet report, such as last_run_report.yaml: it has no resource_statuses", name)
-	}
-	// Puppet 8 leaves out the resources that did not change, so a quiet run shows them only in its metrics.
-	hasResources := len(statuses.Content) > 0 || yamldoc.Get(yamldoc.Get(top, "metrics"), "resources") != nil
-	r := Report{
-		identity: textAt(top, "host") + textAt(top, "time") + textAt(top, "transaction_uuid"),
-		host:     shortHost(textAt(top, "host")), version: textAt(top, "configuration_version"),
-		isNoop:  textAt(top, "noop") == "true",
-		isWhole: hasResources && textAt(top, "transaction_completed") != "false",
-	}
-	r.time, _ = time.Parse(time.RFC3339Nano, textAt(top, "time")) // without one, the order given holds
-	for pair := range slices.Chunk(statuses.Content, 2) {
-		for _, event := range yamldoc.Items(yamldoc.Get(pair[1], "events")) {
-			r.addEvent(pair[0].Value, declarationOf(pair[1]), event)
+	if len(data) > partSize {
+		b := reportBuilder{name: name}
+		if eachPart(text.Decode(data), b.add) == nil {
+			return b.finish()
 		}
 	}
-	for _, entry := range yamldoc.Items(yamldoc.Get(top, "logs")) {
+	// Only the whole of a report resolves an alias between its parts, or shows on which line it is damaged.
+	b := reportBuilder{name: name}
+	if err := b.add(data); err != nil {
+		return Report{}, err
+	}
+	return b.finish()
+}
+
+// reportBuilder gathers a report from its parts.
+type reportBuilder struct {
+	Report
+	name string
+	// head holds the keys of the report, but for its long sections.
+	head                      yaml.Node
+	logs                      []message
+	hasStatuses, hasResources bool
+}
+
+func (b *reportBuilder) add(part []byte) error {
+	top, err := yamldoc.Parse(b.name, part)
+	if top == nil || top.Kind != yaml.MappingNode {
+		return err
+	}
+	for pair := range slices.Chunk(top.Content, 2) {
+		if !isLongSection(pair[0].Value) {
+			b.head.Kind, b.head.Content = yaml.MappingNode, append(b.head.Content, pair...)
+		}
+	}
+	if statuses := yamldoc.Get(top, statusesSection); statuses != nil && statuses.Kind == yaml.MappingNode {
+		b.hasStatuses, b.hasResources = true, b.hasResources || len(statuses.Content) > 0
+		for pair := range slices.Chunk(statuses.Content, 2) {
+			for _, event := range yamldoc.Items(yamldoc.Get(pair[1], "events")) {
+				b.addEvent(pair[0].Value, declarationOf(pair[1]), event)
+			}
+		}
+	}
+	for _, entry := range yamldoc.Items(yamldoc.Get(top, logsSection)) {
 		if source := textAt(entry, "source"); strings.HasPrefix(source, "/") {
 			m, _ := cutSource(source)
 			m.text, m.declaration = textAt(entry, "message"), declarationOf(entry)
-			r.messages = append(r.messages, m)
+			b.logs = append(b.logs, m)
 		}
 	}
+	return nil
+}
+
+func (b *reportBuilder) finish() (Report, error) {
+	if !b.hasStatuses {
+		return Report{}, finding.Invalidf(
+			"%s is not a Puppet report, such as last_run_report.yaml: it has no resource_statuses", b.name)
+	}
+	r, top := b.Report, &b.head
+	// Puppet 8 leaves out the resources that did not change, so a quiet run shows them only in its metrics.
+	hasResources := b.hasResources || yamldoc.Get(yamldoc.Get(top, "metrics"), "resources") != nil
+	r.identity = textAt(top, "host") + textAt(top, "time") + textAt(top, "transaction_uuid")
+	r.host, r.version = shortHost(textAt(top, "host")), textAt(top, "configuration_version")
+	r.isNoop, r.isWhole = textAt(top, "noop") == "true", hasResources && textAt(top, "transaction_completed") != "false"
+	r.time, _ = time.Parse(time.RFC3339Nano, textAt(top, "time")) // without one, the order given holds
+	r.messages = append(r.messages, b.logs...)
 	return r, nil
 }
 
