@@ -53,10 +53,13 @@ fuzz:
 		done; \
 	done
 
+# ROWS is a regular expression. With it, only the rows whose names match are run, and no live check.
 bench: build
-	go run ./scripts/bench build/bin/nodetrust
+	go run ./scripts/bench -rows '$(ROWS)' build/bin/nodetrust
+ifndef ROWS
 	scripts/install-test-tools.sh
 	go test -tags integration -run '^$$' -bench . -benchtime 11x ./scripts/integration
+endif
 
 dist:
 	go run ./scripts/dist

@@ -19,6 +19,8 @@ import (
 )
 
 const (
+	masterFile  = "etc/salt/master"
+	caDir       = "etc/puppetlabs/puppetserver/ca"
 	keyStore    = "etc/salt/pki/master/minions"
 	minionCache = "var/cache/salt/master/minions"
 )
@@ -34,18 +36,62 @@ func write(data []byte, path ...string) {
 	must(os.WriteFile(filepath.Join(path...), data, 0o644))
 }
 
-func generate(dir string) {
-	write(nil, dir, "empty", "etc", "passwd")
-	for size, scale := range map[string]int{"small": 1, "large": 10} {
-		for i := range 10_000 * scale {
-			write(publicKey(), dir, size, "keys", keyStore, fmt.Sprint("minion", i))
+// generators make each kind of data in the current directory. n is the number of things, or of bytes.
+var generators = map[string]func(n int){
+	"keys": func(n int) {
+		for i := range n {
+			write(publicKey(), keyStore, fmt.Sprint("minion", i))
 		}
-		for i := range 1_000 * scale {
-			write(publicKey(), dir, size, "cache", keyStore, fmt.Sprint("minion", i))
-			write(minionData(i), dir, size, "cache", minionCache, fmt.Sprint("minion", i), "data.p")
+	},
+	"crlf-keys": func(n int) {
+		for i := range n {
+			write(bytes.ReplaceAll(publicKey(), []byte("\n"), []byte("\r\n")), "minions", fmt.Sprint("minion", i))
 		}
-		write(catalog(5_000*scale), dir, size, "catalog.json")
-		write(agentLog(50_000*scale), dir, size, "agent.log")
+	},
+	"minions":       func(n int) { writeMinions(n, 100) },
+	"large-minions": func(n int) { writeMinions(n, 270) },
+	"drop-ins": func(n int) {
+		write(nil, masterFile)
+		for i := range n {
+			write(fmt.Appendf(nil, "external_auth:\n  pam:\n    user%d: [test.ping]\n", i),
+				masterFile+".d", fmt.Sprint(i, ".conf"))
+		}
+	},
+	"chowns": func(n int) { write(catalog(n, "/bin/chown -R %s /srv/app%d"), "input") },
+	"finds": func(n int) {
+		write(catalog(n, "/usr/bin/find /srv -type f -path '/srv/app%[2]d/*' -exec chown %[1]s {} +"), "input")
+	},
+	"log": func(n int) { write(agentLog(n), "input") },
+
+	"master-groups": func(n int) {
+		write(filled(n, "nodegroups:\n", "  group%[1]d: L@web%[1]d,db%[1]d,mx\n", ""), masterFile)
+	},
+	"master-list": func(n int) { write(filled(n, "modules:\n", "- m%d\n", ""), masterFile) },
+	"puppet.conf": func(n int) { write(filled(n, "[main]\n", "s%d = 1\n", ""), "etc/puppet/puppet.conf") },
+	"policy": func(n int) {
+		write(filled(n, "version: 1\nrules:\n", "- {path: /"+strings.Repeat("directory/", 6)+"%d, owner: 0}\n", ""), "input")
+	},
+	"netrc":   func(n int) { write(filled(n, "", "machine h%d login a password b\n", ""), "etc/conjur.identity") },
+	"catalog": func(n int) { write(filled(n, `{"resources":[`, fullResource, lastResource), "input") },
+	"bare-catalog": func(n int) {
+		write(filled(n, `{"resources":[`, `{"type":"File","title":"/%d","parameters":{"owner":"a"}},`, lastResource), "input")
+	},
+	"report": func(n int) { write(filled(n, "host: node1\nresource_statuses:\n", yamlStatus, ""), "input") },
+	"json-report": func(n int) {
+		write(filled(n, `{"host":"node1","resource_statuses":{`, jsonStatus, `"Stage[main]":{}}}`), "input")
+	},
+	"peer": func(n int) { write(filled(n, peerHead, peerEvidence, "{}]}}"), "input") },
+	"crl":  func(n int) { write(revocations(n), "etc/puppetlabs/puppet/ssl/crl.pem") },
+	"inventory": func(n int) {
+		write(filled(n, "", "0x%04[1]X 2026-01-01T00:00:00UTC 2031-01-01T00:00:00UTC /CN=node%[1]d\n", ""), caDir, "inventory.txt")
+		write(nil, caDir, "ca_crt.pem")
+	},
+}
+
+func writeMinions(n, facts int) {
+	for i := range n {
+		write(publicKey(), keyStore, fmt.Sprint("minion", i))
+		write(minionData(i, facts), minionCache, fmt.Sprint("minion", i), "data.p")
 	}
 }
 
@@ -59,8 +105,8 @@ func publicKey() []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der})
 }
 
-// minionData is about 4 KB, with the grains that the benchmark asks for last.
-func minionData(i int) []byte {
+// minionData is about 4 KB for a hundred facts, with the grains that the benchmark asks for last.
+func minionData(i, facts int) []byte {
 	var data struct {
 		Grains struct {
 			Flags []string          `msgpack:"cpu_flags"`
@@ -71,7 +117,7 @@ func minionData(i int) []byte {
 		Pillar map[string]string `msgpack:"pillar"`
 	}
 	data.Grains.Facts = map[string]string{}
-	for n := range 100 {
+	for n := range facts {
 		data.Grains.Flags = append(data.Grains.Flags, fmt.Sprint("flag", n))
 		data.Grains.Facts[fmt.Sprint("fact_number_", n)] = fmt.Sprint("value ", n, " of ", i)
 	}
@@ -84,15 +130,16 @@ func minionData(i int) []byte {
 }
 
 // catalog has nine Files to each Exec, and one Exec in a hundred fights them.
-func catalog(resources int) []byte {
+// command is the format of an Exec's command, for an owner and the number of a directory.
+func catalog(resources int, command string) []byte {
 	parts := make([]string, resources)
 	for i := range parts {
 		parts[i] = fmt.Sprintf(
 			`{"type":"File","title":"/srv/app%d/file%d","parameters":{"owner":"app","mode":"0640"}}`, i/10, i)
 		if owner := map[bool]string{true: "root", false: "app"}[i%1000 == 0]; i%10 == 0 {
 			parts[i] = fmt.Sprintf(
-				`{"type":"Exec","title":"own %d","parameters":{"command":"/bin/chown -R %s /srv/app%d"}}`,
-				i, owner, i/10)
+				`{"type":"Exec","title":"own %d","parameters":{"command":%q}}`,
+				i, fmt.Sprintf(command, owner, i/10))
 		}
 	}
 	return []byte(`{"name":"node1.example.test","resources":[` + strings.Join(parts, ",") + `],"edges":[]}`)

@@ -1,157 +1,166 @@
 //go:build linux
 
-// Command bench measures a nodetrust binary against the plain tools that do the least
-// possible work on the same data. It prints figures, and judges nothing.
+// Command bench measures a nodetrust binary: against the plain tools that do the least possible work on the
+// same data, against itself on a tenth of the data, and on the largest input that it takes.
+// It prints each figure beside its goal, and fails only if a command crashes or gives the wrong exit code.
 package main
 
 import (
+	"bytes"
+	"errors"
+	"flag"
 	"fmt"
 	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"syscall"
-	"text/tabwriter"
 	"time"
 )
 
-const rounds = 11
+var (
+	rowsFlag   = flag.String("rows", "", "run only the rows whose names match this regular `expression`")
+	roundsFlag = flag.Int("rounds", 11, "how often to run each pair of commands")
+	dataFlag   = flag.String("data", "", "keep the data in this `directory` for later runs")
+)
 
-// timed is a command line, and the exit code that shows it did the work.
-type timed struct {
-	args []string
-	exit int
-}
+// generateWord is how bench has another process make data, since a child's peak memory starts at its parent's.
+const generateWord = "generate"
 
-// contest is a pair of commands, and the goal for the first against the second.
-type contest struct {
-	name, goal      string
-	ours, reference timed
-}
-
-func contests(binary, data string) []contest {
-	in := func(parts ...string) string { return filepath.Join(append([]string{data}, parts...)...) }
-	nodetrust := func(exit int, args ...string) timed { return timed{append([]string{binary}, args...), exit} }
-	tool := func(args ...string) timed { return timed{args, 0} }
-	audit := func(size string) timed { return nodetrust(0, "pki", "audit", "--root", in(size, "keys")) }
-	targets := func(size string) timed {
-		return nodetrust(0, "access", "targets", "--root", in(size, "cache"), "--type", "compound",
-			"G@os:Ubuntu and G@roles:web and not I@team:ops")
-	}
-	conflicts := func(size, flag, file string) timed {
-		return nodetrust(1, "ownership", "conflicts", "--root", in("empty"), flag, in(size, file))
-	}
-	key, owner := in("small", "keys", keyStore, "minion0"), fmt.Sprint(os.Getuid())
-	return []contest{
-		{
-			"key fingerprint : openssl pkey", "0.75x", nodetrust(0, "key", "fingerprint", key),
-			tool("openssl", "pkey", "-pubin", "-in", key),
-		},
-		{
-			"pki audit, 100,000 keys : grep -rc", "1.5x, 100 MB", audit("large"),
-			tool("grep", "-rc", "BEGIN", in("large", "keys", keyStore)),
-		},
-		{
-			"access targets, 10,000 minions : grep -rc", "1.5x, 50 MB", targets("large"),
-			tool("grep", "-rc", "Ubuntu", in("large", "cache", minionCache)),
-		},
-		{"ownership check, 100,000 files : find", "1.5x",
-			nodetrust(0, "ownership", "check", "--recurse", "--owner", owner, in("large", "keys")),
-			tool("find", in("large", "keys"), "-not", "-user", owner)},
-		{"100,000 keys : 10,000", "12x", audit("large"), audit("small")},
-		{"10,000 minions : 1,000", "12x", targets("large"), targets("small")},
-		{
-			"50,000 resources : 5,000", "12x", conflicts("large", "--catalog", "catalog.json"),
-			conflicts("small", "--catalog", "catalog.json"),
-		},
-		{
-			"500,000 log lines : 50,000", "12x", conflicts("large", "--log", "agent.log"),
-			conflicts("small", "--log", "agent.log"),
-		},
-	}
-}
+const columns = "%-54s %10s %10s %7s %7s %8s  %s\n"
 
 func main() {
 	log.SetFlags(0)
-	if len(os.Args) == 3 && os.Args[1] == "-generate" {
-		generate(os.Args[2])
-		return
-	}
-	if len(os.Args) != 2 {
-		log.Fatal("usage: bench BINARY")
-	}
-	if err := bench(os.Args[1]); err != nil {
-		log.Fatal(err)
+	switch flag.Parse(); {
+	case flag.NArg() == 3 && flag.Arg(0) == generateWord:
+		n, err := strconv.Atoi(flag.Arg(2))
+		must(err)
+		generators[flag.Arg(1)](n)
+	case flag.NArg() == 1 && filepath.Base(flag.Arg(0)) == "nodetrust":
+		must(run(flag.Arg(0)))
+	default:
+		log.Fatal("usage: bench [-rows EXPRESSION] [-rounds N] [-data DIRECTORY] PATH/nodetrust")
 	}
 }
 
-func bench(binary string) error {
-	info, err := os.Stat(binary)
+// bench is the directory that holds the datasets.
+type bench string
+
+func run(binary string) error {
+	wanted, patternErr := regexp.Compile(*rowsFlag)
+	info, statErr := os.Stat(binary)
+	binaryDir, pathErr := filepath.Abs(filepath.Dir(binary))
+	err := errors.Join(patternErr, statErr, pathErr, os.Setenv("PATH", binaryDir+":"+os.Getenv("PATH")))
 	if err != nil {
 		return err
 	}
-	data, err := os.MkdirTemp("", "nodetrust-bench-")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.RemoveAll(data) }()
-	// A child's peak memory starts at its parent's, so the data is made by another process.
-	if _, _, err := measure(timed{args: []string{os.Args[0], "-generate", data}},
-		filepath.Join(data, "out")); err != nil {
-		return err
-	}
-	syscall.Sync()
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintf(table, "median of %d alternating runs\tnodetrust\tagainst\tratio\tpeak memory\tgoal\n", rounds)
-	for _, c := range contests(binary, data) {
-		row, err := c.run(filepath.Join(data, "out"))
-		if err != nil {
+	dir := *dataFlag
+	if dir == "" {
+		if dir, err = os.MkdirTemp("", "nodetrust-bench-"); err != nil {
 			return err
 		}
-		_, _ = fmt.Fprintln(table, row)
+		defer func() { _ = os.RemoveAll(dir) }()
 	}
-	_, _ = fmt.Fprintf(table, "stripped binary\t%.1f MB\t\t\t\t16 MB\n", float64(info.Size())/1e6)
-	return table.Flush()
-}
-
-func (c contest) run(output string) (string, error) {
-	var times [2][]time.Duration
-	var peak int64
-	for round := -1; round < rounds; round++ { // the first warms the cache
-		for side, command := range []timed{c.ours, c.reference} {
-			elapsed, memory, err := measure(command, output)
-			if err != nil {
-				return "", err
-			}
-			if round >= 0 {
-				times[side] = append(times[side], elapsed)
-			}
-			if side == 0 {
-				peak = max(peak, memory)
-			}
+	fmt.Printf(columns, fmt.Sprintf("median of %d alternating runs", *roundsFlag),
+		"nodetrust", "against", "ratio", "in CPU", "memory", "goal")
+	for _, r := range slices.Concat(ratioRows(), growthRows(), memoryRows()) {
+		if wanted.MatchString(r.name) {
+			err = errors.Join(err, bench(dir).print(r))
 		}
 	}
-	median := func(side int) float64 { return slices.Sorted(slices.Values(times[side]))[rounds/2].Seconds() * 1000 }
-	return fmt.Sprintf("%s\t%.1f ms\t%.1f ms\t%.2fx\t%.0f MB\t%s", c.name, median(0), median(1), median(0)/median(1),
-		float64(peak)/1e6, c.goal), nil
+	fmt.Printf(columns, "stripped binary", fmt.Sprintf("%.2f MB", float64(info.Size())/1e6), "", "", "", "", "16 MB")
+	return err
 }
 
-// measure returns a command's wall time and peak memory in bytes. Its output goes to a
-// file, since grep stops at the first match when it writes to /dev/null.
-func measure(t timed, output string) (time.Duration, int64, error) {
-	file, err := os.Create(output)
+// cost is what a run took, in seconds and bytes.
+type cost struct{ wall, cpu, memory float64 }
+
+func (c cost) milliseconds() string { return fmt.Sprintf("%.1f ms", c.wall*1000) }
+
+func (c cost) megabytes() string { return fmt.Sprintf("%.0f MB", c.memory/1e6) }
+
+func (b bench) print(r row) error {
+	if r.reference.args == nil {
+		ours, err := b.measure(r.ours)
+		if err == nil {
+			fmt.Printf(columns, r.name, ours.milliseconds(), "", "", "", ours.megabytes(), r.goal)
+		}
+		return err
+	}
+	var costs [2][]cost
+	for range 1 + *roundsFlag {
+		for side, t := range []timed{r.ours, r.reference} {
+			c, err := b.measure(t)
+			if err != nil {
+				return err
+			}
+			costs[side] = append(costs[side], c)
+		}
+	}
+	ours, reference := summary(costs[0][1:]), summary(costs[1][1:]) // the first round warms the cache
+	fmt.Printf(columns, r.name, ours.milliseconds(), reference.milliseconds(),
+		fmt.Sprintf("%.2fx", ours.wall/reference.wall), fmt.Sprintf("%.2fx", ours.cpu/reference.cpu),
+		ours.megabytes(), r.goal)
+	return nil
+}
+
+// summary has the median times and the highest memory.
+func summary(costs []cost) cost {
+	var walls, cpus, memories []float64
+	for _, c := range costs {
+		walls, cpus, memories = append(walls, c.wall), append(cpus, c.cpu), append(memories, c.memory)
+	}
+	slices.Sort(walls)
+	slices.Sort(cpus)
+	return cost{walls[len(costs)/2], cpus[len(costs)/2], slices.Max(memories)}
+}
+
+// prepare makes a dataset unless it is there, and returns its directory.
+func (b bench) prepare(d dataset) (string, error) {
+	dir := filepath.Join(string(b), fmt.Sprint(d.kind, "-", d.n))
+	if _, err := os.Stat(dir); err == nil {
+		return dir, nil
+	}
+	self, err := os.Executable()
+	if err := errors.Join(err, os.MkdirAll(dir, 0o755)); err != nil {
+		return "", err
+	}
+	generator := exec.Command(self, generateWord, d.kind, strconv.Itoa(d.n))
+	generator.Dir, generator.Stderr = dir, os.Stderr
+	defer syscall.Sync()
+	return dir, generator.Run()
+}
+
+// measure runs a command once. Its output goes to a file, since grep stops at the first match
+// when it writes to /dev/null.
+func (b bench) measure(t timed) (cost, error) {
+	dir, err := b.prepare(t.in)
 	if err != nil {
-		return 0, 0, err
+		return cost{}, err
 	}
-	defer func() { _ = file.Close() }()
-	command := exec.Command(t.args[0], t.args[1:]...)
-	command.Stdout, command.Stderr = file, os.Stderr
+	if t.consumes {
+		defer func() { _ = os.RemoveAll(dir) }()
+	}
+	output, err := os.Create(filepath.Join(string(b), "output"))
+	if err != nil {
+		return cost{}, err
+	}
+	defer func() { _ = output.Close() }()
+	var stderr bytes.Buffer
+	process := exec.Command(t.args[0], t.args[1:]...)
+	process.Dir, process.Stdout, process.Stderr = dir, output, &stderr
 	start := time.Now()
-	err = command.Run()
-	elapsed := time.Since(start)
-	if command.ProcessState.ExitCode() != t.exit {
-		return 0, 0, fmt.Errorf("%s: want exit %d, got %w", command, t.exit, err)
+	if err := process.Run(); process.ProcessState == nil {
+		return cost{}, err
 	}
-	return elapsed, command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss * 1024, nil
+	wall, state := time.Since(start), process.ProcessState
+	// Go's own crash has exit 2, as a refusal does.
+	if state.ExitCode() != t.exit || t.exit == 2 && !bytes.Contains(stderr.Bytes(), []byte("over the limit")) {
+		return cost{}, fmt.Errorf("%s in %s: want exit %d, got %s: %.300s", process, dir, t.exit, state, &stderr)
+	}
+	return cost{wall.Seconds(), (state.UserTime() + state.SystemTime()).Seconds(),
+		float64(state.SysUsage().(*syscall.Rusage).Maxrss) * 1024}, nil
 }
