@@ -13,17 +13,18 @@ var (
 	pkiRenewCAFlag  = &cli.BoolFlag{Name: "ca", Usage: "sign the CA's own certificates again"}
 	pkiValidForFlag = &cli.StringFlag{
 		Name: "valid-for", DefaultText: "at least 5 years for a CRL, and 15 for a CA",
-		Usage: "make them last this `DURATION` from now, such as 365d",
+		Usage: "make them valid for this `DURATION` from now, such as 365d",
 	}
 )
 
 func pkiRenewCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "renew",
-		Usage: "Give a Puppet CA's CRLs or certificates new dates",
-		Description: describe(`Run it on the CA. It signs them again with the same keys and contents, so every
-agent's certificate stays good, and it brings the server's copies into step. The
-server may keep running. If a key that is needed is kept offline, it says which.`,
+		Usage: "Extend the validity of a Puppet CA's CRLs or certificates",
+		Description: describe(`Run it on the CA. It signs the CRLs or the CA's certificates again with the same keys
+and contents, so every agent's certificate stays valid. It also updates the copies
+that Puppet Server uses, and the server may keep running. If it needs a private key
+that is kept offline, it says which one.`,
 			example{"Every agent is locked out because the CA's CRL has expired", "nodetrust pki renew --crl"},
 			example{"Give the CA ten more years", "nodetrust pki renew --ca --valid-for 3650d"},
 		),

@@ -35,7 +35,7 @@ With --tool puppet it installs the CA bundle and CRLs on an agent, in place of
 				"nodetrust pki trust --master-pub master.pub --fingerprint $FINGERPRINT",
 			},
 			example{
-				"Trust a Puppet CA that was made anew",
+				"Trust a Puppet CA that was rebuilt",
 				"nodetrust pki trust --tool puppet --fingerprint $FINGERPRINT",
 			},
 		),

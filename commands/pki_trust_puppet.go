@@ -15,7 +15,7 @@ var (
 	}, pki.Salt, pki.Puppet)
 	pkiCAFileFlag = &cli.StringFlag{
 		Name: "ca-file", DefaultText: "ask the CA",
-		Usage: "the `FILE` with a copy of the Puppet CA's ca_crt.pem, and perhaps its CRLs",
+		Usage: "the `FILE` with a copy of the Puppet CA's ca_crt.pem, which may also contain its CRLs",
 	}
 )
 
@@ -58,7 +58,7 @@ type puppetRepairResult struct{ pkiRepairResult }
 func (r puppetRepairResult) print(p *printer) {
 	r.changeResult.print(p)
 	if r.Fingerprint != "" && p.ok {
-		p.line("the CA in %s is %s", r.Dir, r.Fingerprint)
+		p.line("the CA in %s has the fingerprint %s", r.Dir, r.Fingerprint)
 	}
 }
 

@@ -137,10 +137,10 @@ func TestTrustRefusesWhatTheFingerprintDoesNotProve(t *testing.T) {
 	for _, tt := range []struct{ file, fingerprint, says string }{
 		{stranger.Bundle(), ca.Signing.Fingerprint(), "neither its signing CA nor its root"},
 		{rewrapped.PEM() + stranger.Root.PEM(), ofKey, "neither its signing CA nor its root"},
-		{stranger.Signing.PEM() + ca.Root.PEM(), ca.Root.Fingerprint(), "chain does not hold"},
-		{ca.Signing.PEM(), ca.Signing.Fingerprint(), "chain does not hold"},
+		{stranger.Signing.PEM() + ca.Root.PEM(), ca.Root.Fingerprint(), "chain is broken"},
+		{ca.Signing.PEM(), ca.Signing.Fingerprint(), "chain is broken"},
 		{ca.Bundle() + stranger.Bundle(), ca.Root.Fingerprint(), "not in the chain"},
-		{host.PEM() + ca.Bundle(), ca.Root.Fingerprint(), "not that of a CA"},
+		{host.PEM() + ca.Bundle(), ca.Root.Fingerprint(), "not a CA certificate"},
 		{expired.PEM() + ca.Root.PEM(), ca.Root.Fingerprint(), "this machine's clock"},
 		{ca.Bundle() + stranger.CRLs(puppettest.Valid), ca.Root.Fingerprint(), "not signed by that CA"},
 		{ca.Bundle() + ca.CRL(ca.Root, puppettest.Valid, ca.Signing), ca.Root.Fingerprint(), "is revoked"},

@@ -125,7 +125,7 @@ func lookUpRoutes(ctx context.Context, domain string, timeout time.Duration) map
 
 var (
 	errNotPuppet        = errors.New("it speaks HTTPS, but it is not a Puppet Server")
-	errNeedsCertificate = errors.New("it talks only to clients that have a certificate")
+	errNeedsCertificate = errors.New("it accepts only clients that have a certificate")
 )
 
 // ask looks at a server without the agent's certificate, and shows that only to a server that has proved who it is.
@@ -245,5 +245,6 @@ func (d directory) fetchChain(ctx context.Context, m *machine.Machine, timeout t
 	first.failure = cmp.Or(first.failure, first.offer.failure)
 	f := d.unreachable(first, timeout)
 	return chain{}, finding.Refuse(f.ID, f.Subject, f.Message,
-		f.Remedy.Then(finding.Do("or copy ca_crt.pem from the CA, and name it with --ca-file")))
+		f.Remedy.Then(finding.Do("if it stays out of reach, copy ca_crt.pem from the CA, and name that file with "+
+			"--ca-file")))
 }

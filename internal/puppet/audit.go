@@ -76,13 +76,13 @@ func (a *auditor) checkPrivateKey(path, passfile string, remedy *finding.Remedy)
 	case a.IsUnread(f):
 		return nil
 	case !f.Exists():
-		a.Findings.Error(finding.PuppetKeyMissing, path, path+", the private key, is missing", remedy)
+		a.Findings.Error(finding.PuppetKeyMissing, path, "the private key is missing ("+path+")", remedy)
 	case f.Key == nil:
 		a.Findings.Error(finding.PuppetKeyUnreadable, path, fmt.Sprintf("Puppet cannot load %s: %v", path, f.Damage),
 			remedy)
 	case f.Key.Kind != keys.Private && f.Key.Kind != keys.EncryptedPrivate:
 		a.Findings.Error(finding.PuppetKeyUnreadable, path,
-			fmt.Sprintf("%s holds %s, not a private key", path, f.Key.Kind.Describe()), remedy)
+			fmt.Sprintf("the file %s contains %s, not a private key", path, f.Key.Kind.Describe()), remedy)
 	case f.Key.Has(unloadableText...):
 		a.Findings.Error(finding.PuppetKeyUnreadable, path,
 			fmt.Sprintf("Puppet cannot load %s: it has %s", path, f.Key.DescribeDefects()),

@@ -36,14 +36,14 @@ func (a *auditor) explainNoKeys() {
 		}
 		if entries, _ := a.m.ReadDir(a.m.Join(other.Path, "private_keys")); len(entries) > 0 {
 			a.Findings.Warn(finding.PuppetKeyMissing, d.Path,
-				fmt.Sprintf("%s holds no keys, but %s does. The agent will make a new key, "+
-					"which a CA that has signed the old one refuses", d.Path, other.Path),
+				fmt.Sprintf("the ssldir %s has no keys, but %s does. The agent will make a new key, and a CA that "+
+					"has signed the old key will refuse the new one", d.Path, other.Path),
 				finding.Decide("to keep the old identity, "+d.config.LineToSet("ssldir", other.Path)))
 			return
 		}
 	}
 	a.Findings.Note(finding.KeyNote, d.Path,
-		d.Path+" holds no keys: this Puppet has never asked a server for a certificate")
+		"the ssldir "+d.Path+" has no keys, so this Puppet has never asked a server for a certificate")
 }
 
 func (a *auditor) auditAgent() {
@@ -54,7 +54,8 @@ func (a *auditor) auditAgent() {
 	}
 	if d.ID == "" {
 		a.Findings.CouldNotCheck(d.Path,
-			fmt.Errorf("neither the settings nor the files of %s tell the certname; give --certname", d.Path))
+			fmt.Errorf("neither puppet.conf nor the files in %s show what the certname is. Give it with --certname",
+				d.Path))
 		return
 	}
 	trusted := d.readTrusted(a.m)
@@ -68,8 +69,8 @@ func (a *auditor) auditAgent() {
 }
 
 var (
-	replaceCABundle = finding.Manual("replace the CA bundle with ca_crt.pem from the CA, " +
-		"fetched over a channel that you trust")
+	replaceCABundle = finding.Manual("replace the CA bundle with ca_crt.pem from the CA, copied over a connection " +
+		"that you trust")
 	replaceCRLs = finding.Manual("replace the file with the current ca_crl.pem from the CA, " +
 		"or remove it so that the agent fetches it")
 )
@@ -88,15 +89,16 @@ func (a *auditor) findHostFiles() (files hostFiles, found bool) {
 		others = slices.DeleteFunc(others, func(name string) bool { return name == server })
 		if len(others) == 0 && !hasKey && !a.m.MayExist(files.request) {
 			a.Findings.Note(finding.KeyNote, d.Path,
-				d.Path+" holds the server's key, and none of the agent's: it has never asked for a certificate")
+				"the ssldir "+d.Path+" has only the server's key. The agent has never asked for a certificate")
 			return files, false
 		}
 	}
 	differsInCase := func(name string) bool { return strings.EqualFold(name, d.ID) }
 	if i := slices.IndexFunc(others, differsInCase); i >= 0 && !hasKey {
 		a.Findings.Error(finding.PuppetCertName, d.Path,
-			fmt.Sprintf("the files are named %s.pem, and Puppet looks for %s.pem; it will make a new key and request",
-				others[i], d.ID),
+			fmt.Sprintf("the agent's files in %s are named %s.pem, but Puppet looks for %s.pem, in lower case. The "+
+				"agent will make a new key and certificate request",
+				d.Path, others[i], d.ID),
 			d.enrolAgain(a.m, finding.NeedsPerson))
 		for _, path := range []*string{&files.key, &files.cert, &files.request} {
 			*path = a.m.Join(a.m.Dir(*path), others[i]+".pem")
@@ -117,26 +119,27 @@ func (a *auditor) findHostFiles() (files hostFiles, found bool) {
 }
 
 func (a *auditor) reportRenamedHost(oldNames []string) {
-	d, cause := a.dir, "so the host was probably renamed or cloned"
+	d, cause := a.dir, "The host was probably renamed or cloned"
 	if strings.Contains(d.ID, "#") {
-		cause = "because Puppet takes a comment at the end of a line for part of the value"
+		cause = "Puppet treats a comment at the end of a line as part of the value"
 	} else if strings.ContainsFunc(d.ID, unicode.IsSpace) {
-		cause = fmt.Sprintf("because the name is %+q, with a space that Puppet does not trim", d.ID)
+		cause = fmt.Sprintf("The name is %+q, with a space that Puppet does not trim", d.ID)
 	}
 	a.Findings.Error(finding.PuppetCertName, d.Path,
-		fmt.Sprintf("the certname is %s, but %s holds the files of %s, %s; "+
-			"the agent has no certificate under its new name", d.ID, d.Path, text.Join(oldNames), cause),
+		fmt.Sprintf("the certname is %s, but %s has the files of %s, so the agent has no certificate under its new "+
+			"name. %s", d.ID, d.Path, text.Join(oldNames), cause),
 		finding.NeedsDecision.Remedy(
-			finding.Do("if the host was only renamed, keep its identity: "+
+			finding.Do("if the host was only renamed and should keep its identity, "+
 				d.config.LineToSet("certname", strings.ToLower(oldNames[0]))),
-			finding.Do("otherwise enrol under the new name: run the agent, and sign its request")))
+			finding.Do("otherwise run the agent, and sign its certificate request under the new name")))
 }
 
 func (a *auditor) checkHostFiles(trusted chain, files hostFiles) {
 	d := a.dir
 	enrolAgain := d.enrolAgain(a.m, finding.NeedsPerson)
 	key := a.checkPrivateKey(files.key, a.setting("passfile"),
-		enrolAgain.After(finding.Do("restore the key if you can, and otherwise enrol again")))
+		enrolAgain.After(finding.Do("restore the key from a backup if you can, and skip the other steps, which get a "+
+			"new certificate")))
 	a.record(finding.AgentKey, d.ID, keyFingerprint(key), files.key)
 	a.recordUplink(keyFingerprint(key))
 	request := keydir.Read(a.m, files.request)
@@ -145,7 +148,7 @@ func (a *auditor) checkHostFiles(trusted chain, files hostFiles) {
 		a.listRequest(d.ID, request)
 	}
 	certs := readBundle(a.m, files.cert, parseCertificates)
-	runAgent := finding.Manual("run the agent, which asks the CA for it")
+	runAgent := finding.Manual("run the agent, which asks the CA for its certificate")
 	switch {
 	case certs.isAbsent && hasRequest: // once there is a certificate, Puppet never looks at the request again
 		a.reportWaitingRequest(request, key, files.cert)
@@ -156,7 +159,8 @@ func (a *auditor) checkHostFiles(trusted chain, files hostFiles) {
 		a.checkHostCertificate(trusted, certs.items[0], key)
 		for _, c := range certs.items[1:] {
 			a.checkCertificateDates(c, enrolAgain)
-			a.checkIssuer(trusted, c, finding.Manual("leave only the certificate of the agent in that file"))
+			a.checkIssuer(trusted, c,
+				finding.Manual("remove everything but the agent's own certificate from that file"))
 		}
 	}
 }
@@ -164,11 +168,11 @@ func (a *auditor) checkHostFiles(trusted chain, files hostFiles) {
 func (a *auditor) reportWaitingRequest(request keydir.File, key *keys.Key, certPath string) {
 	d := a.dir
 	a.record(finding.AgentRequest, d.ID, fingerprint(request), request.Path)
-	message := certPath + " is missing: the request has not been signed yet"
+	message := "the agent has no certificate (" + certPath + "), because its request has not been signed yet"
 	if request.Key == nil || key != nil && !request.Key.Same(key) {
 		a.Findings.Error(finding.PuppetRequestStale, request.Path,
-			request.Path+" is not a request for the key that the agent has now; "+
-				"a certificate signed from it will not match",
+			"the certificate request "+request.Path+
+				" is not for the key that the agent has now. A certificate signed from it will not match the key",
 			d.enrolAgain(a.m, finding.NeedsPerson))
 		a.Findings.Symptom(finding.PuppetCertMissing, certPath, message, finding.PuppetRequestStale)
 		return
@@ -191,32 +195,34 @@ func (a *auditor) reportKeyAlone(trusted chain, key *keys.Key, certPath string) 
 	retired = slices.DeleteFunc(retired, func(c certificate) bool { return len(trusted.issuersOf(c)) == 0 })
 	remedy := a.dir.requestRemedy(a.m)
 	if slices.ContainsFunc(retired, func(c certificate) bool { return c.period().holds(a.options.At) }) {
-		remedy = a.dir.downloadRemedy(a.m).WithCaveat("It has not expired, so the clock was wrong when it was moved.")
+		remedy = a.dir.downloadRemedy(a.m).WithCaveat("The old certificate has not expired, so the clock was wrong " +
+			"when it was moved.")
 	} else if len(retired) > 0 {
 		remedy = remedy.After(a.dir.onCA(
-			finding.Do("clean the old certificate from the CA, unless that is done").By(caCommand("clean", a.dir.ID))))
+			finding.Do("clean the old certificate from the CA, if nobody has yet").By(caCommand("clean", a.dir.ID))))
 	}
 	a.Findings.Error(finding.PuppetCertMissing, certPath,
-		"the agent's old certificate was moved to a backup, and it has none in its place", remedy)
+		"the agent has no certificate ("+certPath+"). Its old one was moved to a backup", remedy)
 }
 
 // reportLikelyRebuilt is for an agent that the CA has turned away, after which Puppet saves no request.
 func (a *auditor) reportLikelyRebuilt(certPath string) {
 	d := a.dir
 	a.Findings.Error(finding.PuppetCertTaken, certPath,
-		"the agent has a key and has reached its CA, but has neither a certificate nor a waiting request. "+
-			"Most likely the host was rebuilt, and the CA still holds a certificate or request for "+d.ID+
-			" with the old key; running the agent does not cure that",
-		d.freeNameRemedy().WithCaveat("Run the agent once first. Go on only if it says that the certificate "+
-			"does not match its private key, or that the name is taken, and no other host uses this name."))
-	a.Findings.Symptom(finding.PuppetCertMissing, certPath, certPath+", the agent's certificate, is missing",
+		"the agent has a key and has reached its CA, but has no certificate ("+certPath+") and no pending request. "+
+			"Most likely the host was rebuilt, and the CA still has a certificate or request for "+d.ID+
+			" with the old key. Running the agent does not fix that",
+		d.freeNameRemedy().WithCaveat("Run the agent once first. Go on only if no other host uses this certname, and "+
+			"the agent says that the certificate does not match its private key, or that the name is taken."))
+	a.Findings.Symptom(finding.PuppetCertMissing, certPath, "the agent has no certificate ("+certPath+")",
 		finding.PuppetCertTaken)
 }
 
 // freeNameRemedy makes the CA forget the other key that it holds under the agent's name.
 func (d directory) freeNameRemedy() *finding.Remedy {
-	return finding.NeedsPerson.Remedy(d.onCA(finding.Do("clean the name from the CA").By(caCommand("clean", d.ID)))).
-		Then(finding.Do("then run the agent again, and sign its request"))
+	return finding.NeedsPerson.Remedy(d.onCA(finding.Do("clean the certname from the CA").By(caCommand("clean",
+		d.ID)))).
+		Then(finding.Do("run the agent again, and have the CA sign its request"))
 }
 
 func (a *auditor) checkHostCertificate(trusted chain, host certificate, key *keys.Key) {
@@ -226,13 +232,15 @@ func (a *auditor) checkHostCertificate(trusted chain, host certificate, key *key
 	a.record(finding.AgentCertificate, d.ID, host.fingerprint(), host.path)
 	if key != nil && !host.isFor(key) {
 		a.Findings.Error(finding.PuppetKeyMismatch, host.path,
-			fmt.Sprintf("the certificate %s does not match its private key", host.name()),
-			enrolAgain.After(finding.Do("restore the key that it was issued for if you can, "+
-				"and otherwise enrol again")))
+			fmt.Sprintf("the certificate %s (%s) does not match its private key, so the agent cannot authenticate",
+				host.name(), host.path),
+			enrolAgain.After(finding.Do("restore the matching key from a backup if you can, and skip the other "+
+				"steps, which get a new certificate")))
 	}
 	if host.Subject.CommonName != d.ID {
 		a.Findings.Error(finding.PuppetCertName, host.path,
-			fmt.Sprintf("the certificate is for %s, and the certname is %s; the server answers 403",
+			fmt.Sprintf("the certificate %s is for %s, but the certname is %s. The server will refuse the agent with "+
+				"HTTP 403", host.path,
 				host.Subject.CommonName, d.ID), enrolAgain)
 	}
 	if trusted.isRevoked(host) {
@@ -240,13 +248,13 @@ func (a *auditor) checkHostCertificate(trusted chain, host certificate, key *key
 			fmt.Sprintf("the certificate %s is revoked", host.name()), a.revokedRemedy(host))
 	}
 	isTrusted := a.checkIssuer(trusted, host,
-		enrolAgain.After(finding.Do("if the CA bundle is the wrong one, replace it with ca_crt.pem from the CA; "+
-			"otherwise enrol again")))
+		enrolAgain.After(finding.Do("if the CA bundle is the wrong one, replace it with ca_crt.pem from the CA, and "+
+			"skip the other steps, which get a new certificate")))
 	signedHost := func(ca certificate) bool { return ca.signed(host) }
 	if isTrusted && a.localCA != nil && !slices.ContainsFunc(a.localCA.cas, signedHost) {
 		a.Findings.Error(finding.PuppetCertUntrusted, host.path,
-			fmt.Sprintf("the certificate %s was not signed by the CA in %s: "+
-				"the whole ssldir is from an earlier or another CA",
+			fmt.Sprintf("the certificate %s was not signed by the CA in %s. The whole ssldir comes from an earlier "+
+				"CA, or from a different one",
 				host.name(), a.localCA.cas[0].path), enrolAgain)
 	}
 	issuers := trusted.issuersOf(host)

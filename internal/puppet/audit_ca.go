@@ -17,8 +17,8 @@ import (
 )
 
 var (
-	restoreCA = finding.Manual("restore the directory of the CA from a backup; " +
-		"a new CA means enrolling every agent again")
+	restoreCA = finding.Manual("restore the cadir from a backup, because with a new CA every agent would " +
+		"need a new certificate")
 	replaceCACertificate = finding.Manual("restore the file from a backup, or issue the CA certificate again " +
 		"with the same key and subject")
 	replaceCACRL = finding.Manual("restore the file from a backup or from the server's copy, " +
@@ -30,13 +30,15 @@ func (a *auditor) auditCA() {
 	// A server that leaves signing to another can have the directory, with nothing in it.
 	isAskedFor := d.isNamed || a.options.Role == keydir.CA
 	if entries, err := a.m.ReadDir(d.Path); err == nil && len(entries) == 0 && !isAskedFor {
-		a.Findings.Note(finding.KeyNote, d.Path, d.Path+" is empty: this machine is not a CA, or not yet")
+		a.Findings.Note(finding.KeyNote, d.Path,
+			"the cadir "+d.Path+" is empty, so this machine is not a CA, or not yet")
 		return
 	}
 	if isDisabled, err := d.config.IsCADisabled(a.m); err != nil {
 		a.Findings.CouldNotCheck(d.config.ServerDir(), err)
 	} else if isDisabled && !isAskedFor {
-		a.Findings.Note(finding.KeyNote, d.Path, d.Path+" is not in use: this server's CA service is disabled")
+		a.Findings.Note(finding.KeyNote, d.Path,
+			"the cadir "+d.Path+" is not in use, because this server's CA service is disabled")
 		return
 	} else if !isDisabled && d.config.HasServer && !d.isElsewhere {
 		a.checkInventories()
@@ -84,10 +86,10 @@ func (a *auditor) checkInventories() {
 		user, group, _ := d.config.ServiceAccount() // the directory was located with it
 		create := shell.POSIX.Call("install", "-m", "640", "-o", user, "-g", group).Args("/dev/null", path)
 		a.Findings.Error(finding.PuppetCAIncomplete, path,
-			path+" is missing, and Puppet Server does not start with only some of a CA's files",
+			"the CA's file "+path+" is missing. Puppet Server does not start unless the CA has all of its files",
 			finding.NeedsPerson.Remedy(
 				d.onItsHost(a.m, finding.Do("restore the file from a backup, or else make an empty one").By(create)),
-			).WithCaveat("With an empty one, "+loss+"."))
+			).WithCaveat("With an empty file, "+loss+"."))
 	}
 	require(a.setting("cert_inventory"), "the CA has no record of certificates that are no longer in signed/")
 	if uses, _ := d.usesInfraCRL(a.m); uses { // auditCA reports a setting that cannot be told
@@ -100,7 +102,7 @@ func (a *auditor) checkCAKeys(cas bundle[certificate]) {
 		isFor := func(ca certificate) bool { return ca.isFor(key) }
 		if key != nil && len(cas.items) > 0 && !slices.ContainsFunc(cas.items, isFor) {
 			a.Findings.Error(finding.PuppetKeyMismatch, path,
-				fmt.Sprintf("%s is not the key of any certificate in %s", path, cas.path), restoreCA)
+				fmt.Sprintf("the key %s does not match any certificate in %s", path, cas.path), restoreCA)
 		}
 	}
 	checkFits(a.setting("cakey"), a.checkPrivateKey(a.setting("cakey"), "", restoreCA))
@@ -114,7 +116,8 @@ func (a *auditor) checkCAKeys(cas bundle[certificate]) {
 		derive := shell.POSIX.Call("openssl", "pkey", "-pubout", "-in", a.setting("cakey"), "-out", public.Path)
 		a.Findings.Error(finding.PuppetKeyUnreadable, public.Path,
 			fmt.Sprintf("Puppet cannot load %s: %v", public.Path, public.Damage),
-			finding.NeedsPerson.Remedy(a.dir.onItsHost(a.m, finding.Do("write it again").By(derive))))
+			finding.NeedsPerson.Remedy(a.dir.onItsHost(a.m,
+				finding.Do("write the public key again from the CA's private key").By(derive))))
 	default:
 		checkFits(public.Path, public.Key)
 	}
@@ -128,8 +131,9 @@ func (a *auditor) checkWaitingRequest(id, path string) {
 	}
 	a.listRequest(id, f)
 	if f.Key == nil || f.Key.Kind != keys.Request {
-		a.Findings.Error(finding.PuppetRequestStale, path, path+" holds no request that the CA could sign",
-			finding.Manual("remove it, and run that agent again"))
+		a.Findings.Error(finding.PuppetRequestStale, path,
+			"the file "+path+" is not a certificate request that the CA could sign",
+			finding.Manual("remove the file, and run that agent again"))
 		return
 	}
 	a.WaitingRequests++
@@ -158,7 +162,8 @@ func (a *auditor) checkSignedCertificates(own chain) []*big.Int {
 	holders := map[string]certificate{}
 	a.eachPEM(a.setting("signeddir"), func(id, path string) {
 		clean := finding.NeedsPerson.Remedy(a.dir.onItsHost(a.m,
-			finding.Do("clean it, and enrol that agent again if it still exists").By(caCommand("clean", id))))
+			finding.Do("clean the certificate, so that its agent can ask for a new one if it still "+
+				"exists").By(caCommand("clean", id))))
 		signed := readBundle(a.m, path, parseCertificates)
 		if !checkLoads(a, signed, finding.PuppetCertMissing, "a signed certificate", clean) {
 			return
@@ -170,7 +175,8 @@ func (a *auditor) checkSignedCertificates(own chain) []*big.Int {
 			a.checkIssuer(own, c, clean)
 		} else if other, repeated := holders[issuerAndSerial]; repeated && !other.Equal(c.Certificate) {
 			a.Findings.Error(finding.PuppetCASerial, path,
-				fmt.Sprintf("%s has the serial %#x, as %s has; revoking one revokes both", c.name(), c.SerialNumber,
+				fmt.Sprintf("the certificate %s has the same serial number (%#x) as %s. Revoking one revokes both",
+					c.name(), c.SerialNumber,
 					other.name()),
 				clean)
 		} else {
@@ -188,7 +194,8 @@ func (a *auditor) checkSignedCertificates(own chain) []*big.Int {
 		a.listSigned(id, keydir.Signed, finding.SignedCertificate, c)
 		if c.Subject.CommonName != id {
 			a.Findings.Error(finding.PuppetCertName, path,
-				fmt.Sprintf("%s holds the certificate of %s", path, c.Subject.CommonName), clean)
+				fmt.Sprintf("the file %s contains the certificate of a different certname, %s", path,
+					c.Subject.CommonName), clean)
 		}
 	})
 	return serials
@@ -238,10 +245,11 @@ func (a *auditor) checkNextSerial(own chain, used []*big.Int) {
 	switch next, ok := new(big.Int).SetString(strings.TrimSpace(strings.Join(lines, " ")), 16); {
 	case !known:
 	case !ok:
-		a.Findings.Error(finding.PuppetCASerial, path, path+" is missing, or is not one hexadecimal number", remedy)
+		a.Findings.Error(finding.PuppetCASerial, path,
+			"the CA's serial file "+path+" is missing, or does not contain one hexadecimal number", remedy)
 	case len(used) > 0 && next.Cmp(highest) <= 0:
 		a.Findings.Error(finding.PuppetCASerial, path,
-			fmt.Sprintf("the next serial is %#x, but %#x is already given out; "+
-				"the CA will reuse a serial, and revoking one certificate will revoke two", next, highest), remedy)
+			fmt.Sprintf("the CA's next serial number is %#x, but it has already issued %#x. It will reuse a serial "+
+				"number, and revoking one certificate will revoke two", next, highest), remedy)
 	}
 }

@@ -17,9 +17,9 @@ func checkLoads[T any](a *auditor, b bundle[T], id finding.ID, what string, reme
 	case b.unread != nil:
 		a.Findings.CouldNotCheck(b.path, b.unread)
 	case b.isAbsent:
-		a.Findings.Error(id, b.path, fmt.Sprintf("%s, %s, is missing", b.path, what), remedy)
+		a.Findings.Error(id, b.path, fmt.Sprintf("%s is missing (%s)", what, b.path), remedy)
 	case b.damage != nil:
-		a.Findings.Error(id, b.path, fmt.Sprintf("%s, %s, cannot be loaded: %v", b.path, what, b.damage), remedy)
+		a.Findings.Error(id, b.path, fmt.Sprintf("%s (%s) cannot be loaded: %v", what, b.path, b.damage), remedy)
 	}
 	return len(b.items) > 0
 }
@@ -45,7 +45,8 @@ func (a *auditor) checkCAs(
 		a.checkIssuer(c, ca, remedy)
 		if c.isRevoked(ca) {
 			a.Findings.Error(finding.PuppetCertRevoked, ca.path,
-				fmt.Sprintf("the CA certificate %s is revoked, and with it all that it signed", ca.name()), remedy)
+				fmt.Sprintf("the CA certificate %s is revoked, so no certificate that it signed is trusted",
+					ca.name()), remedy)
 		}
 	}
 }
@@ -79,7 +80,7 @@ func (a *auditor) requireCRLs(c chain, cas []certificate, remedy *finding.Remedy
 		isNamed := slices.ContainsFunc(c.crls.items, func(l crl) bool { return l.issuer() == ca.name() })
 		if !isNamed && len(c.crls.items) > 0 {
 			a.Findings.Error(finding.PuppetCRLMissing, c.crls.path,
-				fmt.Sprintf("%s has no CRL of %s, and Puppet wants one from each CA in the chain", c.crls.path,
+				fmt.Sprintf("the file %s has no CRL of %s, and Puppet needs one from each CA in the chain", c.crls.path,
 					ca.name()),
 				remedy)
 		}
@@ -111,7 +112,7 @@ func (a *auditor) checkDates(kind datedKind, start time.Time, end keydir.Expiry,
 	now, what := a.options.At, kind.phrase+" "+end.Name
 	if now.Before(start) {
 		a.Findings.Error(kind.notYetValid, end.Path,
-			fmt.Sprintf("%s is not valid until %s, and it is %s", what, timestamp(start), timestamp(now)),
+			fmt.Sprintf("%s is not valid until %s, and the time is now %s", what, timestamp(start), timestamp(now)),
 			checkClocks)
 	}
 	if end.NotAfter.IsZero() { // a CRL need not end
@@ -122,7 +123,7 @@ func (a *auditor) checkDates(kind datedKind, start time.Time, end keydir.Expiry,
 	if left := end.NotAfter.Sub(now); left < 0 {
 		a.Findings.Error(kind.expired, end.Path, fmt.Sprintf("%s expired on %s", what, timestamp(end.NotAfter)),
 			renewal.WithCaveat(strings.TrimSpace(
-				"Check the clock first, which says "+now.UTC().Format(time.DateOnly)+". "+renewal.Caveat)))
+				"Check the clock first. It says that today is "+now.UTC().Format(time.DateOnly)+". "+renewal.Caveat)))
 	} else if left < a.options.ExpiresIn {
 		a.Findings.Warn(kind.expiring, end.Path,
 			fmt.Sprintf("%s expires in %s, on %s", what, text.Count(int(left/day), "day"),

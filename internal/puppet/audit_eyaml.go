@@ -9,8 +9,9 @@ import (
 	"github.com/nodetrust/nodetrust/keys"
 )
 
-var restoreEyaml = finding.Manual("restore the pair that the data was encrypted for, from a backup or from " +
-	"another server").WithCaveat("Do not make a new pair: it cannot decrypt the values that are already there.")
+var restoreEyaml = finding.Manual("restore the key pair that the data was encrypted for, from a backup or from " +
+	"another server").WithCaveat("Do not make a new key pair, because it cannot decrypt the values that are already " +
+	"there.")
 
 // auditEyaml examines each pair that a hiera.yaml names. eyaml pays no heed to the dates of its certificate.
 func (a *auditor) auditEyaml(compiler *puppetconf.Config) {
@@ -44,7 +45,8 @@ func (a *auditor) checkEyamlPair(pair hiera.Files, config string, isRequired boo
 	if a.checkKeyFile(public, id, id, keys.Certificate, "eyaml", restoreEyaml) && private != nil &&
 		!public.Holds(private) {
 		a.Findings.Error(finding.PuppetKeyMismatch, pair.Private,
-			fmt.Sprintf("%s is not the private key of %s, with which %s pairs it, so eyaml cannot decrypt what is "+
-				"encrypted for that certificate", pair.Private, pair.Public, config), restoreEyaml)
+			fmt.Sprintf("the private key %s does not match the certificate %s, although %s names them as a pair. So "+
+				"eyaml cannot decrypt the values that were encrypted for that certificate", pair.Private,
+				pair.Public, config), restoreEyaml)
 	}
 }

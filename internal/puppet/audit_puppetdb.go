@@ -46,8 +46,9 @@ func (a *auditor) auditPuppetDB() {
 	isSound := len(a.Findings) == before
 	if isSound && isHosts && len(host.certs) > 0 && !certs[0].hasKeyOf(host.certs[0]) {
 		a.Findings.Warn(finding.PuppetCertStale, db.Cert,
-			fmt.Sprintf("PuppetDB shows %s, an earlier certificate of this host than %s. If the CA has cleaned it, "+
-				"it is revoked, and Puppet Server will refuse PuppetDB", db.Cert, host.certs[0].path), s.renewal)
+			fmt.Sprintf("PuppetDB uses an old certificate of this host (%s), not the current one (%s). If the CA has "+
+				"cleaned the old one, it is revoked, and Puppet Server will refuse PuppetDB", db.Cert,
+				host.certs[0].path), s.renewal)
 	}
 }
 
@@ -67,8 +68,8 @@ func (a *auditor) checkPuppetDBBundle(s service, path string, host credentials, 
 	})
 	if len(inUse) == 0 {
 		a.Findings.Error(finding.PuppetCertStale, path,
-			fmt.Sprintf("PuppetDB checks its clients against %s, which lacks the CA that is in %s now, "+
-				"so it refuses Puppet Server", path, host.trusted.cas.path), s.renewal)
+			fmt.Sprintf("PuppetDB checks its clients against %s, which does not contain the current CA from %s. So "+
+				"PuppetDB refuses Puppet Server", path, host.trusted.cas.path), s.renewal)
 	}
 	a.checkCADates(s, inUse)
 	return cas
@@ -80,11 +81,11 @@ func (a *auditor) puppetDBRenewal(db puppetconf.PuppetDB, isHosts bool) *finding
 	if a.dir.config.IsEnterprise {
 		unit = "pe-puppetdb"
 	}
-	step := finding.Do("put the current key, certificate and CA bundle where ssl-key, ssl-cert and ssl-ca-cert " +
-		"in PuppetDB's settings point, and let its account read them")
+	step := finding.Do("copy the current key, certificate and CA bundle to the paths that PuppetDB's ssl-key, " +
+		"ssl-cert and ssl-ca-cert settings name, and let PuppetDB's account read them")
 	caveat := ""
 	if isHosts {
-		caveat = "The host's own files must be sound first."
+		caveat = "Fix any problem with the host's own key and certificate first."
 	}
 	if isHosts && db.Key == db.Copies.Key && db.Cert == db.Copies.Cert && !a.dir.config.IsEnterprise {
 		step = a.dir.onItsHost(a.m, finding.Do("copy the host's key, certificate and CA bundle again").

@@ -76,10 +76,11 @@ func (a *auditor) auditServer(server directory) {
 	case showsOwn:
 		a.checkServerNames(server, own, certPath, jetty.TLSPort)
 	case hasFiles:
-		shown := service{serverName, finding.NeedsPerson.Remedy(finding.Do("put a sound certificate and its key " +
-			"where ssl-cert and ssl-key in " + jetty.File + " point")).Then(a.restart(server.config.ServiceName()))}
+		shown := service{serverName, finding.NeedsPerson.Remedy(finding.Do("put a valid certificate and its key at " +
+			"the paths that ssl-cert and ssl-key name in " + jetty.File)).Then(a.restart(server.config.ServiceName()))}
 		if a.isAgents("hostcert", jetty.Cert) && a.isAgents("hostprivkey", jetty.Key) {
-			shown.renewal = shown.renewal.After(finding.Do("get the agent a new certificate, which the server shows"))
+			shown.renewal = shown.renewal.After(finding.Do("get the agent a new certificate, since the server uses " +
+				"the same one"))
 		} else if certs := a.checkPair(shown, jetty.Key, jetty.Cert); len(certs) > 0 {
 			if jetty.Chain != "" {
 				certs = append(certs, readBundle(a.m, jetty.Chain, parseCertificates).items...)
@@ -110,7 +111,7 @@ func (a *auditor) checkServersOwnFiles(server directory, own service, isShown bo
 	}
 	if name := certs[0].Subject.CommonName; name != server.ID {
 		a.Findings.Error(finding.PuppetCertName, certPath,
-			fmt.Sprintf("%s holds the certificate of %s, and the server's certname is %s", certPath, name, server.ID),
+			fmt.Sprintf("the certificate %s is for %s, but the server's certname is %s", certPath, name, server.ID),
 			own.renewal)
 	}
 	if a.localCA != nil {
@@ -185,8 +186,8 @@ func (a *auditor) serverRenewal(server directory) *finding.Remedy {
 		a.dir.onCA(finding.Do("clean the old certificate from the CA").By(caCommand("clean", server.ID))),
 	).Then(steps...).Then(
 		a.dir.onItsHost(a.m, finding.Do("ask for a new certificate").By(request)),
-		a.dir.onCA(finding.Do("sign it").By(caCommand("sign", server.ID))),
-		a.dir.onItsHost(a.m, finding.Do("fetch it").By(ssl("download_cert"))),
+		a.dir.onCA(finding.Do("sign the request").By(caCommand("sign", server.ID))),
+		a.dir.onItsHost(a.m, finding.Do("download the certificate").By(ssl("download_cert"))),
 		a.restart(c.ServiceName()),
 	).WithCaveat(caveat)
 }

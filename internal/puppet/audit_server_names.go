@@ -36,14 +36,15 @@ func (a *auditor) checkServerNames(server directory, s service, certPath, port s
 		}
 		lacked = slices.DeleteFunc(lacked, func(name string) bool { return name == route.Host })
 		a.Findings.Add(a.severityOf(route), finding.PuppetServerName, route.Address(),
-			fmt.Sprintf("the setting %s leads to this machine as %s, but the server's certificate %s is only for %s, "+
-				"so an agent that uses that name refuses the server",
+			fmt.Sprintf("the setting %s points to this machine as %s, but the server's certificate %s is only for "+
+				"%s. An agent that uses that name refuses the server",
 				route.Setting, route.Host, certPath, clip(text.Join(shown.hostNames()))), remedy)
 	}
 	if len(lacked) > 0 {
 		a.Findings.Warn(finding.PuppetServerName, certPath,
-			fmt.Sprintf("dns_alt_names at %s has %s, which the server's certificate lacks; the setting counts only "+
-				"when a certificate is issued, so an agent that uses such a name refuses the server",
+			fmt.Sprintf("the setting dns_alt_names at %s lists %s, which the server's certificate does not have. The "+
+				"setting takes effect only when a certificate is issued, so an agent that uses such a name refuses "+
+				"the server",
 				server.config.Origin("dns_alt_names"), text.Join(lacked)),
 			s.renewal.WithCaveat(strings.TrimSpace(
 				"If no agent uses such a name, take it out of the setting instead. "+s.renewal.Caveat)))
@@ -83,5 +84,6 @@ func (a *auditor) ownNameRemedy(route puppetconf.Route, shown certificate, s ser
 	}
 	best := max(slices.IndexFunc(names, a.m.IsOwnName), 0)
 	return finding.NeedsPerson.Remedy(finding.Do(a.dir.config.LineToReplaceHost(route, names[best])),
-		finding.Do("or give the server a certificate that has this name among its dns_alt_names"))
+		finding.Do("if you would rather keep the name, give the server a certificate that has this name among its "+
+			"dns_alt_names"))
 }

@@ -96,12 +96,12 @@ func (a *auditor) checkKeyFile(
 	case a.IsUnread(f):
 	case !f.Exists():
 		a.Findings.Error(missing, f.Path,
-			fmt.Sprintf("%s is missing, and %s needs %s there", f.Path, program, kind.Describe()), remedy)
+			fmt.Sprintf("the file %s is missing, and %s needs %s there", f.Path, program, kind.Describe()), remedy)
 	case f.Key == nil:
 		a.Findings.Error(unreadable, f.Path, cannotLoad+f.Damage.Error(), remedy)
 	case f.Key.Kind != kind:
 		a.Findings.Error(unreadable, f.Path,
-			fmt.Sprintf("%sit holds %s, not %s", cannotLoad, f.Key.Kind.Describe(), kind.Describe()), remedy)
+			fmt.Sprintf("%sit contains %s, not %s", cannotLoad, f.Key.Kind.Describe(), kind.Describe()), remedy)
 	case f.Key.Has(unloadableText...):
 		a.Findings.Error(unreadable, f.Path, cannotLoad+"it has "+f.Key.DescribeDefects(),
 			finding.Automatic(f.NormalizeCommand(a.m)))
@@ -137,7 +137,7 @@ func (a *auditor) checkJettySettings(program string, j puppetconf.Jetty) bool {
 			fmt.Errorf("%s keeps its key in the Java keystore %s, which nodetrust does not read", program, j.Keystore))
 	case j.TLSPort != "":
 		a.Findings.Error(finding.PuppetConfigInvalid, j.File,
-			fmt.Sprintf("%s does not set %s, so %s will not start", j.File, text.Join(unset), program),
+			fmt.Sprintf("the file %s does not set %s, so %s will not start", j.File, text.Join(unset), program),
 			finding.Manual("set all of ssl-key, ssl-cert and ssl-ca-cert in that file"))
 		return false
 	}
@@ -146,7 +146,7 @@ func (a *auditor) checkJettySettings(program string, j puppetconf.Jetty) bool {
 
 // restart is the last step of a service's remedy.
 func (a *auditor) restart(unit string) finding.Step {
-	return a.dir.onItsHost(a.m, finding.Do("then restart it").By(a.m.Shell().Call("systemctl", "restart", unit)))
+	return a.dir.onItsHost(a.m, finding.Do("restart the service").By(a.m.Shell().Call("systemctl", "restart", unit)))
 }
 
 // isAgents reports whether the audit of the agent has covered a file.

@@ -89,8 +89,9 @@ func (c chain) isRevokedBy(issuer, child certificate) bool {
 // whyUntrusted ends a sentence about something that no CA of the bundle has signed.
 func (c chain) whyUntrusted(issuer string) string {
 	if slices.ContainsFunc(c.cas.items, func(ca certificate) bool { return ca.name() == issuer }) {
-		return fmt.Sprintf("was not signed by the %s in %s: it is from another CA of the same name, or was altered",
+		return fmt.Sprintf("was not signed by the %s in %s. It comes from a different CA with the same name, or was "+
+			"altered",
 			issuer, c.cas.path)
 	}
-	return fmt.Sprintf("is issued by %s, which is not in %s", issuer, c.cas.path)
+	return fmt.Sprintf("was issued by %s, which is not in %s", issuer, c.cas.path)
 }

@@ -64,7 +64,7 @@ func (a *auditor) caRenewal(own chain, ca certificate) *finding.Remedy {
 	return finding.NeedsDecision.Remedy(
 		finding.Do("if this CA is to stay in use, sign its certificates again with the same keys").
 			By(a.dir.renewCommand(a.m, renewal)),
-	).Asking("The CA's certificate is at its end. Sign it again with the same key, for 15 more years?",
+	).Asking("The CA's certificate has expired or soon will. Sign it again with the same key, for 15 more years?",
 		a.dir.renewOp(a.m, renewal))
 }
 
@@ -75,7 +75,7 @@ func (a *auditor) keyElsewhereRemedy(own chain, signer certificate) *finding.Rem
 	}
 	path := a.dir.keyPathOf(signer, own.cas.items)
 	return bringKey(path).
-		WithCaveat(fmt.Sprintf("It takes the private key of %s, which is not in %s.", signer.name(), path))
+		WithCaveat(fmt.Sprintf("Renewing needs the private key of %s, which is not in %s.", signer.name(), path))
 }
 
 // checkHostCertificateDates checks the dates of the agent's own certificate.
@@ -83,10 +83,10 @@ func (a *auditor) checkHostCertificateDates(trusted chain, own certificate) {
 	d := a.dir
 	lead, isKnown := d.config.RenewalLead()
 	if lead > 0 && (isKnown || own.isShortLived()) && !a.options.At.After(own.NotAfter) {
-		run := d.onItsHost(a.m, finding.Do("run the agent, which asks the CA to renew it").
+		run := d.onItsHost(a.m, finding.Do("run the agent, which asks the CA to renew the certificate").
 			By(a.m.Shell().Call("puppet", "agent", "--test")))
 		a.checkSelfRenewing(own, lead, finding.NeedsPerson.Remedy(run).
-			WithCaveat("If the date stays the same, the CA does not have allow-auto-renewal turned on."))
+			WithCaveat("If the expiry date stays the same, the CA does not have allow-auto-renewal turned on."))
 		return
 	}
 	remedy := d.enrolAgain(a.m, finding.NeedsPerson)
@@ -112,7 +112,8 @@ func (a *auditor) checkSignedCertificateDates(c certificate, clean *finding.Reme
 		return
 	}
 	a.checkSelfRenewing(c, puppetconf.DefaultRenewalLead,
-		finding.Manual("make sure that this agent still runs; from Puppet 8 on it renews its certificate by itself"))
+		finding.Manual("make sure that this agent still runs, since an agent of Puppet 8 or later renews its "+
+			"certificate by itself"))
 }
 
 // checkSelfRenewing is for a certificate that its agent is to renew. One that was issued for a short time
@@ -123,7 +124,7 @@ func (a *auditor) checkSelfRenewing(c certificate, lead time.Duration, remedy *f
 	isOnTime := c.isShortLived() && c.NotAfter.Sub(a.options.At) > lead-min(day, lead/2)
 	if last := len(a.Findings) - 1; isOnTime && last >= before && a.Findings[last].ID == finding.PuppetCertExpiring {
 		f := a.Findings[last]
-		a.Findings[last] = finding.New(finding.Info, f.ID, f.Subject, f.Message+"; Puppet renews it by itself", nil)
+		a.Findings[last] = finding.New(finding.Info, f.ID, f.Subject, f.Message+". Puppet renews it by itself", nil)
 	}
 }
 

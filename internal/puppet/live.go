@@ -157,7 +157,7 @@ func (j *judge) reportSkew(s *server, byItsClock *judge) {
 	}
 	now := j.m.Now()
 	j.Findings.Add(severity, finding.ClockSkew, s.Address(),
-		fmt.Sprintf("this machine's clock says %s, and that of the Puppet server %s says %s; "+
-			"each judges certificates and CRLs by its own", timestamp(now), s.Address(), timestamp(now.Add(s.skew))),
-		finding.Manual("set the clock that is wrong, and keep both in step with NTP"))
+		fmt.Sprintf("this machine's clock says %s, but the clock of the Puppet server %s says %s. Each checks the "+
+			"dates of certificates and CRLs by its own clock", timestamp(now), s.Address(), timestamp(now.Add(s.skew))),
+		finding.Manual("set the clock that is wrong, and keep both synchronised with NTP"))
 }

@@ -24,7 +24,8 @@ func (j *judge) judgeOffer(ca *server) {
 	case failure != nil && len(j.own.trusted.cas.items) > 0 && !j.isSigned(ca):
 	case j.isAdmitted && (errors.Is(failure, errNoCA) || errors.Is(failure, errNeedsCertificate)):
 		j.Findings.Note(finding.KeyNote, ca.Address(),
-			fmt.Sprintf("no fresh CRL was fetched from %s: %v. The setting ca_server names the CA", ca.Address(),
+			fmt.Sprintf("no fresh CRL was fetched from %s: %v. If the CA is a different host, name it in the setting "+
+				"ca_server", ca.Address(),
 				failure))
 	case errors.Is(failure, errNeedsCertificate) && len(j.own.certs) > 0: // the refusal of that certificate is reported
 	case failure != nil:
@@ -48,7 +49,7 @@ func (j *judge) judgeOfferedBundle(ca *server) {
 	remedy := finding.NeedsDecision.Remedy(j.dir.onCA(
 		finding.Do("if the CA is to stay in use, sign its certificates again").
 			By(nodetrustElsewhere("pki", "renew").Switch("ca", true))),
-	).Then(finding.Do("then fetch them here").By(j.inquiry.RepairCommand(j.m, inquiry.Live)))
+	).Then(finding.Do("fetch the renewed CA bundle").By(j.inquiry.RepairCommand(j.m, inquiry.Live)))
 	isUsable := func(c certificate) bool { return c.period().holds(j.options.At) }
 	isKnown := slices.ContainsFunc(held, ca.offer.cas.items[0].hasKeyOf)
 	switch {
@@ -72,7 +73,7 @@ func (j *judge) judgeOfferedCRLs(ca *server) {
 	if len(offered) == 0 {
 		if j.isSigned(ca) {
 			j.Findings.Error(finding.PuppetCRLUntrusted, ca.Address(),
-				fmt.Sprintf("no CA that the agent trusts has signed the CRLs that %s hands out", ca.Address()),
+				fmt.Sprintf("the CRLs that %s serves are not signed by any CA that the agent trusts", ca.Address()),
 				j.dir.examineCA())
 		}
 		return
@@ -86,12 +87,13 @@ func (j *judge) judgeOfferedCRLs(ca *server) {
 	}
 	switch {
 	case err != nil:
-		j.amend(path, j.dir.examineCA().WithCaveat("It was not replaced, because "+err.Error()+"."), crlFaults...)
+		j.amend(path, j.dir.examineCA().WithCaveat("The agent's CRL file was not replaced, because "+err.Error()+
+			"."), crlFaults...)
 	case j.wouldCure(fresh):
 		j.amend(path, finding.Automatic(j.inquiry.RepairCommand(j.m, inquiry.Live)).
 			Doing(j.dir.op(j.m, func(e editor) error { return e.updateCRLs(offered) })), crlFaults...)
 	default:
-		j.amend(path, renew.Then(finding.Do("then fetch them here").By(j.inquiry.RepairCommand(j.m, inquiry.Live))),
+		j.amend(path, renew.Then(finding.Do("fetch the new CRLs").By(j.inquiry.RepairCommand(j.m, inquiry.Live))),
 			finding.PuppetCRLExpired, finding.PuppetCRLExpiring)
 		j.amend(path, j.dir.examineCA(),
 			finding.PuppetCRLMissing, finding.PuppetCRLUntrusted, finding.PuppetCRLNotYetValid)
@@ -108,21 +110,21 @@ func (j *judge) wouldCure(fresh chain) bool {
 
 func (j *judge) reportOfferedCRLOutOfDate(ca *server, list crl, renew *finding.Remedy) {
 	id, dates := finding.PuppetCRLExpired, list.period()
-	message := fmt.Sprintf("the CRL of %s that the CA %s hands out expired on %s, so its server refuses every agent",
+	message := fmt.Sprintf("the CRL of %s that the CA %s serves expired on %s, so its server refuses every agent",
 		list.issuer(), ca.Address(), timestamp(dates.End))
 	if j.options.At.Before(dates.Start) {
 		if dates.Start.Sub(j.options.At) < toleratedSkew {
 			return
 		}
 		id, renew = finding.PuppetCRLNotYetValid, checkClocks
-		message = fmt.Sprintf("the CRL of %s that the CA %s hands out is not valid until %s", list.issuer(),
+		message = fmt.Sprintf("the CRL of %s that the CA %s serves is not valid until %s", list.issuer(),
 			ca.Address(), timestamp(dates.Start))
 	}
 	for i, f := range j.Findings {
 		if f.Subject == j.setting("hostcrl") && slices.Contains(crlFaults, f.ID) {
 			j.Findings[i] = following(f, id)
 			renew = finding.NeedsPerson.Remedy(renew.Steps[0]).
-				Then(finding.Do("then fetch the new CRLs here").By(j.inquiry.RepairCommand(j.m, inquiry.Live)))
+				Then(finding.Do("fetch the new CRLs").By(j.inquiry.RepairCommand(j.m, inquiry.Live)))
 		}
 	}
 	j.Findings.Error(id, ca.Address(), message, renew)
@@ -144,12 +146,13 @@ func (j *judge) judgeOwnRecord(ca *server) {
 	if o.recordUnknown == nil {
 		record.request = entryOf(o.request)
 	} else if len(j.own.certs) == 0 {
-		j.Findings.CouldNotCheck(ca.Address(), fmt.Errorf("what the CA %s holds for %s is not known: %s",
-			ca.Address(), j.dir.ID, clip(o.recordUnknown.Error())))
+		j.Findings.CouldNotCheck(ca.Address(),
+			fmt.Errorf("the CA %s did not say whether it has a certificate or request for %s: %s",
+				ca.Address(), j.dir.ID, clip(o.recordUnknown.Error())))
 	}
 	record.revokesOwn = len(j.own.certs) > 0 && current.isRevoked(j.own.certs[0])
 	if record.revokesOwn && j.isAdmitted {
-		record.remark = ". The server still takes it, so its copy of the CRL may be stale"
+		record.remark = ". The server still accepts it, so the server's copy of the CRL may be out of date"
 	}
 	j.judgeRecord(j.own, record)
 }

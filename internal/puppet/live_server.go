@@ -43,7 +43,7 @@ func (j *judge) judgeServers(asked servers, ca *server) {
 			continue
 		}
 		if f.ID != finding.Incomplete && severity == finding.Warning {
-			f.Severity, f.Message = severity, f.Message+". The agent has another server to go to"
+			f.Severity, f.Message = severity, f.Message+". The agent has another server that it can use"
 		}
 		if f.ID == finding.PuppetServerUntrusted { // the server's own word replaces a peer's report
 			j.drop(j.setting("localcacert"), f.ID)
@@ -59,8 +59,8 @@ func (j *judge) faultOf(s, ca *server) *finding.Finding {
 	}
 	if puppetapi.IsAlert(s.failure) && len(s.presented) == 0 {
 		var unknown finding.List
-		unknown.CouldNotCheck(s.Address(), fmt.Errorf("the Puppet server %s refused the TLS handshake (%w); "+
-			"it may offer only older ciphers than nodetrust has", s.Address(), s.failure))
+		unknown.CouldNotCheck(s.Address(), fmt.Errorf("the Puppet server %s refused the TLS handshake (%w). It may "+
+			"offer only ciphers that are too old for nodetrust", s.Address(), s.failure))
 		return &unknown[0]
 	}
 	if s.failure != nil {
@@ -68,7 +68,7 @@ func (j *judge) faultOf(s, ca *server) *finding.Finding {
 	}
 	own := s.presented[0]
 	onServer := finding.NeedsPerson.Remedy(
-		finding.Do("find out what is wrong with its certificate").By(nodetrustElsewhere("doctor")).On(s.Host))
+		finding.Do("find out what is wrong with the server's certificate").By(nodetrustElsewhere("doctor")).On(s.Host))
 	isRevoked := j.own.trusted.isRevoked(own) || ca != nil && newChain(j.own.trusted.cas, ca.offer.crls).isRevoked(own)
 	switch {
 	case len(j.own.trusted.cas.items) > 0 && !j.isSigned(s):
@@ -76,7 +76,7 @@ func (j *judge) faultOf(s, ca *server) *finding.Finding {
 		return fault(finding.PuppetServerUntrusted, message, remedy)
 	case !own.isForHost(s.Host):
 		return fault(finding.PuppetServerName,
-			fmt.Sprintf("has a certificate for %s, and not for %s, the name that the agent uses",
+			fmt.Sprintf("has a certificate for %s, but the agent connects to it as %s, and so refuses it",
 				clip(text.Join(own.hostNames())), s.Host), j.nameRemedy(s))
 	case j.options.At.Before(own.NotBefore):
 		return fault(finding.PuppetCertNotYetValid,
@@ -121,7 +121,8 @@ func (d directory) unreachable(s *server, timeout time.Duration) finding.Finding
 func (j *judge) nameRemedy(s *server) *finding.Remedy {
 	names := s.presented[0].hostNames()
 	i := slices.IndexFunc(names, puppetconf.IsHostName)
-	otherwise := finding.Do("or give the server a certificate that has this name among its dns_alt_names")
+	otherwise := finding.Do("if you would rather keep the name, give the server a certificate that has this name " +
+		"among its dns_alt_names")
 	if i < 0 || s.Setting == "srv_domain" || !j.isSigned(s) {
 		return finding.NeedsPerson.Remedy(
 			finding.Do("if this is the right server, make the agent use one of the names in its certificate"),
@@ -140,20 +141,21 @@ func (j *judge) explainUntrusted(s, ca *server) (string, *finding.Remedy) {
 	}
 	if ca != nil && ca.offer.failure == nil {
 		if offered := newChain(ca.offer.cas, ca.offer.crls); len(offered.pathOf(s.presented)) == 0 {
-			return message + "Nor did the CA whose bundle " + ca.Address() + " hands out",
-				finding.NeedsPerson.Remedy(finding.Do("find out why, unless something else answers in its place").
+			return message + "Nor was it signed by the CA whose bundle " + ca.Address() + " serves",
+				finding.NeedsPerson.Remedy(finding.Do("look for the cause, which may be that a different machine " +
+					"answers under this name").
 					By(nodetrustElsewhere("doctor")).On(s.Host))
 		}
 	}
 	remedy, why := j.trustRemedy(ca)
 	switch {
 	case remedy.Op != nil:
-		return message + "It is from a new CA, which has the fingerprint that was given", remedy
+		return message + "It is from a new CA, which has the fingerprint that you gave", remedy
 	case why != nil:
-		return message + "Its CA is not to be trusted, because " + clip(why.Error()), remedy
+		return message + "Its CA cannot be trusted, because " + clip(why.Error()), remedy
 	}
-	return message + "Either the CA was made anew, or another machine answers in its place; " +
-		"the fingerprint on the real CA tells which", remedy
+	return message + "Either the CA was rebuilt, or a different machine is answering in the server's place. To tell " +
+		"which, read the fingerprint on the real CA", remedy
 }
 
 // trustRemedy trusts what a CA offers, if the operator has given its fingerprint. If one was given and
@@ -187,25 +189,26 @@ func (j *judge) judgeAdmission(candidates []*server) {
 		case s.failure != nil, hasCause:
 		case s.admission == turnedAway:
 			j.Findings.Add(severity, finding.PuppetCertRefused, s.Address(),
-				fmt.Sprintf("the Puppet server %s ends the connection when it is shown this agent's certificate, "+
-					"and nothing that can be seen from here says why. Its own copy of the CRL or of the CA bundle "+
-					"may be out of date", s.Address()),
+				fmt.Sprintf("the Puppet server %s closes the connection when this agent presents its certificate, "+
+					"and the reason cannot be seen from this machine. The server's own copy of the CRL or of the CA "+
+					"bundle may be out of date", s.Address()),
 				finding.NeedsPerson.Remedy(
 					finding.Do("look for the cause").By(nodetrustElsewhere("doctor")).On(s.Host)))
 		case s.admission == forbidden:
 			j.Findings.Add(severity, finding.PuppetCertRefused, s.Address(),
-				fmt.Sprintf("the Puppet server %s answers %s when %s asks for its own node with its certificate",
+				fmt.Sprintf("the Puppet server %s answers %s when %s presents its certificate and asks for its own "+
+					"node object",
 					s.Address(), s.admissionDetail, j.dir.ID),
-				finding.NeedsPerson.Remedy(finding.Do("look in puppetserver.log for the rule of auth.conf that "+
-					"denies it, and for a proxy that does not pass the certificate on").On(s.Host)))
+				finding.NeedsPerson.Remedy(finding.Do("look in puppetserver.log for the auth.conf rule that denies "+
+					"the request, and check for a proxy that does not pass the certificate on").On(s.Host)))
 		case s.admission == undecided:
 			j.Findings.CouldNotCheck(s.Address(),
-				fmt.Errorf("the Puppet server %s answers %s, so it is not known whether it takes this agent",
+				fmt.Errorf("the Puppet server %s answers %s, so it is not known whether it accepts this agent",
 					s.Address(), s.admissionDetail))
 		case s.admission == notShown && len(j.own.certs) > 0 && !j.isAdmitted && !j.Findings.Proves(finding.Error):
 			j.Findings.CouldNotCheck(s.Address(),
-				fmt.Errorf("the Puppet server %s was not shown this agent's certificate, "+
-					"because the server or the agent's key could not be verified", s.Address()))
+				fmt.Errorf("the Puppet server %s was not sent this agent's certificate, because the server or the "+
+					"agent's key could not be verified", s.Address()))
 		}
 	}
 }

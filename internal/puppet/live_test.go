@@ -56,7 +56,7 @@ func TestWhatTheServerShowsOfItself(t *testing.T) {
 		"a stranger who hands out the real CA's bundle, which is pinned": {func(s *site) {
 			s.server.Own = puppettest.NewCA(s.t).Issue("127.0.0.1")
 			s.pin(s.ca.Signing.Fingerprint())
-		}, fault(finding.PuppetServerUntrusted, "SERVER", person, "something else answers"), false},
+		}, fault(finding.PuppetServerUntrusted, "SERVER", person, "a different machine answers"), false},
 		"another name": {func(s *site) { s.server.Own = s.ca.Issue("ca.example.test", "puppet", "ca.example.test") },
 			fault(finding.PuppetServerName, "SERVER", person, "to: server = ca.example.test"), false},
 		"another name, in a list": {func(s *site) {
@@ -101,7 +101,7 @@ func TestWhatTheCAHolds(t *testing.T) {
 		"the agent is revoked, and its name has gone to another host": {func(s *site) {
 			s.server.Documents[puppettest.CRLPath] = s.ca.CRLs(puppettest.Valid, s.own)
 			s.server.Documents[signed] = s.ca.Issue(name).PEM()
-		}, fault(finding.PuppetCertRevoked, certPath, decision, "find the host that now uses this name"), true},
+		}, fault(finding.PuppetCertRevoked, certPath, decision, "find the host that now uses this certname"), true},
 		"a renewed certificate for the same key": {func(s *site) {
 			s.server.Documents[signed] = s.ca.Redated(s.own, puppettest.Days{From: -1, To: 60}).PEM()
 		}, nil, true},
@@ -127,7 +127,7 @@ func TestWhatTheCAHolds(t *testing.T) {
 		}, fault(finding.PuppetCRLExpired, "SERVER", person, "nodetrust pki renew --crl"), true},
 		"a CRL from before a revocation that the agent knows": {func(s *site) {
 			s.disk[crlPath] = s.ca.CRLs(puppettest.Expired, s.ca.Issue("old"))
-		}, fault(finding.PuppetCRLExpired, crlPath, person, "older CRL"), true},
+		}, fault(finding.PuppetCRLExpired, crlPath, person, "CRL is older"), true},
 		"a CRL of another CA": {func(s *site) {
 			s.server.Documents[puppettest.CRLPath] = puppettest.NewCA(s.t).CRLs(puppettest.Valid, s.own)
 		}, fault(finding.PuppetCRLUntrusted, "SERVER", person, "nodetrust doctor"), true},

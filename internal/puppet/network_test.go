@@ -97,7 +97,7 @@ func TestACAOfItsOwnIsAskedAndNotShownTheCertificate(t *testing.T) {
 	ca := puppettest.NewServer(s.ca)
 	ca.Documents[puppettest.CRLPath] = s.ca.CRLs(puppettest.Valid, s.own)
 	s.set("server_list = 127.0.0.1\nca_server = 127.0.0.1\nca_port = " + ca.Start(t))
-	s.start().finds(fault(finding.PuppetCertRevoked, certPath, decision, "The server still takes it")...)
+	s.start().finds(fault(finding.PuppetCertRevoked, certPath, decision, "The server still accepts it")...)
 	if ca.SawClient.Load() {
 		t.Error("the CA was shown the agent's certificate")
 	}

@@ -69,7 +69,7 @@ func (r caReplies) decode(source string) offer {
 		o.request = keydir.NewFile(source, requestReply.Body, nil)
 		damage := o.request.Damage
 		if damage == nil && o.request.Key.Kind != keys.Request {
-			damage = errors.New("it holds " + o.request.Key.Kind.Describe())
+			damage = errors.New("it contains " + o.request.Key.Kind.Describe())
 		}
 		o.recordUnknown = cmp.Or(o.recordUnknown, unusable("this agent's request", requestReply, damage))
 	}

@@ -59,7 +59,7 @@ func (a *auditor) compareWithCAs() {
 // recordOf is what a CA's report gives under one certname.
 func recordOf(ca inquiry.Peer, id string) nodeRecord {
 	record := nodeRecord{
-		source:  "by " + ca.String() + ", the CA",
+		source:  "according to " + ca.String() + ", the CA",
 		signed:  entryIn(ca, finding.SignedCertificate, finding.SignedKey, id),
 		request: entryIn(ca, finding.WaitingRequest, finding.RequestedKey, id),
 	}
@@ -84,12 +84,14 @@ func (a *auditor) reportOtherCA(peer inquiry.Peer) {
 	command := a.inquiry.RepairCommand(a.m, inquiry.Live)
 	if slices.ContainsFunc(a.dir.config.Routes(puppetconf.CA), isPeer) {
 		a.Findings.Error(finding.PuppetServerUntrusted, path,
-			message+", so the agent's CA was made anew, and the agent does not trust its server",
+			message+". So the agent's CA was rebuilt, and the agent does not trust its server",
 			finding.Automatic(command))
 		return
 	}
-	a.Findings.Warn(finding.PuppetServerUntrusted, path, message+". The agent's settings name another host as its CA",
-		finding.NeedsDecision.Remedy(finding.Do("if both names are one machine, trust its new CA").By(command)))
+	a.Findings.Warn(finding.PuppetServerUntrusted, path,
+		message+". The agent's puppet.conf names a different host as its CA",
+		finding.NeedsDecision.Remedy(finding.Do("if both names belong to the same machine, trust its new "+
+			"CA").By(command)))
 }
 
 // compareWithAgents holds what a CA has signed, and what waits, against the reports of agents.

@@ -33,13 +33,13 @@ func TestAnAgentAndItsCACompareReports(t *testing.T) {
 			fault(finding.PuppetCertTaken, name, person, "puppetserver ca clean --certname "+name)},
 		"rebuilt while its request waits": {func(agent, ca *site) { rebuild(agent, ca); await(ca) },
 			fault(finding.PuppetCertTaken, certPath, person, "do not sign"),
-			fault(finding.PuppetCertTaken, name, person, "a waiting request")},
+			fault(finding.PuppetCertTaken, name, person, "a pending request")},
 		"its request waits": {func(agent, ca *site) { agent.unenrol(); await(ca) },
 			fault(finding.PuppetRequestPending, certPath, person, age),
 			fault(finding.PuppetRequestPending, name, person, "puppetserver ca sign --certname "+name)},
 		"the CA was made anew": {func(agent, _ *site) { agent.disk = newSite(t).disk },
 			fault(finding.PuppetServerUntrusted, bundlePath, nothing, "nodetrust repair --live --peer report.json"),
-			fault(finding.PuppetServerUntrusted, name, decision, "on web1, if it is to use this CA")},
+			fault(finding.PuppetServerUntrusted, name, decision, "on web1, if the agent should use this CA")},
 	} {
 		t.Run(title, func(t *testing.T) {
 			ca, agent := newCASite(t), newSite(t)

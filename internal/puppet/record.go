@@ -59,18 +59,18 @@ func (a *auditor) judgeEnrolled(own certificate, record nodeRecord) {
 		message := fmt.Sprintf("%s has revoked the certificate %s", record.source, own.name())
 		remedy := a.revokedRemedy(own)
 		if isOthers {
-			message += ", and has since signed another key under this name"
-			remedy = finding.Decide("find the host that now uses this name; if both are to stay, give this one " +
-				"another certname and enrol it")
+			message += ", and has since signed a different key under this certname"
+			remedy = finding.Decide("find the host that now uses this certname, and if both hosts are to stay, give " +
+				"this one a different certname and a new certificate")
 		}
 		a.drop(own.path, finding.PuppetCertRevoked)
 		a.Findings.Error(finding.PuppetCertRevoked, own.path, message+record.remark, remedy)
 	case isOthers && !record.isRevoked:
 		a.drop(own.path, finding.PuppetCertTaken)
 		a.Findings.Warn(finding.PuppetCertTaken, own.path,
-			fmt.Sprintf("%s holds a certificate for %s with another key than this agent's, which is not revoked "+
-				"either; two hosts may be using one name", record.source, d.ID),
-			finding.Decide("find the other host, and give one of the two another certname"))
+			fmt.Sprintf("%s has a certificate for %s with a different key from this agent's, and neither certificate "+
+				"is revoked. Two hosts may be using the same certname", record.source, d.ID),
+			finding.Decide("find the other host, and give one of the two a different certname"))
 	}
 }
 
@@ -79,34 +79,37 @@ func (a *auditor) judgeUnenrolled(own credentials, record nodeRecord) {
 	report := func(id finding.ID, remedy *finding.Remedy, format string, args ...any) {
 		a.Findings.Error(id, a.setting("hostcert"), record.source+" "+fmt.Sprintf(format, args...), remedy)
 	}
-	const stories = "Either this host was rebuilt, or another host has the same name; running the agent cures neither"
-	freeName := d.freeNameRemedy().WithCaveat("Make sure that no other host uses this name, since cleaning it " +
-		"locks that host out. If one does, give this host another certname.")
+	const stories = "Either this host was rebuilt, or another host has the same certname. Running the agent fixes " +
+		"neither"
+	freeName := d.freeNameRemedy().WithCaveat("Make sure that no other host uses this certname, since cleaning it " +
+		"locks that host out. If one does, give this host a different certname.")
 	switch {
 	case record.signed.exists() && record.signed.key != key:
 		report(finding.PuppetCertTaken, freeName,
-			"holds a certificate for %s with another key than this agent's. %s", d.ID, stories)
+			"has a certificate for %s with a different key from this agent's. %s", d.ID, stories)
 	case record.signed.exists() && record.isExpired:
 		report(finding.PuppetCertExpired, d.freeNameRemedy(),
-			"still holds the expired certificate of %s, and takes no new request until that is cleaned", d.ID)
+			"still has the expired certificate of %s, and accepts no new request until that is cleaned", d.ID)
 	case record.signed.exists() && record.isRevoked:
 		report(finding.PuppetCertRevoked, d.enrolAgain(a.m, finding.NeedsDecision).WithCaveat(mayBeMeant),
 			"has revoked the certificate of %s", d.ID)
 	case record.signed.exists():
 		report(finding.PuppetCertMissing, d.downloadRemedy(a.m),
-			"has signed the certificate of %s, and the agent has yet to fetch it", d.ID)
+			"has signed the certificate of %s, but the agent has not downloaded it yet", d.ID)
 	case record.request.exists() && record.request.key != key:
 		report(finding.PuppetCertTaken, freeName,
-			"holds a waiting request for %s with another key than this agent's, so do not sign that. %s", d.ID, stories)
+			"has a pending request for %s with a different key from this agent's, so do not sign that request. %s",
+			d.ID, stories)
 	case record.request.exists():
 		report(finding.PuppetRequestPending, d.signRemedy(record.request.fingerprint),
 			"has not yet signed the request of %s, which has the fingerprint %s", d.ID, record.request.fingerprint)
 	case own.request.Holds(own.key):
 		report(finding.PuppetRequestPending, d.requestRemedy(a.m),
-			"has lost the request of %s, or it was cleaned. It has the fingerprint %s", d.ID, fingerprint(own.request))
+			"does not have the request of %s, which was lost or cleaned. The request has the fingerprint %s", d.ID,
+			fingerprint(own.request))
 	case own.key != nil:
 		report(finding.PuppetCertMissing, d.requestRemedy(a.m),
-			"holds neither a certificate nor a request for %s, and the agent has no certificate", d.ID)
+			"has neither a certificate nor a request for %s, and the agent has no certificate", d.ID)
 	}
 }
 

@@ -47,7 +47,7 @@ func (e editor) updateBundle(path string, offered []certificate) error {
 		"the CA's renewed certificates, which have the same keys")
 }
 
-var errOlderCRL = errors.New("the CA hands out an older CRL than the agent has, which lacks some of its revocations")
+var errOlderCRL = errors.New("the CA's CRL is older than the agent's, and lacks some of its revocations")
 
 // withFreshCRLs returns, for each trusted CA, the offered list that it signed, or else the one that is held.
 func (c chain) withFreshCRLs(offered []crl) (chain, error) {

@@ -47,7 +47,7 @@ func (d directory) isSeenByRepair() bool {
 // enrolAgain replaces the agent's key and certificate with new ones.
 func (d directory) enrolAgain(m *machine.Machine, need finding.Need) *finding.Remedy {
 	return need.Remedy(d.onCA(finding.Do("clean the old certificate from the CA").By(caCommand("clean", d.ID)))).
-		Then(d.onItsHost(m, finding.Do("remove the key and certificate of the agent").By(puppetSSL(m, "clean")))).
+		Then(d.onItsHost(m, finding.Do("remove the agent's key and certificate").By(puppetSSL(m, "clean")))).
 		Then(d.requestRemedy(m).Steps...)
 }
 
@@ -55,15 +55,15 @@ func (d directory) enrolAgain(m *machine.Machine, need finding.Need) *finding.Re
 func (d directory) requestRemedy(m *machine.Machine) *finding.Remedy {
 	return finding.NeedsPerson.Remedy(
 		d.onItsHost(m, finding.Do("ask for a new certificate").By(puppetSSL(m, "submit_request"))),
-	).Then(d.onCA(finding.Do("sign it, unless the CA signs by itself").By(caCommand("sign", d.ID))))
+	).Then(d.onCA(finding.Do("sign the request, unless the CA autosigns it").By(caCommand("sign", d.ID))))
 }
 
 func (d directory) downloadRemedy(m *machine.Machine) *finding.Remedy {
 	return finding.NeedsPerson.Remedy(
-		d.onItsHost(m, finding.Do("fetch it from the CA").By(puppetSSL(m, "download_cert"))))
+		d.onItsHost(m, finding.Do("download the certificate from the CA").By(puppetSSL(m, "download_cert"))))
 }
 
-const mayBeMeant = "Someone may have revoked it on purpose, so find out first."
+const mayBeMeant = "Someone may have revoked the certificate on purpose, so find out why first."
 
 func (a *auditor) revokedRemedy(revoked certificate) *finding.Remedy {
 	d := a.dir
@@ -86,14 +86,15 @@ func (d directory) examineCA() *finding.Remedy {
 }
 
 func (d directory) readFingerprintOnCA() finding.Step {
-	return d.onCA(finding.Do("read the fingerprint of the CA").
+	return d.onCA(finding.Do("read the CA's fingerprint").
 		By(nodetrustElsewhere("pki", "locate").Flag("role", "ca")))
 }
 
 // fingerprintRemedy trusts a new CA, once the operator has read its fingerprint.
 func (d directory) fingerprintRemedy(m *machine.Machine) *finding.Remedy {
 	trust := m.Nodetrust("repair").Switch("live", true).Flag("fingerprint", finding.FingerprintPlaceholder)
-	return finding.NeedsFingerprint.Remedy(d.readFingerprintOnCA(), finding.Do("then trust that CA here").By(trust))
+	return finding.NeedsFingerprint.Remedy(d.readFingerprintOnCA(),
+		finding.Do("trust the CA that has that fingerprint").By(trust))
 }
 
 // renewCommand is `nodetrust pki renew` for this CA.
@@ -110,13 +111,13 @@ func (d directory) renewOp(m *machine.Machine, renewal Renewal) finding.Op {
 func (d directory) mergeRemedy(m *machine.Machine) *finding.Remedy {
 	renewal := Renewal{CRLs: true}
 	return finding.NeedsDecision.Remedy(
-		finding.Do("unless they were taken out on purpose, sign a CRL with the revocations of both files").
+		finding.Do("unless the revocations were removed on purpose, sign a CRL with the revocations of both files").
 			By(d.renewCommand(m, renewal)),
-	).Asking("The CA's CRL has lost revocations that the server's copy still holds. Put them back?", d.renewOp(m,
+	).Asking("The CA's CRL has lost revocations that the server's copy still has. Put them back?", d.renewOp(m,
 		renewal))
 }
 
 func bringKey(path string) *finding.Remedy {
-	return finding.Manual("fetch that key from where it is kept, put it at " + path + " without a passphrase while " +
-		"nodetrust pki renew runs, and take it away again; or have its keeper sign anew")
+	return finding.Manual("put that private key at " + path + ", without a passphrase, for as long as nodetrust pki " +
+		"renew runs, or ask whoever keeps the key to do the signing")
 }

@@ -156,9 +156,10 @@ func (r *renewer) planCRLs(copyPaths []string) error {
 func requireLoaded[T any](b bundle[T], id finding.ID) error {
 	switch {
 	case b.isAbsent:
-		return finding.Refuse(id, b.path, b.path+" is missing, so there is nothing to sign again", restoreCA)
+		return finding.Refuse(id, b.path, "the file "+b.path+" is missing, so there is nothing to sign again",
+			restoreCA)
 	case b.damage != nil:
-		return finding.Refuse(id, b.path, fmt.Sprintf("%s cannot be loaded: %v", b.path, b.damage), restoreCA)
+		return finding.Refuse(id, b.path, fmt.Sprintf("the file %s cannot be loaded: %v", b.path, b.damage), restoreCA)
 	}
 	return b.unread
 }
@@ -181,7 +182,7 @@ func (r *renewer) renewCertificates() error {
 		end, isAsGood := r.endFor(dates.End, caLifetime)
 		if isAsGood && dates.holds(r.now) {
 			r.Findings.Note(finding.KeyNote, ca.path,
-				fmt.Sprintf("the certificate %s runs until %s already", ca.name(), timestamp(dates.End)))
+				fmt.Sprintf("the certificate %s is already valid until %s", ca.name(), timestamp(dates.End)))
 			continue
 		}
 		issuer, found := own.issuerOf(ca)
@@ -214,8 +215,8 @@ func (r *renewer) renewCertificates() error {
 	r.cas.items = renewed
 	r.Findings.Add(finding.Info, finding.KeyNote, r.cas.path,
 		"the CA has a new fingerprint and the same key. Each agent keeps its old copy of the bundle until it fetches "+
-			"the new one, which needs no fingerprint",
-		finding.NeedsPerson.Remedy(finding.Do("on each agent whose copy is near its end, fetch the bundle").
+			"the new one, and needs no fingerprint to do so",
+		finding.NeedsPerson.Remedy(finding.Do("on each agent whose copy will soon expire, fetch the new bundle").
 			By(nodetrustElsewhere("repair").Switch("live", true))))
 	return r.replace(r.cas.file, encodeCertificates(renewed), "the same certificates with new dates")
 }
@@ -260,7 +261,7 @@ func (r *renewer) renewCRL(list crl, witnessed []crl) ([]byte, error) {
 	switch {
 	case !r.CRLs && len(further) > 0:
 		return nil, finding.Refuse(finding.PuppetCRLStale, list.path,
-			"the server's copy holds revocations that "+list.path+" lacks, and copying would lose them",
+			"the server's copy of the CRL has revocations that "+list.path+" lacks. Replacing the copy would lose them",
 			r.mergeRemedy(r.Machine))
 	case !r.CRLs, isAsGood && isRecent && len(further) == 0:
 		return list.der, nil
@@ -297,7 +298,7 @@ func (r *renewer) reportCRLLeftOut(list crl, ca certificate, lacksRevocations bo
 	case lacksRevocations:
 		return finding.Refuse(f.ID, f.Subject, f.Message, f.Remedy)
 	case !isSigningCA && dates.holds(r.now) && dates.holds(r.now.Add(dueWithin)):
-		f.Severity, f.Message = finding.Info, f.Message+". That CRL is not near its end"
+		f.Severity, f.Message = finding.Info, f.Message+". That CRL does not expire soon"
 		f = f.WithRemedy(nil)
 	}
 	r.Findings = append(r.Findings, f)
@@ -307,7 +308,8 @@ func (r *renewer) reportCRLLeftOut(list crl, ca certificate, lacksRevocations bo
 func (r *renewer) lackOfKey(what string, signer certificate) finding.Finding {
 	path := r.keyPathOf(signer, r.cas.items)
 	return finding.New(finding.Error, finding.PuppetKeyMissing, path,
-		fmt.Sprintf("%s was not renewed: that needs the private key of %s, which is not in %s", what, signer.name(),
+		fmt.Sprintf("%s was not renewed. Renewing it needs the private key of %s, which is not in %s", what,
+			signer.name(),
 			path), bringKey(path))
 }
 

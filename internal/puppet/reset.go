@@ -33,7 +33,7 @@ func (d directory) reset(e *keydir.Editor) error {
 		return err
 	} else if sign != "" {
 		return finding.Refuse(finding.Refused, d.Path,
-			"this machine "+sign+", and the key in "+d.Path+" is the server's too; nodetrust never removes that",
+			"this machine "+sign+", and the key in "+d.Path+" is also the server's key, which nodetrust never removes",
 			finding.Manual("make the image from a machine that is only an agent"))
 	}
 	names := append(hostNames(m, d.config), d.ID)

@@ -100,7 +100,7 @@ func TestTheWebserversFiles(t *testing.T) {
 		"sound":            {unchanged, nil},
 		"both in one file": {func(s *site) { s.disk[key] = s.disk[cert] + s.disk[key] }, nil},
 		"expired": {func(s *site) { s.put(s.expired(name), cert, key) },
-			fault(finding.PuppetCertExpired, cert, person, "where ssl-cert and ssl-key in "+webserver)},
+			fault(finding.PuppetCertExpired, cert, person, "that ssl-cert and ssl-key name in "+webserver)},
 		"one of several servers": {func(s *site) {
 			s.disk[webserver] = "webserver.puppet-server: {" + settings + "}"
 			s.remove(key)
@@ -136,7 +136,7 @@ func TestTheServersNames(t *testing.T) {
 			s.disk[webserver] = "webserver: {port: 18140}"
 		}, nil},
 		"dns_alt_names": {set("dns_alt_names = DNS:" + name + ", lb"),
-			warning(finding.PuppetServerName, certPath, person, "has lb, which")},
+			warning(finding.PuppetServerName, certPath, person, "lists lb, which")},
 		"dns_alt_names that came too late": {set("dns_alt_names = " + alias + "\nserver = " + alias),
 			fault(finding.PuppetServerName, alias+":8140", person, "issues itself a new certificate")},
 		"dns_alt_names that it has": {func(s *site) {
@@ -168,7 +168,7 @@ func TestTheFilesThatACARequires(t *testing.T) {
 }
 
 func TestEyamlPairs(t *testing.T) {
-	const private, public, restore = "/keys/prod/private.pem", "/keys/prod/public.pem", "restore the pair"
+	const private, public, restore = "/keys/prod/private.pem", "/keys/prod/public.pem", "restore the key pair"
 	hiera := func(dir string) string {
 		return "version: 5\nhierarchy:\n- lookup_key: eyaml_lookup_key\n  options:\n" +
 			"    pkcs7_private_key: " + dir + "/private.pem\n    pkcs7_public_key: " + dir + "/public.pem\n"
@@ -244,5 +244,5 @@ func TestDebiansPuppetDB(t *testing.T) {
 			"\nssl-ca-cert = " + absent + "\n",
 	}
 	s.put(s.own, cert, key)
-	s.start().finds(fault(finding.PuppetCertMissing, absent, person, "in PuppetDB's settings")...)
+	s.start().finds(fault(finding.PuppetCertMissing, absent, person, "PuppetDB's ssl-key, ssl-cert")...)
 }

@@ -33,9 +33,10 @@ func CompareReports(agent inquiry.Claim, ca inquiry.Peer, isListed bool) (findin
 func OtherCA(agent inquiry.Claim, ca, fingerprint string) finding.Finding {
 	trust := nodetrustElsewhere("repair").Switch("live", true).Flag("fingerprint", fingerprint)
 	return finding.New(finding.Error, finding.PuppetServerUntrusted, agent.ID,
-		fmt.Sprintf("by %s, %s trusts another CA than %s, such as an earlier one", agent.Peer, agent.ID, ca),
+		fmt.Sprintf("according to %s, %s does not trust %s. It trusts a different CA, perhaps an earlier one",
+			agent.Peer, agent.ID, ca),
 		finding.NeedsDecision.Remedy(
-			finding.Do("if it is to use this CA, trust this one").By(trust).On(agent.Peer.Host)))
+			finding.Do("if the agent should use this CA, make it trust the CA").By(trust).On(agent.Peer.Host)))
 }
 
 func (s standing) report(findings *finding.List) {
@@ -46,41 +47,43 @@ func (s standing) report(findings *finding.List) {
 	onAgent := func(text, action string) finding.Step {
 		return finding.Do(text).By(shell.POSIX.Call("puppet", "ssl", action)).On(peer.Host)
 	}
-	thenRun := finding.Do("run the agent, and then sign its request on the CA").On(peer.Host)
+	thenRun := finding.Do("run the agent, and have the CA sign its request").On(peer.Host)
 	reportTaken := func(what string) {
 		findings.Error(finding.PuppetCertTaken, id,
-			fmt.Sprintf("%s holds %s for %s with another key than the one in %s. "+
-				"Either that host was rebuilt, or two hosts have the same name", s.ca, what, id, peer),
-			onCA(finding.NeedsPerson, "clean the name from the CA", "clean").Then(thenRun).
-				WithCaveat("Make sure that the report is current and that no other host uses this name, "+
-					"since cleaning it locks that host out."))
+			fmt.Sprintf("%s has %s for %s with a different key from the one in %s. Either that host was rebuilt, or "+
+				"two hosts have the same certname", s.ca, what, id, peer),
+			onCA(finding.NeedsPerson, "clean the certname from the CA", "clean").Then(thenRun).
+				WithCaveat("Make sure that the report is current and that no other host uses this certname, since "+
+					"cleaning it locks that host out."))
 	}
 	switch {
 	case s.signed.exists() && s.signed.key != key:
 		reportTaken("a certificate")
 	case s.signed.exists() && s.isRevoked:
 		findings.Error(finding.PuppetCertRevoked, id,
-			fmt.Sprintf("%s has revoked the certificate of %s, and by %s, that host still has the same key",
+			fmt.Sprintf("%s has revoked the certificate of %s. According to %s, that host still has the same key",
 				s.ca, id, peer),
-			onCA(finding.NeedsDecision, "if it is to come back, clean the name from the CA", "clean").
-				Then(onAgent("remove its key and certificate", "clean"), thenRun).WithCaveat(mayBeMeant))
+			onCA(finding.NeedsDecision, "if the host should be let back in, clean the certname from the CA", "clean").
+				Then(onAgent("remove the agent's key and certificate", "clean"), thenRun).WithCaveat(mayBeMeant))
 	case s.signed.exists():
 	case s.request.exists() && s.request.key != key:
-		reportTaken("a waiting request")
+		reportTaken("a pending request")
 	case s.request.exists():
 		findings.Error(finding.PuppetRequestPending, id,
-			fmt.Sprintf("the request of %s waits to be signed. It has the fingerprint %s, and the same key as in %s",
-				id, s.request.fingerprint, peer), onCA(finding.NeedsPerson, "sign it", "sign"))
+			fmt.Sprintf("the certificate request of %s is waiting to be signed. It has the fingerprint %s, and the "+
+				"same key as in %s",
+				id, s.request.fingerprint, peer), onCA(finding.NeedsPerson, "sign the request", "sign"))
 	case !s.isComplete:
 	case len(fingerprintsIn(peer, finding.AgentCertificate, id)) > 0:
 		findings.Warn(finding.PuppetCertMissing, id,
-			fmt.Sprintf("by %s, %s has a certificate, but %s keeps none under that name. "+
-				"If it was cleaned, it is revoked too", peer, id, s.ca),
-			finding.NeedsPerson.Remedy(finding.Do("find out whether the server takes it").
+			fmt.Sprintf("according to %s, %s has a certificate, but %s has none under that certname. If the "+
+				"certificate was cleaned, it is also revoked", peer, id, s.ca),
+			finding.NeedsPerson.Remedy(finding.Do("find out whether the server accepts the certificate").
 				By(nodetrustElsewhere("doctor").Switch("live", true)).On(peer.Host)))
 	case len(fingerprintsIn(peer, finding.AgentRequest, id)) > 0:
 		findings.Error(finding.PuppetRequestPending, id,
-			fmt.Sprintf("by %s, %s waits for a certificate, but %s has no request from it", peer, id, s.ca),
+			fmt.Sprintf("according to %s, %s is waiting for a certificate, but %s has no request from it", peer, id,
+				s.ca),
 			finding.NeedsPerson.Remedy(onAgent("send the request again", "submit_request")))
 	}
 }

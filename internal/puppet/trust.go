@@ -69,7 +69,7 @@ func parseChainFile(from CASource) (chain, error) {
 	return newChain(cas, crls), nil
 }
 
-var errNotPinned = errors.New("neither its signing CA nor its root has the fingerprint that was given")
+var errNotPinned = errors.New("neither its signing CA nor its root has the fingerprint that you gave")
 
 // checkPinned says why an offered bundle and its lists may not be trusted on these fingerprints.
 func (c chain) checkPinned(pins []keys.Pin, now time.Time) error {
@@ -90,11 +90,12 @@ func (c chain) checkPinned(pins []keys.Pin, now time.Time) error {
 		}
 		switch _, hasIssuer := c.issuerOf(ca); {
 		case !ca.IsCA && ca.Version > 1:
-			return fmt.Errorf("its certificate %s is not that of a CA", ca.name())
+			return fmt.Errorf("its certificate %s is not a CA certificate", ca.name())
 		case !hasIssuer:
-			return fmt.Errorf("its chain does not hold: %s %s", ca.name(), c.whyUntrusted(ca.Issuer.String()))
+			return fmt.Errorf("its chain is broken: %s %s", ca.name(), c.whyUntrusted(ca.Issuer.String()))
 		case !slices.ContainsFunc(pinned, isRelated):
-			return fmt.Errorf("it also holds %s, which is not in the chain of the CA with that fingerprint", ca.name())
+			return fmt.Errorf("it also contains %s, which is not in the chain of the CA with that fingerprint",
+				ca.name())
 		case !ca.period().holds(now):
 			return fmt.Errorf("its certificate %s is valid from %s to %s, and this machine's clock says %s", ca.name(),
 				timestamp(ca.NotBefore), timestamp(ca.NotAfter), timestamp(now))
@@ -145,7 +146,7 @@ func (e editor) refuseOnOtherCA(offered chain) error {
 		if isShared && len(own) > 0 && !slices.ContainsFunc(offered.cas.items, own[0].hasKeyOf) {
 			return finding.Refuse(finding.Refused, e.Path,
 				"this machine has a CA of its own in "+ca.Path+", and its server uses "+e.Path+
-					" too; trusting another CA there would lock out every agent",
+					" too. Trusting a different CA there would lock out every agent",
 				finding.Manual("run this on the agents, and not on the CA"))
 		}
 	}
@@ -161,7 +162,7 @@ func (e editor) retireUnlessSignedBy(offered chain) error {
 		return nil
 	}
 	e.Findings.Add(finding.Info, finding.KeyNote, own.path,
-		"the agent's certificate is from another CA, so it needs a new one for the same key",
+		"the agent's certificate is from a different CA, so the agent needs a new certificate for the same key",
 		e.requestRemedy(e.Machine))
 	return e.retire(own.file, "the certificate is from another CA")
 }

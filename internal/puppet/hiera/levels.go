@@ -35,8 +35,8 @@ func EyamlLevels(m *machine.Machine, c *puppetconf.Config, findings *finding.Lis
 				return key
 			}
 			if c.HasServer {
-				findings.CouldNotCheck(config, fmt.Errorf("%s names the key %s, and where that is depends on a "+
-					"variable or on the server's working directory", config, key.Written))
+				findings.CouldNotCheck(config, fmt.Errorf("%s names the key %s, whose location depends on a variable "+
+					"or on the server's working directory", config, key.Written))
 			}
 			return Key{}
 		}

@@ -106,7 +106,7 @@ func newSession(ctx context.Context, server Server, identity *tls.Certificate) *
 }
 
 // ErrNotTrusted is in the chain of the error for a connection that was dropped because of the server's certificate.
-var ErrNotTrusted = errors.New("it showed a certificate that is not trusted on a later connection")
+var ErrNotTrusted = errors.New("on a later connection it presented a certificate that is not trusted")
 
 // verify runs before any client certificate is sent. A session that began with a trusted server stays with one.
 func (s *Session) verify(state tls.ConnectionState) error {

@@ -67,7 +67,8 @@ func Load(m *machine.Machine, install Install, section Section, overrides map[st
 	}
 	if parsed.damage != nil {
 		c.Findings.Error(finding.PuppetConfigInvalid, c.File,
-			fmt.Sprintf("%s: %v; Puppet ignores the whole file and uses its defaults", c.File, parsed.damage),
+			fmt.Sprintf("Puppet cannot load %s: %v. It ignores the whole file and uses its defaults", c.File,
+				parsed.damage),
 			finding.Manual("correct the file"))
 	}
 	file := parsed.sections
@@ -216,8 +217,8 @@ func (c *Config) variable(in, variable string) string {
 		return variable
 	}
 	if _, isSet := c.lookUp(name); !isSet && !c.knowsDefault(name) {
-		c.Findings.CouldNotCheck(c.File, fmt.Errorf("%s: %s uses %s, whose default nodetrust does not know; "+
-			"write its value there instead", c.Origin(in), in, variable))
+		c.Findings.CouldNotCheck(c.File, fmt.Errorf("%s: %s uses %s, whose default nodetrust does not know. Write "+
+			"the value itself there instead", c.Origin(in), in, variable))
 		return variable
 	}
 	if name == "environment" {

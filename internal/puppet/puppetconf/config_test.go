@@ -88,7 +88,7 @@ func TestLayouts(t *testing.T) {
 
 func TestFaultsAreNamed(t *testing.T) {
 	for conf, want := range map[string]string{
-		"# ours\r[main]\rssldir = /ssl\r":    "CR line ends",
+		"# ours\r[main]\rssldir = /ssl\r":    "CR line endings",
 		"ssldir = /ssl/$runinterval":         "whose default nodetrust does not know",
 		"\ufeff[main]\n":                     "BOM",
 		"ssldir = $vardir\nvardir = $ssldir": "refers to itself",

@@ -50,7 +50,7 @@ func parse(path string, data []byte) (sections, error) {
 		case !utf8.ValidString(line):
 			err = errors.New("it is not UTF-8")
 		case strings.Contains(trimmed, "\r"):
-			err = errors.New("it has CR line ends, which Puppet does not take for line ends")
+			err = errors.New("it has CR line endings, which Puppet does not treat as line endings")
 		case header != nil:
 			current = Section(header[1])
 			if !slices.Contains([]Section{Main, Server, master, Agent, user}, current) {
@@ -86,7 +86,8 @@ func (s sections) add(section Section, name, value, origin string) error {
 		for option := range strings.SplitSeq(strings.TrimRight(braces[1], ", "), ",") {
 			pair := patterns().option.FindStringSubmatch(option)
 			if pair == nil || pair[1] == "mode" && strings.Trim(pair[2], "0123456789") != "" {
-				return fmt.Errorf("braces in %s may only hold owner, group and mode; a variable is written $name", name)
+				return fmt.Errorf("braces in %s may contain only owner, group and mode (a variable is written "+
+					"$name)", name)
 			}
 			*fields[pair[1]] = pair[2]
 		}

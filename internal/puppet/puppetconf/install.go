@@ -154,9 +154,9 @@ func Installs(m *machine.Machine, confDir string) []Install {
 	var installs []Install
 	for i, l := range all {
 		install := l.install(m)
-		install.Active, install.Reason = i == 0, "the layout is that of "+l.name
+		install.Active, install.Reason = i == 0, "this is the layout of "+l.name
 		if i > 0 {
-			install.Reason = "unused: this layout is that of " + l.name + ", and the service reads " + all[0].confDir
+			install.Reason = "unused: this is the layout of " + l.name + ", and the service reads " + all[0].confDir
 		} else if len(all) > 1 && (grades[l] < installed || grades[all[1]] == installed) {
 			install.Reason = "a guess: " + install.Reason
 		}
@@ -181,7 +181,7 @@ func unseenChoice(m *machine.Machine, present []layout) error {
 func unseen(m *machine.Machine, question string, paths ...string) error {
 	for _, path := range paths {
 		if _, err := m.Stat(path); errors.Is(err, fs.ErrPermission) {
-			return fmt.Errorf("there is no telling %s: %w", question, err)
+			return fmt.Errorf("could not tell %s: %w", question, err)
 		}
 	}
 	return nil

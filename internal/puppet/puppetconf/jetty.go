@@ -49,8 +49,9 @@ func jettyOf(m *machine.Machine, section hocon.Value) (j Jetty, err error) {
 	file := func(name string) string {
 		value := get(name)
 		if value != "" && !m.IsAbs(value) {
-			err = cmp.Or(err, fmt.Errorf("%s: where %s is depends on the service's working directory",
-				section.Get(name).Origin, name))
+			err = cmp.Or(err,
+				fmt.Errorf("%s: the path in %s is relative, so it depends on the service's working directory",
+					section.Get(name).Origin, name))
 		}
 		return value
 	}

@@ -131,7 +131,7 @@ func (r Route) Validate() error {
 	}
 	isAddress := net.ParseIP(strings.Trim(r.Host, "[]")) != nil
 	if !isAddress && !IsHostName(r.Host) {
-		return fmt.Errorf("%q is not a host name; the setting %s takes no URL, and no comment after the name",
+		return fmt.Errorf("%q is not a host name. The setting %s cannot be a URL, or have a comment after the name",
 			r.Host, r.Setting)
 	}
 	return nil
