@@ -14,12 +14,12 @@ func newApp() *cli.App {
 		Name:      "nodetrust",
 		Usage:     "Find and repair broken machine identity on Salt, Puppet and Conjur nodes",
 		UsageText: "nodetrust [GROUP] COMMAND [flags] [arguments]",
-		Description: `Start with "nodetrust doctor": it runs every check that fits this machine, changes
-nothing, and gives the next command for each fault. "nodetrust repair" then cures
-what the evidence proves, and "nodetrust undo" takes that back.
+		Description: `Start with "nodetrust doctor". It runs every check that fits this machine, changes
+nothing, and says what to do about each problem. "nodetrust repair" then fixes the
+problems whose fix is certain, and "nodetrust undo" reverses a repair.
 
-Exit codes: 0 yes, healthy or done; 1 no, a fault or a refusal; 2 a bad call or
-input that does not parse; 3 could not tell.`,
+Exit 0: yes, healthy or done. 1: no, a problem was found, or a change was refused.
+2: the command line is wrong, or its input does not parse. 3: could not tell.`,
 		Commands: []*cli.Command{
 			doctorCommand(),
 			repairCommand(),
@@ -29,14 +29,15 @@ input that does not parse; 3 could not tell.`,
 			completionCommand(),
 			manCommand(),
 			versionCommand(),
-			{Name: "key", Usage: "Fingerprint, compare, tidy and make keys", Subcommands: keyCommands()},
+			{Name: "key", Usage: "Fingerprint, compare, normalize and generate keys", Subcommands: keyCommands()},
 			{Name: "pki", Usage: "Locate, audit and repair Salt's and Puppet's keys", Subcommands: pkiCommands()},
 			{
 				Name: "identity", Usage: "Store, find, check and enrol a Conjur host identity",
 				Subcommands: identityCommands(),
 			},
 			{
-				Name: "ownership", Usage: "Check and fix owners and modes, and name who undoes whom",
+				Name:        "ownership",
+				Usage:       "Check and fix owners and modes, and find Puppet resources that undo each other",
 				Subcommands: ownershipCommands(),
 			},
 			{Name: "access", Usage: "Explain Salt's targets and access decisions", Subcommands: accessCommands()},

@@ -68,7 +68,7 @@ func (c *call) exclusive(flags ...cli.Flag) error {
 		}
 	}
 	if len(given) > 1 {
-		return c.usageError("%s do not go together", text.Join(given))
+		return c.usageError("%s cannot be used together", text.Join(given))
 	}
 	return nil
 }
@@ -150,9 +150,9 @@ func (c *call) secret(what string, fileFlag, envFlag cli.Flag) (string, error) {
 	case "":
 		return "", finding.Invalidf("the %s is empty", what)
 	case "System.Security.SecureString", "System.Management.Automation.PSCredential":
-		return "", finding.Invalidf("the %s is the name of a PowerShell type, "+
-			"because a SecureString or PSCredential was piped as it is; "+
-			"pipe [Net.NetworkCredential]::new('', $secure).Password, or use the NodeTrust module", what)
+		return "", finding.Invalidf("the %s is the name of a PowerShell type, because a SecureString or PSCredential "+
+			"was piped without converting it. Pipe [Net.NetworkCredential]::new('', $secure).Password, or use the "+
+			"NodeTrust module", what)
 	}
 	return secret, nil
 }

@@ -20,14 +20,14 @@ func completionCommand() *cli.Command {
 		Usage: "Print a script that completes commands and flags",
 		Description: describe(
 			"SHELL is bash, zsh, fish or powershell. The .deb and .rpm install the first three.",
-			example{"bash; zsh alike, after compinit", "source <(nodetrust completion bash)"},
+			example{"bash (for zsh, do the same after compinit)", "source <(nodetrust completion bash)"},
 			example{"fish", "nodetrust completion fish | source"},
 			example{"PowerShell", "nodetrust completion powershell | Out-String | Invoke-Expression"},
 		),
 		ArgsUsage: "SHELL",
 		Action: action(func(c *call) (outcome, error) {
 			if !slices.Contains(shells, c.args[0]) {
-				return outcome{}, c.usageError("SHELL is one of %s%s",
+				return outcome{}, c.usageError("SHELL must be one of %s%s",
 					strings.Join(shells, ", "), suggest(c.args[0], shells, ""))
 			}
 			script, err := completionScripts.ReadFile("completions/" + c.args[0])

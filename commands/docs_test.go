@@ -52,7 +52,7 @@ func TestTheDemoNamesAndClearsEachFailure(t *testing.T) {
 	before, _, _ := strings.Cut(demo.Stdout, "=== Two of them")
 	_, after, _ := strings.Cut(demo.Stdout, "=== What is left")
 	after, _, _ = strings.Cut(after, "=== Taking")
-	demo.Says("Run 1 is taken back")
+	demo.Says("Run 1 has been undone")
 	for id, stays := range map[string]bool{
 		"identity.name": false, "salt.pki.split": false, "salt.denied.same-key": false,
 		"ownership.unreadable": false, "access.syndic.unknown": true,

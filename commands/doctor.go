@@ -20,7 +20,7 @@ var (
 	doctorListFlag      = &cli.BoolFlag{Name: "list-checks", Usage: "list the checks, and run none"}
 	doctorListNodesFlag = &cli.BoolFlag{
 		Name:  "list",
-		Usage: "add a master's or CA's record of every node to the evidence in the JSON",
+		Usage: "on a Salt master or Puppet CA, add every node's key or certificate to the JSON evidence",
 	}
 	formatFlag = newFormatFlag(map[string]format{
 		"nagios":     {render: renderNagios, exit: nagiosExit},
@@ -33,11 +33,11 @@ func doctorCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "doctor",
 		Usage: "Run every read-only check that fits this machine",
-		Description: describe(`Finds what the machine has of Salt, Puppet and Conjur, checks it, groups the
-findings by cause with the next command for each, and ends in a verdict. It writes
-nothing, and uses the network only with --live or --sign-in. Exits 1 for a fault,
-and otherwise 3 if a check could not run. With --format nagios the exit codes are
-Nagios's.`,
+		Description: describe(`It finds out which of Salt, Puppet and Conjur this machine has, and checks them. It
+groups the problems by cause, says what to do about each, and ends with a verdict.
+It changes nothing, and uses the network only with --live or --sign-in.
+Exit 0: no error was found. 1: an error was found. 3: no error was found, but a check
+could not run. With --format nagios the exit codes are those of a Nagios plugin.`,
 			example{"What is wrong here?", "nodetrust doctor"},
 			example{"Ask the Salt masters, Puppet servers and Conjur too", "nodetrust doctor --live"},
 			example{"Does the master accept this minion?", "nodetrust doctor --sign-in"},
@@ -80,7 +80,7 @@ func (r doctorListResult) print(p *printer) {
 func runDoctor(c *call) (outcome, error) {
 	format := c.text(formatFlag)
 	if format != "text" && format != "json" && (c.has(jsonFlag) || c.has(doctorListFlag)) {
-		return outcome{}, c.usageError("--format %s goes with neither --json nor --list-checks", format)
+		return outcome{}, c.usageError("--format %s cannot be used with --json or --list-checks", format)
 	}
 	if c.has(soonestFlag) && format != "prometheus" {
 		return outcome{}, c.usageError("--soonest is for --format prometheus")
@@ -114,7 +114,8 @@ func (c *call) doctorOptions() (doctor.Options, error) {
 	for _, name := range slices.Concat(only, skip) {
 		if !slices.Contains(known, name) {
 			return doctor.Options{}, finding.Invalidf(
-				"there is no check %q%s; nodetrust doctor --list-checks names them, and each takes a flag of its own",
+				"there is no check %q%s. The command nodetrust doctor --list-checks lists them. To name several, "+
+					"repeat the flag",
 				name, suggest(name, known, ""))
 		}
 	}

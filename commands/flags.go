@@ -19,7 +19,7 @@ var (
 	}, machine.Systems...)
 	failOnFlag = oneOf(&cli.StringFlag{
 		Name: "fail-on", Value: string(finding.Error),
-		Usage: "the least `SEVERITY` that gives exit 1",
+		Usage: "exit 1 for a finding of this `SEVERITY` or worse",
 	}, finding.Error, finding.Warning)
 
 	commonFlags = []cli.Flag{jsonFlag, quietFlag, outFlag, rootFlag, osFlag, failOnFlag, cli.HelpFlag}
@@ -29,12 +29,12 @@ var (
 var (
 	checkFlag = &cli.BoolFlag{
 		Name:  "check",
-		Usage: "print the plan and write nothing; exit 0 if there is nothing to do, else 1",
+		Usage: "show what would change, and change nothing; exit 0 if there is nothing to do, otherwise 1",
 	}
 	forceFlag     = &cli.BoolFlag{Name: "force", Usage: "go ahead with a change that would be refused as unsafe"}
 	configDirFlag = &cli.StringFlag{
 		Name:  "config-dir",
-		Usage: "the service's settings are in `DIR`; limits the command to it",
+		Usage: "read the service's configuration from `DIR`, and look only at that service",
 	}
 	saltVersionFlag = &cli.StringFlag{
 		Name: "salt-version", DefaultText: "the installed one, else the newest known",
@@ -42,6 +42,6 @@ var (
 	}
 	passphraseFlag = &cli.StringFlag{
 		Name: "passphrase-file", DefaultText: "a prompt",
-		Usage: "the `FILE` that holds the passphrase of an encrypted key",
+		Usage: "the `FILE` that contains the passphrase of an encrypted key",
 	}
 )

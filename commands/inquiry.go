@@ -20,7 +20,7 @@ var (
 	}
 	signInFlag = &cli.BoolFlag{
 		Name:  "sign-in",
-		Usage: "--live, and one Salt sign-in as this minion; a master files an unknown key as pending",
+		Usage: "like --live, and also authenticate once as this minion; a master lists an unknown key as pending",
 	}
 	serverTimeoutFlag = &cli.DurationFlag{
 		Name: "timeout", Value: inquiry.DefaultTimeout,

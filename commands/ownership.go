@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/pki/ownership"
 )
 
@@ -20,21 +21,21 @@ func ownershipCommands() []*cli.Command {
 var (
 	ownershipPolicyFlag     = &cli.StringSliceFlag{Name: "policy", Usage: "a policy `FILE`"}
 	ownershipOwnerFlag      = &cli.StringSliceFlag{Name: "owner", Usage: "a `USER` that may own each PATH"}
-	ownershipGroupFlag      = &cli.StringSliceFlag{Name: "group", Usage: "a `GROUP` that it may have"}
-	ownershipModeFlag       = &cli.StringSliceFlag{Name: "mode", Usage: "an `OCTAL` mode that it may have"}
+	ownershipGroupFlag      = &cli.StringSliceFlag{Name: "group", Usage: "a `GROUP` that each PATH may belong to"}
+	ownershipModeFlag       = &cli.StringSliceFlag{Name: "mode", Usage: "an `OCTAL` mode that each PATH may have"}
 	ownershipMaxModeFlag    = &cli.StringFlag{Name: "max-mode", Usage: "the mode may allow no more than `OCTAL`"}
 	ownershipReadableByFlag = &cli.StringSliceFlag{
 		Name:  "readable-by",
-		Usage: "a `USER` that must really be able to read it",
+		Usage: "a `USER` that must be able to read each PATH",
 	}
 	ownershipWritableByFlag = &cli.StringSliceFlag{
 		Name:  "writable-by",
-		Usage: "a `USER` that must really be able to write it",
+		Usage: "a `USER` that must be able to write to each PATH",
 	}
-	ownershipPrivateFlag = &cli.BoolFlag{Name: "private", Usage: "accounts in general must have no access"}
+	ownershipPrivateFlag = &cli.BoolFlag{Name: "private", Usage: "each PATH must not be open to every account"}
 	ownershipRecurseFlag = &cli.BoolFlag{
 		Name:  "recurse",
-		Usage: "also the files and directories below each PATH; links there are not followed",
+		Usage: "include everything below each PATH, without following links",
 	}
 	ownershipProfileFlag = anyOf(&cli.StringSliceFlag{
 		Name: "profile", DefaultText: "with no other rule, those that fit the machine",
@@ -77,7 +78,7 @@ func (c *call) ownershipRequest() (ownership.Request, error) {
 // unless a finding says that nothing here can be examined.
 func withNextStep(err error, findings finding.List, next string) error {
 	if errors.Is(err, ownership.ErrNotApplicable) && len(findings) == 0 {
-		return fmt.Errorf("%w; %s", err, next)
+		return fmt.Errorf("%w. %s", err, text.Capitalised(next))
 	}
 	return err
 }

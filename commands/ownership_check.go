@@ -10,13 +10,14 @@ import (
 func ownershipCheckCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "check",
-		Usage: "Check owners, groups, modes and real access",
-		Description: describe(`With no rule, checks the files of the Puppet, Salt and Conjur that the machine has.
---readable-by and --writable-by work out real access: every parent directory,
-links, groups and ACLs.
-With a profile or a policy, a PATH limits the check to it.
-Exit 0: all is as the rules say. 1: a fault. 2: an unknown user or a bad policy.
-3: something could not be read, or no profile fits.`,
+		Usage: "Check owners, groups and modes, and whether services can use their files",
+		Description: describe(`With no rule, it checks the files of Puppet, Salt and Conjur, whichever this machine has.
+--readable-by and --writable-by work out what an account can really do, taking every
+parent directory, link, group and ACL into account.
+With a profile or a policy, a PATH limits the check to that path.
+Exit 0: everything follows the rules. 1: something does not.
+2: a user is unknown or a policy is invalid.
+3: something could not be read, or no profile fits this machine.`,
 			example{"Check everything that fits this machine", "nodetrust ownership check"},
 			example{
 				"Find out why the server cannot read its eyaml key",

@@ -24,16 +24,17 @@ var (
 func ownershipConflictsCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "conflicts",
-		Usage: "Name who keeps undoing whom",
-		Description: describe(`Predicts fights over an owner, group or mode from a catalog, and shows them in reports
-and logs. A party outside Puppet shows only in two runs or more. With no file given,
-it reads this agent's cached catalog and reports. No command is ever run or printed.
-Exit 0: no fight. 1: a fight. 2: a file does not parse.
+		Usage: "Find Puppet resources that keep undoing each other's owner, group or mode",
+		Description: describe(`It predicts conflicts over an owner, group or mode from a catalog, and finds them in
+reports and logs. A change made outside Puppet can be seen only in two or more runs.
+If you give no file, it reads this agent's cached catalog and reports.
+It never runs or prints the command of an Exec.
+Exit 0: there is no conflict. 1: there is a conflict. 2: a file does not parse.
 3: there is nothing to read, or an Exec sets an owner or mode that cannot be worked out.`,
 			example{"Find out why this node changes a file on every run", "nodetrust ownership conflicts"},
 			example{"Test a catalog before it ships", "nodetrust ownership conflicts --catalog web1.json"},
 			example{
-				"Look for a party outside Puppet",
+				"Look for changes that are made outside Puppet",
 				"journalctl -t puppet-agent | nodetrust ownership conflicts --log -",
 			},
 			example{
@@ -49,7 +50,8 @@ Exit 0: no fight. 1: a fight. 2: a file does not parse.
 			}
 			catalogs := c.ownershipInputs(ownershipCatalogFlag)
 			if len(catalogs) > 1 || c.timesGiven(ownershipCatalogFlag) > 1 {
-				return outcome{}, c.usageError("--catalog takes one file, since a fight is on one node")
+				return outcome{},
+					c.usageError("--catalog takes one file, since conflicts are found for one node at a time")
 			}
 			if len(catalogs) == 1 {
 				evidence.Catalog = &catalogs[0]
@@ -84,7 +86,7 @@ func (r ownershipConflictsResult) print(p *printer) {
 		printConflict(p, c)
 	}
 	if more := len(conflicts) - mostOfOneKind; more > 0 {
-		p.line("... and %d more of %s; --json lists them all", more, ownership.IDConflict)
+		p.line("... and %d more of %s. Add --json to see them all.", more, ownership.IDConflict)
 	}
 	isConflict := func(f finding.Finding) bool { return f.ID == ownership.IDConflict }
 	p.findings(slices.DeleteFunc(r.findings.Sorted(), isConflict))
@@ -94,7 +96,7 @@ func (r ownershipConflictsResult) print(p *printer) {
 	}
 	p.line("%s; read %s", text.Count(len(conflicts), "conflict"), text.Join(r.Sources))
 	if len(r.Conflicts) == 0 && r.Runs < 2 {
-		p.line("a party outside Puppet shows only in two runs or more: add --log or --report")
+		p.line("A change made outside Puppet can be seen only in two or more runs. Add --log or --report.")
 	}
 }
 
@@ -118,9 +120,9 @@ func withOwnerAndGroupJoined(conflicts []ownership.Conflict) []ownership.Conflic
 }
 
 func printConflict(p *printer, c ownership.Conflict) {
-	evidence := "predicted"
+	evidence := "It is predicted, and has not been seen in a run"
 	if c.Runs > 0 {
-		evidence = "seen in " + text.Count(c.Runs, "run")
+		evidence = "It was seen in " + text.Count(c.Runs, "run")
 	}
 	over := "its " + c.Attribute
 	if len(c.Paths) > 1 {
@@ -128,7 +130,7 @@ func printConflict(p *printer, c ownership.Conflict) {
 	}
 	p.finding(finding.Finding{
 		ID: ownership.IDConflict, Severity: finding.Error, Subject: c.Path,
-		Message: "a fight over " + over + ", " + evidence,
+		Message: "there is a conflict over " + over + ". " + evidence,
 	})
 	var rows [][]string
 	for _, party := range c.Parties {

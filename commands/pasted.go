@@ -37,8 +37,8 @@ func isPasted(word string) bool {
 
 // pastedError is of no class, like the error for any other file that is missing.
 func pastedError(what string) error {
-	return fmt.Errorf("%s must name a file, but looks like the contents of one, "+
-		"and is not shown since it may be a secret; save it to a file, and name that", what)
+	return fmt.Errorf("%s must name a file, but looks like the contents of one, and is not shown since it may be a "+
+		"secret. Save it to a file, and give the file's name", what)
 }
 
 // refusePasted stops a call in which a file's contents stand for its name.
@@ -61,8 +61,8 @@ func (c *call) readSecretFile(f cli.Flag) ([]byte, error) {
 	data, err := c.readInput(path, limit.Key)
 	if failure, ok := errors.AsType[*fs.PathError](err); ok && path != "-" {
 		if _, err := os.Lstat(path); err != nil {
-			return nil, fmt.Errorf("the file that --%s names cannot be opened: %w; "+
-				"the name is not shown, in case it is the secret itself", flagName(f), failure.Err)
+			return nil, fmt.Errorf("the file that --%s names cannot be opened: %w. The name is not shown, in case it "+
+				"is the secret itself", flagName(f), failure.Err)
 		}
 	}
 	return data, err

@@ -19,14 +19,16 @@ var restartFlag = &cli.BoolFlag{Name: "restart", Usage: "restart the services wh
 func repairCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "repair",
-		Usage: "Cure every fault whose remedy the evidence proves",
-		Description: describe(`Runs doctor's checks, carries out each remedy that needs nothing more, and looks
-again until nothing changes. It trusts a key or a CA only on a fingerprint or on
-another machine's report, and never enrols, revokes or deletes. On a terminal it
-asks for decisions. "nodetrust undo" takes its changes back. Exits 0 if no error
-remains, and otherwise as doctor does.`,
+		Usage: "Fix every problem whose fix is certain",
+		Description: describe(`It runs doctor's checks, applies each fix that needs nothing from you, and checks
+again until nothing more changes. It trusts a new key or CA only if you give its
+fingerprint, or another machine's report that has it. It never enrols, revokes or
+deletes. On a terminal it asks you when a fix needs a decision.
+"nodetrust undo" reverses its changes.
+It exits 0 if no error remains, and otherwise as doctor does.`,
 			example{"See what would change", "nodetrust repair --check"},
-			example{"Cure what this machine's files prove", "nodetrust repair --restart"},
+			example{"Fix what can be fixed without asking a server, and restart the services",
+				"nodetrust repair --restart"},
 			example{
 				"On a minion whose master has a new key",
 				"nodetrust repair --sign-in --fingerprint $READ_ON_MASTER",
@@ -62,7 +64,7 @@ type repairResult struct {
 
 func runRepair(c *call) (outcome, error) {
 	if c.has(restartFlag) && c.m.IsMounted() {
-		return outcome{}, c.usageError("--restart is for the running system, so it does not go with --root")
+		return outcome{}, c.usageError("--restart is for the running system, so it cannot be used with --root")
 	}
 	checks, err := c.doctorOptions()
 	if err != nil {
@@ -111,7 +113,7 @@ func (r repairResult) print(p *printer) {
 		p.line("restarted: %s", strings.Join(r.Restarted, ", "))
 	}
 	if r.Run != "" {
-		p.line("to take this back: %s", r.undoCommand)
+		p.line("to undo this: %s", r.undoCommand)
 	}
 	switch {
 	case p.dryRun && len(r.Changes) > 0:

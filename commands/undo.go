@@ -11,15 +11,15 @@ import (
 func undoCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "undo",
-		Usage:     "Take a repair back",
+		Usage:     "Undo a repair",
 		ArgsUsage: "[RUN]",
-		Description: describe(`Gives back the bytes, owners, modes, ACLs, registry values and vault entries that a
-run of "nodetrust repair" changed, also if that run was killed half way. Without RUN
-it takes the last one that is not undone yet. If something has changed one of them
-since, it changes nothing; with --force it goes ahead, and keeps that change in a
-backup.`,
-			example{"Take the last repair back", "nodetrust undo"},
-			example{"See what taking back the third would change", "nodetrust undo 3 --check"},
+		Description: describe(`It restores the file contents, owners, modes, ACLs, registry values and Credential
+Manager entries that a run of "nodetrust repair" changed, even if that run was killed
+halfway. Without RUN it undoes the last run that is not undone yet.
+If any of them has changed since the repair, it changes nothing. With --force it goes
+ahead, and keeps that later change in a backup.`,
+			example{"Undo the last repair", "nodetrust undo"},
+			example{"See what undoing run 3 would change", "nodetrust undo 3 --check"},
 		),
 		Flags:  []cli.Flag{forceFlag, checkFlag, asSystemFlag},
 		Action: action(runUndo),
@@ -37,7 +37,7 @@ func runUndo(c *call) (outcome, error) {
 	options := repair.UndoOptions{DryRun: c.dryRun(), Force: c.has(forceFlag)}
 	if len(c.args) > 0 {
 		if options.Run = journal.RunName(c.args[0]); options.Run == "" {
-			return outcome{}, c.usageError("RUN is empty; leave it out to take back the last repair")
+			return outcome{}, c.usageError("RUN is empty. Leave it out to undo the last repair")
 		}
 	}
 	done, err := repair.Undo(c.m, options)
@@ -47,11 +47,11 @@ func runUndo(c *call) (outcome, error) {
 
 func (r undoResult) print(p *printer) {
 	if r.Run == "" && p.ok {
-		p.line("There is no repair to take back.")
+		p.line("There is no repair to undo.")
 		return
 	}
 	p.changes(r.Changes)
 	if p.ok && !p.dryRun {
-		p.line("Run %s is taken back.", r.Run)
+		p.line("Run %s has been undone.", r.Run)
 	}
 }

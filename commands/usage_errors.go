@@ -71,11 +71,11 @@ func (l *commandLine) checkValue(f cli.Flag, value string) error {
 	case value == "" && f != accessTargetFlag:
 		return l.usageError("the value of --%s is empty", name)
 	case len(choices) > 0 && !slices.Contains(choices, value):
-		return l.usageError("--%s is one of %s, not %q%s",
+		return l.usageError("--%s must be one of %s, not %q%s",
 			name, strings.Join(choices, ", "), value, suggest(value, choices, ""))
 	case runtime.GOOS == "windows" && takesPath(f) && strings.Contains(value, `"`):
-		return l.usageError("the path after --%s holds a quote: "+
-			"Windows PowerShell turns a final backslash into one, so leave that backslash out", name)
+		return l.usageError("the path after --%s contains a quote. Windows PowerShell turns a final backslash into a "+
+			"quote, so leave that backslash out", name)
 	}
 	return nil
 }

@@ -14,10 +14,10 @@ var version string
 func versionCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "version",
-		Usage: "Name this build",
+		Usage: "Print the version of nodetrust",
 		Description: describe(
 			"Prints the release, the Go version and the platform. --version does the same.",
-			example{"Name the build", "nodetrust --version"},
+			example{"Print the version", "nodetrust --version"},
 		),
 		Action: action(func(*call) (outcome, error) {
 			r := versionResult{Version: version, Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}

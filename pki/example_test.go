@@ -26,5 +26,5 @@ func ExampleAudit() {
 	}
 	// Output:
 	// puppet.cert.name
-	// the certificate is for web2.example.test, and the certname is web1.example.test; the server answers 403
+	// the certificate is for web2.example.test, but the certname is web1.example.test, so the server refuses it (403)
 }

@@ -50,7 +50,8 @@ func Checks() []Check {
 		{Name: "identity", Tool: finding.Conjur, Run: checkConjur,
 			Summary: "what the Conjur clients in use would find (identity check)"},
 		{Name: "ownership.check", Run: checkOwners,
-			Summary: "owners, modes and real access, by the profiles that fit (ownership check)"},
+			Summary: "the owners and modes of the services' files, and whether the services can use them (ownership " +
+				"check)"},
 		{Name: "ownership.conflicts", Tool: finding.Puppet, Run: checkConflicts,
 			Summary: "resources that undo each other in this agent's runs (ownership conflicts)"},
 		{Name: "access", Tool: finding.Salt, Run: checkAccessRules,
@@ -64,7 +65,7 @@ func Checks() []Check {
 		{Name: "live.puppet", Tool: finding.Puppet, Extends: "pki.puppet", Run: askPuppetServers,
 			Summary: "what the servers and the CA of a Puppet agent answer"},
 		{Name: "live.conjur", Tool: finding.Conjur, Extends: "identity", Run: askConjur,
-			Summary: "whether the Conjur appliance answers, and takes the key that each client finds"},
+			Summary: "whether the Conjur appliance answers, and accepts the API key that each client finds"},
 	}
 }
 

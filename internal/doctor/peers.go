@@ -22,7 +22,7 @@ func ReadPeers(data []byte, file string, now time.Time) ([]inquiry.Peer, error) 
 		case errors.Is(err, io.EOF) && len(peers) > 0:
 			return peers, nil
 		case errors.Is(err, io.EOF):
-			return nil, errors.New("it is empty; the command that was to make the report may have failed")
+			return nil, errors.New("it is empty, so the command that should have made the report may have failed")
 		case err != nil:
 			return nil, fmt.Errorf("it is not the output of nodetrust doctor --json: %w", err)
 		}
@@ -44,8 +44,8 @@ func checkPeerReport(report Report) error {
 	case report.Result.Status == "" && report.Error != nil:
 		return fmt.Errorf("doctor failed on %s: %s", report.Host, report.Error.Message)
 	case report.Result.Time.IsZero():
-		return fmt.Errorf("the report from %s holds no fingerprints, because its nodetrust is older; "+
-			"update that, or give the fingerprint with --fingerprint", report.Host)
+		return fmt.Errorf("the report from %s has no fingerprints, because an older nodetrust made it. Update "+
+			"nodetrust there, or give the fingerprint with --fingerprint", report.Host)
 	}
 	return nil
 }

@@ -54,7 +54,7 @@ func (w Waiting) describe() []string {
 	}
 	add(w.Pending, "pending key")
 	add(w.Rejected, "rejected key")
-	add(w.Requests, "waiting certificate request")
+	add(w.Requests, "pending certificate request")
 	return counts
 }
 
@@ -122,7 +122,7 @@ func (d Diagnosis) verdict(findings finding.List, assumedSalt string) string {
 	}
 	sentences = append(sentences, d.describeAsked(ran))
 	if assumedSalt != "" {
-		sentences = append(sentences, "Salt's version is not visible here, so "+assumedSalt+" was assumed.")
+		sentences = append(sentences, "Salt's version could not be found, so "+assumedSalt+" was assumed.")
 	}
 	return strings.Join(sentences, " ")
 }

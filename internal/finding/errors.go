@@ -62,8 +62,8 @@ func Advice(err error) string {
 	case !errors.Is(err, fs.ErrPermission):
 		return ""
 	case os.Geteuid() == 0:
-		return "root itself was refused, so look for SELinux or AppArmor, a container that limits root, " +
-			"or a network file system that does not trust it"
+		return "even root was refused, so look for SELinux or AppArmor, a container that limits root, or a network " +
+			"file system that does not trust it"
 	}
 	return "run it again as root or Administrator"
 }

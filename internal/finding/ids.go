@@ -149,11 +149,11 @@ var Topics = []Topic{
 	}},
 	{"The Salt master does not let this minion in", []ID{SaltSignInPending, SaltSignInRefused, SaltSignInFull}},
 	{"The Puppet agent does not trust its server", []ID{PuppetServerName, PuppetServerUntrusted}},
-	{"The Puppet server does not let this agent in", []ID{PuppetRequestPending, PuppetCertRefused}},
+	{"The Puppet server does not accept this agent", []ID{PuppetRequestPending, PuppetCertRefused}},
 	{"The Conjur server's certificate is not trusted", []ID{IdentityTLS}},
-	{"Several hosts have one identity", []ID{FleetClone}},
+	{"Several hosts share one identity", []ID{FleetClone}},
 	{"Notes", []ID{KeyNote}},
-	{"Settings that the service cannot load", []ID{SaltConfigInvalid, PuppetConfigInvalid}},
+	{"A service cannot load its configuration", []ID{SaltConfigInvalid, PuppetConfigInvalid}},
 	{"Salt has two key directories", []ID{SaltSplit}},
 	{"One Salt key in two spellings", []ID{SaltKeyText, SaltDeniedSameKey}},
 	{"The Salt master holds another key than the minion sends", []ID{SaltDeniedOtherKey, SaltStateConflict}},
@@ -167,23 +167,23 @@ var Topics = []Topic{
 	{"A Salt key is damaged or incomplete", []ID{
 		KeyDefect, KeyMismatch, SaltPairMismatch, SaltPairIncomplete, SaltKeyUnreadable,
 	}},
-	{"Puppet certificates or CRLs outside their dates", []ID{
+	{"A Puppet certificate or CRL has expired, expires soon, or is not valid yet", []ID{
 		PuppetCertExpired, PuppetCertExpiring, PuppetCertNotYetValid, PuppetCRLExpired, PuppetCRLExpiring,
 		PuppetCRLNotYetValid,
 	}},
-	{"Puppet's key, certificate and CA do not fit together", []ID{
+	{"A Puppet key, certificate or CRL is missing, revoked or does not match", []ID{
 		PuppetKeyMissing, PuppetKeyUnreadable, PuppetKeyMismatch, PuppetCertMissing, PuppetCertTaken,
 		PuppetCertRevoked, PuppetCertUntrusted, PuppetCertName, PuppetCRLMissing, PuppetCRLUntrusted,
 		PuppetRequestStale, PuppetCASerial, PuppetCAIncomplete, PuppetCertStale, PuppetCRLStale,
 	}},
-	{"The Conjur identity is not what its clients look for", []ID{
+	{"Conjur's clients cannot find or safely use the host's identity", []ID{
 		IdentityMissing, IdentityName, IdentityEncoding, IdentityAmbiguous, IdentityAccount, IdentityConfig,
 		IdentityRejected, IdentityLogin, IdentityPlaintext, IdentityRemains, IdentityUncertain,
 	}},
 	{"A service cannot read its files", []ID{OwnershipUnreadable}},
 	{"A service cannot write its files", []ID{OwnershipUnwritable}},
-	{"A secret is open to everyone", []ID{OwnershipExposed}},
-	{"Resources undo each other", []ID{OwnershipConflict, OwnershipExecUnknown}},
+	{"A secret is open to every account", []ID{OwnershipExposed}},
+	{"Puppet resources undo each other's changes", []ID{OwnershipConflict, OwnershipExecUnknown}},
 	{"Owners or modes are not what the service expects", []ID{
 		OwnershipOwner, OwnershipGroup, OwnershipMode, OwnershipMissing, OwnershipSkipped,
 	}},

@@ -179,7 +179,7 @@ func TestAgentsAreComparedWithTheirOwnCA(t *testing.T) {
 		}},
 		"another CA's report is missing": {disks: []files{ca1, web1, agent(other, stranger, "ca2")}},
 		"rebuilt": {[]files{ca1, rebuilt}, []string{"puppet.cert.taken web2"},
-			"on ca1, clean the name from the CA: puppetserver ca clean --certname web2"},
+			"on ca1, clean the certname from the CA: puppetserver ca clean --certname web2"},
 		"two hosts with one name": {[]files{ca1, agent(ca, own2, "ca1"), with(rebuilt, files{"etc/hostname": "other"})},
 			[]string{"puppet.cert.taken other"}, "give this host an id of its own"},
 		"a clone": {[]files{ca1, web1, with(web1, files{"etc/hostname": "copy"})}, []string{"fleet.clone copy web1"},

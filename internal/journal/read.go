@@ -51,7 +51,7 @@ func Read(m *machine.Machine, name RunName) (Record, error) {
 	}
 	defer dir.Close()
 	if err := read(m, dir, runFile, &record.Run); record.Version > Version {
-		return record, fmt.Errorf("%s is in format %d, which a newer nodetrust wrote; use that one",
+		return record, fmt.Errorf("%s is in format %d, which a newer nodetrust wrote. Use that version of nodetrust",
 			dir.PathOf(runFile), record.Version)
 	} else if err != nil {
 		return record, err
@@ -91,6 +91,6 @@ func read[File Run | part](m *machine.Machine, dir *machine.Dir, name string, in
 }
 
 func damaged(path string, why error) error {
-	return fmt.Errorf("the journal is damaged at %s (%w), so that run cannot be taken back; "+
-		"the files that it replaced are in the %s directory beside them", path, why, plan.BackupDir)
+	return fmt.Errorf("the journal is damaged at %s (%w), so that run cannot be undone. Copies of the files that it "+
+		"replaced are in the %s directory beside them", path, why, plan.BackupDir)
 }

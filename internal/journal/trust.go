@@ -50,8 +50,8 @@ func checkTrusted(m *machine.Machine, dir *machine.Dir, name string) error {
 	if err != nil || why == "" {
 		return err
 	}
-	return fmt.Errorf("the journal is not obeyed, because an account other than root or an administrator "+
-		"could have written %s (%s); move %s away to start a new journal", path, why, stateDir(m))
+	return fmt.Errorf("the repair journal cannot be trusted, because an account other than root or an administrator "+
+		"could have written %s (%s). Move %s away to start a new journal", path, why, stateDir(m))
 }
 
 // foreignWriter names an account that may change a file on Windows and is no administrator, if there is one.

@@ -51,7 +51,8 @@ func notRecorded(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("a change is made only after it is in the journal, so that it can be taken back: %w", err)
+	return fmt.Errorf("the repair journal could not be written, and nodetrust makes no change that it could not "+
+		"undo: %w", err)
 }
 
 func makeDirs(m *machine.Machine) error {

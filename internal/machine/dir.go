@@ -75,7 +75,7 @@ func (t Trail) RefusePlanted(path string) error {
 			return finding.Refuse(finding.Refused, path,
 				fmt.Sprintf("%s is a link that another account could have planted, so nothing is changed through it",
 					link.Path),
-				finding.Manual("check where the link leads, then name that path itself or remove the link"))
+				finding.Manual("check where the link leads, and either give that path in its place or remove the link"))
 		}
 	}
 	return nil

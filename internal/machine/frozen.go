@@ -27,10 +27,11 @@ func (e *FrozenError) Error() string {
 // Remedy says how to make it changeable. The command is for the caller's shell, and names the caller's path.
 func (e *FrozenError) Remedy() *finding.Remedy {
 	if e.thaw == nil {
-		return finding.NeedsPerson.Remedy(finding.Do("mount that file system read-write; to see which it is, run").
+		return finding.NeedsPerson.Remedy(finding.Do("find out which file system it is on, so that you can mount " +
+			"that read-write").
 			By(shell.POSIX.Call("df").Args(e.callerPath)))
 	}
-	return finding.NeedsDecision.Remedy(finding.Do("if it may be changed, first run").
+	return finding.NeedsDecision.Remedy(finding.Do("if it is meant to be changed, remove that attribute first").
 		By(shell.POSIX.Call(e.thaw...).Args(e.callerPath)))
 }
 

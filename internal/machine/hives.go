@@ -44,8 +44,8 @@ func (e *HiveError) Advice() string {
 	if errors.Is(e.cause, fs.ErrPermission) {
 		return finding.Advice(e.cause)
 	}
-	return "use a whole copy of the disk, with the hive's .LOG1 and .LOG2 files, or run nodetrust on that machine; " +
-		"a command that takes --pki-dir or --ssldir can instead be told the key directory"
+	return "use a complete copy of the disk, with the hive's .LOG1 and .LOG2 files, or run nodetrust on that " +
+		"machine. If the command takes --pki-dir or --ssldir, you can give it the key directory instead"
 }
 
 // IsHiveError reports whether err comes from a hive that cannot be read.

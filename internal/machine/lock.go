@@ -15,7 +15,7 @@ const (
 )
 
 // ErrLocked means that another run has kept its lock for as long as Lock waits.
-var ErrLocked = errors.New("another nodetrust is at work")
+var ErrLocked = errors.New("another nodetrust is running")
 
 // errForeignLock means a lock file that the caller may not open, and so cannot tell to be held or not.
 var errForeignLock = fmt.Errorf("is the lock of another account (%w)", fs.ErrPermission)

@@ -60,9 +60,9 @@ func (i Info) HasOtherNames() bool { return i.Kind != Directory && i.HardLinks >
 // RefuseHardLinks is the refusal to change a file that HasOtherNames.
 func RefuseHardLinks(path string) error {
 	return finding.Refuse(finding.Refused, path,
-		path+" has several hard links, so it is skipped: another of its names may be a file that must not change",
-		finding.Manual("find its other names with find -samefile, "+
-			"then replace it with a copy of itself or change it by hand"))
+		path+" has several hard links, so it is skipped. Changing it would also change the file under its other names",
+		finding.Manual("find its other names with find -samefile, and either replace it with a copy of itself or "+
+			"change it by hand"))
 }
 
 // IsCallers reports whether the file belongs to the account that nodetrust runs as.

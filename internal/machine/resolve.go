@@ -33,7 +33,7 @@ type FollowedLink struct {
 
 const maxLinks = 40 // as in Linux
 
-var errOtherDrive = errors.New("it is on another drive than the mounted disk")
+var errOtherDrive = errors.New("it is on a different drive from the mounted disk")
 
 // Trace follows path, and every link in it, without leaving the machine.
 func (m *Machine) Trace(path string) (Trail, error) { return m.trace(path, true) }

@@ -27,6 +27,5 @@ type Credential struct {
 }
 
 // ErrNoVault is Windows error 1312. It does not mean that the vault is empty.
-var ErrNoVault = errors.New("this logon has no Credential Manager vault (error 1312), " +
-	"as is usual over WinRM and SSH; " +
-	"add --as-system to use LocalSystem's vault, which the Puppet service reads, or run it at a console")
+var ErrNoVault = errors.New("this logon has no Credential Manager vault (error 1312), as is usual over WinRM and " +
+	"SSH. Add --as-system to use LocalSystem's vault, which the Puppet service reads, or run it at a console")

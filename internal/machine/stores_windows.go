@@ -13,7 +13,7 @@ func systemStores() (Registry, Vault) { return systemRegistry{}, systemVault{} }
 func callerSID() (*windows.SID, error) {
 	user, err := windows.GetCurrentProcessToken().GetTokenUser()
 	if err != nil {
-		return nil, fmt.Errorf("reading the caller's account: %w", err)
+		return nil, fmt.Errorf("finding out which account this is: %w", err)
 	}
 	return user.User.Sid, nil
 }

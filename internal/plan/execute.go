@@ -66,7 +66,7 @@ func writeFile(m *machine.Machine, s Step) error {
 	}
 	read, err := m.ReadFile(path, limit.Settings)
 	if err == nil && !bytes.Equal(read, s.data) {
-		return fmt.Errorf("%s does not read back as it was written; something else is changing it", path)
+		return fmt.Errorf("%s does not read back as it was written, so something else is changing it", path)
 	}
 	return err
 }

@@ -77,7 +77,7 @@ func (p *Plan) keepCopy(s Step, whole *Plan) error {
 	case s.Target.Kind != File || s.Before.Type == machine.Link:
 		return nil
 	case s.Before.Digest == "":
-		return fmt.Errorf("no copy of %s can be kept, so a change to it could not be taken back", s.Target.Path)
+		return fmt.Errorf("no copy of %s can be kept, so a change to it could not be undone", s.Target.Path)
 	}
 	return p.BackUp(s.Target.Path, p.m.Dir(s.Target.Path))
 }

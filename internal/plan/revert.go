@@ -180,7 +180,7 @@ func RemoveMadeDirs(m *machine.Machine, steps []Step) ([]Change, error) {
 			continue
 		}
 		if err := m.Remove(s.Target.Path); err != nil {
-			return changes, fmt.Errorf("all else was taken back, but %w", err)
+			return changes, fmt.Errorf("everything else was undone, but %w", err)
 		}
 		changes = append(changes, Change{Action: Remove, Path: s.Target.Path})
 	}

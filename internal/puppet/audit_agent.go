@@ -239,8 +239,7 @@ func (a *auditor) checkHostCertificate(trusted chain, host certificate, key *key
 	}
 	if host.Subject.CommonName != d.ID {
 		a.Findings.Error(finding.PuppetCertName, host.path,
-			fmt.Sprintf("the certificate %s is for %s, but the certname is %s. The server will refuse the agent with "+
-				"HTTP 403", host.path,
+			fmt.Sprintf("the certificate is for %s, but the certname is %s, so the server refuses it (403)",
 				host.Subject.CommonName, d.ID), enrolAgain)
 	}
 	if trusted.isRevoked(host) {

@@ -86,8 +86,9 @@ func (r *repairer) repeat(ctx context.Context) (doctor.Diagnosis, finding.List, 
 			return diagnosis, nil, err
 		}
 		if rounds == mostRounds {
-			findings.CouldNotCheck("repair", fmt.Errorf("there was still something to change after %d rounds, "+
-				"so something is undoing the repairs; nodetrust ownership conflicts may name it", mostRounds))
+			findings.CouldNotCheck("repair", fmt.Errorf("there was still something to change after %d rounds, so "+
+				"something is undoing the repairs. The command nodetrust ownership conflicts may show what it is",
+				mostRounds))
 			return diagnosis, findings, nil
 		}
 		switch changed, wasStale := r.applyProven(ctx, findings); {

@@ -11,7 +11,7 @@ import (
 )
 
 // errRestartDeferred is no failure. It is how a service that is running nodetrust is restarted.
-var errRestartDeferred = errors.New("it will be restarted when the job that is running nodetrust has ended")
+var errRestartDeferred = errors.New("the service will be restarted when the job that is running nodetrust has ended")
 
 // RestartServices has the running system's service manager restart the services whose files a repair changed.
 // It returns their names, less those that failed, and brings the outcome's findings up to date.

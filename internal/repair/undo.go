@@ -73,7 +73,8 @@ func choose(m *machine.Machine, wanted journal.RunName) (journal.Record, error) 
 	case slices.Contains(names, wanted):
 		names = []journal.RunName{wanted}
 	case wanted != "":
-		return journal.Record{}, finding.Invalidf("there is no run %q; nodetrust history lists them", wanted)
+		return journal.Record{},
+			finding.Invalidf("there is no run %q. The command nodetrust history lists the runs", wanted)
 	}
 	for _, name := range slices.Backward(names) {
 		if record, err := journal.Read(m, name); err != nil || record.Status != journal.Undone {
@@ -106,7 +107,8 @@ func (u *undoer) checkAccount() error {
 		remedy = finding.NeedsPerson.Remedy(finding.Run(undo))
 	}
 	return finding.Refuse(finding.Refused, u.record.Account,
-		fmt.Sprintf("run %s changed the vault of %s, which %s cannot reach", u.record.Name, u.record.Account,
+		fmt.Sprintf("the repair in run %s changed the Credential Manager vault of %s, which %s cannot open",
+			u.record.Name, u.record.Account,
 			caller.Name), remedy)
 }
 
@@ -151,10 +153,11 @@ func (u *undoer) build(p *plan.Plan) error {
 		Steps: u.record.Steps, WasInterrupted: u.record.Status != journal.Done, Force: u.options.Force,
 	})
 	u.outcome.Findings = nil
-	u.report(obstacles.Changed, "has changed since run %s, and taking the run back would lose that change",
-		"if nodetrust history lists a later repair of it, take that one back first. If it was changed by hand, "+
-			"or by a service as it started, nodetrust undo --help says how to go ahead all the same")
-	u.report(obstacles.Lost, "cannot get back what it held before run %s, because the backup is gone or was altered",
+	u.report(obstacles.Changed, "has changed since run %s, and undoing the run would lose that change",
+		"if nodetrust history lists a later repair of it, undo that one first. If it was changed by hand, or by a "+
+			"service as it started, nodetrust undo --help says how to undo the run anyway")
+	u.report(obstacles.Lost,
+		"cannot be restored to what it was before run %s, because the backup is gone or was altered",
 		"put the backup back where nodetrust history --json says that it was made")
 	if err == nil && u.outcome.Findings.Proves(finding.Error) {
 		return errObstructed
@@ -162,16 +165,16 @@ func (u *undoer) build(p *plan.Plan) error {
 	return err
 }
 
-var errObstructed = errors.New("the findings say why nothing was taken back")
+var errObstructed = errors.New("the findings say why nothing was undone")
 
 // report refuses over targets. With Force it only says that they are left as they are.
 func (u *undoer) report(targets []plan.Target, why, advice string) {
 	for _, target := range targets {
 		message := target.String() + " " + fmt.Sprintf(why, u.record.Name)
 		if u.options.Force {
-			u.outcome.Findings.Warn(finding.Refused, target.String(), message+"; it was left as it is", nil)
+			u.outcome.Findings.Warn(finding.Refused, target.String(), message+". It was left as it is", nil)
 		} else {
-			u.outcome.Findings.Error(finding.Refused, target.String(), message+"; nothing was taken back",
+			u.outcome.Findings.Error(finding.Refused, target.String(), message+". Nothing was undone",
 				finding.Decide(advice))
 		}
 	}
@@ -181,7 +184,7 @@ func (u *undoer) adviseRestart() {
 	u.outcome.Restart = u.record.Restart
 	for _, restart := range u.record.Restart {
 		u.outcome.Findings.Add(finding.Info, finding.Restart, restart.Service,
-			restart.Service+" reads its keys when it starts; if it was restarted after the repair, restart it again",
+			restart.Service+" reads its keys when it starts. If it was restarted after the repair, restart it again",
 			finding.NeedsPerson.Remedy(finding.Run(u.m.Shell().Call(restart.Argv...))))
 	}
 }

@@ -168,7 +168,7 @@ func TestRegistryValuesAndVaultEntriesAreTakenBack(t *testing.T) {
 
 	another := *m
 	another.Caller = func() (machine.Account, error) { return machine.Account{Name: `WEB1\alice`}, nil }
-	if _, err := Undo(&another, UndoOptions{}); err == nil || !strings.Contains(err.Error(), "cannot reach") {
+	if _, err := Undo(&another, UndoOptions{}); err == nil || !strings.Contains(err.Error(), "cannot open") {
 		t.Errorf("another account's undo: %v", err)
 	}
 

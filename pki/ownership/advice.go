@@ -47,7 +47,7 @@ func (d dispute) valueOf(party int) string {
 // describeParties says who sets what.
 func (d dispute) describeParties() string {
 	if sweeper := len(d.Parties) - 1; len(d.Paths) > 0 {
-		return fmt.Sprintf("%s sets the %s of %s there to %s, and that is undone by %s",
+		return fmt.Sprintf("%s sets the %s of %s there to %s, but that is undone by %s",
 			d.Parties[sweeper].Describe(), d.attributes(), text.Count(len(d.Paths), "path"), d.valueOf(sweeper),
 			summarize(mapped(d.Parties[:sweeper], claims.Party.Describe)))
 	}
@@ -55,7 +55,7 @@ func (d dispute) describeParties() string {
 	for i := 1; i < len(d.Parties); i++ {
 		others = append(others, d.Parties[i].Describe()+" sets it to "+d.valueOf(i))
 	}
-	return fmt.Sprintf("%s sets the %s to %s, and %s", d.Parties[0].Describe(), d.attributes(), d.valueOf(0),
+	return fmt.Sprintf("%s sets the %s to %s, but %s", d.Parties[0].Describe(), d.attributes(), d.valueOf(0),
 		text.Join(others))
 }
 
@@ -75,12 +75,12 @@ func resourcesOf(parties []claims.Party) string {
 func (d dispute) describeEffects() string {
 	var more []string
 	if d.Runs > 0 {
-		more = append(more, "seen in "+text.Count(d.Runs, "run"))
+		more = append(more, "This was seen in "+text.Count(d.Runs, "run"))
 	}
 	if len(d.Refreshes) > 0 {
-		more = append(more, "each time this refreshes "+text.Join(d.Refreshes))
+		more = append(more, "Each change refreshes "+text.Join(d.Refreshes))
 	}
-	return strings.Join(append([]string{""}, more...), "; ")
+	return strings.Join(append([]string{""}, more...), ". ")
 }
 
 // advice says which declaration to change. A chown by hand would last until the next run.
@@ -91,28 +91,31 @@ func (d dispute) advice() string {
 	enterprise := slices.IndexFunc(d.Parties, claims.Party.IsEnterpriseExec)
 	switch {
 	case other.Kind == claims.Outside && len(d.Suspects) > 0:
-		return fmt.Sprintf("find what sets the %s to %s: it may be %s, whose effect is not known from these files, "+
-			"or something outside Puppet", d.attributes(), d.valueOf(last), strings.Join(d.Suspects, " or "))
+		return fmt.Sprintf("find what sets the %s to %s. It may be %s, whose effect these files do not show, or "+
+			"something outside Puppet", d.attributes(), d.valueOf(last), strings.Join(d.Suspects, " or "))
 	case other.Kind == claims.Outside:
-		return fmt.Sprintf("find what sets the %s to %s outside Puppet (a cron job, a package script, a service "+
-			"as it starts), and make it agree with %s", d.attributes(), d.valueOf(last), resourcesOf(d.Parties[:last]))
+		return fmt.Sprintf("find what sets the %s to %s outside Puppet (such as a cron job, a package script, or a "+
+			"service as it starts), and make it agree with %s", d.attributes(), d.valueOf(last),
+			resourcesOf(d.Parties[:last]))
 	case len(d.Paths) > 0 && enterprise != last:
 		return fmt.Sprintf("make %s leave these paths alone, or agree with %s on the %s", other.Resource,
 			resourcesOf(d.Parties[:last]), d.attributes())
 	case setting >= 0 && len(d.Paths) == 0:
-		return d.adviseToYield(setting) + ", or state it in puppet.conf, in braces after that setting; " +
-			"Puppet resets it on every run without a line in the log"
+		return d.adviseToYield(setting) + ", or put the value that you want in puppet.conf, in braces after that " +
+			"setting. Puppet resets it on every run and does not log the change"
 	case enterprise >= 0:
 		return d.adviseToYield(enterprise) +
-			", since the Exec is titled as Puppet Enterprise's own; eyaml keys must stay readable by pe-puppet"
+			", since the Exec's title is that of one of Puppet Enterprise's own. Any eyaml keys must stay readable " +
+			"by pe-puppet"
 	case d.ThroughLink:
-		return fmt.Sprintf("%s and %s seem to reach one file through a link: manage its %s in only one of them",
+		return fmt.Sprintf("%s and %s seem to manage the same file through a link, so set its %s in only one of them",
 			own.Resource, other.Resource, d.attributes())
 	case other.IsExec() && !own.IsExec():
 		return fmt.Sprintf("make %s leave this path alone, or agree with %s on the %s", other.Resource, own.Resource,
 			d.attributes())
 	}
-	return fmt.Sprintf("%s and %s reach one file: give them the same %s, or set it in only one of them", own.Resource,
+	return fmt.Sprintf("%s and %s manage the same file, so give them the same %s, or set it in only one of them",
+		own.Resource,
 		other.Resource, d.attributes())
 }
 

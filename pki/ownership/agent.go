@@ -42,7 +42,8 @@ func (a agent) catalogPath() (string, error) {
 	case err != nil || len(others) == 0 || a.config.Origin("certname") != "":
 		return "", err
 	case len(others) > 1:
-		return "", fmt.Errorf("%s holds several catalogs, and puppet.conf sets no certname to choose by", dir)
+		return "", fmt.Errorf("%s has several catalogs, and puppet.conf sets no certname that says which is this "+
+			"agent's", dir)
 	}
 	return others[0], nil
 }

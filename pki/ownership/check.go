@@ -100,7 +100,7 @@ func (c *checker) checkUnix(f file) {
 	}
 	if f.Info.Mode&f.ignoredWith != 0 {
 		c.fault(finding.OwnershipMode, f.named,
-			"Salt ignores %s, because its mode %s lets others than its owner write it", f.named, f.Info.Mode)
+			"Salt ignores %s, because its mode %s lets accounts other than its owner write to it", f.named, f.Info.Mode)
 	}
 	var denied []string
 	for _, n := range f.needs {
@@ -136,7 +136,8 @@ func (c *checker) checkMode(f file) {
 		c.s.findings.CouldNotCheck(f.named, err)
 	case f.allowsMode(p):
 	case excess&0o006 != 0 && (f.private || isPrivateKey(c.m, f.Step)):
-		c.fault(finding.OwnershipExposed, f.named, "%s is open to every account: its mode is %s", f.named, p.Mode)
+		c.fault(finding.OwnershipExposed, f.named, "%s is open to every account, because its mode is %s", f.named,
+			p.Mode)
 	case len(f.modes) > 0:
 		c.fault(finding.OwnershipMode, f.named, "%s has mode %s, not %s", f.named, p.Mode,
 			strings.Join(mapped(f.modes, machine.Mode.String), " or "))

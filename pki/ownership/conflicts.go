@@ -150,12 +150,13 @@ func (q *conflictReader) addConflicts(index *claims.Index) error {
 			q.findings.Note(finding.OwnershipSkipped, d.Path,
 				d.describeParties()+", but neither did so in the latest run")
 		case claims.Undecided:
-			q.findings.CouldNotCheck(d.Path, fmt.Errorf("%s, and nothing at hand says whether that is one account; "+
-				"add a report, or run this on that node", d.describeParties()))
+			q.findings.CouldNotCheck(d.Path, fmt.Errorf("%s, and these files do not show whether those are the same "+
+				"account. Add a report with --report, or run this on that node", d.describeParties()))
 		case claims.Unplaced:
 			exec := d.Parties[0]
-			q.findings.CouldNotCheck(exec.Resource, fmt.Errorf("%s keeps changing the %s of files that it names from "+
-				"a directory that these files do not show; add the catalog", exec.Describe(), d.attributes()))
+			q.findings.CouldNotCheck(exec.Resource, fmt.Errorf("%s keeps changing the %s of files that it names by "+
+				"relative paths, and these files do not show its working directory. Add the catalog with --catalog",
+				exec.Describe(), d.attributes()))
 		default:
 			q.findings.Error(IDConflict, d.Path, d.describeParties()+d.describeEffects(), finding.Manual(d.advice()))
 			for _, c := range d.conflicts {
@@ -169,9 +170,11 @@ func (q *conflictReader) addConflicts(index *claims.Index) error {
 		})
 		if d.SetsSomething {
 			q.findings.CouldNotCheck(d.Resource,
-				fmt.Errorf("%s may set an owner, group or mode, but is not understood: %s", d.Describe(), d.Reason))
+				fmt.Errorf("%s may set an owner, group or mode, but nodetrust cannot work out what it does: %s",
+					d.Describe(), d.Reason))
 		} else {
-			q.findings.Note(finding.OwnershipExecUnknown, d.Resource, d.Describe()+" is not understood: "+d.Reason)
+			q.findings.Note(finding.OwnershipExecUnknown, d.Resource,
+				"the effect of "+d.Describe()+" could not be worked out: "+d.Reason)
 		}
 	}
 	return nil

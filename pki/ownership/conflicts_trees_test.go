@@ -74,8 +74,8 @@ func TestOneRecursiveChownIsOneFinding(t *testing.T) {
 		"a log":     {ownership.Evidence{Logs: twoRuns(append(swept, setBack...)...)}, leaveAlone},
 		"outside Puppet": {
 			ownership.Evidence{Logs: twoRuns(setBack...)},
-			"find what sets the owner and group to root:root outside Puppet (a cron job, a package script, " +
-				"a service as it starts), and make it agree with " + named,
+			"find what sets the owner and group to root:root outside Puppet (such as a cron job, a package script, " +
+				"or a service as it starts), and make it agree with " + named,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

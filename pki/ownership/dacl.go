@@ -130,7 +130,8 @@ func (r *repair) correctedDescriptor(f file, d sddl.Descriptor) (sddl.Descriptor
 		d = n.grantOnWindows(d)
 		if _, deniedAs, _ := n.isMetOnWindows(d); deniedAs != "" {
 			return d, finding.Refuse(n.access.faultID(), f.named,
-				fmt.Sprintf("%s is denied to %s by an entry that someone set on it, which is left as it is", f.named,
+				fmt.Sprintf("access to %s is denied to %s by an entry that someone added to its DACL. That entry was "+
+					"left as it is", f.named,
 					r.m.Security.Name(deniedAs)),
 				finding.NeedsDecision.Remedy(finding.Do("if that entry is a mistake, remove it").
 					By(shell.PowerShell.Call("icacls").Args(r.m.CallerPath(f.Path), "/remove:d", "*"+string(deniedAs))),

@@ -147,8 +147,8 @@ func (r *repair) openRoutes(t *target) {
 				r.letPass(a.trail.Searched[i], a.need)
 			} else {
 				r.leave(a.named, finding.Refuse(a.need.access.faultID(), a.named,
-					a.named+" stays closed to "+a.need.name+": "+obstacle.Reason,
-					finding.Manual("name the file itself in place of the link")))
+					a.named+" still cannot be reached by "+a.need.name+": "+obstacle.Reason,
+					finding.Manual("give the path of the file itself, in place of the link")))
 			}
 		}
 		r.keepRouteOpen(a)
@@ -175,7 +175,7 @@ func (r *repair) reviewEdit(e *edit) {
 	if frozen, ok := errors.AsType[*machine.FrozenError](r.m.CheckAlter(e.Path)); ok {
 		delete(r.edits, e.Path)
 		r.leave(e.named,
-			finding.Refuse(finding.Refused, e.named, frozen.Error()+"; it is left as it is", frozen.Remedy()))
+			finding.Refuse(finding.Refused, e.named, frozen.Error()+". It was left as it is", frozen.Remedy()))
 		return
 	}
 	if key := r.keyExposedBy(e); key != "" {
@@ -188,7 +188,8 @@ func (r *repair) reviewEdit(e *edit) {
 	for _, u := range r.reversalsOf(e) {
 		if u.party.IsSetting() {
 			r.s.findings.Warn(IDConflict, e.named, u.message,
-				finding.Manual("allow what Puppet sets, or change that setting's {owner, group, mode} in puppet.conf"))
+				finding.Manual("change the rule to allow what Puppet sets, or change that setting's {owner, group, "+
+					"mode} in puppet.conf"))
 		} else {
 			r.reversals = append(r.reversals, u)
 		}
@@ -223,8 +224,8 @@ func (r *repair) mayProceed(force bool) bool {
 		if force {
 			r.s.findings.Warn(IDConflict, u.path, u.message, finding.Manual("change "+u.party.Describe()))
 		} else {
-			r.s.findings.Error(IDConflict, u.path, u.message+", so nothing was changed; "+
-				"to go ahead until the next Puppet run, add --force", finding.Manual("change "+u.party.Describe()))
+			r.s.findings.Error(IDConflict, u.path, u.message+", so nothing was changed. To make the change anyway, "+
+				"until the next Puppet run, add --force", finding.Manual("change "+u.party.Describe()))
 		}
 	}
 	return force || len(r.reversals) == 0
@@ -238,13 +239,13 @@ func (r *repair) adviseAftermath() {
 			switch {
 			case r.m.IsWindows() || n.isMet(e.Info.Kind, e.from):
 			case n.access == toConnect:
-				r.s.findings.Note(IDUnreadable, e.named, fmt.Sprintf("Salt makes %s anew when it starts, so this "+
-					"lasts until then; it lasts for good once %s is in the group %s",
+				r.s.findings.Note(IDUnreadable, e.named, fmt.Sprintf("Salt creates %s again each time it starts, so "+
+					"this change lasts only until then. To make it permanent, add %s to the group %s",
 					e.named, n.name, r.m.GroupName(e.Info.GID)))
 			case n.daemon != nil && !isAdvised[n.daemon.service]:
 				isAdvised[n.daemon.service] = true
 				r.s.findings.Add(finding.Info, finding.Restart, n.daemon.service,
-					n.daemon.service+" could not use some of its files; if it has stopped or still fails, restart it",
+					n.daemon.service+" could not use some of its files. If it has stopped or still fails, restart it",
 					finding.NeedsPerson.Remedy(finding.Run(n.daemon.restart)))
 			}
 		}

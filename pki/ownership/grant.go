@@ -57,7 +57,7 @@ func (r *repair) editOnUnix(f file) (*edit, error) {
 func refuseExposure(path, message string) error {
 	return finding.Refuse(finding.OwnershipExposed, path, message+", so it is left as it is",
 		finding.Manual(
-			"give the key a rule of its own that keeps it private, and that names each account that must read it"))
+			"give the key its own rule, which keeps it private and names each account that must read it"))
 }
 
 func (f file) withOwnerAndMode(p machine.Protection) machine.Protection {
@@ -93,9 +93,11 @@ func (r *repair) grantRights(f file, old, p machine.Protection, met []need, n ne
 	})
 	if len(ways) == 0 {
 		return p, finding.Refuse(n.access.faultID(), f.named,
-			fmt.Sprintf("%s is closed to %s, and no change that the rules and its file system allow would open it",
+			fmt.Sprintf("%s is not accessible to %s, and no change that the rules and the file system allow would "+
+				"give that access",
 				f.named, n.name),
-			finding.Manual("allow another owner, group or mode, or add the account to the file's group"))
+			finding.Manual("change the rule to allow a different owner, group or mode, or add the account to the "+
+				"file's group"))
 	}
 	// Whoever asks for a mode expects ls to show it, and not a wider mask.
 	showsMode := func(way machine.Protection) bool { return f.allowsMode(machine.Protection{Mode: way.Mode}) }

@@ -54,7 +54,7 @@ func merge(path string, bindings []binding, kind machine.Kind) (*requirements, e
 		}
 		if !owners.add(b, b.asks.owners, principal.is) || !groups.add(b, b.asks.groups, principal.is) ||
 			!modes.add(b, allowed, func(a, b machine.Mode) bool { return a == b }) {
-			return nil, b.invalid("this rule and another ask for different things of %s", path)
+			return nil, b.invalid("this rule contradicts another rule for %s", path)
 		}
 		d.forbidden, d.private = d.forbidden|forbidden, d.private || b.asks.private
 		d.ignoredWith |= b.asks.ignoredWith
@@ -66,7 +66,7 @@ func merge(path string, bindings []binding, kind machine.Kind) (*requirements, e
 	d.owners, d.groups = owners.values, groups.values
 	d.modes = slices.DeleteFunc(modes.values, func(mode machine.Mode) bool { return mode&d.forbidden != 0 })
 	if len(d.modes) == 0 && modes.from != nil {
-		return nil, modes.from.invalid("the mode that is asked for is more than max_mode or private allows for %s",
+		return nil, modes.from.invalid("the rule's mode is more permissive than max_mode or private allows for %s",
 			path)
 	}
 	return d, nil

@@ -96,11 +96,11 @@ func (p policyParser) parse(data []byte) ([]pathRule, error) {
 	list := fields["rules"]
 	switch version := fields["version"]; {
 	case version == nil:
-		return nil, p.invalid(top, "a policy starts with version: 1")
+		return nil, p.invalid(top, "a policy must start with version: 1")
 	case yamldoc.Text(version) != "1":
 		return nil, p.invalid(version, "this nodetrust reads policies of version 1, not %q", version.Value)
 	case list == nil || list.Kind != yaml.SequenceNode || len(list.Content) == 0:
-		return nil, p.invalid(top, "a policy needs rules, a list of at least one")
+		return nil, p.invalid(top, "a policy needs the key rules, with a list of at least one rule")
 	}
 	rules := make([]pathRule, len(list.Content))
 	for i, node := range list.Content {
@@ -114,13 +114,14 @@ func (p policyParser) parse(data []byte) ([]pathRule, error) {
 // fields refuses a key that is unknown or repeated, since either would silently drop a requirement.
 func (p policyParser) fields(node *yaml.Node, what string, known []string) (map[string]*yaml.Node, error) {
 	if node.Kind != yaml.MappingNode {
-		return nil, p.invalid(node, "%s is a mapping, with the keys %s", what, strings.Join(known, ", "))
+		return nil, p.invalid(node, "%s must be a mapping, with the keys %s", what, strings.Join(known, ", "))
 	}
 	fields, writtenIn := map[string]*yaml.Node{}, map[string]*yaml.Node{}
 	for _, entry := range yamldoc.Entries(node) {
 		switch key := entry.Key.Value; {
 		case !slices.Contains(known, key):
-			return nil, p.invalid(entry.Key, "unknown key %q; %s has %s", key, what, strings.Join(known, ", "))
+			return nil,
+				p.invalid(entry.Key, "unknown key %q. The keys of %s are %s", key, what, strings.Join(known, ", "))
 		case fields[key] == nil:
 			fields[key], writtenIn[key] = entry.Value, entry.Mapping
 		case writtenIn[key] == entry.Mapping && fields[key] != entry.Value:
@@ -159,8 +160,8 @@ func (p policyParser) rule(node *yaml.Node) (pathRule, error) {
 	case r.path == "":
 		return r, r.invalid("the rule has no path")
 	case r.isEmpty():
-		return r, r.invalid("the rule asks for nothing: " +
-			"give owner, group, mode, max_mode, readable_by, writable_by or private")
+		return r, r.invalid("the rule requires nothing. Give it owner, group, mode, max_mode, readable_by, " +
+			"writable_by or private")
 	}
 	return r, nil
 }
@@ -216,7 +217,7 @@ func (r *pathRule) setSingle(key, value string) (err error) {
 		r.MaxMode = value
 	case "type":
 		if r.only = machine.Kind(value); r.only != machine.File && r.only != machine.Directory {
-			err = fmt.Errorf("type is file or directory, not %q", value)
+			err = fmt.Errorf("type must be file or directory, not %q", value)
 		}
 	case "private":
 		r.Private, err = parseBool(key, value)
@@ -239,7 +240,7 @@ func parseBool(key, value string) (bool, error) {
 	case "false", "no":
 		return false, nil
 	}
-	return false, fmt.Errorf("%s is true or false, not %q", key, value)
+	return false, fmt.Errorf("%s must be true or false, not %q", key, value)
 }
 
 // parseModes reads the digits as they are written, so 644 and 0644 are one mode whatever YAML makes of them.

@@ -132,7 +132,7 @@ func (f profileReader) addSSLDir(v variables, c *puppetconf.Config) {
 	v["$ssl_secrets"] = settingPaths(c, "hostprivkey", "passfile")
 	if c.Metadata("hostprivkey").Mode != "" {
 		f.findings.Note(finding.OwnershipSkipped, c.Get("hostprivkey"),
-			"puppet.conf gives this key a mode of its own, so it is not checked")
+			"puppet.conf sets this key's mode itself, so it is not checked")
 		return
 	}
 	keys := f.m.Join(c.Get("privatekeydir"), "*.pem")

@@ -78,7 +78,7 @@ func (f profileReader) valuesFor(profile Profile) ([]profileValues, error) {
 	case ProfileSaltMinion:
 		return f.salt(saltconf.Minion)
 	}
-	return nil, finding.Invalidf("there is no profile %q; there are %s", profile, text.Join(Profiles()))
+	return nil, finding.Invalidf("there is no profile %q. The profiles are %s", profile, text.Join(Profiles()))
 }
 
 // profileRules returns the rules of the profiles that were asked for, or else of those that fit.
@@ -95,7 +95,7 @@ func profileRules(f profileReader, asked []Profile) (rules []pathRule, used []Pr
 		if len(daemons) == 0 && err == nil {
 			if f.asked {
 				f.findings.CouldNotCheck(string(profile),
-					fmt.Errorf("the machine has nothing that the profile %s is for", profile))
+					fmt.Errorf("the profile %s does not apply to anything on this machine", profile))
 			}
 			continue
 		}
@@ -227,7 +227,7 @@ func (e unloadedError) Error() string {
 }
 
 // Advice is the next step.
-func (e unloadedError) Advice() string { return "correct " + e.path + ", then check again" }
+func (e unloadedError) Advice() string { return "correct " + e.path + ", and check again" }
 
 func (f profileReader) conjur() []profileValues {
 	config := conjurconf.Load(f.m)

@@ -34,7 +34,7 @@ func (s *survey) warnOfRelapse(puppet *claims.Index, f file) {
 	if err != nil || !f.accepts(now, f.needs) || f.accepts(next, f.needs) {
 		return
 	}
-	harm := "break its rules"
+	harm := "make it break the ownership rules"
 	if i := slices.IndexFunc(f.needs, func(n need) bool { return !n.isMet(f.Info.Kind, next) }); i >= 0 {
 		harm = "lock " + f.needs[i].name + " out of it"
 	}
@@ -43,8 +43,8 @@ func (s *survey) warnOfRelapse(puppet *claims.Index, f file) {
 	})
 	parties := slices.Compact(mapped(pending, func(c pendingChange) string { return c.party.Describe() }))
 	s.findings.Warn(IDConflict, f.named,
-		fmt.Sprintf("%s is sound now, but the next Puppet run will %s: %s", f.named, harm, text.Join(settings)),
-		finding.Manual("change "+text.Join(parties)+" before then"))
+		fmt.Sprintf("%s is correct now, but the next Puppet run will %s: %s", f.named, harm, text.Join(settings)),
+		finding.Manual("change "+text.Join(parties)+" before the next Puppet run"))
 }
 
 // pendingChanges leaves out what another resource sets back in the same run, which is a conflict of its own.

@@ -90,8 +90,9 @@ func (a adviser) remedyFor(f finding.Finding) *finding.Remedy {
 			return finding.Manual(change)
 		}
 		// A server that cannot read its key cannot compile the corrected manifest, so this may not wait for Puppet.
-		return finding.NeedsPerson.Remedy(finding.Do(change + "; to repair it until then, run").By(call)).
-			WithCaveat("While the cached catalog would undo the repair, the command stops and says how to go ahead.")
+		return finding.NeedsPerson.Remedy(finding.Do(change), finding.Do("repair the file in the meantime").By(call)).
+			WithCaveat("As long as the cached catalog would undo the repair, the command changes nothing, and says " +
+				"how to make the change anyway.")
 	}
 	if request.hasStreamedPolicy() {
 		return finding.NeedsPerson.Remedy(

@@ -13,7 +13,7 @@ func TestWhatFixCuresNeedsNothing(t *testing.T) {
 	request := policy("- {path: /app/a b, mode: 600}\n- {path: /app/key, private: true}\n- {path: /gone, mode: 600}")
 	d.advises(request,
 		"ownership.exposed /app/key: nothing: nodetrust ownership fix --policy site.yaml /app/key",
-		"ownership.missing /gone: person: restore it, or correct the path",
+		"ownership.missing /gone: person: restore the file, or correct the path",
 		"ownership.mode /app/a b: nothing: nodetrust ownership fix --policy site.yaml '/app/a b'")
 	d.advises(ownership.Request{Paths: []string{"/app"}, Rule: ownership.Rule{Private: true, Recurse: true}},
 		"ownership.exposed /app: nothing: nodetrust ownership fix --private --recurse /app",
@@ -54,7 +54,7 @@ func TestWhatPuppetWouldUndoNeedsAPerson(t *testing.T) {
 	d.advises(ownership.Request{Paths: []string{"/key", "/other"}, Rule: ownership.Rule{Modes: []string{"640"}}},
 		"ownership.mode /key: "+change, "ownership.mode /other: "+change)
 	d.advises(policy("- {path: /key, readable_by: deploy}"), "ownership.unreadable /key: "+change+
-		"; to repair it until then, run: nodetrust ownership fix --policy site.yaml /key")
+		"; repair the file in the meantime: nodetrust ownership fix --policy site.yaml /key")
 }
 
 func TestTheOperationOfARemedyRepairsItsOwnPathAlone(t *testing.T) {

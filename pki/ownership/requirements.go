@@ -96,7 +96,7 @@ func (r *rule) compileModes(m *machine.Machine) (err error) {
 		r.asks.forbidden = allBits &^ most[0]
 	}
 	if m.IsWindows() && (len(r.Modes) > 0 || r.MaxMode != "") {
-		return errors.New("a file on Windows has no mode; ask for private and readable_by instead")
+		return errors.New("a file on Windows has no mode. Use private and readable_by instead")
 	}
 	return nil
 }

@@ -207,8 +207,8 @@ func TestAListOfMinionsThatSaltIgnores(t *testing.T) {
 			d.checks(fitting)
 			continue
 		}
-		d.advises(fitting, "ownership.mode "+list+": decision: read it, and if every line in it is meant, run: "+
-			"nodetrust ownership fix "+list)
+		d.advises(fitting, "ownership.mode "+list+": decision: read the file, "+
+			"and if every line belongs there, correct its mode: nodetrust ownership fix "+list)
 		same(t, nil, d.fixes(fitting, "change.refused "+list))
 		d.fixes(ownership.Request{Paths: []string{list}})
 		d.checks(fitting)
@@ -230,7 +230,7 @@ func TestAUserOfPublisherACLMustReachTheMaster(t *testing.T) {
 		same(t, want, faults(findings))
 	}
 	remarks := d.isCured("ownership.unreadable " + socket)
-	if len(remarks) != 1 || !strings.Contains(remarks[0].Message, "once deploy is in the group salt") {
+	if len(remarks) != 1 || !strings.Contains(remarks[0].Message, "add deploy to the group salt") {
 		t.Errorf("want to hear how to make it last, and of no restart, which would undo it: %v", remarks)
 	}
 
@@ -326,7 +326,8 @@ func TestAForcedRepairIsFollowedByAWarningOfTheRelapse(t *testing.T) {
 
 	_, _, err := ownership.Fix(d.Machine, fitting, ownership.FixOptions{Force: true})
 	machinetest.Must(t, err)
-	d.advises(fitting, "ownership.conflict "+serial+": person: change File["+serial+"] (site.pp:7) before then")
+	d.advises(fitting, "ownership.conflict "+serial+": person: change File["+serial+"] (site.pp:7) "+
+		"before the next Puppet run")
 	if f := d.checks(fitting, "ownership.conflict "+serial)[0]; f.Severity != finding.Warning ||
 		!strings.Contains(f.Message, "lock deploy out") {
 		t.Errorf("want a warning that names the harm: %+v", f)

@@ -67,7 +67,7 @@ func newSurvey(m *machine.Machine, request Request) (*survey, error) {
 }
 
 func errNoRuleCovers(path string) error {
-	return finding.Invalidf("no rule covers %s; give one, such as --owner or --readable-by", path)
+	return finding.Invalidf("no rule covers %s. Give one, such as --owner or --readable-by", path)
 }
 
 func (s *survey) limitTo(paths []string) (existing []machine.Step) {
@@ -148,13 +148,14 @@ func (s *survey) refusal(r *rule, named string, trail machine.Trail) error {
 	case s.m.IsWindows() && len(trail.Links) > 0:
 		return finding.Refuse(finding.Refused, named,
 			trail.Links[0].Path+" is a link or junction, which any account can make, so nothing is changed through it",
-			finding.Manual("check where it leads, then name that path itself"))
+			finding.Manual("check where the link leads, and give that path in its place"))
 	case r.namedBy != "":
 		message := fmt.Sprintf("%s is outside Puppet's directories and is named by %s, "+
 			"which an account other than root can write, so it is left alone", named, r.namedBy)
 		fix := Request{Paths: []string{named}, Rule: r.Rule}.fixCall(s.m, named)
 		return finding.Refuse(finding.Refused, named, message,
-			finding.NeedsDecision.Remedy(finding.Do("if it really is an eyaml key, name it yourself").By(fix)))
+			finding.NeedsDecision.Remedy(finding.Do("if it really is an eyaml key, fix it by giving its path "+
+				"yourself").By(fix)))
 	case trail.Info.Mode&r.ignoredWith != 0 && !slices.Contains(s.limits, named):
 		return cmp.Or(trail.RefusePlanted(named), s.refuseToRevive(named))
 	}
@@ -163,11 +164,12 @@ func (s *survey) refusal(r *rule, named string, trail machine.Trail) error {
 
 // refuseToRevive keeps Fix from putting a list of minions into force that nobody has looked at.
 func (s *survey) refuseToRevive(list string) error {
-	const review = "read it, and if every line in it is meant, run"
+	const review = "read the file, and if every line belongs there, correct its mode"
 	return finding.Refuse(finding.Refused, list,
-		"Salt would obey "+list+" once its mode is put right, and another account may have added to it",
+		"Salt would obey "+list+" once its mode is corrected, and another account may have added to it",
 		finding.NeedsDecision.Remedy(finding.Do(review).By(s.request.fixCall(s.m, list))).
-			Asking("Have you read "+list+", and is every line in it meant?", fixOp(s.m, s.request.narrowedTo(list))))
+			Asking("Have you read "+list+", and does every line in it belong there?",
+				fixOp(s.m, s.request.narrowedTo(list))))
 }
 
 func (s *survey) reportAbsent(r *rule, named string, trail machine.Trail, err error) {
@@ -181,10 +183,10 @@ func (s *survey) reportAbsent(r *rule, named string, trail machine.Trail, err er
 	case len(trail.Links) > 0:
 		s.findings.Error(finding.OwnershipMissing, named,
 			fmt.Sprintf("%s leads to %s, which does not exist", named, trail.Path),
-			finding.Manual("restore it, or correct the link"))
+			finding.Manual("restore the file, or correct the link"))
 	default:
 		s.findings.Error(finding.OwnershipMissing, named, named+" does not exist",
-			finding.Manual("restore it, or correct the path"))
+			finding.Manual("restore the file, or correct the path"))
 	}
 }
 

@@ -92,7 +92,7 @@ func TestRepairAndUndoOnAFullDisk(t *testing.T) {
 		root := tr.freshDisk()
 		result := tr.runOnFullDisk(root, pages)
 		if pages == 0 {
-			result.Exits(1).Says("no space left", "only after it is in the journal")
+			result.Exits(1).Says("no space left", "no change that it could not undo")
 			tr.want(root, tr.before, result)
 		}
 		tr.checkBothWaysOut(root, result)

@@ -71,12 +71,12 @@ func TestARequestThatWaitsOrIsLostIsCured(t *testing.T) {
 	web1.RunPuppet().Exits(1).Says("has not been signed yet")
 	fingerprint := strings.TrimSpace(web1.Run("puppet agent --fingerprint").Exits(0).Stdout)
 
-	ca.Doctor().Exits(0).Has("result.waiting.requests", "1").Says("1 waiting certificate request")
+	ca.Doctor().Exits(0).Has("result.waiting.requests", "1").Says("1 pending certificate request")
 	web1.Doctor("--live").Has("result.waiting.requests", "0").Says("not yet signed", fingerprint)
 	repairChangesNothing(t, web1, "--live")
 
 	ca.Run("rm " + caDir + "requests/" + web1.FQDN + ".pem").Exits(0)
-	lost := onlyError(t, web1.Doctor("--live").Says("has lost"), finding.PuppetRequestPending, certPathOf(web1))
+	lost := onlyError(t, web1.Doctor("--live").Says("lost or cleaned"), finding.PuppetRequestPending, certPathOf(web1))
 	runRemedy(t, lost, web1).Exits(0)
 	ca.Write("/root/web1.json", web1.Doctor().Stdout)
 	report := ca.Doctor("--peer web1.json").Says(fingerprint)

@@ -57,7 +57,7 @@ func TestOwnershipSeesOneFightInARecursiveChownFromAWorkingDirectory(t *testing.
 			Has("result.conflicts.0.parties.3.resource", "Exec[take over]")
 	}
 	sandbox.Run("nodetrust ownership conflicts").Exits(1).
-		Says("a fight over the owner and group of 3 paths there", "1 conflict;")
+		Says("a conflict over the owner and group of 3 paths there", "1 conflict;")
 }
 
 func TestOwnershipPredictsAFightWithPuppetsOwnSettings(t *testing.T) {

@@ -157,7 +157,7 @@ function Test-NodeTrust {
 
 <#
 .SYNOPSIS
-Cures every fault whose remedy the evidence proves (nodetrust repair).
+Fixes every problem whose fix is certain (nodetrust repair).
 #>
 function Repair-NodeTrust {
     [CmdletBinding(SupportsShouldProcess)]
@@ -182,7 +182,7 @@ function Get-NodeTrustRepair {
 
 <#
 .SYNOPSIS
-Takes a repair back, the last one by default (nodetrust undo).
+Undoes a repair, the last one by default (nodetrust undo).
 #>
 function Undo-NodeTrustRepair {
     [CmdletBinding(SupportsShouldProcess)]

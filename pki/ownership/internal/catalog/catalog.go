@@ -125,7 +125,7 @@ func Parse(name string, data []byte) (*Catalog, error) {
 			offset = mistyped.Offset
 		}
 		line := 1 + bytes.Count(data[:min(start+int(offset), len(data))], []byte("\n"))
-		return nil, finding.Invalidf("%s is not a Puppet catalog in JSON: it goes wrong on line %d, at byte %d", name,
+		return nil, finding.Invalidf("%s is not a Puppet catalog in JSON: it has an error on line %d, at byte %d", name,
 			line, offset)
 	}
 	for _, inner := range []*document{doc.Data, doc.Catalog} {

@@ -46,7 +46,8 @@ func splitOptions(name string, args []word) (options setterOptions, operands []w
 func (s *scope) readSetter(name string, args []word) {
 	options, operands := splitOptions(name, args)
 	if options.hasUnknown {
-		s.markUnknown("it has an option, such as --from or --reference, whose effect is not worked out", name, true)
+		s.markUnknown("it has an option, such as --from or --reference, whose effect nodetrust does not work out",
+			name, true)
 		return
 	}
 	if len(operands) < 2 {

@@ -53,7 +53,7 @@ func mentionsSetter(text string) bool {
 func (s *scope) line(line string) {
 	const longest = 128 << 10 // Linux passes no longer argument to a shell
 	if len(line) > longest {
-		s.markUnknown("it is longer than a shell can be given", "", mentionsSetter(line))
+		s.markUnknown("its command is too long to pass to a shell", "", mentionsSetter(line))
 		return
 	}
 	file, err := syntax.NewParser().Parse(strings.NewReader(line), "")
@@ -69,7 +69,7 @@ func (s *scope) enter() bool {
 	const mostSteps = 20_000
 	s.steps, s.depth = s.steps+1, s.depth+1
 	if s.steps+len(s.Effects) > mostSteps || s.depth > 10*limit.Nesting {
-		s.markUnknown("it is too intricate to follow", "", true)
+		s.markUnknown("it is too complex to follow", "", true)
 		return false
 	}
 	return true
@@ -121,7 +121,7 @@ func (s *scope) statement(statement *syntax.Stmt, input []word) []word {
 	default:
 		var printed strings.Builder
 		_ = syntax.NewPrinter().Print(&printed, statement) // a Builder does not fail
-		s.markUnknown("it uses shell syntax that is not followed", "", mentionsSetter(printed.String()))
+		s.markUnknown("it uses shell syntax that nodetrust does not follow", "", mentionsSetter(printed.String()))
 	}
 	return nil
 }

@@ -38,11 +38,12 @@ func (h *History) ReadLog(name string, in io.Reader) error {
 		return fmt.Errorf("reading %s: %w", name, err)
 	}
 	if r.sawBadJSON {
-		return fmt.Errorf("%s holds JSON that is damaged or not one entry to a line, so some changes were not read",
+		return fmt.Errorf("%s contains JSON that is damaged, or is not one entry per line, so some changes were not "+
+			"read",
 			name)
 	}
 	if !r.sawPuppet {
-		return fmt.Errorf("%s holds no line from a Puppet run", name)
+		return fmt.Errorf("%s contains no line from a Puppet run", name)
 	}
 	return nil
 }
