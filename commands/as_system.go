@@ -12,8 +12,9 @@ import (
 )
 
 var asSystemFlag = &cli.BoolFlag{
-	Name:  "as-system",
-	Usage: "on Windows, elevated: run as LocalSystem, whose vault the Puppet service reads",
+	Name: "as-system",
+	Usage: "on Windows, from an elevated prompt: run as LocalSystem, whose Credential Manager vault the Puppet " +
+		"service reads",
 }
 
 // administrator is the person for whom a helper service runs a call.
@@ -26,7 +27,8 @@ type administrator struct {
 func serveAsSystem(service string) exitCode {
 	err := localsystem.Serve(service, func(job localsystem.Job, caller localsystem.Caller) int {
 		return int(run(job.Args, streams{
-			answers: caller.In, out: caller.Out, err: caller.Err, colour: job.Terminal.Colour, width: job.Terminal.Width,
+			answers: caller.In, out: caller.Out, err: caller.Err, colour: job.Terminal.Colour,
+			width:        job.Terminal.Width,
 			inIsTerminal: job.Terminal.In, outIsTerminal: job.Terminal.Out, errIsTerminal: job.Terminal.Err,
 			administrator: &administrator{job.Account, caller},
 		}))
@@ -48,9 +50,9 @@ func (c *call) becomeSystem() error {
 	case !c.has(asSystemFlag):
 		return nil
 	case c.m.IsMounted():
-		return c.usageError("--as-system is for the running system, so it does not go with --root")
+		return c.usageError("--as-system is for the running system, so it cannot be used with --root")
 	case !c.m.IsWindows():
-		return c.usageError("--as-system is for Windows; here, run the command as root")
+		return c.usageError("--as-system is for Windows. On this system, run the command as root")
 	}
 	account, err := c.m.Caller()
 	if err != nil || account.SID == sddl.System {

@@ -21,28 +21,29 @@ func identityCommands() []*cli.Command {
 // Flags of every identity command.
 var (
 	identityURLFlag = &cli.StringFlag{
-		Name: "url", DefaultText: "the machine's Conjur settings",
+		Name: "url", DefaultText: "the machine's Conjur configuration",
 		Usage: "the appliance's `URL`",
 	}
 	identityAccountFlag = &cli.StringFlag{
-		Name: "account", DefaultText: "the settings",
+		Name: "account", DefaultText: "the configured one",
 		Usage: "the `NAME` of the Conjur account",
 	}
 	identityCertFlag = &cli.StringFlag{
-		Name: "cert-file", DefaultText: "the settings, else the system's",
+		Name: "cert-file", DefaultText: "the configured one, otherwise the system's",
 		Usage: "the `FILE` of CA certificates to trust",
 	}
 	identityStoreFlag = oneOf(&cli.StringFlag{
 		Name: "store", DefaultText: "wincred on Windows, else netrc",
-		Usage: "the `STORE` that holds the identity",
+		Usage: "the `STORE` that has the identity",
 	}, identity.Vault, identity.Netrc)
 	identityNetrcFlag = &cli.StringFlag{
 		Name: "netrc", DefaultText: "netrc_path, else /etc/conjur.identity",
-		Usage: "the netrc `FILE` that every client is taken to read",
+		Usage: "the netrc `FILE` to use, assuming that every client reads it",
 	}
 	identityClientFlag = &cli.StringSliceFlag{
-		Name:  "client",
-		Usage: "a `CLIENT` that must find it: conjur-puppet[@VERSION], conjur-api-go, ansible or conjur-cli-python",
+		Name: "client",
+		Usage: "a `CLIENT` that must find the identity: " +
+			"conjur-puppet[@VERSION], conjur-api-go, ansible or conjur-cli-python",
 	}
 	identityOSAccountFlag = &cli.StringFlag{
 		Name:  "os-account",

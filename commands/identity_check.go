@@ -9,15 +9,16 @@ import (
 func identityCheckCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "check",
-		Usage: "Tell what each real client would get",
-		Description: describe(`Reads the settings and the store as conjur-puppet, conjur-api-go (and so the CLI and
-summon) and Ansible do, their mistakes included, and makes no request. Exit 0 means
-that the clients get the identity. Without --client all are listed, but Ansible's
-faults are only remarks, as are those of a client that has no settings.`,
+		Usage: "Show which identity each Conjur client would find",
+		Description: describe(`It reads the configuration and the stored identity just as conjur-puppet, conjur-api-go
+(and so the Conjur CLI and summon) and Ansible do, including their bugs. It does not
+contact the server. Exit 0 means that the clients find the identity.
+Without --client it lists every client. A problem that affects only Ansible, or a
+client that has no configuration, is then shown but does not count as an error.`,
 			example{"Check every client", "nodetrust identity check"},
 			example{"Will this release find what it stored?", "nodetrust identity check --client conjur-puppet@2.0.3"},
 			example{
-				"Check a file, whatever the settings say",
+				"Check a file, whatever the configuration says",
 				"nodetrust identity check --url https://conjur.example.com --netrc conjur.identity",
 			},
 		),

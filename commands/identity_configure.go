@@ -9,11 +9,11 @@ import (
 func identityConfigureCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "configure",
-		Usage: "Write the clients' Conjur settings",
-		Description: describe(`Writes /etc/conjur.conf or, for conjur-puppet on Windows, the registry values. Settings
-and comments that it was not given are kept, and nothing is written if all is right.
-It adds netrc_path, so that every client reads one file. A certificate that is not
-already a PEM file on the machine is copied there.`,
+		Usage: "Write the Conjur clients' configuration",
+		Description: describe(`It writes /etc/conjur.conf or, for conjur-puppet on Windows, the registry values.
+Other settings and comments are kept, and nothing is written if all is already right.
+It adds netrc_path, so that every client reads the same file. If the certificate is
+not already a PEM file on the machine, it is copied to the machine.`,
 			example{
 				"Set up a node",
 				"nodetrust identity configure --url https://conjur.example.com --account acme --cert-file " +

@@ -9,9 +9,10 @@ import (
 func identityDeleteCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "delete",
-		Usage: "Remove this appliance's identity under every spelling",
-		Description: describe(`Removes the identity and its backups, and leaves other entries as they are. It is exit 0
-if there was none. The server is not told, so the key stays valid until it is rotated.`,
+		Usage: "Remove this appliance's identity under any name",
+		Description: describe(`It removes the identity and its backups, and leaves other entries as they are.
+It exits 0 even if there was none. The server is not told, so the API key stays valid
+until it is rotated.`,
 			example{"Before taking an image", "nodetrust identity delete"},
 			example{"Remove one old entry", "nodetrust identity delete --name conjur.example.com"},
 		),

@@ -15,11 +15,11 @@ var (
 	}
 	identityTokenFileFlag = &cli.StringFlag{
 		Name:  "token-file",
-		Usage: "the `FILE` that holds the host factory token, or - for standard input",
+		Usage: "the `FILE` that contains the host factory token, or - for standard input",
 	}
 	identityTokenEnvFlag = &cli.StringFlag{
 		Name:  "token-env",
-		Usage: "the `NAME` of the environment variable that holds the token",
+		Usage: "the `NAME` of the environment variable that contains the token",
 	}
 	identityWaitFlag = &cli.DurationFlag{
 		Name: "wait", DefaultText: "one attempt",
@@ -35,12 +35,15 @@ func identityEnrollCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "enroll",
 		Usage: "Redeem a host factory token, only if there is no identity",
-		Description: describe(`Redeeming a token kills the host's previous key, so with an identity present under any
-spelling this makes no request and needs no token: exit 0 if the clients find it, and
-else 1, with the command that mends it. --verify asks the server, and replaces a key
-that it rejects or that is another host's. --force enrols again. --check redeems nothing.
-A rejected token is exit 1; an untrusted or unreachable server is exit 3, and so is a
-request that brought no key, after which the stored key may be dead.`,
+		Description: describe(`Redeeming a token makes the host's previous API key invalid. So if an identity is
+already stored, under any form of the appliance's name, this makes no request and needs
+no token. It then exits 0 if the clients find the identity, and otherwise exits 1 and
+prints the command that fixes that.
+--verify asks the server, and replaces a key that is rejected or is another host's.
+--force enrols again in any case. --check redeems nothing.
+It exits 1 if the token is rejected, and 3 if the server is untrusted or unreachable.
+It also exits 3 if the request was sent but no key came back. After that, the stored
+key may no longer work.`,
 			example{
 				"In userdata, on every boot",
 				"nodetrust identity enroll --host-id web/node-01 --token-env CONJUR_TOKEN --verify --wait 5m",

@@ -8,16 +8,17 @@ import (
 
 var identityFieldFlag = oneOf(&cli.StringFlag{
 	Name:  "field",
-	Usage: "print that `FIELD` alone",
+	Usage: "print only this `FIELD`",
 }, "login", "key")
 
 func identityFindCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "find",
-		Usage: "Find this appliance's identity under any spelling",
-		Description: describe(`Looks under every spelling of the appliance's name and in every encoding, and never
-returns another appliance's entry or a netrc's default. Exit 0 is found, 1 is absent,
-and 3 means that the store could not be read, which is not the same as absent.
+		Usage: "Find this appliance's identity under any name",
+		Description: describe(`It looks under every form of the appliance's name and in every encoding, and never
+returns a different appliance's entry or the default entry of a netrc file.
+Exit 0: it was found. 1: there is none. 3: the store could not be read, so there may
+still be one.
 Only --field key prints the key.`,
 			example{"Is there an identity?", "nodetrust identity find"},
 			example{

@@ -12,10 +12,11 @@ func identityListCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "list",
 		Usage: "List the stored Conjur identities, without their keys",
-		Description: describe(`Lists the entries that have a host's login or an appliance's name; with --url, those of
-that appliance. Other programs' entries are left out. An empty list is exit 0.`,
-			example{"List this machine's", "nodetrust identity list"},
-			example{"List a file's", "nodetrust identity list --netrc /root/.netrc --json"},
+		Description: describe(`It lists the entries that have a host's login or an appliance's name. With --url it
+lists only that appliance's entries. Other programs' entries are left out.
+It exits 0 even if the list is empty.`,
+			example{"List this machine's identities", "nodetrust identity list"},
+			example{"List the identities in a file", "nodetrust identity list --netrc /root/.netrc --json"},
 		),
 		Flags: identityFlags(),
 		Action: identityAction(func(c *call, o identity.Options) (outcome, error) {

@@ -13,11 +13,11 @@ var (
 	}
 	identityKeyFileFlag = &cli.StringFlag{
 		Name:  "key-file",
-		Usage: "the `FILE` that holds the API key, or - for standard input",
+		Usage: "the `FILE` that contains the API key, or - for standard input",
 	}
 	identityKeyEnvFlag = &cli.StringFlag{
 		Name:  "key-env",
-		Usage: "the `NAME` of the environment variable that holds the API key",
+		Usage: "the `NAME` of the environment variable that contains the API key",
 	}
 )
 
@@ -25,10 +25,10 @@ func identityStoreCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "store",
 		Usage: "Store a login and API key where the clients find them",
-		Description: describe(`Writes the identity under the name, and in the encoding, that the clients read. If it
-is there already nothing is written; a key that it replaces goes to a private backup.
-Other entries and comments of a netrc are kept. Exit 1 means that a client will
-not get it even so, or that the change was refused.`,
+		Description: describe(`It writes the identity under the name, and in the encoding, that the clients read.
+If it is already there, nothing is written. A key that it replaces goes to a private
+backup. The other entries and comments of a netrc file are kept.
+Exit 1 means that the change was refused, or that a client will still not find it.`,
 			example{
 				"Store a key from a pipe",
 				"nodetrust identity store --url https://conjur.example.com --login host/web/node-01 --key-file -",

@@ -12,11 +12,12 @@ func identityVerifyCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "verify",
 		Usage: "Authenticate with the stored identity",
-		Description: describe(`Exit 0 means that the server accepts the key, and 1 that it rejects it or that there is
-none. An untrusted certificate or an unreachable server is exit 3, and says nothing
-about the key. Nothing changes, on the machine or the server.`,
+		Description: describe(`Exit 0: the server accepts the API key. 1: it rejects the key, or there is no key.
+3: the server is unreachable or its certificate is not trusted, which says nothing
+about the key. It changes nothing on this machine or on the server.`,
 			example{"Does the key still work?", "nodetrust identity verify"},
-			example{"Of two keys, try this entry's", "nodetrust identity verify --name conjur-master:30443"},
+			example{"If there are two keys, try the one in this entry",
+				"nodetrust identity verify --name conjur-master:30443"},
 		),
 		Flags: identityFlags(identityNameFlag, identityTimeoutFlag),
 		Action: identityAction(func(c *call, o identity.Options) (outcome, error) {

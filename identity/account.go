@@ -49,7 +49,7 @@ func (s *scope) isCaller(name string) bool {
 func (s *scope) checkOSAccount() error {
 	if wanted := s.options.OSAccount; wanted != "" && !s.isCaller(wanted) {
 		return finding.Refuse(finding.IdentityAccount, s.caller.Name,
-			"nodetrust runs as "+s.caller.Name+", and --os-account asks for "+wanted, runAs(wanted))
+			"nodetrust runs as "+s.caller.Name+", but --os-account asks for "+wanted, runAs(wanted))
 	}
 	return nil
 }
@@ -83,11 +83,13 @@ func (s *scope) accountFindings() (findings finding.List) {
 		findings.CouldNotCheck("the Puppet service", err)
 	case service == "" && !s.isCaller(localSystem):
 		findings.Warn(finding.IdentityAccount, s.caller.Name,
-			"this is "+s.place.String()+"; Puppet is not installed yet, and its service will read that of SYSTEM",
+			"this is "+s.place.String()+
+				". Puppet is not installed yet, and its service will read only the vault of SYSTEM",
 			s.reachVaultOf(localSystem))
 	case service != "" && !s.isCaller(service):
 		findings.Error(finding.IdentityAccount, s.caller.Name,
-			"this is "+s.place.String()+", but the Puppet service runs as "+service+" and reads only its own",
+			"this is "+s.place.String()+", but the Puppet service runs as "+service+
+				" and reads only that account's vault",
 			s.reachVaultOf(service))
 	}
 	return findings

@@ -52,9 +52,9 @@ func (s *scope) asSettingsFault(err error) (findings finding.List, _ error) {
 		findings.Error(finding.IdentityConfig, bad.source, err.Error(), s.configureAnew())
 	case errors.Is(err, errNoURL) && (s.config.Puppet.Exist() || s.config.Go.Exist()):
 		findings.Error(finding.IdentityConfig, slices.Concat(s.config.Puppet.Sources, s.config.Go.Sources)[0],
-			"the settings give no appliance URL", s.configureAnew())
+			"the Conjur configuration has no appliance URL", s.configureAnew())
 	case errors.Is(err, s.config.Err()) && finding.IsInvalid(err):
-		findings.Error(finding.IdentityConfig, "", err.Error(), finding.Manual("mend the file by hand"))
+		findings.Error(finding.IdentityConfig, "", err.Error(), finding.Manual("correct the file by hand"))
 	default:
 		return nil, err
 	}
@@ -159,7 +159,7 @@ func (s *scope) judgeAbsence(c contents, answers []Answer) finding.List {
 	if err := c.parseError(); err != nil {
 		findings = nil // What was not understood may be the identity.
 		findings.Add(severity, finding.IdentityConfig, s.place.String(), err.Error(),
-			finding.Manual("mend that line by hand"))
+			finding.Manual("correct that line by hand"))
 	}
 	for _, a := range answers {
 		if a.Outcome == Unusable || a.Outcome == Fails && len(c.entries()) > 0 {

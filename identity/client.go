@@ -61,7 +61,7 @@ func ParseClient(s string) (Client, error) {
 	name, number, hasVersion := strings.Cut(s, "@")
 	c := Client{program: program(slices.Index(programNames[:], name))}
 	if c.program < 0 || hasVersion && c.program != conjurPuppet {
-		return Client{}, finding.Invalidf("there is no client %q; the clients are conjur-puppet[@VERSION], "+
+		return Client{}, finding.Invalidf("there is no client %q. The clients are conjur-puppet[@VERSION], "+
 			"conjur-api-go (which is also the Conjur CLI and summon), ansible and conjur-cli-python", s)
 	}
 	if !hasVersion {
@@ -75,7 +75,8 @@ func ParseClient(s string) (Client, error) {
 		c.version[i] = int(n)
 	}
 	if c.version.before(oldestPuppet) {
-		return Client{}, finding.Invalidf("conjur-puppet %s is older than 1.2.0, the oldest that is known", number)
+		return Client{},
+			finding.Invalidf("conjur-puppet %s is older than 1.2.0, the oldest that nodetrust knows", number)
 	}
 	return c, nil
 }

@@ -41,8 +41,8 @@ func Configure(m *machine.Machine, o Options) (Setup, error) {
 	lockDir := m.Dir(conjurconf.SystemFile(m))
 	if s.usesRegistry() {
 		if m.RegistryAccess() != machine.RegistryWritable {
-			return setup, errors.New("the registry of a mounted disk cannot be written; " +
-				"run nodetrust on that machine, or choose --client conjur-api-go")
+			return setup, errors.New("the registry of a mounted disk cannot be written. Run nodetrust on that " +
+				"machine, or choose --client conjur-api-go")
 		}
 		lockDir, _ = m.Home() // Windows always has one
 	}
@@ -60,10 +60,10 @@ func Configure(m *machine.Machine, o Options) (Setup, error) {
 
 func checkAccount(account string) error {
 	if account == "" {
-		return finding.Invalidf("no Conjur account is known: give --account")
+		return finding.Invalidf("no Conjur account is known. Give it with --account")
 	}
 	if text.HasHidden(account) || strings.ContainsAny(account, " :") {
-		return finding.Invalidf("the account %q holds a space, a colon or a hidden character", account)
+		return finding.Invalidf("the account %q contains a space, a colon or a hidden character", account)
 	}
 	return nil
 }

@@ -95,8 +95,8 @@ type edit struct {
 // step is one atomic change.
 type step = plan.Step
 
-var errNoVaultOnDisk = errors.New("the Credential Manager vault of a mounted disk cannot be read; " +
-	"run nodetrust on that machine, or name a file with --netrc")
+var errNoVaultOnDisk = errors.New("the Credential Manager vault of a mounted disk cannot be read. Run nodetrust on " +
+	"that machine, or name a file with --netrc")
 
 func (s *scope) read() (contents, error) { return s.readAt(s.place) }
 

@@ -41,8 +41,8 @@ func Delete(m *machine.Machine, o Options) (Report, error) {
 	report.Names = slices.Compact(report.Names)
 	place, there, _ := s.findElsewhere()
 	if len(there) > 0 && o.Name == "" && !s.emptiesCompanion(place, chosen) {
-		report.Findings.Warn(finding.IdentityName, place.String(), place.String()+" still holds "+describe(there),
-			onDecision("if that is to go too", s.commandAt(place, "delete")))
+		report.Findings.Warn(finding.IdentityName, place.String(), place.String()+" still has "+describe(there),
+			onDecision("if that entry should also go, delete it", s.commandAt(place, "delete")))
 	}
 	return report, nil
 }
@@ -90,8 +90,9 @@ func (s *scope) checkOwnership(chosen []entry) error {
 	if !slices.ContainsFunc(chosen, isSurelyOwn) {
 		return finding.Refuse(finding.Refused, s.place.String(),
 			describe(chosen)+
-				" differs from the URL in /api or the scheme, so it may be another appliance's"+forceOverrides,
-			onDecision("if it is this appliance's, delete it by its name",
+				" differs from the appliance URL by /api or by its scheme, so it may belong to a different "+
+				"appliance"+forceOverrides,
+			onDecision("if it belongs to this appliance, delete it by its name",
 				s.command("delete").Flag("name", chosen[0].selector())))
 	}
 	best := chosen[0]
@@ -100,7 +101,8 @@ func (s *scope) checkOwnership(chosen []entry) error {
 	})
 	if len(foreign) > 0 {
 		return finding.Refuse(finding.Refused, s.place.String(),
-			describe(foreign)+" names no port and has no host's login, so it may be another service's"+forceOverrides,
+			describe(foreign)+" has no port and its login is not a host's, so it may belong to a different service"+
+				forceOverrides,
 			onDecision("to keep it, delete only the host's entry", s.command("delete").Flag("name", best.selector())))
 	}
 	return nil

@@ -75,7 +75,7 @@ func (s *scope) unseenOfRoot() error {
 // rootsOwnError is a file that only root's clients read.
 type rootsOwnError string
 
-func (e rootsOwnError) Error() string { return string(e) + " counts only for root's own clients" }
+func (e rootsOwnError) Error() string { return string(e) + " is read only by clients that run as root" }
 
 // Advice is the next step.
 func (rootsOwnError) Advice() string { return "run it again as root" }
@@ -137,8 +137,8 @@ func diagnose(m *machine.Machine, clients ...Client) finding.List {
 	})
 	if account.Remedy.Needs == finding.NeedsNothing {
 		findings.Warn(account.ID, account.Subject,
-			"the vault of "+account.Subject+" holds this host's identity, but the Puppet service reads only "+
-				"LocalSystem's vault, which may lack it", account.Remedy)
+			"the vault of "+account.Subject+" has this host's identity, but the Puppet service reads only "+
+				"LocalSystem's vault, which may not have it", account.Remedy)
 	}
 	findings.Warn(finding.Incomplete, "the Conjur identity",
 		"could not check: "+account.Message, runForService(m, m.Nodetrust("doctor")))
@@ -155,7 +155,7 @@ func (s *scope) diagnoseOrphan() (applies bool, findings finding.List) {
 		case err != nil: // Nothing suggests that it has to do with Conjur.
 		case slices.ContainsFunc(c.entries(), func(e entry) bool { return isHost(e.Login) }):
 			findings.Warn(finding.IdentityConfig, place.String(),
-				fmt.Sprintf("%s holds a Conjur identity, but the machine has no Conjur settings", place),
+				fmt.Sprintf("%s contains a Conjur identity, but the machine has no Conjur configuration", place),
 				s.configureAnew())
 		}
 	}

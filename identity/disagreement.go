@@ -71,12 +71,13 @@ func (s *scope) otherKeyFindings(id Identity) (findings finding.List) {
 			findings = append(findings, disagreement{{s, id}, other}.unsettled())
 		case isHost(other.id.Login) && isHost(id.Login):
 			findings.Warn(finding.IdentityLogin, other.place.String(),
-				fmt.Sprintf("%s holds the identity of %s, and %s that of %s, so the clients act as different hosts",
+				fmt.Sprintf("%s has the identity of %s, but %s has the identity of %s, so the clients act as "+
+					"different hosts",
 					other.place, other.id.Login, s.place, id.Login),
 				finding.NeedsDecision.Remedy(
-					finding.Do("if that is not meant and this is the wrong one, delete it").
+					finding.Do("if that is not intended, and the first of the two is the wrong identity, delete it").
 						By(s.commandAt(other.place, "delete")),
-					finding.Do("then copy the other").By(s.m.Nodetrust("identity", "migrate"))))
+					finding.Do("copy the other identity in its place").By(s.m.Nodetrust("identity", "migrate"))))
 		}
 	}
 	for _, place := range s.otherPlaces() {
@@ -102,7 +103,8 @@ func (s *scope) unreadKeyFindings(place Place, id Identity) (findings finding.Li
 }
 
 func describeOtherKey(there, here Place, login string) string {
-	return there.String() + " holds another key for " + login + " than " + here.String() + ", and only one can work"
+	return there.String() + " and " + here.String() + " have different API keys for " + login +
+		". Only one of them can work"
 }
 
 func (d disagreement) unsettled() finding.Finding {
@@ -161,7 +163,7 @@ func (h hearing) verdict() (findings finding.List, isDecided bool) {
 				return f.ID != finding.IdentityRejected // Its remedy would kill the key that works.
 			})
 			findings.Error(finding.IdentityAmbiguous, side.place.String(),
-				fmt.Sprintf("the server rejects the key of %s in %s, so %s is locked out; it accepts the one in %s",
+				fmt.Sprintf("the server rejects the key of %s in %s, so %s is locked out. It accepts the key in %s",
 					side.id.Login, side.place, side.readers[0], good.place),
 				finding.Automatic(h.repairCommand()).Doing(side.replaceOp(good)))
 			return findings, true

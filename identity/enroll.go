@@ -215,13 +215,13 @@ func (e *enrolment) reportPresent(c contents, whole []entry) {
 	if len(faults) > 0 && !findings.With(finding.IdentityName).Proves(finding.Error) {
 		findings.Error(finding.IdentityName,
 			e.place.String(), "there is an identity under "+describe(whole)+
-				", so no token was redeemed, but it is not found by "+clientsOf(faults),
+				", so no token was redeemed, but the identity is not found by "+clientsOf(faults),
 			e.tryMigration(c, whole).remedyFor(faults[0]))
 	}
 	if have := whole[0].Login; have != e.login {
 		findings.Warn(finding.IdentityLogin, have,
-			"the stored identity is that of "+have+", and not of "+e.login+"; it may have come with a cloned image",
-			onDecision("if it is not this host's, delete it and then enrol again", e.command("delete")))
+			"the stored identity is for "+have+", not for "+e.login+". It may have come with a cloned image",
+			onDecision("if it is not this host's identity, delete it so that you can enrol again", e.command("delete")))
 	}
 	e.report.Login, e.report.Names, e.report.Findings = whole[0].Login, namesIn(answers), findings
 }
@@ -229,25 +229,26 @@ func (e *enrolment) reportPresent(c contents, whole []entry) {
 // proveAbsence fails unless it is certain that the machine holds no key that enrolling would kill.
 func (e *enrolment) proveAbsence(c contents) error {
 	if err := c.parseError(); err != nil {
-		return fmt.Errorf("%w; it may hold an identity, so no token was redeemed", err)
+		return fmt.Errorf("%w. The file may contain an identity, so no token was redeemed", err)
 	}
 	for _, f := range e.accountFindings() {
 		if isErrorOrUnchecked(f) {
 			return finding.Refuse(finding.IdentityAccount, f.Subject,
-				f.Message+"; that vault may hold an identity, so no token was redeemed", f.Remedy)
+				f.Message+". That vault may contain an identity, so no token was redeemed", f.Remedy)
 		}
 	}
 	isBroken := func(old entry) bool { return old.Key != "" && !old.isWhole() }
 	if keyed := where(e.ownEntries(c), isBroken); len(keyed) > 0 {
 		return finding.Refuse(finding.IdentityEncoding, e.place.String(),
 			describe(keyed)+
-				" holds a key that lacks a login or cannot be decoded, so no token was redeemed"+forceOverrides,
-			onDecision("if that key is of no use, delete it and then enrol again", e.command("delete")))
+				" has a key that lacks a login or cannot be decoded, so no token was redeemed"+forceOverrides,
+			onDecision("if that key is of no use, delete it so that you can enrol again", e.command("delete")))
 	}
 	if twins := where(e.underOtherScheme(c), func(old entry) bool { return old.Login == e.login }); len(twins) > 0 {
 		return finding.Refuse(finding.IdentityName, e.place.String(),
 			"this host has an identity under "+describe(twins)+", so no token was redeemed"+forceOverrides,
-			onDecision("if that is the same server", e.command("migrate").Flag("name", twins[0].selector())))
+			onDecision("if that is the same server, migrate the entry",
+				e.command("migrate").Flag("name", twins[0].selector())))
 	}
 	if e.options.Verify {
 		return nil // The keys in the other places have been tried.
@@ -255,7 +256,7 @@ func (e *enrolment) proveAbsence(c contents) error {
 	place, there, err := e.findElsewhere()
 	if len(there) > 0 {
 		return finding.Refuse(finding.IdentityName, e.place.String(),
-			place.String()+" holds the identity "+describe(there)+", so no token was redeemed",
+			place.String()+" already has the identity "+describe(there)+", so no token was redeemed",
 			e.migrateFrom(place, there))
 	}
 	return err
@@ -276,7 +277,7 @@ func (e *enrolment) rehearse(c contents) error {
 	if faults := where(answers, Answer.isFault); len(faults) > 0 {
 		return finding.Refuse(faults[0].cause, e.place.String(),
 			"no token was redeemed, because a new identity would not be found: "+explain(faults)+forceOverrides,
-			finding.Decide("mend that first, or choose other clients with --client"))
+			finding.Decide("fix that first, or choose other clients with --client"))
 	}
 	return nil
 }
@@ -313,7 +314,8 @@ func (e *enrolment) redeem(ctx context.Context) error {
 	if err != nil {
 		e.report.Reply = replyOf(err)
 		e.doubt.note(err)
-		return serverError(err, e.login, finding.Manual("get a new token for this host's factory, and check --host-id"))
+		return serverError(err, e.login,
+			finding.Manual("get a new token from this host's host factory, and check --host-id"))
 	}
 	e.report.Reply, e.report.Login, e.report.Changes = Issued, host.Login, append(e.report.Changes, e.request())
 	e.issued, e.doubt.issuedAt = host, time.Now()
@@ -327,7 +329,7 @@ func (e *enrolment) connectionFindings(outcome error) (findings finding.List) {
 	}
 	if account, host := e.account(), e.issued; account != "" && host.Account != "" && account != host.Account {
 		findings.Warn(finding.IdentityConfig, host.Login,
-			"the host is in the account "+host.Account+", and not in "+account,
+			"the host is in the account "+host.Account+", not in "+account,
 			finding.Automatic(e.command("configure").Flag("account", host.Account)))
 	}
 	if outcome == nil {

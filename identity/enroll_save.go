@@ -64,8 +64,8 @@ func (e *enrolment) save(host conjur.Host) error {
 		return err
 	})
 	if err != nil { // The error is of no class, since a change was made.
-		return fmt.Errorf("the new key of %s is in %s, but not every client has it: %s; "+
-			"mend the cause, and run it again with --verify", id.Login, e.place, err.Error())
+		return fmt.Errorf("the new key of %s is in %s, but not every client has it: %s. Fix the cause, and run the "+
+			"command again with --verify", id.Login, e.place, err.Error())
 	}
 	return nil
 }
@@ -116,10 +116,10 @@ func (e *enrolment) writeRecoveryFile(host conjur.Host, cause error) error {
 		if e.m.WriteFile(path, machine.Content{Data: []byte(host.APIKey + "\n"), Secret: true}) == nil {
 			change := plan.Change{Action: plan.Create, Path: path, Detail: "the key that could not be saved"}
 			e.report.Changes = append(e.report.Changes, change)
-			return fmt.Errorf("%s; the key is in the private file %s and nowhere else: mend the cause, run `%s`, "+
-				"and delete that file",
+			return fmt.Errorf("%s. The key is in the private file %s and nowhere else. "+
+				"Fix the cause, run `%s`, and delete that file",
 				failure, path, e.command("store").Flag("login", host.Login).Flag("key-file", e.m.CallerPath(path)))
 		}
 	}
-	return fmt.Errorf("%s; no recovery file could be written either, so enrol again while the token lives", failure)
+	return fmt.Errorf("%s. No recovery file could be written either, so enrol again before the token expires", failure)
 }

@@ -73,12 +73,13 @@ func (e *enrolment) otherLogins(c contents) (findings finding.List, _ error) {
 	}
 	if old := others[0]; !isHost(old.Login) && !strings.HasPrefix(old.Login, "hosts/") {
 		return nil, finding.Refuse(finding.IdentityLogin, old.Login,
-			e.place.String()+" holds "+old.String()+", which is no host's login, so it was not replaced"+forceOverrides,
-			onDecision("if nothing needs it, delete it and then enrol again",
+			e.place.String()+" has "+old.String()+", whose login is not a host's, so it was not replaced"+
+				forceOverrides,
+			onDecision("if nothing needs it, delete it so that you can enrol again",
 				e.command("delete").Flag("name", old.selector())))
 	}
-	findings.Note(finding.IdentityLogin, others[0].Login, e.place.String()+" held the identity of "+others[0].Login+
-		", as a cloned image does, so "+e.login+" needs its own")
+	findings.Note(finding.IdentityLogin, others[0].Login, e.place.String()+" had the identity of "+others[0].Login+
+		", as happens with a cloned image, so "+e.login+" needs its own")
 	return findings, nil
 }
 

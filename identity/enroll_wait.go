@@ -41,7 +41,7 @@ func (d *doubt) note(err error) {
 	}
 }
 
-var errOvertaken = errors.New("the server carried out an earlier request late, which killed the new key")
+var errOvertaken = errors.New("the server carried out an earlier request late, which made the new key invalid")
 
 // persist makes attempts, with growing pauses, until one succeeds, one fails for good or the time is up.
 func (e *enrolment) persist(ctx context.Context) error {
@@ -137,22 +137,23 @@ func (e *enrolment) giveUp(err error, mayPass bool) error {
 		return err
 	}
 	if !errors.Is(err, conjur.ErrUncertain) {
-		err = fmt.Errorf("%w; before that, %w", err, e.doubt.cause)
+		err = fmt.Errorf("%w. Before that, %w", err, e.doubt.cause)
 	}
-	return fmt.Errorf("%w%s; run it again with --verify and --wait, while the token lives", err, e.mayBeDead())
+	return fmt.Errorf("%w%s. Run the command again with --verify and --wait, before the token expires", err,
+		e.mayBeDead())
 }
 
 func (e *enrolment) mayBeDead() string {
-	return "; the server may have issued a new key for " + e.login + ", so a stored key may be dead"
+	return ". The server may have issued a new key for " + e.login + ", so a stored key may no longer work"
 }
 
 // doubtFindings warns of a request that had not been seen to land when the watch ended.
 func (e *enrolment) doubtFindings() (findings finding.List) {
 	if e.doubt.open > 0 {
 		findings.Warn(finding.IdentityUncertain, e.login,
-			fmt.Sprintf("at an earlier attempt %v; the new key still worked after %s, "+
-				"and will die if the server carries that request out later", e.doubt.cause, e.watchTime()),
-			e.verifyAgain("later, and at each boot, make sure of the key"))
+			fmt.Sprintf("on an earlier attempt, %v. The new key still worked after %s, but will stop working if the "+
+				"server carries out that request later", e.doubt.cause, e.watchTime()),
+			e.verifyAgain("check the key again later, and at each boot"))
 	}
 	return findings
 }

@@ -88,7 +88,7 @@ func TestUncertainAttemptSaysThatTheKeyMayBeDead(t *testing.T) {
 		report, err := Enroll(t.Context(), m, o, node.Login, validToken)
 		equal(t, name+": reply", Unknown, report.Reply)
 		equal(t, name+": requests", 1, server.Requests())
-		if class(err) != "unknown" || !strings.Contains(err.Error(), "may be dead") ||
+		if class(err) != "unknown" || !strings.Contains(err.Error(), "may no longer work") ||
 			strings.Contains(err.Error(), "unreachable") {
 			t.Errorf("%s: got %v", name, err)
 		}

@@ -53,7 +53,7 @@ func (s *scope) find(subcommand string) (Match, contents, error) {
 		return match, c, errOtherVault
 	case len(whole) > 0:
 		match.Findings.Error(finding.IdentityMissing, s.place.String(),
-			"the identity under "+describe(whole)+" does not count as stored, because it ends at logoff",
+			"the identity under "+describe(whole)+" does not count as stored, because Windows removes it at logoff",
 			s.migrate(whole))
 	default:
 		match.Findings = append(match.Findings, s.absenceFindings(c, finding.Error)...)

@@ -99,12 +99,13 @@ func checkLogin(login string, store Store) error {
 	case login == "" || login == "host/":
 		return finding.Invalidf("the login is empty")
 	case text.HasHidden(login) || strings.TrimSpace(login) != login:
-		return finding.Invalidf("the login %q holds a hidden character, or starts or ends with a space", login)
+		return finding.Invalidf("the login %q contains a hidden character, or starts or ends with a space", login)
 	case len(utf16.Encode([]rune(login))) > maxLogin:
 		return finding.Invalidf("the login is longer than %d characters", maxLogin)
 	case store == Netrc && (strings.ContainsFunc(login, unicode.IsSpace) || strings.ContainsAny(login[:1], `#"'`)):
 		return finding.Invalidf(
-			"the login %q holds a space, or starts with # or a quote, which no netrc can give to every client", login)
+			"the login %q contains a space, or starts with # or a quote. Not every client can read such a login from "+
+				"a netrc file", login)
 	}
 	return nil
 }
@@ -118,15 +119,15 @@ func checkSecret(what, secret string) error {
 	case secret == "":
 		return finding.Invalidf("the %s is empty", what)
 	case strings.ContainsAny(secret, "\r\n"):
-		return finding.Invalidf("the %s has several lines; give it alone", what)
+		return finding.Invalidf("the %s has several lines. Give it with nothing else", what)
 	case secret[0] == '?':
-		return finding.Invalidf("the %s starts with ?, which is what Windows PowerShell makes of a BOM in a pipe; "+
-			"give it in a file or a variable", what)
+		return finding.Invalidf("the %s starts with ?, which is how Windows PowerShell passes a byte order mark "+
+			"(BOM) through a pipe. Give it in a file or a variable", what)
 	case !isPrintableASCII(secret):
-		return finding.Invalidf("the %s holds a space, a NUL or a character outside ASCII, "+
-			"which Conjur never issues; UTF-16 needs its BOM", what)
+		return finding.Invalidf("the %s contains a space, a NUL or a character outside ASCII, which Conjur never "+
+			"issues. If it is UTF-16, it needs a byte order mark (BOM)", what)
 	case strings.ContainsAny(secret[:1], `#"'{`):
-		return finding.Invalidf("the %s starts with a quote, # or {; give it bare, without quotes or JSON around it",
+		return finding.Invalidf("the %s starts with a quote, # or {. Give it without quotes or JSON around it",
 			what)
 	case len(secret) > maxKey:
 		return finding.Invalidf("the %s is longer than %d characters", what, maxKey)

@@ -144,10 +144,10 @@ func rivalrySeverity(whole []entry, answers []Answer) finding.Severity {
 
 // absenceFindings explains why the store holds no whole identity.
 func (s *scope) absenceFindings(c contents, severity finding.Severity) (findings finding.List) {
-	message := s.place.String() + " holds no identity for " + s.appliance.Raw
+	message := s.place.String() + " has no identity for " + s.appliance.Raw
 	if name := s.options.Name; name != "" {
 		findings.Add(severity, finding.IdentityMissing, s.place.String(), message+" under "+name,
-			finding.NeedsPerson.Remedy(finding.Do("see which names there are").By(s.command("list"))))
+			finding.NeedsPerson.Remedy(finding.Do("list the stored names").By(s.command("list"))))
 		return findings
 	}
 	if broken := s.ownEntries(c); len(broken) > 0 {
@@ -165,7 +165,8 @@ func (s *scope) absenceFindings(c contents, severity finding.Severity) (findings
 		return findings
 	}
 	if twins := s.underOtherScheme(c); len(twins) > 0 {
-		message += "; " + describe(twins) + " has the other scheme, so it counts as another appliance's"
+		message += ". The entry " + describe(twins) +
+			" has the other scheme (http or https), so it is treated as a different appliance's"
 	}
 	findings.Add(severity, finding.IdentityMissing, s.place.String(), message, s.storeOrEnroll())
 	return findings
@@ -182,8 +183,9 @@ func (s *scope) underOtherScheme(c contents) []entry {
 func (s *scope) loginFindings(login string) (findings finding.List) {
 	if id, ok := strings.CutPrefix(login, "hosts/"); ok {
 		findings.Warn(finding.IdentityLogin, login,
-			"the server takes this login for a user's; a host's starts with host/",
-			onDecision("if it is a host's, store its key again", s.storeCommand("host/"+id)))
+			"the server treats the login "+login+" as a user's, because a host's login starts with host/",
+			onDecision("if it is meant to be a host, store its key again under the right login",
+				s.storeCommand("host/"+id)))
 	}
 	return findings
 }

@@ -62,7 +62,7 @@ func List(m *machine.Machine, o Options) (Listing, error) {
 	}
 	if parseError := c.parseError(); parseError != nil {
 		listing.Findings.Warn(finding.IdentityConfig, s.place.String(), parseError.Error(),
-			finding.Manual("mend that line by hand"))
+			finding.Manual("correct that line by hand"))
 	}
 	return listing, nil
 }

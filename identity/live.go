@@ -181,11 +181,12 @@ func (v *visit) canAuthenticate() bool {
 	case v.id == Identity{}:
 		return false
 	case v.reader().settings.Meant(conjurconf.Version) == "4":
-		v.findings.CouldNotCheck(v.id.Login, errors.New("the settings are for Conjur 4, which nodetrust cannot ask"))
+		v.findings.CouldNotCheck(v.id.Login,
+			errors.New("the configuration is for Conjur 4, which nodetrust cannot authenticate with"))
 		return false
 	case v.route.account == "":
 		v.findings.Warn(finding.Incomplete, v.id.Login,
-			"could not check: the settings name no account to authenticate in", v.configureAnew())
+			"could not check: the configuration names no Conjur account to authenticate with", v.configureAnew())
 		return false
 	}
 	return true

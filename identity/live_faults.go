@@ -30,10 +30,10 @@ func (v *visit) explain(ctx context.Context, client *conjur.Client, err error) {
 	switch {
 	case errors.Is(err, conjur.ErrRejected):
 		v.findings.Error(finding.IdentityRejected, v.id.Login,
-			fmt.Sprintf("%s; it is the one in %s", err, v.place), v.replaceDeadKey(v.id.Login))
+			fmt.Sprintf("%s. The rejected key is in %s", err, v.place), v.replaceDeadKey(v.id.Login))
 	case operation != nil && operation.Op == proxyOperation:
 		v.findings.Error(finding.IdentityUnreachable, v.route.url,
-			fmt.Sprintf("the proxy %s, through which Conjur is asked, cannot be reached: %.500s",
+			fmt.Sprintf("the proxy %s, which is used for Conjur, cannot be reached: %.500s",
 				client.Proxy(), dial.Describe(operation.Err, v.timeout)),
 			finding.Manual("check that the proxy is running, and that its name and port are right"))
 	case unverified != nil:
@@ -44,8 +44,8 @@ func (v *visit) explain(ctx context.Context, client *conjur.Client, err error) {
 			finding.Manual("make sure that the server offers TLS 1.2 or later, and asks for no client certificate"))
 	default:
 		v.findings.Error(finding.IdentityUnreachable, v.route.url, v.describeNoAnswer(client, err),
-			finding.Manual("check that Conjur is running, that the appliance URL is right, "+
-				"and that the network lets this machine through"))
+			finding.Manual("check that Conjur is running, that the appliance URL is right, and that no firewall "+
+				"blocks this machine"))
 	}
 }
 
@@ -85,14 +85,15 @@ func (v *visit) explainCertificate(
 		v.findings.CouldNotCheck(v.route.url, errors.New("the server's certificate names its host only as the "+
 			"common name, which conjur-puppet accepts, and conjur-api-go and nodetrust do not"))
 	case isMisnamed:
-		report(fmt.Sprintf("is not for %s; %s", misnamed.Host, describeNames(served)),
-			finding.Decide("use one of its names in the appliance URL, or give the server a certificate for this one"))
+		report(fmt.Sprintf("is not for %s. %s", misnamed.Host, describeNames(served)),
+			finding.Decide("use one of the certificate's names in the appliance URL, or give the server a "+
+				"certificate for this name"))
 	default:
 		trusted := "this system trusts"
 		if source := v.trustSource(); source != "" {
 			trusted = "is in " + source
 		}
-		report(fmt.Sprintf("comes from no valid CA that %s: it was issued by %.200s (%s)",
+		report(fmt.Sprintf("was not issued by a valid CA that %s. Its issuer is %.200s (%s)",
 			trusted, served.Issuer, strings.TrimPrefix(failure.Err.Error(), "x509: ")),
 			onDecision("if the server's CA was changed, get its certificate from whoever runs Conjur, and trust it",
 				v.command("configure").Flag("cert-file", "FILE")).
@@ -111,9 +112,9 @@ func namesOf(certificate *x509.Certificate) []string {
 
 func describeNames(certificate *x509.Certificate) string {
 	if names := namesOf(certificate); len(names) > 0 {
-		return "it is for " + text.Join(names)
+		return "It is for " + text.Join(names)
 	}
-	return "it has no alternative names"
+	return "It has no subject alternative names"
 }
 
 func describeValidity(certificate *x509.Certificate, now time.Time) string {
@@ -134,7 +135,8 @@ func (v *visit) blamesClock(ctx context.Context, client *conjur.Client, certific
 	if date.Before(certificate.NotBefore) || date.After(certificate.NotAfter) {
 		return false
 	}
-	v.reportClocks(finding.Error, date, "; the server's certificate is valid by its clock, and not by this one")
+	v.reportClocks(finding.Error, date,
+		". The server's certificate is valid by the server's clock, but not by this machine's")
 	return true
 }
 
@@ -146,7 +148,7 @@ func (v *visit) compareClocks(date time.Time) {
 
 func (v *visit) reportClocks(severity finding.Severity, date time.Time, effect string) {
 	v.findings.Add(severity, finding.ClockSkew, v.route.url,
-		fmt.Sprintf("this machine's clock says %s, and that of the Conjur server at %s says %s%s",
+		fmt.Sprintf("this machine's clock says %s, but the clock of the Conjur server at %s says %s%s",
 			text.Timestamp(v.m.Now()), v.route.url, text.Timestamp(date), effect),
-		finding.Manual("set the clock that is wrong, and keep both in step with NTP"))
+		finding.Manual("set the clock that is wrong, and keep both synchronised with NTP"))
 }

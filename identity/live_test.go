@@ -148,7 +148,7 @@ func TestLiveNamesWhatIsWrongWithTheCertificate(t *testing.T) {
 	}{
 		"another CA": {
 			diskFor(server.URL, machinetest.ReadFixture(t, "keys/a-cert.pem"), node.Key), server.URL,
-			[]string{"no valid CA that is in " + pemPath, "Acme Co", "identity configure", "--cert-file FILE"},
+			[]string{"not issued by a valid CA that is in " + pemPath, "Acme Co", "identity configure", "--cert-file FILE"},
 		},
 		"no file is named": {diskFor(server.URL, "", node.Key), server.URL, []string{"that this system trusts"}},
 		"another name": {
@@ -156,7 +156,7 @@ func TestLiveNamesWhatIsWrongWithTheCertificate(t *testing.T) {
 		},
 		"the file is gone":  {withoutFile, pemPath, []string{"cannot be loaded", "--cert-file FILE"}},
 		"the file is DER":   {diskFor(server.URL, string(served.Bytes), node.Key), pemPath, []string{"not PEM"}},
-		"the file is a key": {diskFor(server.URL, "secret", node.Key), pemPath, []string{"holds no certificate"}},
+		"the file is a key": {diskFor(server.URL, "secret", node.Key), pemPath, []string{"contains no certificate"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := liveLinux(t, c.disk)

@@ -67,9 +67,9 @@ func (n netrcContents) ask(r reader, own []entry) []Answer {
 	named := where(own, func(e entry) bool { return e.name == got.Name })
 	switch {
 	case errors.Is(err, netrc.ErrEncoding):
-		a.set(Fails, finding.IdentityEncoding, "fails on the file: %s", err)
+		a.set(Fails, finding.IdentityEncoding, "cannot read the file: %s", err)
 	case err != nil:
-		a.set(Fails, finding.IdentityConfig, "fails on the file: %s", err)
+		a.set(Fails, finding.IdentityConfig, "cannot read the file: %s", err)
 	case got == netrc.Reading{}:
 		n.explainAbsence(&a, r, own)
 	case slices.ContainsFunc(named, func(e entry) bool { return e.isWhole() && e.Identity == a.got }):
@@ -78,12 +78,13 @@ func (n netrcContents) ask(r reader, own []entry) []Answer {
 		a.set(Unusable, finding.IdentityName,
 			"looks up %s, and falls back on the default entry (%s)", r.appliance.ExactName(), got.Login)
 	case len(named) == 0:
-		a.set(Unusable, finding.IdentityAmbiguous, "takes %s (%s), which is another appliance's", a.Name, got.Login)
+		a.set(Unusable, finding.IdentityAmbiguous, "takes %s (%s), which belongs to a different appliance", a.Name,
+			got.Login)
 	case slices.ContainsFunc(named, func(e entry) bool { return e.Login == strings.Trim(got.Login, `"'`) }):
 		a.set(Unusable, finding.IdentityEncoding,
-			"gets a garbage key or login from %s: it keeps quotes, or drops backslashes", a.Name)
+			"gets a garbled key or login from %s, because it keeps quotes or drops backslashes", a.Name)
 	default:
-		a.set(Unusable, finding.IdentityName, "runs two entries together, and comes away with the login %s", got.Login)
+		a.set(Unusable, finding.IdentityName, "reads two entries as one, and ends up with the login %s", got.Login)
 	}
 	return []Answer{a}
 }
@@ -106,15 +107,16 @@ func (n netrcContents) explainAbsence(a *Answer, r reader, own []entry) {
 	accepted := func(e entry) bool { return e.isWhole() && r.appliance.PuppetAccepts(e.name, false) }
 	switch {
 	case r.program == pythonCLI:
-		a.set(NotFound, finding.IdentityName, "looks for a name that holds %s", r.appliance.Raw)
+		a.set(NotFound, finding.IdentityName, "looks for a name that contains %s", r.appliance.Raw)
 	case r.program != conjurPuppet:
 		a.set(NotFound, finding.IdentityName, "looks up only %s", r.appliance.ExactName())
 	case !slices.ContainsFunc(own, accepted):
 		a.set(NotFound, finding.IdentityName, "looks for a name such as %s", r.appliance.PuppetName())
 	case text.EncodingOf(n.data) == text.UTF8BOM:
-		a.set(NotFound, finding.IdentityEncoding, "loses the first line to the BOM")
+		a.set(NotFound, finding.IdentityEncoding,
+			"misses the first line, because the file starts with a byte order mark (BOM)")
 	default:
-		a.set(NotFound, finding.IdentityName, "reads only one lower-case keyword to a line")
+		a.set(NotFound, finding.IdentityName, "needs each keyword in lower case and on its own line")
 	}
 }
 

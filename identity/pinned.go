@@ -48,8 +48,8 @@ func DiagnoseAt(m *machine.Machine, at time.Time, expiresIn time.Duration) Diagn
 		switch source := v.trustSource(); {
 		case source == "" || v.appliance.IsPlain():
 		case v.certificate.Text == "" && !m.IsAbs(source):
-			v.findings.CouldNotCheck(source, fmt.Errorf("%s names the certificate file %s, and where that is "+
-				"depends on the client's working directory", v.certFile.Source, source))
+			v.findings.CouldNotCheck(source, fmt.Errorf("%s names the certificate file %s, whose location depends on "+
+				"the client's working directory", v.certFile.Source, source))
 		default:
 			if t, isLoaded := v.loadTrust(); isLoaded {
 				last := v.checkPinnedDates(t.certificates, at, expiresIn)
@@ -82,7 +82,7 @@ func (v *visit) checkPinnedDates(pinned []*x509.Certificate, at time.Time, expir
 	case !slices.ContainsFunc(pinned, isValid):
 		v.findings.Error(finding.IdentityTLS, source,
 			fmt.Sprintf("%s %s, so no client can connect to %s", subject, describeValidity(last, at), v.route.url),
-			replace.WithCaveat("Check the clock first, which says "+at.UTC().Format(time.DateOnly)+"."))
+			replace.WithCaveat("Check the clock first. It says that today is "+at.UTC().Format(time.DateOnly)+"."))
 	case last.NotAfter.Sub(at) < expiresIn:
 		v.findings.Warn(finding.IdentityTLS, source,
 			fmt.Sprintf("%s expires on %s, after which no client can connect to %s",
@@ -96,7 +96,7 @@ func (v *visit) loadTrust() (t trust, isLoaded bool) {
 	t, err := v.configuredTrust()
 	switch {
 	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, machine.ErrNotFile) || finding.IsInvalid(err):
-		remedy := v.nameCertificate("name a file that holds the certificate of the server's CA, in PEM or DER")
+		remedy := v.nameCertificate("name a file that contains the certificate of the server's CA, in PEM or DER")
 		if v.reader().program == pythonCLI { // It reads none of the settings that configure writes.
 			remedy = finding.Manual("put the certificate of the server's CA there, in PEM")
 		}

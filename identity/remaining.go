@@ -25,8 +25,8 @@ func Remaining(m *machine.Machine) finding.List {
 		for _, e := range c.entries() {
 			if isHost(e.Login) {
 				findings.Warn(finding.IdentityRemains, place.String(),
-					fmt.Sprintf("%s still holds the Conjur identity %s, and every clone will have it", place, e.Login),
-					onDecision("before imaging, remove it", s.commandAt(place, "delete")))
+					fmt.Sprintf("%s still has the Conjur identity %s, and every clone will have it", place, e.Login),
+					onDecision("remove it before you make the image", s.commandAt(place, "delete")))
 			}
 		}
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // forceOverrides ends the message of a refusal. The remedy never holds that flag.
-const forceOverrides = "; --force overrides this refusal"
+const forceOverrides = ". To go ahead anyway, add --force"
 
 // command starts a subcommand that works on the same appliance, store and clients.
 func (s *scope) command(subcommand string) shell.Call { return s.commandWith(s.options, subcommand) }
@@ -56,17 +56,18 @@ func (s *scope) storeOrEnroll() *finding.Remedy {
 func (s *scope) replaceDeadKey(login string) *finding.Remedy {
 	return finding.NeedsDecision.Remedy(
 		finding.Do("if you have the current API key, store it").By(s.storeCommand(login)),
-		finding.Do("otherwise, delete the dead one").By(s.command("delete")),
-		finding.Do("and redeem a host factory token").By(s.enrollCommand()),
+		finding.Do("otherwise, delete the rejected key").By(s.command("delete")),
+		finding.Do("if you deleted it, redeem a host factory token").By(s.enrollCommand()),
 	).WithCaveat("Make sure that the account is right, and that the server allows this host's address.")
 }
 
 // copyKeyTo is the remedy for a place that holds another key for the login.
 func (s *scope) copyKeyTo(place Place, login string) *finding.Remedy {
 	return finding.NeedsDecision.Remedy(
-		finding.Do("learn whether that key works").By(s.commandAt(place, "verify")),
-		finding.Do("if it is rejected, take the other").By(s.commandAt(s.place, "find").Flag("field", "key")),
-		finding.Do("and pipe that into").By(s.commandAt(place, "store").Flag("login", login).Flag("key-file", "-")),
+		finding.Do("find out whether that key works").By(s.commandAt(place, "verify")),
+		finding.Do("if it is rejected, print the other key").By(s.commandAt(s.place, "find").Flag("field", "key")),
+		finding.Do("pipe that key into this command").By(s.commandAt(place, "store").Flag("login",
+			login).Flag("key-file", "-")),
 	)
 }
 
@@ -78,7 +79,7 @@ func (s *scope) chooseOne(whole []entry) *finding.Remedy {
 	for _, e := range whole {
 		if !tried[e.Identity] && len(steps) < mostShown {
 			steps = append(steps,
-				finding.Do("learn whether this key works").By(s.command("verify").Flag("name", e.selector())))
+				finding.Do("find out whether this key works").By(s.command("verify").Flag("name", e.selector())))
 		}
 		tried[e.Identity] = true
 	}
@@ -91,7 +92,7 @@ func (s *scope) mendByHand() *finding.Remedy {
 	if s.place.Store == Vault {
 		return finding.Manual("remove or rename the entry that is not this identity, for example with cmdkey /delete")
 	}
-	return finding.Manual("mend that line by hand; nodetrust leaves other entries as they are")
+	return finding.Manual("correct that line by hand, since nodetrust does not change other programs' entries")
 }
 
 func (s *scope) separateStores() *finding.Remedy {
@@ -99,7 +100,7 @@ func (s *scope) separateStores() *finding.Remedy {
 	return finding.NeedsDecision.Remedy(
 		finding.Do("keep the vault for conjur-puppet, and give conjur-api-go a file").
 			By(s.commandWith(forGo, "configure")),
-		finding.Do("once the vault holds the identity, copy it there").By(s.commandWith(forGo, "migrate")),
+		finding.Do("once the vault has the identity, copy it to that file").By(s.commandWith(forGo, "migrate")),
 	)
 }
 
@@ -118,7 +119,7 @@ func (s *scope) tryMigration(c contents, whole []entry) migrationTrial {
 	case holdDifferentIdentities(whole):
 		return migrationTrial{otherwise: s.chooseOne(whole)}
 	case s.appliance.Flaw != nil:
-		return migrationTrial{otherwise: finding.Manual("mend the URL first")}
+		return migrationTrial{otherwise: finding.Manual("correct the URL first")}
 	}
 	after, steps, err := c.put(edit{Identity: whole[0].Identity, own: s.ownEntries(c), tidy: true})
 	refusal, isRefused := finding.Refusal(err)
@@ -126,7 +127,7 @@ func (s *scope) tryMigration(c contents, whole []entry) migrationTrial {
 	case isRefused:
 		return migrationTrial{otherwise: refusal.Remedy}
 	case err != nil:
-		return migrationTrial{otherwise: finding.Manual("mend the file by hand: " + err.Error())}
+		return migrationTrial{otherwise: finding.Manual("correct the file by hand: " + err.Error())}
 	case len(steps) == 0:
 		return migrationTrial{otherwise: s.mendByHand()}
 	}
@@ -172,7 +173,7 @@ func (s *scope) migrateFrom(place Place, there []entry) *finding.Remedy {
 	return finding.NeedsDecision.Remedy(
 		finding.Do("delete the wrong entry, with its name in place of NAME").
 			By(s.commandAt(place, "delete").Flag("name", "NAME")),
-		finding.Do("then copy the other").By(s.command("migrate")),
+		finding.Do("copy the entry that remains").By(s.command("migrate")),
 	)
 }
 
@@ -197,7 +198,7 @@ func onCondition(condition string, call shell.Call, op finding.Op) *finding.Reme
 
 func (s *scope) configureAnew() *finding.Remedy {
 	call := s.m.Nodetrust("identity", "configure").Flag("url", "URL").Flag("account", "ACCOUNT")
-	return finding.NeedsPerson.Remedy(finding.Do("write the settings").By(call))
+	return finding.NeedsPerson.Remedy(finding.Do("write the Conjur configuration").By(call))
 }
 
 func (s *scope) nameCertificate(instruction string) *finding.Remedy {
@@ -258,5 +259,5 @@ func (s *scope) pointAtStore(r reader) *finding.Remedy {
 	}
 	forGo := s.withNetrc(s.place.Path)
 	forGo.options.Clients = []Client{r.Client}
-	return forGo.reconfigureIf("conjur-api-go is to read that file")
+	return forGo.reconfigureIf("conjur-api-go should read that file")
 }

@@ -123,7 +123,7 @@ func (s *scope) chooseNetrc() string {
 func (s *scope) checkChoices() error {
 	switch {
 	case s.place.Store == Netrc && s.place.Path == "":
-		return finding.Invalidf("the caller has no home directory to hold .netrc; name the file with --netrc")
+		return finding.Invalidf("this account has no home directory for .netrc. Name the file with --netrc")
 	case s.options.Netrc == "-":
 		return finding.Invalidf("--netrc names a file on the machine, so it cannot be standard input")
 	case s.place.Store == Netrc:
@@ -131,13 +131,13 @@ func (s *scope) checkChoices() error {
 	case s.place.Store != Vault:
 		return finding.Invalidf("there is no store %q", s.place.Store)
 	case s.options.Netrc != "":
-		return finding.Invalidf("--netrc and --store wincred do not go together")
+		return finding.Invalidf("--netrc and --store wincred cannot be used together")
 	case !s.m.IsWindows():
-		return finding.Invalidf("only Windows has the wincred store; use --store netrc")
+		return finding.Invalidf("only Windows has the wincred store. Use --store netrc")
 	}
 	for _, r := range s.readers {
 		if !r.canReadVault() {
-			return finding.Invalidf("%s cannot read the Windows vault; name a file with --netrc", r)
+			return finding.Invalidf("%s cannot read Windows Credential Manager. Name a file with --netrc", r)
 		}
 	}
 	return nil
@@ -200,7 +200,7 @@ func (s *scope) isSame(other appliance.Appliance) bool {
 	return s.appliance.Kinship(other.Mended()) >= appliance.Variant
 }
 
-var errNoURL = errors.New("no appliance URL is known: give --url, or run nodetrust identity configure first")
+var errNoURL = errors.New("no appliance URL is known. Give --url, or run nodetrust identity configure first")
 
 func (s *scope) needURL() error {
 	if s.appliance.Raw != "" {

@@ -69,9 +69,9 @@ func parseTrust(name string, data []byte) (t trust, err error) {
 	}
 	t.certificates, err = pemfile.Certificates([]byte(strings.Join(lines, "\n")))
 	if errors.Is(err, pemfile.ErrNoBlock) {
-		return trust{}, finding.Invalidf("%s holds no certificate, in PEM or DER", name)
+		return trust{}, finding.Invalidf("%s contains no certificate, in PEM or DER", name)
 	} else if err != nil {
-		return trust{}, finding.Invalidf("%s holds a damaged certificate: %w", name, err)
+		return trust{}, finding.Invalidf("%s contains a damaged certificate: %w", name, err)
 	}
 	return t, nil
 }
@@ -119,7 +119,8 @@ func (s *scope) isCloud() bool { return conjur.DefaultAccount(s.appliance.Raw) !
 func (s *scope) plaintextFindings() (findings finding.List) {
 	if s.appliance.IsPlain() {
 		findings.Warn(finding.IdentityPlaintext, s.appliance.Raw,
-			"plain http shows the token and the key to the network", finding.Manual("use an https URL"))
+			"the appliance URL uses plain http, so the token and the API key can be read on the network",
+			finding.Manual("use an https URL"))
 	}
 	return findings
 }
@@ -130,7 +131,7 @@ func serverError(err error, subject string, ifRejected *finding.Remedy) error {
 	case errors.Is(err, conjur.ErrRejected):
 		return finding.Refuse(finding.IdentityRejected, subject, err.Error(), ifRejected)
 	case errors.Is(err, conjur.ErrUntrusted):
-		return fmt.Errorf("%w; name the CA's certificate with --cert-file, and check the URL's host and the clock", err)
+		return fmt.Errorf("%w. Name the CA's certificate with --cert-file, and check the URL's host and the clock", err)
 	}
 	return err
 }

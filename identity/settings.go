@@ -29,21 +29,22 @@ func (s *scope) settingsObstacle(r reader) (a Answer, f finding.Finding, isStopp
 	ignored, isIgnored := r.settings.Ignored[conjurconf.URL]
 	switch {
 	case r.settings.Err != nil && !finding.IsInvalid(r.settings.Err):
-		a.set(Fails, finding.IdentityConfig, "has settings that could not be read: %s", r.settings.Err)
+		a.set(Fails, finding.IdentityConfig, "has a configuration that could not be read: %s", r.settings.Err)
 		if f = f.WithRemedy(finding.Manual(finding.Advice(r.settings.Err))); !r.advisory {
 			f.ID, f.Severity = finding.Incomplete, finding.Warning
 		}
 	case r.settings.Err != nil:
-		a.set(Fails, finding.IdentityConfig, "fails on its settings: %s", r.settings.Err)
-		f = f.WithRemedy(finding.Manual("mend the file by hand"))
+		a.set(Fails, finding.IdentityConfig, "cannot load its configuration: %s", r.settings.Err)
+		f = f.WithRemedy(finding.Manual("correct the file by hand"))
 	case r.program == conjurPuppet && cmp.Or(r.settings.Encoding, text.Plain) != text.Plain:
-		a.set(Fails, finding.IdentityConfig, "misreads its settings, which are %s", r.settings.Encoding)
+		a.set(Fails, finding.IdentityConfig, "misreads its configuration, which is saved as %s", r.settings.Encoding)
 	case isIgnored:
-		a.set(NotFound, finding.IdentityConfig, "ignores the value %s for the case of its name, which must be %s",
+		a.set(NotFound, finding.IdentityConfig,
+			"ignores the registry value %s because its name has the wrong letter case. It must be %s",
 			ignored.Name, conjurconf.RegistryName(conjurconf.URL))
 	case r.settings.Get(conjurconf.URL) == "" && s.options.URL == "":
-		a.set(NotFound, finding.IdentityConfig, "has no appliance URL in its settings")
-		f = f.WithRemedy(s.reconfigureIf("this client is to use the same appliance"))
+		a.set(NotFound, finding.IdentityConfig, "has no appliance URL in its configuration")
+		f = f.WithRemedy(s.reconfigureIf("this client should use the same appliance"))
 	case s.otherStore(r) != "":
 		a.set(NotFound, finding.IdentityConfig, "does not read %s: %s", s.place, s.otherStore(r))
 		f = f.WithRemedy(s.pointAtStore(r))
@@ -62,7 +63,7 @@ func (s *scope) otherStore(r reader) string {
 	case r.program == conjurPuppet && s.m.IsWindows() && s.place.Store == Netrc:
 		return "on Windows it reads only the vault"
 	case authenticator != "" && authenticator != "authn":
-		return "with authn_type " + authenticator + " it uses no host's API key"
+		return "with authn_type " + authenticator + " it does not use a host's API key"
 	case r.program == conjurAPIGo && storage == "" && hasKeyring && s.place.Store == Netrc:
 		return "it prefers the system's keyring unless credential_storage is file"
 	case storage != "" && storage != map[Store]string{Netrc: fileStorage, Vault: keyringStorage}[s.place.Store]:
@@ -125,17 +126,17 @@ func (s *scope) missingSettings(r reader) (findings finding.List) {
 	own, err := appliance.Parse(settings.Get(conjurconf.URL))
 	if err == nil && s.options.URL != "" && own.Raw != s.appliance.Raw {
 		findings.Warn(finding.IdentityConfig, home,
-			"the clients use the URL in the settings, "+own.Raw+", and not that of --url",
+			"the clients use the URL in their configuration, "+own.Raw+", not the one given with --url",
 			finding.Manual("check again without --url"))
 	}
 	if settings.Meant(conjurconf.Account) == "" && !s.isCloud() {
-		findings.Warn(finding.IdentityConfig, home, "the settings name no account", s.configureAnew())
+		findings.Warn(finding.IdentityConfig, home, "the configuration names no Conjur account", s.configureAnew())
 	}
 	findings = append(findings, s.missingCertificate(r)...)
 	if r.program == conjurPuppet && r.version != (version{}) && r.version.before(firstForV5Only) &&
 		settings.Meant(conjurconf.Version) == "" {
 		findings.Warn(finding.IdentityConfig, home,
-			"the settings give no version, so "+r.String()+" takes the server for Conjur 4",
+			"the configuration gives no version, so "+r.String()+" treats the server as Conjur 4",
 			s.reconfigureIf("the server is Conjur 5 or later"))
 	}
 	return findings
@@ -145,7 +146,7 @@ func (s *scope) missingCertificate(r reader) (findings finding.List) {
 	file := r.settings.Values[conjurconf.CertFile]
 	if file.Text != "" && r.settings.Get(conjurconf.Certificate) == "" && !s.m.MayExist(file.Text) {
 		findings.Warn(finding.IdentityConfig, file.Source, "the certificate file "+file.Text+" does not exist",
-			s.nameCertificate("put the server's CA certificate there, or name the file that holds it"))
+			s.nameCertificate("put the server's CA certificate there, or name the file that contains it"))
 	}
 	return findings
 }
@@ -154,8 +155,9 @@ func (s *scope) ignoredValues(r reader) (findings finding.List) {
 	for key, value := range r.settings.Ignored {
 		if key != conjurconf.URL { // That one is an obstacle.
 			findings.Error(finding.IdentityConfig, r.settings.Home,
-				"conjur-puppet ignores the value "+value.Name+
-					" for the case of its name, which must be "+conjurconf.RegistryName(key), s.reconfigure())
+				"conjur-puppet ignores the registry value "+value.Name+
+					" because its name has the wrong letter case. It must be "+conjurconf.RegistryName(key),
+				s.reconfigure())
 		}
 	}
 	return findings

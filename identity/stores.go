@@ -42,7 +42,7 @@ func (s *scope) splitChosenClients() (*scope, error) {
 			return s, err
 		}
 		if !s.isSame(store.appliance) {
-			return s, finding.Invalidf("%s is set up for %s, and not for %s, so one identity cannot serve both",
+			return s, finding.Invalidf("%s is set up for %s, not for %s, so one identity cannot serve both",
 				store.readers[0], store.appliance.Raw, s.appliance.Raw)
 		}
 	}

@@ -132,7 +132,7 @@ func (v vaultContents) put(e edit) (contents, []step, error) {
 	}
 	for _, old := range dropped {
 		for _, c := range slices.Backward(v.stored(old)) {
-			w.delete(c.Target, "it would shadow the identity, or outlive its key")
+			w.delete(c.Target, "a client could read it in place of the identity, or after its key is replaced")
 		}
 	}
 	return w.vaultContents, w.plan.Steps(), w.err
@@ -214,7 +214,7 @@ func (w *vaultWriter) write(c machine.Credential, detail string) {
 	case !exists:
 		w.add(plan.Create, c, detail)
 	case old.Target != c.Target && !w.writesPair():
-		w.makeAnew(old, c, detail, "the case of its name hides it from conjur-puppet")
+		w.makeAnew(old, c, detail, "the letter case of its name hides it from conjur-puppet")
 	case old.EndsAtLogoff:
 		w.makeAnew(old, c, detail, "it lasts only for this logon")
 	case old.User != c.User || !bytes.Equal(old.Blob, c.Blob):
@@ -227,7 +227,7 @@ func (w *vaultWriter) write(c machine.Credential, detail string) {
 func (w *vaultWriter) makeAnew(old, c machine.Credential, detail, why string) {
 	bridge := c
 	bridge.Target += "/"
-	w.add(plan.Create, bridge, "a copy, while the entry is made anew")
+	w.add(plan.Create, bridge, "a copy, while the entry is recreated")
 	w.delete(old.Target, why)
 	w.add(plan.Create, c, detail)
 	w.delete(bridge.Target, "the copy")

@@ -63,14 +63,14 @@ func (v vaultContents) askGo(r reader, own []entry) Answer {
 	a.Login, _ = decodeBlob(login.Blob)
 	if !slices.ContainsFunc(own, func(e entry) bool { return e.isWhole() && e.Identity == a.got }) {
 		a.set(Unusable, finding.IdentityEncoding,
-			"gets a garbage key or login from %s, which it takes for bare UTF-8", name)
+			"gets a garbled key or login from %s, which it reads as plain UTF-8", name)
 	}
 	return a
 }
 
 func (v vaultContents) askPuppet(r reader, release release, own []entry) (a Answer) {
 	if why := v.whyPuppetRaises(r); why != "" {
-		a.set(Fails, finding.IdentityConfig, "raises: %s", why)
+		a.set(Fails, finding.IdentityConfig, "fails with an exception: %s", why)
 		return a
 	}
 	var takes []Answer
@@ -125,10 +125,10 @@ func puppetTakes(c machine.Credential, own []entry) Answer {
 	switch {
 	case len(c.Blob) == 0:
 		a.set(Fails, finding.IdentityEncoding,
-			"raises on %s, whose secret is empty or is not for programs to read", a.Name)
+			"fails on %s, whose secret is empty or cannot be read by programs", a.Name)
 		return a
 	case !isUTF16(c.Blob):
-		a.set(Fails, finding.IdentityEncoding, "raises on %s, whose secret is not UTF-16LE", a.Name)
+		a.set(Fails, finding.IdentityEncoding, "fails on %s, whose secret is not UTF-16LE", a.Name)
 		return a
 	}
 	a.Login, a.got = c.User, Identity{c.User, fromUTF16(c.Blob)}
@@ -136,17 +136,18 @@ func puppetTakes(c machine.Credential, own []entry) Answer {
 	switch _, isPair := pairName(c.Target); {
 	case isPair:
 		a.set(Unusable, finding.IdentityEncoding,
-			"takes %s, which is half of conjur-api-go's pair, and gets a garbage key", a.Name)
+			"takes %s, which is half of conjur-api-go's pair, and gets a garbled key", a.Name)
 	case len(named) == 0:
-		a.set(Unusable, finding.IdentityAmbiguous, "takes %s (%s), which is not this appliance's", a.Name, c.User)
+		a.set(Unusable, finding.IdentityAmbiguous, "takes %s (%s), which does not belong to this appliance", a.Name,
+			c.User)
 	case c.User == "":
 		a.set(Unusable, finding.IdentityEncoding, "gets no login from %s", a.Name)
 	case named[0].encoding != text.UTF16LE:
-		a.set(Unusable, finding.IdentityEncoding, "gets a garbage key from %s, whose secret is %s and not UTF-16LE",
+		a.set(Unusable, finding.IdentityEncoding, "gets a garbled key from %s, whose secret is %s and not UTF-16LE",
 			a.Name, named[0].encoding)
 	case !named[0].isWhole() || named[0].Identity != a.got:
 		a.set(Unusable, finding.IdentityEncoding,
-			"gets a key with a BOM, a NUL, a line end or other garbage in it from %s", a.Name)
+			"gets a key with a BOM, a NUL, a line ending or other stray characters in it from %s", a.Name)
 	}
 	return a
 }
@@ -154,8 +155,8 @@ func puppetTakes(c machine.Credential, own []entry) Answer {
 // isUTF16 reports whether a blob has an even length and no lone surrogate.
 func isUTF16(blob []byte) bool { return string(utf16Blob(fromUTF16(blob))) == string(blob) }
 
-const collision = "conjur-api-go's two vault entries start with the URL, " +
-	"so conjur-puppet may take one of them and get a garbage key"
+const collision = "conjur-api-go's two vault entries start with the URL, so conjur-puppet may take one of them and " +
+	"get a garbled key"
 
 // checkClients refuses to serve both formats from one vault.
 func (s *scope) checkClients() error {
@@ -174,7 +175,7 @@ func (v vaultContents) checkCollision(e edit) error {
 	})
 	if len(others) > 0 && !v.options.Force && (!e.tidy || v.writesPair() && v.config.Puppet.Exist()) {
 		return finding.Refuse(finding.Refused, v.place.String(),
-			"the vault holds "+describe(others)+" for the other client, and "+collision+forceOverrides,
+			"the vault has "+describe(others)+" for the other client, and "+collision+forceOverrides,
 			v.separateStores())
 	}
 	return nil

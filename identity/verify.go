@@ -72,7 +72,7 @@ func (s *scope) needAccount() error {
 		return nil
 	}
 	return cmp.Or(s.settingsError(),
-		finding.Invalidf("no Conjur account is known: give --account, or run nodetrust identity configure first"))
+		finding.Invalidf("no Conjur account is known. Give --account, or run nodetrust identity configure first"))
 }
 
 func replyOf(err error) Reply {

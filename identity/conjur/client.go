@@ -155,7 +155,7 @@ func (c *Client) send(ctx context.Context, method string, r request) (*http.Resp
 	case got.isAnswered.Load() && dial.FailureOf(err) == dial.Other:
 		err = errors.New("its reply is not HTTP")
 	case errors.As(err, new(tls.RecordHeaderError)):
-		err = errors.New("it does not speak TLS; check the URL's scheme and port")
+		err = errors.New("it does not speak TLS. Check the URL's scheme and port")
 	}
 	return nil, c.failure(err, r.secret)
 }
@@ -190,7 +190,7 @@ func (c *Client) exchange(ctx context.Context, r request) (reply, error) {
 		return reply{}, c.failure(err, r.secret)
 	}
 	if len(body) > maxReply {
-		return reply{}, fmt.Errorf("the reply of %s is over the limit of 1 MiB; is this Conjur's URL?", c.base)
+		return reply{}, fmt.Errorf("the reply of %s is over the limit of 1 MiB. Is this Conjur's URL?", c.base)
 	}
 	answer := reply{status: response.StatusCode, body: body, secret: r.secret, date: dateOf(response)}
 	if location, err := response.Location(); err == nil {
@@ -263,7 +263,8 @@ func (c *Client) unexpected(r reply) error {
 	case isGatewayError(r.status):
 		return c.failed(ErrUnreachable, fmt.Sprintf("%d %s", r.status, http.StatusText(r.status)))
 	case r.status/100 == 3:
-		return fmt.Errorf("%s redirects (%d) to %.200s, and a secret never follows a redirect; use the final URL",
+		return fmt.Errorf("%s redirects (%d) to %.200s, and nodetrust never follows a redirect with a secret. Use "+
+			"the final URL",
 			c.base, r.status, cmp.Or(text.WithoutCredentials(without(r.secret, r.location)), "another place"))
 	}
 	reason := fmt.Sprintf("%d %s%s", r.status, http.StatusText(r.status), r.explanation())

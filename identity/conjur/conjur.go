@@ -69,7 +69,8 @@ func (c *Client) CreateHost(ctx context.Context, token, id string) (Host, error)
 		return host, nil
 	case http.StatusUnauthorized:
 		return Host{}, fmt.Errorf(
-			"%w the host factory token (401): it has expired, is revoked or unknown, or is not for this address",
+			"%w the host factory token (401). The token has expired, is revoked or unknown, or is not valid from "+
+				"this address",
 			ErrRejected)
 	case http.StatusForbidden:
 		return Host{}, fmt.Errorf("%w the id (403): host/%s exists, and this host factory does not own it",
@@ -78,9 +79,9 @@ func (c *Client) CreateHost(ctx context.Context, token, id string) (Host, error)
 		return Host{}, fmt.Errorf("%w the id %q (422)%s", ErrRejected, id, r.explanation())
 	case http.StatusNotFound:
 		return Host{}, fmt.Errorf(
-			"%s has no host factory (404): check the URL's path, and the server's host_factories_enabled", c.base)
+			"%s has no host factory (404). Check the URL's path, and the server's host_factories_enabled", c.base)
 	case http.StatusMethodNotAllowed:
-		return Host{}, fmt.Errorf("%s accepts no writes (405): enrol against the leader", c.base)
+		return Host{}, fmt.Errorf("%s is read-only (405). Use the URL of the Conjur leader", c.base)
 	}
 	return Host{}, c.unexpected(r)
 }
@@ -92,7 +93,7 @@ func parseHost(body []byte, id string) (Host, error) {
 	}
 	// The decoder's error is dropped, since it may quote the key.
 	if _ = json.Unmarshal(body, &reply); reply.APIKey == "" {
-		return Host{}, errors.New("the server reported success but sent no API key; is this Conjur's URL?")
+		return Host{}, errors.New("the server reported success but sent no API key. Is this Conjur's URL?")
 	}
 	host := Host{Login: "host/" + id, APIKey: reply.APIKey}
 	if account, issued, ok := strings.Cut(reply.ID, ":host:"); ok && issued != "" {
@@ -153,13 +154,13 @@ func (c *Client) checkAccessToken(r reply, account, login string) error {
 	var token map[string]json.RawMessage
 	switch {
 	case r.status == http.StatusUnauthorized:
-		return fmt.Errorf("%w the key of %s (401): the key was rotated, account %q has no such host, "+
-			"or the host is restricted to other addresses", ErrRejected, login, account)
+		return fmt.Errorf("%w the key of %s (401). Either the key was rotated, account %q has no such host, or the "+
+			"host is restricted to other addresses", ErrRejected, login, account)
 	case r.status != http.StatusOK:
 		return c.unexpected(r)
 	case json.Unmarshal(r.body, &token) != nil || len(token) == 0 || token["error"] != nil:
 		// A captive portal or a default web site answers 200 to anything.
-		return fmt.Errorf("%s answered 200 without an access token; is this Conjur's URL?", c.base)
+		return fmt.Errorf("%s answered 200 without an access token. Is this Conjur's URL?", c.base)
 	}
 	return nil
 }

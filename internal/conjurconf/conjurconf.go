@@ -216,7 +216,8 @@ func parse(path string, data []byte) (*yaml.Node, error) {
 		return nil, err
 	case top.Kind != yaml.MappingNode:
 		return nil, finding.Invalidf(
-			"%s: line %d: settings are lines such as \"account: acme\", with a space after the colon", path, top.Line)
+			"%s: line %d: each setting must be a line such as \"account: acme\", with a space after the colon", path,
+			top.Line)
 	}
 	return top, nil
 }

@@ -60,7 +60,8 @@ func edit(path, content string, setting Setting) (string, error) {
 	}
 	if !ok {
 		return "", finding.Invalidf(
-			"%s cannot be given %s without changing its other settings; write it as one \"name: value\" to a line",
+			"in %s, %s cannot be set without changing other settings. Rewrite the file with one \"name: value\" on "+
+				"each line",
 			path, setting.Key)
 	}
 	return edited, nil

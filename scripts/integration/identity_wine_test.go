@@ -32,7 +32,7 @@ func TestIdentityStoredAsHostPortIsMigratedUnderWine(t *testing.T) {
 	vault := identityVaultTool(t, wine)
 	wine.SetRegistry(identityConjurKey, "ApplianceURL", "REG_SZ", "https://conjur-master:30443")
 	wine.Nodetrust("", "identity", "find", "--json").Exits(1).Has("result.store", "wincred")
-	wine.Nodetrust("", "identity", "check", "--json").Exits(1).Says("ignores the value ApplianceURL")
+	wine.Nodetrust("", "identity", "check", "--json").Exits(1).Says("ignores the registry value ApplianceURL")
 	wine.Nodetrust("", "identity", "configure", "--account", "acme").Exits(0)
 	wine.Nodetrust("", "identity", "configure", "--account", "acme", "--check").Exits(0)
 	testrig.Run(t, wine.Command("reg", "query", `HKLM\`+identityConjurKey)).Says("ApplianceUrl", "REG_DWORD    0x5")

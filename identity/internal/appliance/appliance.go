@@ -48,10 +48,10 @@ func Parse(raw string) (Appliance, error) {
 func parseAddress(s string) (address, error) {
 	isForbidden := func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune("\"<>\\^`{|}", r) }
 	if strings.ContainsFunc(s, isForbidden) {
-		return address{}, errors.New("it holds a space, a quote or another character that a URL cannot")
+		return address{}, errors.New("it contains a space, a quote or another character that is not allowed in a URL")
 	}
 	if strings.ContainsAny(s, "@?#") {
-		return address{}, errors.New("it holds a user name, a query or a fragment")
+		return address{}, errors.New("it contains a user name, a query or a fragment")
 	}
 	var a address
 	if scheme, rest, ok := strings.Cut(s, "://"); ok {

@@ -112,7 +112,7 @@ func goEntries(content string) ([]fields, error) {
 		}
 		if !isKeyword(w.text) && w.text[0] != '#' {
 			if !inMacro {
-				return nil, fmt.Errorf("line %d has a word that is no netrc keyword", w.line)
+				return nil, fmt.Errorf("line %d has a word that is not a netrc keyword", w.line)
 			}
 			continue
 		}

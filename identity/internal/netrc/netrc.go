@@ -100,7 +100,7 @@ func Parse(data []byte) File {
 	}
 	if at := strings.IndexByte(p.File.text, 0); at >= 0 {
 		p.damaged(word{line: 1 + strings.Count(p.File.text[:at], "\n")},
-			"holds NUL bytes: it is binary, or UTF-16 without a BOM, as PowerShell's >> appends it")
+			"contains NUL bytes, so it is binary, or is UTF-16 without a BOM, which is what PowerShell's >> appends")
 	}
 	for w := p.next(); w.text != ""; w = p.next() {
 		p.keyword(w)
@@ -145,7 +145,7 @@ func (p *parser) keyword(w word) {
 
 func (p *parser) field(e *Entry, w word, keyword string) {
 	if !isKeyword(keyword) && keyword != "user" {
-		p.parseError(w, "has a word that is no netrc keyword")
+		p.parseError(w, "has a word that is not a netrc keyword")
 		return
 	}
 	if keyword == passwordWord && e.password.text != "" || keyword == loginWord && e.login.text != "" {

@@ -114,7 +114,7 @@ func (p *pythonReader) read() error {
 		case p.open != nil && isKeyword(keyword):
 			p.open[keyword], _ = p.next()
 		default:
-			return fmt.Errorf("line %d has a word that Python takes for neither a keyword nor a comment", line)
+			return fmt.Errorf("line %d has a word that Python treats as neither a keyword nor a comment", line)
 		}
 	}
 }
