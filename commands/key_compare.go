@@ -3,6 +3,7 @@ package commands
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -15,7 +16,7 @@ import (
 var (
 	keyMasterVersionFlag = &cli.StringFlag{
 		Name:  "salt-version",
-		Usage: "ask whether a master of that `VERSION`, holding A, accepts B",
+		Usage: "ask whether a master of this Salt `VERSION` that has accepted A would accept B",
 	}
 	keyMinionVersionFlag = &cli.StringFlag{
 		Name: "minion-version", DefaultText: "the master's",
@@ -23,19 +24,19 @@ var (
 	}
 	keyPendingFlag = &cli.BoolFlag{
 		Name:  "pending",
-		Usage: "A lies in minions_pre, where old masters compare byte for byte",
+		Usage: "A is a pending key (in minions_pre), which old masters compare byte for byte",
 	}
 )
 
 func keyCompareCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "compare",
-		Usage: "Tell whether two files hold one key, and whether Salt agrees",
-		Description: describe(`Exits 0 if both files hold the same key, in whatever form, and names each way in
-which their texts differ. Salt compares text and not keys, so with --salt-version
-the question is another: A is the master's copy, B the minion's, and exit 0 means
-that this master accepts it.`,
-			example{"Is this the public half of that private key?", "nodetrust key compare minion.pem minion.pub"},
+		Usage: "Tell whether two files contain the same key, and whether Salt agrees",
+		Description: describe(`Exits 0 if both files contain the same key, in any format, and lists how their
+formatting differs. A Salt master compares the files' contents rather than the
+keys, so it can deny the right key. To test that, add --salt-version: A is then
+the master's copy, B is the minion's, and exit 0 means that the master accepts B.`,
+			example{"Does this public key belong to that private key?", "nodetrust key compare minion.pem minion.pub"},
 			example{
 				"Why does a 3004 master deny web1?",
 				"nodetrust key compare --salt-version 3004 minions/web1 minions_denied/web1",
@@ -59,6 +60,7 @@ type keyCompareResult struct {
 	MinionVersion     string             `json:"minion_version"`
 
 	a, b             pki.Input
+	isPending        bool
 	showsSaltVerdict bool
 }
 
@@ -66,9 +68,9 @@ func (r keyCompareResult) print(p *printer) {
 	switch {
 	case r.SameKey == nil:
 	case r.Identical:
-		p.line("same key, and the same bytes")
+		p.line("same key, and the files are identical")
 	case *r.SameKey:
-		p.line("same key, different text: %s", r.a.Key.SaltFingerprint(keys.SHA256))
+		p.line("same key, formatted differently: %s", r.a.Key.SaltFingerprint(keys.SHA256))
 	default:
 		p.line("different keys")
 		p.table([][]string{
@@ -81,9 +83,34 @@ func (r keyCompareResult) print(p *printer) {
 		p.line("  %s (%s) has %s", strings.ToUpper(string(d.Side)), fileNames[d.Side], d.Detail)
 	}
 	if r.showsSaltVerdict {
-		p.line("a master of Salt %s (%s) that holds A answers B, from a %s minion: %s",
-			r.SaltVersion, r.SaltVersionSource, r.MinionVersion, r.SaltOutcome)
+		r.printSaltVerdict(p)
 	}
+}
+
+// saltVerdicts say what a master does, to follow "A Salt master that has accepted A".
+var saltVerdicts = map[keys.Outcome]string{
+	keys.Accepted:     "would accept a minion that sends B",
+	keys.StillPending: "would keep a minion that sends B pending",
+	keys.Denied:       "would deny a minion that sends B",
+	keys.Unloadable:   "could not load A, so a minion that sends B could not authenticate",
+	keys.MasterError:  "would fail on A, and never answer a minion that sends B",
+	keys.MinionError:  "would get no key, because the minion cannot decode B",
+}
+
+func (r keyCompareResult) printSaltVerdict(p *printer) {
+	has := "has accepted A"
+	if r.isPending {
+		has = "has A as a pending key"
+	}
+	verdict := fmt.Sprintf("A Salt %s master that %s %s.", r.SaltVersion, has, saltVerdicts[r.SaltOutcome])
+	if r.MinionVersion != r.SaltVersion {
+		verdict += fmt.Sprintf(" This is for a minion that runs Salt %s.", r.MinionVersion)
+	}
+	if r.SaltVersionSource != saltversion.Given {
+		verdict += fmt.Sprintf(" That master version is the %s one; choose another with --salt-version.",
+			r.SaltVersionSource)
+	}
+	p.prose("", verdict)
 }
 
 func runKeyCompare(c *call) (outcome, error) {
@@ -99,7 +126,7 @@ func runKeyCompare(c *call) (outcome, error) {
 	reader := keyReader{c: c, allowsNonKey: askedSalt}
 	r := keyCompareResult{
 		SaltVersion: master.String(), SaltVersionSource: master.Source,
-		MinionVersion: minion.String(), showsSaltVerdict: askedSalt,
+		MinionVersion: minion.String(), isPending: c.has(keyPendingFlag), showsSaltVerdict: askedSalt,
 	}
 	if r.a, err = reader.read(c.args[0]); err != nil {
 		return outcome{}, err
@@ -108,7 +135,7 @@ func runKeyCompare(c *call) (outcome, error) {
 		return outcome{}, err
 	}
 	signIn := keys.SignIn{
-		Stored: r.a.Data, Presented: r.b.Data, Master: master.Version, Minion: minion, Pending: c.has(keyPendingFlag),
+		Stored: r.a.Data, Presented: r.b.Data, Master: master.Version, Minion: minion, Pending: r.isPending,
 	}
 	r.Identical, r.SaltOutcome = bytes.Equal(r.a.Data, r.b.Data), signIn.Outcome()
 	r.SaltAccepts = r.SaltOutcome.Passes()

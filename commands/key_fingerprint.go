@@ -23,7 +23,7 @@ var (
 	}
 	keyFingerprintVersionFlag = &cli.StringFlag{
 		Name:  "salt-version",
-		Usage: "print what that `VERSION` of Salt prints for the file as it lies",
+		Usage: "print what that `VERSION` of Salt prints for the file exactly as it is",
 	}
 	keyExpectFlag = &cli.StringFlag{
 		Name:  "expect",
@@ -35,20 +35,21 @@ func keyFingerprintCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "fingerprint",
 		Usage: "Print the fingerprint of a key, certificate or request",
-		Description: describe(`Prints Salt's fingerprint of the canonical public key, which is one for every
-spelling of the key and for its private half, or Puppet's for a certificate or
-request. For one file the value is all that is printed.`,
+		Description: describe(`For a key, prints Salt's fingerprint of the public key in Salt's standard format.
+It is the same however the file is formatted, and for the matching private key.
+For a certificate or certificate request, prints Puppet's fingerprint. With a
+single file, only the fingerprint is printed.`,
 			example{
 				"The fingerprint that salt-key -f should show",
 				"nodetrust key fingerprint /etc/salt/pki/minion/minion.pub",
 			},
 			example{
-				"What Salt 3004 prints for this very text",
+				"What Salt 3004 prints for this exact file",
 				"nodetrust key fingerprint --salt-version 3004 minion.pub",
 			},
 			example{
-				"Check a pin, and learn what a wrong one was made from",
-				"nodetrust key fingerprint master.pub --expect $PIN",
+				"Check a master_finger value, and learn why a wrong one does not match",
+				"nodetrust key fingerprint master.pub --expect $FINGERPRINT",
 			},
 		),
 		ArgsUsage: "FILE...",
@@ -95,7 +96,7 @@ func newKeyFingerprinter(c *call) (keyFingerprinter, error) {
 		f.asSalt = new(keys.SaltVersion)
 		*f.asSalt, versionErr = saltversion.Parse(c.text(keyFingerprintVersionFlag))
 		if cmp.Or(f.style, keys.SaltStyle) != keys.SaltStyle {
-			versionErr = c.usageError("--salt-version goes with --style salt alone")
+			versionErr = c.usageError("--salt-version can be used only with --style salt")
 		}
 	}
 	if c.has(keyExpectFlag) {

@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	keyDirFlag  = &cli.StringFlag{Name: "dir", Required: true, Usage: "write the pair into `DIR`"}
+	keyDirFlag  = &cli.StringFlag{Name: "dir", Required: true, Usage: "write the key pair into `DIR`"}
 	keyNameFlag = &cli.StringFlag{
 		Name: "name", Value: "minion",
 		Usage: "the files are `NAME`.pem and NAME.pub",
@@ -20,12 +20,12 @@ var (
 func keyGenerateCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "generate",
-		Usage: "Make an RSA pair as Salt makes it",
+		Usage: "Generate an RSA key pair in Salt's format",
 		Description: describe(`Writes NAME.pem (mode 0400) and NAME.pub, and prints the fingerprint. It never
-overwrites: a sound pair that is already there is left alone, with exit 0, and
-anything else under those names is refused, with exit 1.`,
+overwrites a file. If a valid key pair is already there, it is left alone, with
+exit 0. If anything else has those names, the command refuses, with exit 1.`,
 			example{
-				"Make a pair to accept on the master and to seed on the minion",
+				"Generate a key pair to preseed: accept it on the master, and install it on the minion",
 				"nodetrust key generate --dir keys --name web1",
 			},
 		),

@@ -12,13 +12,14 @@ import (
 func keyNormalizeCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "normalize",
-		Usage: "Rewrite key files in the text that every Salt accepts",
+		Usage: "Rewrite key files in the format that every Salt version accepts",
 		Description: describe(`Rewrites each file as PEM with LF line ends, 64 columns and no final newline. The
 key does not change: a private key stays private, and an encrypted one encrypted.
-The old text goes to a backup. Before Salt 3006.8 a pair that works with CRLF on
-both sides stops working when one side alone is changed.`,
+The old file is kept as a backup. Take care with masters older than Salt 3006.8:
+if both the master's and the minion's copy have CRLF line ends, the minion is
+denied when only one of them is changed.`,
 			example{
-				"Mend a minion that is denied over its line ends",
+				"Fix a minion that is denied because of its key's line ends",
 				"nodetrust key normalize /etc/salt/pki/minion/minion.pub",
 			},
 			example{

@@ -16,21 +16,21 @@ func pkiCommands() []*cli.Command {
 var (
 	pkiToolFlag = oneOf(&cli.StringFlag{
 		Name:  "tool",
-		Usage: "only the directories of that `TOOL`",
+		Usage: "look only at the directories of this `TOOL`",
 	}, pki.Salt, pki.Puppet)
 	pkiRoleFlag = oneOf(&cli.StringFlag{
 		Name:  "role",
-		Usage: "only the directories of that `ROLE`",
+		Usage: "look only at the directories of this `ROLE`",
 	}, pki.Minion, pki.Master, pki.Syndic, pki.Proxy, pki.Agent, pki.CA)
 	pkiDirFlag = &cli.StringFlag{
 		Name:  "pki-dir",
-		Usage: "Salt's keys are in `DIR`, in place of the one that the settings give",
+		Usage: "use `DIR` as Salt's pki_dir, instead of the configured one",
 	}
-	pkiSSLDirFlag   = &cli.StringFlag{Name: "ssldir", Usage: "a Puppet agent's ssldir is `DIR`"}
-	pkiCADirFlag    = &cli.StringFlag{Name: "cadir", Usage: "a Puppet CA's directory is `DIR`"}
+	pkiSSLDirFlag   = &cli.StringFlag{Name: "ssldir", Usage: "use `DIR` as the Puppet agent's ssldir"}
+	pkiCADirFlag    = &cli.StringFlag{Name: "cadir", Usage: "use `DIR` as the Puppet CA's cadir"}
 	pkiCertnameFlag = &cli.StringFlag{
-		Name: "certname", DefaultText: "from its settings, else its files",
-		Usage: "the agent's certname is `NAME`",
+		Name: "certname", DefaultText: "from its configuration, or else from its files",
+		Usage: "use `NAME` as the Puppet agent's certname",
 	}
 	pkiFingerprintFlag = &cli.StringFlag{
 		Name: "fingerprint", Required: true,
@@ -74,6 +74,6 @@ func repairOutcome(repair pki.Repair, err error) (outcome, error) {
 
 func printSaltVersion(p *printer, version, source string) {
 	if version != "" {
-		p.line("judged as Salt %s (%s)", version, source)
+		p.line("checked for Salt %s (%s)", version, source)
 	}
 }

@@ -17,11 +17,11 @@ import (
 var (
 	expiresInFlag = &cli.StringFlag{
 		Name: "expires-in", Value: "30d",
-		Usage: "warn of a certificate or CRL that ends within this `DURATION`, such as 90d or 12h",
+		Usage: "warn of a certificate or CRL that expires within this `DURATION`, such as 90d or 12h",
 	}
 	atFlag = &cli.StringFlag{
 		Name: "at", DefaultText: "now",
-		Usage: "judge dates at that `TIME`, such as 2027-01-31 or 2027-01-31T12:00:00Z",
+		Usage: "check dates as of this `TIME`, such as 2027-01-31 or 2027-01-31T12:00:00Z",
 	}
 	pkiListFlag = &cli.BoolFlag{Name: "list", Usage: "also list each key with its state and fingerprint"}
 )
@@ -30,12 +30,12 @@ func pkiAuditCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "audit",
 		Usage: "Find every fault in Salt's and Puppet's key directories",
-		Description: describe(`Checks a Salt master's accepted, pending and denied keys, a minion's pair and its
-trust in the master, and every key, certificate and CRL of a Puppet agent or CA.
-Exits 1 for a fault, and otherwise 3 if anything could not be read.`,
+		Description: describe(`Checks a Salt master's accepted, pending and denied keys, a minion's key pair and
+its cached master key, and every key, certificate and CRL of a Puppet agent or CA.
+Exits 1 if it finds a fault. Otherwise it exits 3 if anything could not be read.`,
 			example{"Why is a minion denied? On its master:", "nodetrust pki audit --role master"},
 			example{
-				"Will a 3004 master take this minion's key?",
+				"Will a 3004 master accept this minion's key?",
 				"nodetrust pki audit --role minion --salt-version 3004",
 			},
 			example{

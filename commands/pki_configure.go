@@ -19,8 +19,9 @@ func pkiConfigureCommand() *cli.Command {
 		Name:  "configure",
 		Usage: "Tell a minion its master, and the fingerprint of that master's key",
 		Description: describe(`Writes master and master_finger to minion.d/nodetrust.conf, so that the minion trusts
-no other key, even at its first sign-in. A cached master key with another fingerprint
-goes to a backup. It works before Salt is installed, and asks no server.`,
+no other key, even the first time that it authenticates. A cached master key with a
+different fingerprint is moved to a backup. This works before Salt is installed, and
+contacts no server.`,
 			example{
 				"With the fingerprint of master.pub, from salt-key -F on the master",
 				"nodetrust pki configure --master salt.example.com --fingerprint $FINGERPRINT",

@@ -19,10 +19,11 @@ func pkiLocateCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "locate",
 		Usage: "List the key directories, and say which one the service uses",
-		Description: describe(`Resolves the settings as each daemon does, and lists every key directory with its
-fingerprint and the reason why it is used or not. Exits 1 if an unused one holds
-another key, if the settings are invalid, or if there is no directory at all.
---active exits 0 whatever the findings, 1 for none, and 2 if several are left.`,
+		Description: describe(`Reads the configuration as each service does, and lists every key directory with
+its fingerprint and the reason why it is used or not. Exits 1 if an unused directory
+contains a different key, if the configuration is invalid, or if there is no directory.
+With --active, it exits 0 if exactly one directory is in use, whatever the findings,
+1 if none is, and 2 if several are.`,
 			example{"Which key does this minion send?", "nodetrust pki locate --role minion"},
 			example{
 				"Capture the directory in a script",
@@ -66,7 +67,7 @@ func runPKILocate(c *call) (outcome, error) {
 		return outcome{}, c.usageError("%s are all in use; choose one with --tool and --role", text.Join(active))
 	case survey.Partial:
 		o.answer = undecided
-		return o, errors.New("the settings could not be read")
+		return o, errors.New("the configuration could not be read")
 	case len(active) == 1:
 		o.value = active[0]
 	}

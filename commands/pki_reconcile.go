@@ -10,18 +10,18 @@ var (
 	pkiMinionIDFlag = &cli.StringFlag{Name: "id", Usage: "on a master: the `ID` of the minion whose key it is"}
 	pkiKeepFlag     = oneOf(&cli.StringFlag{
 		Name:  "keep",
-		Usage: "where both files hold the key, the `STATE` whose text the minion sends now",
+		Usage: "if one key is both accepted and denied, the `STATE` of the copy that the minion sends now",
 	}, "accepted", "denied")
 )
 
 func pkiReconcileCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "reconcile",
-		Usage: "Make the key with that fingerprint the one that counts",
-		Description: describe(`On a minion, makes the pair with that fingerprint the one that the service reads. On
-a master, with --id, makes that key the accepted one, in the minion's own bytes.
-Every other key goes to a backup. It trusts nothing but the fingerprint, so read
-that on the other machine. A rejected id needs --force.`,
+		Usage: "Choose by fingerprint which key a minion uses or a master accepts",
+		Description: describe(`On a minion, makes the service use the key pair that has the given fingerprint. On
+a master, with --id, accepts the key that has that fingerprint, exactly as the minion
+sent it. The competing keys are moved to a backup. The fingerprint is the only proof
+used, so read it on the other machine. Accepting a rejected minion id needs --force.`,
 			example{
 				"On a minion with two key directories: use the key that the master accepted",
 				"nodetrust pki reconcile --fingerprint $ACCEPTED",
@@ -31,7 +31,7 @@ that on the other machine. A rejected id needs --force.`,
 				"nodetrust pki reconcile --id web1 --fingerprint $READ_ON_WEB1",
 			},
 			example{
-				"On the master, after web1's line ends were mended",
+				"On the master, after web1's line ends were fixed",
 				"nodetrust pki reconcile --id web1 --fingerprint $READ_ON_WEB1 --keep accepted",
 			},
 		),

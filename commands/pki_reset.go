@@ -20,10 +20,10 @@ func pkiResetCommand() *cli.Command {
 		Name:  "reset",
 		Usage: "Remove an agent's keys before the machine is imaged",
 		Description: describe(`Removes the Salt minion's or Puppet agent's own keys, their backups and the cached
-id, so that each clone makes its own. It keeps no copy. What the agent knows of its
-server stays, and the key of a master, a Puppet server or a CA is never removed.
-It warns of a Conjur identity that remains.`,
-			example{"See what would go", "nodetrust pki reset --tool salt --check"},
+minion id, so that each clone generates its own. No copy is kept. The cached master
+key and the CA certificate stay, and the key of a master, a Puppet server or a CA is
+never removed. It warns if a Conjur identity remains on the machine.`,
+			example{"See what would be removed", "nodetrust pki reset --tool salt --check"},
 			example{
 				"The last step of an image build, with the service stopped",
 				"nodetrust pki reset --tool salt --yes",
@@ -33,7 +33,8 @@ It warns of a Conjur identity that remains.`,
 		Action: action(func(c *call) (outcome, error) {
 			if !c.has(pkiYesFlag) && !c.dryRun() {
 				return outcome{}, c.usageError(
-					"pki reset destroys keys and keeps no backup: add --yes, or --check to see which")
+					"pki reset destroys keys and keeps no backup. Add --yes to confirm, or --check to see what it " +
+						"would remove")
 			}
 			o, err := repairOutcome(pki.Reset(c.m, c.pkiScope(), c.repairMode()))
 			o.findings = append(o.findings, identity.Remaining(c.m)...)

@@ -9,22 +9,22 @@ import (
 var (
 	pkiKeyFileFlag = &cli.StringFlag{
 		Name:  "key-file",
-		Usage: "the `FILE` with the minion's RSA private key, in any form; - is standard input",
+		Usage: "the `FILE` with the minion's RSA private key, in any format; - is standard input",
 	}
 	pkiKeyEnvFlag = &cli.StringFlag{
 		Name:  "key-env",
 		Usage: "the `NAME` of the environment variable that holds that key",
 	}
-	pkiSeedIDFlag = &cli.StringFlag{Name: "id", Usage: "also cache this minion `ID`"}
+	pkiSeedIDFlag = &cli.StringFlag{Name: "id", Usage: "also write this minion `ID` to minion_id"}
 )
 
 func pkiSeedCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "seed",
 		Usage: "Install a minion's key where the service will read it",
-		Description: describe(`Derives the public half, and writes both as Salt loads them, with the right owner
-and mode. It works before Salt is installed. Another pair that is already there
-is replaced only with --force, and then goes to a backup.`,
+		Description: describe(`Derives the public key from the private key, and writes both in Salt's format, with
+the right owner and mode. This works before Salt is installed. If a different key pair
+is already there, it is replaced only with --force, and is then kept as a backup.`,
 			example{
 				"Seed a key that the master has accepted beforehand",
 				"nodetrust pki seed --key-file web1.pem --id web1",

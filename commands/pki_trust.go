@@ -9,7 +9,7 @@ import (
 
 var (
 	pkiMasterPubFlag = &cli.StringFlag{
-		Name: "master-pub", DefaultText: "take the key from the master, by a sign-in",
+		Name: "master-pub", DefaultText: "authenticate to the master and fetch its key",
 		Usage: "the `FILE` with a copy of the master's master.pub",
 	}
 	pkiSyndicFlag = &cli.BoolFlag{
@@ -22,12 +22,12 @@ func pkiTrustCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "trust",
 		Usage: "Trust a Salt master's key or a Puppet CA, if it has that fingerprint",
-		Description: describe(`Use it where the advice would be to delete minion_master.pub, which makes the minion
-trust whoever answers next. A key with another fingerprint is refused, with exit 1.
+		Description: describe(`Use this instead of deleting minion_master.pub, which makes the minion trust whoever
+answers next. A key with a different fingerprint is refused, with exit 1.
 With --tool puppet it installs the CA bundle and CRLs on an agent, in place of
 "puppet ssl clean --localca", and moves a certificate from another CA to a backup.`,
 			example{
-				"Take the master's new key from the master",
+				"Fetch the master's new key from the master",
 				"nodetrust pki trust --fingerprint $FINGERPRINT",
 			},
 			example{

@@ -82,7 +82,7 @@ func (k *Key) PublicPEM() []byte { return block{label: publicLabel, der: k.spki}
 func (k *Key) PrivatePEM() ([]byte, error) {
 	switch private := k.private.(type) {
 	case nil:
-		return nil, fmt.Errorf("it holds %s, not a private key", k.Kind.Describe())
+		return nil, fmt.Errorf("it contains %s, not a private key", k.Kind.Describe())
 	case *rsa.PrivateKey:
 		return block{label: rsaPrivateLabel, der: x509.MarshalPKCS1PrivateKey(private)}.encode(), nil
 	}

@@ -83,7 +83,7 @@ func unwrap(data []byte) (block, []Defect, error) {
 	if err == nil && bytes.Contains(inner, []byte(beginMark)) {
 		return block{}, nil, errors.New("it is a PEM file encoded in base64 once more; decode it first")
 	}
-	return block{}, nil, errors.New("it holds no key, certificate or request in PEM, DER or OpenSSH form")
+	return block{}, nil, errors.New("it contains no key, certificate or request in PEM, DER or OpenSSH form")
 }
 
 func bareDER(data []byte) (block, bool) {
@@ -163,7 +163,7 @@ func (k *Key) readDER() error {
 		}
 	}
 	if k.block.label == "X509 CRL" {
-		return errors.New("it is a revocation list, which holds no key")
+		return errors.New("it is a revocation list, which contains no key")
 	}
 	return errors.New("it is damaged, or of an unknown type: a line may be missing or altered")
 }
@@ -217,9 +217,10 @@ func Normalize(data []byte) ([]byte, Kind, error) {
 	case err != nil:
 		return nil, "", err
 	case strings.Contains(b.after, beginMark):
-		return nil, "", errors.New("it holds more than one PEM block; put each in a file of its own")
+		return nil, "", errors.New("it contains more than one PEM block; put each in a file of its own")
 	case b.isEncrypted() && b.label == sshPrivateLabel:
-		return nil, "", errors.New("an encrypted OpenSSH key has no other text; convert it with ssh-keygen -p -m PEM")
+		return nil, "",
+			errors.New("an encrypted OpenSSH key cannot be normalized; convert it with ssh-keygen -p -m PEM")
 	case b.isEncrypted():
 		return b.encode(), EncryptedPrivate, nil
 	}

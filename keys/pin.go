@@ -37,7 +37,7 @@ func ParsePin(s string) (Pin, error) {
 	}
 	if !slices.ContainsFunc(hashes, func(h Hash) bool { return h.function.Size() == len(digest) }) {
 		return Pin{},
-			errors.New("it is not a whole fingerprint, such as the 32 pairs aa:bb:... that salt-key -f prints")
+			errors.New("it is not a complete fingerprint, such as the 32 pairs aa:bb:... that salt-key -f prints")
 	}
 	return Pin{digest}, nil
 }
@@ -125,7 +125,7 @@ func (p Pin) Variant(k *Key) (string, bool) {
 	for _, v := range variantsOf(k) {
 		if h, ok := p.hashOf(v.hashed); ok && len(v.hashed) > 0 {
 			if h != SHA256 {
-				return v.name + ", under " + h.name, true
+				return v.name + ", using " + h.name, true
 			}
 			return v.name, true
 		}
@@ -173,10 +173,10 @@ func variantsOf(k *Key) []variant {
 func (p Pin) Mismatch(k *Key) string {
 	if p.IsOfNothing() {
 		return "the fingerprint is the hash of empty input, " +
-			"which Salt prints for any file of fewer than three lines; it names no key"
+			"which Salt prints for any file of fewer than three lines. It does not identify a key"
 	}
 	if name, ok := p.Variant(k); ok {
-		return "the fingerprint was made from another text of this key: " + name
+		return "the fingerprint belongs to this key, but was computed from " + name
 	}
-	return "the fingerprint is of another key, or of a private key's file"
+	return "the fingerprint belongs to a different key, or was computed from a private key file"
 }

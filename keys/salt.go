@@ -139,7 +139,7 @@ func (s SignIn) Outcome() Outcome {
 // SaltLoads returns nil if that Salt can use the file as a Public or a Private key, and otherwise why not.
 func (k *Key) SaltLoads(as Kind, version SaltVersion) error {
 	if k.Algorithm != RSA {
-		return errors.New("it is an " + string(k.Algorithm) + " key, and Salt works with RSA alone")
+		return errors.New("it is an " + string(k.Algorithm) + " key, and Salt supports only RSA keys")
 	}
 	return behaviourOf(version).library.load(k, as)
 }

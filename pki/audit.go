@@ -34,7 +34,7 @@ func Search(m *machine.Machine, scope Scope) (Survey, error) {
 	}
 	if len(all.Dirs) == 0 && len(all.Findings) == 0 {
 		all.Findings.Error(finding.NoKeyDirectory, "", scope.NothingFound().Error(),
-			finding.Manual("if the settings are somewhere else, name their directory with --config-dir"))
+			finding.Manual("if the configuration is somewhere else, name its directory with --config-dir"))
 	}
 	return all, nil
 }

@@ -65,22 +65,23 @@ func (r *Report) WarnFailing(service string, failure Failure, remedy *finding.Re
 		line = append(line[:mostQuoted], []rune("...")...)
 	}
 	r.Findings.Warn(finding.ServiceFailing, service,
-		fmt.Sprintf(`%s failed at %s, and nothing shows a success since. %s says: "%s"`,
+		fmt.Sprintf(`%s failed at %s, and there is no sign that it has worked since. %s says: "%s"`,
 			service, text.Timestamp(failure.Time), failure.File, string(line)), remedy)
 }
 
 // AskServer is the remedy that asks the server for the cause, as far as is needed and has not been done.
 func AskServer(m *machine.Machine, asked, needed inquiry.Asked) *finding.Remedy {
 	live := finding.NeedsPerson.Remedy(
-		finding.Do("ask the server for the cause").By(m.Nodetrust("doctor").Switch("live", true)))
+		finding.Do("contact the server to find the cause").By(m.Nodetrust("doctor").Switch("live", true)))
 	signIn := m.Nodetrust("doctor").Switch("sign-in", true)
 	switch {
 	case asked == inquiry.SignIn || asked == needed:
-		return finding.Manual("read what comes before that line, and the server's own log of that time")
+		return finding.Manual("read the lines before that one, and the server's own log from the same time")
 	case asked == inquiry.Live:
 		return finding.NeedsPerson.Remedy(finding.Do("ask whether the master accepts this machine's key").By(signIn))
 	case needed == inquiry.SignIn:
-		return live.Then(finding.Do("if that names none, ask whether the master accepts this machine's key").By(signIn))
+		return live.Then(finding.Do("if that finds no cause, ask whether the master accepts this machine's key").
+			By(signIn))
 	}
 	return live
 }

@@ -99,7 +99,7 @@ func (s Scope) NothingFound() error {
 	} else if s.Tool != "" {
 		what = string(s.Tool)
 	}
-	return errors.New("found no settings or keys of " + what + " in " + cmp.Or(s.ConfigDir, "the usual places"))
+	return errors.New("found no configuration or keys of " + what + " in " + cmp.Or(s.ConfigDir, "the usual places"))
 }
 
 // Validate refuses a scope that names a directory which is not there, or that leaves no role.
@@ -115,7 +115,7 @@ func (s Scope) Validate(m *machine.Machine) error {
 		}
 	}
 	if !slices.ContainsFunc(roles, s.covers) {
-		return finding.Invalidf("--tool, --role and the directories that are named do not fit each other")
+		return finding.Invalidf("--tool, --role and the directories that you named contradict each other")
 	}
 	return nil
 }

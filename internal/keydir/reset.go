@@ -66,7 +66,7 @@ func (e *Editor) Purge(dir string, isDoomed func(name string) bool) error {
 // WarnOfFixedName is for an id or certname that a reset leaves in the settings.
 func (e *Editor) WarnOfFixedName(origin, setting, name string) {
 	e.Findings.Warn(finding.KeyNote, origin,
-		fmt.Sprintf("%s sets the %s to %s, and every clone will have it", origin, setting, name),
+		fmt.Sprintf("%s sets the %s to %s, so every clone will have that same name", origin, setting, name),
 		finding.Manual("remove that setting before imaging"))
 }
 
@@ -74,6 +74,6 @@ func (e *Editor) WarnOfFixedName(origin, setting, name string) {
 func (e *Editor) KeepStopped(service string) {
 	if !e.IsEmpty() {
 		e.Findings.Note(finding.Restart, service,
-			service+" makes a new key when it next starts; keep it stopped until the image is taken")
+			service+" generates a new key when it next starts, so keep it stopped until the image is taken")
 	}
 }

@@ -43,20 +43,20 @@ func (a *auditor) checkAlgorithms() {
 		case value != s.approved:
 			origin := config.Settings.Get(s.name).Origin
 			a.Findings.Error(finding.SaltConfigInvalid, origin.File,
-				fmt.Sprintf("%s: %s is %+q, which Salt does not have, so %s does not start",
+				fmt.Sprintf("%s sets %s to %+q. Salt has no such algorithm, so %s does not start",
 					origin, s.name, value, config.Service),
-				finding.Manual(fmt.Sprintf("set it to %s or %s, in exactly that spelling", s.sha1, s.approved)))
+				finding.Manual(fmt.Sprintf("set it to %s or %s, written exactly like that", s.sha1, s.approved)))
 		}
 	}
 	sign, isFIPS := a.signOfFIPS()
 	if !isFIPS || len(usingSHA1) == 0 {
 		return
 	}
-	message := fmt.Sprintf("%s, and %s uses SHA-1 by its %s. Where Salt's OpenSSL enforces FIPS, that fails with "+
+	message := fmt.Sprintf("%s, and %s uses SHA-1 for its %s. If Salt's OpenSSL enforces FIPS, SHA-1 fails with "+
 		"\"Unsupported algorithm\"", sign, config.Service, text.Join(usingSHA1))
 	remedy := finding.Manual("set " + text.Join(lines))
 	if a.daemon.Role != keydir.Master {
-		remedy = remedy.WithCaveat("The master must be of Salt 3006.9 or 3007.2, or a later release of its series.")
+		remedy = remedy.WithCaveat("The master must run Salt 3006.9 or a later 3006 release, or Salt 3007.2 or later.")
 	}
 	a.Findings.Warn(finding.SaltAlgorithmFIPS, a.daemon.Path, message, remedy)
 }

@@ -23,8 +23,9 @@ func (a *auditor) checkCluster(own, shared pair) {
 			finding.Manual("list the cluster's other masters in cluster_peers"))
 	}
 	if !shared.exists() {
-		a.Findings.Note(finding.KeyNote, a.daemon.config.KeyStore, a.daemon.config.KeyStore+
-			" holds no cluster.pem yet; the first master of the cluster makes one when it starts")
+		a.Findings.Note(finding.KeyNote, a.daemon.config.KeyStore,
+			"there is no cluster.pem in "+a.daemon.config.KeyStore+" yet. The first master of the cluster creates it "+
+				"when it starts")
 		return
 	}
 	a.list("cluster.pub", keydir.Local, shared.public)
@@ -40,7 +41,7 @@ func (a *auditor) clusterPairRemedy(p pair) *finding.Remedy {
 	if p.private.IsPrivate() {
 		return a.publicHalfRemedy(p)
 	}
-	return finding.Manual("restore the pair from a backup: with a new one, every minion refuses this cluster")
+	return finding.Manual("restore the cluster's key pair from a backup, because every minion would refuse a new one")
 }
 
 func (a *auditor) peerKey(name string) keydir.File {
@@ -56,16 +57,16 @@ func (a *auditor) checkOwnPeerKey(own pair) {
 	if a.IsUnread(filed) || !filed.Exists() || own.public.Key == nil || bytes.Equal(filed.Data, own.public.Data) {
 		return
 	}
-	message := fmt.Sprintf("%s is not the same text as %s, so this master stops at its start with "+
-		"\"Shared key does not match\"", filed.Path, own.public.Path)
-	remove := "remove that copy, which the master writes again when it starts"
+	message := fmt.Sprintf("the cluster's copy of this master's key (%s) is not identical to %s, so this master "+
+		"fails to start with \"Shared key does not match\"", filed.Path, own.public.Path)
+	remove := "remove the cluster's copy, which the master writes again when it starts"
 	need := finding.NeedsPerson
 	if filed.Key != nil && !filed.Holds(own.public.Key) {
-		message += ". It is another key: this master was rebuilt, or another master has the same id"
+		message += ". The copy is a different key, so either this master was rebuilt, or another master has the same id"
 		need, remove = finding.NeedsDecision, "unless another master has this id, "+remove
 	}
 	a.Findings.Error(finding.SaltClusterPeer, filed.Path, message, need.Remedy(
-		finding.Do(remove).By(a.removeCommand(filed.Path)), finding.Do("then start salt-master")))
+		finding.Do(remove).By(a.removeCommand(filed.Path)), finding.Do("start salt-master")))
 }
 
 func (a *auditor) checkPeerKey(peer string) {
@@ -77,17 +78,18 @@ func (a *auditor) checkPeerKey(peer string) {
 		a.Findings.Error(finding.SaltClusterPeer, f.Path,
 			fmt.Sprintf("Salt cannot load %s, the key of the peer %s: %v", f.Path, peer, why),
 			finding.NeedsPerson.Remedy(finding.Do("remove the file").By(a.removeCommand(f.Path)),
-				finding.Do("then restart salt-master, which writes it again").On(peer)))
+				finding.Do("restart salt-master, which writes it again").On(peer)))
 	} else if !f.Exists() {
-		cause := "That peer has not started yet, or its id is not the name that cluster_peers gives"
+		cause := "Either that peer has not started yet, or its id differs from its name in cluster_peers"
 		if misnamed := a.peerKey(peer + "_master"); misnamed.Exists() {
-			cause = "That peer sets no id, so it has filed its key as " + misnamed.Path
+			cause = "That peer sets no id, so it has saved its key as " + misnamed.Path
 		}
 		a.Findings.Warn(finding.SaltClusterPeer, f.Path,
-			fmt.Sprintf("%s is missing, so this master does not share its events with its peer %s. %s",
-				f.Path, peer, cause),
+			fmt.Sprintf("the key of the peer %s is missing (%s), so this master does not share its events with "+
+				"that peer. %s", peer, f.Path, cause),
 			finding.NeedsPerson.Remedy(finding.Do(
-				fmt.Sprintf("set the master's id to %+q in its settings, and restart salt-master", peer)).On(peer)))
+				fmt.Sprintf("set the master's id to %+q in its configuration file, and restart salt-master", peer)).
+				On(peer)))
 	}
 }
 
@@ -100,8 +102,8 @@ func (a *auditor) checkSessionKey() {
 	}
 	if key, _ := decodeBase64(string(data)); len(data) > 0 && len(key) != sessionKeyBytes {
 		a.Findings.Error(finding.SaltClusterSecret, path,
-			path+" is not a session key as Salt writes it, so the masters cannot encrypt their jobs",
+			"the cluster's session key ("+path+") is not valid, so the masters cannot encrypt their jobs",
 			finding.NeedsPerson.Remedy(finding.Do("remove the file").By(a.removeCommand(path)),
-				finding.Do("then restart every master of the cluster; the first makes a new key")))
+				finding.Do("restart every master of the cluster. The first one to start creates a new session key")))
 	}
 }

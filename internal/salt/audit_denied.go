@@ -11,7 +11,7 @@ import (
 	"github.com/nodetrust/nodetrust/keys"
 )
 
-const mayBeStale = "; the denied file may be left over from before a repair"
+const mayBeStale = ". If the minion has been fixed since, the denied key is only a leftover"
 
 // reconcileCommand accepts the key with that fingerprint for an id. keep may be empty.
 func (a *storeAuditor) reconcileCommand(id, fingerprint string, keep keydir.State) shell.Call {
@@ -26,8 +26,9 @@ func (a *storeAuditor) reconcileCommand(id, fingerprint string, keep keydir.Stat
 func (a *storeAuditor) acceptRemedy(id string) *finding.Remedy {
 	locate := shell.POSIX.Call("nodetrust", "pki", "locate").Flag("role", string(keydir.Minion))
 	return finding.NeedsFingerprint.Remedy(
-		finding.Do("read the fingerprint").By(locate).On(id),
-		finding.Do("then run here").By(a.reconcileCommand(id, finding.FingerprintPlaceholder, "")))
+		finding.Do("read the fingerprint of the minion's key").By(locate).On(id),
+		finding.Do("have the master accept the key with that fingerprint").By(a.reconcileCommand(id,
+			finding.FingerprintPlaceholder, "")))
 }
 
 // explainDenial says why the master denied an id: one key in two texts, or two keys.
@@ -41,13 +42,16 @@ func (a *storeAuditor) explainDenial(id string) {
 	case a.IsUnread(sent) || held.Unread != nil:
 	case !held.Exists() && sent.Key != nil:
 		a.Findings.Note(finding.KeyNote, id,
-			"the id has a denied key, but is neither accepted nor pending; Salt never reads that file")
+			"the master has a denied key for "+id+", but no accepted or pending one. "+
+				"This does no harm, because Salt never reads a denied key")
 	case sent.Key == nil:
 		a.Findings.Error(finding.SaltKeyUnreadable, id,
-			fmt.Sprintf("what the minion sent, and the master denied, is no key (%v)%s", sent.Damage, mayBeStale),
+			fmt.Sprintf("the master denied %s, and what that minion sent is not a valid key (%v)%s", id, sent.Damage,
+				mayBeStale),
 			finding.NeedsPerson.Remedy(
-				finding.Do("find the damage").By(shell.POSIX.Call("nodetrust", "pki", "audit")).On(id),
-				a.removeRecord("then remove the denied file here", keydir.Denied, id)))
+				finding.Do("find out what is wrong with the minion's key").By(shell.POSIX.Call("nodetrust", "pki",
+					"audit")).On(id),
+				a.removeRecord("remove the denied key from the master", keydir.Denied, id)))
 	case held.Holds(sent.Key):
 		a.explainTwoTexts(id, state, held, sent)
 	case held.Key == nil: // the damage is reported with that file
@@ -56,7 +60,8 @@ func (a *storeAuditor) explainDenial(id string) {
 			remedy = a.acceptRemedy(id)
 		}
 		a.Findings.Error(finding.SaltDeniedOtherKey, id,
-			fmt.Sprintf("the %s file holds no key, so the master denied %s", state, a.daemon.fingerprint(sent.Key)),
+			fmt.Sprintf("the %s key file of %s contains no valid key, so the master denied the key that the minion "+
+				"sent (%s)", state, id, a.daemon.fingerprint(sent.Key)),
 			remedy)
 	default:
 		a.explainTwoKeys(id, state, held, sent)
@@ -71,14 +76,15 @@ func (a *storeAuditor) explainTwoKeys(id string, state keydir.State, held, sent 
 		remedy = a.acceptRemedy(id)
 	default:
 		remedy = a.acceptRemedy(id).After(
-			finding.Do("first ping the id").By(a.pingCommand(id)),
-			finding.Do("if it answers, the accepted minion works, and replacing its key would lock it out: "+
-				"go on only with the fingerprint of that minion, which clears the denied key, "+
-				"and give any other machine an id of its own"))
+			finding.Do("check whether the minion with the accepted key still answers").By(a.pingCommand(id)),
+			finding.Do("if it answers, replacing its key would lock it out. In that case, use that minion's "+
+				"fingerprint in the next steps, which only clears the denied key, and give the other machine its own "+
+				"minion id"))
 	}
 	a.Findings.Error(finding.SaltDeniedOtherKey, id,
-		fmt.Sprintf("the denied key %s is not the %s key %s: "+
-			"the minion was rebuilt, or reads another directory, or another machine claims its id%s",
+		fmt.Sprintf("the master denied %s, because the key that it sent (%s) is not the %s key (%s). "+
+			"Either the minion was rebuilt, or it now reads a different pki_dir, or another machine uses the same "+
+			"minion id%s", id,
 			a.daemon.fingerprint(sent.Key), state, a.daemon.fingerprint(held.Key), mayBeStale),
 		remedy)
 }
@@ -88,12 +94,13 @@ func (a *storeAuditor) explainTwoTexts(id string, state keydir.State, held, sent
 	version := a.masterVersion.Version
 	signIn := keys.SignIn{Stored: held.Data, Presented: sent.Data, Master: version, Pending: state == keydir.Pending}
 	passes := signIn.Outcome().Passes()
-	severity, verdict := finding.Error, "refuses"
+	severity, verdict := finding.Error, "denies the key because of that difference"
 	if passes {
-		severity, verdict = finding.Warning, "accepts"
+		severity, verdict = finding.Warning, "ignores that difference"
 	}
-	message := fmt.Sprintf("%s; Salt %s %s that text%s", describeTwoTexts(state, held, sent), version, verdict,
-		mayBeStale)
+	message := fmt.Sprintf("the denied key of %s is the same key as the %s one, but formatted differently%s. "+
+		"Salt %s %s%s",
+		id, state, describeTwoTexts(state, held, sent), version, verdict, mayBeStale)
 	a.Findings.Add(severity, finding.SaltDeniedSameKey, id, message, a.twoTextsRemedy(id, state, held, sent, passes))
 }
 
@@ -106,12 +113,12 @@ func describeTwoTexts(state keydir.State, held, sent keydir.File) string {
 			ofHeld = append(ofHeld, difference.Detail)
 		}
 	}
-	description := fmt.Sprintf("the denied key is the %s key", state)
+	var description string
 	if len(ofSent) > 0 {
-		description += " with " + text.Join(ofSent)
+		description += ". The denied key has " + text.Join(ofSent)
 	}
 	if len(ofHeld) > 0 {
-		description += fmt.Sprintf(", but the %s file has %s", state, text.Join(ofHeld))
+		description += fmt.Sprintf(". The %s key has %s", state, text.Join(ofHeld))
 	}
 	return description
 }
@@ -124,12 +131,15 @@ func (a *storeAuditor) twoTextsRemedy(
 	}
 	afterNormalizingMinion := func(here shell.Call) *finding.Remedy {
 		normalize := shell.POSIX.Call("nodetrust", "key", "normalize", "/etc/salt/pki/minion/minion.pub")
-		return finding.NeedsPerson.Remedy(finding.Run(normalize).On(id), finding.Do("then here").By(here)).
-			WithCaveat("If minion.pub is not in the usual place, nodetrust pki locate finds it.")
+		return finding.NeedsPerson.Remedy(
+			finding.Do("rewrite the minion's public key in Salt's standard format").By(normalize).On(id),
+			finding.Do("bring the master's copy into line with it").By(here)).
+			WithCaveat("If minion.pub is not in the usual place, find it with nodetrust pki locate.")
 	}
 	switch proven, isProven := a.chooseTextByProof(id, held, sent); {
 	case state == keydir.Pending:
-		return finding.NeedsDecision.Remedy(finding.Do("if you mean to accept this minion, run").By(keep("")))
+		return finding.NeedsDecision.Remedy(finding.Do("if this minion should be accepted, accept its key").
+			By(keep("")))
 	case passes:
 		return finding.Automatic(keep(keydir.Accepted)).Doing(a.acceptOp(id, held.Key, keydir.Accepted))
 	case isProven:
@@ -138,8 +148,9 @@ func (a *storeAuditor) twoTextsRemedy(
 		return afterNormalizingMinion(keep(keydir.Accepted))
 	case len(sent.Key.Defects) == 0:
 		return finding.NeedsDecision.Remedy(finding.Run(keep(keydir.Denied))).
-			WithCaveat("Run this only while the minion is still denied.").
-			Asking("Is the minion still denied, so that the master should hold the text that it sent?",
+			WithCaveat("Run this only if the master still denies the minion.").
+			Asking("Does the master still deny this minion? If so, the accepted key file is replaced with the one "+
+				"that the minion sent.",
 				a.acceptOp(id, held.Key, keydir.Denied))
 	}
 	return afterNormalizingMinion(held.NormalizeCommand(a.m))

@@ -56,7 +56,7 @@ func (a *storeAuditor) readHosts() hostsByID {
 		return hosts
 	}
 	if driver := config.Text("cache", miniondata.LocalDriver); driver != miniondata.LocalDriver {
-		a.Findings.Note(finding.KeyNote, a.daemon.Path, "the minions' grains are kept by the cache driver "+driver+
+		a.Findings.Note(finding.KeyNote, a.daemon.Path, "the minions' grains are stored by the cache driver "+driver+
 			", so their versions and machine ids were not checked")
 		return hosts
 	}
@@ -112,11 +112,12 @@ func (a *storeAuditor) checkAuthVersions(hosts hostsByID) {
 			continue
 		}
 		a.Findings.Warn(finding.SaltSignInRefused, id,
-			fmt.Sprintf("%s last reported Salt %s, which signs in with protocol version %d, and this master's %s "+
-				"is %d. Unless it has been upgraded since, it is shut out", id, h.version, protocol, name, minimum),
+			fmt.Sprintf("the minion %s last reported Salt %s, which authenticates with protocol version %d, but this "+
+				"master's %s is %d. Unless the minion has been upgraded since, the master refuses it", id, h.version,
+				protocol, name, minimum),
 			finding.NeedsDecision.Remedy(
 				finding.Do("upgrade the minion to the newest release of Salt 3006 or later"),
-				finding.Do(fmt.Sprintf("until then, %s: %d on the master lets it in, but also lets one minion "+
-					"pass for another", name, protocol))))
+				finding.Do(fmt.Sprintf("if the upgrade has to wait, you can set %s: %d on the master. "+
+					"That lets the minion in, but also allows one minion to impersonate another", name, protocol))))
 	}
 }

@@ -19,10 +19,10 @@ func (a *storeAuditor) checkLinkedDirs() {
 		}
 		dir := a.store.Dir(state)
 		a.Findings.Error(finding.SaltKeyUnreadable, dir,
-			fmt.Sprintf("%s is a symbolic link to another place, and Salt %s refuses a path that leads out of %s, "+
-				"so minions cannot work with this master", dir, a.masterVersion, a.store.Path),
-			finding.Manual("put the directory itself in the link's place, or mount it there with a bind mount; "+
-				"or move the whole of "+a.store.Path+", which may be a link"))
+			fmt.Sprintf("the key directory %s is a symbolic link. Salt %s refuses a path that leads out of %s, so "+
+				"minions cannot work with this master", dir, a.masterVersion, a.store.Path),
+			finding.Manual("replace the link with the directory itself, or with a bind mount. "+
+				"Alternatively, move the whole of "+a.store.Path+", which Salt does allow to be a link"))
 	}
 }
 
@@ -39,7 +39,8 @@ func (a *auditor) isLink(f keydir.File) bool {
 func (a *auditor) checkLinkedMinionKey(p pair) {
 	if a.isSalt3008() && p.private.Exists() && a.isLink(p.private) {
 		a.Findings.Error(finding.SaltPairIgnored, p.private.Path,
-			fmt.Sprintf("%s is a symbolic link, which Salt %s does not follow, so it cannot load its key",
+			fmt.Sprintf("the private key %s is a symbolic link. Salt %s does not follow the link, so the minion "+
+				"cannot load its key",
 				p.private.Path, a.ownVersion),
 			finding.Manual("replace the link with a copy of its target, with the same owner and mode"))
 	}
@@ -54,18 +55,20 @@ func (a *auditor) checkIgnoredMasterKey(used pair) {
 	switch isNamedAfterID := used.private.Path != old.private.Path; {
 	case isNamedAfterID && old.private.Key != nil && used.private.Key != nil && !used.private.Holds(old.private.Key):
 		a.Findings.Warn(finding.SaltPairIgnored, old.private.Path,
-			fmt.Sprintf("Salt %s uses %s, which is the key %s, and ignores %s, which is %s. "+
-				"Minions that know the second key refuse this master", a.ownVersion,
+			fmt.Sprintf("Salt %s uses the key in %s (%s) and ignores a different key in %s (%s). "+
+				"Minions that have cached the ignored key refuse this master", a.ownVersion,
 				used.private.Path, d.fingerprint(used.private.Key), old.private.Path, d.fingerprint(old.private.Key)),
 			finding.NeedsDecision.Remedy(
-				finding.Do("see which key the minions have cached, with nodetrust pki audit --list on one of them"),
-				finding.Do(fmt.Sprintf("if it is the second, move %s and %s to a safe place, and restart the master",
+				finding.Do(readCachedMasterKey),
+				finding.Do(fmt.Sprintf("if they have the ignored key, move %s and %s to a safe place, and restart "+
+					"the master",
 					used.private.Path, used.public.Path)),
-				finding.Do("if it is the first, move master.pem and master.pub away")))
+				finding.Do("if they have the key that Salt uses, move master.pem and master.pub out of the directory")))
 	case !isNamedAfterID && old.private.Exists() && a.isLink(old.private) && !a.mayBeNamedAfterHost(old.private):
 		a.Findings.Error(finding.SaltPairIgnored, old.private.Path,
-			fmt.Sprintf("%s is a symbolic link, which Salt %s does not follow, and there is no %s.pem beside it. "+
-				"The master then fails to start, or makes a new key that every minion refuses",
+			fmt.Sprintf("the private key %s is a symbolic link, which Salt %s does not follow, and there is no "+
+				"%s.pem beside it. The master will either fail to start, or generate a new key that every "+
+				"minion refuses",
 				old.private.Path, a.ownVersion, d.bareID()),
 			finding.Manual("before the master next starts, replace master.pem and master.pub "+
 				"with copies of their targets, with the same owner and mode"))

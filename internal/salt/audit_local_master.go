@@ -30,8 +30,8 @@ func (a *auditor) compareWithLocalMaster(all []daemon) {
 		return
 	}
 	a.Findings.Error(finding.SaltMasterKeyChanged, cached.Path,
-		fmt.Sprintf("the master runs on this machine and has the key %s in %s, but %s is %s, so every sign-in fails "+
-			"with \"Invalid master key\"",
+		fmt.Sprintf("the master on this machine has the key %s (%s), but the master key cached in %s is %s. "+
+			"Every attempt to authenticate fails with \"Invalid master key\"",
 			d.fingerprint(key), shown.public.Path, cached.Path, d.fingerprint(cached.Key)),
 		a.trustLocalMasterRemedy(key))
 }
@@ -63,6 +63,6 @@ func (a *auditor) trustLocalMasterRemedy(key *keys.Key) *finding.Remedy {
 	}
 	return finding.NeedsFingerprint.Remedy(
 		finding.Run(m.Nodetrust("repair").Flag("fingerprint", d.fingerprint(key)))).
-		WithCaveat("If the master's key was not meant to change, restore its old pair instead, " +
-			"since its other minions know the old key too.")
+		WithCaveat("If the master's key was not meant to change, restore its old key pair instead, because its other " +
+			"minions have cached the old key too.")
 }

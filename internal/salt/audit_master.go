@@ -101,12 +101,13 @@ func (a *storeAuditor) audit() {
 				a.explainDenial(key.ID)
 			case key.IsIgnoredLink:
 				a.Findings.Error(finding.SaltKeyUnreadable, key.ID,
-					fmt.Sprintf("the %s key is a symbolic link, which Salt ignores from 3008", state),
+					fmt.Sprintf("the %s key of %s is a symbolic link, which Salt 3008 and later ignore", state, key.ID),
 					finding.Manual("replace the link with a copy of its target"))
 			case key.IsRefusedLink:
 				a.Findings.Error(finding.SaltKeyUnreadable, key.ID,
-					fmt.Sprintf("the accepted key is a symbolic link that leads out of %s, so Salt %s refuses "+
-						"this minion's requests with \"Invalid minion id\"", a.store.Dir(state), a.masterVersion),
+					fmt.Sprintf("the accepted key of %s is a symbolic link that leads out of %s, so Salt %s refuses "+
+						"this minion's requests with \"Invalid minion id\"", key.ID, a.store.Dir(state),
+						a.masterVersion),
 					finding.Manual("replace the link with a copy of its target"))
 			case key.oddFile != nil:
 				a.checkOddFile(key.ID, state, *key.oddFile)
@@ -184,12 +185,14 @@ func (a *storeAuditor) checkID(state keydir.State, id string) {
 		return
 	}
 	if machine.IsScratch(id) {
-		a.Findings.Error(finding.SaltIDInvalid, id, id+" is what an interrupted nodetrust left of a write",
+		a.Findings.Error(finding.SaltIDInvalid, id, "the file "+id+" is not a minion's key. "+
+			"It is a temporary file that an interrupted run of nodetrust left behind",
 			finding.Automatic(a.inquiry.RepairCommand(a.m, inquiry.Files)).Doing(a.sweepOp(state, id)))
 		return
 	}
-	a.Findings.Error(finding.SaltIDInvalid, id, fmt.Sprintf("the %s id %+q %s", state, id, problem),
-		finding.NeedsPerson.Remedy(a.removeRecord("correct the id on the minion, then remove this record", state, id)))
+	a.Findings.Error(finding.SaltIDInvalid, id, fmt.Sprintf("the %s minion id %+q %s", state, id, problem),
+		finding.NeedsPerson.Remedy(finding.Do("correct the id on the minion"),
+			a.removeRecord("remove the key that the master has under the wrong id", state, id)))
 }
 
 // checkOddFile judges a stored file that is not a plain RSA public key.
@@ -199,23 +202,24 @@ func (a *storeAuditor) checkOddFile(id string, state keydir.State, f keydir.File
 	}
 	version := a.masterVersion.Version
 	remedy := finding.NeedsPerson.Remedy(a.removeRecord("remove the file", state, id)).
-		Then(finding.Do("then let the minion sign in again, and check its fingerprint before you accept it"))
+		Then(finding.Do("let the minion send its key again, and check its fingerprint before you accept it"))
 	if f.Key != nil && f.Key.Kind == keys.Public && f.Key.Algorithm == keys.RSA {
 		remedy = a.normalizeRemedy(f)
 	}
 	unreadable := func(message string) { a.Findings.Error(finding.SaltKeyUnreadable, id, message, remedy) }
 	switch why := loadError(f, keys.Public, version); {
 	case !f.Exists():
-		unreadable(fmt.Sprintf("the %s key is a link that leads nowhere", state))
+		unreadable(fmt.Sprintf("the %s key of %s is a broken symbolic link", state, id))
 	case why != nil && state != keydir.Rejected && !utf8.Valid(f.Data):
-		unreadable(fmt.Sprintf("Salt cannot decode the %s key (%v); "+
-			"each sign-in of this id appears to hang one of the master's workers", state, why))
+		unreadable(fmt.Sprintf("Salt cannot decode the %s key of %s (%v). Each time this minion tries to "+
+			"authenticate, one of the master's worker processes appears to hang", state, id, why))
 	case why != nil:
-		unreadable(fmt.Sprintf("Salt %s cannot load the %s key: %v", version, state, why))
+		unreadable(fmt.Sprintf("Salt %s cannot load the %s key of %s: %v", version, state, id, why))
 	case state == keydir.Rejected:
 	case f.Key.Kind != keys.Public:
 		a.Findings.Warn(finding.SaltKeyText, id,
-			fmt.Sprintf("the %s key's file holds %s, and not just a public key", state, f.Key.Kind.Describe()), remedy)
+			fmt.Sprintf("the %s key file of %s contains %s, but should contain only a public key", state, id,
+				f.Key.Kind.Describe()), remedy)
 	default:
 		a.warnOfOddText(id, state, f)
 	}
@@ -223,7 +227,7 @@ func (a *storeAuditor) checkOddFile(id string, state keydir.State, f keydir.File
 
 func (a *storeAuditor) warnOfOddText(id string, state keydir.State, f keydir.File) {
 	version, normalize := a.masterVersion.Version, f.NormalizeCommand(a.m)
-	start := fmt.Sprintf("the %s key has %s", state, f.Key.DescribeDefects())
+	start := fmt.Sprintf("the %s key of %s has %s", state, id, f.Key.DescribeDefects())
 	signIn := keys.SignIn{
 		Stored: f.Data, Presented: f.Key.PublicPEM(), Master: version, Pending: state == keydir.Pending,
 	}
@@ -233,16 +237,20 @@ func (a *storeAuditor) warnOfOddText(id string, state keydir.State, f keydir.Fil
 		remedy := a.normalizeRemedy(f)
 		if len(refusingMasters(signIn, possibleVersions(a.masterVersion))) > 0 {
 			remedy = finding.NeedsDecision.Remedy(finding.Run(normalize)).WithCaveat(
-				"If the minion's own file has the same text, a master may deny it afterwards; normalize both then.")
+				"If the minion's own minion.pub is formatted the same way, the master may deny the minion after this " +
+					"change. In that case, normalize both files.")
 		}
 		a.Findings.Warn(finding.SaltKeyText, id,
-			fmt.Sprintf("%s, which Salt %s tolerates and older masters do not", start, version), remedy)
+			fmt.Sprintf("%s. Salt %s tolerates that, but older masters do not", start, version), remedy)
 		return
 	}
 	a.Findings.Warn(finding.SaltKeyText, id,
-		fmt.Sprintf("%s, so Salt %s denies this minion unless it sends the very same text", start, version),
+		fmt.Sprintf("%s, so Salt %s denies this minion unless its minion.pub is formatted in exactly the same way",
+			start, version),
 		finding.NeedsDecision.Remedy(
-			finding.Do("if the minion signs in, leave it or normalize both sides; otherwise run").By(normalize)))
+			finding.Do("if the minion can authenticate, either leave the file as it is, or normalize both it and the "+
+				"minion's minion.pub"),
+			finding.Do("if the minion is denied, rewrite the file in Salt's standard format").By(normalize)))
 }
 
 func (a *storeAuditor) checkConflictingStates() {
@@ -252,10 +260,12 @@ func (a *storeAuditor) checkConflictingStates() {
 				continue
 			}
 			a.Findings.Error(finding.SaltStateConflict, key.ID,
-				fmt.Sprintf("the id is both rejected and %s; the rejection wins, whatever the key", other),
-				finding.NeedsDecision.Remedy(a.removeRecord(
-					"if the rejection is meant, remove the "+string(other)+" file. If it is a mistake, run",
-					keydir.Rejected, key.ID)))
+				fmt.Sprintf("the minion id %s is both rejected and %s. The rejection takes priority, so the master "+
+					"refuses this minion whatever key it sends", key.ID, other),
+				finding.NeedsDecision.Remedy(
+					finding.Do("if the rejection is intended, remove the "+string(other)+" key's file"),
+					a.removeRecord("if the rejection is a mistake, remove the rejected key",
+						keydir.Rejected, key.ID)))
 		}
 	}
 	for _, key := range a.held[keydir.Pending] {
@@ -268,7 +278,7 @@ func (a *storeAuditor) checkConflictingStates() {
 			remedy = a.acceptRemedy(key.ID)
 		}
 		a.Findings.Error(finding.SaltStateConflict, key.ID,
-			"the id is both accepted and pending; accepting all pending keys would replace the accepted one, "+
-				"and from 3008 the pending one wins", remedy)
+			"the minion id "+key.ID+" is both accepted and pending. Accepting all pending keys would replace its "+
+				"accepted key, and in Salt 3008 and later the pending key takes priority", remedy)
 	}
 }

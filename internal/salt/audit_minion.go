@@ -74,24 +74,27 @@ func (a *auditor) checkSentText(f keydir.File) {
 	}
 	oddity := cmp.Or(f.Key.DescribeDefects(), "a final newline")
 	remedy := finding.NeedsDecision.Remedy(finding.Run(f.NormalizeCommand(a.m))).
-		WithCaveat("If the minion authenticates today, its master may hold this same text; "+
-			"then normalize both copies, or neither.").
-		Asking("Rewrite this file in the text that Salt writes?", a.normalizeOp(f))
+		WithCaveat("If the minion can authenticate today, the master's copy may be formatted the same way. "+
+			"In that case, normalize both copies or neither.").
+		Asking("Rewrite this file in Salt's standard format?", a.normalizeOp(f))
 	if f.Key.Kind != keys.Public {
-		oddity = f.Key.Kind.Describe() + " in it, which the minion sends as it is"
-		remedy = finding.Manual("put the public key there with nodetrust pki seed")
+		oddity = f.Key.Kind.Describe() + " in it, which the minion sends to the master unchanged"
+		remedy = finding.Manual("replace the file with the minion's public key, using nodetrust pki seed")
 	}
 	severity := finding.Warning
-	consequence := "a master that holds the key as Salt writes it denies that in Salt " + describeVersions(refusing)
+	consequence := "In " + describeVersions(refusing) +
+		", a master that has accepted the key in Salt's standard format denies this minion"
 	switch {
 	case len(refusing) == 0:
-		consequence = "this minion and its master tolerate that, but other versions do not"
+		consequence = "This minion and its master tolerate that, but other versions of Salt do not"
 	case isMasterKnown:
 		severity = finding.Error
-		consequence = fmt.Sprintf("a %s master that holds the key as Salt writes it denies this text",
+		consequence = fmt.Sprintf("A Salt %s master that has accepted the key in Salt's standard format denies "+
+			"this minion",
 			a.masterVersion.Version)
 	}
-	a.Findings.Add(severity, finding.SaltKeyText, f.Path, fmt.Sprintf("%s has %s; %s", f.Path, oddity, consequence),
+	a.Findings.Add(severity, finding.SaltKeyText, f.Path, fmt.Sprintf("the minion's public key file %s has %s. %s",
+		f.Path, oddity, consequence),
 		remedy)
 }
 
@@ -103,12 +106,13 @@ func (a *auditor) checkMinionID(p pair) {
 	}
 	subject, remedy := d.config.Settings.Get("id").Origin.String(), finding.Manual("correct the id setting")
 	if d.config.IDSource != saltconf.FromSettings {
-		subject, remedy = d.config.IDFile, finding.Manual("write the id to that file as UTF-8 without a BOM")
+		subject, remedy = d.config.IDFile,
+			finding.Manual("write the correct id to that file, and save it as UTF-8 without a BOM")
 		if visible := strings.Map(dropHidden, d.ID); idProblem(visible) == "" && p.private.IsPrivate() {
 			remedy = finding.NeedsDecision.Remedy(finding.Run(a.seedCommand(p).Flag("id", visible))).
 				WithCaveat("If the master has accepted the id as it is now, the corrected one has to be accepted too.").
-				Asking(fmt.Sprintf("Change the id to %s?", visible), a.seedOp(p.private.Key, visible))
+				Asking(fmt.Sprintf("Change the minion id to %s?", visible), a.seedOp(p.private.Key, visible))
 		}
 	}
-	a.Findings.Error(finding.SaltIDInvalid, subject, fmt.Sprintf("the minion's id %+q %s", d.ID, problem), remedy)
+	a.Findings.Error(finding.SaltIDInvalid, subject, fmt.Sprintf("the minion id %+q %s", d.ID, problem), remedy)
 }

@@ -21,7 +21,12 @@ type pairUse struct {
 	sendsPublicFile bool
 }
 
-const cannotDecrypt = "the two sides cannot decrypt each other's messages"
+const (
+	cannotDecrypt = "master and minion cannot decrypt each other's messages"
+	// readCachedMasterKey has no command of its own, since no minion's name is known to run it on.
+	readCachedMasterKey = "see which master key the minions have cached, using nodetrust pki audit --list on any " +
+		"one of them"
+)
 
 var (
 	minionUse  = pairUse{"", cannotDecrypt, true}
@@ -44,21 +49,25 @@ func (a *auditor) checkPair(p pair, use pairUse, rebuild *finding.Remedy) {
 	a.reportLoadError(p.public, loadErrorInEveryVersion(p.public), rebuild)
 	switch {
 	case !p.exists():
-		a.Findings.Note(finding.KeyNote, d.Path, d.Path+" holds no pair yet; Salt makes one when it starts")
+		a.Findings.Note(finding.KeyNote, d.Path,
+			"there is no key pair in "+d.Path+" yet. Salt generates one when it starts")
 	case !p.private.Exists():
 		a.Findings.Error(finding.SaltPairIncomplete, p.private.Path,
-			fmt.Sprintf("%s is missing, so Salt will make a new pair and overwrite %s", p.private.Path, p.public.Path),
+			fmt.Sprintf("the private key %s is missing, so Salt will generate a new key pair and overwrite %s",
+				p.private.Path, p.public.Path),
 			rebuild)
 	case !p.public.Exists() && d.Role != keydir.Master:
 		a.Findings.Error(finding.SaltPairIncomplete, p.public.Path,
-			p.public.Path+" is missing, and a minion does not rebuild it from its private key", rebuild)
+			"the public key "+p.public.Path+" is missing, and a minion does not recreate it from its private key",
+			rebuild)
 	case !p.public.Exists() && use.sendsPublicFile && !rebuildsMasterPub(a.masterVersion.Version):
 		a.Findings.Error(finding.SaltPairIncomplete, p.public.Path,
-			fmt.Sprintf("%s is missing, and a master of Salt %s crashes on each sign-in as it tries to rebuild it",
+			fmt.Sprintf("the public key %s is missing. A Salt %s master tries to recreate it whenever a minion "+
+				"authenticates, and crashes each time",
 				p.public.Path, a.masterVersion), rebuild)
 	case p.private.Key != nil && p.public.Key != nil && !p.public.Holds(p.private.Key):
 		a.Findings.Error(finding.SaltPairMismatch, p.public.Path,
-			fmt.Sprintf("%s is the key %s, but the private key beside it is %s; %s",
+			fmt.Sprintf("the public key %s (%s) does not belong to the private key beside it (%s), so %s",
 				p.public.Path, d.fingerprint(p.public.Key), d.fingerprint(p.private.Key), use.mismatch),
 			rebuild)
 	}
@@ -88,11 +97,15 @@ func (a *auditor) publicHalfRemedy(p pair) *finding.Remedy {
 	derive := shell.Local().Call("openssl", "rsa", "-pubout", "-in", m.CallerPath(p.private.Path),
 		"-out", m.CallerPath(p.public.Path))
 	return finding.NeedsDecision.Remedy(
-		finding.Do("see which key the minions have cached, with nodetrust pki audit --list on one of them"),
-		finding.Do("if it is not "+d.fingerprint(p.private.Key)+", restore the private key from a backup. "+
-			"If it is, write the public key again").By(derive),
-		finding.Do("then take off its final newline with nodetrust key normalize, and restart the master"),
-	).Asking("Write the public key again from the private key? Minions that know the other key will refuse it.", write)
+		finding.Do(readCachedMasterKey),
+		finding.Do("if their key is not "+d.fingerprint(p.private.Key)+", restore the private key from a backup, and "+
+			"skip the next steps"),
+		finding.Do("if their key has that fingerprint, recreate the public key from the private key").By(derive),
+	).Then(
+		finding.Do("remove the final newline that openssl adds").By(p.public.NormalizeCommand(m)),
+		finding.Do("restart salt-master"),
+	).Asking("Recreate the public key from the private key? Minions that have cached a different key will refuse "+
+		"this master.", write)
 }
 
 // writePublicHalf does nothing if the private key is no longer the one that was judged.
@@ -135,7 +148,7 @@ func (a *auditor) checkSigningPair() {
 		return
 	}
 	if p := d.signingKey(a.m); p.exists() {
-		a.checkPair(p, signingUse, finding.Manual("compare the public key with a minion's copy of it, "+
-			"and restore from a backup the half that does not belong to that key"))
+		a.checkPair(p, signingUse, finding.Manual("compare the public signing key with a minion's copy of it. "+
+			"Restore from a backup whichever file, public or private, does not match the minion's copy"))
 	}
 }

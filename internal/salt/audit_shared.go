@@ -71,35 +71,40 @@ func (a *storeAuditor) checkMachineIDs(hosts hostsByID) {
 		}
 		ids := held.ids()
 		a.Findings.Warn(finding.SaltMachineIDShared, ids[0],
-			fmt.Sprintf("%s last reported the same machine_id grain, %s. Salt tells them apart, "+
-				"but Uyuni and SUSE Manager take them for one machine", text.Join(ids), machineID),
+			fmt.Sprintf("the minions %s last reported the same machine_id grain, %s. "+
+				"Salt tells them apart, but Uyuni and SUSE Manager treat them as one machine", text.Join(ids),
+				machineID),
 			finding.NeedsDecision.Remedy(
 				finding.Do("if they are clones of one image, give all but one a new /etc/machine-id, "+
 					"and restart their minions"),
-				finding.Do("if one is only left over from a machine that was renamed, delete its key with salt-key")))
+				finding.Do("if one id is left over from a machine that was renamed, delete its key with salt-key")))
 	}
 }
 
 func (a *storeAuditor) reportRename(oldID, newID string) {
 	a.Findings.Warn(finding.SaltIDRenamed, newID,
-		fmt.Sprintf("the pending id %s has the key that is accepted as %s. "+
-			"Most likely the minion was renamed; it could also be a clone of that minion", newID, oldID),
-		finding.NeedsDecision.Remedy(finding.Do("ping the old id").By(a.pingCommand(oldID))).Then(
-			finding.Do("if it answers, the new id is a clone and needs a key of its own"),
-			finding.Do("if it does not, keep the key: either put the old id back in minion_id, "+
-				"or accept the new id with salt-key"),
-		))
+		fmt.Sprintf("the pending minion %s has the same key as the accepted minion %s. "+
+			"Most likely the minion was renamed, but it could also be a clone", newID, oldID),
+		finding.NeedsDecision.Remedy(finding.Do("check whether the old id still answers").By(a.pingCommand(oldID))).
+			Then(
+				finding.Do("if it answers, the pending minion is a clone and needs its own key"),
+				finding.Do("if it does not answer, the minion can keep its key. Either put the old id back in "+
+					"minion_id, "+
+					"or accept the new id with salt-key"),
+			))
 }
 
 func (a *storeAuditor) reportSharedKey(ids []string) {
 	preview := shell.POSIX.Call("nodetrust", "pki", "reset").Flag("tool", string(finding.Salt)).Switch("check", true)
 	a.Findings.Warn(finding.SaltKeyShared, ids[0],
-		fmt.Sprintf("%d ids have one key: %s. Either they are clones of one image, and each can pass for the others, "+
-			"or a minion was renamed and its old id was left behind", len(ids), text.Join(ids)),
-		finding.NeedsDecision.Remedy(finding.Do("ping each id, since one that stays silent is only left over").
+		fmt.Sprintf("the same key is used by %d minion ids: %s. Either they are clones of one image, and each can "+
+			"impersonate the others, or a minion was renamed and its old id was never deleted", len(ids),
+			text.Join(ids)),
+		finding.NeedsDecision.Remedy(finding.Do("ping each of the ids, starting with this one. "+
+			"An id that does not answer is probably a leftover").
 			By(a.pingCommand(ids[0]))).Then(
-			finding.Do("ids that answer are clones, and all but one need a new key. On a clone, "+
-				"this shows what would go").
+			finding.Do("if several ids answer, they are clones, and all but one need a new key. "+
+				"On each of those, preview which files a reset would remove").
 				By(preview)))
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
 	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/keys"
 )
 
@@ -37,7 +38,7 @@ func (d daemon) cachedMasterKey(m *machine.Machine) keydir.File {
 // readMastersFingerprint is the step that shows the key which a master, or its cluster, presents.
 func (d daemon) readMastersFingerprint() finding.Step {
 	locate := shell.POSIX.Call("nodetrust", "pki", "locate").Flag("role", string(keydir.Master))
-	return finding.Do("read the fingerprint").By(locate).On(d.masterName())
+	return finding.Do("read the fingerprint of the master's key").By(locate).On(d.masterName())
 }
 
 func (a *auditor) checkCachedMasterKey() {
@@ -58,7 +59,7 @@ func (a *auditor) checkCachedMasterKey() {
 			remedy = a.normalizeRemedy(f)
 		}
 		a.Findings.Error(finding.SaltMasterKeyInvalid, f.Path,
-			fmt.Sprintf("%s fails every sign-in with \"Invalid master key\": %v", f.Path, why), remedy)
+			describeUnusableMasterKey(f.Path, why), remedy)
 	} else {
 		a.checkUntrimmedCopy(f)
 	}
@@ -73,6 +74,11 @@ func (a *auditor) checkCachedMasterKey() {
 	}
 }
 
+func describeUnusableMasterKey(path string, why error) string {
+	return fmt.Sprintf("the cached master key %s cannot be used (%v). Every attempt to authenticate fails with "+
+		"\"Invalid master key\"", path, why)
+}
+
 // checkUntrimmedCopy is for the releases that save a master's key as it is sent, and then trim only their copy.
 func (a *auditor) checkUntrimmedCopy(f keydir.File) {
 	d, version := a.daemon, a.ownVersion
@@ -81,13 +87,14 @@ func (a *auditor) checkUntrimmedCopy(f keydir.File) {
 		return
 	}
 	a.Findings.Warn(finding.SaltKeyText, f.Path,
-		fmt.Sprintf("%s has a final newline or CRLF line ends. If the master sent its key in that text, Salt %s "+
-			"fails every later sign-in with \"Invalid master key\", and deleting the file helps only once",
+		fmt.Sprintf("the cached master key %s has a final newline or CRLF line ends. "+
+			"If the master sent it that way, Salt %s fails every later attempt to authenticate with \"Invalid master "+
+			"key\", and deleting the file helps only once",
 			f.Path, version),
 		finding.NeedsPerson.Remedy(
-			finding.Do("see what the master sends").By(a.m.Nodetrust("doctor").Switch("sign-in", true)),
-			finding.Do("if that reports the master's text, rewrite master.pub with nodetrust key normalize, "+
-				"and restart salt-master").On(d.masterName())))
+			finding.Do("check how the master sends its key").By(a.m.Nodetrust("doctor").Switch("sign-in", true)),
+			finding.Do("if the master sends it with a final newline or CRLF, rewrite master.pub with nodetrust key "+
+				"normalize, and restart salt-master").On(d.masterName())))
 }
 
 // trustRemedy installs the master's real key.
@@ -96,7 +103,8 @@ func (a *auditor) trustRemedy() *finding.Remedy {
 		Switch("syndic", a.daemon.Role == keydir.Syndic)
 	return finding.NeedsFingerprint.Remedy(
 		a.daemon.readMastersFingerprint(),
-		finding.Do("copy the public key that it names to this machine, then run here").By(trust))
+		finding.Do("get a copy of the public key file that the master listed"),
+		finding.Do("install that copy, giving its path and the fingerprint").By(trust))
 }
 
 // settingsWithPin returns the settings that hold the daemon's pin. Salt documents a syndic's in the master's.
@@ -134,28 +142,31 @@ func (d daemon) pinMismatch(settings *saltconf.Config, f keydir.File, minion key
 	setting := settings.Settings.Get(name)
 	written, actual := setting.String(), keys.SaltFileFingerprint(f.Data, minion, d.hash())
 	pin, err := keys.ParsePin(written)
-	remedy := finding.NeedsPerson.Remedy(finding.Do("then set " + name + " to it")).After(d.readMastersFingerprint())
+	remedy := finding.NeedsPerson.Remedy(finding.Do("set " + name + " to that fingerprint")).
+		After(d.readMastersFingerprint())
 	var why string
 	switch {
 	case !setting.IsTrue(), written == actual && !pin.IsOfNothing():
 		return finding.Finding{}, false
 	case err != nil:
-		why = err.Error()
+		why = "The value is not valid: " + err.Error()
 	case pin.IsOfNothing():
-		why = "it is the hash of empty input, which names no key"
+		why = "The value is the hash of empty input, and not the fingerprint of any key"
 	case f.Key != nil:
 		why = d.explainPin(written, pin, f, minion)
 		if _, isVariant := pin.Variant(f.Key); isVariant || pin.Matches(f.Key) {
-			remedy = finding.Manual(fmt.Sprintf("it is the right key, so change that line to: %s: '%s'", name, actual))
+			remedy = finding.Manual(fmt.Sprintf("the key is the right one, so change that line to %s: '%s'", name,
+				actual))
 		}
 	case !pin.Fits(d.hash()):
-		why = "it was not made with the minion's hash_type, " + d.hash().String()
+		why = "The value was not computed with the minion's hash_type, " + d.hash().String()
 	case written != strings.ToLower(written) || !strings.Contains(written, ":"):
-		why = "Salt compares it as text, in lower case with colons"
+		why = "Salt compares the value character by character, so it must be in lower case with colons"
 	default:
 		return finding.Finding{}, false // with no key to hold it against, only its form can be wrong
 	}
-	message := fmt.Sprintf("%s does not match %s, so the %s exits 42: %s", name, f.Path, d.Role, why)
+	message := fmt.Sprintf("the %s setting does not match the master key in %s, so the %s exits with code 42. %s", name,
+		f.Path, d.Role, why)
 	return finding.New(finding.Error, finding.SaltMasterFingerMismatch, setting.Origin.String(), message, remedy), true
 }
 
@@ -165,16 +176,18 @@ func (d daemon) explainPin(written string, pin keys.Pin, f keydir.File, minion k
 	variant, isVariant := pin.Variant(f.Key)
 	switch actual := keys.SaltFileFingerprint(f.Data, minion, d.hash()); {
 	case !matches:
-		return pin.Mismatch(f.Key)
+		return text.Capitalised(pin.Mismatch(f.Key))
 	case isVariant:
-		return "it is the right key's, but of " + variant
+		return "The fingerprint belongs to the right key, but was computed from " + variant
 	case hash != d.hash():
-		return fmt.Sprintf("it is the right key's under %s, and the minion's hash_type is %s", hash, d.hash())
+		return fmt.Sprintf("The fingerprint belongs to the right key, but was computed with %s, and the minion's "+
+			"hash_type is %s", hash, d.hash())
 	case strings.ToLower(written) == actual:
-		return "it is the right one in upper case, and Salt compares it as text"
+		return "The fingerprint is right, but it is in upper case, and Salt needs lower case"
 	case len(f.Key.Defects) > 0:
-		return fmt.Sprintf("it is the right key's, but the file has %s, and Salt %s computes %s for that",
+		return fmt.Sprintf("The fingerprint belongs to the right key, but the file has %s, so Salt %s computes "+
+			"%s for it",
 			f.Key.DescribeDefects(), minion, actual)
 	}
-	return "it is the right key's, but not as Salt spells it"
+	return "The fingerprint belongs to the right key, but is not in the form that Salt uses"
 }

@@ -58,11 +58,11 @@ func (s MinionSettings) validate() error {
 	}
 	switch i := slices.IndexFunc(s.Masters, isNoName); {
 	case len(s.Masters) == 0:
-		return finding.Invalidf("no master is named")
+		return finding.Invalidf("no master was given")
 	case i >= 0:
-		return finding.Invalidf("--master %+q is not one host name or address", s.Masters[i])
+		return finding.Invalidf("--master %+q is not a single host name or address", s.Masters[i])
 	case s.MasterFinger.IsOfNothing():
-		return finding.Invalidf("--fingerprint is the hash of empty input, which names no key")
+		return finding.Invalidf("--fingerprint is the hash of empty input, and not the fingerprint of any key")
 	case s.ID != "" && idProblem(s.ID) != "":
 		return finding.Invalidf("--id %+q %s", s.ID, idProblem(s.ID))
 	}
@@ -78,7 +78,7 @@ func (e editor) configure(d daemon, want MinionSettings) error {
 	case isPinned:
 		finger = d.fingerprint(cached.Key) // It may have been given in another style or hash.
 	case !want.MasterFinger.Fits(d.hash()):
-		return finding.Invalidf("--fingerprint was not made with the minion's hash_type, %s", d.hash())
+		return finding.Invalidf("--fingerprint was not computed with the minion's hash_type, %s", d.hash())
 	}
 	path, data := e.m.Join(d.config.ConfigDir, dropInDir, dropInName), want.dropIn(finger)
 	if err := e.checkNotOverridden(d, path, data); err != nil {
@@ -88,12 +88,12 @@ func (e editor) configure(d daemon, want MinionSettings) error {
 		return err
 	}
 	old := keydir.Read(e.m, path)
-	err := e.Install(old, machine.Content{Data: data}, d.Path, "the minion's master")
+	err := e.Install(old, machine.Content{Data: data}, d.Path, "the minion's master and master_finger settings")
 	if err != nil || isPinned || !cached.Exists() {
 		return err
 	}
 	// The pin is in place by now, so the minion caches no key but the right one.
-	return e.Retire(cached, d.Path, "it is not the master's key")
+	return e.Retire(cached, d.Path, "the cached key does not have the master's fingerprint")
 }
 
 // dropIn quotes every value, since YAML reads some ids and fingerprints as numbers.
@@ -120,7 +120,7 @@ func (e editor) checkNotOverridden(d daemon, path string, data []byte) error {
 		strings.ReplaceAll(setting.String(), `\`, "/") != dropInDir+"/*.conf" {
 		return finding.Refuse(finding.Refused, setting.Origin.String(),
 			fmt.Sprintf("%s changes default_include, so Salt may not read %s", setting.Origin, path),
-			finding.Manual("set master and master_finger in the minion's settings yourself"))
+			finding.Manual("set master and master_finger in the minion's configuration file yourself"))
 	}
 	ours, err := python.LoadYAML(path, data)
 	for _, settings := range d.config.FileSettings {
@@ -135,7 +135,7 @@ func (e editor) checkNotOverridden(d daemon, path string, data []byte) error {
 			isMain := e.m.SamePath(file, e.m.Join(d.config.ConfigDir, "minion"))
 			if !isEarlier && !isMain && !e.m.SamePath(file, path) {
 				return finding.Refuse(finding.Refused, theirs.Origin.String(),
-					fmt.Sprintf("%s sets %s to %s, which Salt would use in spite of %s",
+					fmt.Sprintf("%s sets %s to %s, which would override the value in %s",
 						theirs.Origin, name, theirs, path),
 					finding.Manual("remove that setting, and run this command again"))
 			}

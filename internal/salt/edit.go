@@ -32,7 +32,7 @@ func edit(m *machine.Machine, dir string, mode keydir.Mode, build func(editor) e
 func (e editor) adviseRestart(config *saltconf.Config) {
 	if !e.IsEmpty() {
 		e.Findings.Add(finding.Info, finding.Restart, config.Service,
-			config.Service+" reads its keys when it starts; if it is running, restart it",
+			config.Service+" reads its keys only when it starts, so restart it if it is running",
 			finding.NeedsPerson.Remedy(finding.Run(config.RestartCommand(e.m))))
 	}
 }
@@ -43,13 +43,14 @@ func (e editor) warnOfTextChange(f keydir.File) {
 		return
 	}
 	signIn := keys.SignIn{Stored: f.Key.PublicPEM(), Presented: f.Data, Master: keys.SaltVersion{Major: 3006, Minor: 8}}
-	masters := "every version"
+	masters := "the master"
 	if signIn.Outcome().Passes() {
-		masters = "a master before 3006.8"
+		masters = "a master older than Salt 3006.8"
 	}
 	e.Findings.Warn(finding.SaltKeyText, f.Path,
-		fmt.Sprintf("%s had %s; if the other side holds that same text and the minion signs in today, "+
-			"%s denies it until both sides are changed", f.Path, f.Key.DescribeDefects(), masters),
+		fmt.Sprintf("the key file %s had %s. If the minion can authenticate today and the other copy of this key is "+
+			"formatted the same way, %s will deny the minion until both copies are normalized", f.Path,
+			f.Key.DescribeDefects(), masters),
 		finding.Manual("normalize the other copy too: minions/ID on the master, or minion.pub on the minion"))
 }
 
@@ -68,6 +69,6 @@ func requireRSA(key *keys.Key, subject string) error {
 		return nil
 	}
 	return finding.Refuse(finding.SaltKeyUnreadable, subject,
-		fmt.Sprintf("%s is an %s key, and Salt works with RSA alone", subject, key.Algorithm),
-		finding.Manual("make an RSA pair with nodetrust key generate"))
+		fmt.Sprintf("%s is an %s key, and Salt supports only RSA keys", subject, key.Algorithm),
+		finding.Manual("generate an RSA key pair with nodetrust key generate"))
 }

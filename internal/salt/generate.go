@@ -18,7 +18,7 @@ const defaultBits = 2048
 func Generate(m *machine.Machine, dir, name string, bits int, mode keydir.Mode) (keydir.Repair, error) {
 	const mostBits = 16384
 	if bits != 0 && (bits < defaultBits || bits > mostBits || bits%8 != 0) {
-		return keydir.Repair{}, finding.Invalidf("--bits is a multiple of 8 from %d to %d, such as 4096",
+		return keydir.Repair{}, finding.Invalidf("--bits must be a multiple of 8 from %d to %d, such as 4096",
 			defaultBits, mostBits)
 	}
 	if err := checkFileName("--name", name); err != nil {
@@ -58,13 +58,14 @@ func checkReusable(old pair, bits int) error {
 	case !old.private.IsPrivate() || key.Algorithm != keys.RSA:
 		problem = old.private.Path + " exists, and is not an unencrypted RSA private key"
 	case old.public.Exists() && !old.public.Holds(key):
-		problem = old.public.Path + " exists, and is not the public half of " + old.private.Path
+		problem = old.public.Path + " exists, and is not the public key of " + old.private.Path
 	case bits != 0 && bits != key.Bits:
 		problem = fmt.Sprintf("%s exists, and has %d bits", old.private.Path, key.Bits)
 	default:
 		return nil
 	}
-	return finding.Refuse(finding.Refused, old.private.Path, problem+"; key generate never overwrites",
+	return finding.Refuse(finding.Refused, old.private.Path,
+		problem+". Nothing was written, because key generate never overwrites a file",
 		finding.Manual("choose another --dir or --name, or move those files away"))
 }
 

@@ -22,20 +22,24 @@ func Inspect(in Input, pin *keys.Pin) finding.List {
 	switch {
 	case in.Key == nil:
 		findings.Warn(finding.KeyDefect, in.Name,
-			fmt.Sprintf("%s: %v; Salt hashes its text all the same", in.Name, in.Damage), nil)
+			fmt.Sprintf("there is no usable key in %s (%v), but Salt still computes a fingerprint from the "+
+				"file's contents", in.Name, in.Damage), nil)
 	case len(in.Key.Defects) > 0 && in.Key.NativeStyle() == keys.SaltStyle:
 		findings.Warn(finding.KeyDefect, in.Name,
-			fmt.Sprintf("%s has %s; Salt goes by the text, so it may refuse the file or print another fingerprint",
+			fmt.Sprintf("the file %s has %s. Salt is sensitive to how a key file is formatted, so it may refuse this "+
+				"one or print a different fingerprint for it",
 				in.Name, in.Key.DescribeDefects()), nil)
 	}
 	check := finding.Manual("make sure that this is the right file, " +
-		"and read the fingerprint again where the key belongs")
+		"and read the fingerprint again on the machine that owns the key")
 	switch {
 	case pin == nil:
 	case in.Key == nil:
-		findings.Error(finding.KeyMismatch, in.Name, in.Name+" holds no key, so no fingerprint is its own", check)
+		findings.Error(finding.KeyMismatch, in.Name,
+			"there is no usable key in "+in.Name+", so it cannot match the fingerprint", check)
 	case !pin.Matches(in.Key):
-		findings.Error(finding.KeyMismatch, in.Name, in.Name+" does not match: "+pin.Mismatch(in.Key), check)
+		findings.Error(finding.KeyMismatch, in.Name, "the key in "+in.Name+" does not match: "+pin.Mismatch(in.Key),
+			check)
 	}
 	return findings
 }
@@ -45,7 +49,7 @@ func Inspect(in Input, pin *keys.Pin) finding.List {
 func ExplainSignIn(stored, sent Input, signIn keys.SignIn, master keys.SaltVersion) finding.List {
 	var findings finding.List
 	report := func(severity finding.Severity, id finding.ID, in Input, message string) {
-		remedy := finding.Manual("run nodetrust key normalize on both files")
+		remedy := finding.Manual("rewrite both files in Salt's standard format with nodetrust key normalize")
 		if in.Key == nil {
 			remedy = finding.Manual("restore the file")
 		}
@@ -55,25 +59,30 @@ func ExplainSignIn(stored, sent Input, signIn keys.SignIn, master keys.SaltVersi
 	isSameKey := stored.Key != nil && sent.Key != nil && stored.Key.Same(sent.Key)
 	switch outcome := signIn.Outcome(); {
 	case outcome == keys.MinionError:
-		unreadable(sent, "the minion cannot decode "+sent.Name+", and sends nothing")
+		unreadable(sent, "the minion cannot decode "+sent.Name+", so it sends no key to the master")
 	case outcome == keys.MasterError:
-		unreadable(stored, fmt.Sprintf("a %s master fails on %s, and never answers", master, stored.Name))
+		unreadable(stored, fmt.Sprintf("a Salt %s master fails when it reads %s, and never answers the minion", master,
+			stored.Name))
 	case outcome == keys.Unloadable:
 		why := loadError(keydir.NewFile(stored.Name, stored.Data, nil), keys.Public, master)
-		unreadable(stored, fmt.Sprintf("the texts match, but a %s master cannot load %s: %v", master, stored.Name, why))
+		unreadable(stored, fmt.Sprintf("the two files match, but a Salt %s master cannot load %s: %v", master,
+			stored.Name, why))
 	case outcome == keys.Denied && isSameKey:
 		report(finding.Error, finding.SaltKeyText, sent,
-			fmt.Sprintf("it is the same key, but a %s master compares text, and denies it", master))
+			fmt.Sprintf("the key in %s is the same key, but formatted differently. "+
+				"A Salt %s master compares the files' contents rather than the keys, so it denies the minion",
+				sent.Name, master))
 	case outcome == keys.Denied:
 		for _, in := range []Input{stored, sent} {
 			if in.Key == nil {
-				unreadable(in, fmt.Sprintf("%s: %v", in.Name, in.Damage))
+				unreadable(in, fmt.Sprintf("there is no usable key in %s: %v", in.Name, in.Damage))
 			}
 		}
 	case isSameKey && len(stored.Key.Defects)+len(sent.Key.Defects) > 0:
 		if refusing := refusingMasters(signIn, keys.SaltVersions()); len(refusing) > 0 {
 			report(finding.Warning, finding.SaltKeyText, sent,
-				fmt.Sprintf("a %s master accepts this pair of texts, but Salt %s does not", master,
+				fmt.Sprintf("a Salt %s master accepts the key as these two files are formatted, but it is "+
+					"refused in %s", master,
 					describeVersions(refusing)))
 		}
 	}

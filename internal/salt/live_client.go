@@ -45,7 +45,7 @@ func findClients(m *machine.Machine, findings *finding.List) []client {
 			switch {
 			case errors.Is(err, saltconf.ErrMasterless):
 			case err != nil:
-				findings.CouldNotCheck(config.Service, fmt.Errorf("its master was not asked: %w", err))
+				findings.CouldNotCheck(config.Service, fmt.Errorf("the master was not contacted: %w", err))
 			default:
 				clients = append(clients, c)
 			}
@@ -68,7 +68,7 @@ func (d daemon) isInUse(m *machine.Machine, isBesideSyndic bool) bool {
 
 func newClient(m *machine.Machine, d daemon) (client, error) {
 	if path, isUnloaded := d.config.Unloaded(); isUnloaded {
-		return client{}, fmt.Errorf("%s does not load, so there is no telling which master is meant", path)
+		return client{}, fmt.Errorf("%s cannot be loaded, so it is not known which master to contact", path)
 	}
 	c := client{daemon: d, own: d.ownPair(m), cached: d.cachedMasterKey(m)}
 	c.ID = d.config.ID
@@ -81,10 +81,10 @@ func newClient(m *machine.Machine, d daemon) (client, error) {
 		return c, err
 	}
 	if transport := c.transport(); transport != wire.ZeroMQ && transport != wire.TCP {
-		return c, fmt.Errorf("transport is %s, and nodetrust speaks only zeromq and tcp", transport)
+		return c, fmt.Errorf("transport is %s, and nodetrust supports only zeromq and tcp", transport)
 	}
 	if ssl := d.config.Settings.Get("ssl"); ssl.IsTrue() && c.transport() == wire.TCP {
-		return c, fmt.Errorf("%s sets ssl, and nodetrust does not speak Salt's transports over TLS", ssl.Origin)
+		return c, fmt.Errorf("%s sets ssl, and nodetrust does not support Salt's transports over TLS", ssl.Origin)
 	}
 	c.dialect, err = dialectOf(d.config, c.version.Version)
 	return c, err
@@ -108,20 +108,21 @@ func (c client) whyNotSignIn() error {
 	private, public := c.own.private, c.own.public
 	switch {
 	case c.config.Role == saltconf.Proxy && c.ID == "":
-		return errors.New("no enabled salt-proxy@ID service gives the id of a proxy minion")
+		return errors.New("the proxy minion's id is not known, because no salt-proxy@ID service is enabled")
 	case c.ID == "" || c.config.IDSource == saltconf.FromHostname:
-		return errors.New("neither the id setting nor minion_id gives the id, and the host's name is only a guess")
+		return errors.New("the minion id is in neither the id setting nor the minion_id file, and the host name " +
+			"would be only a guess")
 	case c.config.IsGuess && !c.isNamed:
-		return fmt.Errorf("that %s is the directory in use is %s", c.Path, c.config.Reason)
+		return fmt.Errorf("it is not certain that the service uses %s (%s)", c.Path, c.config.Reason)
 	case idProblem(c.ID) != "":
-		return fmt.Errorf("the id %+q %s", c.ID, idProblem(c.ID))
+		return fmt.Errorf("the minion id %+q %s", c.ID, idProblem(c.ID))
 	case c.own.readError() != nil:
 		return c.own.readError()
 	case !c.own.exists():
-		return fmt.Errorf("the %s has no key yet, and makes one when it starts", c.noun())
+		return fmt.Errorf("the %s has no key yet, and generates one when it starts", c.noun())
 	case !private.IsPrivate() || !public.Holds(private.Key) || public.Key.Kind != keys.Public ||
 		loadErrorInEveryVersion(public) != nil:
-		return fmt.Errorf("%s and %s are not a sound pair", private.Path, public.Path)
+		return fmt.Errorf("%s and %s are not a valid key pair", private.Path, public.Path)
 	}
 	return nil
 }

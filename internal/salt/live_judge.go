@@ -57,27 +57,28 @@ func (j judge) reportFailure(a answer) {
 	subject := a.master.String()
 	refuses := func(what, remedy string) {
 		j.Findings.Error(finding.SaltSignInRefused, subject,
-			fmt.Sprintf("the master at %s turns away every sign-in of this %s, because %s", a.master, j.noun(), what),
+			fmt.Sprintf("the master at %s refuses to authenticate this %s, because %s", a.master, j.noun(), what),
 			finding.Manual(remedy))
 	}
-	const algorithmRemedy = "set %s here to one that the master takes; a master in FIPS mode needs %s"
+	const algorithmRemedy = "in this machine's Salt configuration, set %s to an algorithm that the master supports. " +
+		"A master in FIPS mode needs %s"
 	switch {
 	case errors.Is(a.err, errProtocolTooOld):
-		refuses(fmt.Sprintf("Salt %s speaks protocol version 2, and the master's minimum_auth_version is 3", j.version),
-			"upgrade Salt here to 3006.12, 3007.4 or later; until then, minimum_auth_version: 2 on the master "+
-				"lets old minions in, at the price of weaker checks on all")
+		refuses(fmt.Sprintf("Salt %s uses protocol version 2, and the master's minimum_auth_version is 3", j.version),
+			"upgrade Salt on this machine to 3006.12, 3007.4 or later. If that has to wait, setting "+
+				"minimum_auth_version: 2 on the master lets old minions in, but weakens the checks on all minions")
 	case errors.Is(a.err, wire.ErrSigningRefused):
-		refuses("it does not take the signing algorithm "+string(j.dialect.Signing),
+		refuses("it does not support the signing algorithm "+string(j.dialect.Signing),
 			fmt.Sprintf(algorithmRemedy, "signing_algorithm", "PKCS1v15-SHA224"))
 	case errors.Is(a.err, wire.ErrEncryptionRefused):
-		refuses("it does not take the encryption algorithm "+string(j.dialect.Encryption),
+		refuses("it does not support the encryption algorithm "+string(j.dialect.Encryption),
 			fmt.Sprintf(algorithmRemedy, "encryption_algorithm", "OAEP-SHA224"))
 	case errors.Is(a.err, wire.ErrForeignKey):
 		j.Findings.Error(finding.SaltMasterKeyInvalid, subject,
 			fmt.Sprintf("no minion can trust the master at %s: %v", a.master, a.err),
 			finding.NeedsPerson.Remedy(doctorOnMaster("check that master.pub belongs to master.pem", a)))
 	case errors.Is(a.err, wire.ErrUnsigned):
-		j.Findings.CouldNotCheck(subject, fmt.Errorf("the master at %s is there, but %w", a.master, a.err))
+		j.Findings.CouldNotCheck(subject, fmt.Errorf("the master at %s answers, but %w", a.master, a.err))
 	default:
 		why, remedy := j.explainUnreachable(a)
 		j.Findings.Error(finding.SaltMasterUnreachable, subject,
@@ -87,32 +88,37 @@ func (j judge) reportFailure(a answer) {
 
 func (j judge) explainUnreachable(a answer) (why string, remedy *finding.Remedy) {
 	why = dial.Describe(a.err, j.inquiry.Timeout)
-	checkSettings := fmt.Sprintf("check %s and %s in this %s's settings", j.MasterSetting, j.PortSetting, j.noun())
+	checkSettings := fmt.Sprintf("check %s and %s in this %s's configuration", j.MasterSetting, j.PortSetting, j.noun())
 	switch failure := dial.FailureOf(a.err); {
 	case errors.Is(a.err, wire.ErrOtherTransport):
 		theirs := map[wire.Transport]wire.Transport{wire.ZeroMQ: wire.TCP, wire.TCP: wire.ZeroMQ}[j.transport()]
 		return fmt.Sprintf("it uses the transport %s, and this %s uses %s", theirs, j.noun(), j.transport()),
-			finding.Manual(fmt.Sprintf("in this %s's settings, set transport: %s", j.noun(), theirs))
+			finding.Manual(fmt.Sprintf("in this %s's configuration, set transport: %s", j.noun(), theirs))
 	case errors.Is(a.err, wire.ErrOtherSocket):
-		return "that port speaks ZeroMQ but takes no requests, so it is probably the master's publish port",
+		return "that port uses ZeroMQ but does not accept requests, so it is probably the master's publish port",
 			finding.Manual("set " + j.PortSetting + " to the master's ret_port, which is 4506 by default")
 	case errors.Is(a.err, wire.ErrNotSalt):
 		return why, finding.Manual(checkSettings)
 	case failure == dial.UnknownName && j.IsDefault:
-		return why + `; no setting names a master, so Salt uses the name "salt"`,
-			finding.Manual(fmt.Sprintf("set master in this %s's settings", j.noun()))
+		return why + `. No master is configured, so Salt uses the default name "salt"`,
+			finding.Manual(fmt.Sprintf("set master in this %s's configuration", j.noun()))
 	case failure == dial.UnknownName:
-		return why, finding.Manual(fmt.Sprintf("correct %s in this %s's settings, or the name in DNS or the hosts file",
-			j.MasterSetting, j.noun()))
+		return why,
+			finding.Manual(fmt.Sprintf("correct %s in this %s's configuration, or the name in DNS or the hosts file",
+				j.MasterSetting, j.noun()))
 	case failure == dial.NoRoute, failure == dial.NoConnection:
-		return why, finding.Manual(fmt.Sprintf("check that the master's host is up, and that firewalls let "+
-			"TCP port %d through; then %s", a.master.Port, checkSettings))
+		return why, finding.NeedsPerson.Remedy(
+			finding.Do(fmt.Sprintf("check that the master's host is up, and that firewalls allow TCP port %d",
+				a.master.Port)),
+			finding.Do(checkSettings))
 	case failure == dial.Refused:
-		return why, finding.NeedsPerson.Remedy(doctorOnMaster("see whether salt-master is running", a)).
-			Then(finding.Do("if it is, " + checkSettings + " against its interface and ret_port"))
+		return why, finding.NeedsPerson.Remedy(doctorOnMaster("check whether salt-master is running", a)).
+			Then(finding.Do("if salt-master is running, " + checkSettings +
+				" against the master's interface and ret_port"))
 	}
-	return why, finding.NeedsPerson.Remedy(doctorOnMaster("see why salt-master does not answer", a)).
-		Then(finding.Do("if the master is sound, " + checkSettings + "; if it is only busy, raise --timeout"))
+	return why, finding.NeedsPerson.Remedy(doctorOnMaster("find out why salt-master does not answer", a)).
+		Then(finding.Do("if the master is healthy, "+checkSettings),
+			finding.Do("if the master is only busy, try again with a longer --timeout"))
 }
 
 // checkPublisher reports a closed publish port, which a minion's own log does not show.
@@ -121,21 +127,23 @@ func (j judge) checkPublisher(a answer) {
 		return
 	}
 	why := dial.Describe(a.publishErr, j.inquiry.Timeout)
-	message := fmt.Sprintf("the master answers at %s, but not on its publish port %d, so this %s can sign in and "+
-		"still get no jobs: %s", a.master, a.publisher.Port, j.noun(), why)
-	remedy := finding.Manual(fmt.Sprintf("let TCP port %d through the firewalls on the way to the master, "+
-		"and compare it with the master's publish_port", a.publisher.Port))
+	message := fmt.Sprintf("the master answers at %s, but not on its publish port %d: %s. "+
+		"Even if this %s authenticates, it gets no jobs", a.master, a.publisher.Port, why, j.noun())
+	remedy := finding.Manual(fmt.Sprintf("allow TCP port %d in the firewalls between this machine and the master, "+
+		"and check that it is the master's publish_port", a.publisher.Port))
 	switch told := a.signIn.PublishPort; {
 	case j.PublishPort != 0 && told != 0 && told != j.PublishPort:
 		message += fmt.Sprintf(". The master says that it publishes on port %d", told)
-		remedy = finding.Manual(fmt.Sprintf("in this %s's settings, set publish_port: %d", j.noun(), told))
+		remedy = finding.Manual(fmt.Sprintf("in this %s's configuration, set publish_port: %d", j.noun(), told))
 	case j.PublishPort != 0 || told != 0:
 	case a.master.Port != saltconf.DefaultRequestPort: // A master that has moved one port has likely moved both.
 		j.Findings.CouldNotCheck(a.publisher.String(), fmt.Errorf("the master at %s does not publish on the default "+
-			"port %d, and names its own only when it accepts a sign-in", a.master, a.publisher.Port))
+			"port %d, and it reveals its publish port only to a minion that has authenticated", a.master,
+			a.publisher.Port))
 		return
 	default:
-		message += ". That is the default port; a master names another only when it accepts a sign-in"
+		message += ". Only the default port was tried, because a master reveals its publish port only to a minion " +
+			"that has authenticated"
 	}
 	j.Findings.Error(finding.SaltMasterPublish, a.publisher.String(), message, remedy)
 }

@@ -34,9 +34,10 @@ func (j judge) checkMasterKey(a answer) {
 func (j judge) checkTrustedMaster(a answer) {
 	if !a.probe.IsSignedWith(j.cached.Key, j.dialect.Signing) {
 		j.Findings.Error(finding.SaltSignInRefused, a.master.String(),
-			fmt.Sprintf("the master at %s is too old to sign with %s, so this %s fails every sign-in with "+
-				"\"Invalid signature\"", a.master, j.dialect.Signing, j.noun()),
-			finding.Manual("upgrade the master, or remove signing_algorithm and encryption_algorithm here"))
+			fmt.Sprintf("the master at %s is too old to sign with %s, so every attempt of this %s to authenticate "+
+				"fails with \"Invalid signature\"", a.master, j.dialect.Signing, j.noun()),
+			finding.Manual("upgrade the master, or remove signing_algorithm and encryption_algorithm from this "+
+				"machine's Salt configuration"))
 	}
 	if a.signIn.KeyText != "" { // The audit could only guess at the text that the master sends.
 		j.settled = append(j.settled, settledFinding{finding.SaltKeyText, j.cached.Path})
@@ -44,11 +45,12 @@ func (j judge) checkTrustedMaster(a answer) {
 	isUntrimmed := a.signIn.KeyText != keys.SaltSentText([]byte(a.signIn.KeyText), j.version.Version)
 	if isUntrimmed && signInBehaviourOf(j.version.Version).comparesUntrimmed && !j.verifiesSignature() {
 		j.Findings.Error(finding.SaltMasterKeyInvalid, a.master.String(),
-			fmt.Sprintf("the master at %s sends the right key, but with a final newline or CRLF, and Salt %s "+
-				"refuses that text with \"Invalid master key\"", a.master, j.version),
+			fmt.Sprintf("the master at %s sends the right key, but with a final newline or CRLF line ends. "+
+				"Salt %s refuses a key in that format with \"Invalid master key\"", a.master, j.version),
 			finding.NeedsPerson.Remedy(
-				finding.Do("remove those from master.pub, and restart salt-master").On(a.master.Host),
-				finding.Do("or upgrade Salt here")))
+				finding.Do("remove the final newline and the CRLF line ends from master.pub, and restart salt-master").
+					On(a.master.Host),
+				finding.Do("upgrade Salt if you cannot change the master")))
 	}
 	if mismatch, isWrong := j.pinOfAnotherKey(j.cached); isWrong {
 		j.settled = append(j.settled, settledFinding{mismatch.ID, mismatch.Subject})
@@ -76,39 +78,41 @@ func (j judge) checkPinOfNewKey(a answer) {
 func (j judge) reportWrongPin(a answer, mismatch finding.Finding, key keydir.File, evidence string) {
 	name, actual := trustOf(j.Role).pinSetting, keys.SaltFileFingerprint(key.Data, j.version.Version, j.hash())
 	j.Findings.Error(mismatch.ID, mismatch.Subject,
-		fmt.Sprintf("the master at %s %s, and %s does not match that key, so the %s exits 42. The pin is the one "+
-			"that is wrong, unless another machine answers in the master's place", a.master, evidence, name, j.noun()),
+		fmt.Sprintf("the master at %s %s, but the %s setting does not match that key, so the %s exits with code 42. "+
+			"Either the setting is wrong, or another machine is answering in the master's place", a.master, evidence,
+			name, j.noun()),
 		finding.NeedsPerson.Remedy(
 			j.readMastersFingerprint().On(a.master.Host),
-			finding.Do(fmt.Sprintf("if it is the same, change that line to: %s: '%s'", name, actual))))
+			finding.Do(fmt.Sprintf("if the master shows this same fingerprint, change the setting to %s: '%s'", name,
+				actual))))
 }
 
 // reportDamagedCopy gives the audit's finding about a cached file that holds no key a remedy that needs no copying.
 func (j judge) reportDamagedCopy(a answer) {
 	j.settled = append(j.settled, settledFinding{finding.SaltMasterKeyInvalid, j.cached.Path})
 	j.Findings.Error(finding.SaltMasterKeyInvalid, j.cached.Path,
-		fmt.Sprintf("%s fails every sign-in with \"Invalid master key\": %v", j.cached.Path, j.cached.Damage),
+		describeUnusableMasterKey(j.cached.Path, j.cached.Damage),
 		j.trustRemedy(a))
 }
 
 func (j judge) reportChangedKey(a answer) {
-	message := fmt.Sprintf("the master at %s does not hold the key that this %s has cached", a.master, j.noun())
+	message := fmt.Sprintf("the master at %s does not have the master key that this %s has cached", a.master, j.noun())
 	if other, isSplit := j.masterWithAnotherKey(a); isSplit {
 		j.Findings.Error(finding.SaltMasterKeyChanged, a.master.String(),
-			fmt.Sprintf("%s, and has another key than the master at %s. There is room for one key in %s, "+
-				"so trusting this master would lock out that one", message, other.master, j.cached.Path),
-			finding.Manual("give all the masters the same master.pem and master.pub; or have them sign their keys "+
-				"with master_sign_pubkey, and set verify_master_pubkey_sign here"))
+			fmt.Sprintf("%s, and its key differs from that of the master at %s. Only one key can be cached in %s, so "+
+				"trusting this master would lock out the other", message, other.master, j.cached.Path),
+			finding.Manual("give all the masters the same master.pem and master.pub. "+
+				"Alternatively, set master_sign_pubkey on the masters and verify_master_pubkey_sign on this machine"))
 		return
 	}
-	message += ". Either its key was replaced, or another machine answers in its place"
+	message += ". Either the master's key was replaced, or another machine is answering in its place"
 	if mismatch, isWrong := j.pinOfAnotherKey(j.cached); isWrong {
 		j.settled = append(j.settled, settledFinding{mismatch.ID, mismatch.Subject})
-		message += fmt.Sprintf(". %s does not name the cached key either", trustOf(j.Role).pinSetting)
+		message += fmt.Sprintf(". The %s setting does not match the cached key either", trustOf(j.Role).pinSetting)
 	}
 	if key := a.signIn.Key; key != nil && !isProvenMasterKey(j.inquiry, key) &&
 		len(j.inquiry.Pins(finding.MasterKey)) > 0 {
-		message += ". The key that it sends has none of the fingerprints that were given"
+		message += ". The key that the master sends matches none of the fingerprints that you gave"
 	}
 	j.Findings.Error(finding.SaltMasterKeyChanged, a.master.String(), message, j.trustRemedy(a))
 }
@@ -132,15 +136,17 @@ func (j judge) trustRemedy(a answer) *finding.Remedy {
 			Doing(trustOp(j.m, j.daemon, a.signIn.Key))
 	}
 	if j.inquiry.Asked != inquiry.SignIn && len(j.inquiry.Pins(finding.MasterKey)) > 0 {
-		return finding.NeedsPerson.Remedy(finding.Do("a master sends its key only in answer to a sign-in, so run").
+		return finding.NeedsPerson.Remedy(finding.Do("fetch the master's key with --sign-in, because a master sends " +
+			"it only to a minion that authenticates").
 			By(j.inquiry.RepairCommand(j.m, inquiry.SignIn)))
 	}
 	repair := j.m.Nodetrust("repair").Switch("sign-in", true).Flag("fingerprint", finding.FingerprintPlaceholder)
 	remedy := finding.NeedsFingerprint.Remedy(
-		j.readMastersFingerprint().On(a.master.Host), finding.Do("then run here").By(repair))
+		j.readMastersFingerprint().On(a.master.Host), finding.Do("trust the master's key, giving that fingerprint").
+			By(repair))
 	if verdict := a.signIn.Verdict; verdict != "" && verdict != wire.Accepted {
-		return remedy.After(finding.Do("first have the master accept this " + j.noun() +
-			", since it sends its key to no other"))
+		return remedy.After(finding.Do("have the master accept the key of this " + j.noun() +
+			", because a master sends its own key only to accepted minions"))
 	}
 	return remedy
 }

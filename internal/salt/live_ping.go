@@ -30,26 +30,29 @@ func (a *storeAuditor) unlessItAnswers(id string, replace *finding.Remedy) *find
 	}
 	m, configDir, timeout := a.m, a.daemon.config.ConfigDir, cmp.Or(a.inquiry.Timeout, inquiry.DefaultTimeout)
 	byHand := replace.Steps[0]
-	byHand.Text = "if no machine with the accepted key is in use, replace it"
-	whenUnknown := finding.NeedsDecision.Remedy(finding.Do("ping the id").By(a.pingCommand(id)), byHand)
+	byHand.Text = "if no machine still uses the accepted key, replace that key"
+	whenUnknown := finding.NeedsDecision.Remedy(finding.Do("check whether the minion with the accepted key "+
+		"still answers").By(a.pingCommand(id)), byHand)
 	guarded := func(ctx context.Context, dryRun bool) (finding.List, error) {
 		switch answers, err := answersPing(ctx, m, configDir, id, timeout); {
 		case err != nil:
 			return nil, finding.Refuse(finding.Refused, id,
-				fmt.Sprintf("the accepted key of %s was not replaced, because there is no telling whether that minion "+
-					"still answers: %v", id, err),
+				fmt.Sprintf("the accepted key of %s was not replaced, because nodetrust could not find out whether "+
+					"that minion still answers: %v", id, err),
 				whenUnknown)
 		case answers:
 			return nil, finding.Refuse(finding.Refused, id,
 				fmt.Sprintf("the accepted key of %s was not replaced, because the minion that has it still answers "+
-					"test.ping. Two machines use this id, and accepting the new key would lock that one out", id),
-				finding.Decide("give one of the two machines an id of its own; or, if the one that answers is to go, "+
-					"stop its minion and run this again"))
+					"test.ping. Two machines use this minion id, and accepting the new key would lock out the one "+
+					"that works", id),
+				finding.Decide("give one of the two machines its own minion id. Or, if the machine that answers is "+
+					"being retired, stop its minion and run this command again"))
 		}
 		return replace.Op(ctx, dryRun)
 	}
 	return finding.Automatic(a.inquiry.RepairCommand(m, inquiry.Live)).Doing(guarded).
-		WithCaveat(replace.Caveat + " Repair first pings the id, and keeps the accepted key if that minion answers.")
+		WithCaveat(replace.Caveat +
+			" The repair pings the minion first, and keeps the accepted key if a minion with that key still answers.")
 }
 
 // answersPing sends test.ping with the master's own salt command, since only that can publish a job.
@@ -57,7 +60,7 @@ func answersPing(
 	ctx context.Context, m *machine.Machine, configDir, id string, timeout time.Duration,
 ) (bool, error) {
 	if m.IsMounted() {
-		return false, errors.New("--root names a disk, and only a running master can send a ping")
+		return false, errors.New("--root points to a mounted disk, and only a running master can send a ping")
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout+saltPatience)
 	defer cancel()

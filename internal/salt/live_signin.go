@@ -15,26 +15,28 @@ import (
 func (j judge) checkSignIn(a answer) {
 	subject := a.master.String()
 	if err := j.whyNotSignIn(); err != nil && j.inquiry.Asked == inquiry.SignIn {
-		j.Findings.CouldNotCheck(subject, fmt.Errorf("no sign-in was sent to %s: %w", a.master, err))
+		j.Findings.CouldNotCheck(subject, fmt.Errorf("nodetrust did not try to authenticate to %s: %w", a.master, err))
 	}
 	switch a.signIn.Verdict {
 	case wire.Pending:
-		message := fmt.Sprintf("the master at %s has the key of %s as pending, and sends it no jobs until someone "+
-			"accepts it", a.master, j.ID)
+		message := fmt.Sprintf("the key of %s is pending on the master at %s. The %s gets no jobs until someone "+
+			"accepts the key", j.ID, a.master, j.noun())
 		if j.config.Settings.Get("autosign_grains").IsTrue() {
-			message += ". nodetrust sends no autosign_grains, so the daemon's own sign-in may still be accepted"
+			message += ". The master may still accept it automatically when the service itself authenticates, " +
+				"because nodetrust sends no autosign_grains"
 		}
 		j.Findings.Error(finding.SaltSignInPending, subject, message, finding.NeedsPerson.Remedy(
-			j.onMaster(a, "check that this shows "+j.fingerprintOnMaster(), j.saltKey("finger")),
-			j.onMaster(a, "then accept the key", j.saltKey("accept"))))
+			j.onMaster(a, "check that the pending key's fingerprint is "+j.fingerprintOnMaster(), j.saltKey("finger")),
+			j.onMaster(a, "if the fingerprint matches, accept the key", j.saltKey("accept"))))
 	case wire.Refused:
 		j.Findings.Error(finding.SaltSignInRefused, subject,
-			fmt.Sprintf("the master at %s refuses the key of %s, so the %s exits. Either the master holds another key "+
-				"under this id, or someone has rejected the id; it answers both alike", a.master, j.ID, j.noun()),
+			fmt.Sprintf("the master at %s refuses the key of %s, so the %s exits. "+
+				"Either the master has a different key for this minion id, or someone has rejected the id. "+
+				"The master's reply is the same in both cases", a.master, j.ID, j.noun()),
 			j.refusalRemedy(a))
 	case wire.Full:
 		j.Findings.Error(finding.SaltSignInFull, subject,
-			fmt.Sprintf("the master at %s has as many minions as its max_minions allows, and turns %s away",
+			fmt.Sprintf("the master at %s refuses %s, because it already has as many minions as max_minions allows",
 				a.master, j.ID),
 			finding.NeedsPerson.Remedy(finding.Do("raise max_minions, and restart salt-master").On(a.master.Host)))
 	}
@@ -44,10 +46,13 @@ func (j judge) refusalRemedy(a answer) *finding.Remedy {
 	repair := shell.POSIX.Call("nodetrust", "repair").Switch("live", true).
 		Flag("fingerprint", j.own.public.Key.SaltFingerprint(keys.SHA256))
 	return finding.NeedsDecision.Remedy(
-		j.onMaster(a, "see where "+j.fingerprintOnMaster()+" is listed", j.saltKey("finger")),
-		j.onMaster(a, "if it is denied, and this machine is the one that should have the id", repair),
-		j.onMaster(a, "if it is rejected by mistake", j.saltKey("accept").Switch("include-rejected", true)),
-	).Then(finding.Do("then start the " + j.noun() + " again here").By(j.config.RestartCommand(j.m)))
+		j.onMaster(a,
+			"see whether this machine's key is listed as denied or as rejected. Its fingerprint is "+j.fingerprintOnMaster(), j.saltKey("finger")),
+		j.onMaster(a, "if the key is denied, and no other machine should have this minion id, accept the key in "+
+			"place of the old one", repair),
+		j.onMaster(a, "if the key was rejected by mistake, accept it", j.saltKey("accept").Switch("include-rejected",
+			true)),
+	).Then(finding.Do("start the " + j.noun() + " again").By(j.config.RestartCommand(j.m)))
 }
 
 func (judge) onMaster(a answer, text string, call shell.Call) finding.Step {
@@ -63,7 +68,7 @@ func (j judge) saltKey(action string) shell.Call {
 // No reply tells the master's version, so it gives both forms.
 func (j judge) fingerprintOnMaster() string {
 	sent := []byte(keys.SaltSentText(j.own.public.Data, j.version.Version))
-	return fmt.Sprintf("%s (from Salt 3008: %s)",
+	return fmt.Sprintf("%s (or %s in Salt 3008 and later)",
 		keys.SaltKeyFingerprint(sent, keys.SaltVersion{Major: 3007}, j.hash()),
 		keys.SaltKeyFingerprint(sent, keys.SaltVersion{Major: 3008}, j.hash()))
 }

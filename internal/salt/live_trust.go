@@ -23,8 +23,8 @@ func TrustBySignIn(
 		return keydir.Repair{}, err
 	}
 	if d.isNamed && len(d.config.Files) == 0 {
-		return keydir.Repair{}, finding.Invalidf("no settings name a master for %s; add --config-dir, "+
-			"or give the master's key with --master-pub", d.Path)
+		return keydir.Repair{}, finding.Invalidf("no configuration file names a master for %s. "+
+			"Add --config-dir, or give the master's key with --master-pub", d.Path)
 	}
 	if cached := d.cachedMasterKey(m); cached.Key != nil &&
 		cached.Key.Kind == keys.Public && pin.Matches(cached.Key) {
@@ -35,8 +35,8 @@ func TrustBySignIn(
 		err = c.whyNotSignIn()
 	}
 	if err != nil {
-		return keydir.Repair{}, fmt.Errorf("the master's key cannot be taken by a sign-in: %w; "+
-			"give a copy of it with --master-pub", err)
+		return keydir.Repair{}, fmt.Errorf("the master's key cannot be fetched from the master: %w. "+
+			"Give a copy of it with --master-pub", err)
 	}
 	q := inquiry.Inquiry{Asked: inquiry.SignIn, Timeout: timeout}
 	j := judge{LiveReport: &LiveReport{}, client: c, m: m, inquiry: q, answers: c.askAll(ctx, q)}
@@ -52,7 +52,7 @@ func (j judge) trustSentKey(a answer, mode keydir.Mode) (keydir.Repair, error) {
 	repair, err := trustKey(j.m, j.daemon, a.signIn.Key, mode)
 	if other, isSplit := j.masterWithAnotherKey(a); isSplit && !j.verifiesSignature() {
 		repair.Findings.Warn(finding.SaltMasterKeyChanged, other.master.String(),
-			fmt.Sprintf("the master at %s has another key, so this %s will refuse it", other.master, j.noun()),
+			fmt.Sprintf("the master at %s has a different key, so this %s will refuse it", other.master, j.noun()),
 			finding.Manual("give all the masters the same master.pem and master.pub"))
 	}
 	return repair, err
@@ -69,16 +69,18 @@ func (j judge) whyNoKey(pin keys.Pin) error {
 	}
 	if len(j.Findings) > 0 {
 		f := j.Findings.Sorted()[0]
-		message := f.Message + ". A master sends its key only when it accepts a sign-in, so nothing was changed"
+		message := f.Message +
+			". A master sends its key only to a minion that has authenticated, so nothing was changed"
 		if f.Remedy == nil {
-			return fmt.Errorf("%s; give a copy of the key with --master-pub", message)
+			return fmt.Errorf("%s. Give a copy of the key with --master-pub", message)
 		}
 		return finding.Refuse(f.ID, f.Subject, message,
-			f.Remedy.Then(finding.Do("then run this again, or give a copy of the master's key with --master-pub")))
+			f.Remedy.Then(finding.Do("run this command again, or give a copy of the master's key with --master-pub")))
 	}
 	a := j.answers[0]
 	return finding.Refuse(finding.SaltMasterFingerMismatch, a.master.String(),
 		fmt.Sprintf("the key that the master at %s sends does not match: %s", a.master, pin.Mismatch(a.signIn.Key)),
 		finding.NeedsFingerprint.Remedy(j.readMastersFingerprint().On(a.master.Host)).
-			Then(finding.Do("if that is the one you gave, another machine answers in the master's place")))
+			Then(finding.Do("compare it with the fingerprint that you gave. If they are the same, another machine is "+
+				"answering in the master's place")))
 }

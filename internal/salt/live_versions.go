@@ -57,9 +57,10 @@ func dialectOf(config *saltconf.Config, version saltversion.Version) (wire.Diale
 	}
 	switch {
 	case !dialect.Signing.IsKnown():
-		return dialect, fmt.Errorf("signing_algorithm is %+q, which Salt does not have", dialect.Signing)
+		return dialect, fmt.Errorf("signing_algorithm is %+q, which is not one of Salt's algorithms", dialect.Signing)
 	case !dialect.Encryption.IsKnown():
-		return dialect, fmt.Errorf("encryption_algorithm is %+q, which Salt does not have", dialect.Encryption)
+		return dialect, fmt.Errorf("encryption_algorithm is %+q, which is not one of Salt's algorithms",
+			dialect.Encryption)
 	}
 	return dialect, nil
 }

@@ -65,7 +65,7 @@ func (d daemon) reportDoubt(survey *keydir.Survey) {
 	switch doubt := d.doubt(); {
 	case doubt != nil && d.Exists:
 		survey.Findings.Note(finding.KeyNote, d.Path,
-			fmt.Sprintf("%s holds the keys of the directory that --config-dir names, but %v", d.Path, doubt))
+			fmt.Sprintf("the keys that go with --config-dir are in %s, but %v", d.Path, doubt))
 	case doubt != nil:
 		survey.CouldNotSearch(string(finding.Salt), doubt)
 	}
@@ -173,7 +173,7 @@ func daemonsOf(m *machine.Machine, scope keydir.Scope, role keydir.Role) ([]daem
 
 // namedDaemon is a directory that the caller gave, with the machine's settings if they are for it.
 func namedDaemon(m *machine.Machine, scope keydir.Scope, role keydir.Role) (daemon, error) {
-	dir := keydir.Dir{Role: role, Path: m.Abs(scope.PKIDir), Active: true, Reason: "--pki-dir names it"}
+	dir := keydir.Dir{Role: role, Path: m.Abs(scope.PKIDir), Active: true, Reason: "it was given with --pki-dir"}
 	if role == keydir.Minion {
 		proxies, _ := proxyDaemons(m, scope.ConfigDir) // Without their settings, it is taken for a minion's.
 		for _, proxy := range proxies {
@@ -220,7 +220,7 @@ func withUnusedDirs(m *machine.Machine, role keydir.Role, daemons []daemon) ([]d
 	for _, install := range installs {
 		switch {
 		case install.Active:
-			reason := "unused: it is the default, and the settings move the keys to " + active.PKIDir
+			reason := "unused: it is the default, but the configuration puts the keys in " + active.PKIDir
 			add(install.DefaultPKIDir(m), reason, active)
 		case install.Present(m):
 			config, err := saltconf.Load(m, install)

@@ -26,23 +26,24 @@ func (a *auditor) lostKeyRemedy(p pair) *finding.Remedy {
 		!errors.Is(p.private.Damage, keys.ErrEncrypted)
 	switch {
 	case canRepair && fitting >= 0:
-		return repair.WithCaveat("This brings back the private key from " + spares[fitting].Path + ".").
+		return repair.WithCaveat("This restores the private key from " + spares[fitting].Path + ".").
 			Doing(a.replacePairOp(p, func() (*keys.Key, error) { return spares[fitting].Key, nil }))
 	case a.daemon.Role == keydir.Master:
-		return finding.Manual("restore the pair from a backup: with a new one, every minion refuses this master")
+		return finding.Manual("restore the master's key pair from a backup, because every minion would refuse " +
+			"a new one")
 	case !canRepair || len(a.Findings.With(finding.SaltSplit)) > 0:
-		return finding.Manual("restore the pair, or install one with nodetrust pki seed")
+		return finding.Manual("restore the key pair from a backup, or install one with nodetrust pki seed")
 	}
 	newPair := a.replacePairOp(p, sync.OnceValues(func() (*keys.Key, error) { return keys.Generate(defaultBits) }))
 	// A crash leaves an empty file, or one that holds only zeros. Anything else may still be of use to someone.
 	info, _ := a.m.Lstat(p.private.Path)
 	isBlank := len(bytes.Trim(p.private.Data, "\x00 \r\n")) == 0 && info.Size == int64(len(p.private.Data))
 	if isSearchWhole && isBlank && info.Kind == machine.File {
-		return repair.WithCaveat("No backup of the key is here, so this makes a new pair, " +
-			"which the master then has to accept.").Doing(newPair)
+		return repair.WithCaveat("No backup of the key was found, so this generates a new key pair, which the master " +
+			"then has to accept.").Doing(newPair)
 	}
-	return finding.Manual("restore the pair, or install one with nodetrust pki seed").
-		Asking("Make a new pair? The master then has to accept the new key.", newPair)
+	return finding.Manual("restore the key pair from a backup, or install one with nodetrust pki seed").
+		Asking("Generate a new key pair? The master then has to accept the new key.", newPair)
 }
 
 // spareKeys returns the private keys in the backups, and in the directories that the daemon does not use.
@@ -109,8 +110,9 @@ func (e editor) replacePair(d daemon, old pair, key *keys.Key) error {
 func (e editor) warnOfNewKey(d daemon, key *keys.Key) {
 	accept := shell.POSIX.Call("nodetrust", "repair").Switch("live", true).Flag("fingerprint", d.fingerprint(key))
 	e.Findings.Warn(finding.KeyNote, d.Path,
-		"this minion has a new key, which a master that has accepted the old one will deny",
+		"this minion has a new key. A master that has accepted the old key will deny the new one",
 		finding.NeedsPerson.Remedy(
-			finding.Do("restart the minion, so that it presents the new key").By(d.config.RestartCommand(e.m)),
-			finding.Do("accept that key").By(accept).On(d.masterName())))
+			finding.Do("restart the minion, so that it sends the new key to the master").
+				By(d.config.RestartCommand(e.m)),
+			finding.Do("accept the new key").By(accept).On(d.masterName())))
 }

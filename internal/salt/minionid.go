@@ -17,7 +17,8 @@ func dropHidden(r rune) rune {
 // checkFileName refuses an id or name that would not be one file's name.
 func checkFileName(flag, name string) error {
 	if name == "" || name == "." || name == ".." || strings.ContainsAny(name, "/\\\x00") {
-		return finding.Invalidf(`%s %+q is not valid: it is a file's name, so it cannot hold / or \, or be . or ..`,
+		return finding.Invalidf(
+			`%s %+q is not valid: it is used as a file name, so it cannot contain / or \, or be . or ..`,
 			flag, name)
 	}
 	return nil
@@ -27,13 +28,13 @@ func checkFileName(flag, name string) error {
 func idProblem(id string) string {
 	switch {
 	case checkFileName("", id) != nil:
-		return "is refused by the master, since it is not a file's name"
+		return "is refused by the master, because it is not a valid file name"
 	case strings.Contains(id, text.BOM):
-		return "holds a BOM, so it is not the id that it looks like"
+		return "contains an invisible byte order mark (BOM), so it is not the id that it looks like"
 	case text.HasHidden(id):
-		return "holds a control or invisible character, so it is not the id that it looks like"
+		return "contains a control or invisible character, so it is not the id that it looks like"
 	case id[0] == '.':
-		return "starts with a dot, so it can sign in while salt-key does not list it"
+		return "starts with a dot, so the minion can authenticate but salt-key does not list it"
 	}
 	return ""
 }

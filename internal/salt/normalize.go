@@ -25,7 +25,8 @@ func Normalize(m *machine.Machine, paths []string, mode keydir.Mode) (keydir.Rep
 	}
 	if err == nil && len(all.Changes) > 0 {
 		all.Findings.Note(finding.Restart, "",
-			"a minion reads its keys when it starts, so restart one whose key this is; a master needs no restart")
+			"if you changed a minion's own key, restart that minion, because it reads its keys only when it starts. "+
+				"A master needs no restart")
 	}
 	return all, err
 }
@@ -74,7 +75,7 @@ func (e editor) normalize(path, beside string) error {
 	}
 	f, detail := keydir.NewFile(path, data, nil), "without its final newline"
 	if f.Key == nil || len(f.Key.Defects) > 0 {
-		detail = "as LF, 64 columns"
+		detail = "with LF line ends, wrapped at 64 columns"
 	}
 	e.warnOfTextChange(f)
 	isSecret := kind == keys.Private || kind == keys.EncryptedPrivate

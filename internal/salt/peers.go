@@ -51,8 +51,8 @@ func CompareReports(minion finding.Uplink, master inquiry.Peer) (findings findin
 func StaleMasterKey(id, host, cached, current string, source inquiry.Peer) finding.Finding {
 	repair := shell.POSIX.Call("nodetrust", "repair").Switch("sign-in", true).Flag("fingerprint", current)
 	return finding.New(finding.Error, finding.SaltMasterKeyChanged, id,
-		fmt.Sprintf("the minion has cached the master key %s, and the master has %s; this is by %s",
-			cached, current, source),
+		fmt.Sprintf("the minion %s has cached the master key %s, but the master's key is %s. This is based on %s",
+			id, cached, current, source),
 		finding.NeedsPerson.Remedy(finding.Do("trust the master's key").By(repair).On(host)))
 }
 
@@ -64,28 +64,30 @@ func (s standing) report(findings *finding.List) {
 	saltKey := func(text, action string) finding.Step {
 		return finding.Do(text).By(shell.POSIX.Call("salt-key").Flag(action, glob.Literal(s.id))).On(s.master)
 	}
-	by := "; this is by " + s.source.String()
+	by := ". This is based on " + s.source.String()
 	switch {
 	case hasRejected:
-		findings.Error(finding.SaltSignInRefused, s.id, "someone has rejected this id on the master"+by,
+		findings.Error(finding.SaltSignInRefused, s.id,
+			"someone has rejected the minion id "+s.id+" on the master, so the minion cannot authenticate"+by,
 			finding.NeedsDecision.Remedy(saltKey("if that was a mistake, delete the key, "+
-				"so that the minion can ask again", "delete")))
+				"so that the minion can send it again", "delete")))
 	case hasAccepted && !isAccepted:
 		repair := shell.POSIX.Call("nodetrust", "repair").Switch("live", true).Flag("fingerprint", s.fingerprint)
 		findings.Error(finding.SaltDeniedOtherKey, s.id,
-			fmt.Sprintf("the minion has the key %s, and the master has accepted another: the minion was rebuilt, "+
-				"or another machine uses its id%s", s.fingerprint, by),
+			fmt.Sprintf("the minion %s has the key %s, but the master has accepted a different key. "+
+				"Either the minion was rebuilt, or another machine uses the same minion id%s", s.id, s.fingerprint, by),
 			finding.NeedsPerson.Remedy(
-				finding.Do("if the minion was rebuilt, start it, so that it presents its key to the master"),
-				finding.Do("then accept that key").By(repair).On(s.master)))
+				finding.Do("if the minion was rebuilt, start it, so that it sends its key to the master"),
+				finding.Do("accept the minion's new key").By(repair).On(s.master)))
 	case !hasAccepted && isPending:
 		findings.Error(finding.SaltSignInPending, s.id,
-			"the minion's own key is waiting for someone to accept it on the master"+by,
-			finding.NeedsPerson.Remedy(saltKey("accept it", "accept")))
+			"the key of "+s.id+" is pending on the master, so the minion gets no jobs until someone accepts it"+by,
+			finding.NeedsPerson.Remedy(saltKey("accept the key", "accept")))
 	case !hasAccepted && hasPending:
 		findings.Error(finding.SaltSignInRefused, s.id,
-			"another key is pending under this id, so the master denies the minion's own"+by,
-			finding.NeedsDecision.Remedy(saltKey("unless another machine is to have this id, delete that key",
+			"a different key is pending under the minion id "+s.id+", so the master denies the minion's own key"+by,
+			finding.NeedsDecision.Remedy(saltKey("unless another machine should have this minion id, delete the "+
+				"pending key",
 				"delete")))
 	}
 }
@@ -104,11 +106,13 @@ func (a *storeAuditor) compareWithMinions(ownKey *keys.Key) {
 		}
 		switch isAccepted := s.holds[keydir.Accepted]; {
 		case len(s.holds) == 0:
-			a.Findings.Note(finding.KeyNote, claim.ID, "this master has no key for the minion in "+claim.Peer.String())
+			a.Findings.Note(finding.KeyNote, claim.ID,
+				"this master has no key for "+claim.ID+", the minion in "+claim.Peer.String())
 			continue
 		case isAccepted && claim.Text != "" && !a.held[keydir.Denied].has(claim.ID):
 			a.Findings.Note(finding.KeyNote, claim.ID, "the master has accepted the key in "+claim.Peer.String()+
-				", but the minion's file is not in the text that Salt writes; nodetrust doctor there says more")
+				", but the minion's public key file is not in Salt's standard format. "+
+				"For details, run nodetrust doctor on that minion")
 		case s.holds[keydir.Denied] && a.held[keydir.Accepted].has(claim.ID):
 			// explainDenial has said it, with the remedy that this report proves.
 		default:
@@ -159,8 +163,9 @@ func (a *auditor) compareMasterKey(masters []inquiry.Claim) {
 		return
 	}
 	a.Findings.Error(finding.SaltMasterKeyChanged, masters[0].Peer.Host,
-		fmt.Sprintf("the master has the key %s, and this minion has cached %s in %s; this is by %s",
+		fmt.Sprintf("the master has the key %s, but this minion has cached %s in %s. This is based on %s",
 			masters[0].Fingerprint, a.daemon.fingerprint(cached.Key), cached.Path, masters[0].Peer),
 		finding.Automatic(a.inquiry.RepairCommand(a.m, inquiry.SignIn)).
-			WithCaveat("A report holds only fingerprints, so the key itself is taken from the master, by a sign-in."))
+			WithCaveat("A report contains only fingerprints, so this authenticates to the master to fetch the "+
+				"key itself."))
 }

@@ -36,12 +36,12 @@ func names(evidence finding.Evidence, key *keys.Key) bool {
 func (a *auditor) proofOf(key *keys.Key, claims []inquiry.Claim) string {
 	for _, claim := range claims {
 		if names(claim.Evidence, key) {
-			return claim.Peer.String() + ","
+			return claim.Peer.String()
 		}
 	}
 	isOfKey := func(given inquiry.Fingerprint) bool { return key != nil && given.Matches(key) }
 	if slices.ContainsFunc(a.inquiry.Fingerprints, isOfKey) {
-		return "the fingerprint that was given"
+		return "the fingerprint that you gave"
 	}
 	return ""
 }
@@ -59,17 +59,18 @@ func (a *storeAuditor) chooseByProof(id string, held, sent keydir.File) (*findin
 	case a.held[keydir.Rejected].has(id) || !a.held[keydir.Accepted].has(id):
 		return nil, false // to let in a minion that was never accepted is to enrol it
 	case forHeld != "" && forSent != "" && !held.Holds(sent.Key):
-		return finding.Decide("both keys were vouched for, so two machines use this id; " +
-			"give one of them an id of its own"), true
+		return finding.Decide("give one of the two machines its own minion id. The fingerprints or reports that you " +
+			"gave match both keys, so two machines use this id"), true
 	case forHeld != "":
-		return accept(held.Key, "By "+forHeld+" the accepted key is the minion's, so only the other one goes.")
+		return accept(held.Key,
+			"According to "+forHeld+", the minion has the accepted key, so only the other key is removed.")
 	case forSent != "" && !slices.ContainsFunc(claims, isOfSent) && a.isUnderAnotherID(sent.Key, id):
 		// Anyone can send a public key under any id, and a fingerprint does not say which id is meant.
 		return finding.NeedsDecision.Remedy(
-			finding.Do("this key was sent under several ids. If it belongs to this one, run").
+			finding.Do("this key was sent under several minion ids. Accept it only if it belongs to this one").
 				By(a.reconcileCommand(id, a.daemon.fingerprint(sent.Key), ""))), true
 	case forSent != "":
-		replace, _ := accept(sent.Key, "By "+forSent+" the minion has the new key, so that one is accepted.")
+		replace, _ := accept(sent.Key, "According to "+forSent+", the minion has the new key, so this accepts it.")
 		return a.unlessItAnswers(id, replace), true
 	}
 	return nil, false
@@ -109,7 +110,8 @@ func (a *storeAuditor) chooseTextByProof(id string, held, sent keydir.File) (*fi
 		return nil, false
 	}
 	return finding.Automatic(a.reconcileCommand(id, a.daemon.fingerprint(held.Key), keep)).
-		WithCaveat(fmt.Sprintf("By %s, the minion sends the text of the %s file.", claims[0].Peer, keep)).
+		WithCaveat(fmt.Sprintf("According to %s, the minion sends its key formatted as in the %s key file.",
+			claims[0].Peer, keep)).
 		Doing(a.acceptOp(id, held.Key, keep)), true
 }
 
@@ -134,7 +136,8 @@ func (a *auditor) settleSplits(daemons []daemon) {
 		return
 	}
 	remedy := finding.Automatic(a.m.Nodetrust("pki", "reconcile").Flag("fingerprint", a.daemon.fingerprint(proven))).
-		WithCaveat("By " + a.proofOf(proven, claims) + " the master accepts this key.").Doing(a.activateOp(proven))
+		WithCaveat("According to " + a.proofOf(proven, claims) + ", the master has accepted this key.").
+		Doing(a.activateOp(proven))
 	for i, f := range a.Findings {
 		if f.ID == finding.SaltSplit && slices.Contains(minionDirs, f.Subject) {
 			a.Findings[i] = f.WithRemedy(remedy)

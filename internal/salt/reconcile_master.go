@@ -95,29 +95,33 @@ func (record minionRecord) source(force bool) (keydir.State, error) {
 	switch {
 	case len(all) == 0:
 		return refuse(finding.KeyMismatch,
-			fmt.Sprintf("%s has no key for the id %+q, in any state", record.store, record.ID),
-			finding.Manual("check the id with nodetrust pki audit --list; case matters"))
+			fmt.Sprintf("the master has no accepted, pending, rejected or denied key for the minion id %+q in %s",
+				record.ID, record.store),
+			finding.Manual("check the id with nodetrust pki audit --list. Minion ids are case-sensitive"))
 	case pinned == nil:
 		return refuse(finding.KeyMismatch,
-			"none of the master's files for this id has that fingerprint"+nearMiss(all, record.Pin),
+			"none of the keys that the master has for "+record.ID+" has that fingerprint"+nearMiss(all, record.Pin),
 			finding.NeedsFingerprint.Remedy(
-				finding.Do("let the minion try to sign in, and read its fingerprint there with nodetrust pki locate")))
+				finding.Do("start the minion, so that it sends its key to the master"),
+				finding.Do("read the fingerprint again on the minion, with nodetrust pki locate")))
 	case record.files[keydir.Rejected].Exists() && !force:
 		return refuse(finding.Refused,
-			"someone has rejected this id, which shuts it out whatever its key; to lift the rejection, add --force",
+			"someone has rejected the minion id "+record.ID+", so the master refuses it whatever key it sends. "+
+				"To lift the rejection, add --force",
 			finding.Decide("find out first why the id was rejected"))
 	case record.Keep != "" && holds(record.Keep):
 		return record.Keep, nil
 	case record.Keep != "" && record.files[record.Keep].Exists():
 		return refuse(finding.KeyMismatch,
-			fmt.Sprintf("--keep %s names a file that does not have that fingerprint", record.Keep),
+			fmt.Sprintf("the key that --keep %s selects does not have that fingerprint", record.Keep),
 			finding.Manual("leave out --keep"))
 	case accepted.Holds(pinned) && denied.Holds(pinned) && !bytes.Equal(accepted.Data, denied.Data):
 		return refuse(finding.Refused,
-			"the accepted and the denied file hold this one key in two texts; the denied one may be older "+
-				"than a repair on the minion, and installing it would then lock the minion out",
-			finding.Decide("add --keep denied if the minion still sends the denied text, "+
-				"or --keep accepted if it has been repaired"))
+			"the accepted and denied keys of "+record.ID+" are the same key, formatted differently. "+
+				"If the minion's file has been fixed since it was denied, accepting the denied copy would lock the "+
+				"minion out",
+			finding.Decide("add --keep denied if the minion still sends the denied copy, or --keep accepted if its "+
+				"file has been fixed"))
 	}
 	// A denied file is newer than the pending one that it was compared with.
 	order := []keydir.State{keydir.Accepted, keydir.Denied, keydir.Pending, keydir.Rejected}
@@ -128,27 +132,29 @@ func (record minionRecord) source(force bool) (keydir.State, error) {
 func checkLoads(f keydir.File, state keydir.State, id string, version saltversion.Choice) error {
 	if f.Key.Kind != keys.Public {
 		return finding.Refuse(finding.SaltKeyUnreadable, id,
-			fmt.Sprintf("the %s file holds %s, not a public key", state, f.Key.Kind.Describe()),
+			fmt.Sprintf("the %s key file of %s contains %s, not a public key", state, id, f.Key.Kind.Describe()),
 			finding.NeedsPerson.Remedy(finding.Do("put the public key in minion.pub with nodetrust pki seed").On(id)))
 	}
 	remedy := finding.NeedsPerson.Remedy(
-		finding.Do("run nodetrust key normalize on minion.pub, and restart the minion").On(id),
-		finding.Do("then reconcile again"))
+		finding.Do("rewrite minion.pub with nodetrust key normalize, and restart the minion").On(id),
+		finding.Do("run this command again"))
 	isAssumed := version.Source == saltversion.Assumed
 	for _, v := range possibleVersions(version) {
 		if err := loadError(f, keys.Public, v); err != nil {
 			if isAssumed {
-				remedy = remedy.Then(finding.Do("or give the --salt-version of this master"))
+				remedy = remedy.Then(finding.Do("if the master runs a different version of Salt, give that version " +
+					"with --salt-version"))
 			}
 			return finding.Refuse(finding.SaltKeyUnreadable, id,
-				fmt.Sprintf("Salt %s cannot load the %s text: %v", v, state, err), remedy)
+				fmt.Sprintf("Salt %s cannot load the %s key of %s: %v", v, state, id, err), remedy)
 		}
 	}
 	signIn := keys.SignIn{Stored: f.Data, Presented: f.Data, Master: version.Version}
 	if state != keydir.Accepted && !isAssumed && !signIn.Outcome().Passes() {
 		return finding.Refuse(finding.SaltKeyText, id, fmt.Sprintf(
-			"Salt %s tidies its own copy and not the minion's, so it denies the %s text even when it holds the same",
-			version.Version, state), remedy)
+			"Salt %s would deny %s even if its %s key were accepted. That version cleans up the formatting of its "+
+				"own copy, but not of the key that the minion sends",
+			version.Version, id, state), remedy)
 	}
 	return nil
 }
@@ -158,8 +164,8 @@ func (e editor) accept(record minionRecord, source keydir.State) error {
 	if !bytes.Equal(from.Data, target.Data) {
 		if info, _ := e.m.Lstat(target.Path); info.Kind == machine.Link {
 			return finding.Refuse(finding.Refused, record.ID,
-				target.Path+" is a link, and other ids may share what it leads to",
-				finding.Manual("remove the link, and run this again"))
+				target.Path+" is a symbolic link, and other minion ids may share its target",
+				finding.Manual("remove the link, and run this command again"))
 		}
 		info, err := e.m.Stat(from.Path)
 		if err != nil {
@@ -169,7 +175,7 @@ func (e editor) accept(record minionRecord, source keydir.State) error {
 			return err
 		}
 		content := machine.Content{Data: from.Data, Mode: publicKeyMode, Owner: machine.IfGivable(info.Owner)}
-		if err := e.Install(target, content, record.store, "the bytes of "+from.Path); err != nil {
+		if err := e.Install(target, content, record.store, "an exact copy of "+from.Path); err != nil {
 			return err
 		}
 	}
@@ -184,7 +190,8 @@ func (e editor) accept(record minionRecord, source keydir.State) error {
 	}
 	if !e.IsEmpty() {
 		e.Findings.Add(finding.Info, finding.Restart, record.ID,
-			"the master needs no restart, but a minion stops when it is denied",
+			"the minion "+record.ID+" may need a restart, because a minion stops when it is denied. "+
+				"The master needs no restart",
 			finding.NeedsPerson.Remedy(
 				finding.Run(shell.POSIX.Call("systemctl", "restart", "salt-minion")).On(record.ID)))
 	}

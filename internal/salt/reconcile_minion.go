@@ -59,17 +59,18 @@ func (e editor) pinnedPrivateKey(daemons []daemon, pairs []pair, pin keys.Pin) (
 			return p.private.Key, requireRSA(p.private.Key, p.private.Path)
 		}
 	}
-	id, why := finding.SaltPairMismatch, "is another key"
+	id, why := finding.SaltPairMismatch, "is a different key"
 	if private := pairs[i/2].private; !private.Exists() {
 		id, why = finding.SaltPairIncomplete, "is missing"
 	} else if private.Damage != nil {
 		id, why = finding.SaltKeyUnreadable, fmt.Sprintf("cannot be used (%v)", private.Damage)
 	}
 	return nil, finding.Refuse(id, files[i].Path,
-		fmt.Sprintf("%s has that fingerprint, but the private key beside it %s, "+
-			"so the minion could not sign in with it",
+		fmt.Sprintf("the public key %s has that fingerprint, but the private key beside it %s, so the minion could "+
+			"not authenticate with it",
 			files[i].Path, why),
-		finding.Manual("install its private key with nodetrust pki seed, or accept the other key on the master"))
+		finding.Manual("install the matching private key with nodetrust pki seed, or accept the other key on "+
+			"the master"))
 }
 
 func (e editor) noSuchKey(daemons []daemon, files []keydir.File, pin keys.Pin) error {
@@ -77,15 +78,19 @@ func (e editor) noSuchKey(daemons []daemon, files []keydir.File, pin keys.Pin) e
 	for _, d := range daemons {
 		dirs = append(dirs, d.Path)
 	}
-	message := "no pair in " + text.Join(dirs) + " has that fingerprint" + nearMiss(files, pin)
-	remedy := finding.Manual("compare nodetrust pki locate with salt-key -f on the master; on a master, add --id")
+	message := "no key pair in " + text.Join(dirs) + " has that fingerprint" + nearMiss(files, pin)
+	remedy := finding.NeedsPerson.Remedy(
+		finding.Do("if this machine is the master, add --id to say which minion the key belongs to"),
+	).After(finding.Do("list this minion's keys, and compare them with what salt-key -f shows on the master").
+		By(e.m.Nodetrust("pki", "locate")))
 	for _, dir := range dirs {
 		entries, _ := e.m.ReadDir(e.m.Join(dir, plan.BackupDir)) // it is only a hint
 		for _, entry := range entries {
 			backup := keydir.Read(e.m, e.m.Join(dir, plan.BackupDir, entry.Name))
 			if backup.IsPrivate() && pin.Matches(backup.Key) {
 				seed := e.m.Nodetrust("pki", "seed").Flag("key-file", e.m.CallerPath(backup.Path))
-				remedy = finding.NeedsDecision.Remedy(finding.Do("a backup has it; to bring it back, run").By(seed))
+				remedy = finding.NeedsDecision.Remedy(finding.Do("a backup has that key. " +
+					"If you want it back, restore it").By(seed))
 			}
 		}
 	}
@@ -99,7 +104,8 @@ func nearMiss(files []keydir.File, pin keys.Pin) string {
 			continue
 		}
 		if _, isVariant := pin.Variant(f.Key); isVariant || pin.IsOfNothing() {
-			return fmt.Sprintf("; %s (%s is %s)", pin.Mismatch(f.Key), f.Path, f.Key.SaltFingerprint(keys.SHA256))
+			return fmt.Sprintf(". %s. The fingerprint of %s is %s", text.Capitalised(pin.Mismatch(f.Key)), f.Path,
+				f.Key.SaltFingerprint(keys.SHA256))
 		}
 	}
 	return ""
@@ -135,7 +141,7 @@ func (e editor) activate(daemons []daemon, pairs []pair, key *keys.Key, pin keys
 	for i, d := range daemons[1:] {
 		for _, f := range pairs[i+1].files() {
 			if f.Exists() && !f.Holds(key) {
-				if err := e.Retire(f, d.Path, "another key, in a directory that is not used"); err != nil {
+				if err := e.Retire(f, d.Path, "a different key, in a directory that Salt does not use"); err != nil {
 					return err
 				}
 			}
@@ -143,7 +149,8 @@ func (e editor) activate(daemons []daemon, pairs []pair, key *keys.Key, pin keys
 	}
 	if target.config.IsGuess && !target.isNamed && !e.IsEmpty() {
 		e.Findings.Note(finding.KeyNote, target.Path, fmt.Sprintf(
-			"that the service reads %s is %s; confirm it with nodetrust pki locate on the running machine",
+			"it is not certain that the service uses %s (%s). Confirm that with nodetrust pki locate on the "+
+				"running machine",
 			target.Path, target.Reason))
 	}
 	return nil

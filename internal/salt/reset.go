@@ -54,14 +54,14 @@ func (e editor) reset(daemons []daemon, configDir string, force bool) error {
 	}
 	if len(syndics) > 0 && !force && !e.IsEmpty() {
 		return finding.Refuse(finding.Refused, daemons[0].Path,
-			"this machine is a syndic, and signs in to the master above it with the minion's pair; "+
-				"to remove that pair all the same, add --force",
-			finding.Decide("make sure first that this machine is to become an image"))
+			"this machine is a syndic, and uses the minion's key pair to authenticate to the master above it. "+
+				"To remove that key pair anyway, add --force",
+			finding.Decide("make sure first that this machine is really going to be imaged"))
 	}
 	// The id goes last, since the directory's name may depend on it.
 	slices.Sort(idFiles)
 	for _, path := range slices.Compact(idFiles) {
-		if err := e.Remove(path, "the cached id"); err != nil {
+		if err := e.Remove(path, "the cached minion id"); err != nil {
 			return err
 		}
 	}

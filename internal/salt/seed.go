@@ -85,14 +85,14 @@ func (e editor) seed(d daemon, key *keys.Key, id string, force bool) error {
 		other = old.public
 	}
 	if !force && !other.Holds(key) && (other.Key != nil || len(old.private.Data) > 0) {
-		held := "something that is no usable key"
+		held := "something that is not a usable key"
 		if other.Key != nil {
-			held = "another key, " + d.fingerprint(other.Key)
+			held = "a different key, " + d.fingerprint(other.Key)
 		}
 		return finding.Refuse(finding.Refused, d.Path,
-			fmt.Sprintf("%s holds %s, which the master may have accepted; "+
-				"to replace it and keep a backup, add --force", other.Path, held),
-			finding.Decide("see first with salt-key -f which key the master has accepted"))
+			fmt.Sprintf("the file %s already contains %s, which the master may have accepted. "+
+				"To replace it and keep a backup, add --force", other.Path, held),
+			finding.Decide("check first which key the master has accepted, using salt-key -f on the master"))
 	}
 	target, err := e.prepareDir(d)
 	if err != nil {
@@ -112,7 +112,7 @@ func (e editor) seed(d daemon, key *keys.Key, id string, force bool) error {
 		return err
 	}
 	if doubt := d.config.Unconfirmed; doubt != nil {
-		return fmt.Errorf("there is no telling where Salt reads minion_id, so leave out --id: %w", doubt)
+		return fmt.Errorf("it is not known where Salt reads minion_id, so leave out --id: %w", doubt)
 	}
 	return e.cacheID(d.config, id)
 }
@@ -123,14 +123,14 @@ func (e editor) cacheID(config *saltconf.Config, id string) error {
 	case config.IDSource == saltconf.FromSettings && config.ID != wanted:
 		origin := config.Settings.Get("id").Origin.String()
 		return finding.Refuse(finding.Refused, origin,
-			fmt.Sprintf("%s sets the id to %s, which beats --id %s", origin, config.ID, id),
+			fmt.Sprintf("%s sets the id to %s, which overrides --id %s", origin, config.ID, id),
 			finding.Manual("change that setting, or leave out --id"))
 	case config.ID == wanted && config.IDSource != saltconf.FromHostname:
 		return nil
 	case !config.Flag("minion_id_caching", true):
 		return finding.Refuse(finding.Refused, config.IDFile,
 			"minion_id_caching is off, so Salt would not read the id from "+config.IDFile,
-			finding.Manual("set id in the settings of the minion, and leave out --id"))
+			finding.Manual("set id in the minion's configuration file, and leave out --id"))
 	}
-	return e.Write(config.IDFile, machine.Content{Data: []byte(id)}, "the id "+id)
+	return e.Write(config.IDFile, machine.Content{Data: []byte(id)}, "the minion id "+id)
 }

@@ -99,25 +99,27 @@ func (a *auditor) checkStoredSignature() {
 	case a.IsUnread(s.file) || a.IsUnread(s.signer.public) || s.presented.public.Key == nil:
 	case !s.file.Exists():
 		report(finding.Error,
-			fmt.Sprintf("master_use_pubkey_signature needs %s, which is missing, so the master does not start",
+			fmt.Sprintf("the signature file %s is missing. The master_use_pubkey_signature setting needs it, so the "+
+				"master does not start",
 				s.file.Path),
 			a.signAgainRemedy(s))
 	case s.signer.presented() == nil:
 		a.Findings.Note(finding.KeyNote, s.file.Path,
-			fmt.Sprintf("%s was not verified, because %s is not here", s.file.Path, s.signer.public.Path))
+			fmt.Sprintf("the signature in %s was not verified, because the public signing key %s is not on "+
+				"this machine", s.file.Path, s.signer.public.Path))
 	case s.isGood():
 	case s.isAnothers():
 		report(finding.Warning,
-			fmt.Sprintf("%s was not made with the key in %s. Either the signing key was replaced, and minions that "+
-				"have the new one refuse this master, or the real signing key is kept elsewhere",
+			fmt.Sprintf("the signature in %s was not made with the key in %s. Either the signing key was replaced, "+
+				"and minions that have the new one refuse this master, or the real signing key is kept elsewhere",
 				s.file.Path, s.signer.public.Path),
 			finding.NeedsDecision.Remedy(
 				finding.Do("if the minions have this master_sign.pub, remove the signature").
 					By(a.removeCommand(s.file.Path)),
-				finding.Do("then have it made again").By(a.m.Nodetrust("repair"))))
+				finding.Do("create a new signature").By(a.m.Nodetrust("repair"))))
 	default:
 		report(finding.Error,
-			fmt.Sprintf("%s is not a signature of the key as this master sends it from %s, so each minion that "+
+			fmt.Sprintf("the signature in %s does not match the key that this master sends (%s), so each minion that "+
 				"verifies it fails with \"Invalid master key\". %s", s.file.Path, s.presented.public.Path, s.explain()),
 			a.signAgainRemedy(s))
 	}
@@ -130,17 +132,20 @@ func (s storedSignature) explain() string {
 	}
 	switch {
 	case slices.ContainsFunc(wire.Signings, isOverNewline):
-		return "It was made over the key with a final newline, and the master sends the key without one"
+		return "The key had a final newline when it was signed, but the master sends the key without one"
 	case wire.IsWorkOf(s.signer.presented(), s.signature):
-		return "It was made for an earlier key, or for another text of this one"
+		return "The signature was made for an earlier key, or for this key in a different format"
 	}
-	return "The file is damaged"
+	return "The signature file is damaged"
 }
 
 func (a *auditor) signAgainRemedy(s storedSignature) *finding.Remedy {
 	if !s.canBeMade() || a.options.ConfigDir != "" || a.daemon.isNamed {
-		return finding.Manual("where the private signing key is kept, sign the master's public key without its final " +
-			"newline, put the signature here in base64, and restart the master")
+		return finding.NeedsPerson.Remedy(
+			finding.Do("on the machine that has the private signing key, sign the master's public key without its "+
+				"final newline"),
+			finding.Do("save the signature in the master's signature file, in base64"),
+			finding.Do("restart salt-master"))
 	}
 	m, d, version := a.m, a.daemon, a.masterVersion
 	return finding.Automatic(a.inquiry.RepairCommand(m, inquiry.Files)).Doing(keydir.Op(

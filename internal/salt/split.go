@@ -34,14 +34,16 @@ func reportSplits(m *machine.Machine, daemons []daemon, pairs []pair, findings *
 			continue
 		}
 		key, active := pairs[i].files()[stray].Key, daemons[0]
-		message := fmt.Sprintf("%s holds the key %s, which the service never reads; ", d.Path, active.fingerprint(key))
+		message := fmt.Sprintf("the directory %s contains the key %s, but the service never reads it. ", d.Path,
+			active.fingerprint(key))
 		if sent := pairs[0].presented(); sent != nil {
-			message += fmt.Sprintf("it sends %s, from %s", active.fingerprint(sent), active.Path)
+			message += fmt.Sprintf("The service uses a different key, %s, from %s", active.fingerprint(sent),
+				active.Path)
 		} else {
-			message += fmt.Sprintf("it reads %s, where it will make a new key", active.Path)
+			message += fmt.Sprintf("The service reads %s, and will generate a new key there", active.Path)
 		}
-		remedy := finding.Manual("keep the pair that the minions trust in the directory that is in use, " +
-			"and move the other away")
+		remedy := finding.Manual("put the key pair that the minions trust in the directory that the master uses, and " +
+			"move the other key pair somewhere else")
 		if active.Role != keydir.Master {
 			remedy = splitRemedy(m, active, pairs[0], pairs[i], key)
 		}
@@ -57,7 +59,8 @@ func splitRemedy(m *machine.Machine, active daemon, used, unused pair, stray *ke
 	}
 	probably := func(key *keys.Key, why string) *finding.Remedy {
 		return finding.NeedsFingerprint.Remedy(finding.Run(keep(active.fingerprint(key)))).
-			WithCaveat(why + " To confirm it, run nodetrust pki audit --list on the master.")
+			WithCaveat(why + " Confirm with `salt-key -f ID` on the master. Salt 3008 and later print a different " +
+				"kind of fingerprint, so use `nodetrust pki audit --list` on such a master.")
 	}
 	usedWorks := used.private.IsPrivate() && used.private.Holds(used.presented())
 	switch {
@@ -65,18 +68,19 @@ func splitRemedy(m *machine.Machine, active daemon, used, unused pair, stray *ke
 		return probably(used.presented(),
 			"The active key has authenticated before, so the master probably accepted it.")
 	case usedWorks && !unused.private.Holds(stray):
-		return probably(used.presented(), "The other key has no private half here, so only the active one can be used.")
+		return probably(used.presented(),
+			"The other key's private key is not on this machine, so only the active key can be used.")
 	case unused.private.Holds(stray) && used.exists() && isGuessedLegacyRoot(m, active):
 		// Salt makes its own key in ProgramData, so the guess may well be the wrong way round.
 		return finding.NeedsFingerprint.Remedy(
-			finding.Do("read the accepted fingerprint with salt-key -f").On(active.masterName()),
-			finding.Do("then run here").By(keep(finding.FingerprintPlaceholder)))
+			finding.Do("read the fingerprint of this minion's accepted key, using salt-key -f").On(active.masterName()),
+			finding.Do("make the minion use the key with that fingerprint").By(keep(finding.FingerprintPlaceholder)))
 	case unused.private.Holds(stray):
 		return probably(stray, "The active key seems never to have authenticated, "+
 			"so the master probably accepted the other one.")
 	}
-	return finding.Manual("find the private key of the one that the master accepts, " +
-		"and install it with nodetrust pki seed")
+	return finding.Manual("find the private key of the key that the master has accepted, and install it with " +
+		"nodetrust pki seed")
 }
 
 func isGuessedLegacyRoot(m *machine.Machine, d daemon) bool {

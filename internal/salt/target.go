@@ -29,7 +29,7 @@ func daemonToRepair(m *machine.Machine, scope keydir.Scope, role keydir.Role) (d
 	case err != nil:
 		return daemon{}, err
 	case len(installs) > 1 && installs[1].Active:
-		return daemon{}, finding.Invalidf("both %s and %s are in use; choose one with --config-dir",
+		return daemon{}, finding.Invalidf("both %s and %s are in use. Choose one with --config-dir",
 			installs[0].ConfigDir, installs[1].ConfigDir)
 	}
 	config, err := saltconf.Load(m, installs[0])
@@ -42,8 +42,8 @@ func daemonToRepair(m *machine.Machine, scope keydir.Scope, role keydir.Role) (d
 	if config.Broken {
 		fault := config.Findings.Sorted()[0]
 		return daemon{}, finding.Refuse(fault.ID, fault.Subject,
-			fault.Message+"; so there is no telling which directory it reads",
-			fault.Remedy.Then(finding.Do("or name the directory with --pki-dir")))
+			fault.Message+". Until that is fixed, it is not known which key directory Salt uses",
+			fault.Remedy.Then(finding.Do("if you cannot fix that now, name the key directory with --pki-dir")))
 	}
 	return activeDaemon(config), nil
 }
@@ -67,7 +67,8 @@ func (e editor) prepareDir(d daemon) (targetDir, error) {
 		target.owner = &existing.Owner
 	case machine.IsAbsent(err):
 		e.Findings.Note(finding.KeyNote, d.Path,
-			fmt.Sprintf("the account %s does not exist yet; Salt gives it the keys when it starts as root",
+			fmt.Sprintf("the account %s does not exist yet. When Salt starts as root, it makes that account the "+
+				"owner of the keys",
 				d.config.User))
 	case err != nil:
 		return target, err

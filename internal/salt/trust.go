@@ -19,15 +19,15 @@ func Trust(
 	const subject = "--master-pub"
 	if key.Kind != keys.Public {
 		return keydir.Repair{}, finding.Invalidf(
-			"%s holds %s; a minion gets the master's public key, master.pub, "+
-				"and nothing else", subject, key.Kind.Describe())
+			"%s contains %s. Give the master's public key, master.pub, which is all that a minion needs", subject,
+			key.Kind.Describe())
 	}
 	if err := requireRSA(key, subject); err != nil {
 		return keydir.Repair{}, err
 	}
 	if !pin.Matches(key) {
 		return keydir.Repair{}, finding.Refuse(finding.SaltMasterFingerMismatch, subject,
-			"the key is "+key.SaltFingerprint(keys.SHA256)+", and "+pin.Mismatch(key),
+			"the key given with --master-pub ("+key.SaltFingerprint(keys.SHA256)+") does not match: "+pin.Mismatch(key),
 			finding.NeedsFingerprint.Remedy(
 				finding.Do("read the fingerprint on the master itself, with nodetrust pki locate --role master")))
 	}

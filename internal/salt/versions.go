@@ -60,17 +60,17 @@ func refusingMasters(signIn keys.SignIn, masters []keys.SaltVersion) []keys.Salt
 	})
 }
 
-// describeVersions names the releases that a subset of keys.SaltVersions stands for, to follow "Salt".
+// describeVersions names the releases that a subset of keys.SaltVersions stands for.
 func describeVersions(some []keys.SaltVersion) string {
 	switch all := keys.SaltVersions(); {
 	case len(some) == len(all):
-		return "of every version"
+		return "every version of Salt"
 	case len(some) > 1 && slices.Equal(some, all[:len(some)]):
-		return "before " + all[len(some)].String()
+		return "Salt before " + all[len(some)].String()
 	}
 	names := make([]string, len(some))
 	for i, version := range some {
 		names[i] = version.String()
 	}
-	return text.Join(names)
+	return "Salt " + text.Join(names)
 }

@@ -54,7 +54,7 @@ func Open(m *machine.Machine, master *saltconf.Config, version saltversion.Choic
 	driver, isSet := master.Settings.Lookup(python.NewStr("keys.cache_driver"))
 	if isSet && driver.Text != filesDriver && behaviourOf(version.Version).usesDriver {
 		return Store{}, fmt.Errorf("keys.cache_driver is %s, which nodetrust does not read, so it cannot tell which "+
-			"minions are accepted; the master does not use the key files in %s", driver, master.KeyStore)
+			"minions are accepted. The master does not use the key files in %s", driver, master.KeyStore)
 	}
 	return Store{
 		Path: master.KeyStore, m: m, behaviour: behaviourFor(m, master, version),

@@ -83,7 +83,8 @@ func (s Store) cachedIDs() ([]string, error) {
 		err = errors.New("it is not a list")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s is corrupt (%w), so Salt can match no minion by its id; delete it", path, err)
+		return nil, fmt.Errorf("%s is corrupt (%w), so Salt cannot match any minion by its id. Delete the file", path,
+			err)
 	}
 	ids := make([]string, len(list.Items))
 	for i, id := range list.Items {

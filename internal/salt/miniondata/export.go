@@ -39,7 +39,7 @@ func (s *Store) Cache(name string, isOff bool) (*Cache, error) {
 	for i, minion := range s.minions {
 		switch {
 		case minion.id == "" || i > 0 && minion.id == s.minions[i-1].id:
-			return nil, fmt.Errorf("the minion id %q is empty or stands twice", minion.id)
+			return nil, fmt.Errorf("the minion id %q is empty or appears twice", minion.id)
 		case !slices.Contains(states, minion.grainsState) || !slices.Contains(states, minion.pillarState):
 			return nil, fmt.Errorf("the minion %s has no valid grains_state and pillar_state", minion.id)
 		}
@@ -64,7 +64,7 @@ func exported(name string, need Need, bank Bank, state State, content json.RawMe
 	case !needed:
 		return Data{}
 	case state == omitted:
-		return Data{State: Unknown, Cause: fmt.Errorf("%s holds no %s; export again with --pillar", name, bank)}
+		return Data{State: Unknown, Cause: fmt.Errorf("%s contains no %s. Export again with --pillar", name, bank)}
 	case state == Unknown:
 		return Data{State: Unknown, Cause: fmt.Errorf("the %s could not be read when %s was made", bank, name)}
 	case state != Cached:

@@ -177,14 +177,14 @@ func untag(tag string, content python.Value) (python.Value, error) {
 	case pairsTag:
 		return fromPairs(content.Items)
 	}
-	return python.Value{}, fmt.Errorf("it holds a %s value that cannot be read", tag)
+	return python.Value{}, fmt.Errorf("it contains a %s value that cannot be read", tag)
 }
 
 func fromPairs(items []python.Value) (python.Value, error) {
 	var dict python.DictBuilder
 	for ; len(items) > 0; items = items[2:] {
 		if len(items) == 1 || items[0].Kind == python.List || items[0].Kind == python.Dict {
-			return python.Value{}, errors.New("it holds " + pairsTag + " that are not keys and values")
+			return python.Value{}, errors.New("it contains " + pairsTag + " that are not keys and values")
 		}
 		dict.Set(items[0], items[1])
 	}

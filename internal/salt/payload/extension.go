@@ -26,7 +26,7 @@ func (d *decoder) extension(depth int) (python.Value, error) {
 	case timeType:
 		t, err := time.Parse("20060102T15:04:05.999999", string(content))
 		if err != nil {
-			return python.Value{}, errors.New("it holds a time that is not one")
+			return python.Value{}, errors.New("it contains an invalid time")
 		}
 		return python.NewTime(t), nil
 	case constantType:
@@ -47,7 +47,7 @@ func (d *decoder) constant(content []byte, depth int) (python.Value, error) {
 		return python.Value{}, err
 	}
 	if pair.Kind != python.List || len(pair.Items) != 2 {
-		return python.Value{}, errors.New("it holds a constant that is not a name and a value")
+		return python.Value{}, errors.New("it contains a constant that is not a name and a value")
 	}
 	name, value := pair.Items[0], pair.Items[1]
 	if value.IsTrue() {

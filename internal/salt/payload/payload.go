@@ -23,12 +23,12 @@ type Pick map[string]Pick
 
 // ErrNotUTF8 is the error for a sound document that holds a string which is not UTF-8.
 // Salt then reads every string in it as bytes.
-var ErrNotUTF8 = errors.New("it holds text that is not UTF-8")
+var ErrNotUTF8 = errors.New("it contains text that is not UTF-8")
 
 // ErrShort is the error for a document whose end has not been reached.
-var ErrShort = errors.New("it ends before the data that it announces")
+var ErrShort = errors.New("it is cut short")
 
-var errContainerKey = errors.New("a list or mapping stands as a key")
+var errContainerKey = errors.New("a list or mapping is used as a key")
 
 // Decode reads one whole document. Its errors never quote the content.
 func Decode(data []byte, pick Pick) (python.Value, error) {
@@ -51,7 +51,7 @@ func (d *decoder) document(pick Pick) (python.Value, error) {
 	case err != nil:
 		return python.Value{}, err
 	case d.unread.Len() > 0:
-		return python.Value{}, errors.New("more bytes follow its end")
+		return python.Value{}, errors.New("it has extra bytes after its end")
 	}
 	return value, nil
 }
@@ -148,7 +148,7 @@ func (d *decoder) scalar(code byte) (python.Value, error) {
 	const neverUsed = 0xc1
 	switch code {
 	case neverUsed:
-		return python.Value{}, errors.New("it holds a byte that msgpack never uses")
+		return python.Value{}, errors.New("it contains a byte that msgpack never uses")
 	case msgpcode.Nil:
 		return python.Value{}, d.library.DecodeNil()
 	case msgpcode.False, msgpcode.True:

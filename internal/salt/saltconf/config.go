@@ -260,7 +260,8 @@ func (c *Config) cachedID(m *machine.Machine) (string, error) {
 	case encoding.IsUTF16():
 		c.Broken = true
 		c.Findings.Error(finding.SaltConfigInvalid, c.IDFile,
-			fmt.Sprintf("%s is %s, which Salt cannot decode, so it cannot start", c.IDFile, encoding),
+			fmt.Sprintf("the file %s is saved as %s. Salt cannot decode that, so the minion cannot start", c.IDFile,
+				encoding),
 			finding.Manual("save the file as UTF-8 without a BOM"))
 	case encoding == text.UTF8BOM:
 		id = text.BOM + id // Salt keeps it in the id

@@ -98,7 +98,7 @@ func (l *loader) readWithIncludes(path string) (python.Value, error) {
 	resolved, _ := l.m.Resolve(path) // read reports what is wrong with it
 	if slices.Contains(l.including, resolved) {
 		l.reject(path, "the includes form a loop through "+path+", so Salt cannot start",
-			"remove one include of the loop")
+			"remove one of the includes that form the loop")
 		return python.Value{}, nil
 	}
 	if len(l.including) >= limit.Nesting {
@@ -150,7 +150,8 @@ func (l *loader) read(path string) (python.Value, error) {
 	}
 	l.config.Files = append(l.config.Files, path)
 	if file.encoding.IsUTF16() {
-		l.reject(path, fmt.Sprintf("%s is %s, which Salt cannot decode, so it cannot start", path, file.encoding),
+		l.reject(path, fmt.Sprintf("the configuration file %s is saved as %s. Salt cannot decode that, so it "+
+			"cannot start", path, file.encoding),
 			"save the file as UTF-8")
 	}
 	settings, err := file.settings, file.damage
@@ -163,7 +164,7 @@ func (l *loader) read(path string) (python.Value, error) {
 		return python.Value{}, err
 	}
 	if err == nil && settings.IsTrue() && settings.Kind != python.Dict {
-		err = fmt.Errorf("%s is not a mapping of settings", path)
+		err = fmt.Errorf("%s is not a YAML mapping of settings", path)
 	}
 	if err == nil {
 		l.config.FileSettings = append(l.config.FileSettings, settings)
@@ -172,14 +173,15 @@ func (l *loader) read(path string) (python.Value, error) {
 	const fix = "correct the file"
 	switch isMain := len(l.including) == 0; {
 	case file.isUndecodable:
-		l.reject(path, fmt.Sprintf("%v; %s will not start", err, l.config.Service), "save the file as UTF-8")
+		l.reject(path, fmt.Sprintf("%v. As a result, %s will not start", err, l.config.Service),
+			"save the file as UTF-8")
 	case strings.HasSuffix(path, "_schedule.conf"):
-		l.config.Findings.Warn(finding.SaltConfigInvalid, path, err.Error()+"; Salt will set this file aside",
+		l.config.Findings.Warn(finding.SaltConfigInvalid, path, err.Error()+". Salt will set this file aside",
 			finding.Manual(fix))
 	case isMain || l.config.Role != Master:
-		l.reject(path, fmt.Sprintf("%v; %s will not start", err, l.config.Service), fix)
+		l.reject(path, fmt.Sprintf("%v. As a result, %s will not start", err, l.config.Service), fix)
 	default:
-		l.config.Findings.Error(finding.SaltConfigInvalid, path, err.Error()+"; the master skips this file",
+		l.config.Findings.Error(finding.SaltConfigInvalid, path, err.Error()+". The master skips this file",
 			finding.Manual(fix))
 	}
 	return python.Value{}, nil

@@ -47,7 +47,7 @@ const (
 var evidenceText = map[evidence]string{
 	absent:     "nothing is set up yet",
 	hasKeys:    "its key directory exists",
-	configured: "its settings are there",
+	configured: "its configuration exists",
 	installed:  "its package is installed",
 	enabled:    "its service is enabled",
 }
@@ -159,7 +159,7 @@ func recogniseBuild(m *machine.Machine, upstreamDir, debianDir string) build {
 	}
 	for _, path := range saltversion.PackageFiles(m, "salt/*syspaths.py") {
 		if data, _ := m.ReadFile(path, limit.Settings); strings.Contains(string(data), "/var/lib/salt") {
-			return build{isDebian: true, reason: path + " builds in /var/lib/salt: " + debianReason}
+			return build{isDebian: true, reason: path + " sets /var/lib/salt as the default: " + debianReason}
 		}
 	}
 	version := saltversion.DebianPackage(m)
@@ -174,7 +174,7 @@ func recogniseBuild(m *machine.Machine, upstreamDir, debianDir string) build {
 		return build{isDebian: true, isGuess: true, reason: debianDir + " exists, and " + debianReason}
 	case hasDebian:
 		return build{isGuess: true, reason: "no package of Debian's or Ubuntu's own is installed, " +
-			"so upstream's default holds"}
+			"so upstream's default applies"}
 	}
 	return build{}
 }

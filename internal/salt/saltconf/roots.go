@@ -95,7 +95,7 @@ func usualRoot(m *machine.Machine, legacy, modern string) (root, reason string) 
 func remarkOn(m *machine.Machine, service machine.WindowsService) string {
 	switch {
 	case m.LacksSystemHive():
-		return "; the disk has no SYSTEM hive, so the service is taken to be as the installer made it"
+		return "; the disk has no SYSTEM hive, so the service is assumed to be as the installer set it up"
 	case service.Start == machine.NeverStarts:
 		return "; its service is disabled"
 	case service.Start == machine.StartsOnDemand:
@@ -111,7 +111,7 @@ func checkExpanded(m *machine.Machine, statement string) error {
 		return nil
 	}
 	if variable := regexp.MustCompile(`%[^%\\]+%`).FindString(statement); variable != "" {
-		return fmt.Errorf("%s, but the disk's registry does not set %s; name the directory with --pki-dir",
+		return fmt.Errorf("%s, but the disk's registry does not set %s. Name the directory with --pki-dir",
 			statement, variable)
 	}
 	return nil
@@ -141,8 +141,8 @@ func (c *Config) takeOwnKeys(m *machine.Machine) {
 		return
 	}
 	if m.RegistryAccess() != machine.RegistryUnread {
-		c.Unconfirmed = fmt.Errorf("by the disk's registry Salt's root is %s, so even with -c %s it reads "+
-			"the keys in %s; to change keys, leave out --config-dir, or name their directory with --pki-dir",
+		c.Unconfirmed = fmt.Errorf("according to the disk's registry, Salt's root is %s, so even with -c %s it reads "+
+			"the keys in %s. To change keys, leave out --config-dir, or name their directory with --pki-dir",
 			c.builtinRoot, c.ConfigDir, c.DefaultPKIDir(m))
 	}
 	c.rootAbove(m, c.ConfigDir)

@@ -65,10 +65,10 @@ func (c *Config) syndicUplink(m *machine.Machine) (Uplink, error) {
 		masters, err = Active(m, Master, c.ConfigDir)
 	}
 	if len(masters) == 0 {
-		return Uplink{}, cmp.Or(err, errors.New("a syndic needs a master's settings, and there are none"))
+		return Uplink{}, cmp.Or(err, errors.New("a syndic needs a master configuration, and there is none"))
 	}
 	if path, isUnloaded := masters[0].Unloaded(); isUnloaded {
-		return Uplink{}, fmt.Errorf("%s does not load, so there is no telling which master is meant", path)
+		return Uplink{}, fmt.Errorf("%s cannot be loaded, so it is not known which master to contact", path)
 	}
 	settings := merge(replace, masters[0].Settings, c.Settings)
 	if !settings.Get("syndic_master").IsTrue() {

@@ -14,7 +14,7 @@ import (
 // effects say what it breaks when a daemon is not running.
 var effects = map[saltconf.Role]string{
 	saltconf.Minion: "this machine answers no jobs",
-	saltconf.Master: "no minion can sign in or get a job",
+	saltconf.Master: "no minion can authenticate or get a job",
 	saltconf.Syndic: "no job from the master above reaches this master's minions",
 }
 
@@ -60,7 +60,7 @@ func checkLog(m *machine.Machine, config *saltconf.Config, asked inquiry.Asked, 
 	case !isFailing:
 	case config.Role == saltconf.Master:
 		report.WarnFailing(config.Service, failure.Failure, finding.NeedsPerson.Remedy(
-			finding.Do("cure the errors that doctor finds in the master's keys, and start it again").
+			finding.Do("fix the errors that doctor finds in the master's keys, and start the master again").
 				By(config.RestartCommand(m))))
 	default:
 		report.WarnFailing(config.Service, failure.Failure, daemon.AskServer(m, asked, failure.disprovedBy))

@@ -45,7 +45,8 @@ const (
 var (
 	ErrSigningRefused    = errors.New("it refuses the signing algorithm")
 	ErrEncryptionRefused = errors.New("it refuses the encryption algorithm")
-	ErrUnsigned          = errors.New("it does not sign its answers, as masters before 3004.1 did not")
+	ErrUnsigned          = errors.New("it does not sign its answers, which is how masters older than Salt " +
+		"3004.1 behave")
 )
 
 // Reply is a master's answer to a sign-in. The session's keys, which an accepted one also holds, are not kept.
@@ -125,10 +126,10 @@ func parseReply(envelope python.Value, nonce string) (Reply, error) {
 	}
 	content, err := payload.DecodeMessage(reply.signed)
 	if err != nil || len(reply.signature) == 0 {
-		return Reply{}, unexpected("a sign-in", envelope)
+		return Reply{}, unexpected("an authentication request", envelope)
 	}
 	if textOf(content.Get("nonce")) != nonce {
-		return Reply{}, notSalt("its answer to a sign-in was made for another request")
+		return Reply{}, notSalt("its answer to an authentication request was made for another request")
 	}
 	switch verdict := content.Get("ret"); {
 	case verdict.Kind == python.None:
@@ -140,7 +141,7 @@ func parseReply(envelope python.Value, nonce string) (Reply, error) {
 	case textOf(verdict) == "full":
 		reply.Verdict = Full
 	default:
-		return Reply{}, unexpected("a sign-in", verdict)
+		return Reply{}, unexpected("an authentication request", verdict)
 	}
 	return reply, nil
 }
@@ -152,7 +153,7 @@ func (r Reply) withAcceptance(content python.Value) (Reply, error) {
 	r.Verdict, r.KeyText, r.KeySignature = Accepted, textOf(content.Get("pub_key")), textOf(content.Get("pub_sig"))
 	port, err := strconv.ParseUint(content.Get("publish_port").Text, 10, 16)
 	if err != nil {
-		return Reply{}, notSalt("its answer to a sign-in names no publish port")
+		return Reply{}, notSalt("its answer to an authentication request names no publish port")
 	}
 	r.PublishPort = int(port)
 	r.Key, err = keys.Parse([]byte(r.KeyText), nil)

@@ -176,5 +176,5 @@ func unexpected(what string, reply python.Value) error {
 	if complaint := textOf(reply); complaint != "" {
 		return fmt.Errorf("%w, and answers %s with %+.80q", ErrFailedRequest, what, complaint)
 	}
-	return notSalt("its answer to " + what + " is of another form")
+	return notSalt("its answer to " + what + " is not in Salt's format")
 }
