@@ -20,7 +20,7 @@ var (
 	}
 	accessDelimiterFlag = &cli.StringFlag{
 		Name: "delimiter", Value: ":",
-		Usage: "the `TEXT` that parts the steps of a grain or pillar target",
+		Usage: "the `TEXT` that separates the levels of a grain or pillar target",
 	}
 )
 

@@ -15,23 +15,23 @@ import (
 var (
 	accessUserFlag = &cli.StringFlag{
 		Name: "user", Required: true,
-		Usage: "the login's `NAME`; without --eauth, an account on the master, or sudo_NAME under sudo",
+		Usage: "the user's `NAME`; without --eauth this is an account on the master, or sudo_NAME under sudo",
 	}
 	accessEauthFlag = &cli.StringFlag{
 		Name: "eauth", DefaultText: "none, so publisher_acl applies",
 		Usage: "the `BACKEND` of external_auth, such as pam or ldap",
 	}
 	accessGroupFlag = &cli.StringSliceFlag{
-		Name: "group", DefaultText: "for pam the machine's, else none",
-		Usage: "the `NAME` of a group of the login",
+		Name: "group", DefaultText: "the account's groups with pam, otherwise none",
+		Usage: "the `NAME` of a group that the user belongs to",
 	}
 	accessTargetFlag = &cli.StringFlag{
 		Name: "target", Value: "*",
-		Usage: "the job is for the minions that `EXPR` matches",
+		Usage: "the job's target, `EXPR`",
 	}
 	accessKindFlag = oneOf(&cli.StringFlag{
 		Name: "kind", Value: string(access.Local),
-		Usage: "the `KIND` of job, for minions or on the master",
+		Usage: "the `KIND` of job: local runs on minions, the others on the master",
 	}, access.Local, access.Runner, access.Wheel)
 	accessExportFlag = &cli.StringSliceFlag{
 		Name:  "syndic-export",
@@ -43,15 +43,17 @@ func accessCheckCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "check",
 		Usage: "Say whether this master lets a user run a function, and why",
-		Description: describe(`Decides as the master does, from external_auth, publisher_acl and the blacklist.
-The password is taken to be right, and nothing is sent. It shows the rule that
-allowed or, for a denial, the nearest rule and the minions outside it.
+		Description: describe(`Makes the same decision as the master, from external_auth, publisher_acl and
+publisher_acl_blacklist. It assumes that the password is right, and sends no job.
+It shows the rule that allows the job. For a denial, it shows the nearest rule
+and the targeted minions that the rule does not cover.
 
-Functions and arguments are as on Salt's command line. Put -- before an
+Functions and arguments are written as on Salt's command line. Put -- before an
 argument that starts with a dash.
 
-Exit 0 if this master allows the job, 1 if it denies it, and 3 if that cannot be
-known offline. A job that an export shows running outside the user's rules gives 1.`,
+Exits 0 if this master allows the job, 1 if it denies it, and 3 if that cannot be
+known offline. It also exits 1 if a syndic's export shows that the job would run
+on minions outside the user's rules.`,
 			example{
 				"Why does saltdev get \"Authorization error occurred\"?",
 				"nodetrust access check --eauth pam --user saltdev --target ub1 test.ping",

@@ -8,7 +8,7 @@ import (
 
 var accessPillarFlag = &cli.BoolFlag{
 	Name:  "pillar",
-	Usage: "include each minion's pillar, which holds secrets",
+	Usage: "include each minion's pillar, which contains secrets",
 }
 
 func accessExportCommand() *cli.Command {
@@ -19,11 +19,11 @@ func accessExportCommand() *cli.Command {
 Copy it to the master of masters, and give it to access check --syndic-export.
 It is never imported into Salt.
 
-A pillar target or rule can be followed only with --pillar. The file of --out is
-then private.
+Targets and rules that use pillar can be checked only if you add --pillar. The
+file that --out writes is then readable only by its owner.
 
-Exit 0 if the inventory is whole, 1 if a cache file is corrupt, and 3 if data
-could not be read. The inventory marks those minions, and is written all the same.`,
+Exits 0 if the inventory is complete, 1 if a cache file is corrupt, and 3 if data
+could not be read. The inventory is still written, with those minions marked.`,
 			example{"On the syndic", "nodetrust access export --out syndic1.json"},
 			example{
 				"With the pillar, in a file that only its owner can read",

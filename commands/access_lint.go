@@ -11,12 +11,12 @@ func accessLintCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "lint",
 		Usage: "Find access rules that do not mean what they seem to",
-		Description: describe(`Reads external_auth, publisher_acl and the blacklist as the master does. It finds
-user globs, function patterns that allow more than they name, bad regexes, bad
-nesting, minions without cached data, rules that cannot hold behind a syndic,
-and pam under a master that cannot read the shadow file.
+		Description: describe(`Reads external_auth, publisher_acl and publisher_acl_blacklist as the master does.
+It finds globs used as user names, function patterns that allow more than they
+seem to, invalid regexes, wrong nesting, minions without cached data, rules that
+are not enforced behind a syndic, and pam on a master that cannot read /etc/shadow.
 
-Exit 0 if no rule is at fault, 1 if one is, and 3 if there is no master or
+Exits 0 if no rule is at fault, 1 if one is, and 3 if there is no master or
 something could not be read.`,
 			example{"Check this master's rules", "nodetrust access lint"},
 			example{"What would they do after an upgrade?", "nodetrust access lint --salt-version 3006.0"},

@@ -10,14 +10,14 @@ import (
 func accessTargetsCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "targets",
-		Usage: "List the minions that this master takes a target to mean",
+		Usage: "List the minions that a target matches on this master",
 		Description: describe(`Matches as the master does, from its accepted keys and its minion data cache,
 without asking any minion. It says which minions match only because their data
 is missing, and why a malformed expression matches nobody.
 
 Several arguments are the ids of a list, or the words of a compound expression.
 
-Exit 0 if a minion matches, 1 if none does, and 3 if the answer depends on data
+Exits 0 if a minion matches, 1 if none does, and 3 if the answer depends on data
 that could not be read.`,
 			example{"Which minions does a glob match?", "nodetrust access targets 'web*'"},
 			example{
@@ -25,7 +25,7 @@ that could not be read.`,
 				"nodetrust access targets --type compound 'G@os:Ubuntu and not web1'",
 			},
 			example{
-				"A grain whose name holds a colon",
+				"A grain whose name contains a colon",
 				"nodetrust access targets --type grain --delimiter '|' 'ip_interfaces|eth0:1|10.*'",
 			},
 		),

@@ -89,11 +89,11 @@ func TestPins(t *testing.T) {
 		{"a-private-pkcs8.pem", r.Files["a-no-final-newline.pub"].FileSHA256, ""},
 		{"a-crlf.pub", r.Files["a-no-final-newline.pub"].FileSHA256, ""},
 		{"a-lf.pub", r.Files["a-crlf.pub"].FileSHA256, "BEGIN and END"},
-		{"b-lf.pub", r.Files["a-lf.pub"].FileSHA256, "another key"},
+		{"b-lf.pub", r.Files["a-lf.pub"].FileSHA256, "a different key"},
 		{"a-private-pkcs8.pem",
-			r.Files["a-private-pkcs1.pem"].Salt["3004"], "text of this key: the private key's file"},
+			r.Files["a-private-pkcs1.pem"].Salt["3004"], "this key, but was computed from the private key's file"},
 		{"a-openssh.pub", r.Files["a-openssh.pub"].Salt["3004"], "empty input"},
-		{"b-lf.pub", canonical["sha256"], "another key"},
+		{"b-lf.pub", canonical["sha256"], "a different key"},
 	} {
 		pin, err := ParsePin(tt.pin)
 		machinetest.Must(t, err)

@@ -35,7 +35,7 @@ func TestAMastersOtherPairs(t *testing.T) {
 		},
 		"no master.pub on 3006.8": {files: onSalt("3006.8", files{"master.pem": privateA})},
 		"no master.pub on 3006.9": {
-			onSalt("3006.9", files{"master.pem": privateA}), "", "error salt.pair.incomplete", "each sign-in",
+			onSalt("3006.9", files{"master.pem": privateA}), "", "error salt.pair.incomplete", "crashes each time",
 		},
 		"a cluster without peers on 3008": {
 			onSalt("3008.2", own, files{"/etc/salt/master": "cluster_id: c"}), "", "error salt.config.invalid", "peers",
@@ -73,10 +73,12 @@ func TestAClustersFiles(t *testing.T) {
 		}, more)
 	}
 	runAuditCases(t, "etc/salt/pki/master", map[string]auditCase{
-		"sound":             {files: cluster(nil)},
-		"two keys":          {cluster(files{"/c/cluster.pub": plainA}), "", "error salt.pair.mismatch", "cluster.pub"},
-		"a rebuilt master":  {cluster(files{"/c/peers/one.pub": plainB}), "", "error salt.cluster.peer", "another key"},
-		"a final newline":   {cluster(files{"/c/peers/one.pub": "@a-lf.pub"}), "", "error salt.cluster.peer", "text"},
+		"sound":    {files: cluster(nil)},
+		"two keys": {cluster(files{"/c/cluster.pub": plainA}), "", "error salt.pair.mismatch", "cluster.pub"},
+		"a rebuilt master": {cluster(files{"/c/peers/one.pub": plainB}), "", "error salt.cluster.peer",
+			"a different key"},
+		"a final newline": {cluster(files{"/c/peers/one.pub": "@a-lf.pub"}), "", "error salt.cluster.peer",
+			"not identical"},
 		"an empty peer key": {cluster(files{"/c/peers/two.pub": ""}), "", "error salt.cluster.peer", "peer two"},
 		"a missing peer key": {
 			cluster(files{"/etc/salt/master.d/a.conf": "cluster_peers: [two, three]"}), "",
@@ -150,7 +152,8 @@ func TestAMinionsOtherFaults(t *testing.T) {
 	newline, kernel := files{"minion_master.pub": "@b-lf.pub"}, files{"/proc/sys/crypto/fips_enabled": "1\n"}
 	linked := files{"minion.pem": "-> /srv/k", "/srv/k": privateA}
 	runAuditCases(t, "etc/salt/pki/minion", map[string]auditCase{
-		"a local master":              {beside("master: localhost"), "", "error salt.master-key.changed", "runs on"},
+		"a local master": {beside("master: localhost"), "", "error salt.master-key.changed",
+			"master on this machine"},
 		"a local master by name":      {beside("master: HUB.example.test"), "", "error salt.master-key.changed", ""},
 		"a master elsewhere":          {files: beside("master: top.example.test")},
 		"a master on another port":    {files: beside("master: localhost\nmaster_port: 4606")},

@@ -77,8 +77,8 @@ func TestMasterAudit(t *testing.T) {
 				"master.pem": privateB,
 			},
 		},
-		"CRLF on 3004":   {crlf, "3004", "error salt.denied.same-key", "with CRLF line ends"},
-		"CRLF on 3006.8": {crlf, "3006.8", "warning salt.denied.same-key", "left over"},
+		"CRLF on 3004":   {crlf, "3004", "error salt.denied.same-key", "denied key has CRLF line ends"},
+		"CRLF on 3006.8": {crlf, "3006.8", "warning salt.denied.same-key", "only a leftover"},
 		"newline on 3006.7": {
 			files{"minions/a": "@a-lf.pub", "minions_denied/a": "@a-lf.pub"}, "3006.7", "error salt.denied.same-key",
 			"",
@@ -110,11 +110,12 @@ func TestMasterAudit(t *testing.T) {
 		"a control in an id": {files{"minions/a\x1b": plainA}, "", "error salt.id.invalid", "control"},
 		"a dot id":           {files{"minions/.a": plainA}, "", "error salt.id.invalid", "does not list"},
 		"also rejected": {
-			files{"minions/a": plainA, "minions_rejected/a": plainA}, "", "error salt.state.conflict", "rejection wins",
+			files{"minions/a": plainA, "minions_rejected/a": plainA}, "", "error salt.state.conflict",
+			"rejection takes priority",
 		},
 		"a link loop": {files{"minions/a": "-> a"}, "", "error salt.key.unreadable", "loop"},
 		"a link on 3008": {
-			files{"minions/a": "-> ../k", "k": plainA}, "3008", "error salt.key.unreadable", "ignores",
+			files{"minions/a": "-> ../k", "k": plainA}, "3008", "error salt.key.unreadable", "3008 and later ignore",
 		},
 		"a link on 3006": {files{"minions/a": "-> /etc/salt/pki/master/k", "k": plainA}, "3006", "", ""},
 		"another driver": {
@@ -143,7 +144,7 @@ func TestMinionAudit(t *testing.T) {
 	const mismatch = "error salt.master-finger.mismatch"
 	runAuditCases(t, "etc/salt/pki/minion", map[string]auditCase{
 		"healthy":            {files: pinned(fingerprintB, "@b-lf.pub")},
-		"no pair yet":        {files{"/etc/salt/minion": ""}, "", "", "no pair yet"},
+		"no pair yet":        {files{"/etc/salt/minion": ""}, "", "", "no key pair in"},
 		"CRLF, master 3004":  {with(files{"minion.pub": "@a-crlf.pub"}), "3004", "error salt.key.text", "CRLF"},
 		"CRLF, any master":   {with(files{"minion.pub": "@a-crlf.pub"}), "", "warning salt.key.text", "before 3006.8"},
 		"a final newline":    {with(files{"minion.pub": "@a-lf.pub"}), "", "warning salt.key.text", "3006.7"},
@@ -156,7 +157,7 @@ func TestMinionAudit(t *testing.T) {
 			with(files{"minion.pem": "@a-private-encrypted-pkcs8.pem"}), "", "error salt.key.unreadable", "encrypted",
 		},
 		"another's .pub": {with(files{"minion.pem": privateB}), "", "error salt.pair.mismatch", fingerprintB},
-		"no .pub":        {files{"minion.pem": privateA}, "", "error salt.pair.incomplete", "does not rebuild"},
+		"no .pub":        {files{"minion.pem": privateA}, "", "error salt.pair.incomplete", "does not recreate"},
 		"no .pem":        {files{"minion.pub": plainA}, "", "error salt.pair.incomplete", "overwrite"},
 		"half a stray pair": {
 			with(files{"/usr/local/etc/salt/pki/minion/minion.pub": "@b-lf.pub"}), "", "error salt.pki.split",
@@ -175,7 +176,7 @@ func TestMinionAudit(t *testing.T) {
 		"pin from CRLF":      {pinned(fingerprintACRLF, "@a-lf.pub"), "", mismatch, "CRLF"},
 		"pin in upper case":  {pinned(strings.ToUpper(fingerprintA), "@a-lf.pub"), "", mismatch, "upper case"},
 		"pin in MD5":         {pinned(fingerprintAMD5, "@a-lf.pub"), "", mismatch, "md5"},
-		"pin of another key": {pinned(fingerprintB, "@a-lf.pub"), "", mismatch, "another key"},
+		"pin of another key": {pinned(fingerprintB, "@a-lf.pub"), "", mismatch, "a different key"},
 		"MD5 and no key yet": {
 			with(files{"/etc/salt/minion": "master_finger: " + fingerprintAMD5}), "", mismatch, "hash_type",
 		},

@@ -68,10 +68,10 @@ func open(m *machine.Machine, options Options) (*master, error) {
 	case err != nil:
 		return ms, err
 	case options.ConfigDir != "" && (len(configs) == 0 || len(configs[0].Files) == 0):
-		return ms, fmt.Errorf("%w with settings in %s", ErrNoMaster, options.ConfigDir)
+		return ms, fmt.Errorf("%w configured in %s", ErrNoMaster, options.ConfigDir)
 	case len(configs) == 0:
-		return ms, fmt.Errorf("%w on this machine: neither its settings nor its keys were found; "+
-			"run this on the master, or give --config-dir", ErrNoMaster)
+		return ms, fmt.Errorf("%w on this machine: neither its configuration nor its keys were found. "+
+			"Run this on the master, or give --config-dir", ErrNoMaster)
 	}
 	ms.config = configs[0]
 	ms.hasSplitCache = miniondata.Split.IsUsed(m, ms.config.CacheDir)
@@ -81,11 +81,12 @@ func open(m *machine.Machine, options Options) (*master, error) {
 	}
 	ms.findings = slices.Clone(ms.config.Findings) // Other checks share the config.
 	if ms.config.Broken {
-		return ms, errors.New("the master cannot start with its settings, so it gives no answer")
+		return ms, errors.New("the master cannot start with its current configuration, so there is no answer to give")
 	}
 	if path, isSkipped := ms.config.Unloaded(); isSkipped {
-		ms.findings.Note(finding.AccessAssumed, path, "the answer is for the settings without "+path+
-			"; a master that was started before that file was damaged may answer otherwise")
+		ms.findings.Note(finding.AccessAssumed, path,
+			"this answer leaves out "+path+", which cannot be loaded. A master that was started before that file was "+
+				"damaged may answer differently")
 	}
 	return ms, nil
 }

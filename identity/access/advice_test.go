@@ -27,5 +27,5 @@ func TestBackendHintIsQuoted(t *testing.T) {
 	request := access.Request{User: "u", Function: "test.ping", Target: compound("*")}
 	answer, _, err := access.Check(m, access.Options{}, request)
 	machinetest.Must(t, err)
-	says(t, "give --eauth 'a;b'", answer.Reason)
+	says(t, "add --eauth 'a;b'", answer.Reason)
 }

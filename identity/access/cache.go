@@ -13,7 +13,7 @@ import (
 )
 
 func (ms *master) warnMissing(id, effect string) {
-	ms.findings.Warn(finding.AccessCacheMissing, id, id+" "+effect, ms.refreshMinion(id))
+	ms.findings.Warn(finding.AccessCacheMissing, id, "the minion "+id+" "+effect, ms.refreshMinion(id))
 }
 
 // reportFaults names damaged data with its effect on Salt. syndic is empty for this master's own.
@@ -27,14 +27,14 @@ func (ms *master) reportFaults(faults []target.Fault, syndic string) {
 		case fault.Path == "":
 			remedy = ms.refreshMinion(fault.ID).After(finding.Do("correct the grain on the minion"))
 		default:
-			remedy = ms.refreshMinion(fault.ID).After(finding.Do("delete the file"))
+			remedy = ms.refreshMinion(fault.ID).After(finding.Do("delete the damaged cache file"))
 		}
 		if fault.IsFatal() {
-			message := fmt.Sprintf("%s is corrupt (%v), so Salt takes every target and rule that tests it "+
-				"to match nobody at all, and a target that matches nobody fits any rule", what, fault.Cause)
+			message := fmt.Sprintf("%s is corrupt (%v). As a result, every target and rule that tests this data "+
+				"matches no minion at all, and any rule covers a target that matches no minion", what, fault.Cause)
 			ms.findings.Error(finding.AccessCacheCorrupt, subject, message, remedy)
 		} else {
-			message := fmt.Sprintf("%s is unusable (%v), so that minion passes no grain, pillar or address test",
+			message := fmt.Sprintf("%s is unusable (%v), so no grain, pillar or IP address target matches that minion",
 				what, fault.Cause)
 			ms.findings.Warn(finding.AccessCacheCorrupt, subject, message, remedy)
 		}

@@ -109,7 +109,7 @@ func (c *check) warnOfClosedFiles() {
 	closed, err := ownership.CheckPublisher(c.m, c.User)
 	if err != nil {
 		c.findings.Note(finding.OwnershipSkipped, c.User,
-			"whether "+c.User+" can open the master's files is not checked: "+err.Error())
+			"it was not checked whether "+c.User+" can open the master's files: "+err.Error())
 	}
 	for _, f := range closed {
 		f.Severity = finding.Warning
@@ -125,7 +125,7 @@ func (c *check) parse() (err error) {
 		c.calls = []argument.Call{argument.ParseCall(c.Function, c.Args)}
 		return nil
 	case c.Kind != Local:
-		return finding.Invalidf("there is no kind of function %q", c.Kind)
+		return finding.Invalidf("%q is not a kind of job", c.Kind)
 	}
 	if c.spec, err = c.Target.spec(); err == nil {
 		c.calls, err = argument.ParseJob(c.Function, c.Args)
@@ -170,7 +170,7 @@ func (c *check) authenticate() {
 	}
 	if !acl.IsStock(c.Eauth) && c.login.Refused == "" {
 		c.findings.Note(finding.AccessAssumed, c.Eauth,
-			c.Eauth+" is not a backend that Salt ships; it is taken to have no rules of its own")
+			"the backend "+c.Eauth+" does not come with Salt, so nodetrust assumes that it adds no rules of its own")
 	}
 }
 
@@ -183,10 +183,10 @@ func (c *check) groups() ([]string, error) {
 	if len(c.Groups) > 0 {
 		return c.Groups, nil
 	}
-	const none = "%s is taken to be in no group, since %s; --group gives them"
+	const none = "the user %s is assumed to be in no group, because %s. Name the user's groups with --group"
 	if c.Eauth != "pam" {
 		c.findings.Note(finding.AccessLoginGroups, c.User,
-			fmt.Sprintf(none, c.User, "only pam's groups are the machine's"))
+			fmt.Sprintf(none, c.User, "groups can be looked up on this machine only for pam"))
 		return nil, nil
 	}
 	user, err := c.m.User(c.User)
@@ -251,11 +251,11 @@ func (c *check) decideBeforeRules() bool {
 		c.answer.Decision, c.answer.Reason = Allow, c.login.Unrestricted
 	case c.Kind != Local && c.Eauth == "":
 		c.answer.Decision = Allow
-		c.answer.Reason = "publisher_acl has a key for " + c.User +
-			", and its rules are not applied to a " + string(c.Kind)
+		c.answer.Reason = "publisher_acl lists " + c.User + ", and Salt does not apply its rules to a " + string(c.Kind)
 	case c.Kind != Local && strings.Count(c.Function, ".") != 1:
 		c.answer.Decision = Deny
-		c.answer.Reason = fmt.Sprintf("the name of a %s function has exactly one dot, as in module.function", c.Kind)
+		c.answer.Reason = fmt.Sprintf("the name of a %s function must have exactly one dot, as in module.function",
+			c.Kind)
 	default:
 		return false
 	}
@@ -272,7 +272,8 @@ func (c *check) banned() (entry python.Value, name string, ok bool) {
 		return entry, "the user " + c.User, true
 	} else if ok {
 		c.findings.Note(finding.AccessAssumed, c.User,
-			c.User+" is blacklisted as a shell user only; the job is taken to be sent from another account")
+			"the blacklist blocks "+c.User+" only as a shell user. This answer assumes that the job is sent from "+
+				"another account")
 	}
 	return c.bannedFunction(blacklist.Get("modules"))
 }
@@ -286,8 +287,8 @@ func (c *check) bannedFunction(modules python.Value) (entry python.Value, name s
 	return python.Value{}, "", false
 }
 
-var errExpanded = errors.New("auth.enable_expanded_auth_matching makes Salt use another procedure, " +
-	"which nodetrust follows only for a rule without a target")
+var errExpanded = errors.New("auth.enable_expanded_auth_matching makes Salt match rules in a different way, which " +
+	"nodetrust can predict only for a rule without a target")
 
 func (c *check) applyVerdict() error {
 	if c.Kind == Local && c.config.Flag("auth.enable_expanded_auth_matching", false) {

@@ -149,7 +149,7 @@ func (ms *master) syndicID() (string, error) {
 
 func newInventory(name string, d document, minions *miniondata.Store) (*Inventory, error) {
 	if d.ID == "" || minions == nil {
-		return nil, errors.New("it lacks its id or its minions")
+		return nil, errors.New("its id or its list of minions is missing")
 	}
 	i := &Inventory{document: d, minions: minions}
 	var errs [4]error

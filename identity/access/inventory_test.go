@@ -75,10 +75,10 @@ func TestBadExportsAreRefused(t *testing.T) {
 		smallExport[:len(smallExport)-9]: "cut short",
 		`["` + secret + `"]`:             "wrong type",
 		`{"result": {"minions": []}}`:    "does not have the format",
-		changed(`"minions"`, `"other"`):  "lacks its id or its minions",
+		changed(`"minions"`, `"other"`):  "its id or its list of minions is missing",
 		changed("3006.0", "new"):         "not a Salt version",
 		changed(`"cached"`, `"stale"`):   "grains_state",
-		changed(`"id": "a"`, `"id": ""`): "empty or stands twice",
+		changed(`"id": "a"`, `"id": ""`): "empty or appears twice",
 		changed("[1]", strings.Repeat("[", 200)+strings.Repeat("]", 200)): "nesting",
 		`{"result": {}, "error": {"message": "no master"}}`:               "failed: no master",
 	} {

@@ -72,9 +72,9 @@ func (ms *master) reportFlaw(flaw acl.Flaw) {
 func (ms *master) warnOfPatternOwner(owner string, at *python.Origin) {
 	if ms.mixesUpPatternKeys && strings.ContainsAny(owner, `*?[(|+\`) {
 		ms.findings.Warn(finding.AccessRuleInvalid, at.String(),
-			fmt.Sprintf("%s in publisher_acl is a pattern, and from Salt 3007 the accounts that it covers can sign in "+
-				"only by chance: whether they do is decided anew each time the master starts", owner),
-			finding.Manual("name each account in publisher_acl by itself"))
+			fmt.Sprintf("the name %s in publisher_acl is a pattern. In Salt 3007 and later, the accounts that it "+
+				"matches can authenticate only by chance, and that can change each time the master starts", owner),
+			finding.Manual("list each account separately in publisher_acl"))
 	}
 }
 
@@ -85,7 +85,7 @@ func (ms *master) lintDiscarded() {
 			if written, used := own.Get(name), ms.config.Settings.Get(name); !isPartOf(written, used) {
 				ms.findings.Error(finding.AccessRuleInvalid, written.Origin.String(),
 					fmt.Sprintf("this %s is discarded, because the one at %s replaces it", name, used.Origin),
-					finding.Manual("move these entries there, or delete them"))
+					finding.Manual("move these entries into the setting that replaces them, or delete them"))
 			}
 		}
 	}
@@ -117,8 +117,9 @@ func (ms *master) lintPAM() error {
 		return nil
 	}
 	if !ms.m.MayExist(shadowFile) {
-		ms.findings.Note(finding.AccessAssumed, shadowFile, fmt.Sprintf("there is no %s, so pam is taken not to "+
-			"need it; where it does, the master's account %s must be able to read it", shadowFile, user))
+		ms.findings.Note(finding.AccessAssumed, shadowFile, fmt.Sprintf("there is no %s, so nodetrust assumes that "+
+			"pam does not need it. If pam does use it, the master's account %s must be able to read it", shadowFile,
+			user))
 		return nil
 	}
 	account, err := permission.Lookup(ms.m, user)
@@ -130,8 +131,10 @@ func (ms *master) lintPAM() error {
 		ms.findings.Error(finding.AccessLoginPAM, shadowFile,
 			fmt.Sprintf("the master runs as %s, which cannot read %s (%s), so pam refuses the right password of "+
 				"every other local account", user, shadowFile, obstacles[0].Reason),
-			finding.Decide("add the master's account to the group shadow where there is one, "+
-				"or run the master as root, or use another backend; then restart the master"))
+			finding.NeedsDecision.Remedy(
+				finding.Do("add the master's account to the group shadow, if that group exists. "+
+					"Otherwise run the master as root, or use another backend"),
+				finding.Do("restart the master")))
 	}
 	return err
 }
@@ -142,11 +145,11 @@ func (ms *master) lintCache(minions *miniondata.Cache, hasScopedRules bool) (key
 	if minions.IsOff {
 		need = nil
 		where := ms.config.Settings.Get("minion_data_cache").Origin.String()
-		onTargets := "every grain, pillar, address, compound and nodegroup target matches every accepted key"
+		onTargets := "every grain, pillar, IP address, compound and nodegroup target matches every accepted key"
 		onRules := "every rule with a target covers every minion, even one that names a single id"
 		if ms.CompoundNeedsCache {
-			onTargets = "every grain, pillar and address target matches every accepted key, " +
-				"and every compound and nodegroup target matches nobody"
+			onTargets = "every grain, pillar and IP address target matches every accepted key, and every compound " +
+				"and nodegroup target matches nobody"
 			onRules = "no rule with a target other than '*' covers any minion"
 		}
 		ms.findings.Warn(finding.AccessCacheMissing, where,
@@ -161,13 +164,13 @@ func (ms *master) lintCache(minions *miniondata.Cache, hasScopedRules bool) (key
 		switch {
 		case record.Grains.State == miniondata.Missing && ms.hasOnlyOldCache:
 		case record.Grains.State == miniondata.Missing && ms.NeedsData:
-			effects[index] = "has a key but no cached data, so it passes every address test " +
-				"and no grain or pillar test, in rules too"
+			effects[index] = "has an accepted key but no cached data, so it matches every IP address target and no " +
+				"grain or pillar target. The same goes for the targets in access rules"
 		case record.Grains.State == miniondata.Missing:
-			effects[index] = "has a key but no cached data, so it passes every grain, pillar and address test, " +
-				"in rules too"
+			effects[index] = "has an accepted key but no cached data, so it matches every grain, pillar and IP " +
+				"address target. The same goes for the targets in access rules"
 		case record.Grains.State == miniondata.Cached && record.Grains.Value.Kind != python.Dict:
-			effects[index] = "has a cache entry without grains, so it passes no grain or address test"
+			effects[index] = "has a cache entry without grains, so it matches no grain or IP address target"
 		}
 		return nil
 	})
@@ -185,7 +188,7 @@ func (ms *master) lintCache(minions *miniondata.Cache, hasScopedRules bool) (key
 func malformedRule(key python.Value, scope *target.Set) string {
 	reason := scope.Malformed
 	if key.Kind != python.Str {
-		reason = "it is not text; put it in quotes"
+		reason = "YAML does not read it as a string, so put it in quotes"
 	}
 	return fmt.Sprintf("the target %s matches nobody: %s", acl.AsYAML(key), reason)
 }
@@ -226,26 +229,26 @@ func (ms *master) lintScopes(matcher *target.Matcher, scoped []acl.Rule) error {
 // lintAcrossSyndics says what becomes of a rule with a target on a master of masters.
 func (ms *master) lintAcrossSyndics(rule acl.Rule, key python.Value, scope *target.Set) {
 	where := rule.Entry.Origin.String()
-	name := fmt.Sprintf("%s's rule %s", rule.Owner, acl.AsYAML(key))
-	matchesNone := fmt.Sprintf("%s matches no minion here, because %s", name, knowsNothingBelow)
+	name := fmt.Sprintf("the rule %s for %s", acl.AsYAML(key), rule.Owner)
+	matchesNone := fmt.Sprintf("%s matches no minion on this master, because %s", name, knowsNothingBelow)
 	switch isEmpty := matchesNobody(scope); {
 	case isEmpty && ms.refusesEmptyRule:
 		ms.findings.Error(finding.AccessSyndicUnknown, where,
-			fmt.Sprintf(`%s; Salt %s therefore denies every job under it with "Authorization error occurred"`,
+			fmt.Sprintf(`%s. Salt %s therefore denies every job under this rule with "Authorization error occurred"`,
 				matchesNone, ms.version), finding.Manual(syndicAdvice))
 	case isEmpty && ms.checksAtSyndic:
 		ms.findings.Warn(finding.AccessSyndicUnknown, where,
-			fmt.Sprintf("%s; Salt %s leaves the rule to the syndics, and one older than 3006 runs the job on "+
-				"any minion", matchesNone, ms.version), finding.Manual(syndicAdvice))
+			fmt.Sprintf("%s. Salt %s leaves it to the syndics to enforce the rule, and a syndic older than 3006 runs "+
+				"the job on any minion", matchesNone, ms.version), finding.Manual(syndicAdvice))
 	case isEmpty:
 		ms.findings.Warn(finding.AccessSyndicUnknown, where, matchesNone, finding.Manual(syndicAdvice))
 		fallthrough
 	case !ms.checksAtSyndic:
 		ms.findings.Warn(finding.AccessSyndicUnchecked, where,
-			fmt.Sprintf("%s does not hold behind the syndics: Salt %s allows any target that it does not know, "+
-				"and sends the job down unchecked", name, ms.version), finding.Manual(syndicAdvice))
+			fmt.Sprintf("%s is not enforced behind the syndics. Salt %s allows any target that it does not know, and "+
+				"sends the job to the syndics unchecked", name, ms.version), finding.Manual(syndicAdvice))
 	default:
 		ms.findings.Note(finding.AccessAssumed, "order_masters",
-			"a rule with a target holds behind a syndic only if that runs Salt 3006 or later")
+			"a rule with a target is enforced behind a syndic only if the syndic runs Salt 3006 or later")
 	}
 }

@@ -22,15 +22,16 @@ func (c *check) whyAllowed() string {
 	case t.CoversAll():
 		reason = "the rule allows " + t.Function + " on any minion"
 	case c.verdict.Target.HasAny() == target.No:
-		reason = "the rule allows " + t.Function + ", and a target that matches nobody here fits any rule"
+		reason = "the rule allows " + t.Function +
+			", and any rule covers a target that matches no minion on this master"
 	default:
-		reason = "the rule allows " + t.Function + ", and covers every minion that the target matches here"
+		reason = "the rule allows " + t.Function + ", and covers every minion that the target matches on this master"
 	}
 	if len(c.calls) > 1 {
-		reason += "; one allowed function lets all of a job's functions through"
+		reason += ". If one of a job's functions is allowed, Salt allows them all"
 	}
 	if c.verdict.Target.HasAny() == target.No && !c.ordersMasters() {
-		reason += "; with no minion to run it, no job is made"
+		reason += ". No job is created, because there is no minion to run it"
 	}
 	return reason
 }
@@ -42,15 +43,17 @@ func (c *check) whyDenied(v *acl.Verdict, version string) string {
 	case len(c.login.Rules) == 0:
 		return fmt.Sprintf("external_auth gives %s no rule under %s%s", c.User, c.Eauth, c.globHint())
 	case t == nil && c.Kind != Local:
-		return fmt.Sprintf("no rule of %s is for a %s; that takes '@%s' or the module's name after an @",
+		return fmt.Sprintf("no rule for %s allows %s functions. That needs '@%s', or an @ followed by the "+
+			"module's name",
 			c.User, c.Kind, c.Kind)
 	case t == nil || t.Grant == acl.OtherFunction:
-		return fmt.Sprintf("no rule of %s allows %s%s", c.User, c.Function, c.globHint())
+		return fmt.Sprintf("no rule for %s allows %s%s", c.User, c.Function, c.globHint())
 	case t.Grant == acl.Breaks && t.Fits == target.Yes:
 		lint := c.m.Nodetrust("access", "lint").Flag("config-dir", c.options.ConfigDir)
-		return "Salt fails on this rule, and so denies the job; see " + lint.String()
+		return "Salt fails on this rule, and so denies the job. For details, run: " + lint.String()
 	case t.Grant == acl.OtherArguments && c.Kind == Runner && c.hidesRunnerArguments:
-		return fmt.Sprintf("the rule allows %s only with certain arguments, and Salt %s shows it none of a runner's",
+		return fmt.Sprintf("the rule allows %s only with certain arguments, but Salt %s does not pass a runner's "+
+			"arguments to the rule check",
 			t.Function, version)
 	case t.Grant == acl.OtherArguments:
 		return fmt.Sprintf("the rule allows %s only with other arguments", t.Function)
@@ -64,11 +67,12 @@ func (c *check) whyDenied(v *acl.Verdict, version string) string {
 	reason := fmt.Sprintf("the target matches %s outside the rule: %s",
 		text.Count(len(outside), "minion"), text.Join(outside))
 	if certain, possible := v.Uncovered(); len(certain)+len(possible) == 0 {
-		reason += "; other rules cover that, but a job must fit in one rule, so send one job for each"
+		reason += ". Other rules cover the rest, but a single rule must cover the whole job, so send one job for " +
+			"each rule"
 	} else if c.ordersMasters() && v == &c.verdict && t.Scope.HasAny() == target.No {
-		reason += "; the rule matches nobody here, since " + knowsNothingBelow
+		reason += ". The rule matches no minion on this master, because " + knowsNothingBelow
 		if c.refusesEmptyRule {
-			reason += "; on Salt " + version + " a narrower target is denied too, so " + syndicAdvice
+			reason += ". Salt " + version + " denies a narrower target too. To fix that, " + syndicAdvice
 		}
 	}
 	return reason
@@ -79,9 +83,9 @@ func (c *check) globHint() string {
 	for _, key := range c.config.Settings.Get(acl.ExternalAuth).Get(c.Eauth).Keys {
 		switch {
 		case key.Text == acl.Everyone && c.config.Flag("permissive_acl", false):
-			return "; under permissive_acl the rules of '*' apply to nobody"
+			return ". With permissive_acl, the rules for '*' apply to nobody"
 		case key.Text != acl.Everyone && key.Text != c.User && glob.Match(key.Text, c.User):
-			return fmt.Sprintf("; the rules of %s do not apply, because a glob does not work as a user name",
+			return fmt.Sprintf(". The rules for %s do not apply, because a glob does not work as a user name",
 				acl.AsYAML(key))
 		}
 	}
@@ -92,7 +96,8 @@ func (c *check) globHint() string {
 func (c *check) explainScope(t *acl.Trial) {
 	if _, isGroup := acl.GroupOf(t.Owner); c.Eauth != "" && !isGroup && t.Owner != c.User && t.Owner != acl.Everyone {
 		c.findings.Warn(finding.AccessRuleBroad, t.Entry.Origin.String(),
-			fmt.Sprintf("%s gets the rules of %s, because Salt takes the login for a pattern and the key for the text",
+			fmt.Sprintf("the user %s gets the rules for %s, because Salt treats the login name as a pattern and "+
+				"matches it against the names in external_auth",
 				c.User, t.Owner), finding.Manual("rename one of the two accounts"))
 	}
 	if t.Scope == nil || t.CoversAll() {
@@ -108,10 +113,10 @@ func (c *check) explainScope(t *acl.Trial) {
 			"minion_data_cache is False, so the rule covers every minion, whatever its target says", c.enableCache())
 	}
 	for _, id := range keepListed(t.Scope.ForLackOfData(target.Yes), c.answer.Minions) {
-		c.warnMissing(id, "is inside the rule only because this master has no cached data for it")
+		c.warnMissing(id, "is covered by the rule only because this master has no cached data for it")
 	}
 	for _, id := range keepListed(t.Scope.ForLackOfData(target.No), c.answer.Minions) {
-		c.warnMissing(id, "is outside the rule only because this master has no cached data for it")
+		c.warnMissing(id, "is left out of the rule only because this master has no cached data for it")
 	}
 	c.reportFaults(t.Scope.Faults, "")
 }

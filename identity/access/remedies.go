@@ -13,10 +13,10 @@ import (
 // anySyndic stands for the host of a step on a syndic. A master cannot tell its syndics' keys from its minions'.
 const anySyndic = "SYNDIC"
 
-// syndicAdvice cures a rule that does not hold behind a syndic. Copying the minions' keys into
+// syndicAdvice fixes a rule that is not enforced behind a syndic. Copying the minions' keys into
 // the top master is no remedy, because that turns "deny all" into "allow the unknown".
-const syndicAdvice = "run Salt 3006 or later on both, upgrading the syndics first; " +
-	"or put the rule on the syndic's own master and sign in there"
+const syndicAdvice = "run Salt 3006 or later on the syndics and on this master, upgrading the syndics first. " +
+	"Alternatively, put the rule on the syndic's own master, and have the user log in there"
 
 const turnCacheOn = "set minion_data_cache: True, and restart the master"
 
@@ -28,9 +28,9 @@ func refreshPillar(dialect shell.Shell, targetWords ...string) shell.Call {
 // onMaster is the step that runs one of Salt's own commands, which cannot reach a mounted disk.
 func (ms *master) onMaster(call shell.Call) finding.Step {
 	if name := ms.m.Hostname(); ms.m.IsMounted() && name != "" {
-		return finding.Run(call).On(name)
+		return finding.Do("refresh the cached minion data").By(call).On(name)
 	}
-	return finding.Do("on the master").By(call)
+	return finding.Do("refresh the cached minion data on the master").By(call)
 }
 
 func (ms *master) refreshMinion(id string) *finding.Remedy {
@@ -61,7 +61,7 @@ func (ms *master) correctExpression(set *target.Set, what string) *finding.Remed
 func enableCacheOnSyndic(id string) *finding.Remedy {
 	return finding.NeedsPerson.Remedy(
 		finding.Do(turnCacheOn).On(id),
-		finding.Run(refreshPillar(shell.POSIX, "*")).On(id),
+		finding.Do("refresh the cached minion data").By(refreshPillar(shell.POSIX, "*")).On(id),
 	)
 }
 
@@ -77,14 +77,14 @@ func matchOnSyndic(t Target) *finding.Remedy {
 	if t.Delimiter != target.DefaultDelimiter {
 		targets = targets.Flag("delimiter", t.Delimiter)
 	}
-	ask := finding.Do("ask whom the target matches there").By(targets.Args(t.Words...))
+	ask := finding.Do("see which minions the target matches").By(targets.Args(t.Words...))
 	return finding.NeedsPerson.Remedy(ask.On(anySyndic))
 }
 
 func exportEachSyndic() *finding.Remedy {
 	export := shell.POSIX.Call("nodetrust", "access", "export").Flag("out", "FILE")
 	return finding.NeedsPerson.Remedy(
-		finding.Do("export what it knows of its minions").By(export).On(anySyndic),
-		finding.Do("to see where the job runs, copy each syndic's file here, and give it to --syndic-export"),
+		finding.Do("export the syndic's inventory of minions").By(export).On(anySyndic),
+		finding.Do("give a copy of each syndic's file to --syndic-export, to see where the job would run"),
 	)
 }

@@ -24,13 +24,13 @@ func (ms *master) matcher() (*target.Matcher, error) {
 	layout := ms.layout()
 	if ms.Dialect != behaviourOf(ms.version.Version).Dialect {
 		ms.findings.Note(finding.AccessAssumed, "salt_version",
-			"neither Salt nor a cache of 3008 was found, so targets are matched "+
-				"as Salt 3006.0 matches them; --salt-version gives the master's version")
+			"neither an installed Salt nor a Salt 3008 cache was found, so targets are matched as in Salt 3006.0. "+
+				"Give the master's version with --salt-version")
 	}
 	keyDir := store.Dir(keydir.Accepted)
 	if !ms.m.MayExist(keyDir) {
 		ms.findings.Note(finding.AccessAssumed, keyDir,
-			"there is no "+keyDir+", so this master is taken to have accepted no key")
+			"there is no "+keyDir+", so nodetrust assumes that this master has accepted no keys")
 	}
 	minions, err := store.Minions()
 	if err != nil {
@@ -42,7 +42,7 @@ func (ms *master) matcher() (*target.Matcher, error) {
 	}, minions.Accepted, minions.Listed)
 	if ms.config.Flag("enable_ssh_minions", false) {
 		ms.findings.Note(finding.AccessAssumed, "enable_ssh_minions",
-			"the master also matches the hosts of its salt-ssh roster, which are left out here")
+			"the master also matches the hosts of its salt-ssh roster, which this answer leaves out")
 	}
 	return &target.Matcher{
 		Cache: cache, Nodegroups: target.Nodegroups(ms.config.Settings.Get("nodegroups")),
@@ -63,14 +63,16 @@ func (ms *master) layout() miniondata.Layout {
 	dir := other.Dir(ms.m, ms.config.CacheDir)
 	switch ms.version.Source {
 	case saltversion.Installed:
-		message := fmt.Sprintf("%s is in the %s layout, which Salt %s does not read, so no minion has data",
+		message := fmt.Sprintf("the minion data cache %s is in the %s layout, which Salt %s does not read, so the "+
+			"master has no cached data for any minion",
 			dir, other, ms.version)
 		ms.findings.Warn(finding.AccessCacheMissing, dir, message, ms.refreshAllMinions())
 		ms.hasOnlyOldCache = true
 		return own
 	case saltversion.Given:
 		ms.findings.Note(finding.AccessAssumed, dir,
-			fmt.Sprintf("%s is in the %s layout; it is read as if Salt %s had written it", dir, other, ms.version))
+			fmt.Sprintf("the minion data cache %s is in the %s layout. It was read as if Salt %s had written it", dir,
+				other, ms.version))
 	}
 	return other
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
-const knowsNothingBelow = "a master of masters holds no keys, grains or pillar for the minions behind its syndics"
+const knowsNothingBelow = "a master of masters has no keys, grains or pillar for the minions behind its syndics"
 
 // SyndicAnswer is what a syndic's master does with a job from above.
 type SyndicAnswer struct {
@@ -54,7 +54,7 @@ func (c *check) reportUnknownTarget() {
 	if !matchesNobody(set) && len(set.UnknownIDs) == 0 {
 		return
 	}
-	message := "the target is unknown here, because " + knowsNothingBelow
+	message := "the target matches no minion on this master, because " + knowsNothingBelow
 	if !matchesNobody(set) {
 		message = fmt.Sprintf("this master does not know %s, because %s", text.Join(set.UnknownIDs), knowsNothingBelow)
 	}
@@ -65,7 +65,7 @@ func (c *check) reportUnknownTarget() {
 	case c.answer.Decision == Allow:
 		c.findings.Warn(finding.AccessSyndicUnknown, subject, message, nil)
 	case t != nil && t.Grant == acl.Granted && len(c.answer.Outside) == 0:
-		message += fmt.Sprintf(`; Salt %s answers "Authorization error occurred" for all of them`, c.version)
+		message += fmt.Sprintf(`. Salt %s answers "Authorization error occurred" for any of those minions`, c.version)
 		c.findings.Error(finding.AccessSyndicUnknown, subject, message, finding.Manual(syndicAdvice))
 	default:
 		c.findings.Error(finding.AccessSyndicUnknown, subject, message, matchOnSyndic(c.Target))
@@ -77,12 +77,13 @@ func (c *check) reportUnchecked() {
 	case !c.isForSomeMinions():
 	case !c.checksAtSyndic:
 		c.findings.Warn(finding.AccessSyndicUnchecked, c.Target.String(),
-			fmt.Sprintf("Salt %s sends the job down without the user's rules, "+
-				"so the syndics run it on every minion that the target matches, inside the rule or not", c.version),
+			fmt.Sprintf("Salt %s sends the job to the syndics without the user's rules, so they run it on every "+
+				"minion that the target matches, whether or not the rule covers it", c.version),
 			finding.Manual(syndicAdvice))
 	case len(c.Syndics) == 0:
 		c.findings.Note(finding.AccessAssumed, c.Target.String(),
-			"the rule goes down with the job; a syndic on Salt 3006 or later applies it, and an older one does not")
+			"the rule is sent to the syndics with the job. A syndic that runs Salt 3006 or later enforces it, but an "+
+				"older one does not")
 	}
 }
 
@@ -95,7 +96,8 @@ func (c *check) atSyndic(inventory *Inventory, answer *SyndicAnswer) error {
 	case c.answer.Decision == Deny:
 		answer.Decision, answer.Reason = NotSent, "this master denies the job"
 	case !c.ordersMasters() && c.verdict.Target.HasAny() == target.No:
-		answer.Decision, answer.Reason = NotSent, "without order_masters, a job that matches nobody here is not made"
+		answer.Decision, answer.Reason = NotSent,
+			"without order_masters, no job is created for a target that matches no minion on this master"
 	default:
 		return (&syndicCheck{check: c, inventory: inventory, syndic: inventory.behaviour(), result: answer}).run()
 	}

@@ -48,7 +48,7 @@ func (s *syndicCheck) run() error {
 	s.result.Decision, s.result.Minions = Allow, verdict.Target.Matched()
 	s.result.Reason = "it passes the job on unchecked"
 	if s.result.Checked {
-		s.result.Reason = "it applies the user's rules, and the job fits"
+		s.result.Reason = "it applies the user's rules, and they allow the job"
 	}
 	return cmp.Or(s.findEscapes(), unsureError(verdict.Target), s.settings.Regexes.Err())
 }
@@ -68,29 +68,31 @@ func (s *syndicCheck) judge(minions *miniondata.Cache, nodegroups python.Value) 
 func (s *syndicCheck) noteAssumptions() {
 	id := s.result.ID
 	if s.isForSomeMinions() && s.checksAtSyndic && !s.result.Checked {
-		why := fmt.Sprintf("%s runs Salt %s, which ignores the rules that come with a job", id, s.result.Version)
+		why := fmt.Sprintf("the syndic %s runs Salt %s, which ignores the rules that come with a job", id,
+			s.result.Version)
 		fix := syndicAdvice
 		if s.syndic.checksAtSyndic {
-			why = id + " gets the job without the user's rules, because this master lacks order_masters"
+			why = "the syndic " + id +
+				" gets the job without the user's rules, because order_masters is not set on this master"
 			fix = "set order_masters: True"
 		}
 		s.findings.Warn(finding.AccessSyndicUnchecked, id, why, finding.Manual(fix))
 	}
 	if s.result.Checked && s.isForSomeMinions() && s.inventory.document.Source == string(saltversion.Assumed) {
 		s.findings.Note(finding.AccessAssumed, id,
-			fmt.Sprintf("%s was exported where no Salt was found, and is taken to run %s; "+
-				"before 3006 it would check nothing", id, s.result.Version))
+			fmt.Sprintf("the export of %s was made where no Salt was found, so that syndic is assumed to run Salt "+
+				"%s. A version before 3006 would not enforce the rules", id, s.result.Version))
 	}
 	if s.inventory.document.OrderMasters {
 		s.findings.Note(finding.AccessAssumed, id,
-			id+" has syndics of its own, and the job is not followed further down")
+			"the syndic "+id+" has syndics of its own. What those do with the job was not checked")
 	}
 }
 
 func (s *syndicCheck) refuse(reason string) {
 	s.result.Decision, s.result.Reason = Deny, reason
 	s.findings.Warn(finding.AccessSyndicRefused, s.result.ID,
-		s.result.ID+" refuses the whole job, and the user sees no output and no error", nil)
+		"the syndic "+s.result.ID+" refuses the whole job, and the user sees no output and no error", nil)
 }
 
 // findEscapes reports the minions that run the job though no rule, as this master means it, covers them.
@@ -119,7 +121,7 @@ func (s *syndicCheck) findEscapes() error {
 	}
 	if s.result.Outside = certain; len(certain) > 0 {
 		s.answer.Escapes = true
-		message := fmt.Sprintf("%s would run the job on %s, outside the rules of %s",
+		message := fmt.Sprintf("the syndic %s would run the job on %s, which the rules for %s do not cover",
 			s.result.ID, text.Join(certain), s.User)
 		s.findings.Error(finding.AccessSyndicOutside, s.result.ID, message, s.escapeRemedy())
 	}
@@ -138,13 +140,13 @@ func (s *syndicCheck) escapeRemedy() *finding.Remedy {
 		return enableCacheOnSyndic(s.result.ID)
 	}
 	return finding.Manual("give the syndic the same nodegroups as this master, " +
-		"since it looks up those of a rule in its own settings")
+		"because it looks up a rule's nodegroups in its own configuration")
 }
 
 func (s *syndicCheck) warnOfMissingData(meant acl.Verdict) {
 	if s.inventory.cache.IsOff && s.result.Checked && !s.syndic.CompoundNeedsCache {
 		s.findings.Warn(finding.AccessCacheMissing, s.result.ID,
-			s.result.ID+" has minion_data_cache: False, so there every rule covers every minion",
+			"the syndic "+s.result.ID+" has minion_data_cache: False, so every rule covers all of its minions",
 			enableCacheOnSyndic(s.result.ID))
 	}
 	for _, t := range meant.Trials {
@@ -154,7 +156,8 @@ func (s *syndicCheck) warnOfMissingData(meant acl.Verdict) {
 		s.reportFaults(t.Scope.Faults, s.result.ID)
 		for _, id := range keepListed(t.Scope.ForLackOfData(target.Yes), s.result.Minions) {
 			s.findings.Warn(finding.AccessCacheMissing, id,
-				fmt.Sprintf("%s is inside the rule only because the syndic %s has no cached data for it", id,
+				fmt.Sprintf("the minion %s is covered by the rule only because the syndic %s has no cached "+
+					"data for it", id,
 					s.result.ID), lintOnSyndic(s.result.ID))
 		}
 	}

@@ -99,7 +99,7 @@ func (ms *master) targets(t Target, match *Match) error {
 	ms.explainTarget(t, set)
 	if ms.ordersMasters() && matchesNobody(set) {
 		ms.findings.Error(finding.AccessSyndicUnknown, t.String(),
-			"the target is unknown here, because "+knowsNothingBelow, matchOnSyndic(t))
+			"the target matches no minion on this master, because "+knowsNothingBelow, matchOnSyndic(t))
 	}
 	return unsureError(set)
 }
@@ -119,7 +119,7 @@ func unsureError(set *target.Set) error {
 // explainTarget reports whatever makes a target match otherwise than it reads.
 func (ms *master) explainTarget(t Target, set *target.Set) {
 	if set.Malformed != "" {
-		outcome := "Salt matches nobody: "
+		outcome := "the target matches no minion: "
 		if set.IsNeverSent {
 			outcome = "the salt command refuses the target: "
 		}
@@ -135,7 +135,7 @@ func (ms *master) explainTarget(t Target, set *target.Set) {
 	}
 	if set.IgnoresText {
 		ms.findings.Warn(finding.AccessCacheMissing, "minion_data_cache",
-			"minion_data_cache is False, so this master takes the target to match every accepted key", ms.enableCache())
+			"minion_data_cache is False, so on this master the target matches every accepted key", ms.enableCache())
 	}
 	for _, id := range set.ForLackOfData(target.Yes) {
 		ms.warnMissing(id, "matches only because this master has no cached data for it")

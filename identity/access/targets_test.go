@@ -40,7 +40,7 @@ func TestTargets(t *testing.T) {
 			changes: files{dataOf("db1"): "\x81"}, faults: "error cache.corrupt", says: "/" + dataOf("db1")},
 		"length that lies": {expression: "G@os:Ubuntu",
 			changes: files{dataOf("db1"): "\xdf\xff\xff\xff\xff"},
-			faults:  "error cache.corrupt", says: "nobody at all"},
+			faults:  "error cache.corrupt", says: "no minion at all"},
 		"list in place of a mapping": {expression: "G@os:Ubuntu",
 			changes: files{dataOf("db1"): "\x90"}, faults: "error cache.corrupt"},
 		"corrupt file that is unread": {expression: "web*", changes: files{dataOf("db1"): "\x81"}, minions: "web1"},
@@ -92,7 +92,7 @@ func TestTargets(t *testing.T) {
 
 		"commas in 3008": {version: "3008.0", expression: "w*,db1", minions: "db1 web1"},
 		"commas without a version": {
-			expression: "w*,db1", faults: "warning target.suspect", says: "as Salt 3006.0 matches",
+			expression: "w*,db1", faults: "warning target.suspect", says: "matched as in Salt 3006.0",
 		},
 		"directory in 3007": {
 			version: "3007.0", expression: "d*", changes: files{keyDir + "dir/": ""}, minions: "db1 dir",
@@ -115,9 +115,9 @@ func TestTargets(t *testing.T) {
 			changes: files{"srv/c/minions/web1/": "", "srv/c/minions/db1/data.p": packed("{grains: {os: Plan9}}")},
 			minions: "db1"},
 
-		"upper-case operator": {expression: "web1 OR db1", faults: "error target.invalid", says: "lower-case"},
+		"upper-case operator": {expression: "web1 OR db1", faults: "error target.invalid", says: "in lower case"},
 		"space in a value": {expression: "G@os:Rocky Linux", faults: "error target.invalid",
-			says: "no and or or before Linux"},
+			says: "(and, or) is missing before Linux"},
 		"bad regex": {expression: "web1 or E@db(",
 			faults: "error target.invalid", says: "not a valid regex"},
 		"tight bracket": {expression: "(web1 or db1)",
@@ -128,7 +128,7 @@ func TestTargets(t *testing.T) {
 		"number in a group": {settings: "nodegroups: {g: [web1, 7]}", expression: "N@g",
 			faults: "error target.invalid", says: "quotes"},
 		"group without bracket": {settings: "nodegroups: {g: web1 or db1}",
-			expression: "N@g and db*", minions: "db1 web1", faults: "warning target.suspect", says: "write ( N@g )"},
+			expression: "N@g and db*", minions: "db1 web1", faults: "warning target.suspect", says: "Write ( N@g )"},
 		"behind a syndic": {settings: "order_masters: True", expression: "ub1",
 			faults: "error syndic.unknown", says: "behind its syndics"},
 	} {

@@ -30,7 +30,7 @@ func TestMinionsAreComparedWithTheirOwnMasters(t *testing.T) {
 	}{
 		"sound": {disks: []files{hub, web1, minion("web2", "hub", "hub")}},
 		"rebuilt": {[]files{hub, web1, rebuilt}, []string{"salt.denied.other-key web2"},
-			"on hub, then accept that key: nodetrust repair --live --fingerprint "},
+			"on hub, accept the minion's new key: nodetrust repair --live --fingerprint "},
 		"rebuilt and denied": {
 			disks: []files{with(hub, files{masterDir + "minions_denied/web2": public("new")}), rebuilt},
 			want:  []string{"salt.denied.other-key web2"}},

@@ -136,7 +136,7 @@ func TestASignInIsJudgedAsTheMinionWould(t *testing.T) {
 		"changed key": {files: files{cachedFile: b},
 			id: finding.SaltMasterKeyChanged, words: "--sign-in --fingerprint FINGERPRINT"},
 		"changed key, pin already new": {files: files{cachedFile: b}, settings: "master_finger: '" + fingerprintA + "'",
-			id: finding.SaltMasterKeyChanged, words: "master_finger does not name the cached key either"},
+			id: finding.SaltMasterKeyChanged, words: "master_finger setting does not match the cached key either"},
 		"wrong pin": {settings: wrongPin,
 			id: finding.SaltMasterFingerMismatch, words: "master_finger: '" + fingerprintA + "'"},
 		"wrong pin, nothing cached": {settings: wrongPin, files: files{cachedFile: "absent"},
@@ -148,14 +148,14 @@ func TestASignInIsJudgedAsTheMinionWould(t *testing.T) {
 			id: finding.SaltMasterKeyInvalid, words: "final newline"},
 		"a master that ignores the algorithm": {settings: "signing_algorithm: PKCS1v15-SHA224",
 			id: finding.SaltSignInRefused, words: "too old to sign with PKCS1v15-SHA224"},
-		"signed, not verified":     {answer: signed(a), id: signature, words: "is not set to verify"},
+		"signed, not verified":     {answer: signed(a), id: signature, words: "is not configured to verify"},
 		"verified, not signed":     {settings: verify, id: signature, words: "does not sign its key"},
 		"another key, well signed": {answer: signed(a), settings: verify, files: files{cachedFile: b, verifier: b}},
 		"another key, stale signature": {answer: signed(b), settings: verify, files: files{cachedFile: b, verifier: b},
-			id: signature, words: "on 127.0.0.1, have a stale signature made again: nodetrust repair"},
+			id: signature, words: "on 127.0.0.1, renew the stored signature if it is out of date: nodetrust repair"},
 		"stale signature, not looked at": {answer: signed(b), settings: verify, files: files{verifier: b}},
 		"stale signature, always looked at": {answer: signed(b), settings: verify + always, files: files{verifier: b},
-			id: signature, words: "does not verify with"},
+			id: signature, words: "cannot be verified with"},
 		"no verifier, not needed": {answer: signed(a), settings: verify},
 		"no verifier, needed": {answer: signed(a), settings: verify + always,
 			id: signature, words: "/master_sign.pub to verify"},
@@ -179,21 +179,22 @@ func TestNothingIsSentThatWasNotAllowedOrIsAGuess(t *testing.T) {
 		// unknown is what the check.incomplete says, if there is one.
 		unknown string
 	}{
-		"no flag":         {asked: inquiry.Files},
-		"--live":          {asked: inquiry.Live, requests: 2},
-		"masterless":      {asked: inquiry.SignIn, settings: "file_client: local"},
-		"disabled":        {asked: inquiry.SignIn, settings: "master_type: disable"},
-		"ws":              {asked: inquiry.SignIn, settings: "transport: ws", unknown: "transport is ws"},
-		"ssl":             {asked: inquiry.SignIn, settings: "transport: tcp\nssl: True", unknown: "sets ssl"},
-		"func":            {asked: inquiry.SignIn, settings: "master_type: func", unknown: "master_type is func"},
-		"a bad port":      {asked: inquiry.SignIn, settings: "master_port: many", unknown: "not a port number"},
-		"a bad algorithm": {asked: inquiry.SignIn, settings: "signing_algorithm: x", unknown: "Salt does not have"},
-		"broken settings": {asked: inquiry.SignIn, settings: "master: [", unknown: "no telling which master"},
-		"an invalid id":   {asked: inquiry.SignIn, settings: "id: a/b", requests: 2, unknown: "not a file's name"},
+		"no flag":    {asked: inquiry.Files},
+		"--live":     {asked: inquiry.Live, requests: 2},
+		"masterless": {asked: inquiry.SignIn, settings: "file_client: local"},
+		"disabled":   {asked: inquiry.SignIn, settings: "master_type: disable"},
+		"ws":         {asked: inquiry.SignIn, settings: "transport: ws", unknown: "transport is ws"},
+		"ssl":        {asked: inquiry.SignIn, settings: "transport: tcp\nssl: True", unknown: "sets ssl"},
+		"func":       {asked: inquiry.SignIn, settings: "master_type: func", unknown: "master_type is func"},
+		"a bad port": {asked: inquiry.SignIn, settings: "master_port: many", unknown: "not a port number"},
+		"a bad algorithm": {asked: inquiry.SignIn, settings: "signing_algorithm: x",
+			unknown: "not one of Salt's algorithms"},
+		"broken settings": {asked: inquiry.SignIn, settings: "master: [", unknown: "not known which master"},
+		"an invalid id":   {asked: inquiry.SignIn, settings: "id: a/b", requests: 2, unknown: "not a valid file name"},
 		"a guessed id": {asked: inquiry.SignIn, files: files{"etc/salt/minion_id": "absent"}, requests: 2,
 			unknown: "only a guess"},
 		"an empty key": {asked: inquiry.SignIn, files: files{minionDir + "minion.pem": ""}, requests: 2,
-			unknown: "not a sound pair"},
+			unknown: "not a valid key pair"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			master := startMaster(t, "a", nil)
@@ -333,7 +334,7 @@ func TestEachProxyMinionSignsInUnderItsOwnID(t *testing.T) {
 func TestARebuiltMasterMustAcceptTheMinionBeforeItsKeyCanBeTrusted(t *testing.T) {
 	m := minionOf(t, startMaster(t, "a", fields{"ret": true}), "", files{cachedFile: publicKey(t, "b")})
 	findings := examine(t, m, asking(t, inquiry.SignIn, fingerprintA))
-	changed := only(t, findings[:1], finding.SaltMasterKeyChanged, "first have the master accept this minion")
+	changed := only(t, findings[:1], finding.SaltMasterKeyChanged, "have the master accept the key of this minion")
 	only(t, findings[1:], finding.SaltSignInPending, "salt-key --accept web1")
 	if changed.Remedy.Op != nil {
 		t.Errorf("repair would act on %+v", changed)

@@ -34,7 +34,7 @@ func TestAStoredSignatureIsMadeAgainOnlyWhereItIsProvenStale(t *testing.T) {
 		"missing":             {"3007.9", stored, "absent", nil, "does not start", finding.NeedsNothing},
 		"by another key":      {"3007.9", stored, sign("a", key), nil, "kept elsewhere", finding.NeedsDecision},
 		"the signing key is away": {"3007.9", stored, sign("b", "old"), files{dir + "master_sign.pem": "absent"},
-			"where the private signing key is kept", finding.NeedsPerson},
+			"the machine that has the private signing key", finding.NeedsPerson},
 	} {
 		t.Run(name, func(t *testing.T) {
 			disk := files{

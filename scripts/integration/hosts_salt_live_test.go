@@ -123,7 +123,7 @@ func TestEachWayToMissTheSaltMasterHasItsOwnWords(t *testing.T) {
 		{"master_port: 4507", finding.SaltMasterUnreachable, hub.FQDN + ":4507", "nothing listens on that port"},
 		{"master_port: 4505", finding.SaltMasterUnreachable, hub.FQDN + ":4505", "the master's publish port"},
 		{"transport: tcp", finding.SaltMasterUnreachable, requestPort(hub), "set transport: zeromq"},
-		{"publish_port: 4599", finding.SaltMasterPublish, hub.FQDN + ":4599", "still get no jobs"},
+		{"publish_port: 4599", finding.SaltMasterPublish, hub.FQDN + ":4599", "it gets no jobs"},
 	} {
 		web1.Write("/etc/salt/minion.d/test.conf", tt.setting+"\n")
 		for _, flag := range []string{"--live", "--sign-in"} {

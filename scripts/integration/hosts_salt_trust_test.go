@@ -87,7 +87,7 @@ func TestAConfiguredMinionDropsAnImagesMasterKeyAndTrustsOnlyTheGivenOne(t *test
 	hub := hosts.SharedSaltMaster(t)
 	minion := hub.AcceptedSaltMinion("web1", hosts.NewestSalt)
 	configure := "nodetrust pki configure --master " + hub.Name + " --id web1 --fingerprint "
-	minion.Run(configure + saltFingerprintA).Exits(0).Says("it is not the master's key")
+	minion.Run(configure + saltFingerprintA).Exits(0).Says("does not have the master's fingerprint")
 	restartUntil(minion, "Does not match the authenticating master")
 	minion.Run(configure + masterFingerprint(hub) + " && systemctl restart salt-minion").Exits(0)
 	checkBackAtWork(hub, minion)
@@ -104,7 +104,7 @@ func TestAWrongMasterFingerGetsTheLineToSet(t *testing.T) {
 	const setting = "/etc/salt/minion.d/test.conf"
 	web1.Doctor().Exits(1).FindsErrors("salt.master-finger.mismatch")
 	fix := namesOnly(t, askMasters(web1, "--live"), finding.SaltMasterFingerMismatch, setting+":1",
-		"The pin is the one that is wrong", masterFingerprint(hub)).Fix
+		"Either the setting is wrong", masterFingerprint(hub)).Fix
 	checkRepairChangesNothing(t, web1, "--sign-in").Exits(1)
 	web1.Write(setting, fix[strings.LastIndex(fix, "master_finger: "):]+"\n")
 	web1.Run("systemctl restart salt-minion").Exits(0)
@@ -121,7 +121,8 @@ func TestTheKeyOfAMinionThatStillAnswersIsNotReplaced(t *testing.T) {
 			hub.Pings("web1")
 			restartUntil(second, keyRejected)
 			namesOnly(t, askMasters(second, "--sign-in"), finding.SaltSignInRefused, requestPort(hub))
-			namesOnly(t, askMasters(hub, "--live"), finding.SaltDeniedOtherKey, "web1", "first ping the id")
+			namesOnly(t, askMasters(hub, "--live"), finding.SaltDeniedOtherKey, "web1",
+				"the accepted key still answers")
 
 			proof := "--live --fingerprint " + minionFingerprint(second)
 			checkRepairChangesNothing(t, hub, proof).Exits(1).Says("still answers test.ping")
@@ -130,7 +131,8 @@ func TestTheKeyOfAMinionThatStillAnswersIsNotReplaced(t *testing.T) {
 			// Without the salt command there is no telling, so the key stays even though the first host is gone.
 			first.Destroy()
 			hub.Run("mv /usr/bin/salt /root/").Exits(0)
-			checkRepairChangesNothing(t, hub, proof).Exits(1).Says("no telling whether that minion still answers")
+			checkRepairChangesNothing(t, hub, proof).Exits(1).
+				Says("could not find out whether that minion still answers")
 			hub.Run("mv /root/salt /usr/bin/").Exits(0)
 
 			hub.Run(askMasters(second, "--sign-in").Command(finding.SaltSignInRefused, "nodetrust repair")).Exits(0)
@@ -179,7 +181,7 @@ func TestEachFaultOfASignedMasterKeyIsNamed(t *testing.T) {
 			hub.Write("/etc/salt/master.d/sign.conf", "master_sign_pubkey: True\nmaster_use_pubkey_signature: True\n")
 			restartMaster(hub)
 			web1.Write(settings, "")
-			isNamed(requestPort(hub), "is not set to verify")
+			isNamed(requestPort(hub), "is not configured to verify")
 
 			web1.Write(settings, verify)
 			web1.Run("rm " + minionKeys + "/master_sign.pub").Exits(0)
@@ -191,7 +193,7 @@ func TestEachFaultOfASignedMasterKeyIsNamed(t *testing.T) {
 			hub.Doctor().Exits(0).Finds()
 
 			replaceMasterKey(hub)
-			isNamed(requestPort(hub), "stored signature is stale")
+			isNamed(requestPort(hub), "stored signature is out of date")
 			hub.Doctor().Exits(1).FindsErrors("salt.master-key.signature").Says("an earlier key")
 			runArgv(hub, askMasters(web1, "--sign-in").Finding(finding.SaltMasterKeySignature).Remedy).Exits(0)
 			restartMaster(hub)
@@ -214,7 +216,7 @@ func TestTheSignatureThatSaltKeyMadeOverANewlineIsCured(t *testing.T) {
 	web1.Write(minionKeys+"/master_sign.pub", hub.Read(masterKeys+"/master_sign.pub"))
 	restartUntil(web1, masterKeyRefused)
 
-	hub.Doctor().Exits(1).FindsErrors("salt.master-key.signature").Says("with a final newline")
+	hub.Doctor().Exits(1).FindsErrors("salt.master-key.signature").Says("had a final newline")
 	repairSalt(hub, "--restart").Exits(0)
 	hub.WaitForSaltMaster()
 	web1.Run("systemctl restart salt-minion").Exits(0)

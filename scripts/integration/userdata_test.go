@@ -116,7 +116,7 @@ func TestUserdataFailsWhereItCannotFinish(t *testing.T) {
 
 	// A key that this node was given since is not the image's.
 	machinetest.Write(t, i.dir, machinetest.Files{"store/salt/keys/web1": keyFixture(t, "b-private-pkcs1.pem")})
-	i.boot("-OSAccount root").Exits(1).Says("holds another key")
+	i.boot("-OSAccount root").Exits(1).Says("already contains a different key")
 
 	var userdata struct {
 		Tasks []struct{ Inputs []struct{ Content string } }

@@ -34,13 +34,13 @@ func TestDecode(t *testing.T) {
 
 func TestDamageIsFoundWhetherItIsWantedOrNot(t *testing.T) {
 	for data, want := range map[string]string{
-		"":                          "ends before",
-		"\xdb\xff\xff\xff\xffa":     "ends before",
-		"\xc6\xff\xff\xff\xffa":     "ends before",
-		"\xdd\xff\xff\xff\xff\xc0":  "ends before",
-		"\xdf\xff\xff\xff\xff\xc0":  "ends before",
-		"\xc9\xff\xff\xff\xff\x01":  "ends before",
-		"\xc0\xc0":                  "more bytes follow",
+		"":                          "cut short",
+		"\xdb\xff\xff\xff\xffa":     "cut short",
+		"\xc6\xff\xff\xff\xffa":     "cut short",
+		"\xdd\xff\xff\xff\xff\xc0":  "cut short",
+		"\xdf\xff\xff\xff\xff\xc0":  "cut short",
+		"\xc9\xff\xff\xff\xff\x01":  "cut short",
+		"\xc0\xc0":                  "extra bytes",
 		"\xc1":                      "never uses",
 		"\x81\x90\xc0":              "as a key",
 		"\xd4\x4ex":                 "time",

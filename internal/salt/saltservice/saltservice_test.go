@@ -82,7 +82,8 @@ func wantQuoted(t *testing.T, got, want string) {
 }
 
 func TestAMinionsLastErrorIsQuotedUntilItSucceeds(t *testing.T) {
-	const isPending = `failed at 2026-03-01T10:00:00Z, and nothing shows a success since. /var/log/salt/minion says: ` +
+	const isPending = `failed at 2026-03-01T10:00:00Z, and there is no sign that it has worked since. ` +
+		`/var/log/salt/minion says: ` +
 		`"The Salt Master has cached`
 	jobOutput := "2026-03-01 10:00:00,000 [salt.loaded.int.module.cmdmod:9][ERROR   ][9] stdout: "
 	for name, c := range map[string]struct {

@@ -43,7 +43,7 @@ func Lint(s Settings, report func(Flaw)) (rules int, scoped []Rule) {
 		l.namePattern(key)
 		if _, isGroup := GroupOf(key.Text); isGroup {
 			l.invalid(key, "move it to external_auth, or list the users",
-				"%s applies to nobody, because publisher_acl knows no groups", AsYAML(key))
+				"%s applies to nobody, because publisher_acl does not support groups", AsYAML(key))
 		}
 		l.list(key, publishers.Items[i], false)
 	}
@@ -90,26 +90,26 @@ func (l *linter) userKey(key python.Value) {
 	switch {
 	case key.Kind != python.Str:
 		l.invalid(key, "put it in quotes",
-			"the user name %s is not text, so Salt fails on every login to this backend", AsYAML(key))
+			"the user name %s is not a YAML string, so Salt fails on every login to this backend", AsYAML(key))
 	case key.Text == Everyone:
 		if l.All.Get("permissive_acl").IsTrue() {
 			l.invalid(key, "remove permissive_acl, or give these rules to a group",
-				"under permissive_acl the rules of '*' apply to nobody")
+				"with permissive_acl, the rules for '*' apply to nobody")
 		}
 	case isGroup && glob.HasMagic(name):
 		l.invalid(key, "list each group",
-			"%s covers no other group than one of that very name, because a group is not a pattern", AsYAML(key))
+			"%s applies only to a group with exactly that name, because a group name cannot be a pattern", AsYAML(key))
 	case !isGroup && (glob.HasMagic(name) || strings.ContainsAny(name, "|(+")):
 		l.invalid(key, "list each user, or name a group as NAME%",
-			"%s covers no other user than one of that very name, "+
-				"because external_auth takes no glob or regex as a user", AsYAML(key))
+			"%s applies only to a user with exactly that name, because external_auth does not accept a glob or regex "+
+				"as a user name", AsYAML(key))
 	}
 }
 
 // namePattern checks what may be a glob or a regex.
 func (l *linter) namePattern(pattern python.Value) {
 	if pattern.Kind != python.Str {
-		l.invalid(pattern, "put it in quotes", "%s is not text, so it matches no name", AsYAML(pattern))
+		l.invalid(pattern, "put it in quotes", "%s is not a YAML string, so it matches no name", AsYAML(pattern))
 	} else if err := l.Regexes.Check(pattern.Text); err != nil && strings.ContainsAny(pattern.Text, `()\+|`) {
 		l.invalid(pattern, "correct the pattern",
 			"%s is not a valid regex (%v), so it is only tried as a glob", AsYAML(pattern), err)
@@ -145,12 +145,13 @@ func (l *linter) list(owner, list python.Value, isLDAP bool) {
 		l.owner = ""
 	case python.Str:
 		l.invalid(list, fix,
-			"%s has text in place of a list, so each character is a function pattern, and a dot allows every function",
+			"%s has a string instead of a list, so Salt treats each character as a function pattern, and a dot "+
+				"allows every function",
 			owner)
 	case python.Dict:
 		l.invalid(list, fix,
-			"%s has a mapping in place of a list, so its keys are function patterns for every minion, "+
-				"and the rest is ignored", owner)
+			"%s has a mapping instead of a list, so Salt treats its keys as function patterns for every minion, and "+
+				"ignores the rest", owner)
 	default:
 		l.invalid(owner, "write [] for no rules",
 			"%s has no list of rules, so Salt fails on every job of that user", owner)
@@ -171,11 +172,11 @@ func (l *linter) rule(rule Rule, isLDAP bool) {
 		l.functions(key, functions, slices.Contains([]string{"@runner", "@runners", "@wheel", "@wheels"}, key.Text))
 	case slices.ContainsFunc(functions.Members(), isArgumentBlock):
 		l.invalid(key, "put it under a target, such as '*'",
-			"%s is taken for a target and allows nothing, because args and kwargs need a target above the function",
+			"%s is treated as a target and allows nothing, because args and kwargs need a target above the function",
 			AsYAML(key))
 	case IsDirectoryQuery(key) && !isLDAP:
 		l.invalid(key, "name the minions",
-			"%s matches nobody, because only the ldap backend looks computers up", AsYAML(key))
+			"%s matches nobody, because only the ldap backend can look up computers", AsYAML(key))
 	default:
 		if !IsDirectoryQuery(key) {
 			l.scoped = append(l.scoped, rule)
@@ -186,7 +187,7 @@ func (l *linter) rule(rule Rule, isLDAP bool) {
 
 func (l *linter) runnerOrWheel(name python.Value) {
 	if !isWord(name.Text[1:]) {
-		l.invalid(name, "write '@module', with a list of its functions under it if need be",
+		l.invalid(name, "write '@module', with a list of its functions under it if needed",
 			"%s allows nothing, because what follows @ is a module's name and not a pattern", AsYAML(name))
 	}
 }
@@ -197,11 +198,11 @@ func (l *linter) skipped(entry python.Value) {
 		for _, key := range entry.Keys {
 			keys = append(keys, AsYAML(key))
 		}
-		l.invalid(entry, "give each its own dash, or indent what belongs under the first",
+		l.invalid(entry, "give each key its own dash, or indent what belongs under the first key",
 			"Salt skips this entry, because it has several keys: %s", text.Join(keys))
 	} else {
 		l.invalid(entry, "correct the nesting, or put it in quotes",
-			"Salt skips the entry %s, which is neither text nor a mapping with one key", AsYAML(entry))
+			"Salt skips the entry %s, which is neither a string nor a mapping with one key", AsYAML(entry))
 	}
 }
 
@@ -241,7 +242,7 @@ func (l *linter) arguments(function, blocks python.Value) {
 	isNoMapping := func(block python.Value) bool { return block.Kind != python.Dict }
 	if len(blocks.Members()) == 0 || slices.ContainsFunc(blocks.Members(), isNoMapping) {
 		l.invalid(function, "put args or kwargs under it, or drop its colon",
-			"what stands under %s is not args or kwargs, and allows nothing", AsYAML(function))
+			"the entry under %s is not args or kwargs, so it allows nothing", AsYAML(function))
 	}
 	for _, block := range blocks.Members() {
 		for i, key := range block.Keys {
@@ -251,7 +252,7 @@ func (l *linter) arguments(function, blocks python.Value) {
 					"Salt ignores %s under %s, so it limits no argument", AsYAML(key), AsYAML(function))
 			case key.Text == "args" && patterns.Kind != python.List:
 				l.invalid(key, "start each pattern with a dash",
-					"the args of %s are not a list, so Salt fails on them or takes each character for a pattern",
+					"the args of %s are not a list, so Salt fails on them or treats each character as a pattern",
 					AsYAML(function))
 			case key.Text == "kwargs" && patterns.Kind != python.Dict:
 				l.invalid(key, "write each as name: pattern, without a dash",

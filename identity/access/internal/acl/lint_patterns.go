@@ -28,14 +28,15 @@ func isWord(s string) bool {
 // regex reports whether a pattern can match anything.
 func (l *linter) regex(pattern python.Value) bool {
 	if pattern.Kind != python.Str {
-		l.invalid(pattern, "put it in quotes", "the pattern %s is not text, so it matches nothing", AsYAML(pattern))
+		l.invalid(pattern, "put it in quotes", "the pattern %s is not a YAML string, so it matches nothing",
+			AsYAML(pattern))
 		return false
 	}
 	err := l.Regexes.Check(pattern.Text)
 	if err != nil {
 		fix := "correct the regex"
 		if strings.HasPrefix(pattern.Text, "*") {
-			fix = "it is a regex and not a glob: write .* where any text may stand"
+			fix = "write .* to match any text, because the pattern is a regex and not a glob"
 		}
 		l.invalid(pattern, fix, "%s is not a valid regex (%v), so it matches nothing", AsYAML(pattern), err)
 	}
@@ -53,14 +54,15 @@ func (l *linter) function(pattern python.Value, withModule bool) {
 	case !withModule:
 		if hasDot && isWord(module) && isWord(function) {
 			l.invalid(pattern, fmt.Sprintf("write '%s$'", function),
-				"%s is tested against the function's name without its module here, so it does not allow %s.%s",
+				"%s is matched against only the function's name in this position, without its module, so it does not "+
+					"allow %s.%s",
 				AsYAML(pattern), module, function)
 		} else if isWord(spelled) {
 			l.openEnded = append(l.openEnded, pattern)
 		}
 	case !hasDot && isWord(strings.TrimSuffix(module, "*")):
 		module = strings.TrimSuffix(module, "*")
-		l.invalid(pattern, fmt.Sprintf(`write '%s\..*' for that module alone`, module),
+		l.invalid(pattern, fmt.Sprintf(`write '%s\..*' to allow only that module`, module),
 			"%s allows every function that starts with %s%s",
 			AsYAML(pattern), requiredStart(spelled), l.alsoAllowed(pattern, module+".", ", such as "))
 	case isWord(module) && function == "*" && !strings.Contains(spelled, `\.`):
@@ -94,7 +96,7 @@ func (l *linter) broad(pattern python.Value, alsoAllowed, exact string) {
 		return
 	}
 	l.flaw(finding.Warning, pattern,
-		fmt.Sprintf("%s also allows %s, because it is a regex that is tied only to the start",
+		fmt.Sprintf("%s also allows %s, because it is a regex that only has to match the start of the name",
 			AsYAML(pattern), alsoAllowed), "write '"+exact+"'")
 }
 
@@ -110,7 +112,8 @@ func (l *linter) reportOpenEnded() {
 	slices.Sort(spelled)
 	l.report(Flaw{
 		finding.Info, l.openEnded[0].Origin,
-		"a function pattern also allows any longer name: " + text.Join(slices.Compact(spelled)),
+		"these function patterns also allow any longer name that starts the same way: " +
+			text.Join(slices.Compact(spelled)),
 		`write 'module\.function$' for one function, and 'module\..*' for one module`,
 	})
 }

@@ -62,9 +62,10 @@ func (s Settings) ShellLogin(user string) Login {
 	name, isSudo := strings.CutPrefix(user, "sudo_")
 	switch {
 	case isSudo && (!s.All.Get("sudo_acl").IsTrue() || !all.IsTrue()):
-		return Login{Unrestricted: "a caller under sudo is not checked, unless both sudo_acl and publisher_acl are set"}
+		return Login{Unrestricted: "Salt does not check a user under sudo, unless both sudo_acl and " +
+			"publisher_acl are set"}
 	case user == "root" || user == s.MasterUser:
-		return Login{Unrestricted: user + " is not checked"}
+		return Login{Unrestricted: "Salt applies no access rules to " + user}
 	}
 	var login Login
 	for i, key := range all.Keys {
@@ -83,7 +84,7 @@ func (s Settings) backendHint(user string) string {
 	backends := s.All.Get(ExternalAuth)
 	for i, backend := range backends.Keys {
 		if _, ok := backends.Items[i].Lookup(python.NewStr(user)); ok {
-			return "; for that user's rules in external_auth, give --eauth " + s.Shell.Quote(backend.String())
+			return ". To check that user's rules in external_auth, add --eauth " + s.Shell.Quote(backend.String())
 		}
 	}
 	return ""
@@ -111,7 +112,7 @@ func (s Settings) ExternalLogin(backend, user string, groups []string) Login {
 	case module == "django" || module != backend && !IsStock(module):
 		login.UnseenRules = fmt.Errorf("the rules come from the %s module, which cannot be asked offline", module)
 	case all.Kind != python.Dict:
-		login.Refused = fmt.Sprintf("external_auth has no mapping of users under %s, on which Salt fails", backend)
+		login.Refused = fmt.Sprintf("external_auth has no mapping of users under %s, which makes Salt fail", backend)
 	default:
 		login = s.fromBackend(all, user, groups)
 	}
@@ -141,7 +142,8 @@ func (s Settings) fromBackend(all python.Value, user string, groups []string) Lo
 	for i, key := range all.Keys {
 		switch group, isGroup := GroupOf(key.Text); {
 		case key.Kind != python.Str:
-			return Login{Refused: fmt.Sprintf("the user name %s at %s is not text, on which Salt fails for every login",
+			return Login{Refused: fmt.Sprintf("the user name %s at %s is not a YAML string, which makes every "+
+				"login fail",
 				key, key.Origin)}
 		case key.Text == Everyone && !permissive:
 		case isGroup:
@@ -162,6 +164,6 @@ func (s Settings) fromBackend(all python.Value, user string, groups []string) Lo
 func (l *Login) add(owner, list python.Value) {
 	rules, ok := RulesOf(owner, list)
 	if l.Rules = append(l.Rules, rules...); !ok {
-		l.Refused = fmt.Sprintf("%s at %s has no list of rules, on which Salt fails", owner, list.Origin)
+		l.Refused = fmt.Sprintf("%s at %s has no list of rules, which makes Salt fail", owner, list.Origin)
 	}
 }

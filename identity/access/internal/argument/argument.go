@@ -30,7 +30,8 @@ func ParseJob(functions string, words []string) ([]Call, error) {
 	}
 	if len(groups) != len(names) {
 		return nil, finding.Invalidf(
-			"%s need as many lists of arguments, parted by commas, but there are %d; write: test.ping,cmd.run , uptime",
+			"%s need as many lists of arguments, separated by commas, but there are %d. "+
+				"For example: test.ping,cmd.run , uptime",
 			text.Count(len(names), "function"), len(groups))
 	}
 	calls := make([]Call, len(names))

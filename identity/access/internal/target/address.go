@@ -56,7 +56,7 @@ func isInside(value python.Value, network netip.Prefix, grain string) (bool, err
 	for _, member := range value.Members() {
 		address, err := netip.ParseAddr(member.Text)
 		if err != nil {
-			return false, malformed("its %s grain holds something that is not an address", grain)
+			return false, malformed("its %s grain contains something that is not an address", grain)
 		}
 		if network.Contains(address.WithZone("")) {
 			return true, nil

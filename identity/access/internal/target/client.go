@@ -28,7 +28,8 @@ func (c *compiler) asSent(spec Spec) (Spec, error) {
 	case len(words) == 1:
 		words = python.Fields(typed)
 	case len(python.Fields(typed)) > len(words):
-		c.notePitfall("a word holds a space, which a master takes as part of it; the salt command would split it there")
+		c.notePitfall("a word contains a space. The master treats the space as part of the word, but the salt " +
+			"command would split the word there")
 		return spec, nil
 	}
 	words, err = c.paste(words, c.knownNodegroup)

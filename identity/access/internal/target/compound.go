@@ -42,7 +42,8 @@ func cutPrefix(word string) (kind Type, delimiter, pattern string, ok bool) {
 func (c *compiler) compound(words []string) (*node, error) {
 	if c.Cache.IsOff && c.CompoundNeedsCache {
 		c.NeedsCache = true
-		return nil, malformed("minion_data_cache is False, and this Salt then fails on every compound expression")
+		return nil,
+			malformed("minion_data_cache is False, and this version of Salt then fails on every compound expression")
 	} else if c.Cache.IsOff {
 		c.IgnoresText = true
 		return everyone(), nil
@@ -57,7 +58,7 @@ func (c *compiler) compound(words []string) (*node, error) {
 	}
 	root, err := c.union(0)
 	if err == nil && len(c.words) > 0 {
-		err = malformed("a ) closes nothing")
+		err = malformed("a ) has no matching (")
 	}
 	return root, err
 }
@@ -97,9 +98,10 @@ func (c *compiler) union(depth int) (*node, error) {
 
 func missingOperator(word string) error {
 	if isOperator(strings.ToLower(word)) && word != "(" {
-		return malformed("%s is not an operator, because those are lower-case", word)
+		return malformed("%s is not an operator, because operators are written in lower case", word)
 	}
-	return malformed("there is no and or or before %s (a value cannot hold a space; write ? for it)", word)
+	return malformed("an operator (and, or) is missing before %s. If a value contains a space, write ? in its place",
+		word)
 }
 
 func (c *compiler) intersection(depth int) (*node, error) {
@@ -133,7 +135,7 @@ func (c *compiler) operand(depth int) (*node, error) {
 	kind, delimiter, pattern, hasPrefix := cutPrefix(word)
 	switch {
 	case isOperator(word):
-		return nil, malformed("%q stands where a target should", word)
+		return nil, malformed("%q appears where a target is expected", word)
 	case c.HasResources && len(word) > 2 && strings.HasPrefix(word, "T@"):
 		return nil, fmt.Errorf("%s names resources, and nodetrust does not read the master's index of those", word)
 	case c.HasResources && len(word) > 2 && strings.HasPrefix(word, "M@"):

@@ -43,8 +43,8 @@ func (c *compiler) paste(words []string, wordsOf func(name string) ([]string, er
 		}
 		hasTighterOperator := slices.Contains(words, "and") || slices.Contains(words, "not")
 		if bindsLoosely(group) && hasTighterOperator && !isBracketed(words, word) {
-			c.notePitfall("%s is pasted in without brackets, "+
-				"so the operators around it reach only its first or last part; write ( %s )", word, word)
+			c.notePitfall("%s is expanded without parentheses, so the operators around it apply only to its first or "+
+				"last part. Write ( %s )", word, word)
 		}
 		pasted = append(pasted, group...)
 	}
@@ -77,11 +77,11 @@ func (c *compiler) nodegroup(name string, within []string) ([]string, error) {
 	case len(within) > limit.Nesting:
 		return nil, limit.TooDeep("the nodegroup " + within[0])
 	case slices.Contains(within, name):
-		c.notePitfall("the nodegroup %s names itself, and Salt drops that word", name)
+		c.notePitfall("the nodegroup %s refers to itself, and Salt drops that reference", name)
 	case !known:
 		c.notePitfall("there is no nodegroup %s", name)
 	case definition.Kind != python.Str && definition.Kind != python.List:
-		c.notePitfall("the nodegroup %s is neither text nor a list", name)
+		c.notePitfall("the nodegroup %s is neither a string nor a list", name)
 	default:
 		return c.expand(name, definition, within)
 	}
@@ -100,7 +100,8 @@ func (c *compiler) expand(name string, definition python.Value, within []string)
 	isNested := len(within) > 0
 	namesGroups := slices.ContainsFunc(words, func(word string) bool { _, ok := groupName(word); return ok })
 	if !allText && (isNested && !slices.ContainsFunc(words, isOperator) || !isNested && !namesGroups) {
-		return nil, malformed("the nodegroup %s lists a value that is not text, on which Salt fails; put it in quotes",
+		return nil, malformed("the nodegroup %s lists a value that is not a YAML string, which makes Salt fail. "+
+			"Put it in quotes",
 			name)
 	}
 	if word, ok := bareNames(words); ok {

@@ -155,7 +155,8 @@ func (c *compiler) parse(spec Spec) (*node, error) {
 		return c.compound([]string{"N@" + expression})
 	case List:
 		if c.FailsOnEmptyID && len(spec.Words) > 1 && slices.Contains(spec.Words, "") {
-			return nil, malformed("the list has an empty id, on which this Salt fails; remove the spare comma")
+			return nil,
+				malformed("the list has an empty id, which makes this version of Salt fail. Remove the extra comma")
 		}
 		if len(spec.Words) != 1 {
 			return c.list(spec.Words), nil
@@ -198,13 +199,13 @@ func (c *compiler) glob(pattern string) *node {
 	_, _, _, hasPrefix := cutPrefix(pattern)
 	switch {
 	case hasPrefix:
-		c.notePitfall("%s is read as a glob on the id; its prefix needs the type compound", pattern)
+		c.notePitfall("%s is read as a glob on the minion id. Its prefix works only in a compound target", pattern)
 	case c.SplitsGlobs && strings.Contains(pattern, "{") && strings.Contains(pattern, ","):
-		c.notePitfall("%s is cut into globs at each comma, and its braces are ordinary characters", pattern)
+		c.notePitfall("%s is split into globs at each comma, and its braces are ordinary characters", pattern)
 	case !c.SplitsGlobs && strings.Contains(pattern, ",") && !strings.Contains(pattern, "["):
 		c.notePitfall("%s is read as one glob, in which commas and braces are ordinary characters", pattern)
 	case strings.HasPrefix(pattern, "(") || strings.HasSuffix(pattern, ")") && !strings.Contains(pattern, "("):
-		c.notePitfall("%s is read as a glob, because a bracket needs a space on each side", pattern)
+		c.notePitfall("%s is read as a glob, because a parenthesis needs a space on each side", pattern)
 	case strings.Index(pattern, "@") == 1:
 		c.notePitfall("%s is read as a glob, because the prefixes are %s, with a pattern after them", pattern,
 			text.Join(strings.Fields("G@ P@ I@ J@ L@ S@ E@ N@")))
