@@ -36,7 +36,7 @@ func ReadInventory(name string, r io.Reader) (*Inventory, error) {
 	if errors.As(err, new(*json.SyntaxError)) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = fmt.Errorf("it is not JSON, or is cut short (after byte %d)", reader.decoder.InputOffset())
 	} else if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		err = fmt.Errorf("%s has the wrong type", cmp.Or(wrong.Field, "the whole of it"))
+		err = fmt.Errorf("%s has the wrong type", cmp.Or(wrong.Field, "the whole document"))
 	}
 	return nil, finding.Invalidf(`%s cannot be used as the output of "nodetrust access export": %w`, name, err)
 }
@@ -87,8 +87,8 @@ func (r exportReader) inventory(name string) (*Inventory, error) {
 	case outer.Format != inventoryFormat || outer.FormatVersion < 1:
 		return nil, fmt.Errorf("it does not have the format %s with a version", inventoryFormat)
 	case outer.FormatVersion > inventoryVersion:
-		return nil, fmt.Errorf("it is version %d of the format, and this nodetrust reads up to version %d; "+
-			"use the newer nodetrust here too", outer.FormatVersion, inventoryVersion)
+		return nil, fmt.Errorf("it is version %d of the format, and this nodetrust reads up to version %d. "+
+			"Upgrade nodetrust on this machine", outer.FormatVersion, inventoryVersion)
 	}
 	d := document{MinionDataCache: true}
 	if err := cmp.Or(json.Unmarshal(export.rest, &d), export.mistyped); err != nil {

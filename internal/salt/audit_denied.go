@@ -27,8 +27,8 @@ func (a *storeAuditor) acceptRemedy(id string) *finding.Remedy {
 	locate := shell.POSIX.Call("nodetrust", "pki", "locate").Flag("role", string(keydir.Minion))
 	return finding.NeedsFingerprint.Remedy(
 		finding.Do("read the fingerprint of the minion's key").By(locate).On(id),
-		finding.Do("have the master accept the key with that fingerprint").By(a.reconcileCommand(id,
-			finding.FingerprintPlaceholder, "")))
+		finding.Do("have the master accept the key with that fingerprint").
+			By(a.reconcileCommand(id, finding.FingerprintPlaceholder, "")))
 }
 
 // explainDenial says why the master denied an id: one key in two texts, or two keys.
@@ -49,8 +49,8 @@ func (a *storeAuditor) explainDenial(id string) {
 			fmt.Sprintf("the master denied %s, and what that minion sent is not a valid key (%v)%s", id, sent.Damage,
 				mayBeStale),
 			finding.NeedsPerson.Remedy(
-				finding.Do("find out what is wrong with the minion's key").By(shell.POSIX.Call("nodetrust", "pki",
-					"audit")).On(id),
+				finding.Do("find out what is wrong with the minion's key").
+					By(shell.POSIX.Call("nodetrust", "pki", "audit")).On(id),
 				a.removeRecord("remove the denied key from the master", keydir.Denied, id)))
 	case held.Holds(sent.Key):
 		a.explainTwoTexts(id, state, held, sent)
@@ -77,9 +77,9 @@ func (a *storeAuditor) explainTwoKeys(id string, state keydir.State, held, sent 
 	default:
 		remedy = a.acceptRemedy(id).After(
 			finding.Do("check whether the minion with the accepted key still answers").By(a.pingCommand(id)),
-			finding.Do("if it answers, replacing its key would lock it out. In that case, use that minion's "+
-				"fingerprint in the next steps, which only clears the denied key, and give the other machine its own "+
-				"minion id"))
+			finding.Do("look at the result. If that minion answered, replacing its key would lock it out, so use its "+
+				"fingerprint in the next steps, which only clears the denied key. "+
+				"Give the other machine its own minion id"))
 	}
 	a.Findings.Error(finding.SaltDeniedOtherKey, id,
 		fmt.Sprintf("the master denied %s, because the key that it sent (%s) is not the %s key (%s). "+

@@ -85,13 +85,12 @@ func (a *storeAuditor) reportRename(oldID, newID string) {
 	a.Findings.Warn(finding.SaltIDRenamed, newID,
 		fmt.Sprintf("the pending minion %s has the same key as the accepted minion %s. "+
 			"Most likely the minion was renamed, but it could also be a clone", newID, oldID),
-		finding.NeedsDecision.Remedy(finding.Do("check whether the old id still answers").By(a.pingCommand(oldID))).
-			Then(
-				finding.Do("if it answers, the pending minion is a clone and needs its own key"),
-				finding.Do("if it does not answer, the minion can keep its key. Either put the old id back in "+
-					"minion_id, "+
-					"or accept the new id with salt-key"),
-			))
+		finding.NeedsDecision.Remedy(
+			finding.Do("check whether the old id still answers").By(a.pingCommand(oldID)),
+			finding.Do("if it answers, the pending minion is a clone and needs its own key"),
+			finding.Do("if it does not answer, the minion can keep its key. Either put the old id back in minion_id, "+
+				"or accept the new id with salt-key"),
+		))
 }
 
 func (a *storeAuditor) reportSharedKey(ids []string) {

@@ -145,8 +145,8 @@ func (j judge) trustRemedy(a answer) *finding.Remedy {
 		j.readMastersFingerprint().On(a.master.Host), finding.Do("trust the master's key, giving that fingerprint").
 			By(repair))
 	if verdict := a.signIn.Verdict; verdict != "" && verdict != wire.Accepted {
-		return remedy.After(finding.Do("have the master accept the key of this " + j.noun() +
-			", because a master sends its own key only to accepted minions"))
+		return remedy.After(finding.Do("wait until the master has accepted the key of this " + j.noun() +
+			". Someone must accept it there, because a master sends its own key only to accepted minions"))
 	}
 	return remedy
 }

@@ -334,7 +334,8 @@ func TestEachProxyMinionSignsInUnderItsOwnID(t *testing.T) {
 func TestARebuiltMasterMustAcceptTheMinionBeforeItsKeyCanBeTrusted(t *testing.T) {
 	m := minionOf(t, startMaster(t, "a", fields{"ret": true}), "", files{cachedFile: publicKey(t, "b")})
 	findings := examine(t, m, asking(t, inquiry.SignIn, fingerprintA))
-	changed := only(t, findings[:1], finding.SaltMasterKeyChanged, "have the master accept the key of this minion")
+	changed := only(t, findings[:1], finding.SaltMasterKeyChanged,
+		"until the master has accepted the key of this minion")
 	only(t, findings[1:], finding.SaltSignInPending, "salt-key --accept web1")
 	if changed.Remedy.Op != nil {
 		t.Errorf("repair would act on %+v", changed)
