@@ -47,7 +47,8 @@ func (j judge) refusalRemedy(a answer) *finding.Remedy {
 		Flag("fingerprint", j.own.public.Key.SaltFingerprint(keys.SHA256))
 	return finding.NeedsDecision.Remedy(
 		j.onMaster(a,
-			"see whether this machine's key is listed as denied or as rejected. Its fingerprint is "+j.fingerprintOnMaster(), j.saltKey("finger")),
+			"see whether this machine's key is listed as denied or as rejected. Its fingerprint is "+
+				j.fingerprintOnMaster(), j.saltKey("finger")),
 		j.onMaster(a, "if the key is denied, and no other machine should have this minion id, accept the key in "+
 			"place of the old one", repair),
 		j.onMaster(a, "if the key was rejected by mistake, accept it", j.saltKey("accept").Switch("include-rejected",
