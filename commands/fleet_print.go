@@ -19,23 +19,24 @@ type fleetResult struct {
 	expiresIn string
 }
 
-// mostFleetRows bounds each list in text. JSON has them whole.
-const mostFleetRows = 10
-
 func (r fleetResult) print(p *printer) {
 	p.tookFindings = true
 	for _, cause := range r.Causes {
-		p.WriteString(p.paint(cause.Severity, string(cause.Severity)))
-		p.line(" %s on %s: %s", cause.ID, text.Count(cause.Count, "host"), text.Join(cause.Labels))
-		p.line("  %s: %s", cause.Labels[0], cause.Message)
-		if cause.Example.Remedy != nil {
-			p.remedy(cause.Example.Remedy)
+		heading := p.wrap("", fmt.Sprintf("%s %s on %s: %s", cause.Severity, cause.ID, text.Count(cause.Count, "host"),
+			text.Join(cause.Labels)), "    ")
+		severity := string(cause.Severity)
+		p.WriteString(p.paint(cause.Severity, severity) + strings.TrimPrefix(heading, severity))
+		message := shortenFingerprints(text.Sentence(cause.Message, cause.Example.Subject))
+		if cause.Count > 1 && !names(message, cause.Labels[0]) {
+			message = cause.Labels[0] + ": " + message
 		}
+		p.prose("  ", message)
+		p.remedy(cause.Example.Remedy)
 		p.line("")
 	}
 	r.printExpiries(p)
 	r.printUnreported(p)
-	p.line("verdict: %s", r.Verdict)
+	p.prose("verdict: ", r.Verdict)
 }
 
 func (r fleetResult) printExpiries(p *printer) {
@@ -43,11 +44,11 @@ func (r fleetResult) printExpiries(p *printer) {
 		return
 	}
 	p.line("Expires within %s", r.expiresIn)
-	for _, e := range r.Expiries[:min(len(r.Expiries), mostFleetRows)] {
+	for _, e := range r.Expiries[:min(len(r.Expiries), mostOfOneKind)] {
 		p.line("  %s  %s %s, on %s", e.NotAfter.UTC().Format(time.DateOnly), e.Kind, e.Name, text.Join(e.Labels))
 	}
-	if more := len(r.Expiries) - mostFleetRows; more > 0 {
-		p.line("  ... and %d more; --json lists them all", more)
+	if more := len(r.Expiries) - mostOfOneKind; more > 0 {
+		p.line("  ... and %d more. Add --json to see them all.", more)
 	}
 	p.line("")
 }

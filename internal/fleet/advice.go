@@ -10,13 +10,6 @@ import (
 	"github.com/nodetrust/nodetrust/internal/shell"
 )
 
-// reportedRemedy is all that is read of a remedy in a report. Its words and its quoting are never used.
-type reportedRemedy struct {
-	Needs finding.Need `json:"needs"`
-	Host  string       `json:"host"`
-	Argv  []string     `json:"argv"`
-}
-
 // repairCommands are the subcommands that a report may advise for its own host.
 var repairCommands = []string{
 	"repair", "key normalize", "pki reconcile", "pki renew", "identity migrate", "identity configure", "ownership fix",
@@ -35,11 +28,8 @@ func (h *Host) vetted(f reportedFinding) *finding.Remedy {
 	if f.Severity == finding.Info || f.CausedBy != "" {
 		return nil
 	}
-	var argv []string
-	switch words := strings.Split(f.Fix, " "); {
-	case f.Remedy != nil && f.Remedy.Needs == finding.NeedsNothing && f.Remedy.Host == "":
-		argv = f.Remedy.Argv
-	case h.Time == nil && shell.POSIX.Command(words...) == f.Fix:
+	argv := f.argv
+	if words := strings.Split(f.Fix, " "); h.Time == nil && shell.POSIX.Command(words...) == f.Fix {
 		argv = words // The first release gave only the text, which can be split where nothing in it is quoted.
 	}
 	if isRepair(argv) {

@@ -52,7 +52,7 @@ func cloneFinding(own finding.Evidence, clones []*Host) finding.Finding {
 			By(last.shell().Call("nodetrust", "identity", "enroll", "--help"))
 	}
 	return finding.New(finding.Error, finding.FleetClone, own.ID,
-		fmt.Sprintf("%s have "+whatClonesShare[own.Kind], text.Join(labels(clones)), own.ID),
+		fmt.Sprintf("the hosts %s have "+whatClonesShare[own.Kind], text.Join(labels(clones)), own.ID),
 		finding.NeedsDecision.Remedy(step.On(last.where())).
 			WithCaveat("One of them keeps the identity. If only one is running, because the machine was moved or "+
 				"renamed between its reports, leave the older report out."))

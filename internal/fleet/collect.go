@@ -1,12 +1,14 @@
 package fleet
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -31,13 +33,15 @@ type Collector struct {
 	hasAnswers   bool
 	waiting      []answer
 	waitingBytes int
-	// buffer serves one file after another.
+	// reader and buffer serve one file after another.
+	reader *bufio.Reader
 	buffer []byte
 }
 
 // NewCollector returns a Collector that has read nothing.
 func NewCollector(options Options) *Collector {
-	return &Collector{options: options, buffer: make([]byte, 64<<10)}
+	const size = 64 << 10
+	return &Collector{options: options, reader: bufio.NewReaderSize(nil, size), buffer: make([]byte, size)}
 }
 
 // carrier is what has brought a report.
@@ -63,6 +67,10 @@ type answer struct {
 	origin
 	data    []byte
 	problem string
+	// isEvent marks one of Salt's events, most of which are about something else.
+	isEvent bool
+	// list is the evidence that cutList has taken out of data.
+	list []finding.Evidence
 }
 
 // ReadDirectory reads each file in a directory and below it, except those whose names start with a dot.
@@ -124,6 +132,7 @@ func (c *Collector) add(a answer) error {
 func (c *Collector) decodeWaiting() {
 	decoded := make([]*Host, len(c.waiting))
 	parallel.Each(len(decoded), func(i int) { decoded[i] = c.waiting[i].decode(c.options) })
+	decoded = slices.DeleteFunc(decoded, func(host *Host) bool { return host == nil })
 	for _, host := range decoded {
 		c.hasAnswers = c.hasAnswers || host.hasReport || host.carrier != byFile
 	}

@@ -43,21 +43,26 @@ func TestEveryCarriersFormGivesTheSameHosts(t *testing.T) {
 	bolt := func(wrap func(string) string) string {
 		return `{ "items": ` + items(wrap) + ",\n" + `"target_count": 2, "elapsed_time": 1 }` + "\n"
 	}
+	event := func(id, returned string) string {
+		return fmt.Sprintf("salt/job/1/ret/%s\t{\"id\": %q, \"return\": %s, \"_stamp\": \"\"}\n", id, id, returned)
+	}
 	same := func(report string) string { return report }
 	printed := func(report string) string { return encode("sudo: unable to resolve host {web}\n" + report) }
 	runAll := func(report string) string { return `{"pid":1,"retcode":0,"stderr":"","stdout":` + encode(report) + `}` }
 	for title, input := range map[string]string{
-		"JSON lines":          web1 + "\n\n" + web2 + "\n",
-		"one line":            web1 + web2,
-		"joined files":        web1 + "\n\ufeff" + web2,
-		"jq -S":               indent(sortKeys(web1)) + indent(sortKeys(web2)),
-		"jq -s":               indent("[" + web1 + "," + web2 + "]"),
-		"salt":                salt(sortKeys) + "ERROR: Minions returned with non-zero exit code\n",
-		"salt --static":       indent(static(same)),
-		"salt --out-indent":   static(same),
-		"salt cmd.run":        salt(printed),
-		"salt cmd.run_all":    indent(static(runAll)),
-		"salt --full-return":  salt(func(report string) string { return `{"ret":` + runAll(report) + `,"retcode":0}` }),
+		"JSON lines":         web1 + "\n\n" + web2 + "\n",
+		"one line":           web1 + web2,
+		"joined files":       web1 + "\n\ufeff" + web2,
+		"jq -S":              indent(sortKeys(web1)) + indent(sortKeys(web2)),
+		"jq -s":              indent("[" + web1 + "," + web2 + "]"),
+		"salt":               salt(sortKeys) + "ERROR: Minions returned with non-zero exit code\n",
+		"salt --static":      indent(static(same)),
+		"salt --out-indent":  static(same),
+		"salt cmd.run":       salt(printed),
+		"salt cmd.run_all":   indent(static(runAll)),
+		"salt --full-return": salt(func(report string) string { return `{"ret":` + runAll(report) + `,"retcode":0}` }),
+		"salt-run state.event": event("web1", web1) + event("db1", "true") +
+			event("web2", web2) + "Exited\n",
 		"bolt task run":       bolt(same),
 		"bolt command run":    bolt(runAll),
 		"bolt through jq":     indent(bolt(same)),
@@ -90,7 +95,8 @@ func TestWhatIsNoReportIsAHostThatIsUnknown(t *testing.T) {
 		"another command": {fromSalt(`{"schema":1,"command":"pki audit","result":{"status":1}}`), "db1", "pki audit"},
 		"a newer schema":  {fromSalt(`{"schema":2,"command":"doctor","result":[]}`), "db1", "newer nodetrust"},
 		"doctor failed":   {fromSalt(`{"schema":1,"command":"doctor","error":{"message":"why"}}`), "db1", "why"},
-		"damaged":         {fromSalt(`{"schema":1,"command":"doctor","findings":7}`), "db1", "damaged"},
+		"damaged": {fromSalt(`{"schema":1,"command":"doctor","findings":7,"result":{"status":"passed"}}`),
+			"db1", "damaged"},
 		"fails, silently": {`{"schema":1,"command":"doctor","host":"db1","result":{"status":"failed"}}`,
 			"db1", "says why"},
 		"an id like a key": {`{"items":"no"}`, "items", "no"},
@@ -169,4 +175,22 @@ func FuzzAnyInputIsMergedOrRefused(f *testing.F) {
 			t.Errorf("%v, with %d hosts", err, len(summary.Hosts))
 		}
 	})
+}
+
+func TestALongListOfNodesIsReadInEveryForm(t *testing.T) {
+	hub := examine(t, master("hub", "hub", "web1"))
+	for i := range 3000 {
+		hub.Result.Evidence = append(hub.Result.Evidence, finding.Evidence{
+			Tool: finding.Salt, Kind: finding.AcceptedKey, ID: fmt.Sprint("db", i),
+			Fingerprint: strings.Repeat("a", 95),
+		})
+	}
+	list, rebuilt := encode(hub), encode(examine(t, with(minion("web1", "hub", ""), keyed("new"))))
+	for _, input := range []string{list, indent(`{"hub":` + list + `}`), `{"hub":` + encode(list) + `}`} {
+		summary := merge(t, input, rebuilt)
+		if hasCauses(t, summary, "salt.denied.other-key web1"); len(summary.Unreported) != 3000 {
+			t.Errorf("%d ids are without a report", len(summary.Unreported))
+		}
+	}
+	hasHosts(t, merge(t, list[:len(list)/2], rebuilt), "input0 unknown", "web1 passed")
 }

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -27,6 +28,16 @@ type lines struct {
 func newLines(name string, r io.Reader, buffer []byte) *lines {
 	scanner := bufio.NewScanner(text.NewReader(r))
 	scanner.Buffer(buffer, int(limit.Document.Bytes))
+	// The scanner offers all of a line again after each read, and a master's report is one line of many megabytes.
+	searched := 0
+	scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
+	})
 	return &lines{name: name, scanner: scanner}
 }
 

@@ -19,10 +19,18 @@ func oneForEachMachine(answers []*Host) []*Host {
 		return cmp.Or(b.time().Compare(a.time()), cmp.Compare(statusRank(a.Status), statusRank(b.Status)))
 	})
 	var hosts, silent []*Host
-	index := make(machineIndex, 2*len(answers))
+	// Most reports have a name and a boot of their own, and need no search.
+	index, counts := machineIndex{}, make(map[string]int, 2*len(answers))
+	for _, h := range answers {
+		counts[strings.ToLower(h.Name)]++
+		counts[h.marks.Boot]++
+	}
+	counts[""] = 0
 	for _, h := range answers {
 		if !h.hasReport {
 			silent = append(silent, h)
+		} else if counts[strings.ToLower(h.Name)] == 1 && counts[h.marks.Boot] <= 1 {
+			hosts = append(hosts, h)
 		} else if newer := index.findOrAdd(h); newer == nil {
 			hosts = append(hosts, h)
 		} else {

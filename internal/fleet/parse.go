@@ -20,7 +20,8 @@ type parser struct {
 }
 
 func newParser(c *Collector, name string, r io.Reader) *parser {
-	return &parser{lines: newLines(name, r, c.buffer), collector: c}
+	c.reader.Reset(r)
+	return &parser{lines: newLines(name, c.reader, c.buffer), collector: c}
 }
 
 // saltsLastWords is what salt prints on standard error when any minion has a fault.
@@ -32,8 +33,9 @@ const blanks = " \t\r" + text.BOM
 // reportStart is how doctor's own line begins.
 const reportStart = `{"schema":1,"command":"`
 
+// parse reads to the end. Text that follows something broken is part of that, and is not reported again.
 func (p *parser) parse() error {
-	for isBroken := false; p.err == nil && (len(p.rest()) > 0 || p.next()); {
+	for skipsText := false; p.err == nil && (len(p.rest()) > 0 || p.next()); {
 		rest := bytes.TrimLeft(p.rest(), blanks)
 		isIndented := p.used == 0 && len(p.current) > 0 && (p.current[0] == ' ' || p.current[0] == '\t')
 		p.used = len(p.current) - len(rest)
@@ -46,21 +48,33 @@ func (p *parser) parse() error {
 				end = 1 + next
 			}
 			p.emit(answer{data: bytes.Clone(bytes.TrimRight(rest[:end], blanks))})
-			p.used, isBroken = p.used+end, false
-		case (rest[0] == '{' || rest[0] == '[') && (!isBroken || !isIndented):
-			isBroken = !p.parseValue()
+			p.used, skipsText = p.used+end, false
+		case (rest[0] == '{' || rest[0] == '[') && (!skipsText || !isIndented):
+			skipsText = !p.parseValue()
+		case isEvent(rest):
+			event, _, _ := bytes.Cut(rest, []byte("\r"))
+			_, data, _ := bytes.Cut(event, []byte("\t"))
+			p.emit(answer{origin: origin{carrier: bySalt}, data: bytes.Clone(data), isEvent: true})
+			// salt-run adds a line of text when it is stopped.
+			p.used, skipsText = p.used+len(event), true
 		default:
 			// The text is not repeated, since a file that was named by mistake may hold a secret.
-			if !isBroken && string(rest) != saltsLastWords {
+			if !skipsText && string(rest) != saltsLastWords {
 				p.emit(answer{origin: origin{line: line}, problem: "it holds text that is not JSON"})
 			}
-			p.used, isBroken = len(p.current), true
+			p.used, skipsText = len(p.current), true
 		}
 	}
 	if p.answers == 0 {
 		p.emit(answer{problem: "it is empty; the command that was to make the report may have failed"})
 	}
 	return p.err
+}
+
+// isEvent reports whether a line is from salt-run state.event, which alone shows each answer of clones with one id.
+func isEvent(line []byte) bool {
+	_, data, _ := bytes.Cut(line, []byte("\t"))
+	return bytes.HasPrefix(data, []byte("{")) && bytes.Contains(data, []byte(`"_stamp"`))
 }
 
 func (p *parser) emit(a answer) {
@@ -189,7 +203,9 @@ func (p *parser) emitMinions(members []member) (none []member) {
 // emitBoltsError is for a run that Bolt has given up, which leaves the remaining targets out.
 func (p *parser) emitBoltsError(members []member) {
 	for _, m := range members {
-		var failure boltError
+		var failure struct {
+			Message string `json:"msg"`
+		}
 		if m.key == "_error" && json.Unmarshal(m.value, &failure) == nil {
 			p.emit(answer{origin: origin{carrier: byBolt}, problem: "Bolt stopped: " + excerpt(failure.Message)})
 		}

@@ -61,7 +61,8 @@ var generators = map[string]func(n int){
 	"finds": func(n int) {
 		write(catalog(n, "/usr/bin/find /srv -type f -path '/srv/app%[2]d/*' -exec chown %[1]s {} +"), "input")
 	},
-	"log": func(n int) { write(agentLog(n), "input") },
+	"log":     func(n int) { write(agentLog(n), "input") },
+	"reports": func(n int) { write(reports(n), "input") },
 
 	"master-groups": func(n int) {
 		write(filled(n, "nodegroups:\n", "  group%[1]d: L@web%[1]d,db%[1]d,mx\n", ""), masterFile)

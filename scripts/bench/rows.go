@@ -49,10 +49,14 @@ func ratioRows() []row {
 		{"ratio: ownership check of 100,000 files, to find", "1.2x",
 			command(keys, 0, "nodetrust ownership check --recurse etc --owner "+owner),
 			command(keys, 0, "find etc -not -user "+owner)},
+		{"ratio: fleet of 10,000 reports, to jq -c .host", "1.0x, 200 MB",
+			fleet(10_000), command(dataset{"reports", 10_000}, 0, "jq -c .host input")},
 	}
 }
 
 func audit(n int) timed { return command(dataset{"keys", n}, 0, "nodetrust pki audit --root .") }
+
+func fleet(n int) timed { return command(dataset{"reports", n}, 1, "nodetrust fleet input") }
 
 func targets(n int) timed {
 	return command(dataset{"minions", n}, 0, "nodetrust access targets --root . --type compound",
@@ -77,6 +81,7 @@ func growthRows() []row {
 	return []row{
 		tenfold("keys audited", 100_000, audit),
 		tenfold("keys normalized", 4_000, normalize),
+		tenfold("reports of a fleet", 100_000, fleet),
 		tenfold("minions", 10_000, targets),
 		tenfold("resources with chown", 50_000, on("chowns", 1, conflicts+"--catalog input")),
 		tenfold("resources with find", 50_000, on("finds", 1, conflicts+"--catalog input")),

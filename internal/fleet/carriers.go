@@ -1,0 +1,157 @@
+package fleet
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/valyala/fastjson"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// parsers are used again, since each keeps the memory that it has grown to.
+var parsers fastjson.ParserPool
+
+// mostWrappings is as many as any carrier puts around a report.
+const mostWrappings = 4
+
+var errSomethingElse = errors.New("it sent something else")
+
+// decode returns the host that has sent the answer, or nil for an event that is about something else.
+func (a answer) decode(options Options) *Host {
+	r, err := a.open()
+	if err != nil && a.isEvent {
+		return nil
+	}
+	if a.carrier == bySalt && a.target == "local" { // That is salt-call, and no minion's id.
+		a.target = ""
+	}
+	h := &Host{Target: a.target, Source: a.file, origin: a.origin, hasReport: err == nil}
+	if a.line > 1 {
+		h.Source += ":" + strconv.Itoa(a.line)
+	}
+	if err != nil {
+		h.Name = cmp.Or(a.target, r.host, nameOfFile(h.Source))
+		h.couldNotCheck("no report: " + err.Error())
+		return h
+	}
+	h.Name = cmp.Or(r.host, a.target, nameOfFile(h.Source))
+	h.take(r, options)
+	return h
+}
+
+// nameOfFile is the host that a file such as reports/web1.json is named for.
+func nameOfFile(source string) string { return strings.TrimSuffix(filepath.Base(source), ".json") }
+
+func (a *answer) open() (report, error) {
+	if a.problem != "" {
+		return report{}, errors.New(a.problem)
+	}
+	parser := parsers.Get()
+	defer parsers.Put(parser)
+	value, err := parser.ParseBytes(a.cutList(a.data))
+	if err != nil {
+		return report{}, errors.New("its JSON is broken or cut short")
+	}
+	if a.isEvent {
+		a.target = string(value.GetStringBytes("id"))
+	}
+	return a.unwrap(value, mostWrappings)
+}
+
+// cutList takes the evidence out of a large report, and decodes it on its own. It is a master's or CA's record of
+// every node, and fastjson's tree of it would take more memory than all of those nodes' reports.
+func (a *answer) cutList(data []byte) []byte {
+	const large, key = 256 << 10, `"evidence":`
+	if len(data) < large {
+		return data
+	}
+	before, after, found := bytes.Cut(data, []byte(key))
+	decoder := json.NewDecoder(bytes.NewReader(after))
+	if start, _ := decoder.Token(); !found || start != json.Delim('[') {
+		return data
+	}
+	list := make([]finding.Evidence, 0, bytes.Count(after, []byte(`"fingerprint":`)))
+	for decoder.More() {
+		var record finding.Evidence
+		if decoder.Decode(&record) != nil {
+			return data
+		}
+		record.Source = ""
+		list = append(list, record)
+	}
+	a.list = list
+	return slices.Concat(before, []byte(key+"["), after[decoder.InputOffset():])
+}
+
+// unwrap finds the report in what a carrier has put around it.
+func (a *answer) unwrap(value *fastjson.Value, wrappings int) (report, error) {
+	at := func(path ...string) string { return string(value.GetStringBytes(path...)) }
+	switch {
+	case wrappings < 0:
+		return report{}, errSomethingElse
+	case value.Type() == fastjson.TypeString:
+		return a.findIn(at(), wrappings)
+	case at("command") != "":
+		r, err := readReport(value)
+		if a.list != nil {
+			r.Evidence = a.list
+		}
+		return r, err
+	case at("target") != "" && a.carrier == byFile:
+		a.carrier, a.target = byBolt, hostOfTarget(at("target"))
+	}
+	// These are from Bolt, from salt --full-return, and from salt-ssh or Salt's events.
+	for _, key := range []string{"value", "ret", "return"} {
+		if inner := value.Get(key); inner != nil {
+			return a.unwrap(inner, wrappings-1)
+		}
+	}
+	// Bolt has _output where a task has printed more than a JSON object.
+	if printed := cmp.Or(at("stdout"), at("_output")); strings.TrimSpace(printed) != "" {
+		return a.findIn(printed, wrappings)
+	}
+	return report{}, errors.New(cmp.Or(
+		excerpt(at("stderr")), excerpt(at("error", "message")), excerpt(at("_error", "msg")), errSomethingElse.Error()))
+}
+
+// findIn finds the report in what a command printed, which may have a banner or a warning around it.
+func (a *answer) findIn(printed string, wrappings int) (report, error) {
+	start := strings.Index(printed, reportStart)
+	if start < 0 {
+		start = strings.Index(printed, "{")
+	}
+	if start >= 0 {
+		var scanner fastjson.Scanner
+		if scanner.InitBytes(a.cutList([]byte(printed[start:]))); scanner.Next() {
+			return a.unwrap(scanner.Value(), wrappings-1)
+		}
+	}
+	return report{}, errors.New(cmp.Or(excerpt(printed), "it printed nothing"))
+}
+
+// hostOfTarget drops the transport, the port and any password of a Bolt target that is a URI.
+func hostOfTarget(target string) string {
+	if uri, err := url.Parse(target); err == nil && uri.Hostname() != "" {
+		return uri.Hostname()
+	}
+	return target[strings.LastIndexByte(target, '@')+1:]
+}
+
+// excerpt is the start of the first line of what a host sent in place of a report.
+func excerpt(sent string) string {
+	const most = 200
+	line, _, _ := strings.Cut(strings.TrimSpace(text.ToLF(sent)), "\n")
+	if len(line) > most {
+		return strings.ToValidUTF8(line[:most], "") + "..."
+	}
+	return line
+}
