@@ -53,6 +53,24 @@ func TestAFileOverItsLimitIsRefused(t *testing.T) {
 	}
 }
 
+func TestTooManyValuesAreRefused(t *testing.T) {
+	const catalog = "ownership conflicts --catalog input"
+	for _, c := range []struct{ line, file, content, want string }{
+		{"access lint", "etc/salt/master.d/a.conf", strings.Repeat("- a\n", 1_000_001), "1000000 keys and values"},
+		{"ownership check --policy input", "input", "[" + strings.Repeat("a,", 1_000_001), "1000000 keys and values"},
+		{catalog, "input", strings.Repeat(`{"title":""},`, 200_001), "200000 resources"},
+		{catalog, "input", "[" + strings.Repeat("1,", 5_000_001), "5000000 values"},
+	} {
+		write := func(path string) error { return os.WriteFile(path, []byte(c.content), 0o600) }
+		runOn(t, c.line, c.file, write).Exits(2).Says(c.want)
+	}
+	// Neither comments nor the commas of a long text are values.
+	runOn(t, "pki locate", "etc/salt/master.d/a.conf", func(path string) error {
+		content := strings.Repeat("# - a: b\n", 500_000) + "nodegroups:\n  all: L@" + strings.Repeat("a,", 1_000_001)
+		return os.WriteFile(path, []byte(content), 0o600)
+	}).Exits(0)
+}
+
 func TestWhatIsNoFileIsNamedAndNotWaitedOn(t *testing.T) {
 	machinetest.NeedUnix(t)
 	for _, r := range readers {

@@ -52,6 +52,7 @@ type Count struct {
 var (
 	Values        = Count{1_000_000, "keys and values"}
 	CatalogValues = Count{5_000_000, "values for a catalog"}
+	Changes       = Count{350_000, "changes for a report"}
 	Resources     = Count{200_000, "resources for a catalog"}
 )
 

@@ -1,6 +1,7 @@
 package puppet
 
 import (
+	"bytes"
 	"fmt"
 	"math/big"
 	"slices"
@@ -210,25 +211,33 @@ func (a *auditor) listSigned(id string, state keydir.State, kind finding.Evidenc
 	}
 }
 
-// readLines returns the lines of the file that a setting names, and whether they are known. An absent file has none.
-func (a *auditor) readLines(setting string) (lines []string, known bool) {
+// readText returns the text of the file that a setting names, and whether it is known. An absent file is empty.
+func (a *auditor) readText(setting string) (content []byte, known bool) {
 	data, err := a.m.ReadFile(a.setting(setting), limit.Document)
 	if err != nil && !machine.IsAbsent(err) {
 		a.Findings.CouldNotCheck(a.setting(setting), err)
 		return nil, false
 	}
-	return text.Lines(data), true
+	return text.Decode(data), true
+}
+
+// highestSerial returns that of a CA's inventory, which has a line for every certificate ever issued, or nil.
+func highestSerial(inventory []byte) (highest *big.Int) {
+	for line := range bytes.FieldsFuncSeq(inventory, func(r rune) bool { return r == '\n' || r == '\r' }) {
+		if field, _, _ := bytes.Cut(line, []byte(" ")); bytes.HasPrefix(field, []byte("0x")) {
+			if n, ok := new(big.Int).SetString(string(field), 0); ok && (highest == nil || n.Cmp(highest) > 0) {
+				highest = n
+			}
+		}
+	}
+	return highest
 }
 
 // checkNextSerial checks that the next serial number is one that was never given out.
 func (a *auditor) checkNextSerial(own chain, used []*big.Int) {
-	inventory, _ := a.readLines("cert_inventory")
-	for _, line := range inventory {
-		if field, _, _ := strings.Cut(line, " "); strings.HasPrefix(field, "0x") {
-			if n, ok := new(big.Int).SetString(field, 0); ok {
-				used = append(used, n)
-			}
-		}
+	inventory, _ := a.readText("cert_inventory")
+	if highest := highestSerial(inventory); highest != nil {
+		used = append(used, highest)
 	}
 	if len(own.cas.items) > 0 {
 		for _, list := range own.crlsOf[own.cas.items[0]] {
@@ -237,12 +246,12 @@ func (a *auditor) checkNextSerial(own chain, used []*big.Int) {
 			}
 		}
 	}
-	lines, known := a.readLines("serial")
+	serial, known := a.readText("serial")
 	highest := slices.MaxFunc(append(used, new(big.Int)), (*big.Int).Cmp)
 	path := a.setting("serial")
 	remedy := finding.Manual(fmt.Sprintf("stop the server, and write %04X to that file",
 		new(big.Int).Add(highest, big.NewInt(1))))
-	switch next, ok := new(big.Int).SetString(strings.TrimSpace(strings.Join(lines, " ")), 16); {
+	switch next, ok := new(big.Int).SetString(string(bytes.TrimSpace(serial)), 16); {
 	case !known:
 	case !ok:
 		a.Findings.Error(finding.PuppetCASerial, path,

@@ -37,10 +37,27 @@ const lastResource = `{"type":"Service","title":"app"}]}`
 const (
 	yamlStatus = `  File[/srv/app/%[1]d]:
     title: "/srv/app/%[1]d"
+    file: "/etc/puppetlabs/code/environments/production/modules/app/manifests/init.pp"
+    line: 7
+    resource: File[/srv/app/%[1]d]
     resource_type: File
+    provider_used: posix
+    containment_path:
+    - Stage[main]
+    - App
+    - File[/srv/app/%[1]d]
+    evaluation_time: 0.000484243
     tags:
     - file
+    - class
+    time: '2026-01-01T00:00:00.000000000+00:00'
+    failed: false
+    failed_to_restart: false
     changed: true
+    out_of_sync: true
+    skipped: false
+    change_count: 1
+    out_of_sync_count: 1
     events:
     - property: owner
       previous_value: 0
@@ -51,6 +68,11 @@ const (
       corrective_change: true
 `
 	jsonStatus = `"File[/srv/app/%[1]d]":{"title":"/srv/app/%[1]d","resource_type":"File","tags":["file"],` +
+		`"file":"/etc/puppetlabs/code/environments/production/modules/app/manifests/init.pp","line":7,` +
+		`"resource":"File[/srv/app/%[1]d]","provider_used":"posix","evaluation_time":0.000484243,` +
+		`"containment_path":["Stage[main]","App","File[/srv/app]","File[/srv/app/%[1]d]"],` +
+		`"time":"2026-01-01T00:00:00.000000000+00:00","failed":false,"failed_to_restart":false,` +
+		`"out_of_sync":true,"skipped":false,"change_count":1,"out_of_sync_count":1,"corrective_change":true,` +
 		`"changed":true,"events":[{"property":"owner","previous_value":0,"desired_value":1000,` +
 		`"message":"owner changed 'root' to 'app' (corrective)","status":"success",` +
 		`"time":"2026-01-01T00:00:00.000000000+00:00","corrective_change":true}]},`

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -26,12 +27,41 @@ type Catalog struct {
 
 // Resource is one resource, class or instance of a defined type.
 type Resource struct {
-	Type       string           `json:"type"`
-	Title      string           `json:"title"`
-	File       string           `json:"file"`
-	Line       int              `json:"line"`
-	Parameters map[string]Value `json:"parameters"`
-	Sensitive  []string         `json:"sensitive_parameters"`
+	Type       string     `json:"type"`
+	Title      string     `json:"title"`
+	File       string     `json:"file"`
+	Line       int        `json:"line"`
+	Parameters Parameters `json:"parameters"`
+	Sensitive  []string   `json:"sensitive_parameters"`
+}
+
+// Parameters holds those of a resource's parameters that are in keptParameters.
+type Parameters map[string]Value
+
+// keptParameters are the ones that bear on ownership. The others, such as a File's content, are most of a catalog.
+var keptParameters = []string{
+	"name", "alias", "noop", "notify", "subscribe", "reinstall_on_refresh", "uid", "gid",
+	"path", "ensure", "owner", "group", "mode", "recurse", "recurselimit", "ignore", "links", "target",
+	"command", "provider", "cwd", "environment", "creates", "unless", "onlyif", "refreshonly",
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (p *Parameters) UnmarshalJSON(data []byte) error {
+	var all map[string]json.RawMessage
+	if err := json.Unmarshal(data, &all); err != nil {
+		return err
+	}
+	*p = Parameters{}
+	for name, raw := range all {
+		if slices.Contains(keptParameters, name) {
+			var value Value
+			if err := value.UnmarshalJSON(raw); err != nil {
+				return err
+			}
+			(*p)[name] = value
+		}
+	}
+	return nil
 }
 
 // Ref is how Puppet names the resource: Type[title].

@@ -165,11 +165,11 @@ func (s *conflictSearch) examine(at targetFile, isNamed bool) {
 
 func (s *conflictSearch) findDisagreement(sides []actorClaims) disagreement {
 	c := disagreement{state: Undecided}
+	if s.comparisons += len(sides) * (len(sides) - 1) / 2; s.comparisons > mostComparisons {
+		return c
+	}
 	isInvolved := make([]bool, len(sides))
 	for i, a := range sides {
-		if s.comparisons += i; s.comparisons > mostComparisons {
-			break
-		}
 		for j, b := range sides[:i] {
 			if a.Resource == b.Resource || !s.bothKeepActing(a, b) {
 				continue

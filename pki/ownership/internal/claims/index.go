@@ -114,7 +114,7 @@ func NewIndex(m *machine.Machine, c *catalog.Catalog, history *runs.History, set
 func (ix *Index) add(c claim) {
 	// Every pair of claims on a file is compared, so only the first few identical ones are kept.
 	const enough = 8
-	identity := fmt.Sprint(c.root, c.isGlob, c.depth, c.attribute, c.values, c.filter.Key())
+	identity := fmt.Sprint(c.root, c.isGlob, c.depth, c.attribute, c.values, c.filter.Key(), c.runsOnce, c.onRefresh)
 	if ix.duplicates[identity]++; ix.duplicates[identity] > enough {
 		return
 	}

@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/internal/yamldoc"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/command"
@@ -40,8 +42,10 @@ func declarationOf(node *yaml.Node) declaration {
 func ParseReport(name string, data []byte) (Report, error) {
 	if len(data) > partSize {
 		b := reportBuilder{name: name}
-		if eachPart(text.Decode(data), b.add) == nil {
+		if err := eachPart(text.Decode(data), b.add); err == nil {
 			return b.finish()
+		} else if errors.Is(err, limit.ErrExceeded) {
+			return Report{}, err
 		}
 	}
 	// Only the whole of a report resolves an alias between its parts, or shows on which line it is damaged.
@@ -87,7 +91,7 @@ func (b *reportBuilder) add(part []byte) error {
 			b.logs = append(b.logs, m)
 		}
 	}
-	return nil
+	return limit.Changes.Check(b.name, len(b.messages))
 }
 
 func (b *reportBuilder) finish() (Report, error) {
