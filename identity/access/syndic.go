@@ -8,6 +8,7 @@ import (
 	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/order"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -46,7 +47,7 @@ func (c *check) followSyndics() {
 		}
 		c.answer.Syndics = append(c.answer.Syndics, answer)
 	}
-	slices.SortStableFunc(c.answer.Syndics, func(a, b SyndicAnswer) int { return cmp.Compare(a.ID, b.ID) })
+	order.Sort(c.answer.Syndics, func(a, b SyndicAnswer) int { return cmp.Compare(a.ID, b.ID) })
 }
 
 func (c *check) reportUnknownTarget() {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/order"
 	"github.com/nodetrust/nodetrust/internal/plan"
 )
 
@@ -37,7 +38,7 @@ func Names(m *machine.Machine) ([]RunName, error) {
 			names = append(names, name)
 		}
 	}
-	slices.SortFunc(names, func(a, b RunName) int { return cmp.Compare(a.number(), b.number()) })
+	order.Sort(names, func(a, b RunName) int { return cmp.Compare(a.number(), b.number()) })
 	return names, err
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/order"
 )
 
 // AuditOptions say what to audit, and by what measure.
@@ -107,14 +108,14 @@ func (r *Report) AddUplink(m *machine.Machine, uplink finding.Uplink, servers []
 
 // Sort puts the keys and the expiries in a fixed order.
 func (r *Report) Sort() {
-	slices.SortFunc(r.Keys, func(a, b ListedKey) int {
+	order.Sort(r.Keys, func(a, b ListedKey) int {
 		return cmp.Or(
 			cmp.Compare(a.Tool, b.Tool), cmp.Compare(a.ID, b.ID),
 			cmp.Compare(a.State, b.State), cmp.Compare(a.Path, b.Path),
 		)
 	})
 	r.Keys = slices.Compact(r.Keys)
-	slices.SortFunc(r.Expiries, func(a, b Expiry) int {
+	order.Sort(r.Expiries, func(a, b Expiry) int {
 		return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Name, b.Name))
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/order"
 )
 
 // Builder adds one package's steps to a plan, and names their lock with Plan.Lock.
@@ -152,7 +153,7 @@ func (p *Plan) lock() (*Lock, error) {
 		}
 		lock.dirs = append(lock.dirs, resolved)
 	}
-	slices.SortFunc(lock.dirs, func(a, b string) int { return cmp.Compare(p.m.PathKey(a), p.m.PathKey(b)) })
+	order.Sort(lock.dirs, func(a, b string) int { return cmp.Compare(p.m.PathKey(a), p.m.PathKey(b)) })
 	lock.dirs = slices.CompactFunc(lock.dirs, p.m.SamePath)
 	var makeDirs []Step
 	for _, s := range p.steps {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/order"
 	"github.com/nodetrust/nodetrust/internal/plan"
 	"github.com/nodetrust/nodetrust/internal/sddl"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/claims"
@@ -46,7 +47,7 @@ func fix(m *machine.Machine, request Request, options FixOptions) ([]plan.Change
 	if err == nil && len(changes) > 0 {
 		r.adviseAftermath()
 	}
-	slices.SortStableFunc(changes, func(a, b plan.Change) int { return cmp.Compare(a.Path, b.Path) })
+	order.Sort(changes, func(a, b plan.Change) int { return cmp.Compare(a.Path, b.Path) })
 	return changes, r, err
 }
 

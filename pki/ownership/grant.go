@@ -7,6 +7,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/order"
 	"github.com/nodetrust/nodetrust/internal/permission"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/claims"
 )
@@ -27,7 +28,7 @@ func (r *repair) editOnUnix(f file) (*edit, error) {
 	}
 	// A change of owner comes first, since it may be all that the other needs take.
 	needs := slices.Clone(f.needs)
-	slices.SortStableFunc(needs, func(a, b need) int { return compareTrueFirst(a.handOver, b.handOver) })
+	order.Sort(needs, func(a, b need) int { return compareTrueFirst(a.handOver, b.handOver) })
 	old, err := permission.Of(r.m, f.Step)
 	if machine.IsAbsent(err) {
 		return nil, nil // a running service has removed it

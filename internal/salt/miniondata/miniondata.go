@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/nodetrust/nodetrust/internal/order"
 	"github.com/nodetrust/nodetrust/internal/parallel"
 	"github.com/nodetrust/nodetrust/internal/python"
 	"github.com/nodetrust/nodetrust/internal/salt/payload"
@@ -132,7 +133,7 @@ func combine(accepted, listed, cached []string) []Minion {
 			minions = append(minions, Minion{ID: id, Listed: contains(listed, id)})
 		}
 	}
-	slices.SortFunc(minions, func(a, b Minion) int { return cmp.Compare(a.ID, b.ID) })
+	order.Sort(minions, func(a, b Minion) int { return cmp.Compare(a.ID, b.ID) })
 	return slices.Compact(minions)
 }
 

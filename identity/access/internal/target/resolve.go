@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/order"
 	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
 	"github.com/nodetrust/nodetrust/internal/salt/payload"
 )
@@ -69,7 +70,7 @@ func (m *Matcher) Match(specs ...Spec) ([]*Set, error) {
 		return m.Regexes.Err()
 	})
 	for _, set := range sets {
-		slices.SortFunc(set.Faults, func(a, b Fault) int { return cmp.Compare(a.ID, b.ID) })
+		order.Sort(set.Faults, func(a, b Fault) int { return cmp.Compare(a.ID, b.ID) })
 		if set.HasFatalFault() {
 			clear(set.answers)
 		}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/order"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/catalog"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/chmod"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/command"
@@ -23,9 +24,9 @@ type UnknownExec struct {
 
 // UnknownExecs lists the Execs of the catalog that were not understood, by title.
 func (ix *Index) UnknownExecs() []UnknownExec {
-	return slices.SortedFunc(maps.Values(ix.unknownExecs), func(a, b UnknownExec) int {
-		return cmp.Compare(a.Resource, b.Resource)
-	})
+	execs := slices.Collect(maps.Values(ix.unknownExecs))
+	order.Sort(execs, func(a, b UnknownExec) int { return cmp.Compare(a.Resource, b.Resource) })
+	return execs
 }
 
 func newActor(resource, file string, line int) *actor {

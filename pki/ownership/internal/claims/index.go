@@ -14,6 +14,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/glob"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/order"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/catalog"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/command"
@@ -166,7 +167,7 @@ func (ix *Index) claimsOn(at targetFile) []appliedClaim {
 		}
 		shadowed, names = shadowed || ix.managed[dir], append([]string{ix.m.Base(dir)}, names...)
 	}
-	slices.SortFunc(found, func(a, b appliedClaim) int { return a.sequence - b.sequence })
+	order.Sort(found, func(a, b appliedClaim) int { return a.sequence - b.sequence })
 	return found
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/order"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/internal/yamldoc"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/command"
@@ -134,9 +135,9 @@ func (r *Report) addEvent(resource string, at declaration, event *yaml.Node) {
 // AddReports takes in reports from the oldest on, and each run once.
 func (h *History) AddReports(reports []Report) {
 	h.init()
-	for _, r := range slices.SortedStableFunc(slices.Values(reports), func(a, b Report) int {
-		return a.time.Compare(b.time)
-	}) {
+	reports = slices.Clone(reports)
+	order.Sort(reports, func(a, b Report) int { return a.time.Compare(b.time) })
+	for _, r := range reports {
 		if h.reports[r.identity] && r.identity != "" {
 			continue
 		}
