@@ -40,8 +40,10 @@ type block struct {
 	before, body, after string
 }
 
-func (b block) encode() []byte {
-	out := append(make([]byte, 0, len(b.der)*3/2+128), beginMark+b.label+dashes+"\n"...)
+func (b block) encode() []byte { return b.appendTo(make([]byte, 0, len(b.der)*3/2+128)) }
+
+func (b block) appendTo(out []byte) []byte {
+	out = append(out, beginMark+b.label+dashes+"\n"...)
 	if b.cipher != "" {
 		out = append(out, "Proc-Type: 4,ENCRYPTED\nDEK-Info: "+b.cipher+"\n\n"...)
 	}
@@ -105,5 +107,6 @@ func (b *block) decode() (err error) {
 
 // isEncodedAs reports whether data is exactly the block's canonical text, but for a final newline.
 func (b block) isEncodedAs(data []byte) bool {
-	return bytes.Equal(bytes.TrimSuffix(data, []byte("\n")), b.encode())
+	var room [1024]byte // enough for a public key, which then needs no allocation
+	return bytes.Equal(bytes.TrimSuffix(data, []byte("\n")), b.appendTo(room[:0]))
 }

@@ -138,8 +138,6 @@ var forms = []form{
 	})},
 }
 
-func parseSPKI(der []byte) (crypto.PublicKey, error) { return x509.ParsePKIXPublicKey(der) }
-
 func parsePKCS1(der []byte) (crypto.PublicKey, error) { return x509.ParsePKCS1PublicKey(der) }
 
 // readDER goes by the content and not by the label, as Salt's older library does.
