@@ -195,7 +195,9 @@ func parseBundle[T any](path string, data []byte, label pemfile.Label, parse fun
 // readBundle reads a file with parseCertificates or parseCRLs.
 func readBundle[T any](m *machine.Machine, path string, parse func(path string, data []byte) bundle[T]) bundle[T] {
 	data, err := m.ReadFile(path, limit.Bundle)
-	if err != nil {
+	if errors.Is(err, limit.ErrExceeded) { // it may be sound, so it is not taken for damaged
+		return bundle[T]{path: path, file: keydir.File{Path: path, Unread: err}, unread: err}
+	} else if err != nil {
 		f := keydir.NewFile(path, nil, err)
 		return bundle[T]{path: path, isAbsent: machine.IsAbsent(err), file: f, damage: f.Damage, unread: f.Unread}
 	}
