@@ -70,12 +70,14 @@ var generators = map[string]func(n int){
 	"master-list": func(n int) { write(filled(n, "modules:\n", "- m%d\n", ""), masterFile) },
 	"puppet.conf": func(n int) { write(filled(n, "[main]\n", "s%d = 1\n", ""), "etc/puppet/puppet.conf") },
 	"policy": func(n int) {
-		write(filled(n, "version: 1\nrules:\n", "- {path: /"+strings.Repeat("directory/", 6)+"%d, owner: 0}\n", ""), "input")
+		rule := "- {path: /" + strings.Repeat("directory/", 8) + "%d, owner: 0}\n"
+		write(filled(n, "version: 1\nrules:\n", rule, ""), "input")
 	},
 	"netrc":   func(n int) { write(filled(n, "", "machine h%d login a password b\n", ""), "etc/conjur.identity") },
 	"catalog": func(n int) { write(filled(n, `{"resources":[`, fullResource, lastResource), "input") },
 	"bare-catalog": func(n int) {
-		write(filled(n, `{"resources":[`, `{"type":"File","title":"/%d","parameters":{"owner":"a"}},`, lastResource), "input")
+		const resource = `{"type":"File","title":"/%d","parameters":{"owner":"a"}},`
+		write(filled(n, `{"resources":[`, resource, lastResource), "input")
 	},
 	"report": func(n int) { write(filled(n, "host: node1\nresource_statuses:\n", yamlStatus, ""), "input") },
 	"json-report": func(n int) {
@@ -84,7 +86,8 @@ var generators = map[string]func(n int){
 	"peer": func(n int) { write(filled(n, peerHead, peerEvidence, "{}]}}"), "input") },
 	"crl":  func(n int) { write(revocations(n), "etc/puppetlabs/puppet/ssl/crl.pem") },
 	"inventory": func(n int) {
-		write(filled(n, "", "0x%04[1]X 2026-01-01T00:00:00UTC 2031-01-01T00:00:00UTC /CN=node%[1]d\n", ""), caDir, "inventory.txt")
+		const line = "0x%04[1]X 2026-01-01T00:00:00UTC 2031-01-01T00:00:00UTC /CN=node%[1]d\n"
+		write(filled(n, "", line, ""), caDir, "inventory.txt")
 		write(nil, caDir, "ca_crt.pem")
 	},
 }

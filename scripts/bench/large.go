@@ -87,6 +87,7 @@ const (
 func revocations(size int) []byte {
 	const entrySize = 30 // 22 bytes of DER, as PEM
 	algorithm := pkix.AlgorithmIdentifier{Algorithm: asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 1, 11}}
+	//nolint:staticcheck // its successor can only be written with a signature
 	list := pkix.TBSCertificateList{Version: 1, Signature: algorithm, ThisUpdate: time.Now().UTC()}
 	for serial := range int64(size / entrySize) {
 		list.RevokedCertificates = append(list.RevokedCertificates,

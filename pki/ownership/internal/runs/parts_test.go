@@ -16,7 +16,8 @@ import (
 func longReport(t *testing.T) string {
 	t.Helper()
 	report := machinetest.ReadFixture(t, "puppet/conflicts/05-exec-chmod/run1.report.yaml")
-	for heading, next := range map[string]string{"\nlogs:\n": "metrics:", "\nresource_statuses:\n": "corrective_change:"} {
+	nextKeys := map[string]string{"\nlogs:\n": "metrics:", "\nresource_statuses:\n": "corrective_change:"}
+	for heading, next := range nextKeys {
 		before, rest, _ := strings.Cut(report, heading)
 		section, after, _ := strings.Cut(rest, "\n"+next)
 		var repeated strings.Builder
@@ -51,7 +52,8 @@ func TestAReportInPartsIsTheWholeReport(t *testing.T) {
 		}))
 		want, _ := whole.finish()
 		if got, _ := inParts.finish(); parts < 3 || len(want.messages) < 200 || !reflect.DeepEqual(want, got) {
-			t.Errorf("%s: %d parts have %d messages, and the whole %d", form, parts, len(got.messages), len(want.messages))
+			t.Errorf("%s: %d parts have %d messages, and the whole %d",
+				form, parts, len(got.messages), len(want.messages))
 		}
 	}
 }
