@@ -148,7 +148,8 @@ func TestLiveNamesWhatIsWrongWithTheCertificate(t *testing.T) {
 	}{
 		"another CA": {
 			diskFor(server.URL, machinetest.ReadFixture(t, "keys/a-cert.pem"), node.Key), server.URL,
-			[]string{"not issued by a valid CA that is in " + pemPath, "Acme Co", "identity configure", "--cert-file FILE"},
+			[]string{"not issued by a valid CA that is in " + pemPath, "Acme Co",
+				"identity configure", "--cert-file FILE"},
 		},
 		"no file is named": {diskFor(server.URL, "", node.Key), server.URL, []string{"that this system trusts"}},
 		"another name": {

@@ -220,8 +220,8 @@ func (a *auditor) reportLikelyRebuilt(certPath string) {
 
 // freeNameRemedy makes the CA forget the other key that it holds under the agent's name.
 func (d directory) freeNameRemedy() *finding.Remedy {
-	return finding.NeedsPerson.Remedy(d.onCA(finding.Do("clean the certname from the CA").By(caCommand("clean",
-		d.ID)))).
+	clean := finding.Do("clean the certname from the CA").By(caCommand("clean", d.ID))
+	return finding.NeedsPerson.Remedy(d.onCA(clean)).
 		Then(finding.Do("run the agent again, and have the CA sign its request"))
 }
 

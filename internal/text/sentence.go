@@ -6,9 +6,9 @@ import (
 )
 
 // openers are the words that a message may start with, other than a name. A name keeps its case.
-var openers = strings.Fields(`a after all an another any as at because before both could each either every for from
-	if in it its more neither no nobody none nothing of on one only several since so some that the there these they
-	according this those to two under unless until when which while with without you your`)
+var openers = strings.Fields(`a according after all an another any as at because before both could each either every
+	for from if in it its more neither no nobody none nothing of on one only several since so some that the there
+	these they this those to two under unless until when which while with without you your`)
 
 // Sentence gives a message, which is written as Go writes an error, its capital letter and its full stop.
 // A message that starts with the name subject keeps that start.
