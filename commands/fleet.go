@@ -13,21 +13,23 @@ var (
 	fleetFormatFlag    = newFormatFlag(map[string]format{"csv": {render: renderFleetCSV, omitsError: true}})
 	fleetExpiresInFlag = &cli.StringFlag{
 		Name: expiresInFlag.Name, Value: "90d",
-		Usage: "list the certificates and CRLs that end within this `DURATION`",
+		Usage: "list the certificates and CRLs that expire within this `DURATION`",
 	}
 )
 
 func fleetCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "fleet",
-		Usage:     "Merge many machines' reports, and find what shows only when they are compared",
+		Usage:     "Merge many machines' doctor reports, and find problems between the machines",
 		ArgsUsage: "REPORT...",
-		Description: describe(`Each REPORT is a file, a directory of files, or - for standard input. It holds
-the output of nodetrust doctor --json, of salt --out=json or of bolt --format json,
-unedited. Gives the causes, worst first, then what expires soon, then the nodes from
-which no report came. Add the report of doctor --json --list from each master and CA,
-so that their nodes can be compared with them. Exits 1 for a fault, and otherwise 3 if
-a host did not answer or could not be checked.`,
+		Description: describe(`Each REPORT is a file, a directory of files, or - for standard input. It must contain
+the unedited output of nodetrust doctor --json, salt --out=json or bolt --format json.
+It lists the problems, worst first, then what expires soon, and then the nodes that
+sent no report.
+Add the report of doctor --json --list from each master and CA,
+so that their nodes can be compared with them.
+Exit 1: an error was found. 3: no error was found, but a host did not answer or
+could not be checked.`,
 			example{"Every Salt minion", "salt '*' nodetrust.doctor --out=json | nodetrust fleet - master.json"},
 			example{"Through Bolt", "bolt task run nodetrust::doctor -t all --format json | nodetrust fleet -"},
 			example{"A directory, for a spreadsheet", "nodetrust fleet reports --format csv --out fleet.csv"},
@@ -39,7 +41,7 @@ a host did not answer or could not be checked.`,
 
 func runFleet(c *call) (outcome, error) {
 	if c.text(fleetFormatFlag) == "csv" && c.has(jsonFlag) {
-		return outcome{}, c.usageError("--format csv and --json do not go together")
+		return outcome{}, c.usageError("--format csv and --json cannot be used together")
 	}
 	dates, err := c.auditOptions()
 	if err != nil {

@@ -35,7 +35,8 @@ func (h *Host) vetted(f reportedFinding) *finding.Remedy {
 	if isRepair(argv) {
 		return finding.NeedsPerson.Remedy(finding.Run(h.shell().Call(argv...)).On(h.where()))
 	}
-	return finding.NeedsPerson.Remedy(finding.Do("see the steps").By(h.doctorCommand(h.asked)).On(h.where()))
+	return finding.NeedsPerson.Remedy(finding.Do("run doctor to see how to fix " +
+		"it").By(h.doctorCommand(h.asked)).On(h.where()))
 }
 
 func isRepair(argv []string) bool {

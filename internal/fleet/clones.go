@@ -38,23 +38,23 @@ func findClones(hosts []*Host) {
 }
 
 var whatClonesShare = map[finding.EvidenceKind]string{
-	finding.MinionKey:   "one Salt key, that of %s, so each can take the others' jobs and pillar",
-	finding.AgentKey:    "one Puppet key, that of %s, so each can get the others' catalogs",
-	finding.ConjurLogin: "one Conjur login, %s, so a new key for one locks the others out",
+	finding.MinionKey:   "the same Salt key (minion id %s), so each can receive the others' jobs and pillar",
+	finding.AgentKey:    "the same Puppet key (certname %s), so each can get the others' catalogs",
+	finding.ConjurLogin: "the same Conjur login (%s), so a new API key for one locks the others out",
 }
 
 func cloneFinding(own finding.Evidence, clones []*Host) finding.Finding {
 	last := clones[len(clones)-1]
-	step := finding.Do("if this is one that is to get a new key, see what would go").
+	step := finding.Do("if this host should get a new key, see what a reset would remove").
 		By(last.shell().Call("nodetrust", "pki", "reset").Flag("tool", string(own.Tool)).Switch("check", true))
 	if own.Kind == finding.ConjurLogin {
-		step = finding.Do("if this is one that is to get a new login, see how to enrol it").
+		step = finding.Do("if this host should get a new login, see how to enrol it").
 			By(last.shell().Call("nodetrust", "identity", "enroll", "--help"))
 	}
 	return finding.New(finding.Error, finding.FleetClone, own.ID,
 		fmt.Sprintf("the hosts %s have "+whatClonesShare[own.Kind], text.Join(labels(clones)), own.ID),
 		finding.NeedsDecision.Remedy(step.On(last.where())).
-			WithCaveat("One of them keeps the identity. If only one is running, because the machine was moved or "+
+			WithCaveat("One of them can keep the identity. If only one is running, because the machine was moved or "+
 				"renamed between its reports, leave the older report out."))
 }
 

@@ -141,10 +141,12 @@ func (c *Collector) decodeWaiting() {
 }
 
 func (c *Collector) nothingReadError() error {
-	const advice = "fleet reads the output of nodetrust doctor --json, of salt --out=json and of bolt --format json"
+	const advice = "The fleet command reads the output of nodetrust doctor --json, of salt --out=json and of bolt " +
+		"--format json"
 	if len(c.hosts) == 0 {
-		return finding.Invalidf("the input holds no report; %s", advice)
+		return finding.Invalidf("the input contains no report. %s", advice)
 	}
 	first := c.hosts[0]
-	return finding.Invalidf("the input holds no report (%s: %s); %s", first.Source, first.Findings[0].Message, advice)
+	return finding.Invalidf("the input contains no report (%s: %s). %s", first.Source, first.Findings[0].Message,
+		advice)
 }

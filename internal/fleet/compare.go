@@ -120,21 +120,22 @@ func (c *comparison) compareTrust(n node, l link, all []link) (found finding.Lis
 	switch {
 	case l.isGuess:
 		found.Warn(finding.Incomplete, n.ID,
-			fmt.Sprintf("could not check: %s does not trust the key of %s. Either its copy is stale, or %s is another "+
-				"server, whose report is missing", n.ID, l.Name, strings.Join(n.Servers, " or ")),
-			finding.NeedsPerson.Remedy(finding.Do("ask its server").By(n.doctorCommand(inquiry.Live)).On(n.where())))
+			fmt.Sprintf("could not check: %s does not trust the key of %s. Either its copy is out of date, or %s is "+
+				"a different server, whose report is missing", n.ID, l.Name, strings.Join(n.Servers, " or ")),
+			finding.NeedsPerson.Remedy(finding.Do("check the node against its "+
+				"server").By(n.doctorCommand(inquiry.Live)).On(n.where())))
 		return found
 	case n.Tool == finding.Puppet:
 		certificate, _ := l.first(finding.CACertificate)
 		digits := certificate.Fingerprint[strings.LastIndexByte(certificate.Fingerprint, ' ')+1:]
-		return finding.List{puppet.OtherCA(c.claim(n), "the one on "+l.Name, digits)}
+		return finding.List{puppet.OtherCA(c.claim(n), "the CA on "+l.Name, digits)}
 	}
 	stale := salt.StaleMasterKey(n.ID, n.where(), n.MasterKey, l.key.Fingerprint, c.peer(l.Host, nil))
 	hasOtherKey := func(other link) bool { return other.key.Fingerprint != l.key.Fingerprint }
 	if len(n.Servers) > len(all) || slices.ContainsFunc(all, hasOtherKey) {
 		// To trust this master's key may be to lose the others.
 		stale = stale.WithRemedy(finding.NeedsDecision.Remedy(
-			finding.Do("see which of its masters differ, since they must have one key, or sign theirs").
+			finding.Do("see which of its masters differ, since they must all have the same key, or sign their keys").
 				By(n.doctorCommand(inquiry.Live)).On(n.where())))
 	}
 	return finding.List{stale}
@@ -166,11 +167,11 @@ func (c *comparison) compareKey(n node, s *server) (found finding.List) {
 	for i, f := range found {
 		isTaken := f.ID == finding.SaltDeniedOtherKey || f.ID == finding.PuppetCertTaken
 		if rival := c.rivalOf(n, s); isTaken && rival != nil {
-			f.Message = fmt.Sprintf("%s has the id %s, but %s holds the key that %s has under that id",
+			f.Message = fmt.Sprintf("%s has the id %s, but under that id %s has the key of %s",
 				n.Label, n.ID, s.Name, rival.Label)
 			found[i] = f.WithRemedy(finding.NeedsDecision.Remedy(
-				finding.Do("give this host an id of its own, since to replace the key would lock the other host out; " +
-					"if that host is gone, leave its report out").On(n.where())))
+				finding.Do("give this host its own id, since replacing the key would lock the other host out. If " +
+					"that host no longer exists, leave its report out").On(n.where())))
 		}
 	}
 	return found

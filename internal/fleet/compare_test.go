@@ -38,7 +38,7 @@ func TestMinionsAreComparedWithTheirOwnMasters(t *testing.T) {
 			want: []string{"salt.denied.other-key web2"}},
 		"one id and two keys": {
 			[]files{hub, minion("web2", "hub", "hub"), with(rebuilt, files{"etc/hostname": "other"})},
-			[]string{"salt.denied.other-key other"}, "give this host an id of its own"},
+			[]string{"salt.denied.other-key other"}, "give this host its own id"},
 		"pending": {
 			[]files{with(hub, files{masterDir + "minions_pre/web3": public("web3")}), minion("web3", "hub", "")},
 			[]string{"salt.signin.pending web3"}, "salt-key --accept web3"},
@@ -77,7 +77,7 @@ func TestMinionsAreComparedWithTheirOwnMasters(t *testing.T) {
 				files{minionDir + "master_sign.pub": public("old")}),
 		}},
 		"two masters with two keys": {[]files{hub, master("spare", "spare", "web1"), twoMasters("hub", "")},
-			[]string{"salt.master-key.changed web1"}, "they must have one key"},
+			[]string{"salt.master-key.changed web1"}, "they must all have the same key"},
 		"a master that is its own minion": {disks: []files{
 			with(minion("hub1", "localhost", "hub"), master("hub", "hub", "hub1", "web1")), web1,
 		}},
@@ -125,7 +125,7 @@ func TestAListOutlivesANewerReportWithoutOneForAnHour(t *testing.T) {
 	listed.Result.Time = now.Add(-2 * time.Hour)
 	summary = merge(t, encode(listed), plain, rebuilt)
 	hasCauses(t, summary)
-	says(t, summary.Verdict, "doctor --list")
+	says(t, summary.Verdict, "add --list to doctor")
 }
 
 const (
@@ -181,7 +181,7 @@ func TestAgentsAreComparedWithTheirOwnCA(t *testing.T) {
 		"rebuilt": {[]files{ca1, rebuilt}, []string{"puppet.cert.taken web2"},
 			"on ca1, clean the certname from the CA: puppetserver ca clean --certname web2"},
 		"two hosts with one name": {[]files{ca1, agent(ca, own2, "ca1"), with(rebuilt, files{"etc/hostname": "other"})},
-			[]string{"puppet.cert.taken other"}, "give this host an id of its own"},
+			[]string{"puppet.cert.taken other"}, "give this host its own id"},
 		"a clone": {[]files{ca1, web1, with(web1, files{"etc/hostname": "copy"})}, []string{"fleet.clone copy web1"},
 			"nodetrust pki reset --tool puppet --check"},
 	} {

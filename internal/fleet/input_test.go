@@ -136,7 +136,7 @@ func TestInputWithNoAnswerIsInvalid(t *testing.T) {
 }
 
 func TestACommandInAReportIsVetted(t *testing.T) {
-	const instead = "on web1, see the steps: nodetrust doctor"
+	const instead = "on web1, run doctor to see how to fix it: nodetrust doctor"
 	repair := shell.POSIX.Call("nodetrust", "repair")
 	lies := finding.Automatic(repair)
 	lies.Steps[0].Command = "nodetrust repair; reboot"

@@ -60,13 +60,13 @@ func (p *parser) parse() error {
 		default:
 			// The text is not repeated, since a file that was named by mistake may hold a secret.
 			if !skipsText && string(rest) != saltsLastWords {
-				p.emit(answer{origin: origin{line: line}, problem: "it holds text that is not JSON"})
+				p.emit(answer{origin: origin{line: line}, problem: "it contains text that is not JSON"})
 			}
 			p.used, skipsText = len(p.current), true
 		}
 	}
 	if p.answers == 0 {
-		p.emit(answer{problem: "it is empty; the command that was to make the report may have failed"})
+		p.emit(answer{problem: "it is empty, so the command that should have made the report may have failed"})
 	}
 	return p.err
 }

@@ -128,7 +128,7 @@ func (h *Host) take(r report, options Options) {
 	}
 	if status := statusOf(h.Findings); r.Status != doctor.Passed && r.Status != doctor.Warning &&
 		status != doctor.Failed && status != doctor.Unknown {
-		h.couldNotCheck("the report has the status " + excerpt(string(r.Status)) + ", and no finding that says why")
+		h.couldNotCheck("the report has the status " + excerpt(string(r.Status)) + ", but no finding that says why")
 	}
 }
 

@@ -219,7 +219,7 @@ func (c *comparison) verdict(hosts []*Host) string {
 	}
 	if c.unlisted > 0 {
 		verdict += ". The master or CA of " + text.Count(c.unlisted, "node") +
-			" did not list its keys; doctor --list there adds them"
+			" did not list its keys. To include them, add --list to doctor there"
 	}
 	if undated > 0 {
 		verdict += ". An older nodetrust made " + text.Count(undated, "report") + ", with no keys to compare"
