@@ -1,9 +1,13 @@
 package commands
 
 import (
+	"cmp"
+	"io/fs"
 	"os"
 	"os/exec"
+	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,39 +15,123 @@ import (
 	"github.com/nodetrust/nodetrust/internal/testrig"
 )
 
+var (
+	codeBlock  = regexp.MustCompile("(?ms)^ *```(\\w*)\n(.*?)^ *```")
+	hostPrompt = regexp.MustCompile(`(?m)^[\w.-]+# `)
+)
+
 func readCheckout(t *testing.T, name string) string {
 	t.Helper()
 	data, err := os.ReadFile(testrig.Checkout(name))
 	machinetest.Must(t, err)
-	return string(data)
+	return strings.ReplaceAll(string(data), "\r\n", "\n")
 }
 
-// Each console block of the README is run. The lines that it shows must appear in that
-// order, where "..." stands for the rest of a line.
-func TestTheREADMEsExamples(t *testing.T) {
-	machinetest.NeedUnix(t)
-	blocks := regexp.MustCompile("(?s)```console\n(.*?)```").FindAllStringSubmatch(readCheckout(t, "README.md"), -1)
-	if len(blocks) == 0 {
-		t.Fatal("the README has no examples")
+// manual is the text of the README and of each page in docs, by its path in the checkout.
+func manual(t *testing.T) map[string]string {
+	t.Helper()
+	names, err := fs.Glob(os.DirFS(testrig.Checkout("")), "docs/*.md")
+	if err != nil || len(names) == 0 {
+		t.Fatalf("found no pages in docs: %v", err)
 	}
-	for _, block := range blocks {
-		script, shown := "exec 2>&1\n", "(?m)"
-		for line := range strings.Lines(block[1]) {
-			if command, ok := strings.CutPrefix(line, "$ "); ok {
-				script += command
-			} else {
-				shown += "^" + strings.ReplaceAll(regexp.QuoteMeta(line), `\.\.\.`, ".*") + "(?s:.*)"
+	pages := map[string]string{}
+	for _, name := range append(names, "README.md") {
+		pages[name] = readCheckout(t, name)
+	}
+	return pages
+}
+
+// Each console block is run in a directory of its own. The lines that it shows must appear in that order,
+// where "..." stands for any text within a line. Blocks whose prompts name a host need real hosts.
+func TestTheManualsExamples(t *testing.T) {
+	machinetest.NeedUnix(t)
+	examples := 0
+	for name, page := range manual(t) {
+		for _, block := range codeBlock.FindAllStringSubmatch(page, -1) {
+			language, transcript := block[1], block[2]
+			if language == "console" && !hostPrompt.MatchString(transcript) {
+				examples++
+				t.Run(name, func(t *testing.T) { replayExample(t, transcript) })
 			}
 		}
-		command := exec.Command("sh", "-c", script)
-		command.Dir = machinetest.Disk(t, machinetest.Files{
-			"fixtures": "-> " + testrig.Checkout("fixtures"),
-			"scripts":  "-> " + testrig.Checkout("scripts"),
-		})
-		if result := testrig.Run(t, command); !regexp.MustCompile(shown).MatchString(result.Stdout) {
-			t.Errorf("the README shows\n%s\nand it gives\n%s", block[1], result.Stdout)
+	}
+	if examples == 0 {
+		t.Error("the manual has no examples")
+	}
+}
+
+func replayExample(t *testing.T, transcript string) {
+	t.Parallel()
+	script, shown := "exec 2>&1\n", "(?m)"
+	for line := range strings.Lines(transcript) {
+		if command, ok := strings.CutPrefix(line, "$ "); ok {
+			script += command
+		} else {
+			shown += "^" + strings.ReplaceAll(regexp.QuoteMeta(line), `\.\.\.`, ".*") + "(?s:.*)"
 		}
 	}
+	command := exec.Command("sh", "-c", script)
+	command.Dir = machinetest.Disk(t, machinetest.Files{
+		"fixtures": "-> " + testrig.Checkout("fixtures"),
+		"scripts":  "-> " + testrig.Checkout("scripts"),
+	})
+	if result := testrig.Run(t, command); !regexp.MustCompile(shown).MatchString(result.Stdout) {
+		t.Errorf("the page shows\n%s\nand it gives\n%s", transcript, result.Stdout)
+	}
+}
+
+func TestTheManualsCommandLinesUseCommandsAndFlagsThatExist(t *testing.T) {
+	const (
+		// What comes before a command in sh, PowerShell or a manifest, or in nodetrust's advice.
+		commandStart = `(?m)(?:^ *|[$#>|;&:=] +|['"(]|/bin/|sudo |ssh \S+ )`
+		word         = `'[^'\n]*'|"[^"\n]*"|[^\s|#>;&'")]+`
+	)
+	call := regexp.MustCompile(commandStart + `nodetrust(?:\.exe)?((?: +(?:` + word + `))+)`)
+	wordPattern, app, calls := regexp.MustCompile(word), newApp(), 0
+	for name, page := range manual(t) {
+		for _, block := range codeBlock.FindAllStringSubmatch(page, -1) {
+			// A manifest may give a command as an array of its words.
+			code := strings.ReplaceAll(block[2], "', '", " ")
+			for _, match := range call.FindAllStringSubmatch(code, -1) {
+				calls++
+				words := wordPattern.FindAllString(match[1], -1)
+				for i := range words {
+					words[i] = strings.Trim(words[i], `'"`)
+				}
+				if line := sortWords(app, words); line.mistake != nil {
+					t.Errorf("%s: nodetrust%s: %v", name, match[1], line.mistake)
+				}
+			}
+		}
+	}
+	if calls == 0 {
+		t.Error("the manual has no command lines")
+	}
+}
+
+func TestTheManualsLinksLeadSomewhere(t *testing.T) {
+	link := regexp.MustCompile(`\]\(([^):]+)\)`)
+	for name, page := range manual(t) {
+		for _, match := range link.FindAllStringSubmatch(codeBlock.ReplaceAllString(page, ""), -1) {
+			file, anchor, _ := strings.Cut(match[1], "#")
+			target := path.Join(path.Dir(name), cmp.Or(file, path.Base(name)))
+			if _, err := os.Stat(testrig.Checkout(target)); err != nil {
+				t.Errorf("%s links to %s: %v", name, match[1], err)
+			} else if anchor != "" && !slices.Contains(anchors(readCheckout(t, target)), anchor) {
+				t.Errorf("%s links to %s, but %s has no such heading", name, match[1], target)
+			}
+		}
+	}
+}
+
+// anchors are those that GitHub makes from a page's headings.
+func anchors(page string) []string {
+	heading, punctuation := regexp.MustCompile(`(?m)^#+ (.*)`), regexp.MustCompile(`[^\w -]`)
+	var all []string
+	for _, match := range heading.FindAllStringSubmatch(codeBlock.ReplaceAllString(page, ""), -1) {
+		all = append(all, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
+	}
+	return all
 }
 
 func TestTheDemoNamesAndClearsEachFailure(t *testing.T) {
