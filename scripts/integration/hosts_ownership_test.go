@@ -56,6 +56,7 @@ func TestFilesThatRootHasTakenFromASaltMasterAreCured(t *testing.T) {
 	web1 := hub.SaltMinion("web1", hosts.NewestSalt)
 	web1.Start("salt-minion")
 	hub.WaitForLog("salt-master", "Permission denied")
+	manualLeadsTo(t, hub, "though it works under sudo", finding.OwnershipUnwritable)
 	requireCauses(t, hub, "ownership.unwritable "+pending)
 	repairAndUndo(t, hub, pending, "")
 	web1.Run("systemctl restart salt-minion").Exits(0)
@@ -140,6 +141,7 @@ func TestFilesThatRootHasTakenFromAPuppetCAAreCured(t *testing.T) {
 	// The server cannot bring its own copy of the CRL up to date, so it goes on serving a revoked node.
 	ca.Run("chown root: " + crlCopy + "; puppetserver ca revoke --certname " + web1.FQDN).Exits(0)
 	web1.RunPuppet().Exits(0)
+	manualLeadsTo(t, ca, "A revoked node still gets its catalog", finding.PuppetCRLStale)
 	requireCauses(t, ca, "ownership.unwritable "+crlCopy, "puppet.crl.stale "+crlCopy)
 	repairAndUndo(t, ca, crlCopy, "")
 	ca.WaitUntil("cmp " + caDir + "ca_crl.pem " + crlCopy)

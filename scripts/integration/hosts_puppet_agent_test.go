@@ -29,6 +29,7 @@ func TestARebuiltAgentIsCured(t *testing.T) {
 	enrolledAgent(ca, "web1").Destroy()
 	web1 := idleAgent(ca, "web1")
 	web1.RunPuppet().Exits(1).Says("does not match its private key")
+	manualLeadsTo(t, web1, "does not match its private key", finding.PuppetCertTaken)
 
 	onlyError(t, web1.Doctor(), finding.PuppetCertTaken, certPathOf(web1))
 	ca.Write("/root/web1.json", web1.Doctor().Stdout)
@@ -40,6 +41,7 @@ func TestARebuiltAgentIsCured(t *testing.T) {
 	runRemedy(t, onlyError(t, web1.Doctor("--live"), finding.PuppetCertTaken, certPathOf(web1)), web1, ca).Exits(0)
 
 	web1.RunPuppet().Exits(1).Says("has not been signed yet")
+	manualLeadsTo(t, web1, "has not been signed yet", finding.PuppetRequestPending)
 	signWaitingRequest(t, web1, ca)
 	isCured(web1)
 	ca.Doctor().Exits(0).Finds()
@@ -93,6 +95,7 @@ func TestARevokedAgentIsLeftToADecision(t *testing.T) {
 	ca.Doctor().Exits(0).Finds()
 	waitUntilServerTakes(web1, ca, false)
 	web1.RunPuppet().Exits(1)
+	manualLeadsTo(t, web1, "on one agent", finding.PuppetCertRevoked)
 
 	revoked := onlyError(t, web1.Doctor("--live"), finding.PuppetCertRevoked, certPathOf(web1))
 	if revoked.Remedy.Needs != finding.NeedsDecision {
@@ -128,6 +131,7 @@ func TestAnAgentOfAnEarlierCAIsCuredByFingerprint(t *testing.T) {
 		isCured(agent)
 	}
 	web1 := agentOfEarlierCA("web1")
+	manualLeadsTo(t, web1, "certificate verify failed", finding.PuppetServerUntrusted)
 
 	untrusted := onlyError(t, web1.Doctor("--live"), finding.PuppetServerUntrusted, ca.FQDN+":8140")
 	repairChangesNothing(t, web1, "--live")
@@ -167,6 +171,7 @@ func TestWrongSettingsOfAnAgentAreNamed(t *testing.T) {
 	t.Log("The server under a name that its certificate lacks.")
 	web1.Write(puppetConf, strings.Replace(sound, ca.FQDN, ca.Name, 1))
 	web1.RunPuppet().Exits(1).Says("did not match server certificate")
+	manualLeadsTo(t, web1, "did not match server certificate", finding.PuppetServerName)
 	repairChangesNothing(t, web1, "--live")
 	setLine(t, web1, onlyError(t, web1.Doctor("--live"), finding.PuppetServerName, "ca:8140"), "server = "+ca.FQDN)
 	web1.Doctor("--live", "--only live").Exits(0).Finds()
@@ -190,10 +195,18 @@ func TestWrongSettingsOfAnAgentAreNamed(t *testing.T) {
 		"certname = "+web1.FQDN)
 	web1.Doctor("--live").Exits(0).Finds()
 
+	t.Log("A certificate and key that were copied to another certname.")
+	web1.Write(puppetConf, sound+"certname = web9.example.test\n")
+	web1.Run("cd " + sslDir + "; for d in certs private_keys; do cp -p $d/web1.* $d/web9.example.test.pem; done").Exits(0)
+	web1.RunPuppet().Exits(1).Says("Error 403 on SERVER: Forbidden request")
+	manualLeadsTo(t, web1, "Error 403 on SERVER", finding.PuppetCertName)
+	web1.Run("find " + sslDir + " -name 'web9.*' -delete").Exits(0)
+
 	t.Log("A host that was renamed, and whose agent has run since.")
 	web1.Write(puppetConf, sound)
 	web1.Run("hostname shop1; echo '" + web1.Address + " shop1.example.test shop1' >>/etc/hosts").Exits(0)
 	web1.RunPuppet().Exits(1).Says("Creating a new RSA SSL key")
+	manualLeadsTo(t, web1, "Creating a new RSA SSL key", finding.PuppetCertName)
 	repairChangesNothing(t, web1, "--live")
 	setLine(t, web1, onlyError(t, web1.Doctor("--live"), finding.PuppetCertName, strings.TrimSuffix(sslDir, "/")),
 		"certname = "+web1.FQDN)
@@ -207,6 +220,7 @@ func TestAnAgentsExpiredCRLAndCertificateAreCured(t *testing.T) {
 
 	web1.Write(sslDir+"crl.pem", forger.CRLs(puppettest.Expired))
 	web1.RunPuppet().Exits(1).Says("CRL", "has expired")
+	manualLeadsTo(t, web1, "The CRL issued by", finding.PuppetCRLExpired)
 	onlyError(t, web1.Doctor("--live"), finding.PuppetCRLExpired, sslDir+"crl.pem")
 	leavesAlone(t, ca, func() {
 		runRemedy(t, onlyError(t, web1.Doctor(), finding.PuppetCRLExpired, sslDir+"crl.pem"), web1).Exits(0)
@@ -217,6 +231,7 @@ func TestAnAgentsExpiredCRLAndCertificateAreCured(t *testing.T) {
 	web1.Write(certPathOf(web1), expired)
 	ca.Write(caDir+"signed/"+web1.FQDN+".pem", expired)
 	web1.RunPuppet().Exits(1).Says("has expired")
+	manualLeadsTo(t, web1, "is not yet valid", finding.PuppetCertExpired)
 	onlyError(t, web1.Doctor("--live"), finding.PuppetCertExpired, certPathOf(web1))
 	runRemedy(t, onlyError(t, ca.Doctor(), finding.PuppetCertExpired, caDir+"signed/"+web1.FQDN+".pem"), ca).Exits(0)
 	report := web1.Doctor("--live")

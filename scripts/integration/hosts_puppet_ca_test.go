@@ -20,6 +20,7 @@ func TestACAsExpiredCRLIsCured(t *testing.T) {
 	ca.Write(caDir+"ca_crl.pem", expired)
 	waitUntilServerTakes(web1, ca, false)
 	web1.RunPuppet().Exits(1)
+	manualLeadsTo(t, ca, "on every agent", finding.PuppetCRLExpired)
 	onlyError(t, web1.Doctor("--live"), finding.PuppetCRLExpired, ca.FQDN+":8140")
 	web1.Write(sslDir+"crl.pem", expired)
 	onlyError(t, web1.Doctor("--live"), finding.PuppetCRLExpired, ca.FQDN+":8140")

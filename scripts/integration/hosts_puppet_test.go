@@ -5,6 +5,7 @@ package integration
 import (
 	"testing"
 
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/testrig/hosts"
 )
 
@@ -50,6 +51,7 @@ func TestAnEyamlKeyThatTheServerCannotReadIsCured(t *testing.T) {
 		eyaml encrypt --output string --label password --string open-sesame >` + production + `/data/secrets.eyaml`,
 	).Exits(0)
 	web1.RunPuppet().Exits(1).Says("Error 500", "Permission denied", "private_key.pkcs7.pem")
+	manualLeadsTo(t, ca, "for an eyaml key", finding.OwnershipUnreadable)
 
 	ca.Doctor("--live").Exits(1).Finds("ownership.unreadable").Says("private_key.pkcs7.pem")
 	ca.Run("nodetrust repair").Exits(0)

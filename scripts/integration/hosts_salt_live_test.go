@@ -136,6 +136,7 @@ func TestEachWayToMissTheSaltMasterHasItsOwnWords(t *testing.T) {
 	web1.Start("salt-minion")
 	web1.WaitForSaltMinion()
 	hub.CannotPing("web1")
+	manualLeadsTo(t, web1, "Minion did not return", finding.SaltMasterPublish)
 	namesOnly(t, askMasters(web1, "--sign-in"), finding.SaltMasterPublish, hub.FQDN+":4599", "set publish_port: 4505")
 	for format, parts := range map[string][]string{
 		"prometheus": {`nodetrust_check_ok{check="live.salt"} 0`, `nodetrust_findings{id="salt.master.publish"`},
@@ -147,6 +148,7 @@ func TestEachWayToMissTheSaltMasterHasItsOwnWords(t *testing.T) {
 
 	web1.Write("/etc/salt/minion.d/test.conf", "")
 	hub.Run("systemctl stop salt-master").Exits(0)
+	manualLeadsTo(t, web1, "failed with timeout error", finding.SaltMasterUnreachable)
 	namesOnly(t, askMasters(web1, "--live"), finding.SaltMasterUnreachable, requestPort(hub), "was refused")
 }
 
@@ -156,6 +158,7 @@ func TestPendingAndRejectedKeysAreCuredWithSaltKey(t *testing.T) {
 	web1, web2 := hub.SaltMinion("web1", "3006.30"), minionWithKey(hub, "web2", hosts.NewestSalt)
 	web1.Start("salt-minion")
 	web1.WaitForLog("salt-minion", "The Salt Master has cached the public key")
+	manualLeadsTo(t, web1, "The Salt Master has cached the public key", finding.SaltSignInPending)
 	askMasters(web2, "--sign-in").Exits(1)
 	hub.Run("salt-key --yes --reject web2").Exits(0)
 	web2.Start("salt-minion")
@@ -206,6 +209,7 @@ func TestAMinionThatIsTooOldForItsMasterIsToldSo(t *testing.T) {
 	namesOnly(t, askMasters(old, "--live"), finding.SaltSignInRefused, requestPort(hub), "minimum_auth_version")
 	old.Start("salt-minion")
 	old.WaitForLog("salt-minion", "Sign-in attempt failed: bad load")
+	manualLeadsTo(t, old, "Sign-in attempt failed: bad load", finding.SaltSignInRefused)
 }
 
 func TestAProxyMinionIsAskedForToo(t *testing.T) {

@@ -5,6 +5,7 @@ package integration
 import (
 	"testing"
 
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/testrig/hosts"
 )
 
@@ -15,6 +16,7 @@ func TestAMasterRefusesAcceptedKeysBehindALink(t *testing.T) {
 	hub.Run("mv " + masterKeys + "/minions /srv/minions; ln -s /srv/minions " + masterKeys + "/minions").Exits(0)
 	web1.Run("systemctl restart salt-minion").Exits(0)
 	hub.WaitForLog("salt-master", "Invalid minion id: web1")
+	manualLeadsTo(t, hub, "Invalid minion id", finding.SaltKeyUnreadable)
 
 	hub.Doctor().Exits(1).FindsErrors("salt.key.unreadable").Says(masterKeys + "/minions is a symbolic link")
 	hub.Run("rm " + masterKeys + "/minions; mv /srv/minions " + masterKeys).Exits(0)
@@ -66,6 +68,7 @@ func TestAClusterMasterStopsAtAnotherTextOfItsOwnKey(t *testing.T) {
 	hub.Doctor().Exits(0).FindsErrors()
 	hub.Run("echo >>/srv/ring/peers/" + hub.Address + ".pub; systemctl restart salt-master")
 	hub.WaitForLog("salt-master", "Shared key does not match")
+	manualLeadsTo(t, hub, "Shared key does not match", finding.SaltClusterPeer)
 
 	stopped := hub.Doctor().Exits(1).FindsErrors("salt.cluster.peer").Finding("salt.cluster.peer")
 	runArgv(hub, stopped.Remedy).Exits(0)

@@ -5,6 +5,7 @@ package integration
 import (
 	"testing"
 
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/testrig"
 	"github.com/nodetrust/nodetrust/internal/testrig/hosts"
 )
@@ -39,6 +40,7 @@ func TestRepairCuresAnEmptyPrivateKeyAndThenTheMaster(t *testing.T) {
 	web1 := hub.AcceptedSaltMinion("web1", hosts.NewestSalt)
 	web1.Run(": >/etc/salt/pki/minion/minion.pem; systemctl restart salt-minion").Exits(0)
 	hub.CannotPing("web1")
+	manualLeadsTo(t, web1, "RSA key format is not supported", finding.SaltKeyUnreadable)
 
 	web1.Run("nodetrust repair --restart --json").Exits(0).Has("result.restarted.0", "salt-minion")
 	web1.WaitForLog("salt-minion", keyRejected)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/testrig/hosts"
 )
 
@@ -50,6 +51,7 @@ func TestAKeyWithCRLFIsCuredOnAMasterThatComparesText(t *testing.T) {
 	saveKeyWithCRLF(hub, web1)
 	web1.WaitForLog("salt-minion", keyRejected)
 	hub.CannotPing("web1")
+	manualLeadsTo(t, hub, "the public keys did not match", finding.SaltDeniedSameKey)
 
 	report := hub.Doctor().Exits(1).Finds("salt.denied.same-key", "salt.key.text")
 	hub.Run(report.Fix("salt.denied.same-key")).Exits(0)
@@ -92,6 +94,7 @@ func TestAMinionWithTwoKeyDirectoriesIsCured(t *testing.T) {
 		systemctl start salt-minion`).Exits(0)
 	web1.WaitForLog("salt-minion", keyRejected)
 	hub.CannotPing("web1")
+	manualLeadsTo(t, web1, "has rejected this minion's public key", finding.SaltSplit)
 
 	askMasters(web1, "--sign-in").Exits(1).FindsErrors("salt.pki.split").Says("salt.signin.refused")
 	fix := web1.Doctor().Exits(1).Finds("salt.pki.split").Fix("salt.pki.split")

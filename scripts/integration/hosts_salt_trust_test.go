@@ -56,6 +56,7 @@ func TestAChangedMasterKeyIsCuredOnProofAlone(t *testing.T) {
 	minions := []*hosts.Host{byRepair, byReport, byTrust}
 	for _, minion := range minions {
 		restartUntil(minion, masterKeyRefused)
+		manualLeadsTo(t, minion, "public key did not authenticate", finding.SaltMasterKeyChanged)
 		for _, flag := range []string{"--live", "--sign-in"} {
 			namesOnly(t, askMasters(minion, flag), finding.SaltMasterKeyChanged, requestPort(hub), "has cached")
 		}
@@ -100,6 +101,7 @@ func TestAWrongMasterFingerGetsTheLineToSet(t *testing.T) {
 	web1.Start("salt-minion")
 	hub.AcceptKey("web1")
 	web1.WaitForLog("salt-minion", "Does not match the authenticating master's key")
+	manualLeadsTo(t, web1, "Does not match the authenticating", finding.SaltMasterFingerMismatch)
 
 	const setting = "/etc/salt/minion.d/test.conf"
 	web1.Doctor().Exits(1).FindsErrors("salt.master-finger.mismatch")
@@ -215,6 +217,7 @@ func TestTheSignatureThatSaltKeyMadeOverANewlineIsCured(t *testing.T) {
 	web1 := hub.SaltMinion("web1", release, "verify_master_pubkey_sign: True")
 	web1.Write(minionKeys+"/master_sign.pub", hub.Read(masterKeys+"/master_sign.pub"))
 	restartUntil(web1, masterKeyRefused)
+	manualLeadsTo(t, hub, "signature verification failed", finding.SaltMasterKeySignature)
 
 	hub.Doctor().Exits(1).FindsErrors("salt.master-key.signature").Says("had a final newline")
 	repairSalt(hub, "--restart").Exits(0)

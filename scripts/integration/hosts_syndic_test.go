@@ -60,8 +60,9 @@ func TestAccessCheckAgreesWithAMasterAndItsSyndic(t *testing.T) {
 					t.Errorf("Salt gave %s and ran it on %q, want %+v, from %s", decision, ranOn, tt, job)
 				}
 
-				answer := top.Run("nodetrust access check --json --eauth sharedsecret --user dev " +
-					"--syndic-export syndic1.json --target '" + tt.target + "' test.ping")
+				answer := top.Run(strings.NewReplacer(
+					"EAUTH", "sharedsecret", "USER", "dev", "TARGET", "'"+tt.target+"'", "FUNCTION", "test.ping",
+				).Replace(commandFor(t, "Authorization error occurred")) + " --syndic-export syndic1.json")
 				answer.Has("result.decision", decision)
 				if predicted := whereItWouldRun(t, answer); predicted != ranOn {
 					t.Errorf("the job ran on %q, but access check says %q: %s", ranOn, predicted, answer)

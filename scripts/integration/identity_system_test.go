@@ -45,7 +45,9 @@ func TestPrintedCommandsCureTheServicesIdentityUnderWine(t *testing.T) {
 	vault := identityVaultTool(t, wine)
 	key := server.Rotate(identityLogin)
 	wine.Nodetrust("", "identity", "find").Exits(3).Says("nodetrust identity find --as-system")
+	wine.Nodetrust("", strings.Fields(commandFor(t, "Error 1168"))[1:]...).Finding(finding.IdentityMissing)
 	vault(strings.TrimPrefix(server.URL, "https://"), identityLogin, key)
+	wine.Nodetrust("", strings.Fields(commandFor(t, "Conjur identity not found"))[1:]...).Finding(finding.IdentityName)
 	follow := func(report testrig.Result, id finding.ID) testrig.Result {
 		return wine.Nodetrust("", append(report.Finding(id).Remedy.Argv[1:], "--json")...)
 	}

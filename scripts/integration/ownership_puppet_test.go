@@ -35,7 +35,7 @@ func TestOwnershipDiagnosesARealFight(t *testing.T) {
 			Has("result.conflicts.0.parties.0.value", "pe-puppet").Has("result.conflicts.0.parties.1.value", "root").
 			Has("result.conflicts.0.refreshes", `["Exec[restart server]"]`)
 	}
-	sandbox.Run("nodetrust ownership conflicts --json").
+	sandbox.Run(commandFor(t, "owner changed 'root' to 'pe-puppet'")).
 		Has("result.conflicts.0.parties.0.line", "11").
 		Has("result.conflicts.0.parties.1.line", "3")
 	sandbox.Run("nodetrust ownership fix --owner pe-puppet /etc/puppetlabs/puppet/hiera.yaml").
