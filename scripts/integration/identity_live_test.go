@@ -43,7 +43,8 @@ func TestDoctorLiveAgreesWithConjurAPIGo(t *testing.T) {
 			}
 			ids := strings.Fields(c.finds)
 			run(client).Exits(len(ids))
-			run(testrig.Binary(t), "doctor", "--live", "--only", "conjur", "--json").Exits(len(ids)).Finds(ids...)
+			doctor := strings.Fields(commandFor(t, "401 Unauthorized"))[1:]
+			run(testrig.Binary(t), append(doctor, "--only", "conjur")...).Exits(len(ids)).Finds(ids...)
 		})
 	}
 }
