@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -26,6 +27,7 @@ var (
 	// typedAtHost is a prompt such as "web1# ", and its command.
 	typedAtHost = regexp.MustCompile("(?m)^([a-z0-9]+)# (.*)\n")
 	fingerprint = regexp.MustCompile(`(?i)\b[0-9a-f]{2}(:[0-9a-f]{2}){7,}\b`)
+	backupName  = regexp.MustCompile(`\.[0-9a-f]{12}\.bak`)
 	date        = regexp.MustCompile(`\d{4}-\d\d-\d\d`)
 	timeOfDay   = regexp.MustCompile(`([ T])\d\d:\d\d:\d\d(Z| |$)`)
 )
@@ -40,6 +42,9 @@ func replay(t *testing.T, file string, machines []*hosts.Host) {
 	prompts := typedAtHost.FindAllStringSubmatchIndex(want, -1)
 	if len(prompts) == 0 {
 		t.Fatalf("%s has no transcript", file)
+	}
+	for _, host := range machines {
+		host.Run("rm -rf /var/lib/nodetrust").Exits(0) // A shared server has the repairs of earlier tests.
 	}
 	got := want[:prompts[0][0]]
 	for i, at := range prompts {
@@ -87,14 +92,23 @@ func (s *session) typeAt(host *hosts.Host, command string) string {
 	if strings.Contains(command, "--live") || strings.Contains(command, "--sign-in") {
 		command += " " + patient
 	}
-	onTerminal := "stty cols 100; NO_COLOR=1 " + command + " </dev/null 2>/dev/null"
-	if !strings.HasPrefix(command, "nodetrust ") {
-		onTerminal = command + " </dev/null 2>/dev/null | cat" // Salt and Puppet colour what goes to a terminal.
+	if strings.HasPrefix(command, "nodetrust ") {
+		// The terminal's end must not hang up on a service that has just been restarted.
+		onTerminal := "trap '' HUP; stty cols 100; NO_COLOR=1 " + command + " </dev/null 2>/dev/null"
+		command = "script -qec " + shell.POSIX.Quote(onTerminal) + " /dev/null"
 	}
-	shown := host.Run("script -qec " + shell.POSIX.Quote(onTerminal) + " /dev/null").Stdout
+	shown := strings.ReplaceAll(host.Run(command).Stdout, "\r\n", "\n")
 	if strings.Contains(command, "restart") {
 		host.WaitForSaltMinion()
 	}
-	shown = fingerprint.ReplaceAllStringFunc(strings.ReplaceAll(shown, "\r\n", "\n"), s.fixed)
-	return timeOfDay.ReplaceAllString(date.ReplaceAllString(shown, "2026-01-15"), "${1}09:30:00$2")
+	shown = backupName.ReplaceAllString(fingerprint.ReplaceAllStringFunc(shown, s.fixed), ".5d41402abc4b.bak")
+	return timeOfDay.ReplaceAllString(date.ReplaceAllStringFunc(shown, fixedDate), "${1}09:30:00$2")
+}
+
+// fixedDate keeps only whether a date is about now, or well before.
+func fixedDate(actual string) string {
+	if actual < time.Now().UTC().Add(-12*time.Hour).Format(time.DateOnly) {
+		return "2026-01-13"
+	}
+	return "2026-01-15"
 }
