@@ -22,11 +22,22 @@ func (r doctorResult) print(p *printer) {
 		p.line("")
 	}
 	for _, status := range []doctor.Status{doctor.Failed, doctor.Unknown, doctor.Warning, doctor.Passed} {
-		if names := r.ChecksThat(status); len(names) > 0 {
+		names := r.ChecksThat(status)
+		if status == doctor.Warning {
+			names = slices.DeleteFunc(names, r.showsOnlySymptoms)
+		}
+		if len(names) > 0 {
 			p.prose(string(status)+": ", strings.Join(names, ", "))
 		}
 	}
 	p.prose("verdict: ", r.Verdict)
+}
+
+// showsOnlySymptoms reports whether a check's warnings are all folded under another check's error.
+func (r doctorResult) showsOnlySymptoms(check string) bool {
+	return !slices.ContainsFunc(r.findings.Causes(), func(f finding.Finding) bool {
+		return f.Check == check && f.Severity == finding.Warning
+	})
 }
 
 func asStrings[S ~string](items []S) []string {

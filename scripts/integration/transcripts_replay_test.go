@@ -54,6 +54,10 @@ func replay(t *testing.T, file string, machines []*hosts.Host) {
 		}
 		host := machines[slices.IndexFunc(machines, func(h *hosts.Host) bool { return h.Name == name })]
 		got += want[at[0]:at[1]] + s.typeAt(host, command)
+		if strings.Contains(command, "restart") { // Only minions are restarted, and their master comes first.
+			host.WaitForSaltMinion()
+			machines[0].Pings(host.Name)
+		}
 		if end := strings.Index(rest, "```"); end >= 0 {
 			got += rest[end:]
 		}
@@ -98,9 +102,6 @@ func (s *session) typeAt(host *hosts.Host, command string) string {
 		command = "script -qec " + shell.POSIX.Quote(onTerminal) + " /dev/null"
 	}
 	shown := strings.ReplaceAll(host.Run(command).Stdout, "\r\n", "\n")
-	if strings.Contains(command, "restart") {
-		host.WaitForSaltMinion()
-	}
 	shown = backupName.ReplaceAllString(fingerprint.ReplaceAllStringFunc(shown, s.fixed), ".5d41402abc4b.bak")
 	return timeOfDay.ReplaceAllString(date.ReplaceAllStringFunc(shown, fixedDate), "${1}09:30:00$2")
 }
