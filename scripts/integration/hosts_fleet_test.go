@@ -4,6 +4,7 @@ package integration
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -56,7 +57,8 @@ func TestAFleetNamesACloneARebuiltMinionAndAStaleMasterKey(t *testing.T) {
 	for _, silent := range []*hosts.Host{stale, rebuilt} {
 		hub.Write("/tmp/fleet/"+silent.Name+".json", silent.Doctor().Stdout)
 	}
-	merged := hub.Run("nodetrust fleet --json /tmp/fleet").Exits(1).Has("result.unreported", "[]")
+	merged := hub.Run(strings.Replace(commandFor(t, "One id answers from many hosts"), "reports", "/tmp/fleet", 1)).
+		Exits(1).Has("result.unreported", "[]")
 	var report finding.Report[fleet.Summary]
 	machinetest.Must(t, json.Unmarshal([]byte(merged.Stdout), &report))
 	blamed := map[finding.ID][]string{}
