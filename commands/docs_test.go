@@ -1,10 +1,13 @@
 package commands
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"os/exec"
+	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -104,6 +107,31 @@ func TestTheManualsCommandLinesUseCommandsAndFlagsThatExist(t *testing.T) {
 	if calls == 0 {
 		t.Error("the manual has no command lines")
 	}
+}
+
+func TestTheManualsLinksLeadSomewhere(t *testing.T) {
+	link := regexp.MustCompile(`\]\(([^):]+)\)`)
+	for name, page := range manual(t) {
+		for _, match := range link.FindAllStringSubmatch(codeBlock.ReplaceAllString(page, ""), -1) {
+			file, anchor, _ := strings.Cut(match[1], "#")
+			target := path.Join(path.Dir(name), cmp.Or(file, path.Base(name)))
+			if _, err := os.Stat(testrig.Checkout(target)); err != nil {
+				t.Errorf("%s links to %s: %v", name, match[1], err)
+			} else if anchor != "" && !slices.Contains(anchors(readCheckout(t, target)), anchor) {
+				t.Errorf("%s links to %s, but %s has no such heading", name, match[1], target)
+			}
+		}
+	}
+}
+
+// anchors are those that GitHub makes from a page's headings.
+func anchors(page string) []string {
+	heading, punctuation := regexp.MustCompile(`(?m)^#+ (.*)`), regexp.MustCompile(`[^\w -]`)
+	var all []string
+	for _, match := range heading.FindAllStringSubmatch(codeBlock.ReplaceAllString(page, ""), -1) {
+		all = append(all, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
+	}
+	return all
 }
 
 func TestTheDemoNamesAndClearsEachFailure(t *testing.T) {
