@@ -83,7 +83,7 @@ func replayExample(t *testing.T, transcript string) {
 func TestTheManualsCommandLinesUseCommandsAndFlagsThatExist(t *testing.T) {
 	const (
 		// What comes before a command in sh, PowerShell or a manifest, or in nodetrust's advice.
-		commandStart = `(?m)(?:^ *|[$#>|;&:=] +|['"(]|/bin/|sudo |ssh \S+ )`
+		commandStart = `(?m)(?:^ *|[$#>|;&:=] +|['"(]|sudo |ssh \S+ )(?:\S*/bin/)?`
 		word         = `'[^'\n]*'|"[^"\n]*"|[^\s|#>;&'")]+`
 	)
 	call := regexp.MustCompile(commandStart + `nodetrust(?:\.exe)?((?: +(?:` + word + `))+)`)
