@@ -21,6 +21,7 @@ import (
 const (
 	masterFile  = "etc/salt/master"
 	caDir       = "etc/puppetlabs/puppetserver/ca"
+	sslDir      = "etc/puppetlabs/puppet/ssl"
 	keyStore    = "etc/salt/pki/master/minions"
 	minionCache = "var/cache/salt/master/minions"
 )
@@ -84,7 +85,7 @@ var generators = map[string]func(n int){
 		write(filled(n, `{"host":"node1","resource_statuses":{`, jsonStatus, `"Stage[main]":{}}}`), "input")
 	},
 	"peer": func(n int) { write(filled(n, peerHead, peerEvidence, "{}]}}"), "input") },
-	"crl":  func(n int) { write(revocations(n), "etc/puppetlabs/puppet/ssl/crl.pem") },
+	"crl":  writeCA,
 	"inventory": func(n int) {
 		const line = "0x%04[1]X 2026-01-01T00:00:00UTC 2031-01-01T00:00:00UTC /CN=node%[1]d\n"
 		write(filled(n, "", line, ""), caDir, "inventory.txt")

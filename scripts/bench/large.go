@@ -3,13 +3,16 @@
 package main
 
 import (
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/asn1"
-	"encoding/pem"
 	"fmt"
 	"math/big"
 	"strings"
 	"time"
+
+	"github.com/nodetrust/nodetrust/internal/pemfile"
 )
 
 // filled is at most size bytes: head, as many numbered entries as fit, and tail.
@@ -83,17 +86,30 @@ const (
 		`"source":"/etc/salt/pki/master/minions/minion%[1]d"},`
 )
 
-// revocations is an unsigned CRL of at most size bytes.
-func revocations(size int) []byte {
+// writeCA makes a Puppet CA that has a CRL of at most size bytes in each of its three places.
+func writeCA(size int) {
 	const entrySize = 30 // 22 bytes of DER, as PEM
-	algorithm := pkix.AlgorithmIdentifier{Algorithm: asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 1, 11}}
-	//nolint:staticcheck // its successor can only be written with a signature
-	list := pkix.TBSCertificateList{Version: 1, Signature: algorithm, ThisUpdate: time.Now().UTC()}
-	for serial := range int64(size / entrySize) {
-		list.RevokedCertificates = append(list.RevokedCertificates,
-			pkix.RevokedCertificate{SerialNumber: big.NewInt(serial), RevocationTime: list.ThisUpdate})
-	}
-	der, err := asn1.Marshal(pkix.CertificateList{TBSCertList: list, SignatureAlgorithm: algorithm})
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	must(err)
-	return pem.EncodeToMemory(&pem.Block{Type: "X509 CRL", Bytes: der})
+	now, one := time.Now(), big.NewInt(1)
+	ca := &x509.Certificate{
+		SerialNumber: one, Subject: pkix.Name{CommonName: "Puppet CA"}, NotBefore: now, NotAfter: now.AddDate(5, 0, 0),
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
+		SubjectKeyId: []byte{1},
+	}
+	certificate, err := x509.CreateCertificate(rand.Reader, ca, ca, key.Public(), key)
+	must(err)
+	list := &x509.RevocationList{Number: one, ThisUpdate: now, NextUpdate: ca.NotAfter}
+	for serial := range int64(size / entrySize) {
+		list.RevokedCertificateEntries = append(list.RevokedCertificateEntries,
+			x509.RevocationListEntry{SerialNumber: big.NewInt(serial + 2), RevocationTime: now})
+	}
+	crl, err := x509.CreateRevocationList(rand.Reader, list, ca, key)
+	must(err)
+	for _, path := range []string{sslDir + "/certs/ca.pem", caDir + "/ca_crt.pem"} {
+		write(pemfile.Encode(pemfile.Certificate, certificate), path)
+	}
+	for _, path := range []string{sslDir + "/crl.pem", caDir + "/ca_crl.pem", caDir + "/infra_crl.pem"} {
+		write(pemfile.Encode(pemfile.CRL, crl), path)
+	}
 }

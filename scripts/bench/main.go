@@ -67,8 +67,12 @@ func run(binary string) error {
 	fmt.Printf(columns, fmt.Sprintf("median of %d alternating runs", *roundsFlag),
 		"nodetrust", "against", "ratio", "in CPU", "memory", "goal")
 	for _, r := range slices.Concat(ratioRows(), growthRows(), memoryRows()) {
-		if wanted.MatchString(r.name) {
-			err = errors.Join(err, bench(dir).print(r))
+		if !wanted.MatchString(r.name) {
+			continue
+		}
+		if failure := bench(dir).print(r); failure != nil {
+			fmt.Printf("%s: FAILED: %v\n", r.name, failure)
+			err = errors.New("a row has failed")
 		}
 	}
 	fmt.Printf(columns, "stripped binary", fmt.Sprintf("%.2f MB", float64(info.Size())/1e6), "", "", "", "", "16 MB")

@@ -107,7 +107,7 @@ func memoryRows() []row {
 		full("master-groups", limit.Settings, 0, "nodetrust access lint --root ."),
 		full("master-list", limit.Settings, 2, "nodetrust access lint --root ."),
 		full("puppet.conf", limit.Settings, 0, "nodetrust pki locate --root ."),
-		full("policy", limit.Settings, 0, "nodetrust ownership check --root . --policy input"),
+		full("policy", limit.Settings, 1, "nodetrust ownership check --root . --policy input"),
 		full("netrc", limit.Settings, 1, "nodetrust identity find --root . --url https://conjur.example.test"),
 		full("catalog", limit.Document, 0, conflicts+"--catalog input"),
 		full("bare-catalog", limit.Document, 2, conflicts+"--catalog input"),
