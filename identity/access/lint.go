@@ -80,9 +80,10 @@ func (ms *master) warnOfPatternOwner(owner string, at *python.Origin) {
 
 // lintDiscarded finds rules that are lost because a later file replaces their setting.
 func (ms *master) lintDiscarded() {
+	known := places{}
 	for _, own := range ms.config.FileSettings {
 		for _, name := range []string{acl.ExternalAuth, acl.PublisherACL, acl.Blacklist} {
-			if written, used := own.Get(name), ms.config.Settings.Get(name); !isPartOf(written, used) {
+			if written, used := own.Get(name), ms.config.Settings.Get(name); !known.isPartOf(written, used) {
 				ms.findings.Error(finding.AccessRuleInvalid, written.Origin.String(),
 					fmt.Sprintf("this %s is discarded, because the one at %s replaces it", name, used.Origin),
 					finding.Manual("move these entries into the setting that replaces them, or delete them"))
@@ -91,16 +92,37 @@ func (ms *master) lintDiscarded() {
 	}
 }
 
-func isPartOf(part, whole python.Value) bool {
+// places holds, for each list or mapping that was searched, where each member or key is by its Repr.
+// Thousands of files may each add to the same one.
+type places map[*python.Value]map[string]int
+
+// find returns the index of a value among others, or -1.
+func (known places) find(value python.Value, among []python.Value) int {
+	if len(among) == 0 {
+		return -1
+	}
+	if known[&among[0]] == nil {
+		known[&among[0]] = map[string]int{}
+		for i, other := range among {
+			known[&among[0]][other.Repr()] = i
+		}
+	}
+	if i, found := known[&among[0]][value.Repr()]; found {
+		return i
+	}
+	return slices.IndexFunc(among, value.Equal) // it may have its keys in another order
+}
+
+func (known places) isPartOf(part, whole python.Value) bool {
 	if part.Kind != python.Dict && part.Kind != python.List {
 		return part.Kind == python.None || part.Equal(whole)
 	}
 	for i, item := range part.Items {
-		if part.Kind == python.List && !slices.ContainsFunc(whole.Items, item.Equal) {
+		if part.Kind == python.List && known.find(item, whole.Items) < 0 {
 			return false
 		}
 		if part.Kind == python.Dict {
-			if counterpart, ok := whole.Lookup(part.Keys[i]); !ok || !isPartOf(item, counterpart) {
+			if at := known.find(part.Keys[i], whole.Keys); at < 0 || !known.isPartOf(item, whole.Items[at]) {
 				return false
 			}
 		}
