@@ -16,8 +16,8 @@ import (
 	"github.com/nodetrust/nodetrust/internal/parallel"
 )
 
-// mostAnswers bounds the memory that a run takes.
-const mostAnswers = 1_000_000
+// mostAnswers keeps a run within 1 GiB.
+const mostAnswers = 150_000
 
 // Answers are decoded on every processor, once this many of them or this many bytes are waiting.
 const (

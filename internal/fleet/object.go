@@ -2,7 +2,9 @@ package fleet
 
 import (
 	"cmp"
+	"hash/maphash"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/valyala/fastjson"
@@ -13,7 +15,26 @@ type object struct {
 	value *fastjson.Value
 	// damaged is set to a key whose value has the wrong type.
 	damaged *string
+	recent  *recentTexts
 }
+
+// recentTexts lets equal texts share their memory. Most of a report repeats itself, or the report before it.
+type recentTexts [1024]string
+
+var (
+	recentTextsPool = sync.Pool{New: func() any { return new(recentTexts) }}
+	recentTextsSeed = maphash.MakeSeed()
+)
+
+func (r *recentTexts) share(text []byte) string {
+	slot := &r[maphash.Bytes(recentTextsSeed, text)%uint64(len(r))]
+	if *slot != string(text) {
+		*slot = string(text)
+	}
+	return *slot
+}
+
+func (o object) at(value *fastjson.Value) object { return object{value, o.damaged, o.recent} }
 
 // get returns the value under a key or, without one, the value itself.
 func (o object) get(want fastjson.Type, key ...string) *fastjson.Value {
@@ -28,10 +49,10 @@ func (o object) get(want fastjson.Type, key ...string) *fastjson.Value {
 	return value
 }
 
-func (o object) object(key string) object { return object{o.get(fastjson.TypeObject, key), o.damaged} }
+func (o object) object(key string) object { return o.at(o.get(fastjson.TypeObject, key)) }
 
 func (o object) text(key ...string) string {
-	return string(o.get(fastjson.TypeString, key...).GetStringBytes())
+	return o.recent.share(o.get(fastjson.TypeString, key...).GetStringBytes())
 }
 
 func (o object) texts(key string) []string {
@@ -50,7 +71,7 @@ func each[T any](o object, key string, read func(object) T) []T {
 	values := o.get(fastjson.TypeArray, key).GetArray()
 	items := make([]T, len(values))
 	for i, value := range values {
-		items[i] = read(object{value, o.damaged})
+		items[i] = read(o.at(value))
 	}
 	return items
 }

@@ -32,7 +32,8 @@ type reportedFinding struct {
 
 // readReport reads the JSON that any command of nodetrust prints, and says why if it is no report that can be merged.
 func readReport(value *fastjson.Value) (report, error) {
-	top := object{value, new(string)}
+	top := object{value, new(string), recentTextsPool.Get().(*recentTexts)}
+	defer recentTextsPool.Put(top.recent)
 	r, result := report{host: top.text("host")}, top.object("result")
 	switch schema, command := value.GetInt("schema"), top.text("command"); {
 	case schema > finding.Schema:
