@@ -6,6 +6,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/doctor"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/text"
 )
 
 func (r doctorResult) print(p *printer) {
@@ -18,6 +19,7 @@ func (r doctorResult) print(p *printer) {
 		p.prose("", group.heading)
 		p.findings(group.findings)
 	}
+	r.recommendRepair(p)
 	if len(r.Components)+len(r.findings) > 0 {
 		p.line("")
 	}
@@ -31,6 +33,32 @@ func (r doctorResult) print(p *printer) {
 		}
 	}
 	p.prose("verdict: ", r.Verdict)
+}
+
+// recommendRepair names the faults whose printed command repair would run too, since only repair can be undone.
+func (r doctorResult) recommendRepair(p *printer) {
+	var ids []finding.ID
+	flags := "the same flags"
+	for _, f := range r.findings.Causes() {
+		remedy := f.Remedy
+		if remedy == nil || remedy.Host != "" || len(remedy.Argv) < 2 || remedy.Argv[1] == "repair" {
+			continue
+		}
+		isProven := remedy.Needs == finding.NeedsNothing && remedy.Op != nil && f.Severity.AtLeast(finding.Warning)
+		takesProof := remedy.Needs == finding.NeedsFingerprint && remedy.Argv[0] == "nodetrust" &&
+			slices.Contains(remedy.Argv, "reconcile")
+		if takesProof {
+			flags = "the same flags and --fingerprint"
+		}
+		if (isProven || takesProof) && !slices.Contains(ids, f.ID) {
+			ids = append(ids, f.ID)
+		}
+	}
+	if len(ids) > 0 {
+		p.line("")
+		p.prose("", "The repair command, with "+flags+", also fixes "+text.Join(ids)+
+			". Unlike the commands above, it can be undone.")
+	}
 }
 
 // showsOnlySymptoms reports whether a check's warnings are all folded under another check's error.

@@ -60,6 +60,6 @@ func (r historyResult) print(p *printer) {
 	if len(r.Runs) > 0 {
 		p.table(rows)
 	} else if p.ok {
-		p.line("No repair has changed anything on this machine.")
+		p.prose("", "No repair has changed anything on this machine. "+onlyRepairIsRecorded)
 	}
 }

@@ -120,6 +120,8 @@ func (r repairResult) print(p *printer) {
 		p.prose("verdict ", "without these changes: "+r.Verdict)
 	case len(r.Restarted) > 0:
 		p.prose("verdict ", "before the restart: "+r.Verdict)
+	case len(r.Restart) > 0:
+		p.prose("verdict: ", r.Verdict+" You may still have to restart "+text.Join(r.Restart)+".")
 	default:
 		p.prose("verdict: ", r.Verdict)
 	}

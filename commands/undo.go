@@ -45,9 +45,12 @@ func runUndo(c *call) (outcome, error) {
 	return outcome{result: result, findings: done.Findings, changes: len(done.Changes)}, err
 }
 
+const onlyRepairIsRecorded = "Only the repair command is recorded. Others, such as pki reconcile, cannot be undone, " +
+	"but they keep each key that they replace in a directory named nodetrust-backup."
+
 func (r undoResult) print(p *printer) {
 	if r.Run == "" && p.ok {
-		p.line("There is no repair to undo.")
+		p.prose("", "There is no repair to undo. "+onlyRepairIsRecorded)
 		return
 	}
 	p.changes(r.Changes)

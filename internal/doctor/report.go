@@ -113,12 +113,20 @@ func (d Diagnosis) verdict(findings finding.List, assumedSalt string) string {
 		return "nothing to check: this machine has no Salt, Puppet or Conjur identity."
 	}
 	checks := text.Count(len(ran), "check")
-	sentences := []string{fmt.Sprintf("%s: %s found %s.", verdictWords[d.Status], checks, describe(findings.Tally()))}
+	word := verdictWords[d.Status]
+	outages := slices.Concat(findings.With(finding.ServiceStopped), findings.With(finding.ServiceFailing))
+	if d.Status == Warning && len(outages) > 0 {
+		word = "may be down" // The files show no error, but the service says otherwise.
+	}
+	sentences := []string{fmt.Sprintf("%s: %s found %s.", word, checks, describe(findings.Tally()))}
 	if len(skipped) > 0 {
 		sentences = append(sentences, "You left out "+text.Count(len(skipped), "check")+".")
 	}
 	if waiting := d.Waiting.describe(); len(waiting) > 0 {
 		sentences = append(sentences, "This server has "+text.Join(waiting)+".")
+	}
+	if d.Waiting.Pending > 0 {
+		sentences = append(sentences, "A minion gets no jobs while its key is pending; salt-key lists them.")
 	}
 	sentences = append(sentences, d.describeAsked(ran))
 	if assumedSalt != "" {
@@ -150,7 +158,7 @@ func (d Diagnosis) describeAsked(ran []string) string {
 	case d.Asked == inquiry.Files:
 		return "Only this machine's files were read, and no server was asked. Add --live to ask its servers too."
 	case !slices.ContainsFunc(Checks(), didRun):
-		return "Only this machine's files were read, and no server was asked."
+		return "Only this machine's files were read, and no server was asked, since these checks found none to ask."
 	case isSignInLeft:
 		return "The servers were asked, but not whether the Salt master accepts this minion. Add --sign-in to ask that."
 	}

@@ -195,7 +195,7 @@ func (c *comparison) unreported(hosts []*Host) (missing []Unreported) {
 func hasNoKey(uplink finding.Uplink) bool { return uplink.Key == "" }
 
 var statusWords = map[doctor.Status]string{
-	doctor.Failed: "broken", doctor.Unknown: "unknown", doctor.Warning: "working with warnings",
+	doctor.Failed: "broken", doctor.Unknown: "unknown", doctor.Warning: "with warnings",
 	doctor.Passed: "healthy",
 }
 

@@ -77,9 +77,9 @@ func (a *storeAuditor) explainTwoKeys(id string, state keydir.State, held, sent 
 	default:
 		remedy = a.acceptRemedy(id).After(
 			finding.Do("check whether the minion with the accepted key still answers").By(a.pingCommand(id)),
-			finding.Do("look at the result. If that minion answered, replacing its key would lock it out, so use its "+
-				"fingerprint in the next steps, which only clears the denied key. "+
-				"Give the other machine its own minion id"))
+			finding.Do("go on if nothing answered. If a minion did answer, two machines use this id: give the "+
+				"new one its own id, and in the next step read the fingerprint on the one that answered. "+
+				"Any other fingerprint would lock it out"))
 	}
 	a.Findings.Error(finding.SaltDeniedOtherKey, id,
 		fmt.Sprintf("the master denied %s, because the key that it sent (%s) is not the %s key (%s). "+

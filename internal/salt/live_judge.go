@@ -79,6 +79,11 @@ func (j judge) reportFailure(a answer) {
 			finding.NeedsPerson.Remedy(doctorOnMaster("check that master.pub belongs to master.pem", a)))
 	case errors.Is(a.err, wire.ErrUnsigned):
 		j.Findings.CouldNotCheck(subject, fmt.Errorf("the master at %s answers, but %w", a.master, a.err))
+	case errors.Is(a.err, wire.ErrFailedRequest):
+		j.Findings.Error(finding.SaltMasterUnreachable, subject,
+			fmt.Sprintf("the master at %s is running but has a fault of its own: %v", a.master, a.err),
+			finding.NeedsPerson.Remedy(doctorOnMaster("find the master's fault", a)).
+				Then(finding.Do("if that finds nothing, read the master's log").On(a.master.Host)))
 	default:
 		why, remedy := j.explainUnreachable(a)
 		j.Findings.Error(finding.SaltMasterUnreachable, subject,
