@@ -7,6 +7,7 @@ import (
 	"github.com/nodetrust/nodetrust/identity/internal/appliance"
 	"github.com/nodetrust/nodetrust/internal/conjurconf"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/shell"
 )
 
@@ -198,11 +199,22 @@ func onCondition(condition string, call shell.Call, op finding.Op) *finding.Reme
 
 func (s *scope) configureAnew() *finding.Remedy {
 	call := s.m.Nodetrust("identity", "configure").Flag("url", "URL").Flag("account", "ACCOUNT")
-	return finding.NeedsPerson.Remedy(finding.Do("write the Conjur configuration").By(call))
+	return s.unlessOnDisk(finding.NeedsPerson.Remedy(finding.Do("write the Conjur configuration").By(call)))
+}
+
+// unlessOnDisk replaces a remedy that would write the registry of a mounted disk, which is never done.
+func (s *scope) unlessOnDisk(remedy *finding.Remedy) *finding.Remedy {
+	if !s.usesRegistry() || s.m.RegistryAccess() == machine.RegistryWritable {
+		return remedy
+	}
+	return finding.NeedsPerson.Remedy(
+		finding.Do("once it has booted, ask again, since the registry of a mounted disk cannot be written").
+			By(shell.PowerShell.Call("nodetrust", "doctor")).On(s.m.Hostname()))
 }
 
 func (s *scope) nameCertificate(instruction string) *finding.Remedy {
-	return finding.NeedsPerson.Remedy(finding.Do(instruction).By(s.command("configure").Flag("cert-file", "FILE")))
+	call := s.command("configure").Flag("cert-file", "FILE")
+	return s.unlessOnDisk(finding.NeedsPerson.Remedy(finding.Do(instruction).By(call)))
 }
 
 // reconfigure is the remedy that writes the settings as they were meant. What a variable or
@@ -215,14 +227,14 @@ func (s *scope) reconfigure() *finding.Remedy {
 	if !isMachines(s.options.URL, conjurconf.URL) || !isMachines(s.options.Account, conjurconf.Account) {
 		return s.reconfigureIf("this appliance and account are meant for the whole machine")
 	}
-	return finding.Automatic(s.configureCommand()).Doing(s.configureOp())
+	return s.unlessOnDisk(finding.Automatic(s.configureCommand()).Doing(s.configureOp()))
 }
 
 func (s *scope) reconfigureIf(condition string) *finding.Remedy {
 	if s.account() == "" {
 		return s.configureAnew()
 	}
-	return onCondition(condition, s.configureCommand(), s.configureOp())
+	return s.unlessOnDisk(onCondition(condition, s.configureCommand(), s.configureOp()))
 }
 
 func (s *scope) configureOptions() Options {
