@@ -17,15 +17,9 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
-// collectFrom is the use of memory at which garbage is collected at once, and not only when the heap has doubled.
-// With the limits on input, that keeps a run within 1 GiB.
-const collectFrom = 640 << 20
-
 // Main runs nodetrust with the process's arguments and streams, and returns its exit code.
 func Main() int {
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(collectFrom)
-	}
+	tuneCollector()
 	if len(os.Args) == 3 && os.Args[1] == localsystem.HelperWord {
 		return int(serveAsSystem(os.Args[2]))
 	}

@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -132,7 +131,7 @@ func (d *Dir) Entries() ([]Entry, error) {
 	if !errors.Is(err, io.EOF) {
 		return nil, pathError(d.Path, err)
 	}
-	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	return entries, nil
 }
 
