@@ -46,10 +46,11 @@ func TestEachRowOfTheErrorsPageIsTriedOnItsOutage(t *testing.T) {
 	files, err := filepath.Glob("*_test.go")
 	machinetest.Must(t, err)
 	var symptoms []string
+	lookUp := regexp.MustCompile(`(?:manualLeadsTo\(t, \w+|commandFor\(t), "(.*?)"`)
 	for _, file := range files {
 		source, err := os.ReadFile(file)
 		machinetest.Must(t, err)
-		for _, call := range regexp.MustCompile(`(?:manualLeadsTo\(t, \w+|commandFor\(t), "(.*?)"`).FindAllSubmatch(source, -1) {
+		for _, call := range lookUp.FindAllSubmatch(source, -1) {
 			symptoms = append(symptoms, string(call[1]))
 		}
 	}

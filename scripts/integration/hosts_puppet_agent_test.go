@@ -197,7 +197,8 @@ func TestWrongSettingsOfAnAgentAreNamed(t *testing.T) {
 
 	t.Log("A certificate and key that were copied to another certname.")
 	web1.Write(puppetConf, sound+"certname = web9.example.test\n")
-	web1.Run("cd " + sslDir + "; for d in certs private_keys; do cp -p $d/web1.* $d/web9.example.test.pem; done").Exits(0)
+	web1.Run("cd " + sslDir + "; for d in certs private_keys; do cp -p $d/web1.* $d/web9.example.test.pem; done").
+		Exits(0)
 	web1.RunPuppet().Exits(1).Says("Error 403 on SERVER: Forbidden request")
 	manualLeadsTo(t, web1, "Error 403 on SERVER", finding.PuppetCertName)
 	web1.Run("find " + sslDir + " -name 'web9.*' -delete").Exits(0)
