@@ -58,7 +58,7 @@ func TestOwnershipFixGoesPastAnImmutableFile(t *testing.T) {
 		chmod 666 $K/minion.pem $K/minion.pub; chattr +i $K/minion.pub $K
 		nodetrust ownership fix --profile salt-minion >said || echo "fix exits $?"
 		stat -c '%n is %a' $K/minion.pem
-		eval "$(sed -n 's/.*first run: //p' said)"
+		eval "$(grep '^ *chattr ' said)"
 		nodetrust ownership fix --profile salt-minion
 		nodetrust ownership check --profile salt-minion
 	`).Exits(0).Says("fix exits 1", "minion.pem is 660")
