@@ -3,6 +3,7 @@ package commands
 import (
 	"os"
 	"runtime/debug"
+	"sync"
 	"time"
 )
 
@@ -14,14 +15,12 @@ const collectFrom = 640 << 20
 // which would otherwise run every 4 MB and take a quarter of the time of a job on many small files.
 var ballast []byte
 
-func tuneCollector() {
-	if ballast == nil {
-		// The ballast would start a collection, so none runs until a short job has had time to end.
-		percent := debug.SetGCPercent(-1)
-		time.AfterFunc(20*time.Millisecond, func() { debug.SetGCPercent(percent) })
+// tuneCollector waits until a job has turned out not to be short, since a short one would only pay for it.
+var tuneCollector = sync.OnceFunc(func() {
+	time.AfterFunc(10*time.Millisecond, func() {
 		ballast = make([]byte, 20<<20)
-	}
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(collectFrom)
-	}
-}
+		if os.Getenv("GOMEMLIMIT") == "" {
+			debug.SetMemoryLimit(collectFrom)
+		}
+	})
+})
