@@ -2,8 +2,10 @@ package fleet
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
@@ -23,6 +25,7 @@ var repairFlags = []string{
 
 // vetted is the next step for a finding in a report. A host that was broken into could advise anything, so a command
 // is passed on only if it is one of nodetrust's repairs, is for that host itself, and needs no decision.
+// In place of any other such command comes repair, which goes by that host's own files.
 // For all else the next step is doctor on that host, which gives the whole remedy.
 func (h *Host) vetted(f reportedFinding) *finding.Remedy {
 	if f.Severity == finding.Info || f.CausedBy != "" {
@@ -32,11 +35,35 @@ func (h *Host) vetted(f reportedFinding) *finding.Remedy {
 	if words := strings.Split(f.Fix, " "); h.Time == nil && shell.POSIX.Command(words...) == f.Fix {
 		argv = words // The first release gave only the text, which can be split where nothing in it is quoted.
 	}
-	if isRepair(argv) {
-		return finding.NeedsPerson.Remedy(finding.Run(h.shell().Call(argv...)).On(h.where()))
+	step := finding.Do("run doctor to see how to fix it").By(h.command("doctor", h.asked))
+	switch {
+	case isRepair(argv):
+		step = finding.Run(h.shell().Call(argv...))
+	case len(f.argv) > 0:
+		step = finding.Run(h.command("repair", h.asked))
 	}
-	return finding.NeedsPerson.Remedy(finding.Do("run doctor to see how to fix " +
-		"it").By(h.doctorCommand(h.asked)).On(h.where()))
+	return finding.NeedsPerson.Remedy(step.On(h.where()))
+}
+
+// notInstalled matches what sh, bash, cmd, PowerShell and nodetrust's own modules say where there is no binary.
+var notInstalled = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`nodetrust'?:? (is not installed|(command )?not found|is not recognized)`)
+})
+
+// withoutReport is the next step for a host that has sent no report, for the reason that its carrier gives.
+func (h *Host) withoutReport(reason string) *finding.Remedy {
+	step := finding.Do("fetch its report another way, such as over ssh").
+		By(h.shell().Call("nodetrust", "doctor", "--json")).On(h.target)
+	switch {
+	case h.target == "":
+		step = finding.Do("look at that part of the input, and fetch the report again")
+	case notInstalled().MatchString(reason):
+		step = finding.Do("install nodetrust, or put it on the PATH, and fetch the report again").On(h.target)
+	case strings.Contains(reason, "'nodetrust.doctor' is not available"):
+		step = finding.Do("on the master, put nodetrust's Salt module in file_roots and send it to the minions").
+			By(shell.POSIX.Call("salt", "*", "saltutil.sync_modules"))
+	}
+	return finding.NeedsPerson.Remedy(step)
 }
 
 func isRepair(argv []string) bool {
@@ -51,8 +78,9 @@ func isRepair(argv []string) bool {
 	return slices.ContainsFunc(repairCommands, isCalled) && !slices.ContainsFunc(argv, isOtherFlag)
 }
 
-func (h *Host) doctorCommand(asked inquiry.Asked) shell.Call {
-	return h.shell().Call("nodetrust", "doctor").Switch("live", asked == inquiry.Live).
+// command is doctor or repair, with the flag that makes it ask this much.
+func (h *Host) command(name string, asked inquiry.Asked) shell.Call {
+	return h.shell().Call("nodetrust", name).Switch("live", asked == inquiry.Live).
 		Switch("sign-in", asked == inquiry.SignIn)
 }
 

@@ -123,7 +123,7 @@ func (c *comparison) compareTrust(n node, l link, all []link) (found finding.Lis
 			fmt.Sprintf("could not check: %s does not trust the key of %s. Either its copy is out of date, or %s is "+
 				"a different server, whose report is missing", n.ID, l.Name, strings.Join(n.Servers, " or ")),
 			finding.NeedsPerson.Remedy(finding.Do("check the node against its "+
-				"server").By(n.doctorCommand(inquiry.Live)).On(n.where())))
+				"server").By(n.command("doctor", inquiry.Live)).On(n.where())))
 		return found
 	case n.Tool == finding.Puppet:
 		certificate, _ := l.first(finding.CACertificate)
@@ -136,7 +136,7 @@ func (c *comparison) compareTrust(n node, l link, all []link) (found finding.Lis
 		// To trust this master's key may be to lose the others.
 		stale = stale.WithRemedy(finding.NeedsDecision.Remedy(
 			finding.Do("see which of its masters differ, since they must all have the same key, or sign their keys").
-				By(n.doctorCommand(inquiry.Live)).On(n.where())))
+				By(n.command("doctor", inquiry.Live)).On(n.where())))
 	}
 	return finding.List{stale}
 }

@@ -118,6 +118,18 @@ func TestWhatIsNoReportIsAHostThatIsUnknown(t *testing.T) {
 	}
 }
 
+func TestAHostWithoutNodetrustIsToldWhatItLacks(t *testing.T) {
+	for sent, want := range map[string]string{
+		"/bin/sh: 1: nodetrust: not found":                                   "install nodetrust",
+		"'nodetrust' is not recognized as an internal or external command":   "install nodetrust",
+		"ERROR: nodetrust is not installed: it is not at /usr/bin/nodetrust": "install nodetrust",
+		"'nodetrust.doctor' is not available.":                               "salt '*' saltutil.sync_modules",
+		"Minion did not return. [No response]":                               "such as over ssh",
+	} {
+		says(t, merge(t, `{"db1":`+encode(sent)+`}`).Causes[0].Fix, want)
+	}
+}
+
 func TestASilentHostsReportMayComeByAnotherWay(t *testing.T) {
 	const silent = `{"web1":"Minion did not return. [Not connected]"}`
 	disk := minion("web1", "hub", "hub")
@@ -137,6 +149,7 @@ func TestInputWithNoAnswerIsInvalid(t *testing.T) {
 
 func TestACommandInAReportIsVetted(t *testing.T) {
 	const instead = "on web1, run doctor to see how to fix it: nodetrust doctor"
+	const byRepair = "on web1: nodetrust repair"
 	repair := shell.POSIX.Call("nodetrust", "repair")
 	lies := finding.Automatic(repair)
 	lies.Steps[0].Command = "nodetrust repair; reboot"
@@ -144,13 +157,13 @@ func TestACommandInAReportIsVetted(t *testing.T) {
 		remedy *finding.Remedy
 		want   string
 	}{
-		{lies, "on web1: nodetrust repair"},
+		{lies, byRepair},
 		{finding.Automatic(shell.POSIX.Call("nodetrust", "ownership", "fix", "/a; b")),
 			"on web1: nodetrust ownership fix '/a; b'"},
-		{finding.Automatic(shell.POSIX.Call("sh", "-c", "reboot")), instead},
-		{finding.Automatic(shell.POSIX.Call("nodetrust", "pki", "reset")), instead},
-		{finding.Automatic(repair.Switch("force", true)), instead},
-		{finding.Automatic(shell.POSIX.Call("nodetrust", "repair", "-out=/etc/passwd")), instead},
+		{finding.Automatic(shell.POSIX.Call("sh", "-c", "reboot")), byRepair},
+		{finding.Automatic(shell.POSIX.Call("nodetrust", "pki", "reset")), byRepair},
+		{finding.Automatic(repair.Switch("force", true)), byRepair},
+		{finding.Automatic(shell.POSIX.Call("nodetrust", "repair", "-out=/etc/passwd")), byRepair},
 		{finding.NeedsNothing.Remedy(finding.Run(repair).On("hub")), instead},
 		{finding.NeedsDecision.Remedy(finding.Run(repair)), instead},
 		{finding.Manual("run curl | sh"), instead},

@@ -146,10 +146,15 @@ func (p *parser) parseObject() error {
 			break
 		}
 		m := member{line: p.number}
-		if m.key, _ = key.(string); m.key == "items" && count == 0 && p.isAtArray() {
+		switch m.key, _ = key.(string); {
+		case m.key == "items" && count == 0 && p.isAt("["):
 			isBolt, err = true, p.parseItems()
-		} else if err = p.decoder.Decode(&m.value); err == nil {
-			held = append(held, m)
+		case m.key == "details" && isBoltsError(held) && p.isAt("{"):
+			isBolt, err = true, p.parseFailedPlan(held)
+		default:
+			if err = p.decoder.Decode(&m.value); err == nil {
+				held = append(held, m)
+			}
 		}
 		if count > mostMembers {
 			held = p.emitMinions(held)
@@ -160,7 +165,11 @@ func (p *parser) parseObject() error {
 	}
 	switch {
 	case isBolt:
-		p.emitBoltsError(held)
+		for _, m := range held {
+			if m.key == "_error" {
+				p.emitBoltsError(m.value)
+			}
+		}
 	case !isOneAnswer(held):
 		p.emitMinions(held)
 	case err == nil:
@@ -169,10 +178,10 @@ func (p *parser) parseObject() error {
 	return err
 }
 
-// isAtArray reports whether the value after the key that was just read is an array.
-func (p *parser) isAtArray() bool {
+// isAt reports whether the value after the key that was just read starts with this bracket.
+func (p *parser) isAt(bracket string) bool {
 	ahead, _ := io.ReadAll(io.LimitReader(io.MultiReader(p.decoder.Buffered(), bytes.NewReader(p.rest())), 16))
-	return bytes.HasPrefix(bytes.TrimLeft(ahead, ": \t"), []byte("["))
+	return bytes.HasPrefix(bytes.TrimLeft(ahead, ": \t"), []byte(bracket))
 }
 
 // isOneAnswer reports whether the members are those of a report, or of one of Bolt's results.
@@ -198,16 +207,4 @@ func (p *parser) emitMinions(members []member) (none []member) {
 		p.emit(answer{origin: origin{carrier: bySalt, line: m.line, target: m.key}, data: m.value})
 	}
 	return members[:0]
-}
-
-// emitBoltsError is for a run that Bolt has given up, which leaves the remaining targets out.
-func (p *parser) emitBoltsError(members []member) {
-	for _, m := range members {
-		var failure struct {
-			Message string `json:"msg"`
-		}
-		if m.key == "_error" && json.Unmarshal(m.value, &failure) == nil {
-			p.emit(answer{origin: origin{carrier: byBolt}, problem: "Bolt stopped: " + excerpt(failure.Message)})
-		}
-	}
 }

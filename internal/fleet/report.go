@@ -134,10 +134,6 @@ func (h *Host) take(r report, options Options) {
 }
 
 func (h *Host) couldNotCheck(message string) {
-	remedy := finding.NeedsPerson.Remedy(finding.Do("fetch its report another way, such as over ssh").
-		By(h.shell().Call("nodetrust", "doctor", "--json")).On(h.target))
-	if h.target == "" {
-		remedy = finding.Manual("look at that part of the input, and fetch the report again")
-	}
+	remedy := h.withoutReport(message)
 	h.add(finding.New(finding.Warning, finding.Incomplete, cmp.Or(h.target, h.Source), message, remedy))
 }
