@@ -51,7 +51,7 @@ func (c *call) runApp(app *cli.App) error {
 	c.context = cli.NewContext(app, nil, nil)
 	err := app.RunContext(context.WithValue(context.Background(), callKey{}, c), c.argv())
 	if err = cmp.Or(c.mistake, err); err == nil && c.wantsHelp {
-		_, err = io.Copy(c.streams.out, &help)
+		_, err = io.WriteString(c.streams.out, fitHelp(help.String(), c.streams.width))
 	}
 	return err
 }

@@ -71,3 +71,34 @@ func flagExplanation(f cli.Flag) string {
 	}
 	return explanation
 }
+
+// fitHelp wraps help to a terminal's width, and leaves it as it is for a width of 0. The synopsis and
+// the examples are never wrapped, since they are commands.
+func fitHelp(help string, width int) string {
+	if width == 0 {
+		return help
+	}
+	p, heading, sentences := printer{width: width}, "", ""
+	for line := range strings.Lines(help) {
+		line = strings.TrimRight(line, " \n")
+		words := strings.TrimLeft(line, " ")
+		indent := line[:len(line)-len(words)]
+		_, explanation, isTable := strings.Cut(words, "  ")
+		switch {
+		case indent == "" && strings.HasSuffix(words, ":") || words == strings.TrimSpace(examplesHeading):
+			heading = words
+			p.line("%s", line)
+		case heading == "USAGE:" || heading == strings.TrimSpace(examplesHeading) || words == "":
+			p.line("%s", line)
+		case isTable:
+			explanation = strings.TrimLeft(explanation, " ")
+			p.prose(strings.TrimSuffix(line, explanation), explanation)
+		case heading == "DESCRIPTION:" && !strings.HasSuffix(words, "."):
+			sentences += words + " "
+		default:
+			p.prose(indent, sentences+words)
+			sentences = ""
+		}
+	}
+	return p.String()
+}
