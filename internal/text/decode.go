@@ -25,6 +25,9 @@ const (
 // BOM is the byte order mark as a character.
 const BOM = "\ufeff"
 
+// NoBreakSpace looks like a space, and comes with text that is pasted from a web page.
+const NoBreakSpace = "\u00a0"
+
 // IsUTF16 reports whether e is UTF-16 of either byte order.
 func (e Encoding) IsUTF16() bool { return e == UTF16LE || e == UTF16BE }
 

@@ -30,6 +30,7 @@ func (e syntaxError) explain(name string, data []byte) error {
 	lineWith := func(has func(string) bool) int { return slices.IndexFunc(lines, has) + 1 }
 	notUTF8 := lineWith(func(line string) bool { return !utf8.ValidString(line) })
 	strayBOM := lineWith(func(line string) bool { return strings.HasPrefix(line, text.BOM) })
+	pasted := lineWith(hasNoBreakSpace)
 	isTabbed := lineWith(func(line string) bool { return strings.HasPrefix(line, "\t") }) > 0
 	anchor, isUnknownAnchor := strings.CutPrefix(e.cause, "unknown anchor '")
 	switch {
@@ -53,10 +54,17 @@ func (e syntaxError) explain(name string, data []byte) error {
 			"and is left when a line is put in front of a file that has one", strayBOM)
 	case isTabbed && strings.Contains(e.cause, "cannot start any token"):
 		e.cause += "; YAML is indented with spaces, and this file has tabs"
+	case pasted > 0:
+		e.cause += fmt.Sprintf("; line %d has a no-break space, which YAML does not take for a space", pasted)
 	}
 	return finding.Invalidf("%s: line %d: %s", name, max(e.line, 1), e.cause)
 }
 
 func hasControlCharacter(line string) bool {
 	return strings.ContainsFunc(line, func(r rune) bool { return unicode.IsControl(r) && r != '\t' })
+}
+
+func hasNoBreakSpace(line string) bool {
+	beforeComment, _, _ := strings.Cut(line, "#")
+	return strings.Contains(beforeComment, text.NoBreakSpace)
 }

@@ -94,6 +94,7 @@ func loadConfig(m *machine.Machine, install Install) (*Config, error) {
 		return nil, err
 	}
 	c.checkPathSettings()
+	c.checkNoBreakSpaces()
 	c.takeOwnKeys(m)
 	c.resolveBasics(m)
 	if err := c.resolveID(m); err != nil {

@@ -243,6 +243,21 @@ func TestHostileSettingsEndWithTheCause(t *testing.T) {
 	}
 }
 
+func TestANoBreakSpaceIsNamed(t *testing.T) {
+	for settings, want := range map[string]string{
+		"id: a\n\u00a0pki_dir: /srv":        `minion:2: the name "\u00a0pki_dir" contains a no-break space`,
+		"pki_dir: /srv\u00a0":               "minion:1: pki_dir contains a no-break space",
+		"master: [a, b\u00a0]":              "minion:1: master contains a no-break space",
+		"id: a\nmaster:\u00a0b\nuser: c":    "line 2 has a no-break space",
+		"# a\u00a0b\ngrains: {a: b\u00a0c}": "",
+	} {
+		c := load(t, machinetest.Linux(t, files{"etc/salt/minion": settings}), Minion, "")
+		if (len(c.Findings) == 0) != (want == "") || want != "" && !strings.Contains(c.Findings[0].Message, want) {
+			t.Errorf("%+q gives %v", settings, c.Findings)
+		}
+	}
+}
+
 func FuzzSettings(f *testing.F) {
 	f.Add("root_dir: /a\npki_dir: k\ninclude: ['*']\nid: 007\nappend_minionid_config_dirs: [pki_dir]",
 		`-c "C:\a b" -l quiet`)
