@@ -66,3 +66,14 @@ func TestRepeatsAreFoldedAndTheirFixIsSaidOnce(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestACommandInASentenceIsNeverBroken(t *testing.T) {
+	const command = "`nodetrust pki audit --list`"
+	for width := 40; width < 90; width++ {
+		got := printed(width, finding.New(finding.Warning, finding.SaltKeyText, "a",
+			"the master may have another key, so compare the two with "+command+" before you go on", nil))
+		if !strings.Contains(got, command) {
+			t.Errorf("at %d columns:\n%s", width, got)
+		}
+	}
+}

@@ -34,13 +34,19 @@ func (p *printer) prose(lead, sentences string) {
 	p.WriteString(p.wrap(lead, sentences, strings.Repeat(" ", len(lead))))
 }
 
-// wrap breaks only between words, and starts each later line with indent.
+// wrap breaks only between words, never inside a command in backquotes, and starts each later line with indent.
 func (p *printer) wrap(lead, sentences, indent string) string {
 	const narrowest = 30
 	sentences = text.Escape(sentences)
 	if p.width > 0 {
 		room := max(p.width-1-len(indent), narrowest)
-		sentences = strings.ReplaceAll(wordwrap.WrapString(sentences, uint(room)), "\n", "\n"+indent)
+		const glue = "\x00" // Escape has left none.
+		parts := strings.Split(sentences, "`")
+		for i := 1; i < len(parts)-1; i += 2 {
+			parts[i] = strings.ReplaceAll(parts[i], " ", glue)
+		}
+		wrapped := wordwrap.WrapString(strings.Join(parts, "`"), uint(room))
+		sentences = strings.NewReplacer("\n", "\n"+indent, glue, " ").Replace(wrapped)
 	}
 	return lead + sentences + "\n"
 }

@@ -118,6 +118,6 @@ func (d directory) mergeRemedy(m *machine.Machine) *finding.Remedy {
 }
 
 func bringKey(path string) *finding.Remedy {
-	return finding.Manual("put that private key at " + path + ", without a passphrase, for as long as nodetrust pki " +
-		"renew runs, or ask whoever keeps the key to do the signing")
+	return finding.Manual("put that private key at " + path + ", without a passphrase, for as long as " +
+		"`nodetrust pki renew` runs, or ask whoever keeps the key to do the signing")
 }

@@ -87,7 +87,7 @@ func (r *repairer) repeat(ctx context.Context) (doctor.Diagnosis, finding.List, 
 		}
 		if rounds == mostRounds {
 			findings.CouldNotCheck("repair", fmt.Errorf("there was still something to change after %d rounds, so "+
-				"something is undoing the repairs. The command nodetrust ownership conflicts may show what it is",
+				"something is undoing the repairs. The command `nodetrust ownership conflicts` may show what it is",
 				mostRounds))
 			return diagnosis, findings, nil
 		}

@@ -154,11 +154,11 @@ func (u *undoer) build(p *plan.Plan) error {
 	})
 	u.outcome.Findings = nil
 	u.report(obstacles.Changed, "has changed since run %s, and undoing the run would lose that change",
-		"if nodetrust history lists a later repair of it, undo that one first. If it was changed by hand, or by a "+
-			"service as it started, nodetrust undo --help says how to undo the run anyway")
+		"if `nodetrust history` lists a later repair of it, undo that one first. If it was changed by hand, or by a "+
+			"service as it started, `nodetrust undo --help` says how to undo the run anyway")
 	u.report(obstacles.Lost,
 		"cannot be restored to what it was before run %s, because the backup is gone or was altered",
-		"put the backup back where nodetrust history --json says that it was made")
+		"put the backup back where `nodetrust history --json` says that it was made")
 	if err == nil && u.outcome.Findings.Proves(finding.Error) {
 		return errObstructed
 	}

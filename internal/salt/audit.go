@@ -54,8 +54,8 @@ func (a *auditor) audit(all []daemon) {
 	case d.isNamed && !slices.ContainsFunc(namesOf(d.Role), mayHold):
 		// A wrong --pki-dir must not pass for a healthy one.
 		a.Findings.CouldNotCheck(d.Path,
-			fmt.Errorf("there are no Salt %s keys in %s. To find the right directory, use nodetrust pki locate", d.Role,
-				d.Path))
+			fmt.Errorf("there are no Salt %s keys in %s. To find the right directory, use `nodetrust pki locate`",
+				d.Role, d.Path))
 	case !d.isNamed && d.config.Broken:
 		// The daemon stops at its settings, and which directory it would read afterwards is not known.
 	case d.Role == keydir.Master:

@@ -130,11 +130,10 @@ func (a *storeAuditor) twoTextsRemedy(
 		return a.reconcileCommand(id, a.daemon.fingerprint(held.Key), which)
 	}
 	afterNormalizingMinion := func(here shell.Call) *finding.Remedy {
-		normalize := shell.POSIX.Call("nodetrust", "key", "normalize", "/etc/salt/pki/minion/minion.pub")
 		return finding.NeedsPerson.Remedy(
-			finding.Do("rewrite the minion's public key in Salt's standard format").By(normalize).On(id),
+			normalizeOnMinion(id),
 			finding.Do("bring the master's copy into line with it").By(here)).
-			WithCaveat("If minion.pub is not in the usual place, find it with nodetrust pki locate.")
+			WithCaveat(findMinionPub)
 	}
 	switch proven, isProven := a.chooseTextByProof(id, held, sent); {
 	case state == keydir.Pending:

@@ -59,7 +59,7 @@ func (a *auditor) checkIgnoredMasterKey(used pair) {
 				"Minions that have cached the ignored key refuse this master", a.ownVersion,
 				used.private.Path, d.fingerprint(used.private.Key), old.private.Path, d.fingerprint(old.private.Key)),
 			finding.NeedsDecision.Remedy(
-				finding.Do(readCachedMasterKey),
+				readCachedMasterKey(),
 				finding.Do(fmt.Sprintf("if they have the ignored key, move %s and %s to a safe place, and restart "+
 					"the master",
 					used.private.Path, used.public.Path)),

@@ -27,7 +27,7 @@ func (a *auditor) auditMinion() {
 	a.checkPair(p, minionUse, a.rebuildRemedy(p))
 	a.checkLinkedMinionKey(p)
 	if p.public.Key != nil && loadErrorInEveryVersion(p.public) == nil {
-		a.checkSentText(p.public)
+		a.checkSentText(p)
 	}
 	a.checkCachedMasterKey()
 	a.checkVerifier()
@@ -59,7 +59,8 @@ func (a *auditor) recordUplink(own keydir.File) {
 }
 
 // checkSentText holds the text of minion.pub against a master that has the key as Salt writes it.
-func (a *auditor) checkSentText(f keydir.File) {
+func (a *auditor) checkSentText(p pair) {
+	f := p.public
 	signIn := keys.SignIn{Stored: f.Key.PublicPEM(), Presented: f.Data}
 	if a.ownVersion.Source == saltversion.Installed {
 		signIn.Minion = a.ownVersion.Version
@@ -79,7 +80,8 @@ func (a *auditor) checkSentText(f keydir.File) {
 		Asking("Rewrite this file in Salt's standard format?", a.normalizeOp(f))
 	if f.Key.Kind != keys.Public {
 		oddity = f.Key.Kind.Describe() + " in it, which the minion sends to the master unchanged"
-		remedy = finding.Manual("replace the file with the minion's public key, using nodetrust pki seed")
+		remedy = finding.NeedsPerson.Remedy(finding.Do("write the public key again from the private one").
+			By(a.seedCommand(p)))
 	}
 	severity := finding.Warning
 	consequence := "In " + describeVersions(refusing) +

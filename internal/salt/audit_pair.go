@@ -23,10 +23,13 @@ type pairUse struct {
 
 const (
 	cannotDecrypt = "master and minion cannot decrypt each other's messages"
-	// readCachedMasterKey has no command of its own, since no minion's name is known to run it on.
-	readCachedMasterKey = "see which master key the minions have cached, using nodetrust pki audit --list on any " +
-		"one of them"
 )
+
+// readCachedMasterKey has no host, since no minion's name is known.
+func readCachedMasterKey() finding.Step {
+	return finding.Do("on any one of the minions, see which master key it has cached").
+		By(shell.POSIX.Call("nodetrust", "pki", "audit", "--list"))
+}
 
 var (
 	minionUse  = pairUse{"", cannotDecrypt, true}
@@ -97,7 +100,7 @@ func (a *auditor) publicHalfRemedy(p pair) *finding.Remedy {
 	derive := shell.Local().Call("openssl", "rsa", "-pubout", "-in", m.CallerPath(p.private.Path),
 		"-out", m.CallerPath(p.public.Path))
 	return finding.NeedsDecision.Remedy(
-		finding.Do(readCachedMasterKey),
+		readCachedMasterKey(),
 		finding.Do("if their key is not "+d.fingerprint(p.private.Key)+", restore the private key from a backup, and "+
 			"skip the next steps"),
 		finding.Do("if their key has that fingerprint, recreate the public key from the private key").By(derive),

@@ -93,8 +93,8 @@ func (a *auditor) checkUntrimmedCopy(f keydir.File) {
 			f.Path, version),
 		finding.NeedsPerson.Remedy(
 			finding.Do("check how the master sends its key").By(a.m.Nodetrust("doctor").Switch("sign-in", true)),
-			finding.Do("if the master sends it with a final newline or CRLF, rewrite master.pub with nodetrust key "+
-				"normalize, and restart salt-master").On(d.masterName())))
+			finding.Do("if the master sends it with a final newline or CRLF, rewrite master.pub with "+
+				"`nodetrust key normalize`, and restart salt-master").On(d.masterName())))
 }
 
 // trustRemedy installs the master's real key.

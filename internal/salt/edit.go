@@ -70,5 +70,5 @@ func requireRSA(key *keys.Key, subject string) error {
 	}
 	return finding.Refuse(finding.SaltKeyUnreadable, subject,
 		fmt.Sprintf("%s is an %s key, and Salt supports only RSA keys", subject, key.Algorithm),
-		finding.Manual("generate an RSA key pair with nodetrust key generate"))
+		finding.Manual("generate an RSA key pair with `nodetrust key generate`"))
 }

@@ -49,7 +49,7 @@ func Inspect(in Input, pin *keys.Pin) finding.List {
 func ExplainSignIn(stored, sent Input, signIn keys.SignIn, master keys.SaltVersion) finding.List {
 	var findings finding.List
 	report := func(severity finding.Severity, id finding.ID, in Input, message string) {
-		remedy := finding.Manual("rewrite both files in Salt's standard format with nodetrust key normalize")
+		remedy := finding.Manual("rewrite both files in Salt's standard format with `nodetrust key normalize`")
 		if in.Key == nil {
 			remedy = finding.Manual("restore the file")
 		}

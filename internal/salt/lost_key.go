@@ -32,7 +32,7 @@ func (a *auditor) lostKeyRemedy(p pair) *finding.Remedy {
 		return finding.Manual("restore the master's key pair from a backup, because every minion would refuse " +
 			"a new one")
 	case !canRepair || len(a.Findings.With(finding.SaltSplit)) > 0:
-		return finding.Manual("restore the key pair from a backup, or install one with nodetrust pki seed")
+		return finding.Manual("restore the key pair from a backup, or install one with `nodetrust pki seed`")
 	}
 	newPair := a.replacePairOp(p, sync.OnceValues(func() (*keys.Key, error) { return keys.Generate(defaultBits) }))
 	// A crash leaves an empty file, or one that holds only zeros. Anything else may still be of use to someone.
@@ -42,7 +42,7 @@ func (a *auditor) lostKeyRemedy(p pair) *finding.Remedy {
 		return repair.WithCaveat("No backup of the key was found, so this generates a new key pair, which the master " +
 			"then has to accept.").Doing(newPair)
 	}
-	return finding.Manual("restore the key pair from a backup, or install one with nodetrust pki seed").
+	return finding.Manual("restore the key pair from a backup, or install one with `nodetrust pki seed`").
 		Asking("Generate a new key pair? The master then has to accept the new key.", newPair)
 }
 

@@ -112,7 +112,7 @@ func (a *storeAuditor) compareWithMinions(ownKey *keys.Key) {
 		case isAccepted && claim.Text != "" && !a.held[keydir.Denied].has(claim.ID):
 			a.Findings.Note(finding.KeyNote, claim.ID, "the master has accepted the key in "+claim.Peer.String()+
 				", but the minion's public key file is not in Salt's standard format. "+
-				"For details, run nodetrust doctor on that minion")
+				"For details, run `nodetrust doctor` on that minion")
 		case s.holds[keydir.Denied] && a.held[keydir.Accepted].has(claim.ID):
 			// explainDenial has said it, with the remedy that this report proves.
 		default:

@@ -97,13 +97,14 @@ func (record minionRecord) source(force bool) (keydir.State, error) {
 		return refuse(finding.KeyMismatch,
 			fmt.Sprintf("the master has no accepted, pending, rejected or denied key for the minion id %+q in %s",
 				record.ID, record.store),
-			finding.Manual("check the id with nodetrust pki audit --list. Minion ids are case-sensitive"))
+			finding.Manual("check the id with `nodetrust pki audit --list`. Minion ids are case-sensitive"))
 	case pinned == nil:
 		return refuse(finding.KeyMismatch,
 			"none of the keys that the master has for "+record.ID+" has that fingerprint"+nearMiss(all, record.Pin),
 			finding.NeedsFingerprint.Remedy(
 				finding.Do("start the minion, so that it sends its key to the master"),
-				finding.Do("read the fingerprint again on the minion, with nodetrust pki locate")))
+				finding.Do("read the minion's fingerprint again").
+					By(shell.POSIX.Call("nodetrust", "pki", "locate")).On(record.ID)))
 	case record.files[keydir.Rejected].Exists() && !force:
 		return refuse(finding.Refused,
 			"someone has rejected the minion id "+record.ID+", so the master refuses it whatever key it sends. "+
@@ -133,11 +134,11 @@ func checkLoads(f keydir.File, state keydir.State, id string, version saltversio
 	if f.Key.Kind != keys.Public {
 		return finding.Refuse(finding.SaltKeyUnreadable, id,
 			fmt.Sprintf("the %s key file of %s contains %s, not a public key", state, id, f.Key.Kind.Describe()),
-			finding.NeedsPerson.Remedy(finding.Do("put the public key in minion.pub with nodetrust pki seed").On(id)))
+			finding.NeedsPerson.Remedy(finding.Do("put the public key in minion.pub with `nodetrust pki seed`").On(id)))
 	}
 	remedy := finding.NeedsPerson.Remedy(
-		finding.Do("rewrite minion.pub with nodetrust key normalize, and restart the minion").On(id),
-		finding.Do("run this command again"))
+		normalizeOnMinion(id), finding.Do("restart the minion").On(id), finding.Do("run this command again"),
+	).WithCaveat(findMinionPub)
 	isAssumed := version.Source == saltversion.Assumed
 	for _, v := range possibleVersions(version) {
 		if err := loadError(f, keys.Public, v); err != nil {

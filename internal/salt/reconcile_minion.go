@@ -69,7 +69,7 @@ func (e editor) pinnedPrivateKey(daemons []daemon, pairs []pair, pin keys.Pin) (
 		fmt.Sprintf("the public key %s has that fingerprint, but the private key beside it %s, so the minion could "+
 			"not authenticate with it",
 			files[i].Path, why),
-		finding.Manual("install the matching private key with nodetrust pki seed, or accept the other key on "+
+		finding.Manual("install the matching private key with `nodetrust pki seed`, or accept the other key on "+
 			"the master"))
 }
 
@@ -149,7 +149,7 @@ func (e editor) activate(daemons []daemon, pairs []pair, key *keys.Key, pin keys
 	}
 	if target.config.IsGuess && !target.isNamed && !e.IsEmpty() {
 		e.Findings.Note(finding.KeyNote, target.Path, fmt.Sprintf(
-			"it is not certain that the service uses %s (%s). Confirm that with nodetrust pki locate on the "+
+			"it is not certain that the service uses %s (%s). Confirm that with `nodetrust pki locate` on the "+
 				"running machine",
 			target.Path, target.Reason))
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/shell"
 	"github.com/nodetrust/nodetrust/keys"
 )
 
@@ -82,3 +83,11 @@ func pinOf(key *keys.Key) keys.Pin {
 	pin, _ := keys.ParsePin(key.SaltFingerprint(keys.SHA256)) // a key's own fingerprint always parses
 	return pin
 }
+
+// normalizeOnMinion is for advice on a master, which cannot know the minion's paths. Give findMinionPub with it.
+func normalizeOnMinion(id string) finding.Step {
+	return finding.Do("rewrite the minion's public key in Salt's standard format").
+		By(shell.POSIX.Call("nodetrust", "key", "normalize", "/etc/salt/pki/minion/minion.pub")).On(id)
+}
+
+const findMinionPub = "If minion.pub is not in the usual place, find it with `nodetrust pki locate`."

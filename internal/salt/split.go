@@ -80,7 +80,7 @@ func splitRemedy(m *machine.Machine, active daemon, used, unused pair, stray *ke
 			"so the master probably accepted the other one.")
 	}
 	return finding.Manual("find the private key of the key that the master has accepted, and install it with " +
-		"nodetrust pki seed")
+		"`nodetrust pki seed`")
 }
 
 func isGuessedLegacyRoot(m *machine.Machine, d daemon) bool {

@@ -8,6 +8,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/internal/shell"
 	"github.com/nodetrust/nodetrust/keys"
 )
 
@@ -29,7 +30,8 @@ func Trust(
 		return keydir.Repair{}, finding.Refuse(finding.SaltMasterFingerMismatch, subject,
 			"the key given with --master-pub ("+key.SaltFingerprint(keys.SHA256)+") does not match: "+pin.Mismatch(key),
 			finding.NeedsFingerprint.Remedy(
-				finding.Do("read the fingerprint on the master itself, with nodetrust pki locate --role master")))
+				finding.Do("on the master itself, read the fingerprint of its key").
+					By(shell.POSIX.Call("nodetrust", "pki", "locate", "--role", "master"))))
 	}
 	d, err := daemonToTrust(m, scope)
 	if err != nil {
