@@ -116,30 +116,32 @@ func (f folder) close() {
 func (d *diskReader) open(need Need) (read reader, done func()) {
 	main := d.openFolder(d.Layout.Dir(d.m, d.CacheDir))
 	pillar := d.openFolder(d.m.Join(d.CacheDir, string(Pillar)))
-	read = func(index int) Record {
+	read = func(index int, size limit.Size) Record {
 		switch id := d.minions[index].ID; {
 		case d.listErr != nil:
 			return inBothBanks(Data{State: Unknown, Cause: d.listErr})
 		case !contains(d.cachedIDs, id):
 			return inBothBanks(Data{State: Missing})
 		case d.Layout == Split:
-			return Record{Grains: main.readBank(id, Grains, need), Pillar: pillar.readBank(id, Pillar, need)}
+			return Record{
+				Grains: main.readBank(id, Grains, need, size), Pillar: pillar.readBank(id, Pillar, need, size),
+			}
 		default:
-			return d.readClassic(main, id, need)
+			return d.readClassic(main, id, need, size)
 		}
 	}
 	return read, func() { main.close(); pillar.close() }
 }
 
-func (f folder) readBank(id string, bank Bank, need Need) Data {
+func (f folder) readBank(id string, bank Bank, need Need, size limit.Size) Data {
 	pick, needed := need[string(bank)]
 	if !needed {
 		return Data{}
 	}
-	return f.readFile(id+suffix, pick)
+	return f.readFile(id+suffix, pick, size)
 }
 
-func (d *diskReader) readClassic(minions folder, id string, need Need) Record {
+func (d *diskReader) readClassic(minions folder, id string, need Need, size limit.Size) Record {
 	own := minions
 	if minions.err == nil {
 		if own.dir, own.err = minions.dir.OpenDir(id); own.err != nil {
@@ -147,7 +149,7 @@ func (d *diskReader) readClassic(minions folder, id string, need Need) Record {
 		}
 		defer own.close()
 	}
-	data := own.readFile("data"+suffix, need)
+	data := own.readFile("data"+suffix, need, size)
 	if data.Value.Kind != python.Dict && data.Value.Kind != python.None {
 		data = Data{State: Corrupt, Path: own.dir.PathOf("data" + suffix), Cause: errors.New("it is not a mapping")}
 	}
@@ -156,11 +158,11 @@ func (d *diskReader) readClassic(minions folder, id string, need Need) Record {
 	return record
 }
 
-func (f folder) readFile(name string, pick payload.Pick) Data {
+func (f folder) readFile(name string, pick payload.Pick, size limit.Size) Data {
 	if f.err != nil {
 		return dataForReadError(f.err)
 	}
-	content, err := f.dir.ReadFile(name, limit.Cache)
+	content, err := f.dir.ReadFile(name, size)
 	if err != nil {
 		return dataForReadError(err)
 	}

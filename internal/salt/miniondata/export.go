@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/order"
 )
 
@@ -48,8 +49,12 @@ func (s *Store) Cache(name string, isOff bool) (*Cache, error) {
 		cache.Minions[i] = Minion{ID: minion.id, HasKey: true, Listed: true}
 	}
 	cache.open = func(need Need) (reader, func()) {
-		read := func(index int) Record {
-			entry := s.entry(s.minions[index])
+		read := func(index int, size limit.Size) Record {
+			minion := s.minions[index]
+			if err := size.Check(minion.id, int64(minion.grainsSize+minion.pillarSize)); err != nil {
+				return inBothBanks(Data{State: Unknown, Cause: err})
+			}
+			entry := s.entry(minion)
 			return Record{
 				Grains: exported(name, need, Grains, entry.GrainsState, entry.Grains),
 				Pillar: exported(name, need, Pillar, entry.PillarState, entry.Pillar),

@@ -4,9 +4,11 @@ package miniondata
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"sync/atomic"
 
+	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/order"
 	"github.com/nodetrust/nodetrust/internal/parallel"
 	"github.com/nodetrust/nodetrust/internal/python"
@@ -83,19 +85,28 @@ type Cache struct {
 	progress func(done int)
 }
 
-// reader fetches the record of the minion at an index. It may be called concurrently.
-type reader func(index int) Record
+// reader fetches the record of the minion at an index, unless it is larger than size. It may be called concurrently.
+type reader func(index int, size limit.Size) Record
+
+// sideBySide is the largest data that is read while other minions are. Larger minions are
+// left for last and read one at a time, so that memory does not grow with the number of processors.
+var sideBySide = limit.Size{Bytes: 1 << 20}
+
+func (r *Record) isOverLimit() bool {
+	return errors.Is(r.Grains.Cause, limit.ErrExceeded) || errors.Is(r.Pillar.Cause, limit.ErrExceeded)
+}
 
 // Each reads what is needed of every minion that wanted accepts, and hands it to visit with
 // the minion's index. visit runs concurrently, and ends the pass by returning an error.
 func (c *Cache) Each(need Need, wanted func(Minion) bool, visit func(index int, record *Record) error) error {
-	read := func(int) Record { return Record{} }
+	read := func(int, limit.Size) Record { return Record{} }
 	if len(need) > 0 {
 		var done func()
 		read, done = c.open(need)
 		defer done()
 	}
 	var failure atomic.Pointer[error]
+	isLarge := make([]bool, len(c.Minions))
 	parallel.Each(len(c.Minions), func(i int) {
 		if c.progress != nil && i%1000 == 999 {
 			c.progress(i + 1)
@@ -103,12 +114,22 @@ func (c *Cache) Each(need Need, wanted func(Minion) bool, visit func(index int, 
 		if failure.Load() != nil || !wanted(c.Minions[i]) {
 			return
 		}
-		if err := visit(i, new(read(i))); err != nil {
+		if record := read(i, sideBySide); record.isOverLimit() {
+			isLarge[i] = true
+		} else if err := visit(i, &record); err != nil {
 			failure.CompareAndSwap(nil, new(err))
 		}
 	})
 	if err := failure.Load(); err != nil {
 		return *err
+	}
+	for i := range c.Minions {
+		if !isLarge[i] {
+			continue
+		}
+		if err := visit(i, new(read(i, limit.Cache))); err != nil {
+			return err
+		}
 	}
 	return nil
 }

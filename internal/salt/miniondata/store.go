@@ -70,7 +70,8 @@ func (s *Store) startCompressing(banks []byte) bool {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if s.sample == nil && s.heldBytes > compressFrom && len(banks) >= leastSample {
-		s.sample = banks
+		const window = 32 << 10 // Only so much is used, though each compressor copies all that it is given.
+		s.sample = bytes.Clone(banks[max(0, len(banks)-window):])
 	}
 	return s.sample != nil
 }
