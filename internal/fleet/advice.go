@@ -32,11 +32,17 @@ func (h *Host) vetted(f reportedFinding) *finding.Remedy {
 		return nil
 	}
 	argv := f.argv
-	if words := strings.Split(f.Fix, " "); h.Time == nil && shell.POSIX.Command(words...) == f.Fix {
-		argv = words // The first release gave only the text, which can be split where nothing in it is quoted.
+	// The first release gave only the text, which can be split where nothing in it is quoted.
+	// It did not say whether its choice between two keys, or between two formats of one, was a guess.
+	isChoice := strings.HasPrefix(f.Fix, "nodetrust pki reconcile") || strings.HasPrefix(f.Fix, "nodetrust key")
+	if words := strings.Split(f.Fix, " "); h.Time == nil && !isChoice && shell.POSIX.Command(words...) == f.Fix {
+		argv = words
 	}
 	step := finding.Do("run doctor to see how to fix it").By(h.command("doctor", h.asked))
 	switch {
+	case isRepair(argv) && slices.Contains(argv, "--root"):
+		return finding.NeedsPerson.Remedy(
+			finding.Do("on the machine that has this host's disk mounted, run").By(h.shell().Call(argv...)))
 	case isRepair(argv):
 		step = finding.Run(h.shell().Call(argv...))
 	case len(f.argv) > 0:

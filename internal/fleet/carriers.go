@@ -39,7 +39,7 @@ func (a answer) decode(options Options) *Host {
 		h.Source += ":" + strconv.Itoa(a.line)
 	}
 	if err != nil {
-		h.Name = cmp.Or(a.target, r.host, nameOfFile(h.Source))
+		h.Name, h.silentAt = cmp.Or(a.target, r.host, nameOfFile(h.Source)), a.silentAt
 		h.couldNotCheck("no report: " + err.Error())
 		return h
 	}
@@ -135,6 +135,7 @@ func (a *answer) findIn(printed string, wrappings int) (report, error) {
 			return a.unwrap(scanner.Value(), wrappings-1)
 		}
 	}
+	a.silentAt = timeOfJob(printed)
 	return report{}, errors.New(cmp.Or(excerpt(printed), "it printed nothing"))
 }
 

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/limit"
@@ -71,6 +72,8 @@ type answer struct {
 	isEvent bool
 	// list is the evidence that cutList has taken out of data.
 	list []finding.Evidence
+	// silentAt is when Salt asked a minion that did not answer, if Salt says so.
+	silentAt time.Time
 }
 
 // ReadDirectory reads each file in a directory and below it, except those whose names start with a dot.

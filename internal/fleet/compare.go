@@ -117,7 +117,16 @@ func (c *comparison) compareTrust(n node, l link, all []link) (found finding.Lis
 		(l.isGuess || !n.has(finding.SaltMasterKeyChanged, finding.PuppetServerUntrusted)) {
 		return nil
 	}
+	// A minion that has answered through Salt trusts its master, whose key may be newer than the master's report.
+	hasAnsweredSince := n.Tool == finding.Salt && n.carrier == bySalt && n.time().After(l.time())
 	switch {
+	case hasAnsweredSince && n.time().Sub(l.time()) > reportLifetime:
+		found.Warn(finding.Incomplete, n.ID,
+			fmt.Sprintf("could not check: %s has cached another master key than the one in %s. The minion has "+
+				"answered since, so the master may have a new key", n.ID, c.peer(l.Host, nil)),
+			finding.NeedsPerson.Remedy(finding.Do("make a new report").
+				By(l.shell().Call("nodetrust", "doctor", "--json", "--list")).On(l.where())))
+		return found
 	case l.isGuess:
 		found.Warn(finding.Incomplete, n.ID,
 			fmt.Sprintf("could not check: %s does not trust the key of %s. Either its copy is out of date, or %s is "+
@@ -137,6 +146,10 @@ func (c *comparison) compareTrust(n node, l link, all []link) (found finding.Lis
 		stale = stale.WithRemedy(finding.NeedsDecision.Remedy(
 			finding.Do("see which of its masters differ, since they must all have the same key, or sign their keys").
 				By(n.command("doctor", inquiry.Live)).On(n.where())))
+	}
+	if hasAnsweredSince {
+		stale = stale.WithRemedy(stale.Remedy.WithCaveat("The minion has answered through Salt since the master made " +
+			"its report. If the master has had a new key since then, the minion is right, so make that report again."))
 	}
 	return finding.List{stale}
 }

@@ -222,3 +222,13 @@ func TestOneConjurLoginOnTwoHosts(t *testing.T) {
 		host("f", url, "acme", "alice"), host("g", url, "acme", "alice"),
 	), "fleet.clone a b")
 }
+
+func TestAMinionThatAnswersIsNotBlamedOnAnOldReportOfItsMaster(t *testing.T) {
+	hub, web1 := examine(t, master("hub", "old", "web1")), encode(examine(t, minion("web1", "hub", "hub")))
+	bySalt := `{"web1":` + web1 + `}`
+	hub.Result.Time = now.Add(-2 * time.Hour)
+	hasCauses(t, merge(t, encode(hub), bySalt), "check.incomplete web1")
+	hasCauses(t, merge(t, encode(hub), web1), "salt.master-key.changed web1")
+	hub.Result.Time = now.Add(-time.Minute)
+	says(t, merge(t, encode(hub), bySalt).Causes[0].Example.Remedy.Caveat, "make that report again")
+}

@@ -50,11 +50,14 @@ type Host struct {
 	origin
 	// hasReport is false for a host that did not answer, or sent something else.
 	hasReport bool
-	asked     inquiry.Asked
-	marks     doctor.Marks
-	evidence  []finding.Evidence
-	uplinks   []finding.Uplink
-	expiries  []keydir.Expiry
+	silentAt  time.Time
+	// skipped are the checks that --only or --skip left out of every report of the machine.
+	skipped  []string
+	asked    inquiry.Asked
+	marks    doctor.Marks
+	evidence []finding.Evidence
+	uplinks  []finding.Uplink
+	expiries []keydir.Expiry
 	// list is the report that has this machine's record of every node, if it has sent one.
 	list *Host
 	// otherTargets are those of the machine's older reports.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 
@@ -46,18 +47,27 @@ func TestEveryCarriersFormGivesTheSameHosts(t *testing.T) {
 	event := func(id, returned string) string {
 		return fmt.Sprintf("salt/job/1/ret/%s\t{\"id\": %q, \"return\": %s, \"_stamp\": \"\"}\n", id, id, returned)
 	}
+	batch := func(id, report string) string {
+		return "\nExecuting run on ['" + id + "']\n\n" +
+			indent(`{"retcode":0,"jid":"20261229215238269330","`+id+`":`+report+`}`)
+	}
 	same := func(report string) string { return report }
 	printed := func(report string) string { return encode("sudo: unable to resolve host {web}\n" + report) }
 	runAll := func(report string) string { return `{"pid":1,"retcode":0,"stderr":"","stdout":` + encode(report) + `}` }
 	for title, input := range map[string]string{
-		"JSON lines":         web1 + "\n\n" + web2 + "\n",
-		"one line":           web1 + web2,
-		"joined files":       web1 + "\n\ufeff" + web2,
-		"jq -S":              indent(sortKeys(web1)) + indent(sortKeys(web2)),
-		"jq -s":              indent("[" + web1 + "," + web2 + "]"),
-		"salt":               salt(sortKeys) + "ERROR: Minions returned with non-zero exit code\n",
-		"salt --static":      indent(static(same)),
-		"salt --out-indent":  static(same),
+		"JSON lines":        web1 + "\n\n" + web2 + "\n",
+		"one line":          web1 + web2,
+		"joined files":      web1 + "\n\ufeff" + web2,
+		"jq -S":             indent(sortKeys(web1)) + indent(sortKeys(web2)),
+		"jq -s":             indent("[" + web1 + "," + web2 + "]"),
+		"salt":              salt(sortKeys) + "ERROR: Minions returned with non-zero exit code\n",
+		"salt --static":     indent(static(same)),
+		"salt --out-indent": static(same),
+		"salt -v":           "Executing job with jid 1\n" + strings.Repeat("-", 43) + "\n\n" + salt(same),
+		"salt --show-jid":   "jid: 20261229215242364151\n" + salt(same),
+		"salt --batch":      batch("web1", web1) + batch("web2", web2),
+		"jobs.list_job": indent(`{"jid":"1","Function":"nodetrust.doctor","Target-type":"glob","Minions":["web1"],` +
+			`"Result":` + static(func(report string) string { return `{"return":` + report + `}` }) + `}`),
 		"salt cmd.run":       salt(printed),
 		"salt cmd.run_all":   indent(static(runAll)),
 		"salt --full-return": salt(func(report string) string { return `{"ret":` + runAll(report) + `,"retcode":0}` }),
@@ -87,14 +97,15 @@ func TestWhatIsNoReportIsAHostThatIsUnknown(t *testing.T) {
 	web1 := encode(examine(t, minion("web1", "hub", "hub")))
 	fromSalt := func(answer string) string { return indent(`{"db1":` + answer + `}`) }
 	for title, tt := range map[string]struct{ input, host, message string }{
-		"silent":          {fromSalt(`"Minion did not return. [No response]\nThe"`), "db1", "[No response]"},
-		"no module":       {fromSalt(`"'nodetrust.doctor' is not available."`), "db1", "is not available"},
-		"false":           {fromSalt(`false`), "db1", "something else"},
-		"a list":          {fromSalt(`["a"]`), "db1", "something else"},
-		"not installed":   {fromSalt(`{"stdout":"","stderr":"nodetrust: not found"}`), "db1", "not found"},
-		"another command": {fromSalt(`{"schema":1,"command":"pki audit","result":{"status":1}}`), "db1", "pki audit"},
-		"a newer schema":  {fromSalt(`{"schema":2,"command":"doctor","result":[]}`), "db1", "newer nodetrust"},
-		"doctor failed":   {fromSalt(`{"schema":1,"command":"doctor","error":{"message":"why"}}`), "db1", "why"},
+		"silent":            {fromSalt(`"Minion did not return. [No response]\nThe"`), "db1", "[No response]"},
+		"silent in a batch": {"Minion db1 did not respond. No job will be sent.", "db1", "did not respond"},
+		"no module":         {fromSalt(`"'nodetrust.doctor' is not available."`), "db1", "is not available"},
+		"false":             {fromSalt(`false`), "db1", "something else"},
+		"a list":            {fromSalt(`["a"]`), "db1", "something else"},
+		"not installed":     {fromSalt(`{"stdout":"","stderr":"nodetrust: not found"}`), "db1", "not found"},
+		"another command":   {fromSalt(`{"schema":1,"command":"pki audit","result":{"status":1}}`), "db1", "pki audit"},
+		"a newer schema":    {fromSalt(`{"schema":2,"command":"doctor","result":[]}`), "db1", "newer nodetrust"},
+		"doctor failed":     {fromSalt(`{"schema":1,"command":"doctor","error":{"message":"why"}}`), "db1", "why"},
 		"damaged": {fromSalt(`{"schema":1,"command":"doctor","findings":7,"result":{"status":"passed"}}`),
 			"db1", "damaged"},
 		"fails, silently": {`{"schema":1,"command":"doctor","host":"db1","result":{"status":"failed"}}`,
@@ -137,6 +148,22 @@ func TestASilentHostsReportMayComeByAnotherWay(t *testing.T) {
 	hasHosts(t, merge(t, silent, encode(examine(t, with(disk, files{"etc/hostname": "www"})))), "www passed")
 	hasHosts(t, merge(t, silent, encode(examine(t, with(disk, files{"etc/salt/minion": "id: www\nmaster: hub"})))),
 		"web1 unknown", "web1 passed")
+}
+
+func TestAnOldReportDoesNotSpeakForASilentMinion(t *testing.T) {
+	report := examine(t, minion("web1", "hub", "hub"))
+	silentAfter := func(age time.Duration) string {
+		jid := report.Result.Time.Add(age).Format("20060102150405") + "000000"
+		return `{"web1":"Minion did not return. [No response]\n\nsalt-run jobs.lookup_jid ` + jid + `"}`
+	}
+	bySSH, bySalt := encode(report), `{"web1":`+encode(report)+`}`
+	hasHosts(t, merge(t, bySSH, silentAfter(time.Minute)), "web1 passed")
+	hasHosts(t, merge(t, bySalt, silentAfter(-time.Minute)), "web1 passed")
+	hasHosts(t, merge(t, bySalt, silentAfter(time.Minute)), "web1 unknown")
+	summary := merge(t, bySSH, silentAfter(2*time.Hour), silentAfter(3*time.Hour))
+	if hasHosts(t, summary, "web1 unknown"); len(summary.Hosts[0].Findings) != len(report.Findings)+1 {
+		t.Errorf("the findings are %v", summary.Hosts[0].Findings)
+	}
 }
 
 func TestInputWithNoAnswerIsInvalid(t *testing.T) {

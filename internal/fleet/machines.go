@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -47,17 +48,39 @@ func (h *Host) time() time.Time {
 	return *h.Time
 }
 
-// listLifetime is how long a master's or CA's list of nodes stands in for one that its newer report lacks.
-const listLifetime = time.Hour
+// reportLifetime is how long a report stands in for a newer one that is missing, or that lacks the list of nodes.
+const reportLifetime = time.Hour
 
 // inherit takes from an older report of the machine what the newer one does not replace.
 func (h *Host) inherit(older *Host) {
 	if older.target != "" && older.target != h.target && !slices.Contains(h.otherTargets, older.target) {
 		h.otherTargets = append(h.otherTargets, older.target)
 	}
-	if h.list == nil && h.time().Sub(older.time()) < listLifetime {
+	if h.list == nil && h.time().Sub(older.time()) < reportLifetime {
 		h.list = older.list
 	}
+	if len(h.skipped) > 0 {
+		h.inheritSkipped(older)
+	}
+}
+
+// evidenceChecks are the checks that give each tool's evidence.
+var evidenceChecks = map[finding.Tool]string{
+	finding.Salt: "pki.salt", finding.Puppet: "pki.puppet", finding.Conjur: "identity",
+}
+
+// inheritSkipped keeps the results of the checks that the newer report left out, since it does not disprove them.
+func (h *Host) inheritSkipped(older *Host) {
+	wasSkipped := func(check string) bool { return slices.Contains(h.skipped, check) }
+	h.Findings = append(h.Findings, filter(older.Findings, func(f Finding) bool { return wasSkipped(f.Check) })...)
+	h.evidence = append(h.evidence,
+		filter(older.evidence, func(e finding.Evidence) bool { return wasSkipped(evidenceChecks[e.Tool]) })...)
+	h.uplinks = append(h.uplinks,
+		filter(older.uplinks, func(u finding.Uplink) bool { return wasSkipped(evidenceChecks[u.Tool]) })...)
+	if len(h.expiries) == 0 && wasSkipped(evidenceChecks[finding.Puppet]) {
+		h.expiries = older.expiries
+	}
+	h.skipped = filter(h.skipped, func(check string) bool { return slices.Contains(older.skipped, check) })
 }
 
 // machineIndex finds the reports that may be of one machine, by what they have in common.
@@ -141,7 +164,8 @@ func isSameMachine(newer, older *Host) bool {
 		return false
 	case isOneBoot, a.Hardware != "" && a.Hardware == b.Hardware && shared.sharesKey:
 		return true
-	case newer.file == older.file && newer.carrier == older.carrier && differ(newer.target, older.target):
+	case newer.carrier == older.carrier && differ(newer.target, older.target) &&
+		(newer.carrier == bySalt || newer.file == older.file):
 		return false
 	}
 	return !shared.areComparable || shared.sharesID || shared.sharesKey
@@ -153,22 +177,37 @@ func stillSilent(silent, hosts []*Host) []*Host {
 		return nil
 	}
 	// A minion id is not answered for by a machine that only has it for a host name.
-	ids, names := map[string]bool{}, map[string]bool{}
-	for _, h := range hosts {
+	newest, names := map[string]*Host{}, map[string]bool{}
+	for _, h := range hosts { // They are in the order of the newest first.
 		for _, id := range h.knownIDs() {
-			ids[id], names[strings.ToLower(id)] = true, true
+			newest[id], names[strings.ToLower(id)] = cmp.Or(newest[id], h), true
 		}
 		names[strings.ToLower(h.Name)], names[strings.ToLower(h.marks.FQDN)] = true, true
 	}
 	seen := map[string]bool{}
 	return slices.DeleteFunc(silent, func(h *Host) bool {
+		if known := newest[h.Name]; known != nil && known.isOutdatedAt(h.silentAt) {
+			known.couldNotCheck(fmt.Sprintf("the minion %s did not answer Salt at %s, and its report is from %s",
+				h.Name, h.silentAt.Format(time.RFC3339), known.Time.Format(time.RFC3339)))
+			known.silentAt = h.silentAt
+		}
 		key := cmp.Or(h.target, h.Source)
 		isRepeat := seen[key]
 		seen[key] = true
 		// A file with nothing in it is how a failed ssh shows. One with something broken in it may hide more.
 		isNamed := h.target != "" || h.line == 0
-		return isRepeat || isNamed && (ids[h.Name] || h.carrier != bySalt && names[strings.ToLower(h.Name)])
+		return isRepeat || isNamed && (newest[h.Name] != nil || h.carrier != bySalt && names[strings.ToLower(h.Name)])
 	})
+}
+
+// isOutdatedAt reports whether the report is too old to speak for a minion that was silent then.
+// One that came through Salt is from before the minion fell silent, or from another master's minion.
+func (h *Host) isOutdatedAt(silentAt time.Time) bool {
+	if h.Time == nil || !h.silentAt.IsZero() {
+		return false
+	}
+	age := silentAt.Sub(*h.Time)
+	return age > reportLifetime || age > 0 && h.carrier == bySalt
 }
 
 // knownIDs are the names under which a carrier, a master or a CA knows the machine.

@@ -78,3 +78,24 @@ func TestARunningMachineHasTheSameMarksEachTime(t *testing.T) {
 	}
 	hasHosts(t, merge(t, encode(first), encode(report())), "here passed")
 }
+
+func TestAPartialReportKeepsWhatItDidNotCheck(t *testing.T) {
+	disk := minion("web1", "hub", "old")
+	older, partial := examine(t, disk), examine(t, disk)
+	older.Result.Time = now.Add(-time.Hour)
+	older.Findings.Error(finding.SaltPairMismatch, "minion.pub", "it was not looked at again", nil)
+	older.Findings[len(older.Findings)-1].Check = "pki.salt"
+	partial.Result.Evidence, partial.Result.Uplinks = nil, nil
+	partial.Result.Checks = []doctor.CheckStatus{{Name: "pki.salt", Status: doctor.Skipped}}
+	says(t, merge(t, encode(partial)).Verdict, "Some checks were left out on 1 host")
+	if verdict := merge(t, encode(older), encode(partial)).Verdict; strings.Contains(verdict, "left out") {
+		t.Errorf("with both reports, the verdict is %s", verdict)
+	}
+	summary := merge(t, encode(older), encode(partial), encode(older), encode(examine(t, master("hub", "hub"))))
+	hasCauses(t, summary, "salt.master-key.changed web1", "salt.pair.mismatch web1")
+}
+
+func TestTwoMinionIDsAreTwoMachines(t *testing.T) {
+	const report = `{"schema":1,"command":"doctor","host":"localhost","result":{"status":"passed"}}`
+	hasHosts(t, merge(t, `{"app1":`+report+`}`, `{"app2":`+report+`}`), "localhost passed", "localhost passed")
+}

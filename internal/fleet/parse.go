@@ -24,9 +24,6 @@ func newParser(c *Collector, name string, r io.Reader) *parser {
 	return &parser{lines: newLines(name, c.reader, c.buffer), collector: c}
 }
 
-// saltsLastWords is what salt prints on standard error when any minion has a fault.
-const saltsLastWords = "ERROR: Minions returned with non-zero exit code"
-
 // blanks may stand between values. Files that were joined keep their BOMs.
 const blanks = " \t\r" + text.BOM
 
@@ -52,14 +49,16 @@ func (p *parser) parse() error {
 		case (rest[0] == '{' || rest[0] == '[') && (!skipsText || !isIndented):
 			skipsText = !p.parseValue()
 		case isEvent(rest):
-			event, _, _ := bytes.Cut(rest, []byte("\r"))
+			event := beforeCR(rest)
 			_, data, _ := bytes.Cut(event, []byte("\t"))
 			p.emit(answer{origin: origin{carrier: bySalt}, data: bytes.Clone(data), isEvent: true})
 			// salt-run adds a line of text when it is stopped.
 			p.used, skipsText = p.used+len(event), true
+		case p.readSaltsLine(beforeCR(rest)):
+			p.used += len(beforeCR(rest))
 		default:
 			// The text is not repeated, since a file that was named by mistake may hold a secret.
-			if !skipsText && string(rest) != saltsLastWords {
+			if !skipsText {
 				p.emit(answer{origin: origin{line: line}, problem: "it contains text that is not JSON"})
 			}
 			p.used, skipsText = len(p.current), true
@@ -71,10 +70,10 @@ func (p *parser) parse() error {
 	return p.err
 }
 
-// isEvent reports whether a line is from salt-run state.event, which alone shows each answer of clones with one id.
-func isEvent(line []byte) bool {
-	_, data, _ := bytes.Cut(line, []byte("\t"))
-	return bytes.HasPrefix(data, []byte("{")) && bytes.Contains(data, []byte(`"_stamp"`))
+// beforeCR is the first line of a file whose lines end in a bare CR, and any other file's line without its end.
+func beforeCR(rest []byte) []byte {
+	line, _, _ := bytes.Cut(rest, []byte("\r"))
+	return line
 }
 
 func (p *parser) emit(a answer) {
@@ -134,10 +133,10 @@ type member struct {
 // mostMembers is more keys than a report will ever have, so an object with more is Salt's.
 const mostMembers = 32
 
-// parseObject reads Bolt's output, a report, or Salt's answers by minion id. An id may be any of the others' keys,
-// so the first members are held until the object has shown what it is.
+// parseObject reads a carrier's output, a report, or Salt's answers by minion id. An id may be any of the others'
+// keys, so the first members are held until the object has shown what it is.
 func (p *parser) parseObject() error {
-	start, isBolt, count := p.number, false, 0
+	start, isWrapper, count := p.number, false, 0
 	var held []member
 	_, err := p.decoder.Token()
 	for ; err == nil && p.decoder.More(); count++ {
@@ -148,9 +147,11 @@ func (p *parser) parseObject() error {
 		m := member{line: p.number}
 		switch m.key, _ = key.(string); {
 		case m.key == "items" && count == 0 && p.isAt("["):
-			isBolt, err = true, p.parseItems()
+			isWrapper, err = true, p.parseItems()
 		case m.key == "details" && isBoltsError(held) && p.isAt("{"):
-			isBolt, err = true, p.parseFailedPlan(held)
+			isWrapper, err = true, p.parseFailedPlan(held)
+		case m.key == "Result" && isSaltsJob(held) && p.isAt("{"):
+			isWrapper, err = true, p.parseObject()
 		default:
 			if err = p.decoder.Decode(&m.value); err == nil {
 				held = append(held, m)
@@ -164,7 +165,7 @@ func (p *parser) parseObject() error {
 		_, err = p.decoder.Token()
 	}
 	switch {
-	case isBolt:
+	case isWrapper:
 		for _, m := range held {
 			if m.key == "_error" {
 				p.emitBoltsError(m.value)
@@ -200,11 +201,4 @@ func join(members []member) []byte {
 	}
 	data, _ := json.Marshal(object) // Each value has been decoded once.
 	return data
-}
-
-func (p *parser) emitMinions(members []member) (none []member) {
-	for _, m := range members {
-		p.emit(answer{origin: origin{carrier: bySalt, line: m.line, target: m.key}, data: m.value})
-	}
-	return members[:0]
 }

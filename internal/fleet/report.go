@@ -20,6 +20,7 @@ import (
 type report struct {
 	host     string
 	findings []reportedFinding
+	skipped  []string
 	doctor.Diagnosis
 }
 
@@ -51,6 +52,11 @@ func readReport(value *fastjson.Value) (report, error) {
 		Expiries:   each(result, "expiries", readExpiry),
 		Evidence:   each(result, "evidence", readEvidence),
 		Uplinks:    each(result, "uplinks", readUplink),
+	}
+	for _, check := range result.value.GetArray("checks") {
+		if string(check.GetStringBytes("status")) == string(doctor.Skipped) {
+			r.skipped = append(r.skipped, result.at(check).text("name"))
+		}
 	}
 	if *top.damaged != "" {
 		return r, errors.New("the report is damaged at " + *top.damaged)
@@ -100,7 +106,7 @@ func readUplink(o object) finding.Uplink {
 
 // take keeps what is needed of a report.
 func (h *Host) take(r report, options Options) {
-	h.Components, h.asked, h.marks = r.Components, r.Asked, r.Machine
+	h.Components, h.asked, h.marks, h.skipped = r.Components, r.Asked, r.Machine, r.skipped
 	if !r.Time.IsZero() {
 		h.Time = new(r.Time)
 	}

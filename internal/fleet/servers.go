@@ -210,10 +210,10 @@ func (n node) choose(servers []*server) *server {
 	return servers[0]
 }
 
-func filter(servers []*server, holds func(*server) bool) (kept []*server) {
-	for _, s := range servers {
-		if holds(s) {
-			kept = append(kept, s)
+func filter[T any](items []T, holds func(T) bool) (kept []T) {
+	for _, item := range items {
+		if holds(item) {
+			kept = append(kept, item)
 		}
 	}
 	return kept

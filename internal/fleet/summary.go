@@ -201,10 +201,13 @@ var statusWords = map[doctor.Status]string{
 
 // verdict counts the hosts, and says what could not be compared, since a fault may hide there.
 func (c *comparison) verdict(hosts []*Host) string {
-	counts, undated := map[doctor.Status]int{}, 0
+	counts, undated, partial := map[doctor.Status]int{}, 0, 0
 	for _, h := range hosts {
 		if counts[h.Status]++; h.hasReport && h.Time == nil {
 			undated++
+		}
+		if len(h.skipped) > 0 {
+			partial++
 		}
 	}
 	var parts []string
@@ -220,6 +223,9 @@ func (c *comparison) verdict(hosts []*Host) string {
 	if c.unlisted > 0 {
 		verdict += ". The master or CA of " + text.Count(c.unlisted, "node") +
 			" did not list its keys. To include them, add --list to doctor there"
+	}
+	if partial > 0 {
+		verdict += ". Some checks were left out on " + text.Count(partial, "host")
 	}
 	if undated > 0 {
 		verdict += ". An older nodetrust made " + text.Count(undated, "report") + ", with no keys to compare"
