@@ -99,7 +99,8 @@ def _binary() -> str:
     if os.name == "nt":
         places = [os.path.join(os.environ.get("ProgramW6432", r"C:\Program Files"), "nodetrust", "nodetrust.exe")]
     else:
-        places = ["/usr/bin/nodetrust", "/usr/local/bin/nodetrust"]
+        # The formula installs the first, which must win over an older package.
+        places = ["/usr/local/bin/nodetrust", "/usr/bin/nodetrust"]
     for place in [*places, "nodetrust"]:
         found = shutil.which(place)
         # On Windows, which() also looks in the current directory, where anyone may have left a program.

@@ -1,7 +1,8 @@
 # @summary Owners, modes and access, kept by the smallest change that satisfies the rules.
 #
 # With neither rules nor a profile, it applies the profiles that fit the machine. A change
-# that another resource of the catalog would undo is refused, and that resource is named.
+# that a resource of the agent's cached catalog would undo is refused, and that resource is named.
+# puppet apply caches no catalog, so there it makes the change on every run.
 #
 # @example
 #   nodetrust::ownership_policy { 'eyaml':

@@ -22,7 +22,8 @@ Puppet::Type.type(:exec).provide(:nodetrust, parent: Puppet::Provider::Exec) do
     output = check && resource.noop? && !which(program) ? result('', 1) : capture(*command)
     [output, output]
   rescue Errno::ENOENT => e
-    raise ArgumentError, "Could not run nodetrust: #{e.message}. The class nodetrust can install it."
+    raise ArgumentError, "Could not run nodetrust: #{e.message}. The class nodetrust can install it. " \
+                         "If it is installed somewhere else, set that class's parameter binary."
   end
 
   private
