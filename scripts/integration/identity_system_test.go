@@ -31,8 +31,25 @@ func wineWithPuppetService(t *testing.T) (*testrig.Wine, *conjurtest.Server) {
 	return wine, server
 }
 
+// servicesInRegistry asks again if reg fails, as it may when a helper's key is removed while it is being listed.
 func servicesInRegistry(t *testing.T, wine *testrig.Wine) string {
-	return testrig.Run(t, wine.Command("reg", "query", `HKLM\`+windowsServices, "/s")).Exits(0).Stdout
+	for start := time.Now(); ; time.Sleep(200 * time.Millisecond) {
+		listed := testrig.Run(t, wine.Command("reg", "query", `HKLM\`+windowsServices, "/s"))
+		if listed.Code == 0 || time.Since(start) > time.Minute {
+			return listed.Exits(0).Stdout
+		}
+	}
+}
+
+// helpersEnd waits, since Windows removes a service only once its process has ended.
+func helpersEnd(t *testing.T, wine *testrig.Wine) {
+	t.Helper()
+	for start := time.Now(); helperProcesses(t) != "" || strings.Contains(servicesInRegistry(t, wine), "nodetrust"); {
+		if time.Since(start) > time.Minute {
+			t.Fatalf("a helper outlived its caller: %s", helperProcesses(t))
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
 }
 
 // helperProcesses lists the command lines of the running helpers.
@@ -63,9 +80,7 @@ func TestPrintedCommandsCureTheServicesIdentityUnderWine(t *testing.T) {
 	wine.Nodetrust("", "repair", "--as-system").Exits(0).Says("nodetrust undo '1' --as-system")
 	wine.Nodetrust("", "doctor", "--live", "--as-system").Exits(0)
 	follow(wine.Nodetrust("", "undo", "--json").Exits(1), finding.Refused).Exits(0)
-	if strings.Contains(servicesInRegistry(t, wine), "nodetrust") {
-		t.Error("a helper service is left")
-	}
+	helpersEnd(t, wine)
 }
 
 func TestTheHelperGetsItsSecretsFromTheCallerAndEndsWithItUnderWine(t *testing.T) {
@@ -88,12 +103,7 @@ func TestTheHelperGetsItsSecretsFromTheCallerAndEndsWithItUnderWine(t *testing.T
 	}
 	machinetest.Must(t, caller.Process.Kill())
 	_ = caller.Wait()
-	for start := time.Now(); helperProcesses(t) != "" || strings.Contains(servicesInRegistry(t, wine), "nodetrust"); {
-		if time.Since(start) > time.Minute {
-			t.Fatalf("the helper outlived its caller: %s", helperProcesses(t))
-		}
-		time.Sleep(200 * time.Millisecond)
-	}
+	helpersEnd(t, wine)
 
 	server.Intercept(nil)
 	machinetest.Must(t, os.WriteFile(filepath.Join(wine.DriveC, "token"), []byte(conjurtest.Token), 0o600))
