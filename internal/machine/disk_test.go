@@ -49,6 +49,16 @@ func TestAWindowsDiskIgnoresCase(t *testing.T) {
 	}
 }
 
+func TestAShortNameIsNotKnownToBeAbsent(t *testing.T) {
+	m := machinetest.Mount(t, machinetest.Disk(t, machinetest.Files{"ProgramData/a": "", "OTHER~1/a": ""}), "")
+	if _, err := m.Stat(`C:\PROGRA~1\a`); err == nil || machine.IsAbsent(err) {
+		t.Errorf("a short name gives %v", err)
+	}
+	if !m.Exists(`C:\other~1\a`) || m.MayExist(`C:\ProgramData\minion~`) || m.MayExist(`C:\ProgramData\long-name~1`) {
+		t.Error("a name that is there, or is not a short one, is taken for a short one")
+	}
+}
+
 func TestWindowsPaths(t *testing.T) {
 	const w = machine.Windows
 	got := []string{w.Join(`c:/salt/`, `/conf\pki`), w.Dir(`C:\a`), w.Dir(`C:\`), w.From(`D:\a`, `\b`),

@@ -2,6 +2,7 @@ package machine
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -135,10 +136,22 @@ func (m *Machine) child(dir, name string) (Step, error) {
 		if strings.EqualFold(entry.Name(), name) {
 			step.Path = m.Join(dir, entry.Name())
 			step.Info, err = lstat(m.hostPath(step.Path))
-			break
+			return step, err
 		}
 	}
+	if isShortName(name) {
+		err = fmt.Errorf("%s is a short (8.3) name, and the mounted disk does not show which long name it stands for. "+
+			"Give the directory's long path, or run nodetrust on that machine", name)
+	}
 	return step, err
+}
+
+// isShortName reports whether name is like PROGRA~1, which Windows may know though no directory lists it.
+func isShortName(name string) bool {
+	stem, extension, _ := strings.Cut(name, ".")
+	start, number, _ := strings.Cut(stem, "~")
+	return start != "" && number != "" && strings.Trim(number, "0123456789") == "" && len(stem) <= 8 &&
+		len(extension) <= 3
 }
 
 // ReadLink returns where a link points. The directories on the way to it must hold no links.
