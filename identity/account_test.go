@@ -45,6 +45,7 @@ func TestAnAdministratorsIdentityIsCopiedToTheService(t *testing.T) {
 	_, findings := Diagnose(m)
 	equal(t, "advice", [][]string{{"identity", "migrate", "--client", "conjur-puppet", "--as-system"}},
 		commands(findings.With(finding.IdentityAccount)))
+	equal(t, "advice", commands(findings.With(finding.IdentityAccount)), commands(findings.With(finding.IdentityName)))
 	equal(t, "advice", [][]string{{"doctor", "--as-system"}}, commands(findings.With(finding.Incomplete)))
 
 	helper, systems := asSystem(t, m)
@@ -83,6 +84,10 @@ func TestAnEmptyVaultOfTheWrongAccountProvesNothing(t *testing.T) {
 	match, err := Find(m, Options{})
 	equal(t, "error", "unknown", class(err))
 	equal(t, "advice", [][]string{{"identity", "find", "--as-system"}}, commands(match.Findings))
+	finds(t, must(Check(m, only(t, "conjur-puppet")))(t).Findings, "identity.account")
+	report, err := Migrate(m, Options{})
+	refusal, _ := finding.Refusal(err)
+	equal(t, "advice", [][]string{{"identity", "migrate", "--as-system"}}, commands(append(report.Findings, refusal)))
 
 	setRegistry(t, m, puppetService, "ObjectName", `CORP\puppet`)
 	match, err = Find(m, Options{})

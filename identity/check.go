@@ -140,9 +140,10 @@ func (s *scope) check() ([]Answer, finding.List, error) {
 		}
 	}
 	whole := where(s.ownEntries(c), entry.isWhole)
-	switch {
+	switch _, isWrongVault := wrongAccount(findings); {
 	case len(whole) > 0:
 		findings = slices.Concat(findings, s.judge(c, answers), s.loginFindings(whole[0].Login))
+	case isWrongVault: // The service's vault may have the identity, and to enrol would kill its key.
 	case len(answers) > 0:
 		findings = append(findings, s.judgeAbsence(c, answers)...)
 	}

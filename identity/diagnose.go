@@ -136,6 +136,11 @@ func diagnose(m *machine.Machine, clients ...Client) finding.List {
 		return f.ID != finding.IdentityAccount && f.ID != finding.IdentityMissing
 	})
 	if account.Remedy.Needs == finding.NeedsNothing {
+		for i, f := range findings {
+			if f.Remedy != nil && slices.Contains(f.Remedy.Argv, "migrate") && len(clients) == 1 {
+				findings[i] = f.WithRemedy(account.Remedy) // A migration within this vault would not help the service.
+			}
+		}
 		findings.Warn(account.ID, account.Subject,
 			"the vault of "+account.Subject+" has this host's identity, but the Puppet service reads only "+
 				"LocalSystem's vault, which may not have it", account.Remedy)

@@ -287,7 +287,9 @@ func (e *enrolment) prepareRequest() error {
 	if e.token == "" {
 		token, err := e.readToken()
 		token = trimSecret(token)
-		if err := cmp.Or(err, checkSecret("token", token)); err != nil {
+		if err := cmp.Or(err, checkSecret("token", token)); err != nil && len(e.replaced) > 0 {
+			return fmt.Errorf("%s, but %w", e.replaced[0].Message, err)
+		} else if err != nil {
 			return err
 		}
 		e.token = token
@@ -318,7 +320,7 @@ func (e *enrolment) redeem(ctx context.Context) error {
 			finding.Manual("get a new token from this host's host factory, and check --host-id"))
 	}
 	e.report.Reply, e.report.Login, e.report.Changes = Issued, host.Login, append(e.report.Changes, e.request())
-	e.issued, e.doubt.issuedAt = host, time.Now()
+	e.issued, e.doubt.issuedAt, e.doubt.hasWorked = host, time.Now(), false
 	return e.save(host)
 }
 

@@ -21,6 +21,8 @@ const (
 	// longestPatience is within the time for which other runs wait on the lock.
 	longestPatience = 100 * time.Second
 	watchInterval   = time.Second
+	// followerLag is how long a key that has never worked may be unknown to a follower, before it is taken for dead.
+	followerLag = 3 * time.Second
 )
 
 // doubt is the record of the requests that were sent and brought no key. The server may carry out
@@ -32,6 +34,8 @@ type doubt struct {
 	open int
 	// issuedAt is when the last key came.
 	issuedAt time.Time
+	// hasWorked means that the server has accepted that key.
+	hasWorked bool
 }
 
 func (d *doubt) note(err error) {
@@ -93,8 +97,10 @@ func (e *enrolment) confirm(ctx context.Context) error {
 	for {
 		left := time.Until(end)
 		err := e.authenticate(ctx, Identity{e.issued.Login, e.issued.APIKey})
+		e.doubt.hasWorked = e.doubt.hasWorked || err == nil
+		mayLag := !e.doubt.hasWorked && left > 0 && time.Since(e.doubt.issuedAt) < followerLag
 		switch isRejected := errors.Is(err, conjur.ErrRejected); {
-		case isRejected && e.doubt.open > 0:
+		case isRejected && e.doubt.open > 0 && !mayLag:
 			e.doubt.open--
 			e.issued = conjur.Host{}
 			return errOvertaken
@@ -139,8 +145,11 @@ func (e *enrolment) giveUp(err error, mayPass bool) error {
 	if !errors.Is(err, conjur.ErrUncertain) {
 		err = fmt.Errorf("%w. Before that, %w", err, e.doubt.cause)
 	}
-	return fmt.Errorf("%w%s. Run the command again with --verify and --wait, before the token expires", err,
-		e.mayBeDead())
+	flags := " with --verify and --wait,"
+	if e.options.Verify && e.options.Wait > 0 {
+		flags = ""
+	}
+	return fmt.Errorf("%w%s. Run the command again%s before the token expires", err, e.mayBeDead(), flags)
 }
 
 func (e *enrolment) mayBeDead() string {

@@ -213,3 +213,28 @@ func TestEnrolmentsThatWaitRedeemOnce(t *testing.T) {
 		})
 	}
 }
+
+func TestAFollowersLagIsNotTakenForALateRequest(t *testing.T) {
+	t.Parallel()
+	server, m := conjurtest.New(t), machinetest.Linux(t, files{})
+	server.FailAfterCreating(http.StatusBadGateway)
+	var lag sync.Once
+	server.Intercept(func(w http.ResponseWriter, r *http.Request) (hasAnswered bool) {
+		if strings.HasSuffix(r.URL.Path, "/authenticate") {
+			lag.Do(func() { w.WriteHeader(http.StatusUnauthorized); hasAnswered = true })
+		}
+		return hasAnswered
+	})
+	report := must(Enroll(t.Context(), m, waitingFor(server), node.Login, validToken))(t)
+	finds(t, report.Findings, "identity.uncertain")
+	equal(t, "redemptions", 2, server.Redemptions())
+}
+
+func TestAMissingTokenIsToldWithTheReasonForOne(t *testing.T) {
+	server, m := conjurtest.New(t), machinetest.Linux(t, files{})
+	must(Save(m, optionsFor(server), node))(t)
+	_, err := Enroll(t.Context(), m, waitingFor(server), node.Login, func() (string, error) { return "", nil })
+	if !finding.IsInvalid(err) || !strings.Contains(err.Error(), "the server rejected the key") {
+		t.Errorf("got %v", err)
+	}
+}

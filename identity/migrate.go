@@ -36,7 +36,9 @@ func Migrate(m *machine.Machine, o Options) (Report, error) {
 		return joinSteps(copies, steps), cmp.Or(err, copyErr)
 	})
 	if err != nil {
-		report.Findings = s.accountFindings()
+		if refused, _ := finding.Refusal(err); refused.ID != finding.IdentityAccount {
+			report.Findings = s.accountFindings()
+		}
 		return report, err
 	}
 	s.reportRemaining(&report, after)
@@ -70,7 +72,9 @@ func (s *scope) identityToMigrate(c contents) (Identity, error) {
 			return Identity{}, cmp.Or(c.parseError(), err)
 		}
 	}
-	switch {
+	switch account, isWrongVault := wrongAccount(s.accountFindings()); {
+	case len(whole) == 0 && isWrongVault:
+		return Identity{}, refusal(account.WithRemedy(runForService(s.m, s.command("migrate"))))
 	case len(whole) == 0:
 		return Identity{}, refusal(s.absenceFindings(c, finding.Error)[0])
 	case holdDifferentIdentities(whole) && !s.options.Force:

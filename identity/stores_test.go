@@ -108,6 +108,21 @@ func TestMigrateFillsAnEmptyStoreAndNamesADisagreement(t *testing.T) {
 	})
 }
 
+func TestVerifyNamesTheKeyThatItDidNotTry(t *testing.T) {
+	server := conjurtest.NewPlain(t)
+	eachLayout(t, server.URL, func(t *testing.T, m *machine.Machine) {
+		must(Save(m, only(t, "conjur-puppet"), Identity{node.Login, server.Rotate(node.Login)}))(t)
+		must(Save(m, only(t, "conjur-api-go"), rotated))(t)
+		verified := must(Verify(t.Context(), m, Options{}))(t)
+		equal(t, "warnings", 1, len(verified.Findings.With(finding.IdentityAmbiguous)))
+
+		server.Rotate(node.Login)
+		_, err := Verify(t.Context(), m, Options{})
+		refusal, _ := finding.Refusal(err)
+		equal(t, "advice", [][]string{{"repair", "--live"}}, commands(finding.List{refusal}))
+	})
+}
+
 func TestEnrolmentReachesEveryClient(t *testing.T) {
 	server := conjurtest.New(t)
 	eachLayout(t, server.URL, func(t *testing.T, m *machine.Machine) {

@@ -60,7 +60,13 @@ func Verify(ctx context.Context, m *machine.Machine, o Options) (Verification, e
 	}
 	err = server.Authenticate(ctx, s.accountToAsk(), match.Login, match.Key)
 	v.Reply, v.Findings = replyOf(err), append(v.Findings, s.plaintextFindings()...)
-	return v, serverError(err, match.Login, s.replaceDeadKey(match.Login))
+	remedy := s.replaceDeadKey(match.Login)
+	for _, d := range s.disagreements(match.Identity) { // This has tried only one of the two keys.
+		other := d.unsettled()
+		v.Findings.Warn(other.ID, other.Subject, other.Message, other.Remedy)
+		remedy = other.Remedy
+	}
+	return v, serverError(err, match.Login, remedy)
 }
 
 func (s *scope) accountToAsk() string {

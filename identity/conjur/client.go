@@ -269,7 +269,8 @@ func (c *Client) unexpected(r reply) error {
 	}
 	reason := fmt.Sprintf("%d %s%s", r.status, http.StatusText(r.status), r.explanation())
 	failure := callError{message: fmt.Sprintf("%s answered %s", c.base, reason), reason: reason}
-	if r.status >= http.StatusInternalServerError || r.status == http.StatusTooManyRequests {
+	if r.status >= http.StatusInternalServerError || r.status == http.StatusTooManyRequests ||
+		r.status == http.StatusRequestTimeout {
 		failure.chain = []error{errFailing}
 	}
 	return failure

@@ -151,15 +151,15 @@ func (c *Client) AuthenticateOnce(ctx context.Context, account, login, key strin
 }
 
 func (c *Client) checkAccessToken(r reply, account, login string) error {
-	var token map[string]json.RawMessage
+	var token struct{ Protected, Payload, Signature string }
 	switch {
 	case r.status == http.StatusUnauthorized:
 		return fmt.Errorf("%w the key of %s (401). Either the key was rotated, account %q has no such host, or the "+
 			"host is restricted to other addresses", ErrRejected, login, account)
 	case r.status != http.StatusOK:
 		return c.unexpected(r)
-	case json.Unmarshal(r.body, &token) != nil || len(token) == 0 || token["error"] != nil:
-		// A captive portal or a default web site answers 200 to anything.
+	case json.Unmarshal(r.body, &token) != nil || token.Protected+token.Payload+token.Signature == "":
+		// A captive portal, a default web site or a gateway under maintenance answers 200 to anything.
 		return fmt.Errorf("%s answered 200 without an access token. Is this Conjur's URL?", c.base)
 	}
 	return nil
