@@ -132,13 +132,18 @@ func TestTheModuleBehavesLikeOne(t *testing.T) {
 		$null = Set-NodeTrustConjurSetting `+server.URL+` acme ca.pem -Root other -Store netrc
 		"check: " + (Test-NodeTrustIdentity -Root other -Store netrc).ok
 		"repair: " + (Repair-NodeTrust -Root other -Only identity -Timeout 5).result.run
-		"undo: " + (Undo-NodeTrustRepair (Get-NodeTrustRepair -Root other).run -Root other).changed
+		"no match: " + @(@() | Undo-NodeTrustRepair -Root other).Count
+		"undo plan: " + (Undo-NodeTrustRepair 1 -Root other -Check).exit_code
+		"undo: " + (Get-NodeTrustRepair -Root other | Undo-NodeTrustRepair -Root other).changed
+		$null = New-PSDrive Image FileSystem (Convert-Path other)
+		"drive: " + (Test-NodeTrustIdentity -Root Image:/ -Store NetRC).exit_code
 		"migrate: " + (Move-NodeTrustIdentity -Root other).changed
 		"verify: " + (Confirm-NodeTrustIdentity -Root other -Timeout ([timespan]'0:1')).result.reply
 	`).Exits(0).Says("What if:", "plan: /etc/salt/pki/minion/minion.pub", "preference: False", "reads: True",
 		"asks: ", "NonInteractive", "untouched: True", "dry run: 1",
 		"refused: False False change.refused,Set-NodeTrustSaltKey 1", "stops: nodetrust pki seed did not succeed",
-		"stops a script", "check: False", "repair: 1", "undo: True", "migrate: True", "verify: accepted")
+		"stops a script", "check: False", "repair: 1", "no match: 0", "undo plan: 1", "undo: True", "drive: 1",
+		"migrate: True", "verify: accepted")
 }
 
 // PowerShell 5.1 does not run here, so its own parser cannot be asked. This looks for what 7 added.

@@ -118,6 +118,14 @@ func TestUserdataFailsWhereItCannotFinish(t *testing.T) {
 	machinetest.Write(t, i.dir, machinetest.Files{"store/salt/keys/web1": keyFixture(t, "b-private-pkcs1.pem")})
 	i.boot("-OSAccount root").Exits(1).Says("already contains a different key")
 
+	// An image whose id cannot be overridden keeps its own key.
+	machinetest.Write(t, i.disk(), machinetest.Files{"etc/salt/minion.d/zz.conf": "id: image\n"})
+	for _, flags := range []string{"", " -SaltMaster hub.example.test -SaltMasterFingerprint " + saltFingerprintA} {
+		i.boot("-OSAccount root" + flags).Exits(1).Says("zz.conf")
+		testrig.Nodetrust(t, "", "pki", "locate", "--json", "--root", i.disk()).
+			Has("result.dirs.0.fingerprint", saltFingerprintA)
+	}
+
 	var userdata struct {
 		Tasks []struct{ Inputs []struct{ Content string } }
 	}

@@ -29,10 +29,12 @@ function Get-Parameter([string] $Name) {
     ConvertTo-SecureString (Get-SSMParameter -Name $Name -WithDecryption $true).Value -AsPlainText -Force
 }
 
+function Get-Fault($Report) { $Report.findings | Where-Object { $_.severity -eq 'error' } }
+
 $changed = @{}
 filter Confirm-Step {
     $_.findings | ForEach-Object { "$($_.severity) $($_.id): $($_.message) $($_.fix)" }
-    if (-not $_.ok) { throw "$($_.command) failed" }
+    if (-not $_.ok) { throw "$($_.command) failed. $(Get-Fault $_ | ForEach-Object { $_.message })" }
     "$($_.command): changed=$($_.changed)"
     if ($_.changed) { $changed[$_.command] = $true }
 }
@@ -45,11 +47,15 @@ function Test-SaltKeyIsImages {
 
 function Initialize-Salt {
     $key = Get-Parameter $SaltKeyParameter
+    $settings = @{ Master = $SaltMaster; Fingerprint = $SaltMasterFingerprint; Id = $NodeName }
     # The id changes last, so a run that is cut short still knows the image's key next time. That key goes to a backup.
-    if (Test-SaltKeyIsImages) { Set-NodeTrustSaltKey -PrivateKey $key -Force | Confirm-Step }
-    if ($SaltMaster) {
-        Set-NodeTrustSaltSetting -Master $SaltMaster -Fingerprint $SaltMasterFingerprint -Id $NodeName | Confirm-Step
+    if (Test-SaltKeyIsImages) {
+        # If the id cannot be changed, this node's key must not end up under the image's.
+        $plan = if ($SaltMaster) { Set-NodeTrustSaltSetting @settings -Check } else { Set-NodeTrustSaltKey -PrivateKey $key -Id $NodeName -Force -Check }
+        if (Get-Fault $plan) { $plan | Confirm-Step }
+        Set-NodeTrustSaltKey -PrivateKey $key -Force | Confirm-Step
     }
+    if ($SaltMaster) { Set-NodeTrustSaltSetting @settings | Confirm-Step }
     Set-NodeTrustSaltKey -PrivateKey $key -Id $NodeName | Confirm-Step
 
     if (($changed['pki seed'] -or $changed['pki configure']) -and (Get-Command Get-Service -ErrorAction Ignore)) {

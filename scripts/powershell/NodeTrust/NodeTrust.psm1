@@ -25,6 +25,12 @@ function ConvertTo-Duration($Value) {
     "$Value"
 }
 
+# Only PowerShell knows ~ and its own drives, such as Temp:. Any other path stays as it is, since it may be a disk's.
+function ConvertTo-SystemPath([string] $Path) {
+    if ($Path -notmatch '^(~($|[\\/])|\w{2,}:)') { return $Path }
+    $ExecutionContext.SessionState.Path.GetUnresolvedProviderPathFromPSPath($Path)
+}
+
 # Turns the parameters that were given into flags: -OSAccount becomes --os-account.
 function ConvertTo-Flag([System.Collections.IDictionary] $Given, [string[]] $Except) {
     $noFlags = @($Except) + 'ArgumentList' + [System.Management.Automation.Cmdlet]::CommonParameters +
@@ -36,6 +42,10 @@ function ConvertTo-Flag([System.Collections.IDictionary] $Given, [string[]] $Exc
             if ($Given[$name]) { $flag }
         } elseif ($name -in 'Timeout', 'Wait') {
             "$flag=$(ConvertTo-Duration $Given[$name])"
+        } elseif ($name -in 'Store', 'FailOn', 'Tool', 'Role') {
+            "$flag=$($Given[$name].ToLowerInvariant())"
+        } elseif ($name -in 'Root', 'Peer', 'CertFile', 'MasterPub') {
+            foreach ($value in @($Given[$name])) { "$flag=$(ConvertTo-SystemPath $value)" }
         } else {
             foreach ($value in @($Given[$name])) { "$flag=$value" }
         }
@@ -108,7 +118,7 @@ function Invoke-Change([System.Management.Automation.PSCmdlet] $Cmdlet, [string[
     if ($report.ok -or '--check' -cin $Words -or $report.PSObject.Properties['what_if']) { return }
     $faults = @($report.findings | Where-Object { $_.severity -eq 'error' })
     if (-not $faults) { $faults = @($report.findings) }
-    $reasons = $faults | ForEach-Object { "$($_.message). $(if ($_.fix) { "Fix: $($_.fix)" })".Trim() }
+    $reasons = $faults | ForEach-Object { "$($_.message.TrimEnd('.')). $(if ($_.fix) { "Fix: $($_.fix)" })".Trim() }
     $failure = New-Object System.InvalidOperationException "nodetrust $($report.command) did not succeed: $($reasons -join "`n")"
     $id = @($faults | ForEach-Object { $_.id }) + 'NodeTrustExit1' | Select-Object -First 1
     Copy-Preference $Cmdlet ErrorAction
@@ -182,15 +192,18 @@ function Get-NodeTrustRepair {
 
 <#
 .SYNOPSIS
-Undoes a repair, the last one by default (nodetrust undo).
+Undoes a repair, the last one by default, or each that is piped in from Get-NodeTrustRepair (nodetrust undo).
 #>
 function Undo-NodeTrustRepair {
     [CmdletBinding(SupportsShouldProcess)]
     param(
-        [string] $Run, [switch] $Force, [switch] $Check, [string[]] $ArgumentList, [string] $Root, [switch] $AsSystem
+        [Parameter(ValueFromPipelineByPropertyName)] [string] $Run,
+        [switch] $Force, [switch] $Check, [string[]] $ArgumentList, [string] $Root, [switch] $AsSystem
     )
-    $which = @(if ($PSBoundParameters.ContainsKey('Run')) { '--', $Run })
-    Invoke-Change $PSCmdlet (@('undo') + @(ConvertTo-Flag $PSBoundParameters -Except Run) + $which)
+    process {
+        $which = @(if ($PSBoundParameters.ContainsKey('Run')) { '--', $Run })
+        Invoke-Change $PSCmdlet (@('undo') + @(ConvertTo-Flag $PSBoundParameters -Except Run) + $which)
+    }
 }
 
 <#
