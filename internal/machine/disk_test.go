@@ -50,11 +50,11 @@ func TestAWindowsDiskIgnoresCase(t *testing.T) {
 }
 
 func TestAShortNameIsNotKnownToBeAbsent(t *testing.T) {
-	m := machinetest.Mount(t, machinetest.Disk(t, machinetest.Files{"ProgramData/a": "", "OTHER~1/a": ""}), "")
+	m := machinetest.Mount(t, machinetest.Disk(t, machinetest.Files{"ProgramData/a": "", "SALTPR~1/a": ""}), "")
 	if _, err := m.Stat(`C:\PROGRA~1\a`); err == nil || machine.IsAbsent(err) {
 		t.Errorf("a short name gives %v", err)
 	}
-	if !m.Exists(`C:\other~1\a`) || m.MayExist(`C:\ProgramData\minion~`) || m.MayExist(`C:\ProgramData\long-name~1`) {
+	if !m.Exists(`C:\saltpr~1\a`) || m.MayExist(`C:\ProgramData\minion~`) || m.MayExist(`C:\ProgramData\long-name~1`) {
 		t.Error("a name that is there, or is not a short one, is taken for a short one")
 	}
 }
