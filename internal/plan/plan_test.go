@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -98,4 +99,27 @@ func TestABackupIsAPrivateCopy(t *testing.T) {
 		info.Mode&0o077 != 0 || OriginalName(name) != "web1.example" {
 		t.Errorf("%q, %v, %+v", data, err, info)
 	}
+}
+
+func TestAFailureOnAnotherRunsHalfDoneWorkIsNotFinal(t *testing.T) {
+	m := machinetest.Linux(t, machinetest.Files{"a/old": ""})
+	unlock, err := m.Lock("/a")
+	machinetest.Must(t, err)
+	var other sync.WaitGroup
+	defer other.Wait()
+	finishOtherRun := sync.OnceFunc(func() {
+		other.Go(func() {
+			defer unlock()
+			time.Sleep(50 * time.Millisecond)
+			if err := os.WriteFile(m.CallerPath("/a/new"), nil, 0o600); err != nil {
+				t.Error(err)
+			}
+		})
+	})
+	_, err = run(m, "/a", func(*Plan) error {
+		defer finishOtherRun()
+		_, err := m.Stat("/a/new")
+		return err
+	})
+	machinetest.Must(t, err)
 }

@@ -32,17 +32,18 @@ func (e *OverlapError) Error() string {
 // If a target is immutable or on a read-only file system, Run fails before its first step, and so
 // does a dry run. When there is nothing to do, not even a lock is written.
 func Run(m *machine.Machine, dryRun bool, builders ...Builder) ([]Change, error) {
-	builders = slices.Clone(builders)
 	first := New(m)
-	for i, builder := range builders {
-		if err := first.build(i, builder); err != nil {
-			return nil, err
-		}
-		if first.IsEmpty() {
-			builders[i] = nil // its lock will not be held, so it must not find work later
-		}
+	withWork, err := first.buildAll(builders)
+	if err != nil && !dryRun {
+		// Without the lock, the builders may have seen another run's work half done.
+		awaitOthers(m, first.lockDirs)
+		first = New(m)
+		withWork, err = first.buildAll(builders)
 	}
-	first, err := first.finish()
+	if err != nil {
+		return nil, err
+	}
+	first, err = first.finish()
 	if err != nil || len(first.steps) == 0 {
 		return nil, err
 	}
@@ -53,9 +54,35 @@ func Run(m *machine.Machine, dryRun bool, builders ...Builder) ([]Change, error)
 	lock, err := first.lock()
 	defer lock.Release()
 	if err == nil {
-		err = lock.Apply(builders...)
+		err = lock.Apply(withWork...)
 	}
 	return Changes(lock.Done), err
+}
+
+// buildAll returns the builders, with nil in place of each that found nothing to do.
+// Its lock will not be held, so it must not find work later.
+func (p *Plan) buildAll(builders []Builder) ([]Builder, error) {
+	withWork := make([]Builder, len(builders))
+	for i, builder := range builders {
+		if err := p.build(i, builder); err != nil {
+			return nil, err
+		}
+		if !p.IsEmpty() {
+			withWork[i] = builder
+		}
+	}
+	return withWork, nil
+}
+
+// awaitOthers waits for the runs that hold a lock on any of the directories. It makes no lock where there is none.
+func awaitOthers(m *machine.Machine, dirs []string) {
+	for _, dir := range dirs {
+		if m.Exists(m.Join(dir, machine.LockName)) {
+			if unlock, err := m.Lock(dir); err == nil {
+				unlock()
+			}
+		}
+	}
 }
 
 // build lets one builder add its steps.
