@@ -45,8 +45,10 @@ func TestTheSaltModuleOnARealMaster(t *testing.T) {
 	hub.Run(salt+"nodetrust.doctor").Exits(0).Has("web1.ok", "false").Has("web1.host", "web1")
 	hub.Run(salt+"nodetrust.repair").Exits(0).Has("web1.changed", "true")
 
-	web1.Write("/usr/bin/nodetrust", echoArguments)
-	web1.Run("chmod 755 /usr/bin/nodetrust").Exits(0)
+	// What the formula has installed wins over a package's binary.
+	web1.Run("mv /usr/local/bin/nodetrust /usr/bin/").Exits(0)
+	web1.Write("/usr/local/bin/nodetrust", echoArguments)
+	web1.Run("chmod 755 /usr/local/bin/nodetrust").Exits(0)
 	hub.Run(salt+"nodetrust.repair fingerprint="+fingerprintOfDigits+" only='[a; id, $HOME]' live=False").Exits(0).
 		Says("|--fingerprint="+fingerprintOfDigits, "|--only=a; id|--only=$HOME")
 	hub.Run(salt + "nodetrust.doctor salt_version=3006.30").Says("Salt read salt_version as 3006.3 and not as text")

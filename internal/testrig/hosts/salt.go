@@ -122,8 +122,11 @@ func (h *Host) AcceptedSaltMinion(name, release string, settings ...string) *Hos
 // AcceptKey waits until this master has a pending key for id, and accepts it.
 func (h *Host) AcceptKey(id string) {
 	h.Network.t.Helper()
-	h.WaitUntil("test -s /etc/salt/pki/master/minions_pre/" + quote(id))
-	h.Run("salt-key --yes --accept " + quote(id)).Exits(0)
+	pending, accept := "/etc/salt/pki/master/minions_pre/"+quote(id), "salt-key --yes --accept "+quote(id)
+	h.WaitUntil("test -s " + pending)
+	h.Run(accept).Exits(0)
+	// A master that is answering the minion at that moment files the key as pending again.
+	h.WaitUntil("sleep 0.5; test ! -e " + pending + " || { " + accept + "; false; }")
 }
 
 // WaitForSaltMinion waits until the minion has signed in since it last started.
