@@ -151,14 +151,18 @@ func (c *Client) AuthenticateOnce(ctx context.Context, account, login, key strin
 }
 
 func (c *Client) checkAccessToken(r reply, account, login string) error {
-	var token struct{ Protected, Payload, Signature string }
+	var token struct {
+		Protected, Payload, Signature string
+		Error                         json.RawMessage
+	}
 	switch {
 	case r.status == http.StatusUnauthorized:
 		return fmt.Errorf("%w the key of %s (401). Either the key was rotated, account %q has no such host, or the "+
 			"host is restricted to other addresses", ErrRejected, login, account)
 	case r.status != http.StatusOK:
 		return c.unexpected(r)
-	case json.Unmarshal(r.body, &token) != nil || token.Protected+token.Payload+token.Signature == "":
+	case json.Unmarshal(r.body, &token) != nil || token.Error != nil ||
+		token.Protected+token.Payload+token.Signature == "":
 		// A captive portal, a default web site or a gateway under maintenance answers 200 to anything.
 		return fmt.Errorf("%s answered 200 without an access token. Is this Conjur's URL?", c.base)
 	}

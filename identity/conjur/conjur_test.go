@@ -55,6 +55,7 @@ func TestOddAnswers(t *testing.T) {
 		{"a web page", answer(200, "<html>"+secret), nil, "Conjur's URL", 1},
 		{"an error with status 200", answer(200, `{"error":{"message":"`+secret+`"}}`), nil, "Conjur's URL", 1},
 		{"a gateway's JSON", answer(200, `{"status":"maintenance"}`), nil, "Conjur's URL", 1},
+		{"an error with a payload", answer(200, `{"error":"down","payload":"x"}`), nil, "Conjur's URL", 1},
 		{"a flood", answer(200, strings.Repeat("x", 2<<20)), nil, "1 MiB", 1},
 		{"a redirect", func(w http.ResponseWriter, r *http.Request) {
 			http.Redirect(w, r, elsewhere.URL+"/"+secret, http.StatusTemporaryRedirect)
