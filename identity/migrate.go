@@ -72,10 +72,11 @@ func (s *scope) identityToMigrate(c contents) (Identity, error) {
 			return Identity{}, cmp.Or(c.parseError(), err)
 		}
 	}
-	switch account, isWrongVault := wrongAccount(s.accountFindings()); {
-	case len(whole) == 0 && isWrongVault:
-		return Identity{}, refusal(account.WithRemedy(runForService(s.m, s.command("migrate"))))
+	switch {
 	case len(whole) == 0:
+		if account, isWrongVault := wrongAccount(s.accountFindings()); isWrongVault {
+			return Identity{}, refusal(account.WithRemedy(runForService(s.m, s.command("migrate"))))
+		}
 		return Identity{}, refusal(s.absenceFindings(c, finding.Error)[0])
 	case holdDifferentIdentities(whole) && !s.options.Force:
 		remedy := s.chooseOne(whole)

@@ -28,6 +28,13 @@ const (
 	puppetService CheckName = "service.puppet"
 )
 
+// The checks that give a report its evidence.
+const (
+	SaltKeys       CheckName = "pki.salt"
+	PuppetKeys     CheckName = "pki.puppet"
+	ConjurIdentity CheckName = "identity"
+)
+
 // Check is one read-only examination.
 type Check struct {
 	Name CheckName
@@ -43,11 +50,11 @@ type Check struct {
 // Checks returns every check, in the order in which they run and are listed.
 func Checks() []Check {
 	return []Check{
-		{Name: "pki.salt", Tool: finding.Salt, Run: checkSaltKeys,
+		{Name: SaltKeys, Tool: finding.Salt, Run: checkSaltKeys,
 			Summary: "the keys of a Salt minion, syndic or master (pki audit)"},
-		{Name: "pki.puppet", Tool: finding.Puppet, Run: checkPuppetKeys,
+		{Name: PuppetKeys, Tool: finding.Puppet, Run: checkPuppetKeys,
 			Summary: "the ssldir and CA of Puppet (pki audit)"},
-		{Name: "identity", Tool: finding.Conjur, Run: checkConjur,
+		{Name: ConjurIdentity, Tool: finding.Conjur, Run: checkConjur,
 			Summary: "what the Conjur clients in use would find (identity check)"},
 		{Name: "ownership.check", Run: checkOwners,
 			Summary: "the owners and modes of the services' files, and whether the services can use them (ownership " +
@@ -60,11 +67,11 @@ func Checks() []Check {
 			Summary: "whether Salt's daemons are running, and what the end of each one's log says"},
 		{Name: puppetService, Tool: finding.Puppet, Run: checkPuppetServices,
 			Summary: "whether Puppet's agent and server are running, and how the last run went"},
-		{Name: liveSalt, Tool: finding.Salt, Extends: "pki.salt", Run: askSaltMasters,
+		{Name: liveSalt, Tool: finding.Salt, Extends: SaltKeys, Run: askSaltMasters,
 			Summary: "what the masters of a Salt minion, syndic or proxy minion answer"},
-		{Name: "live.puppet", Tool: finding.Puppet, Extends: "pki.puppet", Run: askPuppetServers,
+		{Name: "live.puppet", Tool: finding.Puppet, Extends: PuppetKeys, Run: askPuppetServers,
 			Summary: "what the servers and the CA of a Puppet agent answer"},
-		{Name: "live.conjur", Tool: finding.Conjur, Extends: "identity", Run: askConjur,
+		{Name: "live.conjur", Tool: finding.Conjur, Extends: ConjurIdentity, Run: askConjur,
 			Summary: "whether the Conjur appliance answers, and accepts the API key that each client finds"},
 	}
 }

@@ -38,17 +38,18 @@ func (h *Host) vetted(f reportedFinding) *finding.Remedy {
 	if words := strings.Split(f.Fix, " "); h.Time == nil && !isChoice && shell.POSIX.Command(words...) == f.Fix {
 		argv = words
 	}
-	step := finding.Do("run doctor to see how to fix it").By(h.command("doctor", h.asked))
-	switch {
-	case isRepair(argv) && slices.Contains(argv, "--root"):
-		return finding.NeedsPerson.Remedy(
-			finding.Do("on the machine that has this host's disk mounted, run").By(h.shell().Call(argv...)))
-	case isRepair(argv):
-		step = finding.Run(h.shell().Call(argv...))
+	var step finding.Step
+	switch isPassedOn := isRepair(argv); {
+	case isPassedOn && slices.Contains(argv, "--root"):
+		step = finding.Do("on the machine that has this host's disk mounted, run").By(h.shell().Call(argv...))
+	case isPassedOn:
+		step = finding.Run(h.shell().Call(argv...)).On(h.where())
 	case len(f.argv) > 0:
-		step = finding.Run(h.command("repair", h.asked))
+		step = finding.Run(h.command("repair", h.asked)).On(h.where())
+	default:
+		step = finding.Do("run doctor to see how to fix it").By(h.command("doctor", h.asked)).On(h.where())
 	}
-	return finding.NeedsPerson.Remedy(step.On(h.where()))
+	return finding.NeedsPerson.Remedy(step)
 }
 
 // notInstalled matches what sh, bash, cmd, PowerShell and nodetrust's own modules say where there is no binary.
@@ -58,8 +59,7 @@ var notInstalled = sync.OnceValue(func() *regexp.Regexp {
 
 // withoutReport is the next step for a host that has sent no report, for the reason that its carrier gives.
 func (h *Host) withoutReport(reason string) *finding.Remedy {
-	step := finding.Do("fetch its report another way, such as over ssh").
-		By(h.shell().Call("nodetrust", "doctor", "--json")).On(h.target)
+	var step finding.Step
 	switch {
 	case h.target == "":
 		step = finding.Do("look at that part of the input, and fetch the report again")
@@ -68,6 +68,9 @@ func (h *Host) withoutReport(reason string) *finding.Remedy {
 	case strings.Contains(reason, "'nodetrust.doctor' is not available"):
 		step = finding.Do("on the master, put nodetrust's Salt module in file_roots and send it to the minions").
 			By(shell.POSIX.Call("salt", "*", "saltutil.sync_modules"))
+	default:
+		step = finding.Do("fetch its report another way, such as over ssh").
+			By(h.shell().Call("nodetrust", "doctor", "--json")).On(h.target)
 	}
 	return finding.NeedsPerson.Remedy(step)
 }

@@ -50,9 +50,10 @@ type Host struct {
 	origin
 	// hasReport is false for a host that did not answer, or sent something else.
 	hasReport bool
-	silentAt  time.Time
+	// silentAt is, for such a host, when Salt asked it, if Salt says so.
+	silentAt time.Time
 	// skipped are the checks that --only or --skip left out of every report of the machine.
-	skipped  []string
+	skipped  []doctor.CheckName
 	asked    inquiry.Asked
 	marks    doctor.Marks
 	evidence []finding.Evidence

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nodetrust/nodetrust/internal/doctor"
 	"github.com/nodetrust/nodetrust/internal/finding"
 )
 
@@ -65,22 +66,23 @@ func (h *Host) inherit(older *Host) {
 }
 
 // evidenceChecks are the checks that give each tool's evidence.
-var evidenceChecks = map[finding.Tool]string{
-	finding.Salt: "pki.salt", finding.Puppet: "pki.puppet", finding.Conjur: "identity",
+var evidenceChecks = map[finding.Tool]doctor.CheckName{
+	finding.Salt: doctor.SaltKeys, finding.Puppet: doctor.PuppetKeys, finding.Conjur: doctor.ConjurIdentity,
 }
 
 // inheritSkipped keeps the results of the checks that the newer report left out, since it does not disprove them.
 func (h *Host) inheritSkipped(older *Host) {
-	wasSkipped := func(check string) bool { return slices.Contains(h.skipped, check) }
-	h.Findings = append(h.Findings, filter(older.Findings, func(f Finding) bool { return wasSkipped(f.Check) })...)
+	wasSkipped := func(check doctor.CheckName) bool { return slices.Contains(h.skipped, check) }
+	h.Findings = append(h.Findings,
+		filter(older.Findings, func(f Finding) bool { return wasSkipped(doctor.CheckName(f.Check)) })...)
 	h.evidence = append(h.evidence,
 		filter(older.evidence, func(e finding.Evidence) bool { return wasSkipped(evidenceChecks[e.Tool]) })...)
 	h.uplinks = append(h.uplinks,
 		filter(older.uplinks, func(u finding.Uplink) bool { return wasSkipped(evidenceChecks[u.Tool]) })...)
-	if len(h.expiries) == 0 && wasSkipped(evidenceChecks[finding.Puppet]) {
+	if len(h.expiries) == 0 && wasSkipped(doctor.PuppetKeys) {
 		h.expiries = older.expiries
 	}
-	h.skipped = filter(h.skipped, func(check string) bool { return slices.Contains(older.skipped, check) })
+	h.skipped = filter(h.skipped, func(check doctor.CheckName) bool { return slices.Contains(older.skipped, check) })
 }
 
 // machineIndex finds the reports that may be of one machine, by what they have in common.
@@ -184,13 +186,9 @@ func stillSilent(silent, hosts []*Host) []*Host {
 		}
 		names[strings.ToLower(h.Name)], names[strings.ToLower(h.marks.FQDN)] = true, true
 	}
+	doubtOutdated(silent, newest)
 	seen := map[string]bool{}
 	return slices.DeleteFunc(silent, func(h *Host) bool {
-		if known := newest[h.Name]; known != nil && known.isOutdatedAt(h.silentAt) {
-			known.couldNotCheck(fmt.Sprintf("the minion %s did not answer Salt at %s, and its report is from %s",
-				h.Name, h.silentAt.Format(time.RFC3339), known.Time.Format(time.RFC3339)))
-			known.silentAt = h.silentAt
-		}
 		key := cmp.Or(h.target, h.Source)
 		isRepeat := seen[key]
 		seen[key] = true
@@ -200,10 +198,22 @@ func stillSilent(silent, hosts []*Host) []*Host {
 	})
 }
 
+// doubtOutdated makes each host unknown, once, whose minion has been silent since its report.
+func doubtOutdated(silent []*Host, newest map[string]*Host) {
+	isDoubted := map[*Host]bool{}
+	for _, h := range silent {
+		if known := newest[h.Name]; known != nil && !isDoubted[known] && known.isOutdatedAt(h.silentAt) {
+			isDoubted[known] = true
+			known.couldNotCheck(fmt.Sprintf("the minion %s did not answer Salt at %s, and its report is from %s",
+				h.Name, h.silentAt.Format(time.RFC3339), known.Time.Format(time.RFC3339)))
+		}
+	}
+}
+
 // isOutdatedAt reports whether the report is too old to speak for a minion that was silent then.
 // One that came through Salt is from before the minion fell silent, or from another master's minion.
 func (h *Host) isOutdatedAt(silentAt time.Time) bool {
-	if h.Time == nil || !h.silentAt.IsZero() {
+	if h.Time == nil {
 		return false
 	}
 	age := silentAt.Sub(*h.Time)

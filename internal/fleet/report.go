@@ -20,7 +20,7 @@ import (
 type report struct {
 	host     string
 	findings []reportedFinding
-	skipped  []string
+	skipped  []doctor.CheckName
 	doctor.Diagnosis
 }
 
@@ -55,7 +55,7 @@ func readReport(value *fastjson.Value) (report, error) {
 	}
 	for _, check := range result.value.GetArray("checks") {
 		if string(check.GetStringBytes("status")) == string(doctor.Skipped) {
-			r.skipped = append(r.skipped, result.at(check).text("name"))
+			r.skipped = append(r.skipped, doctor.CheckName(result.at(check).text("name")))
 		}
 	}
 	if *top.damaged != "" {

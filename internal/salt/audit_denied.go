@@ -24,9 +24,8 @@ func (a *storeAuditor) reconcileCommand(id, fingerprint string, keep keydir.Stat
 
 // acceptRemedy accepts whichever key the minion itself turns out to have.
 func (a *storeAuditor) acceptRemedy(id string) *finding.Remedy {
-	locate := shell.POSIX.Call("nodetrust", "pki", "locate").Flag("role", string(keydir.Minion))
 	return finding.NeedsFingerprint.Remedy(
-		finding.Do("read the fingerprint of the minion's key").By(locate).On(id),
+		finding.Do("read the fingerprint of the minion's key").By(locateElsewhere(keydir.Minion)).On(id),
 		finding.Do("have the master accept the key with that fingerprint").
 			By(a.reconcileCommand(id, finding.FingerprintPlaceholder, "")))
 }

@@ -21,9 +21,7 @@ type pairUse struct {
 	sendsPublicFile bool
 }
 
-const (
-	cannotDecrypt = "master and minion cannot decrypt each other's messages"
-)
+const cannotDecrypt = "master and minion cannot decrypt each other's messages"
 
 // readCachedMasterKey has no host, since no minion's name is known.
 func readCachedMasterKey() finding.Step {

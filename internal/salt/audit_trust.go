@@ -10,7 +10,6 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
-	"github.com/nodetrust/nodetrust/internal/shell"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/keys"
 )
@@ -37,8 +36,7 @@ func (d daemon) cachedMasterKey(m *machine.Machine) keydir.File {
 
 // readMastersFingerprint is the step that shows the key which a master, or its cluster, presents.
 func (d daemon) readMastersFingerprint() finding.Step {
-	locate := shell.POSIX.Call("nodetrust", "pki", "locate").Flag("role", string(keydir.Master))
-	return finding.Do("read the fingerprint of the master's key").By(locate).On(d.masterName())
+	return finding.Do("read the fingerprint of the master's key").By(locateElsewhere(keydir.Master)).On(d.masterName())
 }
 
 func (a *auditor) checkCachedMasterKey() {

@@ -91,3 +91,8 @@ func normalizeOnMinion(id string) finding.Step {
 }
 
 const findMinionPub = "If minion.pub is not in the usual place, find it with `nodetrust pki locate`."
+
+// locateElsewhere shows a role's key, and its fingerprint, on another machine.
+func locateElsewhere(role keydir.Role) shell.Call {
+	return shell.POSIX.Call("nodetrust", "pki", "locate").Flag("role", string(role))
+}

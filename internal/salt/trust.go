@@ -8,7 +8,6 @@ import (
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
-	"github.com/nodetrust/nodetrust/internal/shell"
 	"github.com/nodetrust/nodetrust/keys"
 )
 
@@ -30,8 +29,7 @@ func Trust(
 		return keydir.Repair{}, finding.Refuse(finding.SaltMasterFingerMismatch, subject,
 			"the key given with --master-pub ("+key.SaltFingerprint(keys.SHA256)+") does not match: "+pin.Mismatch(key),
 			finding.NeedsFingerprint.Remedy(
-				finding.Do("on the master itself, read the fingerprint of its key").
-					By(shell.POSIX.Call("nodetrust", "pki", "locate", "--role", "master"))))
+				finding.Do("on the master itself, read the fingerprint of its key").By(locateElsewhere(keydir.Master))))
 	}
 	d, err := daemonToTrust(m, scope)
 	if err != nil {
