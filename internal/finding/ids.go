@@ -51,6 +51,9 @@ const (
 	SaltClusterSecret        ID = "salt.cluster.secret"
 	SaltMachineIDShared      ID = "salt.machine-id.shared"
 	SaltAlgorithmFIPS        ID = "salt.algorithm.fips"
+	SaltMasterKeyLost        ID = "salt.master-key.lost"
+	SaltMinionsLost          ID = "salt.minions.lost"
+	SaltPairLost             ID = "salt.pair.lost"
 )
 
 // Puppet's keys and certificates.
@@ -82,6 +85,10 @@ const (
 	PuppetRequestPending    ID = "puppet.csr.pending"
 	PuppetCertRefused       ID = "puppet.cert.refused"
 	PuppetCRLStale          ID = "puppet.crl.stale"
+	PuppetCertRenewed       ID = "puppet.cert.renewed"
+	PuppetCADeadNodes       ID = "puppet.ca.dead-nodes"
+	PuppetCAFingerprint     ID = "puppet.ca.fingerprint"
+	PuppetSSLDirMoved       ID = "puppet.ssldir.moved"
 )
 
 // The Conjur identity.
@@ -148,13 +155,14 @@ var Topics = []Topic{
 		SaltMasterUnreachable, SaltMasterPublish, PuppetServerUnreachable, IdentityUnreachable,
 	}},
 	{"The Salt master does not let this minion in", []ID{SaltSignInPending, SaltSignInRefused, SaltSignInFull}},
-	{"The Puppet agent does not trust its server", []ID{PuppetServerName, PuppetServerUntrusted}},
+	{"The Puppet agent does not trust its server", []ID{PuppetServerName, PuppetServerUntrusted, PuppetCAFingerprint}},
 	{"The Puppet server does not accept this agent", []ID{PuppetRequestPending, PuppetCertRefused}},
 	{"The Conjur server's certificate is not trusted", []ID{IdentityTLS}},
 	{"Several hosts share one identity", []ID{FleetClone}},
 	{"Notes", []ID{KeyNote}},
 	{"A service cannot load its configuration", []ID{SaltConfigInvalid, PuppetConfigInvalid}},
 	{"Salt has different keys in two directories", []ID{SaltSplit}},
+	{"Salt has lost keys that it had", []ID{SaltMasterKeyLost, SaltMinionsLost, SaltPairLost}},
 	{"One Salt key is formatted in two ways", []ID{SaltKeyText, SaltDeniedSameKey}},
 	{"The Salt master has a different key for the minion", []ID{SaltDeniedOtherKey, SaltStateConflict}},
 	{"Salt minions that cannot be told apart", []ID{SaltKeyShared, SaltIDInvalid, SaltIDRenamed, SaltMachineIDShared}},
@@ -169,12 +177,12 @@ var Topics = []Topic{
 	}},
 	{"A Puppet certificate or CRL has expired, expires soon, or is not valid yet", []ID{
 		PuppetCertExpired, PuppetCertExpiring, PuppetCertNotYetValid, PuppetCRLExpired, PuppetCRLExpiring,
-		PuppetCRLNotYetValid,
+		PuppetCRLNotYetValid, PuppetCertRenewed, PuppetCADeadNodes,
 	}},
 	{"A Puppet key, certificate or CRL is missing, revoked or does not match", []ID{
 		PuppetKeyMissing, PuppetKeyUnreadable, PuppetKeyMismatch, PuppetCertMissing, PuppetCertTaken,
 		PuppetCertRevoked, PuppetCertUntrusted, PuppetCertName, PuppetCRLMissing, PuppetCRLUntrusted,
-		PuppetRequestStale, PuppetCASerial, PuppetCAIncomplete, PuppetCertStale, PuppetCRLStale,
+		PuppetRequestStale, PuppetCASerial, PuppetCAIncomplete, PuppetCertStale, PuppetCRLStale, PuppetSSLDirMoved,
 	}},
 	{"Conjur's clients cannot find or safely use the host's identity", []ID{
 		IdentityMissing, IdentityName, IdentityEncoding, IdentityAmbiguous, IdentityAccount, IdentityConfig,
