@@ -31,9 +31,13 @@ func (r Report) Result() (finding.List, error) {
 }
 
 // CheckState warns of a service that is enabled and is not running. effect says what that breaks.
-func (r *Report) CheckState(m *machine.Machine, service machine.Service, effect string) {
-	state, err := m.ServiceState(service)
-	r.HasEvidence = r.HasEvidence || state != machine.NotExpected
+func (r *Report) CheckState(m *machine.Machine, service Service, effect string) {
+	isExpected, err := service.isExpected(m)
+	var run machine.Run
+	if isExpected && err == nil {
+		run, err = service.Running(m)
+	}
+	r.HasEvidence = r.HasEvidence || isExpected
 	start := m.Shell().Call("systemctl", "start", service.Name)
 	if m.IsWindows() {
 		start = m.Shell().Call("Restart-Service", service.Name) // It also starts one that is paused.
@@ -41,7 +45,7 @@ func (r *Report) CheckState(m *machine.Machine, service machine.Service, effect 
 	switch {
 	case err != nil:
 		r.Findings.CouldNotCheck(service.Name, fmt.Errorf("whether it is running: %w", err))
-	case state == machine.Stopped:
+	case isExpected && !run.IsRunning:
 		r.Findings.Warn(finding.ServiceStopped, service.Name,
 			fmt.Sprintf("%s is enabled but is not running, so %s", service.Name, effect),
 			finding.NeedsPerson.Remedy(finding.Do("unless it was stopped on purpose, start it").By(start)))

@@ -33,6 +33,8 @@ type Machine struct {
 	// Getenv reads the caller's environment. It applies to a mounted disk too, where DiskVariable has no value.
 	Getenv func(name string) string
 	Now    func() time.Time
+	// Processes is nil on a mounted disk, where nothing runs, and on Windows, which has WindowsServiceRun.
+	Processes ProcessTable
 	// Caller is the account that nodetrust runs as.
 	Caller func() (Account, error)
 	// Invoker is nil unless nodetrust runs as LocalSystem for an administrator.
@@ -72,6 +74,9 @@ func Running() *Machine {
 	}
 	m.Registry, m.Vault = systemStores()
 	m.Caller = m.systemCaller
+	if !m.IsWindows() {
+		m.Processes = systemProcesses
+	}
 	return m
 }
 

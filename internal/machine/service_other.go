@@ -1,5 +1,5 @@
-//go:build !linux && !windows
+//go:build !windows
 
 package machine
 
-func (*Machine) systemServiceState(Service) (ServiceState, error) { return NotExpected, nil }
+func systemServiceRun(string) (Run, error) { return Run{}, nil }

@@ -3,10 +3,6 @@
 package puppetservice
 
 import (
-	"path"
-	"slices"
-	"strings"
-
 	"github.com/nodetrust/nodetrust/internal/daemon"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
@@ -25,14 +21,9 @@ func Check(m *machine.Machine, asked inquiry.Asked) (finding.List, error) {
 	}
 	install := installs[0]
 	var report daemon.Report
-	report.CheckState(m, machine.Service{Name: Agent, ConfigDir: install.ConfDir, IsCommand: isAgent},
-		"it makes no scheduled runs")
+	report.CheckState(m, install.AgentDaemon(), "it makes no scheduled runs")
 	if install.HasServer {
-		server := machine.Service{Name: "puppetserver", ConfigDir: install.ConfDir, IsCommand: isServer}
-		if install.IsEnterprise {
-			server.Name = "pe-puppetserver"
-		}
-		report.CheckState(m, server, "no agent gets a certificate or a catalog from it")
+		report.CheckState(m, install.ServerDaemon(), "no agent gets a certificate or a catalog from it")
 	}
 	config, err := puppetconf.Load(m, install, puppetconf.Agent, nil)
 	if err != nil {
@@ -51,16 +42,4 @@ func Check(m *machine.Machine, asked inquiry.Asked) (finding.List, error) {
 		report.WarnFailing(Agent, failure, daemon.AskServer(m, asked, inquiry.Live))
 	}
 	return report.Findings, nil
-}
-
-func isAgent(words []string) bool {
-	name, arguments := daemon.Script(words)
-	// During a run, the agent's title is "puppet agent: applying configuration".
-	return name == "puppet" && len(arguments) > 0 && strings.TrimSuffix(arguments[0], ":") == "agent"
-}
-
-func isServer(words []string) bool {
-	return path.Base(words[0]) == "java" && slices.ContainsFunc(words, func(word string) bool {
-		return strings.Contains(word, "/puppetserver.jar") || strings.Contains(word, "/puppet-server-release.jar")
-	})
 }

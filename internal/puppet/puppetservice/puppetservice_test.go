@@ -10,6 +10,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 )
 
 func agentWith(t testing.TB, report string) *machine.Machine {
@@ -79,7 +80,8 @@ func TestProcessesAreRecognised(t *testing.T) {
 		"unzip /usr/share/puppetserver/puppetserver.jar": {},
 		"ruby": {},
 	} {
-		if words := strings.Fields(line); [2]bool{isAgent(words), isServer(words)} != want {
+		words, install := strings.Fields(line), puppetconf.Install{}
+		if [2]bool{install.AgentDaemon().IsCommand(words), install.ServerDaemon().IsCommand(words)} != want {
 			t.Errorf("%s: want agent and server to be %v", line, want)
 		}
 	}

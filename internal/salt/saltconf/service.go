@@ -2,9 +2,11 @@ package saltconf
 
 import (
 	"cmp"
+	"path"
 	"regexp"
 	"strings"
 
+	"github.com/nodetrust/nodetrust/internal/daemon"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/shell"
 )
@@ -53,4 +55,21 @@ func (i Install) RestartCommand(m *machine.Machine) shell.Call {
 	default:
 		return sh.Call("systemctl", "restart", i.Service)
 	}
+}
+
+// Daemon describes the install's service.
+func (i Install) Daemon() daemon.Service {
+	return daemon.Service{Name: i.Service, IsCommand: func(words []string) bool { return isCommandOf(i.Role, words) }}
+}
+
+// Running says whether the daemon that reads these settings runs now, enabled or not, and since when.
+// Nothing runs on a mounted disk. An error means that it cannot be told.
+func (i Install) Running(m *machine.Machine) (machine.Run, error) { return i.Daemon().Running(m) }
+
+func isCommandOf(role Role, words []string) bool {
+	name, arguments := daemon.Script(words)
+	// The packages of 3004 and 3005 have one program, which takes the role as its first argument.
+	isBundled := name == "run" && path.Base(path.Dir(words[0])) == "run" && len(arguments) > 0 &&
+		arguments[0] == string(role)
+	return name == "salt-"+string(role) || isBundled
 }

@@ -2,8 +2,6 @@
 package saltservice
 
 import (
-	"path"
-
 	"github.com/nodetrust/nodetrust/internal/daemon"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
@@ -27,25 +25,11 @@ func Check(m *machine.Machine, asked inquiry.Asked) (finding.List, error) {
 			return report.Findings, err
 		}
 		for _, config := range configs {
-			report.CheckState(m, serviceOf(config), effects[role])
+			report.CheckState(m, config.Daemon(), effects[role])
 			checkLog(m, config, asked, &report)
 		}
 	}
 	return report.Result()
-}
-
-func serviceOf(config *saltconf.Config) machine.Service {
-	return machine.Service{Name: config.Service, ConfigDir: config.ConfigDir, IsCommand: func(words []string) bool {
-		return isCommandOf(config.Role, words)
-	}}
-}
-
-func isCommandOf(role saltconf.Role, words []string) bool {
-	name, arguments := daemon.Script(words)
-	// The packages of 3004 and 3005 have one program, which takes the role as its first argument.
-	isBundled := name == "run" && path.Base(path.Dir(words[0])) == "run" && len(arguments) > 0 &&
-		arguments[0] == string(role)
-	return name == "salt-"+string(role) || isBundled
 }
 
 func checkLog(m *machine.Machine, config *saltconf.Config, asked inquiry.Asked, report *daemon.Report) {

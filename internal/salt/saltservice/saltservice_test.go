@@ -184,7 +184,7 @@ func TestProcessesAreRecognised(t *testing.T) {
 		"less /usr/bin/salt-minion":                                                         false,
 		"python3 -u":                                                                        false,
 	} {
-		if isCommandOf(saltconf.Minion, strings.Fields(line)) != want {
+		if (saltconf.Install{Role: saltconf.Minion}).Daemon().IsCommand(strings.Fields(line)) != want {
 			t.Errorf("%s: want %v", line, want)
 		}
 	}
