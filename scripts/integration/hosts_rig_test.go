@@ -17,6 +17,7 @@ func TestHostsShareOnlyALoopback(t *testing.T) {
 
 	web1.Run("test -e /etc/mark; pgrep -x sleep; hostname -f; getent hosts web2").Exits(0).
 		Says("web1.example.test", web2.Address)
+	web1.Run("ps -o comm= 1; systemctl is-system-running").Exits(0).Says("systemd")
 	web2.Run("test -e /etc/mark").Exits(1)
 	web2.Run("pgrep -x sleep").Exits(1)
 	web2.Run("ip route get 192.0.2.1").Says("Network is unreachable")

@@ -219,12 +219,7 @@ func TestAProxyMinionIsAskedForToo(t *testing.T) {
 	netbox.InstallSalt(hosts.NewestSalt, "proxy")
 	netbox.Write("/etc/salt/proxy", fmt.Sprintf("master: %s\nlog_level: info\nenable_fqdns_grains: False\n"+
 		"metadata_server_grains: False\nacceptance_wait_time: 1\nproxy: {proxytype: dummy}\n", hub.FQDN))
-	netbox.Run(`
-		systemctl disable salt-proxy
-		cd /lib/systemd/system
-		sed 's/^ExecStart=.*/& --proxyid=switch1/' salt-proxy.service >salt-proxy@switch1.service
-		systemctl enable salt-proxy@switch1
-		systemctl start salt-proxy@switch1`).Exits(0)
+	netbox.Run("systemctl enable --now salt-proxy@switch1").Exits(0)
 	netbox.WaitForLog("salt-proxy@switch1", "The Salt Master has cached the public key")
 
 	pending := namesOnly(t, askMasters(netbox, "--sign-in"), finding.SaltSignInPending, requestPort(hub), "switch1")

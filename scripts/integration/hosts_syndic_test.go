@@ -80,7 +80,7 @@ func whereItRan(t *testing.T, top *hosts.Host, minions []*hosts.Host, job testri
 	var names []string
 	for _, minion := range minions {
 		minion.WaitForLog("salt-minion", second)
-		if strings.Contains(minion.Read("/var/log/journal/salt-minion.log"), first) {
+		if strings.Contains(minion.Log("salt-minion"), first) {
 			names = append(names, minion.Name)
 		}
 	}

@@ -1,11 +1,14 @@
 package hosts
 
 import (
+	"crypto/rand"
 	_ "embed" // for the scripts
 	"fmt"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
+	"testing"
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/testrig"
@@ -14,8 +17,8 @@ import (
 var (
 	//go:embed scripts/boot.sh
 	bootScript string
-	//go:embed scripts/systemctl.sh
-	systemctlScript string
+	//go:embed scripts/keep.sh
+	keepScript string
 )
 
 // patience bounds every command and every wait. It is long because a busy machine must not fail a test.
@@ -28,31 +31,45 @@ type Host struct {
 	// Name is the short name, such as "web1", and FQDN is "web1.example.test". Both resolve to Address.
 	Name, FQDN, Address string
 	// Network is where the host is, and where its peers are made.
-	Network    *Network
-	namespaces *keeper
+	Network      *Network
+	namespaces   *keeper
+	tree, cgroup string
 }
 
-// Host makes a host with neither Salt nor Puppet. If the test fails, the ends of the host's logs are shown.
+// Host makes a Debian 13 host with neither Salt nor Puppet. If the test fails, the ends of the host's logs are shown.
 func (n *Network) Host(name string) *Host {
 	n.t.Helper()
-	return n.boot(name, puppetAgentFiles+" "+testrig.PuppetServerFiles).endWithTest()
+	return n.boot(name, debian13(), withoutPuppet).endWithTest()
 }
 
-// boot makes a host without the paths in purge.
-func (n *Network) boot(name, purge string) *Host {
+// debian13 is the tree that scripts/install-test-tools.sh makes.
+func debian13() string { return testrig.Checkout("build/debian13") }
+
+// boot makes a host that is a copy of tree, without the paths in purge.
+func (n *Network) boot(name, tree, purge string) *Host {
 	n.t.Helper()
-	h := &Host{Name: name, FQDN: name + domain, Address: n.address(name), Network: n}
-	command := exec.Command("nsenter", n.namespace.enter("net", "net"),
-		"unshare", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child", "--mount-proc",
-		"sh", "-c", bootScript)
+	h := &Host{
+		Name: name, FQDN: name + domain, Address: n.address(name), Network: n, tree: tree, cgroup: newCgroup(n.t),
+	}
+	command := exec.Command("sh", "-c", keepScript)
 	command.Env = slices.Concat(environment, []string{
-		"NAME=" + h.FQDN, "PURGE=" + purge, "NODETRUST=" + testrig.Binary(n.t),
+		"BOOT=" + bootScript, "CGROUP=" + h.cgroup, "NETWORK=--net=/proc/" + n.namespace.pid + "/ns/net",
+		"NAME=" + name, "TREE=" + tree, "PURGE=" + purge, "NODETRUST=" + testrig.Binary(n.t),
 		"PYTHON=" + testrig.Checkout("build/python"), "SALT=" + testrig.Checkout("build/salt"),
 	})
 	h.namespaces = startKeeper(n.t, command)
-	h.RunWithInput(systemctlScript, "cat >/usr/bin/systemctl; chmod 755 /usr/bin/systemctl").Exits(0)
+	h.Run("until [ -S /run/systemd/private ]; do sleep 0.02; done; systemctl start multi-user.target").Exits(0)
+	h.Run(testrig.BlockCloudFacts).Exits(0)
 	n.join(h)
 	return h
+}
+
+// newCgroup names a cgroup below the test's own, so that whatever limits the test also limits its hosts.
+func newCgroup(t testing.TB) string {
+	t.Helper()
+	own := testrig.Run(t, exec.Command("sh", "-ec",
+		`echo "$(findmnt -nf -t cgroup2 -o TARGET)$(sed -n 's/^0:://p' /proc/self/cgroup)"`)).Exits(0).Stdout
+	return filepath.Join(strings.TrimSpace(own), "nodetrust-host-"+rand.Text())
 }
 
 func (h *Host) endWithTest() *Host {
@@ -71,7 +88,7 @@ func (h *Host) Destroy() {
 
 func (h *Host) showLogsIfFailed() {
 	if t := h.Network.t; t.Failed() {
-		logs := h.Run("tail -v -n 40 /var/log/journal/* /var/log/puppetserver/puppetserver.log || true")
+		logs := h.Run("journalctl --no-hostname --lines 60; tail -v -n 40 /var/log/puppet*/puppet[ds]*[br].log || true")
 		t.Logf("the logs of %s:\n%s", h.Name, logs.Stdout)
 	}
 }
@@ -85,9 +102,9 @@ func (h *Host) Run(script string) testrig.Result {
 // RunWithInput is Run with a standard input, such as another host's report.
 func (h *Host) RunWithInput(stdin, script string) testrig.Result {
 	h.Network.t.Helper()
-	in := h.namespaces.enter
-	command := exec.Command("nsenter",
-		in("net", "net"), in("mount", "mnt"), in("uts", "uts"), in("ipc", "ipc"), in("pid", "pid_for_children"),
+	// In the host's cgroup, whatever the script leaves running ends with the host.
+	command := exec.Command("sh", "-ec", `echo 0 >"$0/shell/cgroup.procs"; exec "$@"`, h.cgroup,
+		"nsenter", "--target", h.namespaces.pid, "--net", "--mount", "--uts", "--ipc", "--pid", "--cgroup",
 		"timeout", "--signal=KILL", fmt.Sprint(patience.Seconds()), "sh", "-ec", "umask 022; cd; "+script)
 	command.Env, command.Stdin = environment, strings.NewReader(stdin)
 	return testrig.Run(h.Network.t, command).Labelled(h.Name + "# " + script)
@@ -111,7 +128,7 @@ func (h *Host) Write(path, contents string) {
 	h.RunWithInput(contents, "file="+quote(path)+`; mkdir -p "${file%/*}"; cat >"$file"`).Exits(0)
 }
 
-// Start starts a service. As with systemctl, it may not yet be ready.
+// Start starts a service. A minion counts as started before it has signed in.
 func (h *Host) Start(service string) {
 	h.Network.t.Helper()
 	h.Run("systemctl start " + service).Exits(0)
@@ -135,9 +152,19 @@ func (h *Host) WaitUntil(script string) {
 // stops without having done so.
 func (h *Host) WaitForLog(service, text string) {
 	h.Network.t.Helper()
-	printed := "grep -qF -- " + quote(text) + " /var/log/journal/" + service + ".log"
+	printed := logOf(service) + " | grep -qF -- " + quote(text)
 	h.WaitUntil(printed + " || ! systemctl is-active " + service)
-	h.Run(printed).Exits(0)
+	h.Run("journalctl --sync; " + printed).Exits(0)
+}
+
+// Log returns what a service has printed since it last started.
+func (h *Host) Log(service string) string {
+	h.Network.t.Helper()
+	return h.Run("journalctl --sync; " + logOf(service)).Exits(0).Stdout
+}
+
+func logOf(service string) string {
+	return "journalctl --all -o cat _SYSTEMD_INVOCATION_ID=$(systemctl show --value -p InvocationID " + service + ")"
 }
 
 // quote makes text one word for sh.

@@ -2,7 +2,7 @@
 // outage: make hosts, break one, see the real tool fail, run nodetrust and what it prints, see the real tool work.
 //
 // The hosts of a Network share one private loopback, and can reach nothing else. Each has its own name, address,
-// files and processes, nodetrust on its PATH, and a stand-in for systemctl. All that runs on a host ends with the
+// files and processes, nodetrust on its PATH, and a real systemd as process 1. All that runs on a host ends with the
 // test, even if the test is killed. It needs root, and what scripts/install-test-tools.sh installs.
 package hosts
 
@@ -39,7 +39,7 @@ func NewNetwork(t testing.TB) *Network {
 
 func newNetwork(t testing.TB) *Network {
 	t.Helper()
-	command := exec.Command("unshare", "--net", "sh", "-ec", "ip link set lo up; echo ready; exec cat")
+	command := exec.Command("unshare", "--net", "sh", "-ec", "ip link set lo up; echo $$; exec cat")
 	return &Network{t: t, namespace: startKeeper(t, command)}
 }
 
@@ -73,9 +73,11 @@ func (n *Network) join(host *Host) {
 type keeper struct {
 	command *exec.Cmd
 	stdin   io.Closer
+	// pid is a process that is in the namespaces.
+	pid string
 }
 
-// startKeeper starts a command, and waits until it prints "ready".
+// startKeeper starts a command, and waits until it prints the id of a process in the namespaces.
 func startKeeper(t testing.TB, command *exec.Cmd) *keeper {
 	t.Helper()
 	stdin, err := command.StdinPipe()
@@ -85,8 +87,9 @@ func startKeeper(t testing.TB, command *exec.Cmd) *keeper {
 	var stderr strings.Builder
 	command.Stderr = &stderr
 	machinetest.Must(t, command.Start())
-	k := &keeper{command: command, stdin: stdin}
-	if line, _ := bufio.NewReader(stdout).ReadString('\n'); line != "ready\n" {
+	line, err := bufio.NewReader(stdout).ReadString('\n')
+	k := &keeper{command: command, stdin: stdin, pid: strings.TrimSpace(line)}
+	if err != nil {
 		k.end()
 		t.Fatalf("could not set up namespaces, which needs root and scripts/install-test-tools.sh: %s", &stderr)
 	}
@@ -96,9 +99,4 @@ func startKeeper(t testing.TB, command *exec.Cmd) *keeper {
 func (k *keeper) end() {
 	_ = k.stdin.Close()
 	_ = k.command.Wait() // Its exit code says nothing about the test.
-}
-
-// enter returns the option that makes nsenter join one of the namespaces, which /proc knows as file.
-func (k *keeper) enter(option, file string) string {
-	return fmt.Sprintf("--%s=/proc/%d/ns/%s", option, k.command.Process.Pid, file)
 }

@@ -10,11 +10,16 @@ const (
 	// puppetAgentFiles are the paths by which Debian's puppet-agent shows that it is installed.
 	puppetAgentFiles = "/etc/puppet /usr/bin/puppet /usr/lib/ruby/vendor_ruby/puppet.rb " +
 		"/lib/systemd/system/puppet.service /var/cache/puppet /var/lib/puppet /var/log/puppet"
+	// puppetDBFiles are the paths by which PuppetDB shows that it is installed.
+	puppetDBFiles = "/etc/puppetdb /etc/default/puppetdb /lib/systemd/system/puppetdb.service /usr/bin/puppetdb " +
+		"/usr/share/puppetdb /var/lib/puppetdb /var/log/puppetdb"
+	withoutPuppet = puppetAgentFiles + " " + testrig.PuppetServerFiles + " " + puppetDBFiles
 	// puppetState is what a Puppet that has run on the machine of the tests would have left.
 	puppetState = "/etc/puppet/code/* /etc/puppet/puppetserver/ca /var/lib/puppet/ssl/* /var/cache/puppet/*/*"
 )
 
-// setUpPuppetServer makes the CA, and changes three things in Debian's settings:
+// setUpPuppetServer makes the CA, and changes four things in Debian's settings:
+//   - The server neither looks for updates nor reports on its use.
 //   - One JRuby, a small heap and the quick compiler alone make the server start soonest.
 //   - With Debian's Jetty, a PUT to the CA often hangs until the idle timeout, which would be 30 seconds.
 //   - Debian's eyaml goes on the server's load path, in place of "puppetserver gem install".
@@ -27,44 +32,69 @@ const setUpPuppetServer = `
 	eyaml=$(dpkg -L hiera-eyaml ruby-highline ruby-optimist |
 		sed -En 's,/(hiera/backend/eyaml|highline|optimist).rb$,,p')
 	sed -i "s|ruby-load-path: \[[^]]*|&, $(echo "$eyaml" | paste -sd,)|" puppetserver.conf
+	printf 'product: { check-for-updates: false }\ndropsonde: { enabled: false }\n' >offline.conf
 	mkdir -p /etc/puppet/code/environments/production/manifests
 	puppetserver ca setup
 	systemctl enable puppetserver`
 
-var sharedPuppetServer = sharedServer{
-	service: "puppetserver",
-	dirs:    []string{"/etc/puppet", "/var/lib/puppet"},
-	install: func(n *Network) *Host {
-		h := n.boot("ca", puppetState)
-		h.configurePuppet(h)
-		h.Run(setUpPuppetServer).Exits(0)
-		return h
-	},
-	// Debian's unit does not count as started until the server answers.
-	waitUntilReady: func(*Host) {},
+// PuppetRelease is a major version of Puppet and Puppet Server.
+type PuppetRelease string
+
+// Puppet 8 is Debian 13's. Puppet 7 is Debian 12's, which the machine that runs the tests has.
+const (
+	Puppet8 PuppetRelease = "8"
+	Puppet7 PuppetRelease = "7"
+)
+
+var sharedPuppetServers = map[PuppetRelease]*sharedServer{
+	Puppet8: sharedPuppetServer(debian13),
+	Puppet7: sharedPuppetServer(func() string { return "/" }),
 }
 
-// PuppetServer lends the test the one running Puppet Server, named ca, whose CA knows no agent yet. The test may
+func sharedPuppetServer(tree func() string) *sharedServer {
+	return &sharedServer{
+		service: "puppetserver",
+		dirs:    []string{"/etc/puppet", "/var/lib/puppet"},
+		install: func(n *Network) *Host {
+			h := n.boot("ca", tree(), puppetState+" "+puppetDBFiles)
+			h.configurePuppet(h)
+			h.Run(setUpPuppetServer).Exits(0)
+			return h
+		},
+		// Debian's unit does not count as started until the server answers.
+		waitUntilReady: func(*Host) {},
+	}
+}
+
+// PuppetServer lends the test the running Puppet Server 8, named ca, whose CA knows no agent yet. The test may
 // damage /etc/puppet and /var/lib/puppet, which are put back afterwards. It may stop or restart the server too,
 // but then the next test waits for another start.
 func PuppetServer(t testing.TB) *Host {
 	t.Helper()
-	return sharedPuppetServer.borrow(t)
+	return sharedPuppetServers[Puppet8].borrow(t)
+}
+
+// OnEachPuppet runs a scenario that depends on the release, with each release's server as PuppetServer lends it.
+func OnEachPuppet(t *testing.T, scenario func(t *testing.T, ca *Host, release PuppetRelease)) {
+	t.Helper()
+	for _, release := range []PuppetRelease{Puppet8, Puppet7} {
+		t.Run("puppet"+string(release), func(t *testing.T) {
+			scenario(t, sharedPuppetServers[release].borrow(t), release)
+		})
+	}
 }
 
 func (h *Host) configurePuppet(server *Host) {
 	h.Network.t.Helper()
-	h.Run(testrig.BlockCloudFacts).Exits(0)
 	h.Write("/etc/puppet/puppet.conf", "[main]\nserver = "+server.FQDN+"\nkeylength = 2048\ncolor = false\n")
 }
 
-// PuppetAgent makes a host with an agent of this server, whose certname comes from the host's name.
-// Its unit is enabled, but the agent has not run yet.
+// PuppetAgent makes a host with an agent of this server and of its release, whose certname comes from the host's
+// name. Its unit is enabled, but the agent has not run yet.
 func (h *Host) PuppetAgent(name string) *Host {
 	h.Network.t.Helper()
-	agent := h.Network.boot(name, puppetState+" "+testrig.PuppetServerFiles).endWithTest()
+	agent := h.Network.boot(name, h.tree, puppetState+" "+testrig.PuppetServerFiles+" "+puppetDBFiles).endWithTest()
 	agent.configurePuppet(h)
-	agent.Write("/etc/default/puppet", `PUPPET_EXTRA_OPTS="--logdest console"`+"\n")
 	agent.Run("systemctl enable puppet").Exits(0)
 	return agent
 }

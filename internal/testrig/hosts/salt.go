@@ -41,8 +41,8 @@ recon_randomize: False
 mine_enabled: False
 `
 
-// InstallSalt installs the package for a role (master, minion, syndic or proxy), and enables its unit.
-// It neither configures nor starts the daemon.
+// InstallSalt installs the package for a role (master, minion, syndic or proxy), and enables its unit,
+// except for a proxy, whose unit is a template. It neither configures nor starts the daemon.
 func (h *Host) InstallSalt(release, role string) {
 	h.Network.t.Helper()
 	h.Run("RELEASE=" + quote(release) + " ROLE=" + quote(role) + "\n" + installSaltScript).Exits(0)
@@ -83,7 +83,7 @@ var sharedSaltMaster = sharedServer{
 	service: "salt-master",
 	dirs:    []string{"/etc/salt", "/var/cache/salt"},
 	install: func(n *Network) *Host {
-		h := n.boot("hub", puppetAgentFiles+" "+testrig.PuppetServerFiles)
+		h := n.boot("hub", debian13(), withoutPuppet)
 		h.installSaltMaster(NewestSalt, nil)
 		return h
 	},

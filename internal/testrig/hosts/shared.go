@@ -30,7 +30,7 @@ func (s *sharedServer) borrow(t testing.TB) *Host {
 		host := s.install(newNetwork(t))
 		t.Cleanup(host.showLogsIfFailed)
 		s.start(host)
-		host.Run("rsync -aAX --relative " + strings.Join(s.dirs, " ") + " /run/host/saved/").Exits(0)
+		host.Run("rsync -aAX --relative " + strings.Join(s.dirs, " ") + " /host/saved/").Exits(0)
 		s.host = host
 		return host
 	}
@@ -38,7 +38,7 @@ func (s *sharedServer) borrow(t testing.TB) *Host {
 	t.Cleanup(s.host.showLogsIfFailed)
 	// rsync leaves alone what has not changed, so the running server's watches on its directories last.
 	for _, dir := range s.dirs {
-		s.host.Run("rsync -aAX --checksum --delete /run/host/saved" + dir + "/ " + dir).Exits(0)
+		s.host.Run("rsync -aAX --checksum --delete /host/saved" + dir + "/ " + dir).Exits(0)
 	}
 	if s.runningPID(s.host) != s.pid {
 		s.start(s.host)
@@ -48,11 +48,11 @@ func (s *sharedServer) borrow(t testing.TB) *Host {
 
 func (s *sharedServer) start(host *Host) {
 	host.Network.t.Helper()
-	host.Run("systemctl restart " + s.service).Exits(0)
+	host.Run("systemctl reset-failed; systemctl restart " + s.service).Exits(0)
 	s.waitUntilReady(host)
 	s.pid = s.runningPID(host)
 }
 
 func (s *sharedServer) runningPID(host *Host) string {
-	return host.Run("systemctl is-active " + s.service + " >/dev/null; cat /run/host/units/" + s.service).Stdout
+	return host.Run("systemctl show --value -p MainPID " + s.service).Exits(0).Stdout
 }

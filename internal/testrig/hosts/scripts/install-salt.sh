@@ -3,15 +3,15 @@ onedir=/opt/saltstack/salt
 
 # Mounts a directory of the build so that the host can change it, and the build stays as it is.
 mount_copy() {
-	layer=$(mktemp -d -p /run/host/layers)
+	layer=$(mktemp -d -p /host/layers)
 	mkdir -p "$layer/upper" "$layer/work" "$2"
 	mount -t overlay overlay -o "lowerdir=$1,upperdir=$layer/upper,workdir=$layer/work" "$2"
 }
 
 if [ ! -d $onedir ]; then
-	mount_copy /run/host/python $onedir
-	mount_copy "/run/host/salt/$RELEASE/lib/python3.10/site-packages" $onedir/lib/python3.10/site-packages
-	for program in "/run/host/salt/$RELEASE"/bin/salt*; do
+	mount_copy /host/python $onedir
+	mount_copy "/host/salt/$RELEASE/lib/python3.10/site-packages" $onedir/lib/python3.10/site-packages
+	for program in "/host/salt/$RELEASE"/bin/salt*; do
 		name=${program##*/}
 		# Where its path is long, pip writes three lines that start Python through sh; Python skips them.
 		{ echo "#!$onedir/bin/python3.10"; cat "$program"; } >"$onedir/$name"
@@ -37,14 +37,29 @@ minion)
 	;;
 esac
 
-cat >"/lib/systemd/system/salt-$ROLE.service" <<END
+# The settings of the Salt Project's units. Only a proxy is restarted when it fails.
+unit=salt-$ROLE arguments= order="After=network.target" service="Type=notify
+NotifyAccess=all"
+case $ROLE in
+minion) order="$order salt-master.service" service="$service
+KillMode=process" ;;
+syndic) order="$order
+PartOf=salt-master.service" ;;
+proxy) unit=salt-proxy@ arguments=" --proxyid=%i" service="Type=simple
+Restart=on-failure
+RestartSec=5s" ;;
+esac
+cat >"/lib/systemd/system/$unit.service" <<END
 [Unit]
 Description=Salt $ROLE
+$order
 
 [Service]
-ExecStart=/usr/bin/salt-$ROLE
+$service
+LimitNOFILE=8192
+ExecStart=/usr/bin/salt-$ROLE$arguments
 
 [Install]
 WantedBy=multi-user.target
 END
-systemctl enable "salt-$ROLE"
+[ "$ROLE" = proxy ] || systemctl enable --quiet "$unit"
