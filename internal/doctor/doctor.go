@@ -6,13 +6,13 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/parallel"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
 )
 
@@ -106,7 +106,7 @@ func runChecks(ctx context.Context, env Env) []*checkRun {
 			runs = append(runs, &checkRun{Check: check, isChosen: isChosen})
 		}
 	}
-	var live sync.WaitGroup
+	var live parallel.Group
 	for _, run := range runs {
 		if run.isChosen && run.IsLive() {
 			live.Go(func() { run.result, run.err = run.Run(ctx, env) })

@@ -1,9 +1,8 @@
-// Package parallel spreads work on many small files over the processors.
+// Package parallel runs goroutines, and spreads work on many small files over the processors.
 package parallel
 
 import (
 	"runtime"
-	"sync"
 	"sync/atomic"
 )
 
@@ -20,7 +19,7 @@ func Each(n int, visit func(index int)) {
 			}
 		}
 	}
-	var others sync.WaitGroup
+	var others Group
 	for range min(runtime.GOMAXPROCS(0)-1, n/batch) {
 		others.Go(work)
 	}

@@ -2,6 +2,7 @@ package parallel
 
 import (
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -14,3 +15,23 @@ func TestEachIndexIsVisitedOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestAPanicInAGoroutineReachesWhoeverWaits(t *testing.T) {
+	finished := false
+	defer func() {
+		got := PanicOf(recover())
+		if got.Cause != "deep down" || !strings.Contains(string(got.Stack), "panicDeepDown") || !finished {
+			t.Errorf("got %q with the other goroutine finished %v, and the stack:\n%s", got.Cause, finished, got.Stack)
+		}
+	}()
+	var outer Group
+	outer.Go(func() {
+		var inner Group
+		inner.Go(panicDeepDown)
+		inner.Wait()
+	})
+	outer.Go(func() { finished = true })
+	outer.Wait()
+}
+
+func panicDeepDown() { panic("deep down") }
