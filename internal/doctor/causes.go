@@ -32,13 +32,15 @@ var consequences = []consequence{
 		finding.SaltMasterKeyInvalid, finding.SaltMasterFingerMismatch,
 		finding.SaltSignInPending, finding.SaltSignInRefused, finding.SaltSignInFull,
 		finding.SaltSplit, finding.SaltKeyUnreadable, finding.SaltPairMismatch,
+		finding.SaltMasterKeyLost, finding.SaltPairLost,
 	}},
 	{symptom: finding.ServiceFailing, check: puppetService, causes: []finding.ID{
 		finding.PuppetServerUnreachable, finding.PuppetServerName, finding.PuppetServerUntrusted,
 		finding.PuppetCertRevoked, finding.PuppetCertTaken, finding.PuppetCertRefused, finding.PuppetCertExpired,
 		finding.PuppetCertNotYetValid, finding.PuppetCertUntrusted, finding.PuppetCRLExpired,
 		finding.PuppetCRLNotYetValid, finding.PuppetCRLUntrusted, finding.PuppetKeyMismatch,
-		finding.PuppetRequestPending, finding.ClockSkew,
+		finding.PuppetRequestPending, finding.ClockSkew, finding.PuppetCertRenewed, finding.PuppetSSLDirMoved,
+		finding.PuppetCAFingerprint,
 	}},
 }
 

@@ -18,6 +18,7 @@ const (
 	ClockSkew      ID = "clock.skew"
 	ServiceStopped ID = "service.stopped"
 	ServiceFailing ID = "service.failing"
+	ServiceStale   ID = "service.stale"
 )
 
 // FleetClone is found only by comparing the reports of several machines.
@@ -149,7 +150,7 @@ type Topic struct {
 var Topics = []Topic{
 	{"Could not be checked", []ID{Incomplete, NoKeyDirectory}},
 	{"Changes that were not made", []ID{Refused}},
-	{"Services", []ID{Restart, ServiceStopped, ServiceFailing}},
+	{"Services", []ID{Restart, ServiceStopped, ServiceFailing, ServiceStale}},
 	{"The clock is wrong", []ID{ClockSkew}},
 	{"A server cannot be reached", []ID{
 		SaltMasterUnreachable, SaltMasterPublish, PuppetServerUnreachable, IdentityUnreachable,
