@@ -17,7 +17,9 @@ func undoCommand() *cli.Command {
 Manager entries that a run of "nodetrust repair" changed, even if that run was killed
 halfway. Without RUN it undoes the last run that is not undone yet.
 If any of them has changed since the repair, it changes nothing. With --force it goes
-ahead, and keeps that later change in a backup.`,
+ahead, and keeps that later change in a backup. A file that was replaced since is never
+opened to other accounts: --force leaves it as it is. A denied or pending key that a Salt
+master has filed since is no obstacle.`,
 			example{"Undo the last repair", "nodetrust undo"},
 			example{"See what undoing run 3 would change", "nodetrust undo 3 --check"},
 		),

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -19,6 +20,8 @@ type Record struct {
 	Steps []plan.Step
 	// Locks are the directories that the steps were carried out under.
 	Locks []string
+	// Written is when run.json was last written, by the clock that dates the machine's files.
+	Written time.Time
 }
 
 // Names returns the runs, oldest first.
@@ -72,7 +75,8 @@ func Read(m *machine.Machine, name RunName) (Record, error) {
 		}
 		record.Steps, record.Locks = append(record.Steps, steps.Steps...), append(record.Locks, steps.Locks...)
 	}
-	return record, nil
+	record.Written, err = m.ModTime(dir.PathOf(runFile))
+	return record, err
 }
 
 func read[File Run | part](m *machine.Machine, dir *machine.Dir, name string, into *File) error {

@@ -82,6 +82,17 @@ func (h history) explains(now State, wasInterrupted bool) bool {
 	return hasContent && (now.Owner == nil || hasOwner && now.Mode&^widest == 0)
 }
 
+// isServicesDoing reports whether a service has written the file since, as it does by itself.
+func (h history) isServicesDoing(now State, r Reversal) bool {
+	if r.IsServicesDoing == nil || h.target().Kind != File || now.Type != machine.File {
+		return false
+	}
+	// A change has the path that the service knows, and the target the one that its links lead to.
+	return slices.ContainsFunc(Changes(h), func(c Change) bool {
+		return r.IsServicesDoing(c.Path, h.states()[len(h)], now)
+	})
+}
+
 // ended reports whether the target is as the last step left it.
 func (h history) ended(last, now State) bool {
 	if step := h[len(h)-1]; step.Target.Kind == DACL {

@@ -64,6 +64,7 @@ func (p *Plan) reversible() (*Plan, error) {
 				return nil, err
 			}
 		}
+		p.noteProtected(&s)
 		safe.Add(s)
 	}
 	return safe, nil

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -21,6 +22,11 @@ type Reversal struct {
 	WasInterrupted bool
 	// Force takes back a target that has changed since. A file's present bytes then go to a backup.
 	Force bool
+	// Recorded is when the run was last written to the journal. It dates the files of steps that have no digest.
+	Recorded time.Time
+	// IsServicesDoing, unless nil, reports whether a service takes a file by itself from the state that the steps
+	// left to the present one. That is no obstacle, and what the service wrote goes to a backup.
+	IsServicesDoing func(path string, left, now State) bool
 }
 
 // Obstacles are what keeps a Reversal from being whole. The plan leaves these targets out.
@@ -29,6 +35,8 @@ type Obstacles struct {
 	Changed []Target
 	// Lost are the targets whose backup is gone, or no longer holds their bytes.
 	Lost []Target
+	// Exposed are the files whose bytes have been replaced since, and would be opened to others. Force opens none.
+	Exposed []Target
 }
 
 // Revert plans to give each target the state that it had before the steps, the last one first.
@@ -41,7 +49,12 @@ func (p *Plan) Revert(r Reversal) (Obstacles, error) {
 		if err != nil {
 			return obstacles, err
 		}
+		isExposed, err := p.wouldExpose(h, now, r)
+		if err != nil {
+			return obstacles, err
+		}
 		isExplained := h.explains(now, r.WasInterrupted)
+		mayOverwrite := r.Force || h.isServicesDoing(now, r)
 		switch {
 		case target.Kind == Directory && !original.Exists:
 			continue
@@ -49,7 +62,10 @@ func (p *Plan) Revert(r Reversal) (Obstacles, error) {
 			continue // a job's cache or a socket has gone, and its owner with it
 		case h.isBackup() && (!isExplained || len(obstacles.Lost) > 0):
 			continue
-		case !isExplained && (!r.Force || !canOverwrite(target, original, now)):
+		case isExposed:
+			obstacles.Exposed = append(obstacles.Exposed, target)
+			continue
+		case !isExplained && (!mayOverwrite || !canOverwrite(target, original, now)):
 			obstacles.Changed = append(obstacles.Changed, target)
 			continue
 		}
@@ -138,9 +154,18 @@ func (p *Plan) restore(target Target, original, now State, data []byte, isContes
 	case !original.Exists:
 		p.Add(remove)
 	case now.Exists && now.Type == original.Type && now.Name == original.Name:
-		p.restoreAccess(target, now.Access, original.Access, Change{Action: RestoreAccess, Path: name})
-		if !original.hasContentOf(now) {
-			write.Contested = isContested
+		access, change := now.Access, Change{Action: RestoreAccess, Path: name}
+		write.Contested = isContested
+		switch {
+		case original.hasContentOf(now):
+			p.restoreAccess(target, access, original.Access, change)
+		case original.isMoreOpenThan(access): // The present bytes must be gone before the file is opened.
+			write.After.Access = access.narrowedTo(original.Access)
+			p.restoreAccess(target, access, write.After.Access)
+			p.Add(write)
+			p.restoreAccess(target, write.After.Access, original.Access, change)
+		default:
+			p.restoreAccess(target, access, original.Access, change)
 			p.Add(write)
 		}
 	default:

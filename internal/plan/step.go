@@ -43,6 +43,8 @@ type Step struct {
 	Contested bool `json:"contested,omitempty"`
 	// OnlyCopy says that the bytes exist nowhere else, as with a new key, so a reversal moves them to a backup.
 	OnlyCopy bool `json:"only_copy,omitempty"`
+	// Protects is the bytes that a change of access closes. A reversal opens no others.
+	Protects Digest `json:"protects,omitempty"`
 
 	// data is the bytes that After.Digest stands for.
 	data []byte

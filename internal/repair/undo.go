@@ -60,6 +60,7 @@ func Undo(m *machine.Machine, options UndoOptions) (Outcome, error) {
 	}
 	if err == nil && len(u.outcome.Changes) > 0 {
 		u.adviseRestart()
+		u.adviseEvictedMinions()
 	}
 	return u.outcome, err
 }
@@ -151,6 +152,7 @@ func (u *undoer) restoreTargets() error {
 func (u *undoer) build(p *plan.Plan) error {
 	obstacles, err := p.Revert(plan.Reversal{
 		Steps: u.record.Steps, WasInterrupted: u.record.Status != journal.Done, Force: u.options.Force,
+		Recorded: u.record.Written, IsServicesDoing: u.isSaltMastersDoing,
 	})
 	u.outcome.Findings = nil
 	u.report(obstacles.Changed, "has changed since run %s, and undoing the run would lose that change",
@@ -159,6 +161,9 @@ func (u *undoer) build(p *plan.Plan) error {
 	u.report(obstacles.Lost,
 		"cannot be restored to what it was before run %s, because the backup is gone or was altered",
 		"put the backup back where `nodetrust history --json` says that it was made")
+	u.report(obstacles.Exposed,
+		"has been written or replaced since run %s, and undoing the run would open its new contents to other accounts",
+		"keep its owner and mode as they are. `nodetrust undo --help` says how to undo the rest of the run")
 	if err == nil && u.outcome.Findings.Proves(finding.Error) {
 		return errObstructed
 	}
