@@ -41,6 +41,8 @@ type Machine struct {
 	Invoker *Invoker
 	// Progress, unless nil, hears how far a long job has come. Use Report to call it.
 	Progress func(what string, done int)
+	// Changed, unless nil, hears of each change as soon as it is made.
+	Changed func(action, path, detail string)
 	// Journal, unless nil, records each change so that it can be taken back.
 	Journal Journal
 
