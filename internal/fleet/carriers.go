@@ -7,9 +7,11 @@ import (
 	"errors"
 	"net/url"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/valyala/fastjson"
 
@@ -22,6 +24,9 @@ var parsers fastjson.ParserPool
 
 // mostWrappings is as many as any carrier puts around a report.
 const mostWrappings = 4
+
+// boltStatuses are the values of "status" in one of Bolt's results.
+var boltStatuses = []string{"success", "failure"}
 
 var errSomethingElse = errors.New("it sent something else")
 
@@ -100,13 +105,13 @@ func (a *answer) unwrap(value *fastjson.Value, wrappings int) (report, error) {
 		return report{}, errSomethingElse
 	case value.Type() == fastjson.TypeString:
 		return a.findIn(at(), wrappings)
-	case at("command") != "":
+	case at("command") != "" && value.GetInt("schema") > 0:
 		r, err := readReport(value)
 		if a.list != nil {
 			r.Evidence = a.list
 		}
 		return r, err
-	case at("target") != "" && a.carrier == byFile:
+	case at("target") != "" && a.carrier == byFile && slices.Contains(boltStatuses, at("status")):
 		a.carrier, a.target = byBolt, hostOfTarget(at("target"))
 	}
 	// These are from Bolt, from salt --full-return, and from salt-ssh or Salt's events.
@@ -119,8 +124,11 @@ func (a *answer) unwrap(value *fastjson.Value, wrappings int) (report, error) {
 	if printed := cmp.Or(at("stdout"), at("_output")); strings.TrimSpace(printed) != "" {
 		return a.findIn(printed, wrappings)
 	}
-	return report{}, errors.New(cmp.Or(
-		excerpt(at("stderr")), excerpt(at("error", "message")), excerpt(at("_error", "msg")), errSomethingElse.Error()))
+	complaint := cmp.Or(excerpt(at("stderr")), excerpt(at("error", "message")), excerpt(at("_error", "msg")))
+	if isJobsResult := a.carrier == byBolt || value.Exists("retcode"); isJobsResult && complaint != "" {
+		return report{}, errors.New(complaint)
+	}
+	return report{}, failureIn(complaint)
 }
 
 // findIn finds the report in what a command printed, which may have a banner or a warning around it.
@@ -135,8 +143,27 @@ func (a *answer) findIn(printed string, wrappings int) (report, error) {
 			return a.unwrap(scanner.Value(), wrappings-1)
 		}
 	}
+	if strings.TrimSpace(printed) == "" {
+		return report{}, errors.New("it printed nothing")
+	}
 	a.silentAt = timeOfJob(printed)
-	return report{}, errors.New(cmp.Or(excerpt(printed), "it printed nothing"))
+	return report{}, failureIn(printed)
+}
+
+// knownFailure matches what Salt, a shell or nodetrust says in place of a report.
+var knownFailure = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(Minion did not return|The minion function caused an exception|` +
+		`Passed invalid arguments|ERROR(:| executing) |'[\w.]+' is not available|(sudo|ssh): )|` +
+		`\bnodetrust(\.exe)?'?(: | is not )`)
+})
+
+// failureIn repeats what was sent only if it is a known failure. Any JSON object can be read as Salt's answers by
+// minion id, so other text may be a secret from a file that was given by mistake.
+func failureIn(sent string) error {
+	if line := excerpt(sent); knownFailure().MatchString(line) {
+		return errors.New(line)
+	}
+	return errSomethingElse
 }
 
 // hostOfTarget drops the transport, the port and any password of a Bolt target that is a URI.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/text"
 )
@@ -188,9 +189,9 @@ func (p *parser) isAt(bracket string) bool {
 // isOneAnswer reports whether the members are those of a report, or of one of Bolt's results.
 func isOneAnswer(members []member) bool {
 	return slices.ContainsFunc(members, func(m member) bool {
-		isNumber, value := m.value[0] >= '0' && m.value[0] <= '9', string(m.value)
-		return m.key == "schema" && isNumber || m.key == "command" && value == `"doctor"` ||
-			m.key == "status" && (value == `"success"` || value == `"failure"`)
+		isNumber, value := m.value[0] >= '0' && m.value[0] <= '9', strings.Trim(string(m.value), `"`)
+		return m.key == "schema" && isNumber || m.key == "command" && value == "doctor" ||
+			m.key == "status" && slices.Contains(boltStatuses, value)
 	})
 }
 
