@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the programs that `make integration` runs, where they are missing. Needs Debian and root.
+# Installs the programs that `make integration` runs, where they are missing. Needs Debian 12 and root.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -7,9 +7,9 @@ cd "$(dirname "$0")/.."
 umask 022
 
 missing=
-for package in acl bsdutils curl fish gcc gcc-mingw-w64-x86-64-win32 git hiera-eyaml iproute2 libc6-dev make man-db \
-	mount openssh-client openssl passwd procps puppet-agent puppetserver python3 rpm rsync strace util-linux \
-	wine wine64 zsh; do
+for package in acl bsdutils curl dbus debian-archive-keyring debootstrap fish gcc gcc-mingw-w64-x86-64-win32 git \
+	hiera-eyaml hostname iproute2 libc6-dev make man-db mount openssh-client openssl passwd procps puppet-agent \
+	puppetserver python3 rpm rsync strace systemd util-linux wine wine64 zsh; do
 	dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing="$missing $package"
 done
 if [ -n "$missing" ]; then
@@ -23,6 +23,17 @@ if [ -n "$missing" ]; then
 	# shellcheck disable=SC2086
 	DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
 fi
+
+# A module of its own keeps Go's ./... out of build/.
+mkdir -p build
+echo 'module build' >build/go.mod
+
+# Most test hosts are Debian 13, which has Puppet 8. Those with Puppet 7 are copies of this machine.
+[ -n "$(apt-get indextargets 'Label: Debian')" ] || apt-get update -qq
+scripts/debian13-tree.sh build/debian13 acl ca-certificates curl dbus hiera-eyaml hostname iproute2 libcap2-bin \
+	openssl postgresql procps puppet-agent puppet-terminus-puppetdb puppetdb puppetserver python3 rsync strace \
+	systemd systemd-sysv tzdata &
+debian13=$!
 
 # Takes what Debian lacks from conda-forge: from_conda_forge DIRECTORY PACKAGE...
 from_conda_forge() {
@@ -57,3 +68,5 @@ while read -r release; do
 	"$environment/bin/salt-call" --version
 	cp scripts/salt-requirements.txt "$environment/requirements.txt"
 done <internal/testrig/hosts/salt-releases.txt
+
+wait "$debian13"
