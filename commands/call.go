@@ -17,6 +17,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/localsystem"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/plan"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -30,6 +31,8 @@ type call struct {
 	m         *machine.Machine
 	usedStdin bool
 	outcome   outcome
+	// changed is what has been changed so far, for when a panic keeps the command from saying so.
+	changed []plan.Change
 	// relayedExit is set once a helper service has run the call and delivered its report.
 	relayedExit *exitCode
 }

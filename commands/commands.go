@@ -6,15 +6,15 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"os"
-	"runtime/debug"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/nodetrust/nodetrust/internal/localsystem"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/parallel"
+	"github.com/nodetrust/nodetrust/internal/plan"
 )
 
 // Main runs nodetrust with the process's arguments and streams, and returns its exit code.
@@ -27,12 +27,20 @@ func Main() int {
 }
 
 // run never fails: whatever goes wrong becomes a report.
-func run(args []string, streams streams) exitCode {
-	app := newApp()
+func run(args []string, streams streams) exitCode { return runIn(newApp(), args, streams) }
+
+func runIn(app *cli.App, args []string, streams streams) (exit exitCode) {
 	if len(args) > 1 && args[0] == completeWord {
 		return complete(app, args[1], args[2:], streams.out)
 	}
 	c := &call{commandLine: sortWords(app, args), streams: streams}
+	c.context = cli.NewContext(app, nil, nil)
+	// Go's own exit for a panic is 2, which would blame the caller, and would not say what has been changed.
+	defer func() {
+		if recovered := recover(); recovered != nil {
+			exit = c.deliverPanic(parallel.PanicOf(recovered))
+		}
+	}()
 	err := c.runApp(app)
 	switch {
 	case c.relayedExit != nil:
@@ -43,12 +51,18 @@ func run(args []string, streams streams) exitCode {
 	return c.deliver(c.judge(c.outcome, err))
 }
 
+func (c *call) deliverPanic(cause *parallel.Panic) exitCode {
+	_, _ = c.streams.err.Write(cause.Stack)
+	o := changeOutcome(c.changed, nil)
+	o.answer = undecided
+	return c.deliver(c.judge(o, cause))
+}
+
 // runApp has urfave/cli parse the call, and run its command or show its help.
 func (c *call) runApp(app *cli.App) error {
 	// urfave/cli also prints the help for a missing flag, where standard output must hold only the report.
 	var help bytes.Buffer
 	app.Writer = &help
-	c.context = cli.NewContext(app, nil, nil)
 	err := app.RunContext(context.WithValue(context.Background(), callKey{}, c), c.argv())
 	if err = cmp.Or(c.mistake, err); err == nil && c.wantsHelp {
 		_, err = io.WriteString(c.streams.out, fitHelp(help.String(), c.streams.width))
@@ -78,13 +92,9 @@ func action(run func(*call) (outcome, error)) cli.ActionFunc {
 			return err
 		}
 		defer c.showProgress()()
-		// A panic becomes "could not tell". Go's own exit for one is 2, which would blame the caller.
-		defer func() {
-			if cause := recover(); cause != nil {
-				_, _ = c.streams.err.Write(debug.Stack())
-				err = fmt.Errorf("a bug in nodetrust stopped it: %v", cause)
-			}
-		}()
+		c.m.Changed = func(action, path, detail string) {
+			c.changed = append(c.changed, plan.Change{Action: plan.Action(action), Path: path, Detail: detail})
+		}
 		c.outcome, err = run(c)
 		return err
 	}

@@ -36,7 +36,7 @@ denied when only one of them is changed.`,
 			}
 			// The arguments are the caller's files, also with --root.
 			own := machine.Running()
-			own.Progress = c.m.Progress
+			own.Progress, own.Changed = c.m.Progress, c.m.Changed
 			repair, err := pki.Normalize(own, expandFiles(c.args), c.repairMode())
 			return changeOutcome(repair.Changes, repair.Findings), err
 		}),

@@ -41,7 +41,7 @@ type Machine struct {
 	Invoker *Invoker
 	// Progress, unless nil, hears how far a long job has come. Use Report to call it.
 	Progress func(what string, done int)
-	// Changed, unless nil, hears of each change as soon as it is made.
+	// Changed, unless nil, hears of each change as soon as it is made. Use NoteChange to call it.
 	Changed func(action, path, detail string)
 	// Journal, unless nil, records each change so that it can be taken back.
 	Journal Journal
@@ -129,6 +129,13 @@ func recognise(root string) OS {
 
 // IsMounted reports whether this is a disk and not the running system.
 func (m *Machine) IsMounted() bool { return m.root != "" }
+
+// NoteChange tells whoever watches that a change has been made.
+func (m *Machine) NoteChange(action, path, detail string) {
+	if m.Changed != nil {
+		m.Changed(action, path, detail)
+	}
+}
 
 // Report tells whoever watches that a long job has got through done items.
 func (m *Machine) Report(what string, done int) {

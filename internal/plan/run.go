@@ -240,6 +240,9 @@ func (l *Lock) carryOut(steps []Step) error {
 		}
 		l.Done = append(l.Done, s)
 		recorder.Did(s)
+		for _, change := range s.Changes {
+			l.m.NoteChange(string(change.Action), change.Path, change.Detail)
+		}
 		if len(l.Done)%1024 == 0 {
 			m.Report("changes made", len(l.Done))
 		}
