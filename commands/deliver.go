@@ -150,5 +150,6 @@ func writeContent(path string, output machine.Content) error {
 		}
 		return errors.Join(output.Send(stream), stream.Close())
 	}
+	output.Mode = output.NewMode() &^ umask()
 	return plan.WriteNow(machine.Running(), path, output)
 }
