@@ -30,7 +30,8 @@ func (r Report) Result() (finding.List, error) {
 	return r.Findings, nil
 }
 
-// CheckState warns of a service that is enabled and is not running. effect says what that breaks.
+// CheckState warns of a service that is enabled and is not running, or whose unit has changed under it.
+// effect says what it breaks that the service is not running.
 func (r *Report) CheckState(m *machine.Machine, service Service, effect string) {
 	isExpected, err := service.isExpected(m)
 	var run machine.Run
@@ -49,6 +50,27 @@ func (r *Report) CheckState(m *machine.Machine, service Service, effect string) 
 		r.Findings.Warn(finding.ServiceStopped, service.Name,
 			fmt.Sprintf("%s is enabled but is not running, so %s", service.Name, effect),
 			finding.NeedsPerson.Remedy(finding.Do("unless it was stopped on purpose, start it").By(start)))
+	default:
+		r.checkStale(m, service)
+	}
+}
+
+// checkStale warns of a running daemon whose next start will lead it to other settings or keys.
+func (r *Report) checkStale(m *machine.Machine, service Service) {
+	if m.Processes == nil {
+		return
+	}
+	state, err := service.Read(m) // Whoever loads the settings reports a failure.
+	if err != nil || !state.IsRunning {
+		return
+	}
+	if now, next := service.Place(m, state.Start), service.Place(m, state.Next); now != next &&
+		now != "" && next != "" {
+		r.Findings.Warn(finding.ServiceStale, service.Name,
+			fmt.Sprintf("%s runs with %s, which is what was checked. Its unit has changed since, and will next start "+
+				"it with %s", service.Name, now, next),
+			finding.NeedsPerson.Remedy(finding.Do("see whether the change is meant, and take it back if it is not").
+				By(m.Shell().Call("systemctl", "cat", service.Name))))
 	}
 }
 

@@ -57,8 +57,9 @@ func findClients(m *machine.Machine, findings *finding.List) []client {
 // isInUse tells a daemon from the settings that a package has left for one, or that only serve the syndic beside it.
 func (d daemon) isInUse(m *machine.Machine, isBesideSyndic bool) bool {
 	unit, _ := m.Unit(d.config.Service) // A unit that cannot be read is reported with the settings.
+	run, _ := d.config.Running(m)
 	switch {
-	case d.Role == keydir.Syndic, unit.Enabled, m.MayExist(m.Join(d.Path, minionTrust.fileName)):
+	case d.Role == keydir.Syndic, unit.Enabled, run.IsRunning, m.MayExist(m.Join(d.Path, minionTrust.fileName)):
 		return true
 	case d.config.Role == saltconf.Minion && isBesideSyndic:
 		return false

@@ -2,9 +2,10 @@ package puppetconf
 
 import (
 	"cmp"
+	"maps"
 	"slices"
-	"strings"
 
+	"github.com/nodetrust/nodetrust/internal/daemon"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
@@ -31,41 +32,60 @@ func (i Install) ServiceName() string {
 	return openSourceService
 }
 
-// ServiceAccount is the user and group that Puppet Server runs as: what its systemd unit says, else
-// what its package's variables say, else the user and group settings. The account need not exist.
+// ServiceAccount is the user and group that Puppet's files are for: those of Puppet Server's process or unit, else
+// what its package's variables say, else those of an agent that is not root, else the user and group settings.
+// The account need not exist.
 func (c *Config) ServiceAccount() (user, group string, err error) {
 	// A registry that cannot be read is reported where the directories are looked for.
 	if agent, _ := c.m.WindowsService("puppet"); agent.Start != "" {
 		return cmp.Or(agent.Account, "SYSTEM"), c.Get("group"), nil
 	}
-	for _, service := range []string{enterpriseService, openSourceService} {
-		if user, group, err = statedAccount(c.m, service); user != "" || err != nil {
+	for _, isEnterprise := range []bool{true, false} {
+		install := Install{IsEnterprise: isEnterprise, layout: c.layout}
+		if user, group, err = statedAccount(c.m, install.ServerDaemon()); user != "" || err != nil {
 			return user, cmp.Or(group, user), err
 		}
 	}
 	if c.IsEnterprise {
 		return "pe-puppet", "pe-puppet", nil
 	}
+	if user, _ = c.AgentAccount(); user != "" && !c.HasServer {
+		return user, cmp.Or(c.agent.Group, user), nil
+	}
 	return c.Get("user"), c.Get("group"), nil
 }
 
-func statedAccount(m *machine.Machine, service string) (user, group string, err error) {
-	unit, err := m.Unit(service)
+// ServerGroups returns those that Puppet Server has beyond its account's own, by name or number.
+func (c *Config) ServerGroups() []string {
+	state, _ := stateOf(c.m, c.ServerDaemon()) // ServiceAccount reports it
+	return state.AddedGroups()
+}
+
+// statedAccount prefers the account that is not root where the process and the unit differ, since root can use
+// that one's files too.
+func statedAccount(m *machine.Machine, service daemon.Service) (user, group string, err error) {
+	state, err := stateOf(m, service)
 	if err != nil {
 		return "", "", err
 	}
+	user, group = state.Next.User, state.Next.Group
+	if !state.IsRoot() && state.User != user {
+		if !state.Next.IsRoot() {
+			return "", "", daemon.TwoAccounts(service.Name, state.User, user)
+		}
+		user, group = state.User, ""
+	}
+	if state.IsRunning && !state.IsUnproven && state.User == user && group == "" {
+		return user, m.GroupName(state.Worker.GID), nil
+	}
 	variables := map[string]string{}
-	for _, path := range slices.Backward(defaultsFiles(service)) {
-		lines, err := m.ServiceLines(path)
+	for _, path := range slices.Backward(defaultsFiles(service.Name)) {
+		inFile, err := daemon.ReadVariables(m, path)
 		if err != nil {
 			return "", "", err
 		}
-		for _, line := range lines {
-			name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-			variables[name] = strings.Trim(value, `"' `)
-		}
+		maps.Copy(variables, inFile)
 	}
-	user, group = unit.Setting("User").Value, unit.Setting("Group").Value
 	// The variables describe the account that they name, and not another that the unit chose.
 	if user == "" || user == variables["USER"] {
 		return variables["USER"], cmp.Or(group, variables["GROUP"]), nil

@@ -33,8 +33,11 @@ type Config struct {
 	Findings finding.List
 	Broken   bool
 
-	m         *machine.Machine
-	section   Section
+	m        *machine.Machine
+	section  Section
+	defaults layout
+	// started are the settings that the agent's service has on its command line.
+	started   map[string]setting
 	layers    []map[string]setting // the first that has a name wins
 	resolved  map[string]string
 	resolving []string
@@ -43,13 +46,16 @@ type Config struct {
 // Load reads puppet.conf for a section. The overrides stand for Puppet's command line.
 // It fails only on a file that cannot be read or is over a limit.
 func Load(m *machine.Machine, install Install, section Section, overrides map[string]string) (*Config, error) {
-	c := &Config{Install: install, m: m, section: section, resolved: map[string]string{}}
+	c := &Config{Install: install, m: m, section: section, defaults: install.layout, resolved: map[string]string{}}
 	if install.Unseen != nil {
 		c.Findings.CouldNotCheck(install.ConfDir, install.Unseen)
 	}
+	var err error
+	if c.started, err = c.applyAgentStart(); err != nil {
+		return nil, err
+	}
 	commandLine := map[string]setting{}
 	if section == Server {
-		var err error
 		if commandLine, err = c.applyServerSettings(); err != nil {
 			return nil, err
 		}
@@ -60,7 +66,14 @@ func Load(m *machine.Machine, install Install, section Section, overrides map[st
 			c.resolved[name], commandLine[name] = value, setting{value: value, origin: "--" + name}
 		}
 	}
-	c.File = m.Join(c.ConfDir, "puppet.conf")
+	c.layers = []map[string]setting{commandLine, c.started}
+	if _, isStarted := c.started["confdir"]; isStarted {
+		c.resolved["confdir"] = c.ConfDir
+	}
+	c.File = m.Join(c.ConfDir, cmp.Or(c.started["config_file_name"].value, "puppet.conf"))
+	if file, isStarted := c.started["config"]; isStarted {
+		c.File = c.absolute("config", strings.ReplaceAll(file.value, "$confdir", c.ConfDir))
+	}
 	parsed, err := readFile(m, c.File)
 	if err != nil {
 		return nil, err
@@ -72,7 +85,7 @@ func Load(m *machine.Machine, install Install, section Section, overrides map[st
 			finding.Manual("correct the file"))
 	}
 	file := parsed.sections
-	c.layers = []map[string]setting{commandLine, file[section]}
+	c.layers = append(c.layers, file[section])
 	if section == Server {
 		c.layers = append(c.layers, file[master])
 	}
@@ -128,7 +141,7 @@ func (c *Config) ServerCertname() string {
 	return server.Get("certname")
 }
 
-// IsSetInFile reports whether the value of a setting comes from puppet.conf.
+// IsSetInFile reports whether the value of a setting comes from puppet.conf, or from the agent's service.
 func (c *Config) IsSetInFile(name string) bool {
 	_, isOverridden := c.layers[0][name]
 	_, isSet := c.lookUp(name)
@@ -138,6 +151,9 @@ func (c *Config) IsSetInFile(name string) bool {
 // LineToSet tells an operator how to give a setting a value in puppet.conf.
 func (c *Config) LineToSet(name, value string) string {
 	line := name + " = " + c.m.Shell().Quote(value)
+	if s, isStarted := c.started[name]; isStarted {
+		return "change " + s.origin + " to " + c.m.Shell().Quote(value) + ", and restart the agent"
+	}
 	if c.IsSetInFile(name) {
 		return "change the line at " + c.Origin(name) + " to: " + line
 	}
@@ -201,7 +217,7 @@ func (c *Config) Get(name string) string {
 		value = ""
 	}
 	if isPath && value != "" {
-		value = c.m.Abs(c.expandHome(name, value))
+		value = c.absolute(name, value)
 	}
 	c.resolved[name] = value
 	return value
@@ -225,6 +241,19 @@ func (c *Config) variable(in, variable string) string {
 		return variable // Puppet fills this one in only for config_version
 	}
 	return c.Get(name)
+}
+
+// absolute makes a path absolute as the program that reads the settings does.
+func (c *Config) absolute(setting, path string) string {
+	start := c.start()
+	if start == nil || start.Source == "" {
+		return c.m.Abs(c.expandHome(setting, path))
+	}
+	absolute, err := start.Path(c.m, path)
+	if err != nil {
+		c.Findings.CouldNotCheck(c.File, fmt.Errorf("%s: %s: %w", c.Origin(setting), setting, err))
+	}
+	return absolute
 }
 
 // expandHome replaces a leading ~ or ~user, as for a Puppet that runs as root or LocalSystem.

@@ -1,31 +1,135 @@
 package puppetconf
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/daemon"
+	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
 // AgentDaemon describes the agent's service.
 func (i Install) AgentDaemon() daemon.Service {
-	return daemon.Service{Name: "puppet", IsCommand: isAgent}
+	return daemon.Service{
+		Name: "puppet", Account: "puppet", Arguments: agentArguments, IsDaemon: isAgentDaemon, Place: agentPlace,
+	}
+}
+
+func agentArguments(words []string) (arguments []string, isProgram bool) {
+	name, arguments := daemon.Script(words)
+	// Fedora's unit runs Puppet through start-puppet-agent, which only gives it an SELinux domain.
+	return arguments, name == "puppet" || name == "start-puppet-agent"
+}
+
+// isAgentDaemon passes over a single run, and the process that the daemon forks for each of its own,
+// whose title is "puppet agent: applying configuration".
+func isAgentDaemon(arguments []string) bool {
+	return len(arguments) > 0 && arguments[0] == "agent" && !slices.ContainsFunc(arguments, func(word string) bool {
+		return slices.Contains([]string{"--test", "--onetime", "--fingerprint", "--enable", "--disable"}, word) ||
+			strings.HasPrefix(word, "-") && strings.Trim(word, "-dvto") == "" && strings.ContainsAny(word, "to")
+	})
 }
 
 // ServerDaemon describes Puppet Server's service.
 func (i Install) ServerDaemon() daemon.Service {
-	return daemon.Service{Name: i.ServiceName(), IsCommand: isServer}
+	return javaDaemon(i.ServiceName(), "puppet", i.serverSettingsDir(), "puppetserver.jar", "puppet-server-release.jar")
 }
 
-func isAgent(words []string) bool {
-	name, arguments := daemon.Script(words)
-	// During a run, the agent's title is "puppet agent: applying configuration".
-	return name == "puppet" && len(arguments) > 0 && strings.TrimSuffix(arguments[0], ":") == "agent"
+// PuppetDBDaemon describes PuppetDB's service.
+func (i Install) PuppetDBDaemon() daemon.Service {
+	name := "puppetdb"
+	if i.IsEnterprise {
+		name = "pe-puppetdb"
+	}
+	return javaDaemon(name, "puppetdb", i.puppetDBDir()+"/conf.d", "puppetdb.jar")
 }
 
-func isServer(words []string) bool {
-	return path.Base(words[0]) == "java" && slices.ContainsFunc(words, func(word string) bool {
-		return strings.Contains(word, "/puppetserver.jar") || strings.Contains(word, "/puppet-server-release.jar")
-	})
+func (i Install) serverSettingsDir() string { return i.ServerDir() + "/conf.d" }
+
+func (i Install) puppetDBDir() string { return path.Join(path.Dir(i.layout.confDir), "puppetdb") }
+
+// javaDaemon describes a server. Debian's units run Java, and those of Puppet's own packages a script which does.
+func javaDaemon(name, account, defaultDir string, jars ...string) daemon.Service {
+	program, isEnterprise := strings.CutPrefix(name, "pe-")
+	if isEnterprise {
+		account = "pe-" + account
+	}
+	hasJar := func(word string) bool {
+		return slices.ContainsFunc(jars, func(jar string) bool { return strings.Contains(word, "/"+jar) })
+	}
+	return daemon.Service{
+		Name: name, Account: account,
+		Arguments: func(words []string) ([]string, bool) {
+			base := path.Base(words[0])
+			return words[1:], base == program || base == "java" && slices.ContainsFunc(words, hasJar)
+		},
+		// `puppetserver ruby` and `puppetserver gem` run the same jar.
+		IsDaemon: func(arguments []string) bool {
+			return slices.ContainsFunc(arguments, hasJar) && !slices.ContainsFunc(arguments, func(word string) bool {
+				return strings.HasPrefix(word, "puppetlabs.puppetserver.cli.")
+			})
+		},
+		Place: func(m *machine.Machine, start daemon.Start) string {
+			paths, _ := configPaths(m, start)
+			return "the settings in " + cmp.Or(strings.Join(paths, ","), defaultDir)
+		},
+	}
+}
+
+// configPaths returns the files and directories that a server is told to take its settings from, if any.
+func configPaths(m *machine.Machine, start daemon.Start) (paths []string, err error) {
+	list := cmp.Or(start.Option("--config"), start.Option("-c"))
+	if list == "" {
+		// The script of Puppet's own packages passes this on. The caller's variable is not the service's.
+		variable, err := start.Getenv("CONFIG")
+		if err != nil || variable.Source == "" || variable.Value == "" {
+			return nil, err
+		}
+		list = variable.Value
+	}
+	for name := range strings.SplitSeq(list, ",") {
+		absolute, err := start.Path(m, strings.TrimSpace(name))
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, absolute)
+	}
+	return paths, nil
+}
+
+type stateKey struct{ service string }
+
+// stateOf reads a service once for each look at the machine.
+func stateOf(m *machine.Machine, service daemon.Service) (daemon.State, error) {
+	return machine.Cached(m, stateKey{service.Name}, func() (daemon.State, error) { return service.Read(m) })
+}
+
+// settingsFiles returns the files that a server reads its settings from, which as a rule are those of defaultDir.
+func settingsFiles(m *machine.Machine, service daemon.Service, defaultDir string) ([]string, error) {
+	state, err := stateOf(m, service)
+	if err != nil {
+		return nil, err
+	}
+	paths, err := configPaths(m, state.Start)
+	if err != nil {
+		return nil, daemon.UnknownStart(service.Name, err)
+	}
+	if len(paths) == 0 {
+		paths = []string{defaultDir}
+	}
+	var files []string
+	for _, path := range paths {
+		if info, _ := m.Stat(path); info.Kind == machine.File {
+			files = append(files, path)
+			continue
+		}
+		inDir, err := m.Glob(m.Join(path, "*"))
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, inDir...)
+	}
+	return files, nil
 }

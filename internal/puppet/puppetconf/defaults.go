@@ -81,7 +81,7 @@ func (c *Config) defaultOf(name string) (value func() string, isPath bool) {
 			return "$confdir/hiera.yaml"
 		}, true
 	}
-	l := c.layout
+	l := c.defaults
 	layoutDefaults := map[string]string{
 		"confdir": c.ConfDir, "codedir": l.codeDir, "vardir": l.varDir, "ssldir": l.sslDir, "logdir": l.logDir,
 		"rundir": l.runDir, "publicdir": l.publicDir,

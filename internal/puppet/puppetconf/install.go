@@ -28,6 +28,10 @@ type Install struct {
 	Unseen error
 
 	layout layout
+	// agent is nil where the agent's service does not read this install. isMovedByAgent means that ConfDir is
+	// the agent's alone.
+	agent          *agentStart
+	isMovedByAgent bool
 }
 
 // layout is one packager's defaults.
@@ -149,6 +153,11 @@ func Installs(m *machine.Machine, confDir string) []Install {
 		if m.IsWindows() || !m.SamePath(install.ConfDir, install.layout.confDir) {
 			install.Unseen = nil // no server of the machine's own reads that directory
 		}
+		if active := Installs(m, ""); len(active) > 0 && m.SamePath(active[0].ConfDir, install.ConfDir) &&
+			active[0].agent != nil && active[0].agent.err == nil {
+			active[0].Reason, active[0].Unseen = install.Reason, install.Unseen
+			install = active[0]
+		}
 		return []Install{install}
 	}
 	all = slices.DeleteFunc(all, func(l layout) bool { return grades[l] == absent })
@@ -163,6 +172,9 @@ func Installs(m *machine.Machine, confDir string) []Install {
 		}
 		if i == 0 && len(all) > 1 {
 			install.Unseen = cmp.Or(install.Unseen, unseenChoice(m, all))
+		}
+		if i == 0 {
+			install.followAgent(m)
 		}
 		installs = append(installs, install)
 	}

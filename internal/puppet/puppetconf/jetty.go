@@ -85,13 +85,17 @@ const allInOnePuppetDB = "/etc/puppetlabs/puppetdb"
 
 // FindPuppetDB returns the machine's PuppetDB. It has no files if there is none, or if it serves only plain HTTP.
 func (i Install) FindPuppetDB(m *machine.Machine) (db PuppetDB, err error) {
-	dir := path.Join(path.Dir(i.layout.confDir), "puppetdb")
+	dir := i.puppetDBDir()
 	if m.IsWindows() {
 		return db, nil
 	} else if !m.MayExist(dir) {
 		dir = allInOnePuppetDB
 	}
-	section, err := readJettySection(m, dir+"/conf.d")
+	files, err := settingsFiles(m, i.PuppetDBDaemon(), dir+"/conf.d")
+	if err != nil {
+		return db, err
+	}
+	section, err := readJettySection(m, files)
 	if err != nil {
 		return db, err
 	}
@@ -111,14 +115,11 @@ func (i Install) FindPuppetDB(m *machine.Machine) (db PuppetDB, err error) {
 	return db, nil
 }
 
-// readJettySection merges [jetty] from the INI and HOCON files of a directory.
-func readJettySection(m *machine.Machine, dir string) (hocon.Value, error) {
+// readJettySection merges [jetty] from the INI and HOCON files among those given.
+func readJettySection(m *machine.Machine, files []string) (hocon.Value, error) {
 	section := hocon.Value{Kind: hocon.Object, Fields: map[string]hocon.Value{}}
-	files, err := m.Glob(dir + "/*")
-	if err != nil {
-		return section, err
-	}
 	for _, file := range files {
+		var err error
 		switch path.Ext(file) {
 		case ".ini":
 			err = addJettyINI(m, file, section)

@@ -94,7 +94,7 @@ func (c *Config) Proxy(route Route) *url.URL {
 		}
 		return ""
 	}
-	variable := func(name string) string { return cmp.Or(c.m.Getenv(name), c.m.Getenv(strings.ToUpper(name))) }
+	variable := func(name string) string { return cmp.Or(c.getenv(name), c.getenv(strings.ToUpper(name))) }
 	given, err := url.Parse(variable("http_proxy"))
 	if err != nil {
 		given = &url.URL{}

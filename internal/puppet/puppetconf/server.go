@@ -40,9 +40,9 @@ func (i Install) ServerSettings(m *machine.Machine) ServerSettings {
 	if !i.HasServer {
 		return ServerSettings{}
 	}
-	dir := m.Join(i.ServerDir(), "conf.d")
+	dir := i.serverSettingsDir()
 	settings, _ := machine.Cached(m, serverKey{dir}, func() (ServerSettings, error) {
-		return readServerSettings(m, dir), nil // they hold their own errors
+		return i.readServerSettings(m, dir), nil // they hold their own errors
 	})
 	return settings
 }
@@ -61,9 +61,9 @@ func (s ServerSettings) Get(section, name string) (hocon.Value, error) {
 	}
 }
 
-func readServerSettings(m *machine.Machine, dir string) ServerSettings {
+func (i Install) readServerSettings(m *machine.Machine, dir string) ServerSettings {
 	s := ServerSettings{merged: hocon.Value{Kind: hocon.Object, Fields: map[string]hocon.Value{}}}
-	files, err := m.Glob(m.Join(dir, "*"))
+	files, err := settingsFiles(m, i.ServerDaemon(), dir)
 	s.recordFailure(dir, err)
 	for _, file := range files {
 		// The server fills in the substitutions of each file before it merges them.

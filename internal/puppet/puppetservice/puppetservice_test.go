@@ -70,14 +70,16 @@ func TestAReportThatCannotBeReadIsNoSuccess(t *testing.T) {
 
 func TestProcessesAreRecognised(t *testing.T) {
 	for line, want := range map[string][2]bool{
-		"/usr/bin/ruby /usr/bin/puppet agent --no-daemonize":                             {true, false},
-		"/opt/puppetlabs/puppet/bin/ruby /opt/puppetlabs/puppet/bin/puppet agent":        {true, false},
-		"puppet agent: applying configuration":                                           {true, false},
+		"/usr/bin/ruby /usr/bin/puppet agent --no-daemonize":                      {true, false},
+		"/opt/puppetlabs/puppet/bin/ruby /opt/puppetlabs/puppet/bin/puppet agent": {true, false},
+		"puppet agent": {true, false},
 		"/usr/bin/java -Xms1g -jar /usr/share/puppetserver/puppetserver.jar --config /c": {false, true},
 		"java -cp /opt/apps/puppet-server-release.jar:/opt/facter.jar clojure.main":      {false, true},
 		"/usr/bin/ruby /usr/bin/puppet apply agent":                                      {},
-		"man puppet agent": {},
-		"unzip /usr/share/puppetserver/puppetserver.jar": {},
+		"puppet agent: applying configuration":                                           {},
+		"puppet agent --test":                                                            {},
+		"man puppet agent":                                                               {},
+		"unzip /usr/share/puppetserver/puppetserver.jar":                                 {},
 		"ruby": {},
 	} {
 		words, install := strings.Fields(line), puppetconf.Install{}

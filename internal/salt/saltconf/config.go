@@ -36,8 +36,11 @@ type Config struct {
 	// IDFile is the cache of the id, which need not exist. IDSource is where ID came from.
 	IDFile   string
 	IDSource IDSource
-	User     string
-	HashType string
+	// User is the account that the daemon runs as. IsUserStarted means that its unit, its arguments or its process
+	// say so, whatever the settings do.
+	User          string
+	IsUserStarted bool
+	HashType      string
 }
 
 // IDSource is where an id comes from.
@@ -101,6 +104,9 @@ func loadConfig(m *machine.Machine, install Install) (*Config, error) {
 		return nil, err
 	}
 	c.resolveDirs(m)
+	if err := c.followAccount(m); err != nil {
+		return nil, err
+	}
 	return c, nil
 }
 
@@ -124,7 +130,7 @@ func (c *Config) resolveBasics(m *machine.Machine) {
 	c.RootDir = c.Text("root_dir", c.builtinRoot)
 	c.IDFile = m.Join(m.Abs(c.RootDir), strings.TrimPrefix(c.builtinConfigDir, c.builtinRoot), "minion_id")
 	c.HashType = strings.ToLower(c.Text("hash_type", "sha256"))
-	c.User = "root"
+	c.User = root
 	if m.IsWindows() {
 		c.User = "SYSTEM"
 	}

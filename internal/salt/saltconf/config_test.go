@@ -155,8 +155,8 @@ func TestAnEnabledUnitCountsForItsOwnLayoutAlone(t *testing.T) {
 				"salt-minion"), []string{"/etc/venv-salt-minion"}},
 		"a -c over two lines": {
 			enable(files{"opt/c/minion": "",
-				units + "salt-minion.service.d/c.conf": "[Service]\r\nExecStart=/usr/bin/salt-minion \\\r\n -c " +
-					"/opt/c\r\n"}, "salt-minion"),
+				units + "salt-minion.service.d/c.conf": "[Service]\r\nExecStart=\r\nExecStart=/usr/bin/salt-minion " +
+					"\\\r\n -c /opt/c\r\n"}, "salt-minion"),
 			[]string{"/opt/c"}},
 	} {
 		configs, err := Active(machinetest.Linux(t, tt.files), Minion, "")

@@ -17,7 +17,10 @@ import (
 
 // mainFile is the file that the daemon reads first.
 func (i Install) mainFile(m *machine.Machine) string {
-	swapped := i.getenv(m, "SALT_"+strings.ToUpper(i.Role.base())+"_CONFIG")
+	swapped := i.getenv(m, i.mainFileVariable())
+	if i.started != nil {
+		swapped = i.started.now.mainFile
+	}
 	if swapped != "" && m.SamePath(i.ConfigDir, i.builtinConfigDir) && m.Exists(swapped) {
 		return m.Abs(swapped)
 	}
@@ -87,7 +90,11 @@ func (l *loader) include(patterns python.Value, dir string) (python.Value, error
 
 func (l *loader) expandHome(path string) string {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		if home, err := l.m.Home(); err == nil {
+		home, err := l.m.Home()
+		if started := l.config.started; started != nil && started.state.Source != "" {
+			home, err = started.state.Home(l.m)
+		}
+		if err == nil {
 			return l.m.Join(home, rest)
 		}
 	}

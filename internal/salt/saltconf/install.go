@@ -48,9 +48,11 @@ type Install struct {
 	// Account is the one that a Windows service runs as, unless that is LocalSystem.
 	Account string
 
-	hasOwnKeys       bool   // a named directory of a Windows disk, which holds keys though it is not under Salt's root
-	proxyID          string // the --proxyid that a proxy minion is started with
-	builtinRoot      string // "/" but on Windows
+	started          *started // nil on Windows, and for what is not active
+	isNamed          bool     // --config-dir has given ConfigDir
+	hasOwnKeys       bool     // a named directory of a Windows disk, which holds keys though it is not under Salt's root
+	proxyID          string   // the --proxyid that a proxy minion is started with
+	builtinRoot      string   // "/" but on Windows
 	builtinConfigDir string
 	builtinPKIRoot   string
 	builtinCacheRoot string
@@ -92,7 +94,12 @@ func findInstalls(m *machine.Machine, role Role, configDir string) ([]Install, e
 	}
 	slices.SortStableFunc(installs, func(a, b Install) int { return cmp.Compare(rank(b.Active), rank(a.Active)) })
 	if configDir == "" {
-		return installs, installs[0].followService(m)
+		for i := range installs {
+			if i == 0 || installs[i].Active {
+				err = cmp.Or(err, installs[i].followService(m))
+			}
+		}
+		return installs, err
 	}
 	named := installs[0]
 	for _, install := range installs {
@@ -101,12 +108,13 @@ func findInstalls(m *machine.Machine, role Role, configDir string) ([]Install, e
 			break
 		}
 	}
-	return named.namedAs(m.Abs(configDir)), nil
+	installs = named.namedAs(m.Abs(configDir))
+	return installs, installs[0].followService(m)
 }
 
 // namedAs makes the install the only answer for a --config-dir.
 func (i Install) namedAs(configDir string) []Install {
-	i.ConfigDir, i.Active = configDir, true
+	i.ConfigDir, i.Active, i.isNamed = configDir, true, true
 	i.explain("--config-dir names "+configDir, false)
 	return []Install{i}
 }
@@ -118,19 +126,6 @@ func rank(b bool) int {
 	return 0
 }
 
-// followService applies the -c that the service is started with, or else SALT_CONFIG_DIR.
-func (i *Install) followService(m *machine.Machine) error {
-	dir, source, err := serviceConfigDir(m, i.Service)
-	if dir == "" {
-		dir, source = i.getenv(m, "SALT_CONFIG_DIR"), "SALT_CONFIG_DIR"
-	}
-	if dir != "" {
-		i.ConfigDir = m.Abs(dir)
-		i.Reason += "; " + source + " names " + i.ConfigDir + " for its settings"
-	}
-	return cmp.Or(err, checkExpanded(m, source+" names "+dir))
-}
-
 // DefaultPKIDir is where the keys are when no setting moves them.
 func (i Install) DefaultPKIDir(m *machine.Machine) string {
 	return m.Join(i.builtinPKIRoot, i.Role.base())
@@ -138,8 +133,8 @@ func (i Install) DefaultPKIDir(m *machine.Machine) string {
 
 // Present reports whether the machine may have this daemon's settings or keys.
 func (i Install) Present(m *machine.Machine) bool {
-	return i.hasOwnKeys || i.isConfigured(m) || m.MayExist(i.DefaultPKIDir(m)) ||
-		i.Role == Minion && m.Exists(m.Join(i.ConfigDir, "minion_id"))
+	return i.hasOwnKeys || i.started != nil && i.started.state.IsRunning || i.isConfigured(m) ||
+		m.MayExist(i.DefaultPKIDir(m)) || i.Role == Minion && m.Exists(m.Join(i.ConfigDir, "minion_id"))
 }
 
 func (i Install) isConfigured(m *machine.Machine) bool {

@@ -14,32 +14,52 @@ const proxyServicePrefix = "salt-proxy@"
 // AllProxies is how systemctl names every proxy minion that is running.
 const AllProxies = proxyServicePrefix + "*"
 
-// Proxies loads the settings of each proxy minion that has an enabled service. Without any, it returns
+// Proxies loads the settings of each proxy minion that runs or has an enabled service. Without any, it returns
 // the settings that all proxies share, in which the ID may be empty.
 func Proxies(m *machine.Machine, configDir string) ([]*Config, error) {
-	shared, err := Active(m, Proxy, configDir)
-	if len(shared) == 0 {
+	installs, err := Installs(m, Proxy, configDir)
+	if err != nil {
 		return nil, err
 	}
-	const prefix, suffix = proxyServicePrefix, ".service"
-	links, err := m.Glob(m.Join("/etc/systemd/system", "*.wants", prefix+"?*"+suffix))
-	if err != nil || len(links) == 0 {
-		return shared, err
+	services, err := m.LinkedUnits(proxyServicePrefix)
+	if err != nil {
+		return nil, err
+	}
+	running, _ := installs[0].Daemon().Processes(m) // A caller from whom they are hidden has the units to go by.
+	for _, process := range running {
+		if strings.HasPrefix(process.Unit, proxyServicePrefix) {
+			services = append(services, process.Unit)
+		} else if id := proxyIDOption.in(process.Start).value; id != "" && process.IsTrusted &&
+			process.Unit != installs[0].Service {
+			services = append(services, proxyServicePrefix+id)
+		}
 	}
 	var proxies []*Config
-	for _, link := range links {
-		install := shared[0].Install
-		install.Service = strings.TrimSuffix(m.Base(link), suffix)
-		install.proxyID = strings.TrimPrefix(install.Service, prefix)
-		config, err := Load(m, install)
+	for _, service := range slices.Compact(slices.Sorted(slices.Values(services))) {
+		config, err := loadProxy(m, installs[0], strings.TrimPrefix(service, proxyServicePrefix))
 		if err != nil {
 			return nil, err
 		}
-		if !slices.ContainsFunc(proxies, func(other *Config) bool { return other.ID == config.ID }) {
+		isSame := func(other *Config) bool { return other.ID == config.ID && other.PKIDir == config.PKIDir }
+		if config.Present(m) && !slices.ContainsFunc(proxies, isSame) {
 			proxies = append(proxies, config)
 		}
 	}
+	if len(proxies) == 0 {
+		return Active(m, Proxy, configDir)
+	}
 	return proxies, nil
+}
+
+// loadProxy loads the settings of one instance of salt-proxy@.
+func loadProxy(m *machine.Machine, install Install, instance string) (*Config, error) {
+	install.Service, install.proxyID = proxyServicePrefix+instance, instance
+	if !m.IsWindows() {
+		if err := install.followService(m); err != nil {
+			return nil, err
+		}
+	}
+	return Load(m, install)
 }
 
 // ProxiesOnDisk adds to Proxies those that have no enabled service, but a key directory of their own.
@@ -48,7 +68,8 @@ func ProxiesOnDisk(m *machine.Machine, configDir string) ([]*Config, error) {
 	if len(proxies) == 0 {
 		return nil, err
 	}
-	install := proxies[0].Install
+	installs, _ := Installs(m, Proxy, configDir) // Proxies has had the same answer.
+	install := installs[0]
 	install.proxyID = ""
 	shared, err := Load(m, install)
 	if err != nil {
@@ -64,8 +85,7 @@ func ProxiesOnDisk(m *machine.Machine, configDir string) ([]*Config, error) {
 			if entry.Kind != machine.Directory {
 				continue
 			}
-			install.proxyID, install.Service = entry.Name, proxyServicePrefix+entry.Name
-			config, err := Load(m, install)
+			config, err := loadProxy(m, install, entry.Name)
 			if err != nil {
 				return nil, err
 			}

@@ -2,7 +2,6 @@ package saltconf
 
 import (
 	"cmp"
-	"path"
 	"regexp"
 	"strings"
 
@@ -11,27 +10,107 @@ import (
 	"github.com/nodetrust/nodetrust/internal/shell"
 )
 
-// serviceConfigDir returns the -c that a service is started with, if any, and where that is set.
-func serviceConfigDir(m *machine.Machine, service string) (dir, source string, err error) {
-	if m.IsWindows() {
-		registered, err := m.WindowsService(service)
-		dir := configDirIn(registered.Arguments)
-		if dir != "" && registered.Directory != "" {
-			dir = m.From(registered.Directory, dir)
-		}
-		return dir, "the service's -c", err
-	}
-	unit, err := m.Unit(service)
-	start := unit.Setting("ExecStart")
-	return configDirIn(start.Value), "the -c in " + start.File, err
+// started is how a daemon on Unix is started.
+type started struct {
+	state daemon.State
+	// now are the options of its process if it runs, and next those of its next start.
+	now, next options
 }
 
-// getenv reads the daemon's environment, to which a Windows service can add.
+// Daemon describes the install's service.
+func (i Install) Daemon() daemon.Service {
+	service := daemon.Service{
+		Name: i.Service, Account: "salt", Arguments: i.argumentsOf, IsDaemon: isDaemon,
+		Place: func(m *machine.Machine, start daemon.Start) string {
+			o, err := i.optionsOf(m, start)
+			if err != nil {
+				return ""
+			}
+			return placeOf(cmp.Or(o.configDir.value, i.builtinConfigDir))
+		},
+	}
+	if i.isNamed {
+		service.Only = placeOf(i.ConfigDir)
+	}
+	if i.Role == Proxy && i.Service != AllProxies {
+		service.IsInstance = func(start daemon.Start) bool { return proxyIDOption.in(start).value == i.proxyID }
+	}
+	return service
+}
+
+func placeOf(configDir string) string { return "the settings in " + configDir }
+
+// Running says whether the daemon that reads these settings runs now, enabled or not, and since when.
+// Nothing runs on a mounted disk. An error means that it cannot be told.
+func (i Install) Running(m *machine.Machine) (machine.Run, error) {
+	service := i.Daemon()
+	if i.Service == AllProxies {
+		service.Only = placeOf(i.ConfigDir)
+	}
+	return service.Running(m)
+}
+
+// followService applies the arguments and the variables that the service is started with.
+func (i *Install) followService(m *machine.Machine) error {
+	if m.IsWindows() {
+		return i.followWindowsService(m)
+	}
+	state, err := i.Daemon().Read(m)
+	s := &started{state: state}
+	if err == nil {
+		var nextErr error
+		s.now, err = i.optionsOf(m, state.Start)
+		s.next, nextErr = i.optionsOf(m, state.Next)
+		if err = cmp.Or(err, nextErr); err != nil {
+			err = daemon.UnknownStart(i.Service, err)
+		}
+	}
+	switch {
+	case err != nil && i.isNamed:
+		// Whoever names the directory has answered for the settings. The account is still the unit's.
+		i.started = &started{state: state}
+		return nil
+	case err != nil:
+		return err
+	}
+	i.started, i.proxyID = s, cmp.Or(s.now.proxyID.value, i.proxyID)
+	if !i.isNamed {
+		i.moveTo(s.now.configDir)
+	}
+	return nil
+}
+
+func (i *Install) followWindowsService(m *machine.Machine) error {
+	if i.isNamed {
+		return nil
+	}
+	registered, err := m.WindowsService(i.Service)
+	dir := given{configDirIn(registered.Arguments), "the service's -c"}
+	if dir.value == "" {
+		dir = given{i.getenv(m, "SALT_CONFIG_DIR"), "SALT_CONFIG_DIR"}
+	} else if registered.Directory != "" {
+		dir.value = m.From(registered.Directory, dir.value)
+	}
+	if dir.value != "" {
+		i.moveTo(given{m.Abs(dir.value), dir.source})
+	}
+	return cmp.Or(err, checkExpanded(m, dir.source+" names "+dir.value))
+}
+
+func (i *Install) moveTo(configDir given) {
+	if configDir.value != "" {
+		i.ConfigDir = configDir.value
+		i.Reason += "; " + configDir.source + " names " + i.ConfigDir + " for its settings"
+	}
+}
+
+// getenv reads the caller's environment, to which a Windows service can add.
 func (i Install) getenv(m *machine.Machine, name string) string {
 	service, _ := m.WindowsService(i.Service) // Installs has reported any failure
 	return cmp.Or(service.Variables.Get(name), m.Getenv(name))
 }
 
+// configDirIn finds -c in the arguments of a Windows service, which are one line of text.
 func configDirIn(commandLine string) string {
 	if commandLine == "" {
 		return ""
@@ -55,21 +134,4 @@ func (i Install) RestartCommand(m *machine.Machine) shell.Call {
 	default:
 		return sh.Call("systemctl", "restart", i.Service)
 	}
-}
-
-// Daemon describes the install's service.
-func (i Install) Daemon() daemon.Service {
-	return daemon.Service{Name: i.Service, IsCommand: func(words []string) bool { return isCommandOf(i.Role, words) }}
-}
-
-// Running says whether the daemon that reads these settings runs now, enabled or not, and since when.
-// Nothing runs on a mounted disk. An error means that it cannot be told.
-func (i Install) Running(m *machine.Machine) (machine.Run, error) { return i.Daemon().Running(m) }
-
-func isCommandOf(role Role, words []string) bool {
-	name, arguments := daemon.Script(words)
-	// The packages of 3004 and 3005 have one program, which takes the role as its first argument.
-	isBundled := name == "run" && path.Base(path.Dir(words[0])) == "run" && len(arguments) > 0 &&
-		arguments[0] == string(role)
-	return name == "salt-"+string(role) || isBundled
 }
