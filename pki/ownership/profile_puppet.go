@@ -25,6 +25,7 @@ func (f profileReader) puppet(enterprise bool) ([]profileValues, error) {
 		return nil, err
 	}
 	values := profileValues{namedBy: map[string]string{}, variables: variables{"$owners": f.owners(agent.Get("user"))}}
+	agentUser, agentGroups := agent.AgentAccount()
 	compiler := agent
 	if install.HasServer {
 		if compiler, err = loadValidSettings(f.m, install, puppetconf.Server); err != nil {
@@ -35,7 +36,7 @@ func (f profileReader) puppet(enterprise bool) ([]profileValues, error) {
 		}
 		f.addCA(values.variables, compiler)
 		service := compiler.ServiceName()
-		values.daemon = &daemon{service: service, restart: f.m.Shell().Call("systemctl", "restart", service)}
+		values.daemon = f.puppetDaemon(service, compiler.ServerGroups())
 	}
 	f.addSSLDir(values.variables, compiler)
 	f.addEyamlKeys(values, compiler)
@@ -46,12 +47,39 @@ func (f profileReader) puppet(enterprise bool) ([]profileValues, error) {
 		f.findings.CouldNotCheck(keys[0],
 			fmt.Errorf("the disk has no passwd file to say whether Puppet Server can read %s", keys[0]))
 	}
-	if agent.Get("ssldir") == compiler.Get("ssldir") {
+	own := profileValues{variables: variables{"$owners": values.variables["$owners"]}}
+	f.addSSLDir(own.variables, agent)
+	isShared := agent.Get("ssldir") == compiler.Get("ssldir")
+	if agentUser != "" {
+		own.daemon = f.puppetDaemon(agent.AgentDaemon().Name, agentGroups)
+		f.addAgentAccount(own.variables, agentUser, install.HasServer && isShared)
+		if isShared {
+			values.variables["$owners"] = own.variables["$owners"]
+		}
+	} else if isShared {
 		return []profileValues{values}, nil
 	}
-	own := variables{"$owners": values.variables["$owners"]}
-	f.addSSLDir(own, agent)
-	return []profileValues{values, {variables: own}}, nil
+	return []profileValues{values, own}, nil
+}
+
+func (f profileReader) puppetDaemon(service string, groups []string) *daemon {
+	return &daemon{
+		service: service, restart: f.m.Shell().Call("systemctl", "restart", service), groups: f.groupIDs(service, groups),
+	}
+}
+
+// addAgentAccount lets an agent that is not root own its files, and requires that it can read them.
+// A repair gives them to the first of the owners.
+func (f profileReader) addAgentAccount(v variables, user string, servesToo bool) {
+	v["$server"] = f.service("the Puppet agent", user)
+	switch {
+	case len(v["$server"]) == 0 || len(v["$owners"]) == 0:
+		v["$owners"] = nil // an unknown account may be any number
+	case servesToo:
+		v["$owners"] = f.owners(append(slices.Clip(v["$owners"]), user)...)
+	default:
+		v["$owners"] = f.owners(append([]string{user}, v["$owners"]...)...)
+	}
 }
 
 // loadValidSettings returns Puppet's settings only if nothing in them is a guess.

@@ -41,9 +41,7 @@ func (f profileReader) salt(role saltconf.Role) ([]profileValues, error) {
 			continue
 		}
 		v := f.saltDaemon(c)
-		all = append(all, profileValues{variables: v, daemon: &daemon{
-			service: c.Service, restart: c.RestartCommand(f.m), reclaimed: f.reclaimedCaches(c, v["$cache_trees"]),
-		}})
+		all = append(all, f.valuesOf(c, v))
 		if syndicUser != "" {
 			all = append(all, f.syndic(c, v, syndicUser))
 		}
@@ -55,6 +53,51 @@ func (f profileReader) salt(role saltconf.Role) ([]profileValues, error) {
 	return all, err
 }
 
+func (f profileReader) valuesOf(c *saltconf.Config, v variables) profileValues {
+	return profileValues{variables: v, daemon: &daemon{
+		service: c.Service, restart: c.RestartCommand(f.m), groups: f.groupIDs(c.Service, c.Groups()),
+		reclaimed: f.reclaimedCaches(c, v["$cache_trees"]),
+	}}
+}
+
+// proxies fills the minion's profile for each proxy minion that has keys. Salt's packages install a proxy's settings
+// with every minion, so those alone are no sign of one.
+func (f profileReader) proxies() ([]profileValues, error) {
+	configs, err := saltconf.ProxiesOnDisk(f.m, "")
+	users := map[string][]string{}
+	for _, c := range configs {
+		if c.User != "root" && !slices.Contains(users[c.PKIDir], c.User) {
+			users[c.PKIDir] = append(users[c.PKIDir], c.User)
+		}
+	}
+	var all []profileValues
+	for _, c := range configs {
+		if !f.m.HasEntries(c.PKIDir) {
+			continue
+		}
+		if path, found := c.Unloaded(); found {
+			err = unloadedError{daemon: c.Service, path: path}
+			continue
+		}
+		v := f.saltDaemon(c)
+		// Proxies share a directory unless their settings say otherwise, and any of their accounts may own it.
+		if len(v["$owners"]) > 0 {
+			v["$owners"] = f.owners(users[c.PKIDir]...)
+		}
+		values := f.valuesOf(c, v)
+		if c.ID == "" {
+			values.daemon.service = saltconf.AllProxies
+			values.daemon.restart = saltconf.Install{Service: saltconf.AllProxies}.RestartCommand(f.m)
+		}
+		all = append(all, values)
+	}
+	return all, err
+}
+
+func (f profileReader) gpgKeyDir(c *saltconf.Config) string {
+	return f.m.Abs(cmp.Or(c.Text("gpg_keydir", ""), f.m.Join(c.ConfigDir, "gpgkeys")))
+}
+
 func (f profileReader) saltDaemon(c *saltconf.Config) variables {
 	v := variables{
 		"$pki_dir":    {c.PKIDir},
@@ -62,6 +105,7 @@ func (f profileReader) saltDaemon(c *saltconf.Config) variables {
 		"$settings":   append([]string{f.m.Join(c.ConfigDir, string(c.Role)+".d")}, c.Files...),
 		"$work_paths": f.saltWorkPaths(c),
 	}
+	f.addSaltSecrets(v, c)
 	// An unknown account may be any number.
 	// With permissive_pki_access, Salt leaves alone what any owner shares with one of its groups.
 	if len(v["$service"]) > 0 && !c.Flag("permissive_pki_access", false) {
@@ -72,7 +116,7 @@ func (f profileReader) saltDaemon(c *saltconf.Config) variables {
 	}
 	v["$writer"], v["$work_owners"], v["$log_dir"] = v["$service"], v["$owners"], f.saltLogDir(c)
 	f.addCacheTrees(v, c)
-	gpgKeyDir := f.m.Abs(cmp.Or(c.Text("gpg_keydir", ""), f.m.Join(c.ConfigDir, "gpgkeys")))
+	gpgKeyDir := f.gpgKeyDir(c)
 	if (c.Role == saltconf.Master || c.Text("gpg_keydir", "") != "") && f.m.HasEntries(gpgKeyDir) {
 		v["$gpg_keydir"], v["$gpg_files"] = []string{gpgKeyDir}, f.joinEach(gpgKeyDir, gpgFiles)
 	}
@@ -119,7 +163,7 @@ func (f profileReader) saltLogDir(c *saltconf.Config) []string {
 	}
 	unit, err := f.m.Unit(c.Service)
 	recordError(f.findings, c.Service, err)
-	startsAsUser := unit.Setting("User").Value == c.User && unit.Setting("LogsDirectory").Value == ""
+	startsAsUser := !c.IsStartedAsRoot() && unit.Setting("LogsDirectory").Value == ""
 	if startsAsUser && !f.m.MayExist(log) || c.Flag("log_rotate_max_bytes", false) {
 		return []string{f.m.Dir(log)}
 	}
@@ -149,10 +193,8 @@ func (f profileReader) addCacheTrees(v variables, c *saltconf.Config) {
 // reclaimedCaches returns the trees below which Salt's verify_env sets the owners, if the daemon is started as root.
 // That helps only a mounted disk, whose daemon has yet to start.
 func (f profileReader) reclaimedCaches(c *saltconf.Config, trees []string) []string {
-	if !f.m.IsMounted() || !c.Flag("verify_env", true) || c.Flag("permissive_pki_access", false) {
-		return nil
-	}
-	if unit, err := f.m.Unit(c.Service); err != nil || cmp.Or(unit.Setting("User").Value, "root") != "root" {
+	if !f.m.IsMounted() || !c.IsStartedAsRoot() || !c.Flag("verify_env", true) ||
+		c.Flag("permissive_pki_access", false) {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(trees), func(tree string) bool {
@@ -257,6 +299,12 @@ func (f profileReader) syndicUser(c *saltconf.Config) (string, error) {
 		}
 		if path, found := master.Unloaded(); found {
 			return "", unloadedError{daemon: "salt-syndic", path: path}
+		}
+		syndics, err := saltconf.Active(f.m, saltconf.Syndic, "")
+		if err != nil {
+			return "", err
+		} else if len(syndics) > 0 && syndics[0].IsUserStarted {
+			return syndics[0].User, nil
 		}
 		user := master.User
 		if version, _ := saltversion.Choose(f.m, ""); syndicTakesMinionsUser(version.Version) {

@@ -1,6 +1,7 @@
 package ownership
 
 import (
+	"cmp"
 	"embed"
 	"fmt"
 	"slices"
@@ -54,6 +55,8 @@ type profileValues struct {
 type daemon struct {
 	service string
 	restart shell.Call
+	// groups are those that its unit or its process gives it, beyond its account's own.
+	groups []machine.GID
 	// reclaimed are the directories whose contents it gives to its account before it next writes there.
 	reclaimed []string
 }
@@ -76,7 +79,9 @@ func (f profileReader) valuesFor(profile Profile) ([]profileValues, error) {
 	case ProfileSaltMaster:
 		return f.salt(saltconf.Master)
 	case ProfileSaltMinion:
-		return f.salt(saltconf.Minion)
+		minions, err := f.salt(saltconf.Minion)
+		proxies, proxyErr := f.proxies()
+		return append(minions, proxies...), cmp.Or(err, proxyErr)
 	}
 	return nil, finding.Invalidf("there is no profile %q. The profiles are %s", profile, text.Join(Profiles()))
 }
@@ -201,6 +206,16 @@ func (f profileReader) rootGroup() []string {
 		groups = append(groups, fmt.Sprint(top.GID))
 	}
 	return groups
+}
+
+// groupIDs looks up the groups that a service is given.
+func (f profileReader) groupIDs(service string, names []string) []machine.GID {
+	if !f.hasAccounts() {
+		return nil
+	}
+	groups, err := lookUpAll(f.m, names, findGroup)
+	recordError(f.findings, service, err)
+	return mapped(groups, func(group principal) machine.GID { return machine.GID(group.id) })
 }
 
 // service returns the account that a daemon runs as, if its access can be worked out.

@@ -207,3 +207,34 @@ func TestAnEmptyMachineIsNotCalledHealthy(t *testing.T) {
 		}
 	}
 }
+
+func TestKeysBelongToTheAccountOfTheUnit(t *testing.T) {
+	machinetest.NeedRoot(t)
+	const key = "/etc/salt/pki/minion/minion.pem"
+	d := newDisk(t, machinetest.Files{
+		"etc/salt/minion": "", key: privateKey,
+		"etc/systemd/system/salt-minion.service": "[Service]\nUser=salt\nExecStart=/usr/bin/salt-minion\n",
+	})
+	d.chmod(key, 0o400)
+	d.chown(d.Dir(key), 994, 994)
+	same(t, []string{"set-owner " + key + " from root to salt"}, d.fixes(fitting))
+	d.checks(fitting)
+}
+
+func TestEverySecretOfSaltIsClosed(t *testing.T) {
+	machinetest.NeedRoot(t)
+	for key, settings := range map[string]machinetest.Files{
+		"/srv/ring/cluster.pem":                 {"etc/salt/master": "cluster_id: ring\ncluster_pki_dir: /srv/ring\n"},
+		"/srv/ring/.aes":                        {"etc/salt/master": "cluster_id: ring\ncluster_pki_dir: /srv/ring\n"},
+		"/etc/salt/pki/master/ssh/salt-ssh.rsa": {"etc/salt/master": ""},
+		"/etc/salt/pki/proxy/minion.pem":        {"etc/salt/proxy": "master: hub.example.test\n"},
+		"/srv/sw1/minion.pem": {
+			"etc/salt/proxy": "", "etc/salt/proxy.d/sw1/a.conf": "pki_dir: /srv/sw1\n",
+			"etc/systemd/system/multi-user.target.wants/salt-proxy@sw1.service": "",
+		},
+	} {
+		d := newDisk(t, settings, machinetest.Files{key: privateKey})
+		same(t, []string{"set-mode " + key + " from 0644 to 0640"}, d.fixes(fitting))
+		d.checks(fitting)
+	}
+}

@@ -3,6 +3,7 @@ package ownership
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strconv"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -77,6 +78,9 @@ func (r *rule) compileNeeds(m *machine.Machine) error {
 			return err
 		}
 		for _, account := range accounts {
+			if r.daemon != nil && len(r.daemon.groups) > 0 {
+				account.unix.Groups = slices.Concat(account.unix.Groups, r.daemon.groups)
+			}
 			r.asks.needs = withNeeds(r.asks.needs,
 				need{account: account, access: a, handOver: r.handOver, because: r.because, daemon: r.daemon})
 		}

@@ -1,5 +1,6 @@
 # Any node with Puppet. Packages and Puppet itself give these directories modes from 0750
 # to 0771, and give them to root or to the service account, so all of those are allowed.
+# $server is the account of Puppet Server, or of an agent that is not root.
 version: 1
 rules:
   - {path: $ssl_dirs, owner: $owners, max_mode: "0775", optional: true}
