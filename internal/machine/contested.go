@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/nodetrust/nodetrust/internal/limit"
 )
@@ -23,7 +24,11 @@ func (e *OvertakenError) Error() string {
 // WriteContested is WriteFile for a file that a running service also replaces, under no lock that could be shared.
 // It fails with an OvertakenError unless the bytes that it takes the place of pass isExpected.
 func (m *Machine) WriteContested(path string, content Content, isExpected func(old []byte) bool) error {
+	defer m.letWatcherCatchUp()
 	return m.writeFile(path, content, func(dir *Dir, temp, name string) error {
+		// In this order a watcher sees the temporary name appear first, so that event cannot hide the file's own.
+		exchange := func() error { return dir.handle.exchange(name, temp) }
+		m.letWatcherCatchUp()
 		isHarmless := func(old []byte) bool { return isExpected(old) || bytes.Equal(old, content.Data) }
 		if old, err := dir.ReadFile(name, limit.Settings); err != nil {
 			return err
@@ -31,7 +36,7 @@ func (m *Machine) WriteContested(path string, content Content, isExpected func(o
 			return &OvertakenError{Path: path}
 		}
 		// A rename would destroy what the service wrote since that look. An exchange keeps it, to be looked at.
-		if err := dir.handle.exchange(temp, name); errors.Is(err, errors.ErrUnsupported) {
+		if err := exchange(); errors.Is(err, errors.ErrUnsupported) {
 			return dir.handle.rename(temp, name)
 		} else if err != nil {
 			return err
@@ -40,7 +45,7 @@ func (m *Machine) WriteContested(path string, content Content, isExpected func(o
 		if err == nil && isHarmless(displaced) {
 			return dir.handle.remove(temp, File)
 		}
-		if err := errors.Join(err, dir.handle.exchange(temp, name)); err != nil {
+		if err := errors.Join(err, exchange()); err != nil {
 			return err
 		}
 		overtaken := &OvertakenError{Path: path, Displaced: [][]byte{displaced}}
@@ -51,6 +56,15 @@ func (m *Machine) WriteContested(path string, content Content, isExpected func(o
 		}
 		return overtaken
 	})
+}
+
+// letWatcherCatchUp keeps two events in a directory apart. Puppet Server 8 gathers events until there has been none
+// for 100 ms, and when one name appears twice among them, it forgets what it has seen of all other names.
+// An exchange makes the temporary name appear a second time, and so does the next repair with its lock.
+func (m *Machine) letWatcherCatchUp() {
+	if !m.IsMounted() {
+		time.Sleep(250 * time.Millisecond)
+	}
 }
 
 // Leftovers returns what killed runs left of their writes to path. After WriteContested

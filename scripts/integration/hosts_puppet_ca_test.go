@@ -14,7 +14,10 @@ import (
 
 func TestACAsExpiredCRLIsCured(t *testing.T) {
 	t.Parallel()
-	ca := hosts.PuppetServer(t)
+	hosts.OnEachPuppet(t, cureExpiredCRL)
+}
+
+func cureExpiredCRL(t *testing.T, ca *hosts.Host, _ hosts.PuppetRelease) {
 	web1, web2, forger := enrolledAgent(ca, "web1"), enrolledAgent(ca, "web2"), forgerOf(t, ca)
 	expired := forger.CRLs(puppettest.Expired, pairOf(t, web2))
 	ca.Write(caDir+"ca_crl.pem", expired)
@@ -79,7 +82,7 @@ func TestNoRevocationIsLostToARenewal(t *testing.T) {
 	// Each renewal asks for another end, so each writes.
 	ca.Run(fmt.Sprintf(`
 		own=%[1]scerts/%[2]s.pem key=%[1]sprivate_keys/%[2]s.pem
-		(days=100; until [ -e done ]; do
+		(days=6000; until [ -e done ]; do
 			nodetrust pki renew --crl --valid-for $((days += 2))d >>renewals 2>&1 || echo FAILED >>renewals
 		done) &
 		for i in $(seq 0 %[3]d); do
