@@ -33,7 +33,8 @@ func TestAnEyamlKeyOfAnotherPairIsFound(t *testing.T) {
 	ca.Run("cd /etc/puppet; eyaml createkeys; chown -R puppet: keys; " + roundTrip).Exits(0).Says("hello")
 	ca.Doctor().Exits(0).Finds()
 
-	ca.Run("openssl genrsa 2048 >" + private + "; " + roundTrip).Says("private key does not match certificate")
+	// What eyaml says depends on its release and on OpenSSL's, and now and then it prints garbage instead.
+	ca.Run("openssl genrsa 2048 >" + private + "; ! { " + roundTrip + "; } | grep -x hello").Exits(0)
 	onlyError(t, ca.Doctor(), finding.PuppetKeyMismatch, private)
 	ca.Run("rm " + private).Exits(0)
 	onlyError(t, ca.Doctor(), finding.PuppetKeyMissing, private)
