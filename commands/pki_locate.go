@@ -47,7 +47,10 @@ func (r pkiLocateResult) print(p *printer) {
 			state += ", does not exist"
 		}
 		p.line("%s %s: %s (%s)", dir.Tool, dir.Role, dir.Path, state)
-		rows := [][]string{{"  public key", dir.PublicKey}, {"  fingerprint", dir.Fingerprint}, {"  why", dir.Reason}}
+		rows := [][]string{
+			{"  public key", dir.PublicKey}, {"  fingerprint", dir.Fingerprint},
+			{"  ca_fingerprint", dir.CAFingerprint}, {"  why", dir.Reason},
+		}
 		if dir.Active {
 			rows = slices.Insert(rows, 0, []string{"  id", dir.ID}, []string{"  user", dir.User})
 		}

@@ -47,8 +47,9 @@ func runUndo(c *call) (outcome, error) {
 	return outcome{result: result, findings: done.Findings, changes: len(done.Changes)}, err
 }
 
-const onlyRepairIsRecorded = "Only the repair command is recorded. Others, such as pki reconcile, cannot be undone, " +
-	"but they keep each key that they replace in a directory named nodetrust-backup."
+const onlyRepairIsRecorded = "Only repair and the renewal of hosts' certificates are recorded. Other commands, such " +
+	"as pki reconcile, cannot be undone, but they keep each key that they replace in a directory named " +
+	"nodetrust-backup."
 
 func (r undoResult) print(p *printer) {
 	if r.Run == "" && p.ok {

@@ -78,7 +78,8 @@ func TestPuppetsRemedies(t *testing.T) {
 		want       advice
 	}{
 		{finding.PuppetCertExpired, "expired", "web1",
-			advice{ssl + "/certs/web1.example.test.pem", finding.NeedsNothing, "", "nodetrust repair"}},
+			advice{ssl + "/certs/web1.example.test.pem", finding.NeedsPerson, ca,
+				"nodetrust pki renew --certname web1.example.test"}},
 		{finding.PuppetCertRevoked, "revoked", "web1",
 			advice{ssl + "/certs/web1.example.test.pem", finding.NeedsDecision, ca,
 				"puppetserver ca clean --certname web1.example.test"}},

@@ -21,3 +21,12 @@ func TrustCA(
 func Renew(m *machine.Machine, scope Scope, renewal Renewal, mode Mode) (Repair, error) {
 	return puppet.Renew(m.WithSettingsCache(), scope, renewal, mode)
 }
+
+// HostRenewal says which of the certificates that a Puppet CA has issued it is to sign again.
+type HostRenewal = puppet.HostRenewal
+
+// RenewHosts signs certificates that a Puppet CA has issued again, with the same keys, serial numbers and
+// extensions, and brings the copies on the same machine into step. It renews none that is revoked.
+func RenewHosts(m *machine.Machine, scope Scope, renewal HostRenewal, mode Mode) (Repair, error) {
+	return puppet.RenewHosts(m.WithSettingsCache(), scope, renewal, mode)
+}

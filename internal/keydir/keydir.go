@@ -51,6 +51,8 @@ type Dir struct {
 	Fingerprint string `json:"fingerprint"`
 	// PublicKey is the file of the key that a Salt daemon presents. In a cluster that is the cluster's.
 	PublicKey string `json:"public_key"`
+	// CAFingerprint is what Puppet's setting ca_fingerprint takes for a CA: the SHA-256 of its whole bundle.
+	CAFingerprint string `json:"ca_fingerprint"`
 }
 
 // Survey is the result of a search for key directories.

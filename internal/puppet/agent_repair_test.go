@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
@@ -19,6 +18,7 @@ import (
 
 func TestRepairsOnAnAgent(t *testing.T) {
 	const request = "puppet ssl submit_request"
+	const formerCert, formerKey = sslDir + ".old/certs/" + name + ".pem", sslDir + ".old/private_keys/" + name + ".pem"
 	freshCRLs := func(s *site) files { return files{crlPath: s.server.Documents[puppettest.CRLPath]} }
 	for title, tt := range map[string]struct {
 		// breaks returns what the repair is to change.
@@ -36,10 +36,43 @@ func TestRepairsOnAnAgent(t *testing.T) {
 			s.server.Documents[puppettest.BundlePath] += puppettest.NewCA(t).Bundle()
 			return files{bundlePath: s.ca.Bundle()}
 		}, nil},
-		"an expired certificate": {func(s *site) files {
-			s.q.Asked, s.disk[certPath] = inquiry.Files, s.ca.Redated(s.own, puppettest.Expired).PEM()
+		"an expired certificate that the CA has renewed": {func(s *site) files {
+			s.disk[certPath] = s.ca.Redated(s.own, puppettest.Expired).PEM()
+			return files{certPath: s.own.PEM()}
+		}, nil},
+		"a valid certificate that the CA has renewed": {func(s *site) files {
+			s.disk[certPath] = s.ca.Redated(s.own, endsSoon).PEM()
+			return files{certPath: s.own.PEM()}
+		}, nil},
+		"an expired certificate that the CA no longer has": {func(s *site) files {
+			s.unenrol()
+			s.disk[certPath] = s.ca.Redated(s.own, puppettest.Expired).PEM()
 			return files{certPath: ""}
-		}, fault(finding.PuppetCertMissing, certPath, person, "puppetserver ca clean")},
+		}, fault(finding.PuppetCertMissing, certPath, person, request)},
+		"half a bundle, by fingerprint": {func(s *site) files {
+			s.disk[bundlePath] = s.ca.Signing.PEM()
+			s.pin(s.ca.Signing.Fingerprint())
+			return files{bundlePath: s.ca.Bundle()}
+		}, nil},
+		"half a bundle and an expired CRL": {func(s *site) files {
+			root := s.ca.CRL(s.ca.Root, puppettest.Valid)
+			s.disk[bundlePath], s.disk[crlPath] = s.ca.Signing.PEM(), s.ca.CRL(s.ca.Signing, puppettest.Expired)+root
+			fresh := s.ca.CRL(s.ca.Signing, puppettest.Valid)
+			s.server.Documents[puppettest.CRLPath] = fresh + root
+			return files{crlPath: fresh + root}
+		}, fault(finding.PuppetCertUntrusted, bundlePath, fingerprint, "--fingerprint FINGERPRINT")},
+		"a moved ssldir": {func(s *site) files {
+			s.disk[formerCert], s.disk[formerKey] = s.own.PEM(), s.own.KeyPEM()
+			s.remove(certPath)
+			s.disk[keyPath] = s.ca.Issue(name).KeyPEM()
+			return files{certPath: s.own.PEM(), keyPath: s.own.KeyPEM()}
+		}, nil},
+		"a former ssldir whose certificate was cleaned": {func(s *site) files {
+			s.disk[formerCert], s.disk[formerKey] = s.own.PEM(), s.own.KeyPEM()
+			s.unenrol()
+			s.disk[keyPath] = s.ca.Issue(name).KeyPEM()
+			return nil
+		}, fault(finding.PuppetCertMissing, certPath, person, request)},
 		"a new CA, by the fingerprint of its root": {func(s *site) files {
 			other := s.replaceCA()
 			s.pin(other.Root.Fingerprint())
@@ -67,13 +100,56 @@ func TestRepairsOnAnAgent(t *testing.T) {
 	}
 }
 
-func TestACertificateRetiredByAWrongClockIsFetchedAgain(t *testing.T) {
+func TestAnExpiredCertificateStaysUntilItIsRenewed(t *testing.T) {
 	s := newSite(t)
-	s.q.Asked, s.disk[certPath] = inquiry.Files, s.ca.Redated(s.own, puppettest.Days{From: -1, To: 100}).PEM()
-	s.start().m.Now = func() time.Time { return time.Now().Add(year) }
+	s.q.Asked, s.disk[certPath] = inquiry.Files, s.ca.Redated(s.own, puppettest.Expired).PEM()
+	s.start().finds(fault(finding.PuppetCertExpired, certPath, person, renewAgent)...)
 	s.repair()
-	s.m.Now = time.Now
-	s.finds(fault(finding.PuppetCertMissing, certPath, person, "puppet ssl download_cert")...)
+	s.wantDisk(nil)
+}
+
+func TestAnAgentTakesOnlyASoundCertificateForItsKey(t *testing.T) {
+	const signed = puppettest.CertificatePath + name
+	for title, offer := range map[string]func(*site) puppettest.Pair{
+		"another key": func(s *site) puppettest.Pair { return s.ca.Issue(name) },
+		"another CA":  func(s *site) puppettest.Pair { return puppettest.NewCA(s.t).Redated(s.own, puppettest.Valid) },
+		"not yet valid": func(s *site) puppettest.Pair {
+			return s.ca.Redated(s.own, puppettest.Days{From: 5, To: 900})
+		},
+		"one that the agent knows to be revoked": func(s *site) puppettest.Pair {
+			s.disk[crlPath] = s.ca.CRLs(puppettest.Valid, s.own)
+			return s.own
+		},
+		"one without the agent's names": func(s *site) puppettest.Pair {
+			named := puppettest.Pair{Certificate: s.ca.Issue(name, name, "shop").Certificate, Key: s.own.Key}
+			s.disk[certPath] = s.ca.Redated(named, endsSoon).PEM()
+			return s.own
+		},
+	} {
+		t.Run(title, func(t *testing.T) {
+			s := newSite(t)
+			s.disk[certPath] = s.ca.Redated(s.own, endsSoon).PEM()
+			s.server.Documents[signed] = offer(s).PEM()
+			s.start().repair()
+			s.wantDisk(nil)
+		})
+	}
+}
+
+func TestTheSettingCAFingerprint(t *testing.T) {
+	ofBundle := func(s *site) string { return fmt.Sprintf("%X", sha256.Sum256([]byte(s.ca.Bundle()))) }
+	ofCertificate := func(s *site) string { return strings.ReplaceAll(s.ca.Signing.Fingerprint(), ":", "") }
+	isNew := func(s *site) { s.remove(bundlePath, crlPath, certPath, keyPath); s.unenrol() }
+	runLiveCases(t, map[string]liveCase{
+		"right":          {func(s *site) { isNew(s); s.set("ca_fingerprint = " + strings.ToLower(ofBundle(s))) }, nil, false},
+		"no longer read": {func(s *site) { s.set("ca_fingerprint = " + strings.Repeat("A", 64)) }, nil, true},
+		"a certificate's, on a new agent": {func(s *site) { isNew(s); s.set("ca_fingerprint = " + ofCertificate(s)) },
+			fault(finding.PuppetCAFingerprint, confPath, person, "It does identify this CA"), false},
+		"a certificate's, on an agent that works": {func(s *site) { s.set("ca_fingerprint = " + ofCertificate(s)) },
+			warning(finding.PuppetCAFingerprint, confPath, person, "does no harm until"), true},
+		"another CA's": {func(s *site) { isNew(s); s.set("ca_fingerprint = " + strings.Repeat("A", 64)) },
+			fault(finding.PuppetCAFingerprint, confPath, person, "ca_fingerprint = FINGERPRINT"), false},
+	})
 }
 
 func TestARenewalThatNoTrustedKeySignedIsNotTaken(t *testing.T) {
@@ -183,13 +259,13 @@ func TestACertificateThatPuppetRenewsIsNotRevoked(t *testing.T) {
 		"on time, on the CA": {version: "8.10.0", daysLeft: 30, isCA: true},
 		"late": {version: "8.10.0", daysLeft: 9,
 			want: warning(finding.PuppetCertExpiring, certPath, person, "puppet agent --test")},
-		"late, on the CA": {version: "8.10.0", daysLeft: 9, isCA: true, want: append(
-			warning(finding.PuppetCertExpiring, certPath, person, "puppet agent --test"),
-			warning(finding.PuppetCertExpiring, signedPath, person, "renews its certificate by itself")...)},
+		// Running the agent would leave the server with the old one.
+		"late, on the CA": {version: "8.10.0", daysLeft: 9, isCA: true,
+			want: warning(finding.PuppetCertExpiring, certPath, person, "nodetrust pki renew --server")},
 		"turned off": {version: "8.10.0", setting: "hostcert_renewal_interval = 0", daysLeft: 9,
-			want: warning(finding.PuppetCertExpiring, certPath, person, "puppetserver ca clean")},
+			want: warning(finding.PuppetCertExpiring, certPath, person, renewAgent)},
 		"Puppet 7": {version: "7.23.0", daysLeft: 30,
-			want: warning(finding.PuppetCertExpiring, certPath, person, "puppetserver ca clean")},
+			want: warning(finding.PuppetCertExpiring, certPath, person, renewAgent)},
 	} {
 		t.Run(title, func(t *testing.T) {
 			s := newSite(t)
@@ -199,7 +275,8 @@ func TestACertificateThatPuppetRenewsIsNotRevoked(t *testing.T) {
 				cert = s.ca.Redated(s.own, puppettest.Days{From: tt.daysLeft - 60, To: tt.daysLeft}).PEM()
 				s.disk[caConfPath], s.disk[signedPath] = allows, cert
 			}
-			s.disk[certPath], s.disk[versionPath] = cert, tt.version
+			s.holdCertificate(cert)
+			s.disk[versionPath] = tt.version
 			s.set(tt.setting)
 			s.start().finds(tt.want...)
 		})

@@ -12,12 +12,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/parallel"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetapi"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 )
@@ -87,7 +87,7 @@ func (d directory) askServers(
 		}
 	}
 	q := asker{credentials: own, certname: d.ID, environment: d.config.Get("environment"), now: m.Now}
-	var asking sync.WaitGroup
+	var asking parallel.Group
 	for _, s := range all {
 		asking.Go(func() {
 			s.failure = q.ask(ctx, s,

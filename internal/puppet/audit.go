@@ -55,6 +55,7 @@ func (a *auditor) audit(dirs []directory) {
 			a.auditCA()
 		default:
 			a.auditAgent()
+			a.checkAgainstLocalCA()
 			a.auditServices()
 			a.foldCopies()
 			a.compareWithCAs()

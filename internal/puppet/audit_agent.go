@@ -48,6 +48,10 @@ func (a *auditor) explainNoKeys() {
 
 func (a *auditor) auditAgent() {
 	d := a.dir
+	a.checkCAFingerprint()
+	if a.checkMoved() {
+		return
+	}
 	if !d.hasKeys(a.m) && !d.isNamed {
 		a.explainNoKeys()
 		return
@@ -65,6 +69,20 @@ func (a *auditor) auditAgent() {
 	a.checkCRLs(trusted, fetchCRLs, func(crl) *finding.Remedy { return fetchCRLs })
 	if files, found := a.findHostFiles(); found {
 		a.checkHostFiles(trusted, files)
+	}
+	a.foldUnderPartialBundle(trusted)
+}
+
+// foldUnderPartialBundle is for a CA bundle that has lost one of its two certificates. The CRL of that CA is good.
+func (a *auditor) foldUnderPartialBundle(trusted chain) {
+	certs := slices.Concat(trusted.cas.items, readBundle(a.m, a.setting("hostcert"), parseCertificates).items)
+	if !slices.ContainsFunc(certs, trusted.hasOnlyCRLOfIssuer) || len(a.Findings.With(finding.PuppetCertUntrusted)) == 0 {
+		return
+	}
+	for i, f := range a.Findings {
+		if f.ID == finding.PuppetCRLUntrusted && f.Subject == trusted.crls.path {
+			a.Findings[i] = following(f, finding.PuppetCertUntrusted)
+		}
 	}
 }
 
@@ -99,7 +117,7 @@ func (a *auditor) findHostFiles() (files hostFiles, found bool) {
 			fmt.Sprintf("the agent's files in %s are named %s.pem, but Puppet looks for %s.pem, in lower case. The "+
 				"agent will make a new key and certificate request",
 				d.Path, others[i], d.ID),
-			d.enrolAgain(a.m, finding.NeedsPerson))
+			a.lowerCaseRemedy(others[i], files))
 		for _, path := range []*string{&files.key, &files.cert, &files.request} {
 			*path = a.m.Join(a.m.Dir(*path), others[i]+".pem")
 		}
@@ -116,6 +134,19 @@ func (a *auditor) findHostFiles() (files hostFiles, found bool) {
 	}
 	a.reportRenamedHost(others)
 	return files, false
+}
+
+// lowerCaseRemedy renames the files, or if the certificate itself has the other name, asks for one under the certname.
+func (a *auditor) lowerCaseRemedy(name string, files hostFiles) *finding.Remedy {
+	actual := func(path string) string { return a.m.Join(a.m.Dir(path), name+".pem") }
+	certs := readBundle(a.m, actual(files.cert), parseCertificates).items
+	if len(certs) == 0 || certs[0].Subject.CommonName != a.dir.ID {
+		return a.dir.requestRemedy(a.m).WithCaveat(keepTrustedFacts)
+	}
+	rename := func(what, path string) finding.Step {
+		return a.dir.onItsHost(a.m, finding.Do("rename the "+what).By(a.m.Shell().Call("mv").Args(actual(path), path)))
+	}
+	return finding.NeedsPerson.Remedy(rename("key", files.key), rename("certificate", files.cert))
 }
 
 func (a *auditor) reportRenamedHost(oldNames []string) {
@@ -136,10 +167,8 @@ func (a *auditor) reportRenamedHost(oldNames []string) {
 
 func (a *auditor) checkHostFiles(trusted chain, files hostFiles) {
 	d := a.dir
-	enrolAgain := d.enrolAgain(a.m, finding.NeedsPerson)
-	key := a.checkPrivateKey(files.key, a.setting("passfile"),
-		enrolAgain.After(finding.Do("restore the key from a backup if you can, and skip the other steps, which get a "+
-			"new certificate")))
+	key := a.checkPrivateKey(files.key, a.setting("passfile"), a.enrolAgain(finding.NeedsPerson,
+		finding.Do("restore the key from a backup if you can, and skip the other steps, which get a new certificate")))
 	a.record(finding.AgentKey, d.ID, keyFingerprint(key), files.key)
 	a.recordUplink(keyFingerprint(key))
 	request := keydir.Read(a.m, files.request)
@@ -155,12 +184,12 @@ func (a *auditor) checkHostFiles(trusted chain, files hostFiles) {
 	case certs.isAbsent && key != nil && len(trusted.cas.items) > 0:
 		a.reportKeyAlone(trusted, key, files.cert)
 	case checkLoads(a, certs, finding.PuppetCertMissing, "the agent's certificate", runAgent):
-		a.checkHostCertificateDates(trusted, certs.items[0])
+		a.checkHostCertificateDates(certs.items[0])
 		a.checkHostCertificate(trusted, certs.items[0], key)
+		removeOthers := finding.Manual("remove everything but the agent's own certificate from that file")
 		for _, c := range certs.items[1:] {
-			a.checkCertificateDates(c, enrolAgain)
-			a.checkIssuer(trusted, c,
-				finding.Manual("remove everything but the agent's own certificate from that file"))
+			a.checkCertificateDates(c, removeOthers)
+			a.checkIssuer(trusted, c, removeOthers)
 		}
 	}
 }
@@ -173,7 +202,7 @@ func (a *auditor) reportWaitingRequest(request keydir.File, key *keys.Key, certP
 		a.Findings.Error(finding.PuppetRequestStale, request.Path,
 			"the certificate request "+request.Path+
 				" is not for the key that the agent has now. A certificate signed from it will not match the key",
-			d.enrolAgain(a.m, finding.NeedsPerson))
+			a.freeNameRemedy(cleaningLocksOut))
 		a.Findings.Symptom(finding.PuppetCertMissing, certPath, message, finding.PuppetRequestStale)
 		return
 	}
@@ -198,8 +227,8 @@ func (a *auditor) reportKeyAlone(trusted chain, key *keys.Key, certPath string) 
 		remedy = a.dir.downloadRemedy(a.m).WithCaveat("The old certificate has not expired, so the clock was wrong " +
 			"when it was moved.")
 	} else if len(retired) > 0 {
-		remedy = remedy.After(a.dir.onCA(
-			finding.Do("clean the old certificate from the CA, if nobody has yet").By(caCommand("clean", a.dir.ID))))
+		remedy = a.hostRenewal().WithCaveat("If the CA no longer has the old certificate, run the agent instead, " +
+			"and have the CA sign its request.")
 	}
 	a.Findings.Error(finding.PuppetCertMissing, certPath,
 		"the agent has no certificate ("+certPath+"). Its old one was moved to a backup", remedy)
@@ -212,49 +241,72 @@ func (a *auditor) reportLikelyRebuilt(certPath string) {
 		"the agent has a key and has reached its CA, but has no certificate ("+certPath+") and no pending request. "+
 			"Most likely the host was rebuilt, and the CA still has a certificate or request for "+d.ID+
 			" with the old key. Running the agent does not fix that",
-		d.freeNameRemedy().WithCaveat("Run the agent once first. Go on only if no other host uses this certname, and "+
+		a.freeNameRemedy("Run the agent once first. Go on only if no other host uses this certname, and "+
 			"the agent says that the certificate does not match its private key, or that the name is taken."))
 	a.Findings.Symptom(finding.PuppetCertMissing, certPath, "the agent has no certificate ("+certPath+")",
 		finding.PuppetCertTaken)
 }
 
 // freeNameRemedy makes the CA forget the other key that it holds under the agent's name.
-func (d directory) freeNameRemedy() *finding.Remedy {
+func (a *auditor) freeNameRemedy(caveat string) *finding.Remedy {
+	d := a.dir
+	if server, isShared := a.sharingServer(); isShared {
+		return a.serverReplacement(server)
+	}
+	if d.hasNameOfItsServer() {
+		return renameAgent
+	}
 	clean := finding.Do("clean the certname from the CA").By(caCommand("clean", d.ID))
 	return finding.NeedsPerson.Remedy(d.onCA(clean)).
-		Then(finding.Do("run the agent again, and have the CA sign its request"))
+		Then(finding.Do("run the agent again, and have the CA sign its request")).
+		WithCaveat(caveat + " If this host still has the old key somewhere, put that back instead.")
+}
+
+// otherNameRemedy is for files that were copied from another certname. Whatever the CA has under either name may be
+// in use by another host, so nothing is cleaned.
+func (a *auditor) otherNameRemedy(download finding.Step) *finding.Remedy {
+	if server, isShared := a.sharingServer(); isShared {
+		return a.serverReplacement(server)
+	}
+	return finding.NeedsPerson.Remedy(a.newKeySteps()...).After(
+		finding.Do("if this host is the one that the certificate names, make that name its certname and the name of "+
+			"its two files, and skip the other steps"), download).WithCaveat(keepTrustedFacts)
 }
 
 func (a *auditor) checkHostCertificate(trusted chain, host certificate, key *keys.Key) {
 	d := a.dir
-	enrolAgain := d.enrolAgain(a.m, finding.NeedsPerson)
+	download := d.onItsHost(a.m, finding.Do("see whether the CA has a good certificate for this key, and if so skip "+
+		"the other steps").By(d.puppetSSL(a.m, "download_cert")))
 	a.listCertificate(d.ID, keydir.Local, host)
 	a.record(finding.AgentCertificate, d.ID, host.fingerprint(), host.path)
 	if key != nil && !host.isFor(key) {
 		a.Findings.Error(finding.PuppetKeyMismatch, host.path,
 			fmt.Sprintf("the certificate %s (%s) does not match its private key, so the agent cannot authenticate",
 				host.name(), host.path),
-			enrolAgain.After(finding.Do("restore the matching key from a backup if you can, and skip the other "+
-				"steps, which get a new certificate")))
+			a.enrolAgain(finding.NeedsPerson, download, finding.Do("restore the matching key from a backup if you "+
+				"can, and skip the other steps, which get a new certificate")))
 	}
 	if host.Subject.CommonName != d.ID {
 		a.Findings.Error(finding.PuppetCertName, host.path,
 			fmt.Sprintf("the certificate is for %s, but the certname is %s, so the server refuses it (403)",
-				host.Subject.CommonName, d.ID), enrolAgain)
+				host.Subject.CommonName, d.ID), a.otherNameRemedy(download))
 	}
 	if trusted.isRevoked(host) {
 		a.Findings.Error(finding.PuppetCertRevoked, host.path,
 			fmt.Sprintf("the certificate %s is revoked", host.name()), a.revokedRemedy(host))
 	}
-	isTrusted := a.checkIssuer(trusted, host,
-		enrolAgain.After(finding.Do("if the CA bundle is the wrong one, replace it with ca_crt.pem from the CA, and "+
-			"skip the other steps, which get a new certificate")))
+	remedy := a.enrolAgain(finding.NeedsPerson, finding.Do("if the CA bundle is the wrong one, replace it with "+
+		"ca_crt.pem from the CA, and skip the other steps, which get a new certificate"), download)
 	signedHost := func(ca certificate) bool { return ca.signed(host) }
-	if isTrusted && a.localCA != nil && !slices.ContainsFunc(a.localCA.cas, signedHost) {
+	isFromLocalCA := a.localCA != nil && slices.ContainsFunc(a.localCA.cas, signedHost)
+	if isFromLocalCA || trusted.hasOnlyCRLOfIssuer(host) {
+		remedy = replaceCABundle
+	}
+	if a.checkIssuer(trusted, host, remedy) && a.localCA != nil && !isFromLocalCA {
 		a.Findings.Error(finding.PuppetCertUntrusted, host.path,
 			fmt.Sprintf("the certificate %s was not signed by the CA in %s. The whole ssldir comes from an earlier "+
 				"CA, or from a different one",
-				host.name(), a.localCA.cas[0].path), enrolAgain)
+				host.name(), a.localCA.cas[0].path), a.enrolAgain(finding.NeedsPerson))
 	}
 	issuers := trusted.issuersOf(host)
 	if d.revocation() == revocationLeaf {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/big"
 	"slices"
-	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
@@ -145,69 +144,8 @@ func (a *auditor) checkWaitingRequest(id, path string) {
 }
 
 func (a *auditor) eachPEM(dir string, visit func(id, path string)) {
-	entries, err := a.m.ReadDir(dir)
-	if err != nil && !machine.IsAbsent(err) {
+	if err := eachPEM(a.m, dir, visit); err != nil {
 		a.Findings.CouldNotCheck(dir, err)
-	}
-	for i, entry := range entries {
-		if id, ok := strings.CutSuffix(entry.Name, ".pem"); ok && entry.Kind != machine.Directory {
-			a.m.Report("reading "+dir, i)
-			visit(id, a.m.Join(dir, entry.Name))
-		}
-	}
-}
-
-// checkSignedCertificates checks what the CA has issued, and returns the serials that it has used.
-func (a *auditor) checkSignedCertificates(own chain) []*big.Int {
-	var serials []*big.Int
-	holders := map[string]certificate{}
-	a.eachPEM(a.setting("signeddir"), func(id, path string) {
-		clean := finding.NeedsPerson.Remedy(a.dir.onItsHost(a.m,
-			finding.Do("clean the certificate, so that its agent can ask for a new one if it still "+
-				"exists").By(caCommand("clean", id))))
-		signed := readBundle(a.m, path, parseCertificates)
-		if !checkLoads(a, signed, finding.PuppetCertMissing, "a signed certificate", clean) {
-			return
-		}
-		c := signed.items[0]
-		issuer, found := own.issuerOf(c)
-		issuerAndSerial := c.Issuer.String() + c.SerialNumber.String()
-		if !found {
-			a.checkIssuer(own, c, clean)
-		} else if other, repeated := holders[issuerAndSerial]; repeated && !other.Equal(c.Certificate) {
-			a.Findings.Error(finding.PuppetCASerial, path,
-				fmt.Sprintf("the certificate %s has the same serial number (%#x) as %s. Revoking one revokes both",
-					c.name(), c.SerialNumber,
-					other.name()),
-				clean)
-		} else {
-			holders[issuerAndSerial] = c
-			serials = append(serials, c.SerialNumber)
-		}
-		// Revoking leaves the file, and is no fault of the CA's.
-		if found && own.isRevokedBy(issuer, c) {
-			a.Counts.Certificates++
-			a.listSigned(id, keydir.Revoked, finding.RevokedCertificate, c)
-			a.Findings.Note(finding.PuppetCertRevoked, path, fmt.Sprintf("the certificate %s is revoked", c.name()))
-			return
-		}
-		a.checkSignedCertificateDates(c, clean)
-		a.listSigned(id, keydir.Signed, finding.SignedCertificate, c)
-		if c.Subject.CommonName != id {
-			a.Findings.Error(finding.PuppetCertName, path,
-				fmt.Sprintf("the file %s contains the certificate of a different certname, %s", path,
-					c.Subject.CommonName), clean)
-		}
-	})
-	return serials
-}
-
-// listSigned adds a certificate that the CA has issued to the list and to the evidence, if the caller asked for that.
-func (a *auditor) listSigned(id string, state keydir.State, kind finding.EvidenceKind, c certificate) {
-	if a.options.List {
-		a.listCertificate(id, state, c)
-		a.record(kind, id, c.fingerprint(), c.path)
-		a.record(finding.SignedKey, id, c.keyFingerprint(), c.path)
 	}
 }
 
@@ -219,18 +157,6 @@ func (a *auditor) readText(setting string) (content []byte, known bool) {
 		return nil, false
 	}
 	return text.Decode(data), true
-}
-
-// highestSerial returns that of a CA's inventory, which has a line for every certificate ever issued, or nil.
-func highestSerial(inventory []byte) (highest *big.Int) {
-	for line := range bytes.FieldsFuncSeq(inventory, func(r rune) bool { return r == '\n' || r == '\r' }) {
-		if field, _, _ := bytes.Cut(line, []byte(" ")); bytes.HasPrefix(field, []byte("0x")) {
-			if n, ok := new(big.Int).SetString(string(field), 0); ok && (highest == nil || n.Cmp(highest) > 0) {
-				highest = n
-			}
-		}
-	}
-	return highest
 }
 
 // checkNextSerial checks that the next serial number is one that was never given out.

@@ -102,8 +102,11 @@ var (
 
 func (a *auditor) checkCertificateDates(c certificate, renewal *finding.Remedy) {
 	a.Counts.Certificates++
-	a.checkDates(certificateDates, c.NotBefore, keydir.Expiry{Path: c.path, Name: c.name(), NotAfter: c.NotAfter},
-		renewal)
+	a.checkDates(certificateDates, c.NotBefore, c.expiry(), renewal)
+}
+
+func (c certificate) expiry() keydir.Expiry {
+	return keydir.Expiry{Path: c.path, Kind: certificateDates.name, Name: c.name(), NotAfter: c.NotAfter}
 }
 
 func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 	"github.com/nodetrust/nodetrust/internal/shell"
 )
@@ -24,7 +25,7 @@ func (a *auditor) auditPuppetDB() {
 	host := a.dir.readCredentials(a.m)
 	certs := readBundle(a.m, db.Cert, parseCertificates).items
 	isHosts := len(certs) == 0 || certs[0].Subject.CommonName == a.dir.ID
-	s := service{puppetDBName, a.puppetDBRenewal(db, isHosts)}
+	s := service{name: puppetDBName, replacement: a.puppetDBReplacement(db, isHosts)}
 	chains := []chain{host.trusted}
 	if a.localCA != nil {
 		chains = append(chains, a.localCA.readOwnChain(a.m))
@@ -38,6 +39,9 @@ func (a *auditor) auditPuppetDB() {
 	if a.isAgents("hostcert", db.Cert) && a.isAgents("hostprivkey", db.Key) {
 		return
 	}
+	if len(certs) > 0 && len(host.certs) > 0 && isHosts && certs[0].hasKeyOf(host.certs[0]) {
+		s.renewal = a.puppetDBRenewal(certs[0], host.certs[0])
+	}
 	before := len(a.Findings)
 	if a.checkPair(s, db.Key, db.Cert); len(certs) == 0 {
 		return
@@ -48,7 +52,7 @@ func (a *auditor) auditPuppetDB() {
 		a.Findings.Warn(finding.PuppetCertStale, db.Cert,
 			fmt.Sprintf("PuppetDB uses an old certificate of this host (%s), not the current one (%s). If the CA has "+
 				"cleaned the old one, it is revoked, and Puppet Server will refuse PuppetDB", db.Cert,
-				host.certs[0].path), s.renewal)
+				host.certs[0].path), s.replacement)
 	}
 }
 
@@ -56,7 +60,7 @@ func (a *auditor) auditPuppetDB() {
 func (a *auditor) checkPuppetDBBundle(s service, path string, host credentials, sharesCA bool) bundle[certificate] {
 	cas := readBundle(a.m, path, parseCertificates)
 	if a.localCA != nil && a.isSameFile(a.localCA.config.Get("cacert"), path) ||
-		!checkLoads(a, cas, finding.PuppetCertMissing, "PuppetDB's CA bundle", s.renewal) {
+		!checkLoads(a, cas, finding.PuppetCertMissing, "PuppetDB's CA bundle", s.replacement) {
 		return cas
 	}
 	var issuers []certificate
@@ -69,18 +73,23 @@ func (a *auditor) checkPuppetDBBundle(s service, path string, host credentials, 
 	if len(inUse) == 0 {
 		a.Findings.Error(finding.PuppetCertStale, path,
 			fmt.Sprintf("PuppetDB checks its clients against %s, which does not contain the current CA from %s. So "+
-				"PuppetDB refuses Puppet Server", path, host.trusted.cas.path), s.renewal)
+				"PuppetDB refuses Puppet Server", path, host.trusted.cas.path), s.replacement)
 	}
 	a.checkCADates(s, inUse)
 	return cas
 }
 
-// puppetDBRenewal gives PuppetDB the host's files anew, unless it has a certificate under a name of its own.
-func (a *auditor) puppetDBRenewal(db puppetconf.PuppetDB, isHosts bool) *finding.Remedy {
-	unit := "puppetdb"
-	if a.dir.config.IsEnterprise {
-		unit = "pe-puppetdb"
+// puppetDBRenewal is for a copy of the host's certificate, which follows when that is renewed.
+func (a *auditor) puppetDBRenewal(copied, hosts certificate) *finding.Remedy {
+	if !hosts.NotAfter.After(copied.NotAfter) {
+		return a.hostRenewal().Then(a.dir.reloadStep(a.m, puppetDBService(a.dir.config)))
 	}
+	return finding.Automatic(a.inquiry.RepairCommand(a.m, inquiry.Files)).
+		Doing(a.dir.op(a.m, func(e editor) error { return e.takeCertificate(hosts) }))
+}
+
+// puppetDBReplacement gives PuppetDB the host's files anew, unless it has a certificate under a name of its own.
+func (a *auditor) puppetDBReplacement(db puppetconf.PuppetDB, isHosts bool) *finding.Remedy {
 	step := finding.Do("copy the current key, certificate and CA bundle to the paths that PuppetDB's ssl-key, " +
 		"ssl-cert and ssl-ca-cert settings name, and let PuppetDB's account read them")
 	caveat := ""
@@ -92,5 +101,5 @@ func (a *auditor) puppetDBRenewal(db puppetconf.PuppetDB, isHosts bool) *finding
 			By(shell.POSIX.Call("puppetdb", "ssl-setup", "-f")))
 		caveat += " The command also sets ssl-host to 0.0.0.0 and ssl-port to 8081 in jetty.ini."
 	}
-	return finding.NeedsPerson.Remedy(step).Then(a.restart(unit)).WithCaveat(caveat)
+	return finding.NeedsPerson.Remedy(step).Then(a.restart(puppetDBService(a.dir.config))).WithCaveat(caveat)
 }

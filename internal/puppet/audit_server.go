@@ -6,25 +6,41 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
-	"github.com/nodetrust/nodetrust/internal/shell"
-	"github.com/nodetrust/nodetrust/internal/text"
 )
 
 const serverName = "Puppet Server"
 
-// locateServer returns the ssldir as Puppet Server sees it, unless its settings do not load.
-func (a *auditor) locateServer() (server directory, isSound bool) {
-	server = a.dir
+// serverBeside returns the agent's ssldir as Puppet Server on the same machine sees it.
+func (d directory) serverBeside(m *machine.Machine) (server directory, err error) {
+	server = d
 	load := func(certname string) (err error) {
-		server.config, err = puppetconf.Load(a.m, a.dir.config.Install, puppetconf.Server,
+		server.config, err = puppetconf.Load(m, d.config.Install, puppetconf.Server,
 			map[string]string{"certname": certname})
 		return err
 	}
-	err := load("")
-	if err == nil && !server.config.IsSetInFile("certname") {
-		err = load(a.defaultCertname(server.config))
+	if err = load(""); err == nil && !server.config.IsSetInFile("certname") {
+		err = load(d.defaultCertname(m, server.config))
 	}
+	if err == nil {
+		server.ID, server.Path = server.config.Get("certname"), server.config.Get("ssldir")
+	}
+	return server, err
+}
+
+// sharingServer returns the Puppet Server that uses the agent's own certificate, if there is one.
+func (a *auditor) sharingServer() (server directory, found bool) {
+	if !a.dir.config.HasServer {
+		return server, false
+	}
+	server, err := a.dir.serverBeside(a.m)
+	return server, err == nil && a.isSameFile(server.config.Get("hostcert"), a.setting("hostcert"))
+}
+
+// locateServer is serverBeside for an audit. It reports settings that do not load.
+func (a *auditor) locateServer() (server directory, isSound bool) {
+	server, err := a.dir.serverBeside(a.m)
 	if err != nil {
 		a.Findings.CouldNotCheck(serverName, err)
 		return server, false
@@ -34,20 +50,19 @@ func (a *auditor) locateServer() (server directory, isSound bool) {
 			a.Findings = append(a.Findings, f)
 		}
 	}
-	server.ID, server.Path = server.config.Get("certname"), server.config.Get("ssldir")
 	return server, server.config.IsSound()
 }
 
 // defaultCertname is the host's name, with the domain that DNS may add as the server's files show it.
-func (a *auditor) defaultCertname(server *puppetconf.Config) string {
+func (d directory) defaultCertname(m *machine.Machine, server *puppetconf.Config) string {
 	assumed := server.Get("certname")
-	if !a.dir.config.IsSetInFile("certname") && a.m.SamePath(server.Get("ssldir"), a.dir.Path) {
-		return a.dir.ID
+	if !d.config.IsSetInFile("certname") && m.SamePath(server.Get("ssldir"), d.Path) {
+		return d.ID
 	}
-	names := hostNames(a.m, server)
-	if host := strings.ToLower(a.m.Hostname()); !strings.Contains(host, ".") && !slices.Contains(names, assumed) {
+	names := hostNames(m, server)
+	if host := strings.ToLower(m.Hostname()); !strings.Contains(host, ".") && !slices.Contains(names, assumed) {
 		for _, name := range names {
-			if strings.HasPrefix(name, host+".") || host == "" && name != a.dir.ID {
+			if strings.HasPrefix(name, host+".") || host == "" && name != d.ID {
 				return name
 			}
 		}
@@ -62,7 +77,7 @@ func (a *auditor) auditServer(server directory) {
 		a.Findings.CouldNotCheck(serverName, err)
 		return
 	}
-	own := service{serverName, a.serverRenewal(server)}
+	own := service{serverName, a.serverReplacement(server), a.serverRenewal(server, nil)}
 	keyPath, certPath := server.config.Get("hostprivkey"), server.config.Get("hostcert")
 	showsOwn := !jetty.IsPlainOnly &&
 		(!jetty.NamesFiles() || a.isSameFile(jetty.Cert, certPath) && a.isSameFile(jetty.Key, keyPath))
@@ -76,11 +91,14 @@ func (a *auditor) auditServer(server directory) {
 	case showsOwn:
 		a.checkServerNames(server, own, certPath, jetty.TLSPort)
 	case hasFiles:
-		shown := service{serverName, finding.NeedsPerson.Remedy(finding.Do("put a valid certificate and its key at " +
-			"the paths that ssl-cert and ssl-key name in " + jetty.File)).Then(a.restart(server.config.ServiceName()))}
+		put := finding.Do("put a valid certificate and its key at the paths that ssl-cert and ssl-key name in " +
+			jetty.File)
+		shown := service{
+			name: serverName, replacement: finding.NeedsPerson.Remedy(put).Then(a.restart(server.config.ServiceName())),
+		}
 		if a.isAgents("hostcert", jetty.Cert) && a.isAgents("hostprivkey", jetty.Key) {
-			shown.renewal = shown.renewal.After(finding.Do("get the agent a new certificate, since the server uses " +
-				"the same one"))
+			shown.replacement = shown.replacement.After(finding.Do("get the agent a new certificate, since the " +
+				"server uses the same one"))
 		} else if certs := a.checkPair(shown, jetty.Key, jetty.Cert); len(certs) > 0 {
 			if jetty.Chain != "" {
 				certs = append(certs, readBundle(a.m, jetty.Chain, parseCertificates).items...)
@@ -112,7 +130,7 @@ func (a *auditor) checkServersOwnFiles(server directory, own service, isShown bo
 	if name := certs[0].Subject.CommonName; name != server.ID {
 		a.Findings.Error(finding.PuppetCertName, certPath,
 			fmt.Sprintf("the certificate %s is for %s, but the server's certname is %s", certPath, name, server.ID),
-			own.renewal)
+			own.replacement)
 	}
 	if a.localCA != nil {
 		a.checkStanding(own, certs, a.localCA.readOwnChain(a.m), server.readTrusted(a.m))
@@ -138,7 +156,7 @@ func (a *auditor) checkServersTrust(bundlePath, crlPath string) chain {
 	trusted := newChain(cas, crls)
 	if !isCovered(bundlePath, "localcacert", "cacert", nil) &&
 		checkLoads(a, cas, finding.PuppetCertMissing, "the server's CA bundle", replaceCABundle) {
-		a.checkCADates(service{serverName, replaceCABundle}, cas.items)
+		a.checkCADates(service{name: serverName, replacement: replaceCABundle}, cas.items)
 	}
 	if !isCovered(crlPath, "hostcrl", "cacrl", a.copies.crls) {
 		remedy := finding.Manual("replace the file with the current ca_crl.pem from the CA")
@@ -155,39 +173,4 @@ func (a *auditor) checkCADates(s service, cas []certificate) {
 			a.checkDatesOf(s, ca)
 		}
 	}
-}
-
-// serverRenewal gets the server a new certificate under its certname, with the names in dns_alt_names.
-func (a *auditor) serverRenewal(server directory) *finding.Remedy {
-	c := server.config
-	if c.IsEnterprise {
-		return finding.Manual("regenerate the server's certificate as the manual of Puppet Enterprise describes")
-	}
-	paths := []string{c.Get("hostcert"), c.Get("hostprivkey"), c.Get("hostpubkey")}
-	paths = slices.DeleteFunc(paths, func(path string) bool { return !a.m.MayExist(path) })
-	var steps []finding.Step
-	if len(paths) > 0 {
-		steps = append(steps, finding.Do("move "+text.Join(paths)+" to a backup"))
-	}
-	if a.localCA != nil {
-		restart := a.restart(c.ServiceName())
-		restart.Text = "restart the server, which then issues itself a new certificate"
-		return finding.NeedsPerson.Remedy(append(steps, restart)...)
-	}
-	ssl := func(action string) shell.Call {
-		return puppetSSL(a.m, action).Flag("certname", server.ID).Flag("ssldir", server.Path)
-	}
-	request := ssl("submit_request").Flag("dns_alt_names", strings.Join(c.AltNames(), ","))
-	caveat := ""
-	if len(c.AltNames()) > 0 {
-		caveat = "The CA signs a request with dns_alt_names only if it has allow-subject-alt-names turned on."
-	}
-	return finding.NeedsPerson.Remedy(
-		a.dir.onCA(finding.Do("clean the old certificate from the CA").By(caCommand("clean", server.ID))),
-	).Then(steps...).Then(
-		a.dir.onItsHost(a.m, finding.Do("ask for a new certificate").By(request)),
-		a.dir.onCA(finding.Do("sign the request").By(caCommand("sign", server.ID))),
-		a.dir.onItsHost(a.m, finding.Do("download the certificate").By(ssl("download_cert"))),
-		a.restart(c.ServiceName()),
-	).WithCaveat(caveat)
 }

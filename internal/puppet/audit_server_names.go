@@ -21,18 +21,25 @@ func (a *auditor) checkServerNames(server directory, s service, certPath, port s
 	isOwn := a.isSameFile(certPath, server.config.Get("hostcert"))
 	var lacked []string
 	for _, entry := range server.config.AltNames() {
-		if name := strings.TrimPrefix(strings.TrimPrefix(entry, "DNS:"), "IP:"); isOwn && !shown.isForHost(name) {
+		if name := bareAltName(entry); isOwn && !shown.isForHost(name) {
 			lacked = append(lacked, name)
 		}
 	}
 	meant := slices.Clone(lacked)
+	// withNames keeps the names that the certificate has, since other agents may be using them.
+	withNames := func(names ...string) *finding.Remedy {
+		if !isOwn {
+			return s.replacement
+		}
+		return a.serverRenewal(server, slices.Concat(shown.hostNames(), names))
+	}
 	for _, route := range a.routesHere(cmp.Or(port, "8140")) {
 		if shown.isForHost(route.Host) {
 			continue
 		}
-		remedy := s.renewal
+		remedy := withNames(meant...)
 		if !slices.Contains(meant, route.Host) {
-			remedy = a.ownNameRemedy(route, shown, s)
+			remedy = a.ownNameRemedy(route, shown, withNames(route.Host))
 		}
 		lacked = slices.DeleteFunc(lacked, func(name string) bool { return name == route.Host })
 		a.Findings.Add(a.severityOf(route), finding.PuppetServerName, route.Address(),
@@ -41,13 +48,14 @@ func (a *auditor) checkServerNames(server directory, s service, certPath, port s
 				route.Setting, route.Host, certPath, clip(text.Join(shown.hostNames()))), remedy)
 	}
 	if len(lacked) > 0 {
+		remedy := withNames(meant...)
 		a.Findings.Warn(finding.PuppetServerName, certPath,
 			fmt.Sprintf("the setting dns_alt_names at %s lists %s, which the server's certificate does not have. The "+
 				"setting takes effect only when a certificate is issued, so an agent that uses such a name refuses "+
 				"the server",
 				server.config.Origin("dns_alt_names"), text.Join(lacked)),
-			s.renewal.WithCaveat(strings.TrimSpace(
-				"If no agent uses such a name, take it out of the setting instead. "+s.renewal.Caveat)))
+			remedy.WithCaveat(strings.TrimSpace(
+				"If no agent uses such a name, take it out of the setting instead. "+remedy.Caveat)))
 	}
 }
 
@@ -77,13 +85,15 @@ func (a *auditor) severityOf(route puppetconf.Route) finding.Severity {
 	return finding.Warning
 }
 
-func (a *auditor) ownNameRemedy(route puppetconf.Route, shown certificate, s service) *finding.Remedy {
+var keepNameStep = finding.Do("if you would rather keep the name, add it to the server's certificate with the flag " +
+	"--dns-alt-names of `nodetrust pki renew` on the CA")
+
+func (a *auditor) ownNameRemedy(route puppetconf.Route, shown certificate, addName *finding.Remedy) *finding.Remedy {
 	names := slices.DeleteFunc(shown.hostNames(), func(name string) bool { return !puppetconf.IsHostName(name) })
 	if len(names) == 0 {
-		return s.renewal.After(finding.Do("add the name to dns_alt_names"))
+		return addName
 	}
 	best := max(slices.IndexFunc(names, a.m.IsOwnName), 0)
 	return finding.NeedsPerson.Remedy(finding.Do(a.dir.config.LineToReplaceHost(route, names[best])),
-		finding.Do("if you would rather keep the name, give the server a certificate that has this name among its "+
-			"dns_alt_names"))
+		keepNameStep)
 }

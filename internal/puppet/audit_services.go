@@ -2,11 +2,13 @@ package puppet
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/keys"
@@ -38,15 +40,17 @@ func (a *auditor) auditServices() {
 // service is a program that shows a certificate to its clients.
 type service struct {
 	name string
-	// renewal gets it a sound key and certificate.
+	// replacement gets it a sound key and certificate.
+	replacement *finding.Remedy
+	// renewal, unless nil, gets it later dates for the certificate that it has.
 	renewal *finding.Remedy
 }
 
 // checkPair checks a service's key and the dates of its certificate, and returns the certificates of that file.
 func (a *auditor) checkPair(s service, keyPath, certPath string) []certificate {
-	key := a.checkKeyOf(s.name, keyPath, s.renewal)
+	key := a.checkKeyOf(s.name, keyPath, s.replacement)
 	certs := readBundle(a.m, certPath, parseCertificates)
-	if !checkLoads(a, certs, finding.PuppetCertMissing, s.name+"'s certificate", s.renewal) {
+	if !checkLoads(a, certs, finding.PuppetCertMissing, s.name+"'s certificate", s.replacement) {
 		return nil
 	}
 	own := certs.items[0]
@@ -55,7 +59,7 @@ func (a *auditor) checkPair(s service, keyPath, certPath string) []certificate {
 	if key != nil && !own.isFor(key) {
 		a.Findings.Error(finding.PuppetKeyMismatch, certPath,
 			fmt.Sprintf("%s's certificate %s does not match its private key %s", s.name, own.name(), keyPath),
-			s.renewal)
+			s.replacement)
 	}
 	return certs.items
 }
@@ -64,7 +68,7 @@ func (a *auditor) checkDatesOf(s service, c certificate) {
 	kind := certificateDates
 	kind.phrase = s.name + "'s certificate"
 	a.Counts.Certificates++
-	a.checkDates(kind, c.NotBefore, keydir.Expiry{Path: c.path, Name: c.name(), NotAfter: c.NotAfter}, s.renewal)
+	a.checkDates(kind, c.NotBefore, c.expiry(), cmp.Or(s.renewal, s.replacement))
 }
 
 // checkKeyOf checks that a program can load a private key, and returns it if so.
@@ -119,11 +123,11 @@ func (a *auditor) checkStanding(s service, presented []certificate, chains ...ch
 	case len(chains) == 0: // a bundle that does not load is a finding of its own
 	case slices.ContainsFunc(chains, func(c chain) bool { return c.isRevoked(own) }):
 		a.Findings.Error(finding.PuppetCertRevoked, own.path,
-			fmt.Sprintf("%s's certificate %s is revoked", s.name, own.name()), s.renewal)
+			fmt.Sprintf("%s's certificate %s is revoked", s.name, own.name()), s.replacement)
 	case !slices.ContainsFunc(chains, func(c chain) bool { return len(c.pathOf(presented)) > 0 }):
 		a.Findings.Error(finding.PuppetCertUntrusted, own.path,
 			fmt.Sprintf("%s's certificate %s %s", s.name, own.name(), chains[0].whyUntrusted(own.Issuer.String())),
-			s.renewal)
+			s.replacement)
 	}
 }
 
@@ -154,6 +158,8 @@ func (a *auditor) isAgents(setting, path string) bool {
 	return a.isSameFile(a.setting(setting), path) && a.dir.hasKeys(a.m)
 }
 
-func (a *auditor) isSameFile(one, other string) bool {
-	return len(keydir.Distinct(a.m, []string{one, other}, func(path string) string { return path })) == 1
+func (a *auditor) isSameFile(one, other string) bool { return isSameFile(a.m, one, other) }
+
+func isSameFile(m *machine.Machine, one, other string) bool {
+	return len(keydir.Distinct(m, []string{one, other}, func(path string) string { return path })) == 1
 }

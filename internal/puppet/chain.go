@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/nodetrust/nodetrust/keys"
 )
 
 // chain is a CA bundle and its CRLs: what an agent verifies with, or a CA signs under.
@@ -77,6 +79,23 @@ func (c chain) verifies(presented []certificate, host string, at time.Time) bool
 	return len(path) > 0 && path[0].isForHost(host) && !slices.ContainsFunc(path, isUnusable)
 }
 
+// standsBy reports whether a certificate is for that certname and key, is from one of the CAs, and is not revoked.
+func (c chain) standsBy(host certificate, certname string, key *keys.Key) bool {
+	issuer, isTrusted := c.issuerOf(host)
+	return isTrusted && key != nil && host.isFor(key) && host.Subject.CommonName == certname &&
+		!c.isRevokedBy(issuer, host)
+}
+
+func (c chain) hasCANamed(name string) bool {
+	return slices.ContainsFunc(c.cas.items, func(ca certificate) bool { return ca.name() == name })
+}
+
+// hasOnlyCRLOfIssuer reports whether the bundle lacks the CA above a certificate, though that CA's list is there.
+func (c chain) hasOnlyCRLOfIssuer(child certificate) bool {
+	issuer := child.Issuer.String()
+	return !c.hasCANamed(issuer) && slices.ContainsFunc(c.crls.items, func(l crl) bool { return l.issuer() == issuer })
+}
+
 func (c chain) isRevoked(child certificate) bool {
 	issuer, found := c.issuerOf(child)
 	return found && c.isRevokedBy(issuer, child)
@@ -88,7 +107,7 @@ func (c chain) isRevokedBy(issuer, child certificate) bool {
 
 // whyUntrusted ends a sentence about something that no CA of the bundle has signed.
 func (c chain) whyUntrusted(issuer string) string {
-	if slices.ContainsFunc(c.cas.items, func(ca certificate) bool { return ca.name() == issuer }) {
+	if c.hasCANamed(issuer) {
 		return fmt.Sprintf("was not signed by the %s in %s. It comes from a different CA with the same name, or was "+
 			"altered",
 			issuer, c.cas.path)

@@ -11,11 +11,13 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
-// The modes that Puppet gives an ssldir, the directory of its certificates, and a certificate or CRL.
+// The modes that Puppet gives an ssldir and what it holds.
 const (
 	sslDirMode  machine.Mode = 0o771
 	certDirMode machine.Mode = 0o755
 	publicMode  machine.Mode = 0o644
+	keyDirMode  machine.Mode = 0o750
+	keyMode     machine.Mode = 0o640
 )
 
 // editor plans one repair of an ssldir or a CA's directory.

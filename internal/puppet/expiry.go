@@ -9,7 +9,6 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 )
 
 // What to do about each thing that has ended, or is about to.
@@ -44,7 +43,7 @@ func (a *auditor) crlRenewal(own chain, list crl) *finding.Remedy {
 	if !isSigned {
 		return restoreCA
 	}
-	if remedy := a.keyElsewhereRemedy(own, ca); remedy != nil {
+	if remedy := a.dir.keyElsewhereRemedy(a.m, own.cas.items, ca); remedy != nil {
 		return remedy
 	}
 	renewal := Renewal{CRLs: true}
@@ -57,7 +56,7 @@ func (a *auditor) caRenewal(own chain, ca certificate) *finding.Remedy {
 	if !found {
 		return restoreCA
 	}
-	if remedy := a.keyElsewhereRemedy(own, issuer); remedy != nil {
+	if remedy := a.dir.keyElsewhereRemedy(a.m, own.cas.items, issuer); remedy != nil {
 		return remedy
 	}
 	renewal := Renewal{Certificates: true}
@@ -69,51 +68,49 @@ func (a *auditor) caRenewal(own chain, ca certificate) *finding.Remedy {
 }
 
 // keyElsewhereRemedy names the key that a renewal needs, if it is not on this machine.
-func (a *auditor) keyElsewhereRemedy(own chain, signer certificate) *finding.Remedy {
-	if _, err := a.dir.signingKey(a.m, signer); !errors.Is(err, errKeyElsewhere) {
+func (d directory) keyElsewhereRemedy(m *machine.Machine, cas []certificate, signer certificate) *finding.Remedy {
+	if _, err := d.signingKey(m, signer); !errors.Is(err, errKeyElsewhere) {
 		return nil
 	}
-	path := a.dir.keyPathOf(signer, own.cas.items)
+	path := d.keyPathOf(signer, cas)
 	return bringKey(path).
 		WithCaveat(fmt.Sprintf("Renewing needs the private key of %s, which is not in %s.", signer.name(), path))
 }
 
-// checkHostCertificateDates checks the dates of the agent's own certificate.
-func (a *auditor) checkHostCertificateDates(trusted chain, own certificate) {
+const signAgainText = "sign the certificate again, with the same key and extensions"
+
+// hostRenewal gets the agent later dates for its certificate. It works throughout, and keeps its trusted facts.
+func (a *auditor) hostRenewal() *finding.Remedy {
 	d := a.dir
-	lead, isKnown := d.config.RenewalLead()
-	if lead > 0 && (isKnown || own.isShortLived()) && !a.options.At.After(own.NotAfter) {
-		run := d.onItsHost(a.m, finding.Do("run the agent, which asks the CA to renew the certificate").
-			By(a.m.Shell().Call("puppet", "agent", "--test")))
-		a.checkSelfRenewing(own, lead, finding.NeedsPerson.Remedy(run).
-			WithCaveat("If the expiry date stays the same, the CA does not have allow-auto-renewal turned on."))
-		return
+	if server, isShared := a.sharingServer(); isShared {
+		return a.serverRenewal(server, nil)
 	}
-	remedy := d.enrolAgain(a.m, finding.NeedsPerson)
-	// If the CA has ended too, the clock is the likelier fault.
-	now := a.m.Now()
-	isDead := now.After(own.NotAfter) &&
-		!slices.ContainsFunc(trusted.issuersOf(own), func(ca certificate) bool { return now.After(ca.NotAfter) })
-	if isDead && d.isSeenByRepair() && !a.isServer() && own.path == a.setting("hostcert") {
-		remedy = finding.Automatic(a.inquiry.RepairCommand(a.m, inquiry.Files)).
-			Doing(d.op(a.m, editor.retireExpired)).
-			WithCaveat("The repair moves the certificate to a backup and keeps the key. Before the agent can get a " +
-				"new one, " + d.onCA(finding.Do("clean the old one").By(caCommand("clean", d.ID))).String())
+	if a.localCA != nil {
+		return finding.NeedsPerson.Remedy(finding.Do(signAgainText).By(a.localCA.renewHostCommand(a.m, d.ID, false)))
 	}
-	a.checkCertificateDates(own, remedy)
+	fetch := finding.Do("fetch the new certificate").By(a.inquiry.RepairCommand(a.m, inquiry.Live))
+	if !d.isSeenByRepair() {
+		fetch = d.downloadRemedy(a.m).Steps[0]
+	}
+	renew := nodetrustElsewhere("pki", "renew").Flag("certname", d.ID)
+	return finding.NeedsPerson.Remedy(d.onCA(finding.Do(signAgainText).By(renew))).Then(fetch)
 }
 
-// checkSignedCertificateDates checks the dates of a certificate that the CA has issued.
-func (a *auditor) checkSignedCertificateDates(c certificate, clean *finding.Remedy) {
-	// A setting that cannot be told is reported with the CA's other settings.
-	allows, _ := a.dir.config.ServerSettings(a.m).Get(puppetconf.CASection, "allow-auto-renewal")
-	if allows.Text != "true" || a.options.At.After(c.NotAfter) {
-		a.checkCertificateDates(c, clean)
+// checkHostCertificateDates checks the dates of the agent's own certificate.
+func (a *auditor) checkHostCertificateDates(own certificate) {
+	lead, _ := a.dir.config.RenewalLead()
+	if lead == 0 || !own.isShortLived() || a.options.At.After(own.NotAfter) {
+		a.checkCertificateDates(own, a.hostRenewal())
 		return
 	}
-	a.checkSelfRenewing(c, puppetconf.DefaultRenewalLead,
-		finding.Manual("make sure that this agent still runs, since an agent of Puppet 8 or later renews its "+
-			"certificate by itself"))
+	remedy := a.hostRenewal()
+	if _, isShared := a.sharingServer(); !isShared { // a server would go on showing the old one
+		run := a.dir.onItsHost(a.m, finding.Do("run the agent, which asks the CA to renew the certificate").
+			By(a.dir.config.Command(a.m, "agent", "--test")))
+		remedy = finding.NeedsPerson.Remedy(run).Then(remedy.Steps...).WithCaveat("Go on after the first step only " +
+			"if the expiry date stays the same, as it does when the CA does not have allow-auto-renewal turned on.")
+	}
+	a.checkSelfRenewing(own, lead, remedy)
 }
 
 // checkSelfRenewing is for a certificate that its agent is to renew. One that was issued for a short time

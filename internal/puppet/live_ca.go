@@ -20,6 +20,9 @@ func (j *judge) isBesideCA() bool {
 
 // judgeOffer holds the agent's bundle and lists against those that the CA hands out.
 func (j *judge) judgeOffer(ca *server) {
+	if ca.offer.failure == nil {
+		j.judgeCAFingerprint(ca)
+	}
 	switch failure := ca.offer.failure; {
 	case failure != nil && len(j.own.trusted.cas.items) > 0 && !j.isSigned(ca):
 	case j.isAdmitted && (errors.Is(failure, errNoCA) || errors.Is(failure, errNeedsCertificate)):
@@ -37,10 +40,28 @@ func (j *judge) judgeOffer(ca *server) {
 		if remedy, _ := j.trustRemedy(ca); j.dir.hasKeys(j.m) {
 			j.amend(j.setting("localcacert"), remedy, finding.PuppetCertMissing)
 		}
-	case !j.isBesideCA():
+	case j.isBesideCA():
+	case j.hasHalfOf(ca.offer.cas.items):
+		remedy, _ := j.trustRemedy(ca)
+		j.amend(j.setting("localcacert"), remedy, finding.PuppetCertUntrusted)
+		j.amend(j.setting("hostcert"), remedy, finding.PuppetCertUntrusted)
+		j.judgeOfferedCRLs(ca)
+	default:
 		j.judgeOfferedBundle(ca)
 		j.judgeOfferedCRLs(ca)
 	}
+}
+
+// hasHalfOf reports whether the agent's bundle is a part of the CA's, and lacks an issuer that the agent needs.
+func (j *judge) hasHalfOf(offered []certificate) bool {
+	held := j.own.trusted
+	isOffered := func(c certificate) bool { return slices.ContainsFunc(offered, c.hasKeyOf) }
+	lacksIssuer := func(c certificate) bool {
+		_, isHeld := held.issuerOf(c)
+		return !isHeld && slices.ContainsFunc(offered, func(ca certificate) bool { return ca.signed(c) })
+	}
+	return slices.ContainsFunc(held.cas.items, isOffered) &&
+		slices.ContainsFunc(slices.Concat(held.cas.items, j.own.certs), lacksIssuer)
 }
 
 func (j *judge) judgeOfferedBundle(ca *server) {
@@ -80,7 +101,7 @@ func (j *judge) judgeOfferedCRLs(ca *server) {
 	}
 	renew := finding.NeedsPerson.Remedy(j.dir.onCA(finding.Do("sign the CRLs again").
 		By(nodetrustElsewhere("pki", "renew").Switch("crl", true))))
-	fresh, err := held.withFreshCRLs(offered)
+	fresh, err := held.withFreshCRLs(ca.offer.crls.items)
 	if i := slices.IndexFunc(offered, func(l crl) bool { return !l.period().holds(j.options.At) }); i >= 0 {
 		j.reportOfferedCRLOutOfDate(ca, offered[i], renew)
 		return
@@ -91,7 +112,7 @@ func (j *judge) judgeOfferedCRLs(ca *server) {
 			"."), crlFaults...)
 	case j.wouldCure(fresh):
 		j.amend(path, finding.Automatic(j.inquiry.RepairCommand(j.m, inquiry.Live)).
-			Doing(j.dir.op(j.m, func(e editor) error { return e.updateCRLs(offered) })), crlFaults...)
+			Doing(j.dir.op(j.m, func(e editor) error { return e.updateCRLs(ca.offer.crls.items) })), crlFaults...)
 	default:
 		j.amend(path, renew.Then(finding.Do("fetch the new CRLs").By(j.inquiry.RepairCommand(j.m, inquiry.Live))),
 			finding.PuppetCRLExpired, finding.PuppetCRLExpiring)
@@ -130,6 +151,12 @@ func (j *judge) reportOfferedCRLOutOfDate(ca *server, list crl, renew *finding.R
 	j.Findings.Error(id, ca.Address(), message, renew)
 }
 
+// hasHadCertificate is false for a new agent, which downloads its first certificate by itself.
+func (j *judge) hasHadCertificate() bool {
+	return !j.own.trusted.cas.isAbsent && j.own.key != nil &&
+		(j.m.MayExist(j.setting("hostcert")) || len(j.dir.retiredCertificates(j.m, j.own.key)) > 0)
+}
+
 // judgeOwnRecord holds the agent against what the CA has under its name.
 func (j *judge) judgeOwnRecord(ca *server) {
 	o := ca.offer
@@ -138,6 +165,14 @@ func (j *judge) judgeOwnRecord(ca *server) {
 		cas = o.cas
 	}
 	current := newChain(cas, o.crls)
+	if o.signed != nil && j.hasHadCertificate() {
+		// A server's word does not take back a revocation that the agent knows of.
+		lists := bundle[crl]{items: slices.Concat(o.crls.items, j.own.trusted.crls.items)}
+		offered := offeredCertificate{*o.signed, newChain(cas, lists), "the CA " + ca.Address(), inquiry.Live}
+		if j.checkOfferedCertificate(j.own, offered) {
+			return
+		}
+	}
 	record := nodeRecord{source: "the CA " + ca.Address(), isComplete: o.recordUnknown == nil}
 	if o.signed != nil {
 		record.signed = entryOf(keydir.NewFile(o.signed.path, o.signed.Raw, nil))

@@ -121,14 +121,12 @@ func (d directory) unreachable(s *server, timeout time.Duration) finding.Finding
 func (j *judge) nameRemedy(s *server) *finding.Remedy {
 	names := s.presented[0].hostNames()
 	i := slices.IndexFunc(names, puppetconf.IsHostName)
-	otherwise := finding.Do("if you would rather keep the name, give the server a certificate that has this name " +
-		"among its dns_alt_names")
 	if i < 0 || s.Setting == "srv_domain" || !j.isSigned(s) {
 		return finding.NeedsPerson.Remedy(
 			finding.Do("if this is the right server, make the agent use one of the names in its certificate"),
-			otherwise)
+			keepNameStep)
 	}
-	return finding.NeedsPerson.Remedy(finding.Do(j.dir.config.LineToReplaceHost(s.Route, names[i])), otherwise).
+	return finding.NeedsPerson.Remedy(finding.Do(j.dir.config.LineToReplaceHost(s.Route, names[i])), keepNameStep).
 		WithCaveat("Make sure that this is the right server, and that the name resolves on this machine.")
 }
 

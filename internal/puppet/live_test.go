@@ -102,7 +102,7 @@ func TestWhatTheCAHolds(t *testing.T) {
 			s.server.Documents[puppettest.CRLPath] = s.ca.CRLs(puppettest.Valid, s.own)
 			s.server.Documents[signed] = s.ca.Issue(name).PEM()
 		}, fault(finding.PuppetCertRevoked, certPath, decision, "find the host that now uses this certname"), true},
-		"a renewed certificate for the same key": {func(s *site) {
+		"an earlier certificate for the same key": {func(s *site) {
 			s.server.Documents[signed] = s.ca.Redated(s.own, puppettest.Days{From: -1, To: 60}).PEM()
 		}, nil, true},
 		"a certificate for another key": {func(s *site) {
@@ -118,7 +118,7 @@ func TestWhatTheCAHolds(t *testing.T) {
 		"its expired certificate": {func(s *site) {
 			s.unenrol()
 			s.server.Documents[signed] = s.ca.Redated(s.own, puppettest.Expired).PEM()
-		}, fault(finding.PuppetCertExpired, certPath, person, clean), false},
+		}, fault(finding.PuppetCertExpired, certPath, person, renewAgent), false},
 		"nothing": {func(s *site) { s.unenrol() },
 			fault(finding.PuppetCertMissing, certPath, person, "puppet ssl submit_request"), false},
 		"an expired CRL": {func(s *site) {
@@ -139,10 +139,11 @@ func TestAWrongClockIsNamedAndRetiresNothing(t *testing.T) {
 		"it harms nothing": {func(s *site) { s.server.Skew = time.Hour },
 			warning(finding.ClockSkew, "SERVER", person, "NTP"), true},
 		"this machine's is ahead": {func(s *site) {
-			s.disk[certPath], s.server.Skew = s.ca.Redated(s.own, puppettest.Expired).PEM(), -5*24*time.Hour
+			s.holdCertificate(s.ca.Redated(s.own, puppettest.Expired).PEM())
+			s.server.Skew = -5 * 24 * time.Hour
 		}, fault(finding.ClockSkew, "SERVER", person, "NTP"), true},
 		"the server's is ahead": {func(s *site) {
-			s.disk[certPath] = s.ca.Redated(s.own, puppettest.Days{From: -1, To: 100}).PEM()
+			s.holdCertificate(s.ca.Redated(s.own, puppettest.Days{From: -1, To: 100}).PEM())
 			s.server.Skew, s.server.RefusesClients = 200*24*time.Hour, true
 		}, fault(finding.ClockSkew, "SERVER", person, "NTP"), true},
 	})
@@ -150,7 +151,8 @@ func TestAWrongClockIsNamedAndRetiresNothing(t *testing.T) {
 
 func TestTheLiveCheckAloneDoesNotPassAnAgentThatIsLockedOut(t *testing.T) {
 	s := newSite(t)
-	s.disk[certPath], s.server.RefusesClients = s.ca.Redated(s.own, puppettest.Expired).PEM(), true
+	s.holdCertificate(s.ca.Redated(s.own, puppettest.Expired).PEM())
+	s.server.RefusesClients = true
 	options := s.start().options()
 	options.Checks = doctor.Choose([]string{"live.puppet"}, nil)
 	diagnosis, findings, err := doctor.Examine(t.Context(), s.m, options)

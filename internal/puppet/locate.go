@@ -75,6 +75,7 @@ func directoriesOf(
 			return found, err
 		}
 		d.Exists, d.Fingerprint = m.IsDir(d.Path), d.ownFingerprint(m, findings)
+		d.CAFingerprint = d.bundleFingerprint(m)
 		found = append(found, d)
 	}
 	if role == keydir.Agent && !isNamed && scope.ConfigDir == "" && len(found) > 0 {

@@ -122,8 +122,8 @@ func (a *auditor) compareWithAgent(own chain, claim inquiry.Claim) {
 		agent: claim, ca: "this CA", onCA: func(step finding.Step) finding.Step { return a.dir.onItsHost(a.m, step) },
 	}
 	s.request, s.isComplete = entryOf(keydir.Read(a.m, a.m.Join(a.setting("csrdir"), claim.ID+".pem"))), true
-	path := a.m.Join(a.setting("signeddir"), claim.ID+".pem")
-	if signed := readBundle(a.m, path, parseCertificates).items; len(signed) > 0 {
+	s.isCAsOwnName = claim.ID == a.dir.ID
+	if signed := readBundle(a.m, a.dir.signedPath(a.m, claim.ID), parseCertificates).items; len(signed) > 0 {
 		s.signed = recordEntry{signed[0].fingerprint(), signed[0].keyFingerprint()}
 		s.isRevoked = own.isRevoked(signed[0])
 	}

@@ -31,6 +31,9 @@ func TestAnAgentAndItsCACompareReports(t *testing.T) {
 		"rebuilt": {rebuild,
 			fault(finding.PuppetCertTaken, certPath, person, age),
 			fault(finding.PuppetCertTaken, name, person, "puppetserver ca clean --certname "+name)},
+		"another host has the certname too": {func(agent, ca *site) { agent.put(ca.ca.Issue(name), certPath, keyPath) },
+			warning(finding.PuppetCertTaken, certPath, decision, "find the other host"),
+			fault(finding.PuppetCertTaken, name, person, "do not clean the certname")},
 		"rebuilt while its request waits": {func(agent, ca *site) { rebuild(agent, ca); await(ca) },
 			fault(finding.PuppetCertTaken, certPath, person, "do not sign"),
 			fault(finding.PuppetCertTaken, name, person, "a pending request")},
@@ -47,11 +50,21 @@ func TestAnAgentAndItsCACompareReports(t *testing.T) {
 			for path := range agent.disk {
 				agent.disk[path] = ca.disk[path]
 			}
+			ca.set("certname = " + svc)
+			ca.remove(certPath, keyPath)
+			ca.put(ca.ca.Issue(svc), svcCert, svcKey)
 			tt.breaks(agent, ca)
 			agent.start().hears(ca.start(), "127.0.0.1").finds(tt.onAgent...)
 			ca.hears(agent, "web1").finds(tt.onCA...)
 		})
 	}
+}
+
+func TestAReportDoesNotGetTheCAsOwnNameCleaned(t *testing.T) {
+	ca := newCASite(t)
+	claim := finding.Evidence{Tool: finding.Puppet, Kind: finding.AgentKey, ID: name, Fingerprint: "aa"}
+	ca.q.Peers = []inquiry.Peer{{Host: "web2", Evidence: []finding.Evidence{claim}}}
+	ca.start().finds(fault(finding.PuppetCertTaken, name, person, "do not clean the certname")...)
 }
 
 func TestANameInAReportIsNoPath(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 )
 
@@ -39,6 +40,7 @@ func (a *auditor) judgeRecord(own credentials, record nodeRecord) {
 	}
 	switch {
 	case a.dir.ID == "" || slices.ContainsFunc(a.Findings, isUnclear):
+	case len(a.Findings.With(finding.PuppetCertRenewed)) > 0:
 	case len(own.certs) > 0:
 		a.judgeEnrolled(own.certs[0], record)
 	case a.m.MayExist(certPath):
@@ -46,6 +48,12 @@ func (a *auditor) judgeRecord(own credentials, record nodeRecord) {
 		a.drop(certPath, finding.PuppetCertTaken, finding.PuppetCertMissing, finding.PuppetRequestPending,
 			finding.PuppetCertRevoked)
 		a.drop(a.setting("hostcsr"), finding.PuppetRequestStale)
+		a.drop(a.dir.Path, finding.PuppetSSLDirMoved)
+		former, found := a.dir.findFormerSSLDir(a.m)
+		if found && record.signed.key == former.cert.keyFingerprint() && !record.isRevoked {
+			a.reportMoved(former, inquiry.Files)
+			return
+		}
 		a.judgeUnenrolled(own, record)
 	}
 }
@@ -54,8 +62,10 @@ func (a *auditor) judgeEnrolled(own certificate, record nodeRecord) {
 	d := a.dir
 	isOthers := record.signed.exists() && record.signed.key != own.keyFingerprint()
 	switch {
-	case a.options.At.After(own.NotAfter): // cleaning an expired certificate revokes it, which is no second fault
+	case a.options.At.After(own.NotAfter) && record.isComplete && !record.signed.exists():
+		a.judgeForgotten(own)
 	case record.revokesOwn:
+		a.drop(own.path, finding.PuppetCertExpired, finding.PuppetCertExpiring) // it cannot be renewed
 		message := fmt.Sprintf("%s has revoked the certificate %s", record.source, own.name())
 		remedy := a.revokedRemedy(own)
 		if isOthers {
@@ -70,8 +80,25 @@ func (a *auditor) judgeEnrolled(own certificate, record nodeRecord) {
 		a.Findings.Warn(finding.PuppetCertTaken, own.path,
 			fmt.Sprintf("%s has a certificate for %s with a different key from this agent's, and neither certificate "+
 				"is revoked. Two hosts may be using the same certname", record.source, d.ID),
-			finding.Decide("find the other host, and give one of the two a different certname"))
+			findOtherHost)
+		a.amend(own.path, findOtherHost, finding.PuppetCertExpired, finding.PuppetCertExpiring)
+	case record.isComplete && !record.signed.exists():
+		renewal := a.hostRenewal().After(d.onCA(finding.Do("put a copy of this agent's certificate into the CA's " +
+			"directory signed, which has lost it")))
+		a.amend(own.path, renewal, finding.PuppetCertExpiring)
 	}
+}
+
+var findOtherHost = finding.Decide("find the other host, and give one of the two a different certname")
+
+// judgeForgotten is for an expired certificate that the CA no longer has, and so cannot renew.
+func (a *auditor) judgeForgotten(own certificate) {
+	remedy := a.dir.requestRemedy(a.m).Then(a.dir.downloadRemedy(a.m).Steps...)
+	if a.dir.isSeenByRepair() && !a.isServer() {
+		remedy = finding.Automatic(a.inquiry.RepairCommand(a.m, inquiry.Live)).Doing(a.dir.op(a.m, editor.retireExpired))
+	}
+	a.amend(own.path, remedy.WithCaveat("The CA no longer has this certificate, so the agent must ask for a new one "+
+		"for the same key. "+keepTrustedFacts), finding.PuppetCertExpired)
 }
 
 func (a *auditor) judgeUnenrolled(own credentials, record nodeRecord) {
@@ -81,18 +108,15 @@ func (a *auditor) judgeUnenrolled(own credentials, record nodeRecord) {
 	}
 	const stories = "Either this host was rebuilt, or another host has the same certname. Running the agent fixes " +
 		"neither"
-	freeName := d.freeNameRemedy().WithCaveat("Make sure that no other host uses this certname, since cleaning it " +
-		"locks that host out. If one does, give this host a different certname.")
+	freeName := a.freeNameRemedy(cleaningLocksOut + " If one does, give this host a different certname.")
 	switch {
 	case record.signed.exists() && record.signed.key != key:
 		report(finding.PuppetCertTaken, freeName,
 			"has a certificate for %s with a different key from this agent's. %s", d.ID, stories)
-	case record.signed.exists() && record.isExpired:
-		report(finding.PuppetCertExpired, d.freeNameRemedy(),
-			"still has the expired certificate of %s, and accepts no new request until that is cleaned", d.ID)
 	case record.signed.exists() && record.isRevoked:
-		report(finding.PuppetCertRevoked, d.enrolAgain(a.m, finding.NeedsDecision).WithCaveat(mayBeMeant),
-			"has revoked the certificate of %s", d.ID)
+		report(finding.PuppetCertRevoked, a.enrolAfterRevocation(), "has revoked the certificate of %s", d.ID)
+	case record.signed.exists() && record.isExpired:
+		report(finding.PuppetCertExpired, a.hostRenewal(), "has a certificate for %s that has expired", d.ID)
 	case record.signed.exists():
 		report(finding.PuppetCertMissing, d.downloadRemedy(a.m),
 			"has signed the certificate of %s, but the agent has not downloaded it yet", d.ID)

@@ -50,6 +50,7 @@ func (e editor) updateBundle(path string, offered []certificate) error {
 var errOlderCRL = errors.New("the CA's CRL is older than the agent's, and lacks some of its revocations")
 
 // withFreshCRLs returns, for each trusted CA, the offered list that it signed, or else the one that is held.
+// It takes no offered list that it cannot check.
 func (c chain) withFreshCRLs(offered []crl) (chain, error) {
 	fresh := bundle[crl]{path: c.crls.path}
 	for _, ca := range c.cas.items {
@@ -66,6 +67,15 @@ func (c chain) withFreshCRLs(offered []crl) (chain, error) {
 			if !slices.ContainsFunc(fresh.items, list.equal) {
 				fresh.items = append(fresh.items, list)
 			}
+		}
+	}
+	// With half a bundle, the list of the other half cannot be checked, and is needed as soon as that is back.
+	for _, list := range c.crls.items {
+		isItsChild := func(ca certificate) bool { return ca.Issuer.String() == list.issuer() }
+		isItsVersion := func(other crl) bool { return other.issuer() == list.issuer() }
+		isInChain := slices.ContainsFunc(c.cas.items, isItsChild) || slices.ContainsFunc(offered, isItsVersion)
+		if isInChain && !c.hasCANamed(list.issuer()) {
+			fresh.items = append(fresh.items, list)
 		}
 	}
 	return newChain(c.cas, fresh), nil

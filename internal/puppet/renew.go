@@ -18,9 +18,23 @@ import (
 
 // Renewal says what a CA is to sign again.
 type Renewal struct {
+	// CRLs and Certificates are the CA's own.
 	CRLs, Certificates bool
-	// ValidFor is how long they are to last from now. Zero means as long as Puppet Server would make them,
-	// and then no end is brought forward.
+	// ValidFor is how long they are to last from now. Zero means as long as Puppet Server would make them.
+	// No end is ever brought forward.
+	ValidFor time.Duration
+}
+
+// HostRenewal says which of the certificates that a CA has issued it is to sign again.
+type HostRenewal struct {
+	// Server is the certificate of the Puppet Server on this machine, and Certnames are those of any hosts.
+	Server    bool
+	Certnames []string
+	// ExpiringWithin adds those that end within this time, and have neither ended nor been revoked.
+	ExpiringWithin time.Duration
+	// AltNames, as in dns_alt_names, replace the alternative names of the one certificate that is named.
+	AltNames []string
+	// ValidFor is as in a Renewal.
 	ValidFor time.Duration
 }
 
@@ -52,10 +66,21 @@ type renewer struct {
 	cas bundle[certificate]
 	// witnessed are further lists whose revocations must not be lost.
 	witnessed []crl
+	// outlasting describes what already ends later than was asked, and isMet means that something else does not.
+	outlasting []string
+	isMet      bool
 }
 
-// renew starts afresh each time that the running server gets in first with a revocation.
 func (d directory) renew(m *machine.Machine, renewal Renewal, mode keydir.Mode) (keydir.Repair, error) {
+	repair, err := d.renewWith(m, renewal, mode, (*renewer).plan)
+	repair.Fingerprint = fingerprint(keydir.Read(m, d.config.Get("cacert")))
+	return repair, err
+}
+
+// renewWith starts afresh each time that the running server gets in first, as with a revocation.
+func (d directory) renewWith(
+	m *machine.Machine, renewal Renewal, mode keydir.Mode, build func(*renewer) error,
+) (keydir.Repair, error) {
 	const mostAttempts, pause, settling = 30, 20 * time.Millisecond, 2 * time.Second
 	var changes []plan.Change
 	var displaced []crl
@@ -63,7 +88,15 @@ func (d directory) renew(m *machine.Machine, renewal Renewal, mode keydir.Mode) 
 	isSettled := true
 	for attempt := 1; ; attempt++ {
 		repair, err := d.edit(m, mode, func(e editor) error {
-			return (&renewer{editor: e, Renewal: renewal, now: m.Now(), witnessed: slices.Clone(displaced)}).plan()
+			r := &renewer{editor: e, Renewal: renewal, now: m.Now(), witnessed: slices.Clone(displaced)}
+			r.cas = readBundle(m, d.config.Get("cacert"), parseCertificates)
+			if err := requireLoaded(r.cas, finding.PuppetCertMissing); err != nil {
+				return err
+			}
+			if err := build(r); err != nil {
+				return err
+			}
+			return r.refuseToShorten()
 		})
 		if changes = append(changes, repair.Changes...); len(repair.Changes) > 0 || remarks == nil {
 			remarks = append(remarks, repair.Findings...)
@@ -81,17 +114,12 @@ func (d directory) renew(m *machine.Machine, renewal Renewal, mode keydir.Mode) 
 			isSettled = true
 		default:
 			repair.Changes, repair.Findings = changes, remarks.Sorted()
-			repair.Fingerprint = fingerprint(keydir.Read(m, d.config.Get("cacert")))
 			return repair, err
 		}
 	}
 }
 
-func (r *renewer) plan() (err error) {
-	r.cas = readBundle(r.Machine, r.config.Get("cacert"), parseCertificates)
-	if err := requireLoaded(r.cas, finding.PuppetCertMissing); err != nil {
-		return err
-	}
+func (r *renewer) plan() error {
 	if r.Certificates {
 		if err := r.renewCertificates(); err != nil {
 			return err
@@ -164,13 +192,55 @@ func requireLoaded[T any](b bundle[T], id finding.ID) error {
 	return b.unread
 }
 
-// endFor returns the end that something is to get, and whether the one that it has is as good.
-func (r *renewer) endFor(old time.Time, lifetime time.Duration) (end time.Time, isAsGood bool) {
+// endFor returns the end that something is to get, which is never before the one that it has, and whether that one
+// is as good. A CRL that has no end keeps none.
+func (r *renewer) endFor(what string, old time.Time, lifetime time.Duration) (end time.Time, isAsGood bool) {
 	lifetime = cmp.Or(r.ValidFor, lifetime)
-	if end = r.now.Add(lifetime); r.ValidFor == 0 && old.After(end) {
+	end, margin := r.now.Add(lifetime), min(day, lifetime/10)
+	switch {
+	case old.IsZero():
+		return old, true
+	case r.ValidFor > 0 && old.Sub(end) >= margin:
+		r.outlasting = append(r.outlasting, what+" is valid until "+timestamp(old))
+	default:
+		r.isMet = true
+	}
+	if old.After(end) {
 		return old, true
 	}
-	return end, end.Sub(old).Abs() < min(day, lifetime/10)
+	return end, end.Sub(old) < margin
+}
+
+// refuseToShorten is for a lifetime that would extend nothing, which as a rule was given in the wrong unit.
+func (r *renewer) refuseToShorten() error {
+	if len(r.outlasting) == 0 || r.isMet {
+		return nil
+	}
+	r.Findings = nil
+	return finding.Refuse(finding.Refused, r.Path,
+		fmt.Sprintf("a renewal never shortens anything, so nothing was changed. --valid-for would end on %s, but %s",
+			timestamp(r.now.Add(r.ValidFor)), r.outlasting[0]),
+		finding.Manual("give --valid-for a longer time in days, such as 7300d, or leave it out. The unit m is minutes"))
+}
+
+// datesFor returns the dates that a certificate is to get, and whether those that it has are as good.
+func (r *renewer) datesFor(c certificate, lifetime time.Duration) (dates period, isAsGood bool) {
+	dates = c.period()
+	dates.End, isAsGood = r.endFor("the certificate "+c.name(), c.NotAfter, lifetime)
+	if dates.Start.After(r.now) {
+		dates.Start, isAsGood = r.now.Add(-backdating), false
+	}
+	return dates, isAsGood
+}
+
+func (r *renewer) noteStillValid(c certificate) {
+	r.Findings.Note(finding.KeyNote, c.path,
+		fmt.Sprintf("the certificate %s is already valid until %s", c.name(), timestamp(c.NotAfter)))
+}
+
+func (r *renewer) noteNewEnd(old, renewed certificate) {
+	r.Findings.Note(finding.KeyNote, old.path, fmt.Sprintf("the end of the certificate %s moves from %s to %s",
+		old.name(), timestamp(old.NotAfter), timestamp(renewed.NotAfter)))
 }
 
 func (r *renewer) renewCertificates() error {
@@ -178,11 +248,9 @@ func (r *renewer) renewCertificates() error {
 	renewed := slices.Clone(r.cas.items)
 	var lacking finding.List
 	for i, ca := range r.cas.items {
-		dates := ca.period()
-		end, isAsGood := r.endFor(dates.End, caLifetime)
-		if isAsGood && dates.holds(r.now) {
-			r.Findings.Note(finding.KeyNote, ca.path,
-				fmt.Sprintf("the certificate %s is already valid until %s", ca.name(), timestamp(dates.End)))
+		dates, isAsGood := r.datesFor(ca, caLifetime)
+		if isAsGood {
+			r.noteStillValid(ca)
 			continue
 		}
 		issuer, found := own.issuerOf(ca)
@@ -197,16 +265,10 @@ func (r *renewer) renewCertificates() error {
 		} else if err != nil {
 			return err
 		}
-		if dates.End = end; dates.Start.After(r.now) {
-			dates.Start = r.now.Add(-backdating)
+		if renewed[i], err = ca.signedAgain(key.Signer(), dates, nil); err != nil {
+			return err
 		}
-		der, err := ca.signedAgain(key.Signer(), dates)
-		if err == nil {
-			renewed[i], err = parseCertificate(ca.path, der)
-		}
-		if err != nil {
-			return fmt.Errorf("could not sign the certificate %s again: %w", ca.name(), err)
-		}
+		r.noteNewEnd(ca, renewed[i])
 	}
 	r.Findings = append(r.Findings, lacking...)
 	if slices.Equal(renewed, r.cas.items) {
@@ -218,7 +280,10 @@ func (r *renewer) renewCertificates() error {
 			"the new one, and needs no fingerprint to do so",
 		finding.NeedsPerson.Remedy(finding.Do("on each agent whose copy will soon expire, fetch the new bundle").
 			By(nodetrustElsewhere("repair").Switch("live", true))))
-	return r.replace(r.cas.file, encodeCertificates(renewed), "the same certificates with new dates")
+	data := encodeCertificates(renewed)
+	r.Findings.Note(finding.PuppetCAFingerprint, r.cas.path,
+		"wherever new agents are given the setting ca_fingerprint, change it to "+caFingerprintOf(data))
+	return r.replace(r.cas.file, data, "the same certificates with new dates")
 }
 
 // renewCRLFile signs the lists of one file again if that is asked for, and returns what the file is to hold.
@@ -256,7 +321,10 @@ func (r *renewer) renewCRL(list crl, witnessed []crl) ([]byte, error) {
 	}
 	versions := slices.DeleteFunc(slices.Clone(witnessed), func(other crl) bool { return !other.signedBy(ca) })
 	further, old := list.lacks(versions...), list.period()
-	end, isAsGood := r.endFor(old.End, crlLifetime)
+	end, isAsGood := old.End, true
+	if r.CRLs {
+		end, isAsGood = r.endFor("the CRL of "+list.issuer(), old.End, crlLifetime)
+	}
 	isRecent := old.holds(r.now) && r.now.Sub(old.Start) < day
 	switch {
 	case !r.CRLs && len(further) > 0:

@@ -53,7 +53,7 @@ func TestARenewedCRLHasTheSameContents(t *testing.T) {
 	revoked := []puppettest.Pair{s.ca.Issue("a"), s.ca.Issue("b")}
 	s.setCRLs(s.ca.CRLs(puppettest.Expired, revoked...))
 	s.start().finds(fault(finding.PuppetCRLExpired, caCRLs, nothing, "nodetrust pki renew --crl")...)
-	renewal := puppet.Renewal{CRLs: true, ValidFor: year}
+	renewal := puppet.Renewal{CRLs: true, ValidFor: 6 * year}
 	s.renew(renewal)
 
 	s.finds()
@@ -69,7 +69,7 @@ func TestARenewedCRLHasTheSameContents(t *testing.T) {
 		if diff := cmp.Diff(contents(before[i]), contents(after[i]), sameNumber); diff != "" {
 			t.Errorf("list %d (-want +got):\n%s", i, diff)
 		}
-		if left := time.Until(after[i].NextUpdate); (left - year).Abs() > time.Hour {
+		if left := time.Until(after[i].NextUpdate); (left - 6*year).Abs() > time.Hour {
 			t.Errorf("list %d has %s left", i, left)
 		}
 	}
@@ -104,6 +104,28 @@ func TestARenewedCAHasTheSameContents(t *testing.T) {
 	}
 	if again := s.renew(puppet.Renewal{Certificates: true}); len(again.Changes) > 0 {
 		t.Errorf("a second run made %v", again.Changes)
+	}
+}
+
+func TestARenewalNeverShortens(t *testing.T) {
+	for _, renewal := range []puppet.Renewal{{Certificates: true}, {CRLs: true}, {Certificates: true, CRLs: true}} {
+		s := newCASite(t).start()
+		renewal.ValidFor = 12 * time.Minute
+		_, err := puppet.Renew(s.m, keydir.Scope{}, renewal, keydir.Mode{})
+		if refusal, _ := finding.Refusal(err); refusal.ID != finding.Refused {
+			t.Errorf("%+v gave %v", renewal, err)
+		}
+		s.wantDisk(nil)
+	}
+
+	s := newCASite(t)
+	root := s.ca.CRL(s.ca.Root, puppettest.Valid)
+	s.setCRLs(s.ca.CRL(s.ca.Signing, puppettest.Expired) + root)
+	s.start().renew(puppet.Renewal{CRLs: true, ValidFor: year})
+	s.finds()
+	before, after := puppettest.ParseCRLs(t, root)[0], puppettest.ParseCRLs(t, s.read()[caCRLs])[1]
+	if !after.NextUpdate.Equal(before.NextUpdate) {
+		t.Errorf("the end of the root's CRL moved from %s to %s", before.NextUpdate, after.NextUpdate)
 	}
 }
 

@@ -41,6 +41,7 @@ func (d directory) reset(e *keydir.Editor) error {
 		own := d.config.Get(setting)
 		dir := m.Dir(own)
 		err := e.Purge(dir, func(name string) bool {
+			name = asideSuffix.ReplaceAllString(name, "")
 			// Outside the ssldir, a directory may hold the keys of other programs.
 			isHosts := m.Within(d.Path, dir) &&
 				slices.ContainsFunc(names, func(host string) bool { return strings.EqualFold(name, host+".pem") })

@@ -10,6 +10,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/asn1"
 	"errors"
+	"fmt"
 	"math/big"
 	"slices"
 	"time"
@@ -110,20 +111,34 @@ func (p period) holds(at time.Time) bool {
 	return !at.Before(p.Start) && (p.End.IsZero() || !at.After(p.End))
 }
 
-// signedAgain returns the certificate with other dates.
-func (c certificate) signedAgain(key crypto.Signer, dates period) ([]byte, error) {
-	return signAgain(c.Raw, key, func(fields []asn1.RawValue) ([]asn1.RawValue, error) {
+// signedAgain returns the certificate with other dates and, unless they are nil, other extensions.
+func (c certificate) signedAgain(key crypto.Signer, dates period, extensions []pkix.Extension) (certificate, error) {
+	der, err := signAgain(c.Raw, key, func(fields []asn1.RawValue) ([]asn1.RawValue, error) {
 		validity, err := asn1.Marshal(period{dates.Start.UTC(), dates.End.UTC()})
-		fields[1] = asn1.RawValue{FullBytes: validity}
-		return fields, err
+		if fields[1] = (asn1.RawValue{FullBytes: validity}); err != nil || extensions == nil {
+			return fields, err
+		}
+		if c.Version < 3 {
+			return nil, errors.New("it is a version 1 certificate, which cannot hold alternative names")
+		}
+		if len(c.Extensions) > 0 { // they are the last field
+			fields = fields[:len(fields)-1]
+		}
+		encoded, err := asn1.MarshalWithParams(extensions, "tag:3,explicit")
+		return append(fields, asn1.RawValue{FullBytes: encoded}), err
 	})
+	if err != nil {
+		return c, fmt.Errorf("could not sign the certificate %s again: %w", c.name(), err)
+	}
+	return parseCertificate(c.path, der)
 }
 
 // crlTail is what follows the issuer in a CRL.
 type crlTail struct {
-	ThisUpdate, NextUpdate time.Time
-	Entries                []asn1.RawValue  `asn1:"optional,omitempty"`
-	Extensions             []pkix.Extension `asn1:"tag:0,optional,explicit,omitempty"`
+	ThisUpdate time.Time
+	NextUpdate time.Time        `asn1:"optional"`
+	Entries    []asn1.RawValue  `asn1:"optional,omitempty"`
+	Extensions []pkix.Extension `asn1:"tag:0,optional,explicit,omitempty"`
 }
 
 var crlNumberID = asn1.ObjectIdentifier{2, 5, 29, 20}

@@ -42,6 +42,10 @@ const (
 	caConfPath    = "/etc/puppetlabs/puppetserver/conf.d/ca.conf"
 )
 
+const renewAgent = "nodetrust pki renew --certname " + name
+
+var endsSoon = puppettest.Days{From: -1800, To: 9}
+
 // site is a sound agent with its CA and server, for a test to break.
 type site struct {
 	t      *testing.T
@@ -95,6 +99,11 @@ func (s *site) start() *site {
 
 // set puts a line in front of the others in puppet.conf, where it wins.
 func (s *site) set(line string) { s.disk[confPath] = line + "\n" + s.disk[confPath] }
+
+// holdCertificate gives the agent a certificate, which is also the one that its CA has.
+func (s *site) holdCertificate(pem string) {
+	s.disk[certPath], s.server.Documents[puppettest.CertificatePath+name] = pem, pem
+}
 
 // unenrol leaves the agent its key, and the CA nothing under its name.
 func (s *site) unenrol() {

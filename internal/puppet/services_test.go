@@ -67,12 +67,19 @@ func TestTheServersOwnCertname(t *testing.T) {
 	}, map[string]serverCase{
 		"sound": {unchanged, nil},
 		"expired": {func(s *site) { s.put(s.expired(svc), svcCert, svcKey) },
-			fault(finding.PuppetCertExpired, svcCert, person, reissue)},
+			fault(finding.PuppetCertExpired, svcCert, person, "nodetrust pki renew --server")},
+		"a damaged certificate that the CA still has": {func(s *site) {
+			s.disk[caDir+"/signed/"+svc+".pem"], s.disk[svcCert] = s.disk[svcCert], ""
+		}, fault(finding.PuppetCertMissing, svcCert, person, "signed/"+svc+".pem "+svcCert)},
+		"no key, and names that no setting has": {func(s *site) {
+			s.disk[svcCert] = s.ca.Issue(svc, svc, "lb", "*.lb").PEM()
+			s.remove(svcKey)
+		}, fault(finding.PuppetKeyMissing, svcKey, person, "--section server dns_alt_names 'lb,*.lb'")},
 		"another key": {func(s *site) { s.disk[svcKey] = s.own.KeyPEM() },
 			fault(finding.PuppetKeyMismatch, svcCert, person, reissue)},
 		"no key": {func(s *site) { s.remove(svcKey) }, fault(finding.PuppetKeyMissing, svcKey, person, reissue)},
 		"only a key": {func(s *site) { s.remove(svcCert) },
-			fault(finding.PuppetCertMissing, svcCert, person, "move "+svcKey+" to a backup")},
+			fault(finding.PuppetCertMissing, svcCert, person, "mv "+svcKey)},
 		"another CA": {func(s *site) { s.put(puppettest.NewCA(s.t).Issue(svc), svcCert, svcKey) },
 			fault(finding.PuppetCertUntrusted, svcCert, person, reissue)},
 		"revoked": {func(s *site) {
@@ -86,7 +93,9 @@ func TestTheServersOwnCertname(t *testing.T) {
 		"a compiler asks its CA": {func(s *site) {
 			s.disk[servicesPath] = caDisabled
 			s.put(s.expired(svc), svcCert, svcKey)
-		}, fault(finding.PuppetCertExpired, svcCert, person, "puppet ssl submit_request --certname "+svc)},
+		}, fault(finding.PuppetCertExpired, svcCert, person, "nodetrust pki renew --certname "+svc)},
+		"a compiler that has lost its key": {func(s *site) { s.disk[servicesPath] = caDisabled; s.remove(svcKey) },
+			fault(finding.PuppetKeyMissing, svcKey, person, "puppet ssl submit_request --certname "+svc)},
 	})
 }
 
@@ -138,7 +147,7 @@ func TestTheServersNames(t *testing.T) {
 		"dns_alt_names": {set("dns_alt_names = DNS:" + name + ", lb"),
 			warning(finding.PuppetServerName, certPath, person, "lists lb, which")},
 		"dns_alt_names that came too late": {set("dns_alt_names = " + alias + "\nserver = " + alias),
-			fault(finding.PuppetServerName, alias+":8140", person, "issues itself a new certificate")},
+			fault(finding.PuppetServerName, alias+":8140", person, "--server --dns-alt-names "+name+","+alias)},
 		"dns_alt_names that it has": {func(s *site) {
 			s.set("dns_alt_names = lb,DNS:" + alias + "\nserver = " + alias)
 			s.put(s.ca.Issue(name, name, "lb", alias), certPath, keyPath)

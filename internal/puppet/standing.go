@@ -2,10 +2,11 @@ package puppet
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
-	"github.com/nodetrust/nodetrust/internal/shell"
 )
 
 // standing is how a CA's record treats the key in an agent's report.
@@ -15,6 +16,8 @@ type standing struct {
 	// ca names the CA in a sentence, and onCA places a step on it.
 	ca   string
 	onCA func(finding.Step) finding.Step
+	// isCAsOwnName means that the CA's own machine has the certname, which must then never be cleaned.
+	isCAsOwnName bool
 }
 
 // CompareReports returns what keeps an agent out, by its own report and its CA's.
@@ -24,7 +27,7 @@ func CompareReports(agent inquiry.Claim, ca inquiry.Peer, isListed bool) (findin
 		nodeRecord: recordOf(ca, agent.ID), agent: agent, ca: "the CA on " + ca.Host,
 		onCA: func(step finding.Step) finding.Step { return step.On(ca.Host) },
 	}
-	s.isComplete = isListed
+	s.isComplete, s.isCAsOwnName = isListed, strings.EqualFold(agent.ID, ca.Host)
 	s.report(&findings)
 	return findings
 }
@@ -45,7 +48,7 @@ func (s standing) report(findings *finding.List) {
 		return need.Remedy(s.onCA(finding.Do(text).By(caCommand(action, id))))
 	}
 	onAgent := func(text, action string) finding.Step {
-		return finding.Do(text).By(shell.POSIX.Call("puppet", "ssl", action)).On(peer.Host)
+		return finding.Do(text).By(sslElsewhere(action)).On(peer.Host)
 	}
 	thenRun := finding.Do("run the agent, and have the CA sign its request").On(peer.Host)
 	reportTaken := func(what string) {
@@ -56,8 +59,23 @@ func (s standing) report(findings *finding.List) {
 				WithCaveat("Make sure that the report is current and that no other host uses this certname, since "+
 					"cleaning it locks that host out."))
 	}
+	lookOnHost := finding.NeedsPerson.Remedy(finding.Do("see what that host needs, and do not clean the certname").
+		By(nodetrustElsewhere("doctor").Switch("live", true)).On(peer.Host))
+	held := fingerprintsIn(peer, finding.AgentCertificate, id)
+	isOthers := s.signed.exists() && s.signed.key != key
 	switch {
-	case s.signed.exists() && s.signed.key != key:
+	case isOthers && slices.Contains(held, s.signed.fingerprint):
+		// The host has that very certificate, and its own report says that the key does not match.
+	case s.isCAsOwnName && (isOthers || s.isRevoked):
+		findings.Error(finding.PuppetCertTaken, id,
+			fmt.Sprintf("%s has no good certificate for the key of %s in %s, and that certname is the CA's own",
+				s.ca, id, peer), lookOnHost)
+	case isOthers && len(held) > 0: // Puppet Server 8 would revoke both certificates
+		findings.Error(finding.PuppetCertTaken, id,
+			fmt.Sprintf("%s has a certificate for %s with a different key from the one in %s, which has a "+
+				"certificate too. Either the report is out of date, or two hosts have the same certname", s.ca, id, peer),
+			lookOnHost)
+	case isOthers:
 		reportTaken("a certificate")
 	case s.signed.exists() && s.isRevoked:
 		findings.Error(finding.PuppetCertRevoked, id,
@@ -74,7 +92,7 @@ func (s standing) report(findings *finding.List) {
 				"same key as in %s",
 				id, s.request.fingerprint, peer), onCA(finding.NeedsPerson, "sign the request", "sign"))
 	case !s.isComplete:
-	case len(fingerprintsIn(peer, finding.AgentCertificate, id)) > 0:
+	case len(held) > 0:
 		findings.Warn(finding.PuppetCertMissing, id,
 			fmt.Sprintf("according to %s, %s has a certificate, but %s has none under that certname. If the "+
 				"certificate was cleaned, it is also revoked", peer, id, s.ca),

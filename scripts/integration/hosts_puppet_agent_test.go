@@ -104,6 +104,9 @@ func TestARevokedAgentIsLeftToADecision(t *testing.T) {
 	web1.Write("/root/ca.json", ca.Doctor("--list").Stdout)
 	onlyError(t, web1.Doctor("--peer ca.json"), finding.PuppetCertRevoked, certPathOf(web1))
 	repairChangesNothing(t, web1, "--live")
+
+	followSteps(t, revoked.Remedy.Steps, web1, ca)
+	isCured(web1)
 }
 
 func TestAnAgentOfAnEarlierCAIsCuredByFingerprint(t *testing.T) {
@@ -214,7 +217,7 @@ func TestWrongSettingsOfAnAgentAreNamed(t *testing.T) {
 	isCured(web1)
 }
 
-func TestAnAgentsExpiredCRLAndCertificateAreCured(t *testing.T) {
+func TestAnAgentsCRLAndBundleAreCured(t *testing.T) {
 	t.Parallel()
 	ca := hosts.PuppetServer(t)
 	web1, forger := enrolledAgent(ca, "web1"), forgerOf(t, ca)
@@ -228,16 +231,48 @@ func TestAnAgentsExpiredCRLAndCertificateAreCured(t *testing.T) {
 	})
 	isCured(web1)
 
-	expired := forger.Redated(pairOf(t, web1), puppettest.Expired).PEM()
-	web1.Write(certPathOf(web1), expired)
-	ca.Write(caDir+"signed/"+web1.FQDN+".pem", expired)
-	web1.RunPuppet().Exits(1).Says("has expired")
-	manualLeadsTo(t, web1, "is not yet valid", finding.PuppetCertExpired)
-	onlyError(t, web1.Doctor("--live"), finding.PuppetCertExpired, certPathOf(web1))
-	runRemedy(t, onlyError(t, ca.Doctor(), finding.PuppetCertExpired, caDir+"signed/"+web1.FQDN+".pem"), ca).Exits(0)
-	report := web1.Doctor("--live")
-	runRemedy(t, onlyError(t, report, finding.PuppetCertExpired, certPathOf(web1)), web1).Says("submit_request")
-	web1.RunPuppet().Exits(1).Says("has not been signed yet")
-	signWaitingRequest(t, web1, ca)
+	t.Log("Half a bundle. The CRL of the other half stays, and is needed once the bundle is whole.")
+	bundle := web1.Read(sslDir + "certs/ca.pem")
+	web1.Write(sslDir+"certs/ca.pem", forger.Signing.PEM())
+	web1.RunPuppet().Exits(1)
+	repairChangesNothing(t, web1, "--live")
+	untrusted := onlyError(t, web1.Doctor("--live"), finding.PuppetCertUntrusted, sslDir+"certs/ca.pem")
+	fingerprint := ca.Run(untrusted.Remedy.Steps[0].Command + " --json").Exits(0).At("result.dirs.0.fingerprint")
+	web1.Run(strings.Replace(untrusted.Remedy.Steps[1].Command, "FINGERPRINT", "'"+fingerprint+"'", 1)).Exits(0)
+	if got := web1.Read(sslDir + "certs/ca.pem"); got != bundle {
+		t.Errorf("the bundle is now:\n%s", got)
+	}
+
+	t.Log("No bundle, and the fingerprint of the CA's certificate in ca_fingerprint.")
+	web1.Run("rm " + sslDir + "certs/ca.pem; echo 'ca_fingerprint = " +
+		strings.ReplaceAll(forger.Signing.Fingerprint(), ":", "") + "' >>" + puppetConf).Exits(0)
+	web1.RunPuppet().Exits(1).Says("did not match expected digest")
+	manualLeadsTo(t, web1, "did not match expected digest", finding.PuppetCAFingerprint)
+	wanted := ca.Run("nodetrust pki locate --role ca --json").Exits(0).At("result.dirs.0.ca_fingerprint")
+	setLine(t, web1, web1.Doctor("--live").Exits(1).Finding(finding.PuppetCAFingerprint), "ca_fingerprint = "+wanted)
+	isCured(web1)
+}
+
+func TestAnAgentThatHasLostSightOfItsKeyIsCured(t *testing.T) {
+	t.Parallel()
+	ca := hosts.PuppetServer(t)
+	web1 := enrolledAgent(ca, "web1")
+
+	t.Log("The setting ssldir has changed, and the good key is in the old directory.")
+	sound := web1.Read(puppetConf)
+	web1.Write(puppetConf, sound+"ssldir = /etc/puppet/ssl\n")
+	onlyError(t, web1.Doctor(), finding.PuppetSSLDirMoved, "/etc/puppet/ssl")
+	web1.RunPuppet().Exits(1).Says("does not match its private key")
+	onlyError(t, web1.Doctor("--live"), finding.PuppetSSLDirMoved, "/etc/puppet/ssl")
+	leavesAlone(t, ca, func() {
+		followSteps(t, onlyError(t, web1.Doctor(), finding.PuppetSSLDirMoved, "/etc/puppet/ssl").Remedy.Steps, web1)
+	})
+	isCured(web1)
+
+	t.Log("The key is lost, and there is no backup, which the first step asks for.")
+	web1.Write(puppetConf, sound)
+	key := sslDir + "private_keys/" + web1.FQDN + ".pem"
+	web1.Run("rm -r /etc/puppet/ssl; : >" + key).Exits(0)
+	followSteps(t, onlyError(t, web1.Doctor("--live"), finding.PuppetKeyUnreadable, key).Remedy.Steps[1:], web1, ca)
 	isCured(web1)
 }

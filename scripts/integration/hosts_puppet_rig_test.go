@@ -67,15 +67,43 @@ func onlyError(t *testing.T, report testrig.Result, id finding.ID, subject strin
 // runRemedy runs a remedy's argv as it is, on the host that it names or else on the one that reported it.
 func runRemedy(t *testing.T, f finding.Finding, reporter *hosts.Host, others ...*hosts.Host) testrig.Result {
 	t.Helper()
-	host := reporter
-	if f.Remedy.Host != "" {
-		i := slices.IndexFunc(others, func(h *hosts.Host) bool { return h.FQDN == f.Remedy.Host })
-		if i < 0 {
-			t.Fatalf("the remedy is for %s: %+v", f.Remedy.Host, f)
+	return hostNamed(t, f.Remedy.Host, reporter, others).Run(shell.POSIX.Command(f.Remedy.Argv...))
+}
+
+// followSteps types the command of each step as it is printed, and requires that it succeeds.
+func followSteps(t *testing.T, steps []finding.Step, reporter *hosts.Host, others ...*hosts.Host) {
+	t.Helper()
+	for _, step := range steps {
+		if step.Command == "" {
+			t.Fatalf("the step %q has no command", step)
 		}
-		host = others[i]
+		hostNamed(t, step.Host, reporter, others).Run(step.Command).Exits(0)
 	}
-	return host.Run(shell.POSIX.Command(f.Remedy.Argv...))
+}
+
+func hostNamed(t *testing.T, name string, reporter *hosts.Host, others []*hosts.Host) *hosts.Host {
+	t.Helper()
+	if name == "" {
+		return reporter
+	}
+	i := slices.IndexFunc(others, func(h *hosts.Host) bool { return h.FQDN == name })
+	if i < 0 {
+		t.Fatalf("the advice is for %s, which is not one of the test's hosts", name)
+	}
+	return others[i]
+}
+
+// onlyWarning requires that a report shows no error and one warning, with this id, and returns it.
+func onlyWarning(t *testing.T, report testrig.Result, id finding.ID) finding.Finding {
+	t.Helper()
+	findings, err := testrig.Findings(report.Exits(0).Stdout)
+	machinetest.Must(t, err)
+	testrig.CheckRemedies(t, findings)
+	shown := slices.DeleteFunc(findings.Causes(), func(f finding.Finding) bool { return f.Severity == finding.Info })
+	if len(shown) != 1 || shown[0].ID != id {
+		t.Fatalf("want only the warning %s from %s", id, report)
+	}
+	return shown[0]
 }
 
 // puppetFiles lists each of Puppet's settings and keys on a host, with its owner, mode and hash.
