@@ -20,8 +20,10 @@ func pkiReconcileCommand() *cli.Command {
 		Usage: "Choose by fingerprint which key a minion uses or a master accepts",
 		Description: describe(`On a minion, makes the service use the key pair that has the given fingerprint. On
 a master, with --id, accepts the key that has that fingerprint, exactly as the minion
-sent it. The competing keys are moved to a backup. The fingerprint is the only proof
-used, so read it on the other machine. Accepting a rejected minion id needs --force.`,
+sent it. The competing keys are moved to a backup. Read the fingerprint on the other
+machine. A running master first pings the minion whose accepted key would be replaced,
+and keeps that key unless the minion is silent. --force skips the ping, and also lifts
+the rejection of a minion id.`,
 			example{
 				"On a minion with two key directories: use the key that the master accepted",
 				"nodetrust pki reconcile --fingerprint $ACCEPTED",
@@ -37,7 +39,7 @@ used, so read it on the other machine. Accepting a rejected minion id needs --fo
 		),
 		Flags: []cli.Flag{
 			pkiFingerprintFlag, pkiMinionIDFlag, pkiKeepFlag, saltVersionFlag, configDirFlag, pkiDirFlag, forceFlag,
-			checkFlag,
+			serverTimeoutFlag, checkFlag,
 		},
 		Action: action(func(c *call) (outcome, error) {
 			pin, err := c.fingerprintFrom(pkiFingerprintFlag)
@@ -48,6 +50,9 @@ used, so read it on the other machine. Accepting a rejected minion id needs --fo
 				want := pki.Acceptance{
 					ID: c.text(pkiMinionIDFlag), Pin: pin, Keep: pki.State(c.text(pkiKeepFlag)),
 					SaltVersion: c.text(saltVersionFlag),
+				}
+				if want.Timeout, err = c.serverTimeout(); err != nil {
+					return outcome{}, err
 				}
 				return reconcileOutcome(pki.ReconcileMaster(c.m, c.pkiScope(), want, c.repairMode()))
 			case c.has(pkiKeepFlag):

@@ -61,8 +61,9 @@ func ReconcileMinion(m *machine.Machine, scope Scope, pin keys.Pin, mode Mode) (
 
 // ReconcileMaster makes the pinned key the accepted one for an id, in the minion's own
 // bytes, and moves that id's other files to a backup. It touches no other id.
+// On a running system it refuses, unless forced, to replace the key of a minion that may still answer a ping.
 func ReconcileMaster(m *machine.Machine, scope Scope, want Acceptance, mode Mode) (Repair, error) {
-	return salt.ReconcileMaster(m.WithSettingsCache(), scope, want, mode)
+	return salt.ReconcileMaster(context.Background(), m.WithSettingsCache(), scope, want, mode)
 }
 
 // Reset removes the agent's own keys, their backups and its cached id, so that each

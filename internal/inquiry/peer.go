@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/shell"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -23,6 +24,43 @@ type Peer struct {
 // String names the report and its age: "the report from web2, made 3 minutes ago".
 func (p Peer) String() string {
 	return fmt.Sprintf("the report from %s, %s", p.Host, describeAge(p.Age))
+}
+
+// isStale reports whether the report is too old to act on. One from the future has no known age.
+func (p Peer) isStale() bool { return p.Age.Abs() > time.Hour }
+
+// Weigh returns a remedy that the inquiry proves, if isProven still holds without its stale reports.
+// Otherwise it returns the decision whether to believe those.
+func (q Inquiry) Weigh(remedy *finding.Remedy, isProven func(Inquiry) bool) *finding.Remedy {
+	fresh := q
+	fresh.Peers = slices.DeleteFunc(slices.Clone(q.Peers), Peer.isStale)
+	if len(fresh.Peers) == len(q.Peers) || isProven(fresh) {
+		return remedy
+	}
+	witness := slices.IndexFunc(q.Peers, func(peer Peer) bool {
+		return peer.isStale() && isProven(Inquiry{Peers: []Peer{peer}})
+	})
+	if witness < 0 {
+		witness = slices.IndexFunc(q.Peers, Peer.isStale)
+	}
+	return q.Peers[witness].Weigh(remedy)
+}
+
+// Weigh returns a remedy that rests on this report or, if the report is stale, the decision whether to believe it.
+func (p Peer) Weigh(remedy *finding.Remedy) *finding.Remedy {
+	if !p.isStale() {
+		return remedy
+	}
+	report := shell.POSIX.Call("nodetrust", "doctor").Switch("json", true).Switch("list", true)
+	decision := finding.NeedsDecision.Remedy(
+		finding.Do("make a new report").By(report).On(p.Host),
+		finding.Do("run this command again, with the new report in place of the old one"),
+	).WithCaveat(fmt.Sprintf("The only proof is %s. Keys may have changed since, so nodetrust acts on a report "+
+		"only within an hour of its date.", p))
+	if remedy.Op == nil {
+		return decision
+	}
+	return decision.Asking(strings.TrimSpace(remedy.Caveat+" Go by that report anyway?"), remedy.Op)
 }
 
 // Of returns the report's evidence of one kind.

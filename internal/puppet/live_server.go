@@ -147,7 +147,7 @@ func (j *judge) explainUntrusted(s, ca *server) (string, *finding.Remedy) {
 	}
 	remedy, why := j.trustRemedy(ca)
 	switch {
-	case remedy.Op != nil:
+	case remedy.Needs == finding.NeedsNothing:
 		return message + "It is from a new CA, which has the fingerprint that you gave", remedy
 	case why != nil:
 		return message + "Its CA cannot be trusted, because " + clip(why.Error()), remedy
@@ -167,8 +167,11 @@ func (j *judge) trustRemedy(ca *server) (*finding.Remedy, error) {
 	if err := offered.checkPinned(pins, j.m.Now()); err != nil {
 		return j.dir.fingerprintRemedy(j.m), err
 	}
-	return finding.Automatic(j.inquiry.RepairCommand(j.m, inquiry.Live)).
-		Doing(j.dir.op(j.m, func(e editor) error { return e.trust(offered) })), nil
+	trust := finding.Automatic(j.inquiry.RepairCommand(j.m, inquiry.Live)).
+		Doing(j.dir.op(j.m, func(e editor) error { return e.trust(offered) }))
+	return j.inquiry.Weigh(trust, func(q inquiry.Inquiry) bool {
+		return offered.checkPinned(q.Pins(finding.CACertificate), j.m.Now()) == nil
+	}), nil
 }
 
 // judgeAdmission reports a server that does not take the agent's certificate, if nothing else explains that.

@@ -85,7 +85,7 @@ func (a *auditor) reportOtherCA(peer inquiry.Peer) {
 	if slices.ContainsFunc(a.dir.config.Routes(puppetconf.CA), isPeer) {
 		a.Findings.Error(finding.PuppetServerUntrusted, path,
 			message+". So the agent's CA was rebuilt, and the agent does not trust its server",
-			finding.Automatic(command))
+			peer.Weigh(finding.Automatic(command)))
 		return
 	}
 	a.Findings.Warn(finding.PuppetServerUntrusted, path,

@@ -12,12 +12,12 @@ import (
 // hears gives a site the report of another.
 func (s *site) hears(other *site, host string) *site {
 	diagnosis, _ := other.doctor()
-	s.q.Peers = []inquiry.Peer{{File: "report.json", Host: host, Age: 3 * time.Hour, Evidence: diagnosis.Evidence}}
+	s.q.Peers = []inquiry.Peer{{File: "report.json", Host: host, Age: 3 * time.Minute, Evidence: diagnosis.Evidence}}
 	return s
 }
 
 func TestAnAgentAndItsCACompareReports(t *testing.T) {
-	const waitingPath, age = caDir + "/requests/" + name + ".pem", "made 3 hours ago"
+	const waitingPath, age = caDir + "/requests/" + name + ".pem", "made 3 minutes ago"
 	rebuild := func(agent, ca *site) { agent.unenrol(); agent.disk[keyPath] = ca.ca.Issue(name).KeyPEM() }
 	await := func(ca *site) { delete(ca.disk, signedPath); ca.disk[waitingPath] = ca.ca.Request(ca.own) }
 	for title, tt := range map[string]struct {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -31,8 +32,19 @@ func TestAMasterReplacesAKeyOnlyOnProof(t *testing.T) {
 		"the old key's fingerprint": {rebuilt, fingerprintOf(t, a), a, nil},
 		"a third key's fingerprint": {rebuilt, fingerprintOf(t, key(t, "c-rsa4096.pub")), a, []string{unproven}},
 		"the minion's report":       {rebuilt, reportOf(t, minion(t, "web1", "b")), b, nil},
-		"another minion's report":   {rebuilt, reportOf(t, minion(t, "web2", "b")), a, []string{unproven}},
-		"another master's report":   {rebuilt, reportOf(t, master(files{"minions/web1": b})), a, []string{unproven}},
+		"a report of 59 minutes":    {rebuilt, aged(reportOf(t, minion(t, "web1", "b")), 59*time.Minute), b, nil},
+		"a report of 61 minutes": {
+			rebuilt, aged(reportOf(t, minion(t, "web1", "b")), 61*time.Minute), a, []string{undecided},
+		},
+		"a report from tomorrow": {
+			rebuilt, aged(reportOf(t, minion(t, "web1", "b")), -24*time.Hour), a, []string{undecided},
+		},
+		"two texts, and an old report": {
+			twoTexts, aged(reportOf(t, minion(t, "web1", "a")), 2*time.Hour), crlf,
+			[]string{"salt.denied.same-key web1 decision"},
+		},
+		"another minion's report": {rebuilt, reportOf(t, minion(t, "web2", "b")), a, []string{unproven}},
+		"another master's report": {rebuilt, reportOf(t, master(files{"minions/web1": b})), a, []string{unproven}},
 		"two hosts with one id": {
 			rebuilt, reportOf(t, minion(t, "web1", "a"), minion(t, "web1", "b")), a, []string{undecided},
 		},
@@ -75,6 +87,27 @@ func TestAMasterReplacesAKeyOnlyOnProof(t *testing.T) {
 			mustUndo(t, m, UndoOptions{})
 			wantTree(t, m, before)
 		})
+	}
+}
+
+func aged(q inquiry.Inquiry, age time.Duration) inquiry.Inquiry {
+	q.Peers[0].Age = age
+	return q
+}
+
+func TestAnOldReportCountsWithAYesOrAFingerprint(t *testing.T) {
+	b := key(t, "b-lf.pub")
+	old := aged(reportOf(t, minion(t, "web1", "b")), 3*365*24*time.Hour)
+	confirmed := old
+	confirmed.Fingerprints = fingerprintOf(t, b).Fingerprints
+	for name, options := range map[string]Options{
+		"a yes":         {Options: saltOptions(old), Operator: &person{agrees: true}},
+		"a fingerprint": {Options: saltOptions(confirmed)},
+	} {
+		m := machinetest.Linux(t, master(files{"minions/web1": key(t, "a-lf.pub"), "minions_denied/web1": b}))
+		if outcome := mustRun(t, m, options); content(t, m, masterDir+"minions/web1") != b {
+			t.Errorf("with %s, the key is not accepted: %v", name, outcome.Findings)
+		}
 	}
 }
 
@@ -137,6 +170,9 @@ func TestAMinionWithTwoKeysKeepsTheOneThatItsMasterAccepts(t *testing.T) {
 		"no proof":          {inquiry.Inquiry{}, false},
 		"both fingerprints": {fingerprintOf(t, a, b), false},
 		"a fingerprint":     {fingerprintOf(t, a), true},
+		"the master's old report": {
+			aged(reportOf(t, master(files{"master.pub": b, "minions/web1": a})), 2*time.Hour), false,
+		},
 		"the master's report": {
 			reportOf(t, master(files{"master.pub": b, "minions/web1": a, "minions_denied/web1": b})), true,
 		},

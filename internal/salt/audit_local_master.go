@@ -59,7 +59,7 @@ func (a *auditor) isOnlyMaster(master daemon) bool {
 func (a *auditor) trustLocalMasterRemedy(key *keys.Key) *finding.Remedy {
 	m, d := a.m, a.daemon
 	if isProvenMasterKey(a.inquiry, key) {
-		return finding.Automatic(a.inquiry.RepairCommand(m, inquiry.Files)).Doing(trustOp(m, d, key))
+		return d.provenTrustRemedy(m, a.inquiry, inquiry.Files, key)
 	}
 	return finding.NeedsFingerprint.Remedy(
 		finding.Run(m.Nodetrust("repair").Flag("fingerprint", d.fingerprint(key)))).

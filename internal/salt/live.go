@@ -3,11 +3,11 @@ package salt
 import (
 	"context"
 	"slices"
-	"sync"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/parallel"
 )
 
 // LiveReport is what the masters' answers show.
@@ -36,7 +36,7 @@ func AskMasters(ctx context.Context, m *machine.Machine, q inquiry.Inquiry) (*Li
 		return report, finding.ErrNotApplicable
 	}
 	judges := make([]judge, len(clients))
-	var asking sync.WaitGroup
+	var asking parallel.Group
 	for i, c := range clients {
 		judges[i] = judge{LiveReport: report, client: c, m: m, inquiry: q}
 		asking.Go(func() { judges[i].answers = c.askAll(ctx, q) })

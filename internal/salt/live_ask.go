@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync"
 
 	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/parallel"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 	"github.com/nodetrust/nodetrust/internal/salt/wire"
 	"github.com/nodetrust/nodetrust/keys"
@@ -34,7 +34,7 @@ var errProtocolTooOld = errors.New("the protocol is too old")
 func (c client) askAll(ctx context.Context, q inquiry.Inquiry) []answer {
 	signsIn := q.Asked == inquiry.SignIn && c.whyNotSignIn() == nil
 	answers := make([]answer, len(c.Masters))
-	var asking sync.WaitGroup
+	var asking parallel.Group
 	for i, master := range c.Masters {
 		asking.Go(func() {
 			ctx, cancel := context.WithTimeout(ctx, cmp.Or(q.Timeout, inquiry.DefaultTimeout))

@@ -132,8 +132,7 @@ func (j judge) masterWithAnotherKey(a answer) (answer, bool) {
 // trustRemedy caches the master's key, once the operator has given its fingerprint.
 func (j judge) trustRemedy(a answer) *finding.Remedy {
 	if isProvenMasterKey(j.inquiry, a.signIn.Key) {
-		return finding.Automatic(j.inquiry.RepairCommand(j.m, inquiry.SignIn)).
-			Doing(trustOp(j.m, j.daemon, a.signIn.Key))
+		return j.provenTrustRemedy(j.m, j.inquiry, inquiry.SignIn, a.signIn.Key)
 	}
 	if j.inquiry.Asked != inquiry.SignIn && len(j.inquiry.Pins(finding.MasterKey)) > 0 {
 		return finding.NeedsPerson.Remedy(finding.Do("fetch the master's key with --sign-in, because a master sends " +

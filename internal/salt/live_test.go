@@ -341,18 +341,3 @@ func TestARebuiltMasterMustAcceptTheMinionBeforeItsKeyCanBeTrusted(t *testing.T)
 		t.Errorf("repair would act on %+v", changed)
 	}
 }
-
-func TestAnAcceptedKeyStaysWhereItsMinionCannotBePinged(t *testing.T) {
-	const dir = "etc/salt/pki/master/"
-	m := machinetest.Linux(t, files{
-		"etc/salt/master": "", dir + "minions/web1": publicKey(t, "b"), dir + "minions_denied/web1": publicKey(t, "a"),
-	})
-	before := machinetest.Snapshot(t, machinetest.Root(m))
-	denied := only(t, examine(t, m, asking(t, inquiry.Live, fingerprintA)), finding.SaltDeniedOtherKey, "repair --live")
-	_, err := denied.Remedy.Op(t.Context(), false)
-	refusal, _ := finding.Refusal(err)
-	only(t, finding.List{refusal}, finding.Refused, "only a running master can send a ping")
-	if diff := cmp.Diff(before, machinetest.Snapshot(t, machinetest.Root(m))); diff != "" {
-		t.Errorf("the disk changed:\n%s", diff)
-	}
-}

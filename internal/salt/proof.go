@@ -10,6 +10,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/shell"
 	"github.com/nodetrust/nodetrust/keys"
 )
 
@@ -32,28 +33,48 @@ func names(evidence finding.Evidence, key *keys.Key) bool {
 	return err == nil && key != nil && pin.Matches(key)
 }
 
-// proofOf says who vouches for a key: the operator, or one of the claims. It is empty if nobody does.
-func (a *auditor) proofOf(key *keys.Key, claims []inquiry.Claim) string {
-	for _, claim := range claims {
+// proof is what the operator and the other machines' reports say of a key under one kind of evidence and one id.
+type proof struct {
+	inquiry.Inquiry
+	kind finding.EvidenceKind
+	id   string
+}
+
+func (a *auditor) proofAbout(kind finding.EvidenceKind, id string) proof {
+	return proof{a.inquiry, kind, id}
+}
+
+func (p proof) claims() []inquiry.Claim { return p.ClaimsAbout(p.kind, p.id) }
+
+// witness says who vouches for a key, which may be nil. It is empty if nobody does.
+func (p proof) witness(key *keys.Key) string {
+	isOfKey := func(given inquiry.Fingerprint) bool { return key != nil && given.Matches(key) }
+	if slices.ContainsFunc(p.Fingerprints, isOfKey) {
+		return "the fingerprint that you gave"
+	}
+	for _, claim := range p.claims() {
 		if names(claim.Evidence, key) {
 			return claim.Peer.String()
 		}
 	}
-	isOfKey := func(given inquiry.Fingerprint) bool { return key != nil && given.Matches(key) }
-	if slices.ContainsFunc(a.inquiry.Fingerprints, isOfKey) {
-		return "the fingerprint that you gave"
-	}
 	return ""
+}
+
+// remedy is the automatic remedy for a key that has a witness, or a decision if that is a stale report.
+// effect is what follows from the proof, as a clause.
+func (p proof) remedy(key *keys.Key, command shell.Call, effect string, op finding.Op) *finding.Remedy {
+	remedy := finding.Automatic(command).WithCaveat("According to " + p.witness(key) + ", " + effect + ".").Doing(op)
+	return p.Weigh(remedy, func(q inquiry.Inquiry) bool { return proof{q, p.kind, p.id}.witness(key) != "" })
 }
 
 // chooseByProof is the remedy for an id under which a master holds two keys, if proof settles which is the minion's.
 func (a *storeAuditor) chooseByProof(id string, held, sent keydir.File) (*finding.Remedy, bool) {
-	claims := a.inquiry.ClaimsAbout(finding.MinionKey, id)
-	forHeld, forSent := a.proofOf(held.Key, claims), a.proofOf(sent.Key, claims)
+	proof := a.proofAbout(finding.MinionKey, id)
+	forHeld, forSent := proof.witness(held.Key), proof.witness(sent.Key)
 	isOfSent := func(claim inquiry.Claim) bool { return names(claim.Evidence, sent.Key) }
-	accept := func(key *keys.Key, why string) (*finding.Remedy, bool) {
-		return finding.Automatic(a.reconcileCommand(id, a.daemon.fingerprint(key), "")).
-			WithCaveat(why).Doing(a.acceptOp(id, key, "")), true
+	accept := func(key *keys.Key, effect string) (*finding.Remedy, bool) {
+		return proof.remedy(key, a.reconcileCommand(id, a.daemon.fingerprint(key), ""), effect,
+			a.acceptOp(id, key, "")), true
 	}
 	switch {
 	case a.held[keydir.Rejected].has(id) || !a.held[keydir.Accepted].has(id):
@@ -62,16 +83,17 @@ func (a *storeAuditor) chooseByProof(id string, held, sent keydir.File) (*findin
 		return finding.Decide("give one of the two machines its own minion id. The fingerprints or reports that you " +
 			"gave match both keys, so two machines use this id"), true
 	case forHeld != "":
-		return accept(held.Key,
-			"According to "+forHeld+", the minion has the accepted key, so only the other key is removed.")
-	case forSent != "" && !slices.ContainsFunc(claims, isOfSent) && a.isUnderAnotherID(sent.Key, id):
+		return accept(held.Key, "the minion has the accepted key, so only the other key is removed")
+	case forSent != "" && !slices.ContainsFunc(proof.claims(), isOfSent) && a.isUnderAnotherID(sent.Key, id):
 		// Anyone can send a public key under any id, and a fingerprint does not say which id is meant.
 		return finding.NeedsDecision.Remedy(
 			finding.Do("this key was sent under several minion ids. Accept it only if it belongs to this one").
 				By(a.reconcileCommand(id, a.daemon.fingerprint(sent.Key), ""))), true
+	case forSent != "" && a.m.IsMounted():
+		return accept(sent.Key, "the minion has the new key, so this accepts it")
 	case forSent != "":
-		replace, _ := accept(sent.Key, "According to "+forSent+", the minion has the new key, so this accepts it.")
-		return a.unlessItAnswers(id, replace), true
+		return accept(sent.Key,
+			"the minion has the new key, so this accepts it, unless a minion with the accepted key answers a ping")
 	}
 	return nil, false
 }
@@ -109,15 +131,17 @@ func (a *storeAuditor) chooseTextByProof(id string, held, sent keydir.File) (*fi
 	default:
 		return nil, false
 	}
-	return finding.Automatic(a.reconcileCommand(id, a.daemon.fingerprint(held.Key), keep)).
+	remedy := finding.Automatic(a.reconcileCommand(id, a.daemon.fingerprint(held.Key), keep)).
 		WithCaveat(fmt.Sprintf("According to %s, the minion sends its key formatted as in the %s key file.",
 			claims[0].Peer, keep)).
-		Doing(a.acceptOp(id, held.Key, keep)), true
+		Doing(a.acceptOp(id, held.Key, keep))
+	hasClaim := func(q inquiry.Inquiry) bool { return len(q.ClaimsAbout(finding.MinionKey, id)) > 0 }
+	return a.inquiry.Weigh(remedy, hasClaim), true
 }
 
 // settleSplits gives a minion with two keys the remedy that keeps the one which its master is proven to accept.
 func (a *auditor) settleSplits(daemons []daemon) {
-	claims := a.inquiry.ClaimsAbout(finding.AcceptedKey, a.daemon.ID)
+	proof := a.proofAbout(finding.AcceptedKey, a.daemon.ID)
 	var proven *keys.Key
 	var minionDirs []string
 	for _, d := range daemons {
@@ -125,7 +149,7 @@ func (a *auditor) settleSplits(daemons []daemon) {
 			continue
 		}
 		minionDirs = append(minionDirs, d.Path)
-		if private := d.ownPair(a.m).private; private.IsPrivate() && a.proofOf(private.Key, claims) != "" {
+		if private := d.ownPair(a.m).private; private.IsPrivate() && proof.witness(private.Key) != "" {
 			if proven != nil && !proven.Same(private.Key) {
 				return
 			}
@@ -135,9 +159,8 @@ func (a *auditor) settleSplits(daemons []daemon) {
 	if proven == nil {
 		return
 	}
-	remedy := finding.Automatic(a.m.Nodetrust("pki", "reconcile").Flag("fingerprint", a.daemon.fingerprint(proven))).
-		WithCaveat("According to " + a.proofOf(proven, claims) + ", the master has accepted this key.").
-		Doing(a.activateOp(proven))
+	remedy := proof.remedy(proven, a.m.Nodetrust("pki", "reconcile").Flag("fingerprint", a.daemon.fingerprint(proven)),
+		"the master has accepted this key", a.activateOp(proven))
 	for i, f := range a.Findings {
 		if f.ID == finding.SaltSplit && slices.Contains(minionDirs, f.Subject) {
 			a.Findings[i] = f.WithRemedy(remedy)

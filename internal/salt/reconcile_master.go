@@ -2,8 +2,11 @@ package salt
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
@@ -23,11 +26,16 @@ type Acceptance struct {
 	Keep keydir.State
 	// SaltVersion is the master's. Empty means the installed one.
 	SaltVersion string
+	// Timeout is how long the minion with the accepted key has to answer a ping. Zero means five seconds.
+	Timeout time.Duration
 }
 
 // ReconcileMaster makes the pinned key the accepted one for an id, in the minion's own
 // bytes, and moves that id's other files to a backup. It touches no other id.
-func ReconcileMaster(m *machine.Machine, scope keydir.Scope, want Acceptance, mode keydir.Mode) (keydir.Repair, error) {
+// On a running system it first pings the minion whose accepted key it would replace.
+func ReconcileMaster(
+	ctx context.Context, m *machine.Machine, scope keydir.Scope, want Acceptance, mode keydir.Mode,
+) (keydir.Repair, error) {
 	if err := checkFileName("--id", want.ID); err != nil {
 		return keydir.Repair{}, err
 	}
@@ -44,6 +52,7 @@ func ReconcileMaster(m *machine.Machine, scope keydir.Scope, want Acceptance, mo
 		return keydir.Repair{}, err
 	}
 	var chosen keydir.File
+	refuseEviction := sync.OnceValue(func() error { return d.refuseEviction(ctx, m, want) })
 	repair, err := edit(m, store.Path, mode, func(e editor) (err error) {
 		record := minionRecord{Acceptance: want, store: store.Path, files: map[keydir.State]keydir.File{}}
 		for _, state := range keystore.States {
@@ -60,6 +69,11 @@ func ReconcileMaster(m *machine.Machine, scope keydir.Scope, want Acceptance, mo
 		if err := checkLoads(chosen, source, want.ID, version); err != nil {
 			return err
 		}
+		if !m.IsMounted() && !mode.Force && record.evicts(chosen, store) {
+			if err := refuseEviction(); err != nil {
+				return err
+			}
+		}
 		return e.accept(record, source)
 	})
 	repair.SaltVersion, repair.SaltVersionSource = version.String(), string(version.Source)
@@ -74,6 +88,13 @@ type minionRecord struct {
 	Acceptance
 	store string
 	files map[keydir.State]keydir.File
+}
+
+// evicts reports whether accepting a file would shut out a key with which a minion can get jobs today.
+func (record minionRecord) evicts(chosen keydir.File, store keystore.Store) bool {
+	accepted := record.files[keydir.Accepted]
+	isOverridden := store.PrefersPending() && record.files[keydir.Pending].Exists()
+	return accepted.Key != nil && !accepted.Holds(chosen.Key) && !isOverridden
 }
 
 // source chooses the file whose bytes become the accepted key.
@@ -107,9 +128,9 @@ func (record minionRecord) source(force bool) (keydir.State, error) {
 					By(shell.POSIX.Call("nodetrust", "pki", "locate")).On(record.ID)))
 	case record.files[keydir.Rejected].Exists() && !force:
 		return refuse(finding.Refused,
-			"someone has rejected the minion id "+record.ID+", so the master refuses it whatever key it sends. "+
-				"To lift the rejection, add --force",
-			finding.Decide("find out first why the id was rejected"))
+			"someone has rejected the minion id "+record.ID+", so the master refuses it whatever key it sends",
+			finding.Decide("find out why the id was rejected. If that was a mistake, "+
+				"`nodetrust pki reconcile --help` says how to lift the rejection"))
 	case record.Keep != "" && holds(record.Keep):
 		return record.Keep, nil
 	case record.Keep != "" && record.files[record.Keep].Exists():

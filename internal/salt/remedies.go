@@ -49,10 +49,14 @@ func (a *auditor) seedOp(key *keys.Key, id string) finding.Op {
 
 // acceptOp makes a key that the master holds in some state the accepted one. keep may be empty.
 func (a *storeAuditor) acceptOp(id string, key *keys.Key, keep keydir.State) finding.Op {
-	m, scope, version := a.m, a.scope(), a.options.SaltVersion
-	return keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) {
-		return ReconcileMaster(m, scope, Acceptance{ID: id, Pin: pinOf(key), Keep: keep, SaltVersion: version}, mode)
-	})
+	m, scope := a.m, a.scope()
+	want := Acceptance{
+		ID: id, Pin: pinOf(key), Keep: keep, SaltVersion: a.options.SaltVersion, Timeout: a.inquiry.Timeout,
+	}
+	return func(ctx context.Context, dryRun bool) (finding.List, error) {
+		done, err := ReconcileMaster(ctx, m, scope, want, keydir.Mode{DryRun: dryRun})
+		return done.Findings, err
+	}
 }
 
 // sweepOp removes a half-written file of nodetrust's own. That is no change which anyone would want to take back.

@@ -51,9 +51,13 @@ func isProvenMasterKey(q inquiry.Inquiry, key *keys.Key) bool {
 	return key != nil && slices.ContainsFunc(q.Pins(finding.MasterKey), isOfKey)
 }
 
-// trustOp is trustKey for a remedy.
-func trustOp(m *machine.Machine, d daemon, key *keys.Key) finding.Op {
-	return keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) { return trustKey(m, d, key, mode) })
+// provenTrustRemedy caches a master's key for which isProvenMasterKey holds. needed is how the key was come by.
+func (d daemon) provenTrustRemedy(
+	m *machine.Machine, q inquiry.Inquiry, needed inquiry.Asked, key *keys.Key,
+) *finding.Remedy {
+	trust := keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) { return trustKey(m, d, key, mode) })
+	return q.Weigh(finding.Automatic(q.RepairCommand(m, needed)).Doing(trust),
+		func(q inquiry.Inquiry) bool { return isProvenMasterKey(q, key) })
 }
 
 // trustKey caches a master's key, for which the caller has seen proof.

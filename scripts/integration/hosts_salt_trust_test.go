@@ -126,8 +126,10 @@ func TestTheKeyOfAMinionThatStillAnswersIsNotReplaced(t *testing.T) {
 			namesOnly(t, askMasters(hub, "--live"), finding.SaltDeniedOtherKey, "web1",
 				"the accepted key still answers")
 
-			proof := "--live --fingerprint " + minionFingerprint(second)
+			proof := "--fingerprint " + minionFingerprint(second)
 			checkRepairChangesNothing(t, hub, proof).Exits(1).Says("still answers test.ping")
+			repairWithReport(hub, second, patient).Exits(1).Has("changed", "false").Says("still answers test.ping")
+			hub.Run("nodetrust pki reconcile --id web1 " + patient + " " + proof).Exits(1).Says("still answers test.ping")
 			hub.Pings("web1")
 
 			// Without the salt command there is no telling, so the key stays even though the first host is gone.

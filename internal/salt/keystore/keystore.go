@@ -62,6 +62,9 @@ func Open(m *machine.Machine, master *saltconf.Config, version saltversion.Choic
 	}, nil
 }
 
+// PrefersPending reports whether the master ignores the accepted key of an id that also has a pending one.
+func (s Store) PrefersPending() bool { return s.usesDriver }
+
 // Dir is the directory of one state.
 func (s Store) Dir(state keydir.State) string { return s.m.Join(s.Path, dirNames[state]) }
 
