@@ -11,7 +11,7 @@ const (
 	puppetAgentFiles = "/etc/puppet /usr/bin/puppet /usr/lib/ruby/vendor_ruby/puppet.rb " +
 		"/lib/systemd/system/puppet.service /var/cache/puppet /var/lib/puppet /var/log/puppet"
 	// puppetDBFiles are the paths by which PuppetDB shows that it is installed.
-	puppetDBFiles = "/etc/puppetdb /etc/default/puppetdb /lib/systemd/system/puppetdb.service /usr/bin/puppetdb " +
+	puppetDBFiles = "/etc/puppetdb /etc/default/puppetdb /lib/systemd/system/puppetdb.service " +
 		"/usr/share/puppetdb /var/lib/puppetdb /var/log/puppetdb"
 	withoutPuppet = puppetAgentFiles + " " + testrig.PuppetServerFiles + " " + puppetDBFiles
 	// puppetState is what a Puppet that has run on the machine of the tests would have left.
@@ -93,10 +93,44 @@ func (h *Host) configurePuppet(server *Host) {
 // name. Its unit is enabled, but the agent has not run yet.
 func (h *Host) PuppetAgent(name string) *Host {
 	h.Network.t.Helper()
-	agent := h.Network.boot(name, h.tree, puppetState+" "+testrig.PuppetServerFiles+" "+puppetDBFiles).endWithTest()
+	return h.bootAgent(name, puppetDBFiles)
+}
+
+func (h *Host) bootAgent(name, purge string) *Host {
+	h.Network.t.Helper()
+	agent := h.Network.boot(name, h.tree, puppetState+" "+testrig.PuppetServerFiles+" "+purge).endWithTest()
 	agent.configurePuppet(h)
 	agent.Run("systemctl enable puppet").Exits(0)
 	return agent
+}
+
+// setUpPuppetDB does what the package would have done with PostgreSQL running. Debian has no
+// "puppetdb ssl-setup", so PuppetDB reads the host's own key and certificate, and a copy of its CA bundle.
+const setUpPuppetDB = `
+	systemctl start postgresql@17-main
+	password=$(sed -n 's/^password = //p' /etc/puppetdb/conf.d/database.ini)
+	runuser -u postgres -- psql --quiet -c "create user puppetdb superuser password '$password'" \
+		-c 'create database puppetdb owner puppetdb' -c '\connect puppetdb' -c 'create extension pg_trgm'
+	printf '[puppetdb]\ndisable-update-checking = true\n' >/etc/puppetdb/conf.d/offline.ini
+	sed -i 's/-Xmx192m/& -XX:+UseSerialGC -XX:TieredStopAtLevel=1/' /etc/default/puppetdb
+	usermod --append --groups puppet puppetdb
+	chgrp -R puppet /var/lib/puppet/ssl
+	install -D -m 644 /var/lib/puppet/ssl/certs/ca.pem /etc/puppetdb/ssl/ca.pem
+	printf '%s\n' "ssl-host = $(hostname -i)" 'ssl-port = 8081' 'ssl-ca-cert = /etc/puppetdb/ssl/ca.pem' \
+		"ssl-key = /var/lib/puppet/ssl/private_keys/$(hostname -f).pem" \
+		"ssl-cert = /var/lib/puppet/ssl/certs/$(hostname -f).pem" >>/etc/puppetdb/conf.d/jetty.ini
+	systemctl enable puppetdb`
+
+// PuppetDB makes a host with PuppetDB 8 and its PostgreSQL, and with a certificate from this server.
+// Neither PuppetDB nor the agent has started yet.
+func (h *Host) PuppetDB(name string) *Host {
+	h.Network.t.Helper()
+	db := h.bootAgent(name, "")
+	db.Run("systemctl disable puppet; puppet ssl submit_request").Exits(0)
+	h.Run("puppetserver ca sign --certname " + db.FQDN).Exits(0)
+	db.Run("puppet ssl download_cert").Exits(0)
+	db.Run(setUpPuppetDB).Exits(0)
+	return db
 }
 
 // SignedPuppetAgent is PuppetAgent with a signed certificate, and a daemon that has finished its first run.
