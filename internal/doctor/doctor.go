@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -55,8 +56,8 @@ type Result struct {
 	Withdraws func(finding.Finding) bool
 }
 
-// Examine runs the checks. It fails only on options that make no sense: a check that fails
-// is a finding, and neither stops the others nor passes for health.
+// Examine runs the checks. It fails only on options that make no sense, or a disk that is not there: a check that
+// fails is a finding, and neither stops the others nor passes for health.
 func Examine(ctx context.Context, m *machine.Machine, options Options) (Diagnosis, finding.List, error) {
 	if options.SaltVersion != "" {
 		if _, err := saltversion.Parse(options.SaltVersion); err != nil {
@@ -73,6 +74,11 @@ func Examine(ctx context.Context, m *machine.Machine, options Options) (Diagnosi
 	for _, run := range runs {
 		all.add(run)
 	}
+	// Finding nothing proves nothing of an empty mount point, or of a directory inside a disk.
+	if err := m.CheckHasSystem(); err != nil && len(all.Components)+len(all.Findings) == 0 {
+		return Diagnosis{}, nil, err
+	}
+	all.foldUnmounted(m)
 	// Two checks may find the same fault. It is listed once, and counts for the status of both.
 	byCheck := withCauses(all.Findings)
 	findings := byCheck.Sorted()
@@ -87,6 +93,18 @@ func Examine(ctx context.Context, m *machine.Machine, options Options) (Diagnosi
 	}
 	diagnosis.Verdict = diagnosis.verdict(findings, all.AssumedSalt)
 	return diagnosis, findings, nil
+}
+
+// foldUnmounted makes one finding of all the paths that a check could not read on a file system that is not mounted.
+func (all *Result) foldUnmounted(m *machine.Machine) {
+	for _, unmounted := range m.Unmounted() {
+		for i, f := range all.Findings {
+			if f.ID == finding.Incomplete && strings.Contains(f.Message, unmounted.Error()) {
+				all.Findings[i].Subject, all.Findings[i].Message = unmounted.Point, unmounted.Error()
+				all.Components = nil // The checks have counted whatever might be there.
+			}
+		}
+	}
 }
 
 // checkRun is a check with what it returned.

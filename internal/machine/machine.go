@@ -46,11 +46,12 @@ type Machine struct {
 	// Journal, unless nil, records each change so that it can be taken back.
 	Journal Journal
 
-	root     string // where the disk is mounted; empty for the running system
-	namedOS  bool
-	accounts *accounts
-	hives    *diskRegistry // nil but on a mounted Windows disk that has hive files
-	settings *sync.Map     // nil without WithSettingsCache
+	root      string // where the disk is mounted; empty for the running system
+	namedOS   bool
+	accounts  *accounts
+	hives     *diskRegistry // nil but on a mounted Windows disk that has hive files
+	settings  *sync.Map     // nil without WithSettingsCache
+	unmounted []Unmounted
 	// tempFiles holds the half-written files of each directory that was swept. It is nil without ForManyWrites.
 	tempFiles map[string][]string
 }
@@ -106,6 +107,9 @@ func Mounted(root string, system OS) (*Machine, error) {
 		m.OS = recognise(absolute)
 	}
 	m.hives = m.findHives()
+	if !m.IsWindows() {
+		m.unmounted = m.findUnmounted()
+	}
 	m.Getenv = func(name string) string { return cmp.Or(m.DiskVariable(name), os.Getenv(name)) }
 	return m, nil
 }

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -75,7 +76,7 @@ func (m *Machine) trace(path string, followLast bool) (Trail, error) {
 	}
 	if err != nil {
 		trail.Path = m.Join(at.Path, pending...)
-		return trail, pathError(path, err)
+		return trail, cmp.Or(m.checkMounted(trail.Path), pathError(path, err))
 	}
 	trail.Step = at
 	return trail, nil
