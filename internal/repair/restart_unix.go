@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -24,13 +25,22 @@ import (
 const restartPatience = 6 * time.Minute
 
 func restartService(ctx context.Context, m *machine.Machine, restart journal.Restart) error {
-	argv := slices.Clone(restart.Argv)
-	if unit, _ := m.Unit(restart.Service); argv[0] == "systemctl" && unit.Path != "" && !unit.Enabled {
-		argv[1] = "try-restart" // a service that is stopped and disabled is meant to stay so
-	}
+	ctx, cancel := context.WithTimeout(ctx, restartPatience)
+	defer cancel()
+	argv := restart.Argv
 	program, err := exec.LookPath(argv[0])
 	if err != nil {
 		return err
+	}
+	// A service that is stopped, and does not start at boot, is meant to stay so.
+	if unit, _ := m.Unit(restart.Service); argv[0] == "systemctl" && unit.Path != "" && !unit.Enabled {
+		states, err := outputOf(ctx, program, "show", "--property=ActiveState", "--", restart.Service)
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(strings.Fields(states), isActiveState) {
+			return errLeftStopped
+		}
 	}
 	job, err := jobOf(restart.Service)
 	if err != nil {
@@ -39,14 +49,27 @@ func restartService(ctx context.Context, m *machine.Machine, restart journal.Res
 	if job != 0 {
 		return cmp.Or(runAfter(job, program, argv[1:]), errRestartDeferred)
 	}
-	ctx, cancel := context.WithTimeout(ctx, restartPatience)
-	defer cancel()
-	command := exec.CommandContext(ctx, program, argv[1:]...)
+	_, err = outputOf(ctx, program, argv[1:]...)
+	return err
+}
+
+func isActiveState(line string) bool {
+	return slices.Contains([]string{"ActiveState=active", "ActiveState=activating", "ActiveState=reloading"}, line)
+}
+
+// outputOf runs a program of the service manager.
+func outputOf(ctx context.Context, program string, args ...string) (string, error) {
+	command := exec.CommandContext(ctx, program, args...)
 	command.WaitDelay = time.Second // an init script's daemon may keep the output open
-	if output, err := command.CombinedOutput(); err != nil && !command.ProcessState.Success() {
-		return fmt.Errorf("%s: %w: %s", argv[0], err, bytes.TrimSpace(output))
+	output, err := command.CombinedOutput()
+	said := string(bytes.TrimSpace(output))
+	switch {
+	case err == nil || errors.Is(err, exec.ErrWaitDelay):
+		return said, nil
+	case said == "":
+		return "", fmt.Errorf("%s: %w", path.Base(program), err)
 	}
-	return nil
+	return "", fmt.Errorf("%s: %w: %s", path.Base(program), err, said)
 }
 
 // runAfter starts a process of its own, which waits for another to end and then runs a program.

@@ -1,0 +1,36 @@
+//go:build unix
+
+package repair
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/journal"
+	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+)
+
+func TestOnlyARestartThatHappenedIsTold(t *testing.T) {
+	for systemctl, wantFailure := range map[string]string{
+		"#!/bin/sh\n":                     "",
+		"#!/bin/sh\necho no bus; false\n": "exit status 1: no bus",
+		"a damaged program":               "exec format error",
+	} {
+		dir := t.TempDir()
+		machinetest.Must(t, os.WriteFile(filepath.Join(dir, "systemctl"), []byte(systemctl), 0o755))
+		t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
+		m, told := machinetest.Linux(t, nil), 0
+		m.Changed = func(string, string, string) { told++ }
+		outcome := Outcome{Restart: []journal.Restart{{Service: "demo", Argv: []string{"systemctl", "restart", "demo"}}}}
+
+		restarted := RestartServices(t.Context(), m, &outcome)
+		failures := outcome.Findings.With(finding.Incomplete)
+		if told != len(restarted) || len(restarted)+len(failures) != 1 || (told == 1) != (wantFailure == "") ||
+			told == 0 && !strings.Contains(failures[0].Message, wantFailure) {
+			t.Errorf("%q restarts %v, tells of %d changes, and finds %v", systemctl, restarted, told, outcome.Findings)
+		}
+	}
+}
