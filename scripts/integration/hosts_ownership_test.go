@@ -74,10 +74,10 @@ func TestFilesThatRootHasTakenFromASaltMasterAreCured(t *testing.T) {
 	hub.Write("/etc/salt/minion.d/a.conf", "log_level: info\n")
 	hub.Run(`systemctl stop salt-master
 		sed -i '/^ExecStart/i User=salt' /lib/systemd/system/salt-master.service
+		systemctl daemon-reload
 		chown root: ` + key + " " + dropIns + ` /run/salt/master
 		chmod 600 ` + dropIns).Exits(0)
-	hub.Start("salt-master")
-	hub.WaitUntil("! systemctl is-active salt-master")
+	hub.Run("systemctl start salt-master").Exits(1)
 	requireCauses(t, hub, "ownership.unreadable /etc/salt/master.d/test.conf",
 		"ownership.unreadable /etc/salt/minion.d/a.conf", "ownership.unreadable "+key,
 		"ownership.unwritable /var/run/salt/master")

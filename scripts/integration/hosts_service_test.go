@@ -66,7 +66,8 @@ func TestSaltsServicesAreFollowedThroughAnOutage(t *testing.T) {
 func TestAMasterThatCannotReadItsKeyIsQuotedUntilItStarts(t *testing.T) {
 	t.Parallel()
 	hub := hosts.NewNetwork(t).SaltMaster("hub", hosts.NewestSalt)
-	hub.Run("systemctl stop salt-master; chown root /etc/salt/pki/master/*.pem; systemctl start salt-master").Exits(0)
+	hub.Run("systemctl stop salt-master; chown root /etc/salt/pki/master/*.pem").Exits(0)
+	hub.Run("systemctl start salt-master") // It may die before or after it has told systemd that it is ready.
 	hub.WaitUntil("! systemctl is-active salt-master")
 	hub.Doctor().Exits(1).FindsAll("ownership.unreadable", failing, stopped).Says("Permission denied")
 
