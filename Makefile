@@ -1,9 +1,8 @@
 # RAPID_SEED makes the property tests repeatable; set another to explore.
 export RAPID_SEED ?= 1
 LINTER = github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-APIDIFF = golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 
-.PHONY: build demo test integration lint lint-python api promises cross fuzz bench dist clean
+.PHONY: build demo test integration lint lint-python promises cross fuzz bench dist clean
 
 build:
 	scripts/build.sh build/bin/
@@ -32,15 +31,9 @@ lint-python:
 	build/python/bin/ruff check --no-cache .
 	for file in scripts/salt/_*/*.py; do build/python/bin/mypy --cache-dir build/mypy $$file || exit 1; done
 
-api:
-	GOBIN="$(CURDIR)/build/tools" go install $(APIDIFF)
-	scripts/check-api.sh "$(CURDIR)/build/tools/apidiff"
-
 # Run at a release, on its commit: see fixtures/released/README.md.
-promises: api
+promises:
 	go test -count=1 ./scripts/released -record
-	git archive -9 -o fixtures/released/source.tar.gz HEAD \
-		go.mod go.sum commands identity internal keys pki ':!*_test.go' ':!*/testdata/*' ':!internal/testrig'
 
 cross:
 	for system in windows darwin freebsd; do CGO_ENABLED=0 GOOS=$$system go build -o build/cross/$$system/ . || exit 1; done

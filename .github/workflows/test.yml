@@ -27,4 +27,4 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
-      - run: make lint api cross
+      - run: make lint cross

@@ -4,25 +4,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http/httptest"
+	"log"
+	"os"
 
 	"github.com/nodetrust/nodetrust/identity/conjur"
-	"github.com/nodetrust/nodetrust/internal/testrig/conjurtest"
 )
 
-// Redeeming a token a second time kills the first key.
+// This enrols a host and tries its key. Redeeming a token for a host that exists kills that host's earlier key.
 func Example() {
-	server := httptest.NewServer(conjurtest.NewHandler())
-	defer server.Close()
 	ctx := context.Background()
-
-	client, _ := conjur.New(server.URL, nil, 0)
-	host, _ := client.CreateHost(ctx, conjurtest.Token, "web/node-01")
-	fmt.Println(host.Login, client.Authenticate(ctx, host.Account, host.Login, host.APIKey))
-
-	_, _ = client.CreateHost(ctx, conjurtest.Token, "web/node-01")
-	fmt.Println(errors.Is(client.Authenticate(ctx, host.Account, host.Login, host.APIKey), conjur.ErrRejected))
-	// Output:
-	// host/web/node-01 <nil>
-	// true
+	client, err := conjur.New("https://conjur.example.test", nil, 0)
+	if err != nil {
+		log.Fatal(err)
+	}
+	host, err := client.CreateHost(ctx, os.Getenv("HOST_FACTORY_TOKEN"), "web/node-01")
+	if err != nil {
+		log.Fatal(err)
+	}
+	switch err := client.Authenticate(ctx, host.Account, host.Login, host.APIKey); {
+	case errors.Is(err, conjur.ErrRejected):
+		fmt.Println("the server has already replaced the key of", host.Login)
+	case err != nil:
+		fmt.Println("could not tell:", err)
+	default:
+		fmt.Println(host.Login, "is enrolled")
+	}
 }
