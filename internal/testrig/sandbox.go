@@ -9,7 +9,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 )
 
-// Sandbox is this machine as a test may change it: /etc, /opt, /root, /srv, /usr and /var
+// Sandbox is this machine as a test may change it: /etc, /opt, /root, /run, /srv, /usr and /var
 // are private overlays that last from one script to the next, and the only network is
 // loopback. It has nodetrust on its PATH, and a Puppet agent and Facter that call no one. It needs root.
 type Sandbox struct {
@@ -48,7 +48,7 @@ func NewSandbox(t testing.TB) *Sandbox {
 
 const enterSandbox = `
 ip link set lo up
-for dir in etc opt root srv usr var; do
+for dir in etc opt root run srv usr var; do
 	mkdir -p "$LAYERS/$dir/upper" "$LAYERS/$dir/work"
 	mount -t overlay overlay -o "lowerdir=/$dir,upperdir=$LAYERS/$dir/upper,workdir=$LAYERS/$dir/work" "/$dir"
 done
