@@ -23,6 +23,8 @@ type contents interface {
 	ask(r reader, own []entry) []Answer
 	put(e edit) (contents, []step, error)
 	remove(entries []entry) ([]step, error)
+	// backups lists what keeps the store's replaced keys. With an error, it lists those that could be read.
+	backups() ([]backup, error)
 	// checkWritable proves that the store can be written.
 	checkWritable() error
 }
@@ -44,6 +46,9 @@ type entry struct {
 }
 
 func (e entry) isWhole() bool { return e.Login != "" && e.Key != "" && !e.garbled }
+
+// hasStrayKey reports a key that lacks a login, or cannot be decoded.
+func (e entry) hasStrayKey() bool { return e.Key != "" && !e.isWhole() }
 
 func (e entry) isHosts() bool { return e.isWhole() && isHost(e.Login) }
 
@@ -124,13 +129,7 @@ func (s *scope) ownEntries(c contents) []entry {
 	var own []entry
 	held := map[Identity]bool{}
 	for _, e := range c.entries() {
-		e.kinship = s.appliance.Kinship(e.name)
-		for _, r := range s.readers {
-			if r.appliance.Raw != s.appliance.Raw {
-				e.kinship = max(e.kinship, r.appliance.Kinship(e.name))
-			}
-		}
-		if e.kinship >= appliance.Variant {
+		if e.kinship = s.kinship(e.name); e.kinship >= appliance.Variant {
 			own = append(own, e)
 		}
 		if e.kinship >= appliance.HostPort && e.isWhole() {
@@ -144,6 +143,17 @@ func (s *scope) ownEntries(c contents) []entry {
 	}
 	slices.SortStableFunc(own, func(a, b entry) int { return cmp.Compare(b.kinship, a.kinship) })
 	return append(where(own, isAsWritten), slices.DeleteFunc(own, isAsWritten)...)
+}
+
+// kinship is how surely a stored name means the appliance, in the scope's spelling of its URL or in a reader's.
+func (s *scope) kinship(name string) appliance.Kinship {
+	kinship := s.appliance.Kinship(name)
+	for _, r := range s.readers {
+		if r.appliance.Raw != s.appliance.Raw {
+			kinship = max(kinship, r.appliance.Kinship(name))
+		}
+	}
+	return kinship
 }
 
 // chosenEntries is own, narrowed to the entry that the options name.

@@ -40,6 +40,9 @@ func Enroll(
 	e.includeDoomedCopies()
 	err = e.persist(ctx)
 	e.report.Findings = slices.Concat(e.report.Findings, e.replaced, e.connectionFindings(err))
+	if err == nil && (e.report.Reply == Issued || e.report.Reply == Accepted && o.Verify) {
+		e.forgetOtherHosts()
+	}
 	switch {
 	case err != nil:
 	case e.after != nil:
@@ -319,7 +322,8 @@ func (e *enrolment) redeem(ctx context.Context) error {
 		return serverError(err, e.login,
 			finding.Manual("get a new token from this host's host factory, and check --host-id"))
 	}
-	e.report.Reply, e.report.Login, e.report.Changes = Issued, host.Login, append(e.report.Changes, e.request())
+	e.report.Reply, e.report.Login = Issued, host.Login
+	e.reportUnplanned(e.request())
 	e.issued, e.doubt.issuedAt, e.doubt.hasWorked = host, time.Now(), false
 	return e.save(host)
 }

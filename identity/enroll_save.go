@@ -100,22 +100,48 @@ func (e *enrolment) apply(build plan.Builder) error {
 	return err
 }
 
+// reportUnplanned reports a change that no plan has made, and so none has told the machine of.
+func (e *enrolment) reportUnplanned(change plan.Change) {
+	e.report.Changes = append(e.report.Changes, change)
+	e.m.NoteChange(string(change.Action), change.Path, change.Detail)
+}
+
+const recoveryPrefix = "nodetrust-recovery-"
+
+// recoveryDirs are the places for a recovery file, the best first.
+func (s *scope) recoveryDirs() []string {
+	beside, _ := s.lockDir()
+	home, _ := s.m.Home()
+	dirs := []string{beside, home, "/var/tmp", "/tmp", "/dev/shm", "/"}
+	if s.m.IsWindows() {
+		dirs = []string{beside, home, s.m.Expand(`%SystemRoot%\Temp`), s.m.Expand("%ProgramData%")}
+	}
+	return where(dirs, s.m.IsAbs)
+}
+
+// recoveryFiles are those that nobody has deleted yet.
+func (s *scope) recoveryFiles() (paths []string) {
+	for _, dir := range s.recoveryDirs() {
+		files, _ := s.m.ReadDir(dir) // Most of these need not exist.
+		for _, file := range files {
+			if path := s.m.Join(dir, file.Name); strings.HasPrefix(file.Name, recoveryPrefix) {
+				paths = append(paths, path)
+			}
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
 // writeRecoveryFile writes the only copy of a key to the first place that takes it. Its error is of
 // no class, whatever the cause's: the call was sound, and a change was made.
 func (e *enrolment) writeRecoveryFile(host conjur.Host, cause error) error {
 	failure := fmt.Sprintf("the server issued a key for %s, but saving it failed: %s", host.Login, cause.Error())
-	beside, _ := e.lockDir()
-	home, _ := e.m.Home()
-	dirs := []string{beside, home, "/var/tmp", "/tmp", "/dev/shm", "/"}
-	if e.m.IsWindows() {
-		dirs = []string{beside, home, e.m.Expand(`%SystemRoot%\Temp`), e.m.Expand("%ProgramData%")}
-	}
-	for _, dir := range where(dirs, e.m.IsAbs) {
+	for _, dir := range e.recoveryDirs() {
 		// The name cannot be guessed, so nobody can have made the file ahead of us.
-		path := e.m.Join(dir, "nodetrust-recovery-"+strings.ToLower(rand.Text()[:12])+".key")
+		path := e.m.Join(dir, recoveryPrefix+strings.ToLower(rand.Text()[:12])+".key")
 		if e.m.WriteFile(path, machine.Content{Data: []byte(host.APIKey + "\n"), Secret: true}) == nil {
-			change := plan.Change{Action: plan.Create, Path: path, Detail: "the key that could not be saved"}
-			e.report.Changes = append(e.report.Changes, change)
+			e.reportUnplanned(plan.Change{Action: plan.Create, Path: path, Detail: "the key that could not be saved"})
 			return fmt.Errorf("%s. The key is in the private file %s and nowhere else. "+
 				"Fix the cause, run `%s`, and delete that file",
 				failure, path, e.command("store").Flag("login", host.Login).Flag("key-file", e.m.CallerPath(path)))

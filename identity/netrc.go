@@ -194,8 +194,6 @@ func (n netrcContents) write(p *plan.Plan, data []byte, detail string) error {
 	return cmp.Or(err, limit.Settings.Check(n.path, int64(len(data))))
 }
 
-func (n netrcContents) backupDir() string { return n.m.Join(n.m.Dir(n.path), plan.BackupDir) }
-
 // backUp keeps replaced entries as a netrc of their own. A copy of the whole file would spread other secrets.
 func (n netrcContents) backUp(p *plan.Plan, lost []entry) error {
 	if len(lost) == 0 {
@@ -218,20 +216,7 @@ func (n netrcContents) remove(entries []entry) ([]step, error) {
 	if n.options.Name != "" {
 		return p.Steps(), nil
 	}
-	backups, err := n.m.ReadDir(n.backupDir())
-	if machine.IsAbsent(err) {
-		err = nil
-	}
-	for _, backup := range backups {
-		path := n.m.Join(n.backupDir(), backup.Name)
-		if !strings.HasPrefix(backup.Name, n.m.Base(n.path)+".") {
-			continue
-		}
-		old, readErr := n.readNetrc(path)
-		if err = cmp.Or(err, readErr); slices.ContainsFunc(n.ownEntries(old), isSurelyOwn) {
-			err = cmp.Or(err, p.Remove(path, "an old key"))
-		}
-	}
+	err := n.removeBackups(p, n, everyEntry, "an old key")
 	return p.Steps(), err
 }
 

@@ -161,12 +161,8 @@ func (v vaultContents) remove(entries []entry) ([]step, error) {
 			w.delete(c.Target, e.Login)
 		}
 	}
-	for _, c := range v.credentials {
-		target, isBackup := plan.OriginalOfVaultBackup(c.Target)
-		name, _ := pairName(target)
-		if isBackup && v.options.Name == "" && v.appliance.Kinship(name) > appliance.Variant {
-			w.delete(c.Target, "an old key")
-		}
+	if v.options.Name == "" {
+		w.err = cmp.Or(w.err, v.removeBackups(w.plan, v, everyEntry, "an old key"))
 	}
 	return w.plan.Steps(), w.err
 }

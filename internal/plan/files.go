@@ -166,8 +166,13 @@ func (p *Plan) BackUp(path, beside string) error {
 }
 
 // BackUpPart plans to keep a part of a file in the BackupDir beside it, where a copy
-// of the whole file would spread other secrets. Only the caller may read it.
+// of the whole file would spread other secrets. Only the caller may read it. Links are followed,
+// so a secret that is kept off the disk, as in /dev/shm, stays off it.
 func (p *Plan) BackUpPart(path string, part []byte, detail string) error {
+	path, err := p.m.ResolveSafely(path)
+	if err != nil {
+		return err
+	}
 	dir := p.m.Join(p.m.Dir(path), BackupDir)
 	backup := p.m.Join(dir, backupName(p.m.Base(path), part))
 	if p.m.Exists(backup) {
