@@ -27,7 +27,7 @@ var (
 	}
 	identityVerifyFlag = &cli.BoolFlag{
 		Name:  "verify",
-		Usage: "authenticate, and enrol again if the stored key is rejected or is another host's",
+		Usage: "enrol again if the stored key is rejected or is another host's",
 	}
 )
 
@@ -36,10 +36,10 @@ func identityEnrollCommand() *cli.Command {
 		Name:  "enroll",
 		Usage: "Redeem a host factory token, only if there is no identity",
 		Description: describe(`Redeeming a token makes the host's previous API key invalid. So if an identity is
-already stored, under any form of the appliance's name, this makes no request and needs
-no token. It then exits 0 if the clients find the identity, and otherwise exits 1 and
-prints the command that fixes that.
---verify asks the server, and replaces a key that is rejected or is another host's.
+already stored, under any form of the appliance's name, this needs no token and only
+authenticates. It exits 1 if the key is rejected, is another host's, or is not found by
+the clients, and prints the command that fixes that. If the server is down, it only warns.
+--verify replaces a key that is rejected or is another host's, and needs the server.
 --force enrols again in any case. --check redeems nothing.
 It exits 1 if the token is rejected, and 3 if the server is untrusted or unreachable.
 It also exits 3 if the request was sent but no key came back. After that, the stored

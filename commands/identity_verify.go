@@ -13,7 +13,7 @@ func identityVerifyCommand() *cli.Command {
 		Name:  "verify",
 		Usage: "Authenticate with the stored identity",
 		Description: describe(`Exit 0: the server accepts the API key. 1: it rejects the key, or there is no key.
-3: the server is unreachable or its certificate is not trusted, which says nothing
+3: the server is unreachable or untrusted, or the URL's path is wrong, which says nothing
 about the key. It changes nothing on this machine or on the server.`,
 			example{"Does the key still work?", "nodetrust identity verify"},
 			example{"If there are two keys, try the one in this entry",

@@ -8,6 +8,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+	"github.com/nodetrust/nodetrust/internal/testrig/conjurtest"
 )
 
 // besideTheService is an administrator's view of a machine whose Puppet service runs as LocalSystem.
@@ -69,14 +70,16 @@ func TestAMigrationKeepsTheIdentityThatTheServiceHas(t *testing.T) {
 	equal(t, "identity", node, must(Find(helper, Options{}))(t).Identity)
 }
 
-func TestTheAdministratorsOwnEntryIsDeletedWithoutAsSystem(t *testing.T) {
+func TestTheAdministratorsOwnEntryIsChosenWithoutAsSystem(t *testing.T) {
 	helper, _ := asSystem(t,
 		besideTheService(t, credential(exampleURL+"/authn", node), credential(exampleURL, oldNode)))
 	_, err := Migrate(helper, Options{})
 	refusal, _ := finding.Refusal(err)
-	steps := refusal.Remedy.Steps
-	equal(t, "--as-system in the deletion, and in the copy", []bool{false, true},
-		[]bool{slices.Contains(steps[0].Argv, "--as-system"), slices.Contains(steps[1].Argv, "--as-system")})
+	var isAsSystem []bool
+	for _, step := range refusal.Remedy.Steps {
+		isAsSystem = append(isAsSystem, slices.Contains(step.Argv, "--as-system"))
+	}
+	equal(t, "--as-system in the two trials, the choice and the copy", []bool{false, false, false, true}, isAsSystem)
 }
 
 func TestAnEmptyVaultOfTheWrongAccountProvesNothing(t *testing.T) {
@@ -96,18 +99,20 @@ func TestAnEmptyVaultOfTheWrongAccountProvesNothing(t *testing.T) {
 }
 
 func TestAnEntryForOneLogonIsNotStored(t *testing.T) {
+	server := conjurtest.NewPlain(t)
+	node := Identity{node.Login, server.Rotate(node.Login)}
 	for client, entries := range map[string][]machine.Credential{
-		"conjur-puppet": {credential(exampleURL+"/authn", node)},
-		"conjur-api-go": pair(exampleURL+"/authn", node),
+		"conjur-puppet": {credential(server.URL+"/authn", node)},
+		"conjur-api-go": pair(server.URL+"/authn", node),
 	} {
-		o := Options{URL: exampleURL, Store: Vault, Clients: clients(t, client)}
+		o := Options{URL: server.URL, Store: Vault, Clients: clients(t, client)}
 		for name, cure := range map[string]func(*machine.Machine) (Report, error){
 			"store":   func(m *machine.Machine) (Report, error) { return Save(m, o, node) },
 			"migrate": func(m *machine.Machine) (Report, error) { return Migrate(m, o) },
 		} {
 			t.Run(client+" "+name, func(t *testing.T) {
 				m, vault := windows(t, slices.Clone(entries)...)
-				must(Configure(m, Options{URL: exampleURL, Account: "acme", Store: Vault, Clients: o.Clients}))(t)
+				must(Configure(m, Options{URL: server.URL, Account: "acme", Store: Vault, Clients: o.Clients}))(t)
 				vault.Entries[0].EndsAtLogoff = true
 				match := must(Find(m, o))(t)
 				equal(t, "found", false, match.Found)

@@ -91,7 +91,7 @@ func (s *scope) checkOwnership(chosen []entry) error {
 		return finding.Refuse(finding.Refused, s.place.String(),
 			describe(chosen)+
 				" differs from the appliance URL by /api or by its scheme, so it may belong to a different "+
-				"appliance"+forceOverrides,
+				"appliance",
 			onDecision("if it belongs to this appliance, delete it by its name",
 				s.command("delete").Flag("name", chosen[0].selector())))
 	}
@@ -101,8 +101,7 @@ func (s *scope) checkOwnership(chosen []entry) error {
 	})
 	if len(foreign) > 0 {
 		return finding.Refuse(finding.Refused, s.place.String(),
-			describe(foreign)+" has no port and its login is not a host's, so it may belong to a different service"+
-				forceOverrides,
+			describe(foreign)+" has no port and its login is not a host's, so it may belong to a different service",
 			onDecision("to keep it, delete only the host's entry", s.command("delete").Flag("name", best.selector())))
 	}
 	return nil

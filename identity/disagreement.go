@@ -75,9 +75,9 @@ func (s *scope) otherKeyFindings(id Identity) (findings finding.List) {
 					"different hosts",
 					other.place, other.id.Login, s.place, id.Login),
 				finding.NeedsDecision.Remedy(
-					finding.Do("if that is not intended, and the first of the two is the wrong identity, delete it").
-						By(s.commandAt(other.place, "delete")),
-					finding.Do("copy the other identity in its place").By(s.m.Nodetrust("identity", "migrate"))))
+					finding.Do("if that is not intended, and the first of the two is the wrong identity, print the "+
+						"key of the second").By(s.printKey()),
+					pipeKeyInto(s.commandAt(other.place, "store"), id.Login)))
 		}
 	}
 	for _, place := range s.otherPlaces() {

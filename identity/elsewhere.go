@@ -55,3 +55,8 @@ func (s *scope) findElsewhere() (Place, []entry, error) {
 }
 
 func isHost(login string) bool { return strings.HasPrefix(login, "host/") }
+
+// isOfAHost also holds for the misspelt login that conjur-puppet's README once showed.
+func isOfAHost(login string) bool { return isHost(login) || strings.HasPrefix(login, "hosts/") }
+
+func hostID(login string) string { return strings.TrimPrefix(login, "host/") }

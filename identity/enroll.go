@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nodetrust/nodetrust/identity/conjur"
@@ -20,18 +19,18 @@ const enrollAction plan.Action = "enroll"
 
 // Enroll redeems a host factory token and saves the identity, but only if the machine has
 // none or Force is set: redeeming kills the host's previous key. With Verify, a key that the server
-// rejects counts as none, and so does another host's. It calls token only when it is about to need it,
-// at most once, and never in a dry run.
+// rejects counts as none, and so does another host's; without it, they are errors. It calls token only
+// when it is about to need it, at most once, and never in a dry run.
 //
 // Before the request it holds the lock of each store, and has proved that they can be written
 // and that the clients will read them. If saving fails even so, the error names a private
 // file that holds the key.
 func Enroll(
-	ctx context.Context, m *machine.Machine, o Options, hostID string, token func() (string, error),
+	ctx context.Context, m *machine.Machine, o Options, id string, token func() (string, error),
 ) (Report, error) {
 	s, err := openStores(m, o)
 	e := &enrolment{
-		scope: s, login: "host/" + strings.TrimPrefix(hostID, "host/"), readToken: token,
+		scope: s, login: "host/" + hostID(id), readToken: token,
 		report: Report{Place: s.place, Reply: NotAsked}, deadline: time.Now().Add(o.Wait),
 	}
 	if err := cmp.Or(err, checkLogin(e.login, s.place.Store), s.checkClients()); err != nil {
@@ -39,7 +38,7 @@ func Enroll(
 	}
 	e.includeDoomedCopies()
 	err = e.persist(ctx)
-	e.report.Findings = slices.Concat(e.report.Findings, e.replaced, e.connectionFindings(err))
+	e.report.Findings = slices.Concat(e.report.Findings, e.replaced, e.notes, e.connectionFindings(err))
 	if err == nil && (e.report.Reply == Issued || e.report.Reply == Accepted && o.Verify) {
 		e.forgetOtherHosts()
 	}
@@ -82,6 +81,10 @@ type enrolment struct {
 	mayReplace replaceable
 	// replaced says why a stored identity does not count.
 	replaced finding.List
+	// tried is the stored identity that tryPresent has dealt with.
+	tried Identity
+	// notes says why the server gave no verdict on a stored key.
+	notes finding.List
 	// issued is the host that the server sent last, unless its key has died since.
 	issued conjur.Host
 	doubt  doubt
@@ -174,7 +177,7 @@ func (e *enrolment) decide(ctx context.Context) error {
 			return err
 		}
 	case len(whole) > 0:
-		return e.keepPresent(c, whole)
+		return e.keepPresent(ctx, c, whole)
 	}
 	if !e.options.Force {
 		if err := e.proveAbsence(c); err != nil {
@@ -198,8 +201,13 @@ func cannotSave(cause error) error {
 }
 
 // keepPresent sets need if this host's identity is in order, and another client's store has none.
-func (e *enrolment) keepPresent(c contents, whole []entry) error {
+func (e *enrolment) keepPresent(ctx context.Context, c contents, whole []entry) error {
 	id := whole[0].Identity
+	if id.Login == e.login {
+		if err := e.tryPresent(ctx, whole[0]); err != nil {
+			return err
+		}
+	}
 	if id.Login == e.login && e.serves(c, id) && !holdDifferentIdentities(whole) {
 		if steps, err := e.copySteps(id, replacesNothing); err != nil || len(steps) > 0 {
 			e.need, e.kept, e.mayReplace, e.report.Login = needsCopy, id, replacesNothing, id.Login
@@ -221,10 +229,8 @@ func (e *enrolment) reportPresent(c contents, whole []entry) {
 				", so no token was redeemed, but the identity is not found by "+clientsOf(faults),
 			e.tryMigration(c, whole).remedyFor(faults[0]))
 	}
-	if have := whole[0].Login; have != e.login {
-		findings.Warn(finding.IdentityLogin, have,
-			"the stored identity is for "+have+", not for "+e.login+". It may have come with a cloned image",
-			onDecision("if it is not this host's identity, delete it so that you can enrol again", e.command("delete")))
+	if whole[0].Login != e.login {
+		findings = append(findings, e.otherLoginFinding(whole[0]))
 	}
 	e.report.Login, e.report.Names, e.report.Findings = whole[0].Login, namesIn(answers), findings
 }
@@ -240,16 +246,15 @@ func (e *enrolment) proveAbsence(c contents) error {
 				f.Message+". That vault may contain an identity, so no token was redeemed", f.Remedy)
 		}
 	}
-	isBroken := func(old entry) bool { return old.Key != "" && !old.isWhole() }
-	if keyed := where(e.ownEntries(c), isBroken); len(keyed) > 0 {
+	if keyed := where(e.ownEntries(c), entry.hasStrayKey); len(keyed) > 0 && !e.options.Verify {
 		return finding.Refuse(finding.IdentityEncoding, e.place.String(),
 			describe(keyed)+
-				" has a key that lacks a login or cannot be decoded, so no token was redeemed"+forceOverrides,
-			onDecision("if that key is of no use, delete it so that you can enrol again", e.command("delete")))
+				" has a key that lacks a login or cannot be decoded, so no token was redeemed",
+			onDecision("keep that key if it works for this host, and enrol again if not", e.enrollAgain(e.login)))
 	}
 	if twins := where(e.underOtherScheme(c), func(old entry) bool { return old.Login == e.login }); len(twins) > 0 {
 		return finding.Refuse(finding.IdentityName, e.place.String(),
-			"this host has an identity under "+describe(twins)+", so no token was redeemed"+forceOverrides,
+			"this host has an identity under "+describe(twins)+", so no token was redeemed",
 			onDecision("if that is the same server, migrate the entry",
 				e.command("migrate").Flag("name", twins[0].selector())))
 	}
@@ -279,7 +284,7 @@ func (e *enrolment) rehearse(c contents) error {
 	}
 	if faults := where(answers, Answer.isFault); len(faults) > 0 {
 		return finding.Refuse(faults[0].cause, e.place.String(),
-			"no token was redeemed, because a new identity would not be found: "+explain(faults)+forceOverrides,
+			"no token was redeemed, because a new identity would not be found: "+explain(faults),
 			finding.Decide("fix that first, or choose other clients with --client"))
 	}
 	return nil
@@ -315,7 +320,7 @@ func (e *enrolment) redeem(ctx context.Context) error {
 	if err := e.checkWritable(); err != nil {
 		return cannotSave(err)
 	}
-	host, err := e.client.Patient(e.patience()).CreateHost(ctx, e.token, strings.TrimPrefix(e.login, "host/"))
+	host, err := e.client.Patient(e.patience()).CreateHost(ctx, e.token, hostID(e.login))
 	if err != nil {
 		e.report.Reply = replyOf(err)
 		e.doubt.note(err)

@@ -46,13 +46,14 @@ func TestEnrolmentsAtOnceRedeemOnce(t *testing.T) {
 			group.Wait()
 			server.ExpireToken()
 		}
-		equal(t, "requests", 1, server.Requests())
+		equal(t, "redemptions", 1, server.Redemptions())
 		equal(t, "reply", Accepted, must(Verify(t.Context(), m, o))(t).Reply)
 	}
 }
 
-func TestEnrolmentMakesNoRequest(t *testing.T) {
+func TestEnrolmentRedeemsNoToken(t *testing.T) {
 	server := conjurtest.New(t)
+	node := Identity{node.Login, server.Rotate(node.Login)}
 	hostPort := strings.TrimPrefix(server.URL, "https://")
 	onDisk := func(disk files) func() *machine.Machine {
 		return func() *machine.Machine { return machinetest.Linux(t, disk) }
@@ -100,7 +101,7 @@ func TestEnrolmentMakesNoRequest(t *testing.T) {
 			report, err := Enroll(t.Context(), c.machine(), optionsFor(server), "web/node-01", validToken)
 			equal(t, "the error", c.class, class(err))
 			finds(t, report.Findings, strings.Fields(c.finding)...)
-			equal(t, "requests", 0, server.Requests())
+			equal(t, "redemptions", 0, server.Redemptions())
 		})
 	}
 }
@@ -122,7 +123,7 @@ func TestEnrolmentChecksAndForces(t *testing.T) {
 	equal(t, "a second run", nil, must(Enroll(t.Context(), m, o, "web/node-01", noToken))(t).Changes)
 	o.Force = true
 	must(Enroll(t.Context(), m, o, "web/node-01", validToken))(t)
-	equal(t, "requests", 2, server.Requests())
+	equal(t, "redemptions", 2, server.Redemptions())
 	equal(t, "the key", server.Key(node.Login), must(Find(m, o))(t).Key)
 
 	server.ExpireToken()
@@ -170,6 +171,7 @@ func TestVerifyTellsFailuresApart(t *testing.T) {
 
 func TestPlainHTTPWorksWithAWarning(t *testing.T) {
 	server, m := conjurtest.NewPlain(t), machinetest.Linux(t, files{})
+	server.AlsoServeBelow("/api")
 	o := Options{URL: server.URL + "/api/", Account: conjurtest.Account}
 	finds(t, must(Enroll(t.Context(), m, o, "web/node-01", validToken))(t).Findings, "identity.plaintext")
 	finds(t, must(Verify(t.Context(), m, o))(t).Findings, "identity.plaintext")

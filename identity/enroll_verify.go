@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/nodetrust/nodetrust/identity/conjur"
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -37,7 +36,7 @@ func (e *enrolment) keepWorkingKey(ctx context.Context, c contents) (hasOne bool
 		if e.report.Reply, e.report.Login = replyOf(err), e.login; err == nil {
 			return true, e.keep(c, old.Identity)
 		} else if !errors.Is(err, conjur.ErrRejected) {
-			return false, serverError(err, e.login, nil)
+			return false, e.authenticationError(err, old.entry)
 		}
 		dead.Note(finding.IdentityRejected, e.login,
 			"the server rejected the key in "+old.place.String()+", so the host needs a new one")
@@ -50,8 +49,10 @@ func (e *enrolment) keepWorkingKey(ctx context.Context, c contents) (hasOne bool
 // storedIdentities lists the appliance's identities in every place. The error is for one that could not be read.
 func (e *enrolment) storedIdentities(c contents) (stored []storedIdentity, unread error) {
 	add := func(place Place, c contents) {
-		for _, old := range where(e.ownEntries(c), entry.isWhole) {
-			stored = append(stored, storedIdentity{old, place})
+		for _, old := range e.ownEntries(c) {
+			if old.Login = cmp.Or(old.Login, e.login); old.isWhole() { // A key without a login may be the host's.
+				stored = append(stored, storedIdentity{old, place})
+			}
 		}
 	}
 	add(e.place, c)
@@ -71,12 +72,10 @@ func (e *enrolment) otherLogins(c contents) (findings finding.List, _ error) {
 	if len(others) == 0 {
 		return nil, nil
 	}
-	if old := others[0]; !isHost(old.Login) && !strings.HasPrefix(old.Login, "hosts/") {
+	if old := others[0]; !isOfAHost(old.Login) {
 		return nil, finding.Refuse(finding.IdentityLogin, old.Login,
-			e.place.String()+" has "+old.String()+", whose login is not a host's, so it was not replaced"+
-				forceOverrides,
-			onDecision("if nothing needs it, delete it so that you can enrol again",
-				e.command("delete").Flag("name", old.selector())))
+			e.place.String()+" has "+old.String()+", whose login is not a host's, so it was not replaced",
+			e.keepPersonsLogin())
 	}
 	findings.Note(finding.IdentityLogin, others[0].Login, e.place.String()+" had the identity of "+others[0].Login+
 		", as happens with a cloned image, so "+e.login+" needs its own")

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"strings"
 	"time"
 
 	"github.com/nodetrust/nodetrust/identity/conjur"
@@ -50,7 +49,7 @@ var errOvertaken = errors.New("the server carried out an earlier request late, w
 // persist makes attempts, with growing pauses, until one succeeds, one fails for good or the time is up.
 func (e *enrolment) persist(ctx context.Context) error {
 	defer e.unlock()
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	for pause := firstPause; ; pause = nextPause(pause) {
 		err := e.attempt(ctx)
 		if err == nil {
 			return nil
@@ -63,12 +62,31 @@ func (e *enrolment) persist(ctx context.Context) error {
 			e.unlock()
 		}
 		mayPass := conjur.IsTemporary(err) || errors.Is(err, machine.ErrLocked)
-		// The pauses differ, so that nodes which booted together do not come back together.
-		left := time.Until(e.deadline)
-		if !mayPass || left <= 0 || !sleep(ctx, min(pause/2+rand.N(pause/2), left)) {
-			return e.giveUp(err, mayPass)
+		if mayPass && e.pause(ctx, pause) {
+			continue
 		}
+		if mayPass && ctx.Err() != nil {
+			return e.giveUp(e.interrupted(ctx), false)
+		}
+		return e.giveUp(err, mayPass)
 	}
+}
+
+func nextPause(last time.Duration) time.Duration { return min(2*last, longestPause) }
+
+// pause waits before another attempt, and reports whether there is to be one.
+// The pauses differ, so that nodes which booted together do not come back together.
+func (e *enrolment) pause(ctx context.Context, atMost time.Duration) bool {
+	left := time.Until(e.deadline)
+	return left > 0 && sleep(ctx, min(atMost/2+rand.N(atMost/2), left))
+}
+
+func (e *enrolment) interrupted(ctx context.Context) error {
+	if e.issued.APIKey != "" {
+		return fmt.Errorf("a new key was issued and stored, but the enrolment was stopped (%w) before it was sure "+
+			"that the key works", context.Cause(ctx))
+	}
+	return fmt.Errorf("the enrolment was stopped (%w)", context.Cause(ctx))
 }
 
 // sleep reports whether the context outlasted the delay.
@@ -115,7 +133,7 @@ func (e *enrolment) confirm(ctx context.Context) error {
 			return nil
 		}
 		if !sleep(ctx, min(watchInterval, left)) {
-			return ctx.Err()
+			return e.interrupted(ctx)
 		}
 	}
 }
@@ -168,6 +186,5 @@ func (e *enrolment) doubtFindings() (findings finding.List) {
 }
 
 func (e *enrolment) verifyAgain(lead string) *finding.Remedy {
-	call := e.command("enroll").Flag("host-id", strings.TrimPrefix(e.login, "host/")).Flag("token-file", "FILE")
-	return finding.NeedsPerson.Remedy(finding.Do(lead).By(call.Switch("verify", true)))
+	return finding.NeedsPerson.Remedy(finding.Do(lead).By(e.enrollAgain(e.login)))
 }

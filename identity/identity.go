@@ -57,7 +57,7 @@ type Options struct {
 	Timeout time.Duration
 	// Wait is how long Enroll goes on trying while the server is down or failing. Zero means one attempt.
 	Wait time.Duration
-	// Verify has Enroll authenticate, and replace a key that is rejected or is another host's.
+	// Verify has Enroll replace a key that is rejected or is another host's, and try the new one.
 	Verify bool
 	// DryRun plans changes without making them. Force makes those that are refused as unsafe.
 	DryRun, Force bool

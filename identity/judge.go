@@ -156,7 +156,7 @@ func (s *scope) absenceFindings(c contents, severity finding.Severity) (findings
 			id = finding.IdentityEncoding
 		}
 		findings.Add(severity, id, s.place.String(),
-			message+": "+describe(broken)+" lacks a login or a readable key", s.storeOrEnroll())
+			message+": "+describe(broken)+" lacks a login or a readable key", s.storeOrEnroll(s.enrollAgain("ID")))
 		return findings
 	}
 	if place, there, _ := s.findElsewhere(); len(there) > 0 {
@@ -168,7 +168,12 @@ func (s *scope) absenceFindings(c contents, severity finding.Severity) (findings
 		message += ". The entry " + describe(twins) +
 			" has the other scheme (http or https), so it is treated as a different appliance's"
 	}
-	findings.Add(severity, finding.IdentityMissing, s.place.String(), message, s.storeOrEnroll())
+	remedy := s.storeOrEnroll(s.enrollCommand("ID"))
+	if hosts := where(c.entries(), entry.isHosts); len(hosts) > 0 {
+		remedy = remedy.WithCaveat("There is a host's identity under " + describe(hosts[:1]) + ". If that is the " +
+			"same server, correct the appliance URL instead: to enrol that host again would make its key invalid.")
+	}
+	findings.Add(severity, finding.IdentityMissing, s.place.String(), message, remedy)
 	return findings
 }
 

@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/nodetrust/nodetrust/identity/conjur"
 	"github.com/nodetrust/nodetrust/internal/conjurconf"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/parallel"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 )
 
@@ -48,7 +48,7 @@ func DiagnoseLive(ctx context.Context, m *machine.Machine, timeout time.Duration
 	visits, triesEveryKey := s.planVisits(s.withKeylessClient(clients), cmp.Or(timeout, defaultTimeout))
 	planned := len(visits)
 	hearings, visits := s.planHearings(clients, visits, cmp.Or(timeout, defaultTimeout))
-	var asking sync.WaitGroup
+	var asking parallel.Group
 	for _, v := range visits {
 		asking.Go(func() { v.run(ctx) })
 	}

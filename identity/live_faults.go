@@ -31,6 +31,9 @@ func (v *visit) explain(ctx context.Context, client *conjur.Client, err error) {
 	case errors.Is(err, conjur.ErrRejected):
 		v.findings.Error(finding.IdentityRejected, v.id.Login,
 			fmt.Sprintf("%s. The rejected key is in %s", err, v.place), v.replaceDeadKey(v.id.Login))
+	case errors.Is(err, conjur.ErrWrongPath):
+		match, _, _ := v.find("verify") // The client has just found this identity.
+		v.findings = append(v.findings, v.wrongPath(err, v.id.Login, match.Name))
 	case operation != nil && operation.Op == proxyOperation:
 		v.findings.Error(finding.IdentityUnreachable, v.route.url,
 			fmt.Sprintf("the proxy %s, which is used for Conjur, cannot be reached: %.500s",

@@ -11,9 +11,6 @@ import (
 	"github.com/nodetrust/nodetrust/internal/shell"
 )
 
-// forceOverrides ends the message of a refusal. The remedy never holds that flag.
-const forceOverrides = ". To go ahead anyway, add --force"
-
 // command starts a subcommand that works on the same appliance, store and clients.
 func (s *scope) command(subcommand string) shell.Call { return s.commandWith(s.options, subcommand) }
 
@@ -31,6 +28,9 @@ func (s *scope) commandWith(o Options, subcommand string) shell.Call {
 	for _, c := range o.Clients {
 		call = call.Flag("client", c.String())
 	}
+	if subcommand == "enroll" || subcommand == "verify" { // These must reach the server as this call did.
+		call = call.Flag("account", s.options.Account).Flag("cert-file", s.options.CertFile)
+	}
 	return call
 }
 
@@ -43,55 +43,74 @@ func (s *scope) storeCommand(login string) shell.Call {
 	return s.command("store").Flag("login", login).Flag("key-file", "FILE")
 }
 
-func (s *scope) enrollCommand() shell.Call {
-	return s.command("enroll").Flag("host-id", "ID").Flag("token-file", "FILE")
+func (s *scope) enrollCommand(login string) shell.Call {
+	return s.command("enroll").Flag("host-id", hostID(login)).Flag("token-file", "FILE")
 }
 
-func (s *scope) storeOrEnroll() *finding.Remedy {
+// enrollAgain redeems a token only if the server accepts no key that the machine has for the login.
+func (s *scope) enrollAgain(login string) shell.Call {
+	return s.enrollCommand(login).Switch("verify", true)
+}
+
+func (s *scope) storeOrEnroll(enroll shell.Call) *finding.Remedy {
 	return finding.NeedsPerson.Remedy(
 		finding.Do("if you have the host's API key, store it").By(s.storeCommand("LOGIN")),
-		finding.Do("otherwise, redeem a host factory token").By(s.enrollCommand()),
+		finding.Do("otherwise, redeem a host factory token").By(enroll),
 	)
 }
 
+// replaceDeadKey deletes nothing: the server gives the same answer to a good key with a wrong account or address.
 func (s *scope) replaceDeadKey(login string) *finding.Remedy {
-	return finding.NeedsDecision.Remedy(
-		finding.Do("if you have the current API key, store it").By(s.storeCommand(login)),
-		finding.Do("otherwise, delete the rejected key").By(s.command("delete")),
-		finding.Do("if you deleted it, redeem a host factory token").By(s.enrollCommand()),
-	).WithCaveat("Make sure that the account is right, and that the server allows this host's address.")
+	steps := []finding.Step{finding.Do("if you have the current API key, store it").By(s.storeCommand(login))}
+	if isHost(login) {
+		steps = append(steps, finding.Do("otherwise, redeem a host factory token").By(s.enrollAgain(login)))
+	}
+	return finding.NeedsDecision.Remedy(steps...).WithCaveat("First make sure that the account is right, and that " +
+		"the server allows this host's address. If not, the key may be good. Conjur's audit log says which it is.")
 }
 
 // copyKeyTo is the remedy for a place that holds another key for the login.
 func (s *scope) copyKeyTo(place Place, login string) *finding.Remedy {
 	return finding.NeedsDecision.Remedy(
 		finding.Do("find out whether that key works").By(s.commandAt(place, "verify")),
-		finding.Do("if it is rejected, print the other key").By(s.commandAt(s.place, "find").Flag("field", "key")),
-		finding.Do("pipe that key into this command").By(s.commandAt(place, "store").Flag("login",
-			login).Flag("key-file", "-")),
+		finding.Do("if it is rejected, print the other key").By(s.printKey()),
+		pipeKeyInto(s.commandAt(place, "store"), login),
 	)
+}
+
+func (s *scope) printKey() shell.Call { return s.commandAt(s.place, "find").Flag("field", "key") }
+
+// pipeKeyInto is a step that replaces a key without losing it, since store keeps a backup.
+func pipeKeyInto(store shell.Call, login string) finding.Step {
+	return finding.Do("pipe that key into this command").By(store.Flag("login", login).Flag("key-file", "-"))
 }
 
 // chooseOne is the remedy for entries that hold different identities.
 func (s *scope) chooseOne(whole []entry) *finding.Remedy {
+	return finding.NeedsDecision.Remedy(keepWorkingEntry(whole, s.command)...)
+}
+
+// keepWorkingEntry tries each identity, and keeps one. The others go to a backup.
+func keepWorkingEntry(whole []entry, command func(subcommand string) shell.Call) []finding.Step {
 	const mostShown = 5
 	var steps []finding.Step
 	tried := map[Identity]bool{}
 	for _, e := range whole {
 		if !tried[e.Identity] && len(steps) < mostShown {
 			steps = append(steps,
-				finding.Do("find out whether this key works").By(s.command("verify").Flag("name", e.selector())))
+				finding.Do("find out whether this key works").By(command("verify").Flag("name", e.selector())))
 		}
 		tried[e.Identity] = true
 	}
 	keep := finding.Do("keep the entry that works, with its name in place of NAME").
-		By(s.command("migrate").Flag("name", "NAME"))
-	return finding.NeedsDecision.Remedy(append(steps, keep)...)
+		By(command("migrate").Flag("name", "NAME"))
+	return append(steps, keep)
 }
 
 func (s *scope) mendByHand() *finding.Remedy {
 	if s.place.Store == Vault {
-		return finding.Manual("remove or rename the entry that is not this identity, for example with cmdkey /delete")
+		return finding.Decide("find out which program uses the entry that is not this identity. Have that program " +
+			"store it anew under another name, and only then remove the old entry")
 	}
 	return finding.Manual("correct that line by hand, since nodetrust does not change other programs' entries")
 }
@@ -171,11 +190,9 @@ func (s *scope) migrateFrom(place Place, there []entry) *finding.Remedy {
 	if !holdDifferentIdentities(there) {
 		return finding.Automatic(s.command("migrate")).Doing(s.migrateOp())
 	}
+	steps := keepWorkingEntry(there, func(subcommand string) shell.Call { return s.commandAt(place, subcommand) })
 	return finding.NeedsDecision.Remedy(
-		finding.Do("delete the wrong entry, with its name in place of NAME").
-			By(s.commandAt(place, "delete").Flag("name", "NAME")),
-		finding.Do("copy the entry that remains").By(s.command("migrate")),
-	)
+		append(steps, finding.Do("copy the entry that remains").By(s.command("migrate")))...)
 }
 
 func (s *scope) migrateOp() finding.Op {
@@ -220,14 +237,17 @@ func (s *scope) nameCertificate(instruction string) *finding.Remedy {
 // reconfigure is the remedy that writes the settings as they were meant. What a variable or
 // someone's own file says becomes the whole machine's setting only on a decision.
 func (s *scope) reconfigure() *finding.Remedy {
-	isMachines := func(given string, key conjurconf.Key) bool {
-		source := s.setting(key).Source
-		return given != "" || source == conjurconf.SystemFile(s.m) || source == conjurconf.RegistryHome
-	}
+	isMachines := func(given string, key conjurconf.Key) bool { return given != "" || s.isMachineSetting(key) }
 	if !isMachines(s.options.URL, conjurconf.URL) || !isMachines(s.options.Account, conjurconf.Account) {
 		return s.reconfigureIf("this appliance and account are meant for the whole machine")
 	}
 	return s.unlessOnDisk(finding.Automatic(s.configureCommand()).Doing(s.configureOp()))
+}
+
+// isMachineSetting reports whether a setting comes from where configure writes.
+func (s *scope) isMachineSetting(key conjurconf.Key) bool {
+	source := s.setting(key).Source
+	return source == conjurconf.SystemFile(s.m) || source == conjurconf.RegistryHome
 }
 
 func (s *scope) reconfigureIf(condition string) *finding.Remedy {

@@ -50,7 +50,8 @@ func finds(t testing.TB, findings finding.List, ids ...string) {
 		t.Errorf("findings (-want +got):\n%s%+v", diff, findings)
 	}
 	for _, f := range findings {
-		if f.Severity == finding.Error && f.Remedy == nil && f.CausedBy == "" || strings.Contains(f.Fix, "--force") {
+		forces := strings.Contains(f.Message+f.Fix, "--force")
+		if f.Severity == finding.Error && f.Remedy == nil && f.CausedBy == "" || forces {
 			t.Errorf("%s has no remedy, or one that forces: %+v", f.ID, f)
 		}
 	}

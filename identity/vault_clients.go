@@ -175,7 +175,7 @@ func (v vaultContents) checkCollision(e edit) error {
 	})
 	if len(others) > 0 && !v.options.Force && (!e.tidy || v.writesPair() && v.config.Puppet.Exist()) {
 		return finding.Refuse(finding.Refused, v.place.String(),
-			"the vault has "+describe(others)+" for the other client, and "+collision+forceOverrides,
+			"the vault has "+describe(others)+" for the other client, and "+collision,
 			v.separateStores())
 	}
 	return nil

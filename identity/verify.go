@@ -60,6 +60,10 @@ func Verify(ctx context.Context, m *machine.Machine, o Options) (Verification, e
 	}
 	err = server.Authenticate(ctx, s.accountToAsk(), match.Login, match.Key)
 	v.Reply, v.Findings = replyOf(err), append(v.Findings, s.plaintextFindings()...)
+	if errors.Is(err, conjur.ErrWrongPath) {
+		v.Findings = append(v.Findings, s.wrongPath(err, match.Login, match.Name))
+		return v, errors.New("could not tell whether the key works")
+	}
 	remedy := s.replaceDeadKey(match.Login)
 	for _, d := range s.disagreements(match.Identity) { // This has tried only one of the two keys.
 		other := d.unsettled()

@@ -21,6 +21,8 @@ import (
 var (
 	// ErrRejected means that the server understood, and turned down the key, token or id.
 	ErrRejected = errors.New("the server refused")
+	// ErrWrongPath means that Conjur answered, but has no API at the URL's path. It did not look at the secret.
+	ErrWrongPath = errors.New("the path of the appliance URL is wrong")
 	// ErrUntrusted means that the certificate did not verify, so nothing was sent.
 	ErrUntrusted = errors.New("the server's certificate is not trusted")
 	// ErrUnreachable means that no whole answer came, or only a gateway's.
@@ -68,10 +70,9 @@ func (c *Client) CreateHost(ctx context.Context, token, id string) (Host, error)
 		}
 		return host, nil
 	case http.StatusUnauthorized:
-		return Host{}, fmt.Errorf(
-			"%w the host factory token (401). The token has expired, is revoked or unknown, or is not valid from "+
-				"this address",
-			ErrRejected)
+		return Host{}, c.unauthorized(r,
+			"the host factory token (401). The token has expired, is revoked or unknown, or is not valid from "+
+				"this address")
 	case http.StatusForbidden:
 		return Host{}, fmt.Errorf("%w the id (403): host/%s exists, and this host factory does not own it",
 			ErrRejected, id)
@@ -150,6 +151,19 @@ func (c *Client) AuthenticateOnce(ctx context.Context, account, login, key strin
 	return r.date, c.checkAccessToken(r, account, login)
 }
 
+// unauthorized sorts a 401. Conjur turns down a secret with an empty body. At a path that it does not know,
+// it asks for an access token in words, and so does a gateway that wants a password of its own.
+func (c *Client) unauthorized(r reply, whatWasRefused string) error {
+	switch body := strings.TrimSpace(string(r.body)); {
+	case body == "" || r.explanation() != "":
+		return fmt.Errorf("%w %s", ErrRejected, whatWasRefused)
+	case body == "Authorization missing":
+		return fmt.Errorf("%w: %s answered 401 %q, as Conjur does where it has no API", ErrWrongPath, c.base, body)
+	}
+	return fmt.Errorf("%s answered 401, but not as Conjur does when it refuses a key or a token. Check the URL's "+
+		"path, and any gateway in front of Conjur", c.base)
+}
+
 func (c *Client) checkAccessToken(r reply, account, login string) error {
 	var token struct {
 		Protected, Payload, Signature string
@@ -157,8 +171,8 @@ func (c *Client) checkAccessToken(r reply, account, login string) error {
 	}
 	switch {
 	case r.status == http.StatusUnauthorized:
-		return fmt.Errorf("%w the key of %s (401). Either the key was rotated, account %q has no such host, or the "+
-			"host is restricted to other addresses", ErrRejected, login, account)
+		return c.unauthorized(r, fmt.Sprintf("the key of %s (401). Either the key was rotated, account %q has no "+
+			"such host, or the host is restricted to other addresses", login, account))
 	case r.status != http.StatusOK:
 		return c.unexpected(r)
 	case json.Unmarshal(r.body, &token) != nil || token.Error != nil ||

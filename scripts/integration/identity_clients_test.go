@@ -62,6 +62,7 @@ func TestIdentityUsesTheProxy(t *testing.T) {
 func TestConjurAPIGoReadsWhatStoreWrote(t *testing.T) {
 	server, client := conjurtest.New(t), filepath.Join(t.TempDir(), "conjurclient")
 	identityBuildClient(t, "linux", client)
+	server.AlsoServeBelow("/api")
 	for _, url := range []string{server.URL, server.URL + "/", server.URL + "/api"} {
 		root := machinetest.Disk(t,
 			machinetest.Files{"netrc": "# mine\nmachine git login a password b\ndefault login anonymous password " +

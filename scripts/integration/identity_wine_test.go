@@ -75,8 +75,8 @@ func identityEnrolEight(t *testing.T, server *conjurtest.Server, enrol func() te
 		group.Wait()
 		server.ExpireToken()
 	}
-	if server.Requests() != 1 || server.Redemptions() != 1 {
-		t.Errorf("%d requests and %d redemptions, want one of each", server.Requests(), server.Redemptions())
+	if server.Redemptions() != 1 {
+		t.Errorf("%d redemptions, want one", server.Redemptions())
 	}
 }
 

@@ -98,6 +98,9 @@ func (a Appliance) Mended() string {
 	return strings.TrimSpace(a.Raw)
 }
 
+// Origin is the URL without its Flaw and its path.
+func (a Appliance) Origin() string { return strings.TrimSuffix(a.Mended(), a.path) }
+
 // rubyForm is the URL as Ruby prints it: the scheme in lower case, and no default port.
 func (a Appliance) rubyForm() string {
 	switch {

@@ -31,7 +31,7 @@ const (
 
 // Server is a running mock. Its methods are safe to call while it serves.
 type Server struct {
-	// URL is the appliance URL. The same routes answer below URL + "/api".
+	// URL is the appliance URL.
 	URL string
 	// Certificate is the PEM to trust, and CertFile a file that holds it. Plain HTTP has neither.
 	Certificate, CertFile string
@@ -40,6 +40,7 @@ type Server struct {
 	keys                  map[string]string // by login
 	foreign               map[string]bool
 	expired               bool
+	prefixes              []string
 	requests, redemptions int
 	intercept             func(http.ResponseWriter, *http.Request) bool
 	faults                []fault
@@ -123,6 +124,13 @@ func (s *Server) ExpireToken() {
 	s.expired = true
 }
 
+// AlsoServeBelow has the routes answer below a path too, as "/api" does on Conjur Enterprise and Cloud.
+func (s *Server) AlsoServeBelow(path string) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.prefixes = append(s.prefixes, path)
+}
+
 // Intercept has f see each request first. If it returns true, it has answered.
 func (s *Server) Intercept(f func(http.ResponseWriter, *http.Request) bool) {
 	s.mutex.Lock()
@@ -151,14 +159,22 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) route(w http.ResponseWriter, r *http.Request) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
 	routes := http.NewServeMux()
-	for _, prefix := range []string{"", "/api"} {
+	routes.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "Status") })
+	routes.HandleFunc("/", askForAccessToken)
+	for _, prefix := range append([]string{""}, s.prefixes...) {
 		routes.HandleFunc("POST "+prefix+"/host_factories/hosts", s.createHost)
 		routes.HandleFunc("POST "+prefix+"/authn/{account}/{login}/authenticate", s.authenticate)
 	}
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
 	routes.ServeHTTP(w, r)
+}
+
+// askForAccessToken is what the real server does at any path that it does not know.
+func askForAccessToken(w http.ResponseWriter, _ *http.Request) {
+	w.WriteHeader(http.StatusUnauthorized)
+	_, _ = io.WriteString(w, "Authorization missing")
 }
 
 func (s *Server) createHost(w http.ResponseWriter, r *http.Request) {

@@ -1,7 +1,8 @@
 # @summary A Conjur host identity, with the settings that its clients read.
 #
 # Give a host factory token or an API key. A token is redeemed only while there is no
-# identity, so it may expire afterwards.
+# identity, so it may expire afterwards. Each run then authenticates, and fails if the key is
+# rejected or is another host's. A server that is down fails nothing.
 #
 # @example
 #   nodetrust::conjur_identity { 'web/node-01':
@@ -19,6 +20,7 @@
 # @param clients The clients that must find it, as for --client.
 # @param netrc The netrc file, if not the default.
 # @param os_account Refuse unless Puppet runs as this account, such as SYSTEM.
+# @param verify Redeem the token again for a key that is rejected or is another host's. The run then needs the server.
 define nodetrust::conjur_identity (
   String[1]                      $url,
   String[1]                      $account,
@@ -29,6 +31,7 @@ define nodetrust::conjur_identity (
   Array[String[1]]               $clients    = [],
   Optional[String[1]]            $netrc      = undef,
   Optional[String[1]]            $os_account = undef,
+  Boolean                        $verify     = false,
 ) {
   if ($token == undef) == ($api_key == undef) {
     fail("Nodetrust::Conjur_identity[${title}] takes one of token and api_key")
@@ -39,7 +42,7 @@ define nodetrust::conjur_identity (
   })
   $save = $token ? {
     undef   => ['identity', 'store', "--login=host/${host_id}", '--key-file=-'],
-    default => ['identity', 'enroll', "--host-id=${host_id}", '--token-file=-'],
+    default => ['identity', 'enroll', "--host-id=${host_id}", '--token-file=-'] + nodetrust::flags({ 'verify' => $verify }),
   }
 
   nodetrust::run { "identity configure ${title}":
