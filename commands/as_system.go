@@ -33,6 +33,7 @@ func serveAsSystem(service string) exitCode {
 			administrator: &administrator{job.Account, caller},
 		}))
 	})
+	keyShield.await()
 	if err != nil {
 		return exitUnknown
 	}

@@ -1,8 +1,6 @@
 package commands
 
 import (
-	"context"
-
 	"github.com/urfave/cli/v2"
 
 	"github.com/nodetrust/nodetrust/identity"
@@ -41,9 +39,9 @@ authenticates. It exits 1 if the key is rejected, is another host's, or is not f
 the clients, and prints the command that fixes that. If the server is down, it only warns.
 --verify replaces a key that is rejected or is another host's, and needs the server.
 --force enrols again in any case. --check redeems nothing.
-It exits 1 if the token is rejected, and 3 if the server is untrusted or unreachable.
-It also exits 3 if the request was sent but no key came back. After that, the stored
-key may no longer work.`,
+It exits 1 if the token is rejected, and 3 if the server is untrusted, or is needed and
+unreachable. It also exits 3 if the request was sent but no key came back. After that,
+the stored key may no longer work. A signal lets it save a key that is on its way.`,
 			example{
 				"In userdata, on every boot",
 				"nodetrust identity enroll --host-id web/node-01 --token-env CONJUR_TOKEN --verify --wait 5m",
@@ -64,7 +62,9 @@ key may no longer work.`,
 			token := func() (string, error) {
 				return c.secret("host factory token", identityTokenFileFlag, identityTokenEnvFlag)
 			}
-			return identityOutcome(identity.Enroll(context.Background(), c.m, o, c.text(identityHostIDFlag), token))
+			o.BeforeRedeeming = keyShield.raise
+			defer keyShield.lower()
+			return identityOutcome(identity.Enroll(keyShield.ctx, c.m, o, c.text(identityHostIDFlag), token))
 		}),
 	}
 }

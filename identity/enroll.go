@@ -24,7 +24,7 @@ const enrollAction plan.Action = "enroll"
 //
 // Before the request it holds the lock of each store, and has proved that they can be written
 // and that the clients will read them. If saving fails even so, the error names a private
-// file that holds the key.
+// file that holds the key. A key that is on its way when ctx ends is still saved.
 func Enroll(
 	ctx context.Context, m *machine.Machine, o Options, id string, token func() (string, error),
 ) (Report, error) {
@@ -319,6 +319,9 @@ func (e *enrolment) redeem(ctx context.Context) error {
 	}
 	if err := e.checkWritable(); err != nil {
 		return cannotSave(err)
+	}
+	if e.options.BeforeRedeeming != nil {
+		e.options.BeforeRedeeming()
 	}
 	host, err := e.client.Patient(e.patience()).CreateHost(ctx, e.token, hostID(e.login))
 	if err != nil {

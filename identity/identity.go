@@ -59,6 +59,9 @@ type Options struct {
 	Wait time.Duration
 	// Verify has Enroll replace a key that is rejected or is another host's, and try the new one.
 	Verify bool
+	// BeforeRedeeming, unless nil, is called before Enroll sends a token. If the program ends
+	// between then and Enroll's return, the host may be left without a key that works.
+	BeforeRedeeming func()
 	// DryRun plans changes without making them. Force makes those that are refused as unsafe.
 	DryRun, Force bool
 }

@@ -110,6 +110,8 @@ type request struct {
 	path, body, contentType, authorization, secret string
 	// patience extends the timeout of a request that has been sent.
 	patience time.Duration
+	// mustBeHeard keeps the end of the context from ending a request that has been sent.
+	mustBeHeard bool
 }
 
 type reply struct {
@@ -160,19 +162,25 @@ func (c *Client) send(ctx context.Context, method string, r request) (*http.Resp
 	return nil, c.failure(err, r.secret)
 }
 
-func (c *Client) post(ctx context.Context, r request) (reply, error) {
+func (c *Client) post(callers context.Context, r request) (reply, error) {
+	ctx := callers
+	if r.mustBeHeard && callers.Err() == nil {
+		ctx = context.WithoutCancel(callers)
+	}
 	ctx, cancel := context.WithTimeout(ctx, max(c.timeout, r.patience))
 	defer cancel()
 	var wasSent atomic.Bool
+	cancelUnlessSent := func() {
+		if !wasSent.Load() {
+			cancel()
+		}
+	}
+	defer context.AfterFunc(callers, cancelUnlessSent)()
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GotConn: func(httptrace.GotConnInfo) { wasSent.Store(true) }, // That is after the TLS handshake.
 	})
 	if r.patience > c.timeout {
-		defer time.AfterFunc(c.timeout, func() {
-			if !wasSent.Load() {
-				cancel()
-			}
-		}).Stop()
+		defer time.AfterFunc(c.timeout, cancelUnlessSent).Stop()
 	}
 	answer, err := c.exchange(ctx, r)
 	answer.wasSent = wasSent.Load()

@@ -47,12 +47,13 @@ type Host struct {
 
 // CreateHost redeems a host factory token for the id, which has no "host/" in front.
 // If the host exists its old key dies, so the call is made once and never repeated.
+// Once the request is sent, only the time limit ends it, and not the context: the reply has the only copy of the key.
 func (c *Client) CreateHost(ctx context.Context, token, id string) (Host, error) {
 	// A server with authn_api_key_default: false gives no key to a host without the annotation.
 	form := url.Values{"id": {id}, "annotations[authn/api-key]": {"true"}}
 	r, err := c.post(ctx, request{
 		path: "/host_factories/hosts", body: form.Encode(), contentType: "application/x-www-form-urlencoded",
-		authorization: `Token token="` + token + `"`, secret: token, patience: c.patience,
+		authorization: `Token token="` + token + `"`, secret: token, patience: c.patience, mustBeHeard: true,
 	})
 	switch {
 	case err != nil && r.wasSent:

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -83,12 +84,13 @@ func TestPrintedCommandsCureTheServicesIdentityUnderWine(t *testing.T) {
 	helpersEnd(t, wine)
 }
 
-func TestTheHelperGetsItsSecretsFromTheCallerAndEndsWithItUnderWine(t *testing.T) {
+func TestTheHelperGetsItsSecretsFromTheCallerAndSavesTheKeyWithoutItUnderWine(t *testing.T) {
 	wine, server := wineWithPuppetService(t)
 	enrol := []string{"identity", "enroll", "--as-system", "--host-id", "web/node-01", "--token-env", "TOKEN"}
 	asked, release := make(chan bool, 1), make(chan bool)
-	server.Intercept(func(http.ResponseWriter, *http.Request) bool { asked <- true; <-release; return true })
-	defer close(release)
+	server.Intercept(func(http.ResponseWriter, *http.Request) bool { asked <- true; <-release; return false })
+	answer := sync.OnceFunc(func() { close(release) })
+	defer answer()
 	caller := wine.Command(wine.Binary(), enrol...)
 	caller.Env = append(caller.Env, "TOKEN="+conjurtest.Token)
 	machinetest.Must(t, caller.Start())
@@ -103,11 +105,14 @@ func TestTheHelperGetsItsSecretsFromTheCallerAndEndsWithItUnderWine(t *testing.T
 	}
 	machinetest.Must(t, caller.Process.Kill())
 	_ = caller.Wait()
-	helpersEnd(t, wine)
-
+	time.Sleep(time.Second) // A helper that does not wait for the key has ended by now.
 	server.Intercept(nil)
+	answer()
+	helpersEnd(t, wine)
+	wine.Nodetrust("", "identity", "verify", "--as-system").Exits(0)
+
 	machinetest.Must(t, os.WriteFile(filepath.Join(wine.DriveC, "token"), []byte(conjurtest.Token), 0o600))
-	wine.Nodetrust("", append(enrol[:5], "--token-file", "token")...).Exits(0)
+	wine.Nodetrust("", append(enrol[:5], "--token-file", "token", "--force")...).Exits(0)
 	wine.Nodetrust("", "identity", "find", "--as-system", "--field", "key").Exits(0).Says(server.Key(identityLogin))
 	wine.Nodetrust(identityKey+"\r\n", "identity", "store", "--as-system", "--login", identityLogin, "--key-file", "-",
 		"--json", "--out", "stored.json").Exits(0)

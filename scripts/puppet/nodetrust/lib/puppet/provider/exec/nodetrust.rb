@@ -40,7 +40,9 @@ Puppet::Type.type(:exec).provide(:nodetrust, parent: Puppet::Provider::Exec) do
         result(output.read, process.value.exitstatus)
       end
     rescue Timeout::Error
-      Process.kill(:KILL, process.pid)
+      # TERM lets an enrolment save a key that is on its way. Ruby on Windows can only kill.
+      Process.kill(Gem.win_platform? ? :KILL : :TERM, process.pid)
+      Process.kill(:KILL, process.pid) unless process.join(100)
       raise
     end
   end
