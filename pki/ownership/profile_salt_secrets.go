@@ -24,6 +24,9 @@ func (f profileReader) addSaltSecrets(v variables, c *saltconf.Config) {
 		others = append(others, f.m.Join(c.CacheDir, ".*_key"), f.m.Join(c.CacheDir, "sessions", "*"),
 			f.m.Join(c.PKIDir, "ssh", "salt-ssh.rsa"), f.ownSecret(c, c.Settings.Get("ssh_priv")))
 	}
+	if c.Role == saltconf.Proxy {
+		others = append(others, f.m.Join(c.PKIDir, "*", "minion.pem")) // those of proxies with settings of their own
+	}
 	if c.IsCluster() {
 		others = append(others, f.m.Join(c.KeyStore, "*.pem"), f.m.Join(c.KeyStore, ".aes"))
 	}

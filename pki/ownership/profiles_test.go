@@ -228,6 +228,7 @@ func TestEverySecretOfSaltIsClosed(t *testing.T) {
 		"/srv/ring/.aes":                        {"etc/salt/master": "cluster_id: ring\ncluster_pki_dir: /srv/ring\n"},
 		"/etc/salt/pki/master/ssh/salt-ssh.rsa": {"etc/salt/master": ""},
 		"/etc/salt/pki/proxy/minion.pem":        {"etc/salt/proxy": "master: hub.example.test\n"},
+		"/etc/salt/pki/proxy/sw2/minion.pem":    {"etc/salt/proxy": "master: hub.example.test\n"},
 		"/srv/sw1/minion.pem": {
 			"etc/salt/proxy": "", "etc/salt/proxy.d/sw1/a.conf": "pki_dir: /srv/sw1\n",
 			"etc/systemd/system/multi-user.target.wants/salt-proxy@sw1.service": "",
