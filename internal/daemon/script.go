@@ -46,7 +46,8 @@ func (f *follower) followShell(start Start, words []string) (Start, error) {
 	for name := range start.variables {
 		s.exported[name] = true
 	}
-	name, err := words[0], error(nil)
+	var err error
+	name := words[0]
 	if strings.Contains(options, "c") {
 		name, s.parameters = "a shell command", words[1:]
 		err = s.runText([]byte(words[0]))
@@ -223,7 +224,9 @@ func (s *script) assign(assignments []*syntax.Assign, exports bool) error {
 }
 
 // unknownBuiltins change a shell in ways that are not followed.
-var unknownBuiltins = []string{"eval", "read", "shift", "getopts", "pushd", "popd", "alias", "exit", "return", "command"}
+var unknownBuiltins = []string{
+	"eval", "read", "shift", "getopts", "pushd", "popd", "alias", "exit", "return", "command",
+}
 
 func (s *script) call(call *syntax.CallExpr) error {
 	words, err := s.expand(call.Args)

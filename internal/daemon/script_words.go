@@ -62,11 +62,12 @@ func (s *script) expandParts(out *fields, parts []syntax.WordPart, isQuoted bool
 		var err error
 		switch part := part.(type) {
 		case *syntax.Lit:
-			if isQuoted {
+			switch {
+			case isQuoted:
 				out.add(quotedEscapes.Replace(part.Value))
-			} else if strings.ContainsAny(part.Value, "*?") {
+			case strings.ContainsAny(part.Value, "*?"):
 				err = cannotFollow(part)
-			} else {
+			default:
 				unescaped, _ := splitWords(part.Value, plainEscapes) // it has no quotes, and only escaped spaces
 				out.add(strings.Join(unescaped, ""))
 			}

@@ -31,7 +31,9 @@ func withUnit(t *testing.T, lines string, more files) *machine.Machine {
 	t.Helper()
 	disk := files{
 		"etc/passwd": "root:x:0:0::/root:\nsalt:x:990:990::/opt/salt:\neve:x:1500:1500::/:\n",
-		"usr/lib/systemd/system/salt-minion.service":                     "[Service]\nExecStart=/usr/bin/salt-minion $OPTS\n",
+
+		"usr/lib/systemd/system/salt-minion.service": "[Service]\nExecStart=/usr/bin/salt-minion $OPTS\n",
+
 		"etc/systemd/system/multi-user.target.wants/salt-minion.service": "",
 		dropIn: "[Service]\n" + lines + "\n",
 	}
@@ -85,18 +87,21 @@ func TestAStoppedServiceIsReadFromItsUnit(t *testing.T) {
 			want:  started{Arguments: []string{"a b", "a", "b"}},
 		},
 		"a lock with its name": {
-			lines: run + "/usr/bin/flock /run/salt-minion /usr/bin/salt-minion -c /srv/alt", want: started{Arguments: alt},
+			lines: run + "/usr/bin/flock /run/salt-minion /usr/bin/salt-minion -c /srv/alt",
+			want:  started{Arguments: alt},
 		},
 		"env and runuser": {
 			lines: run + "/sbin/runuser -u salt -- env DIR=/b salt-minion", want: started{nil, "salt", "/b"},
 		},
 		"a shell": {lines: run + "/bin/sh -c 'DIR=/b; exec salt-minion -c /srv/alt'", want: started{Arguments: alt}},
 		"a script": {run + "/opt/start -c", files{
-			"opt/start":     "#!/bin/sh\nset -e\n[ -f /etc/default/m ] && . /etc/default/m\nexec salt-minion \"$@\" $DIR\n",
+			"opt/start": "#!/bin/sh\nset -e\n[ -f /etc/default/m ] && . /etc/default/m\n" +
+				"exec salt-minion \"$@\" $DIR\n",
 			"etc/default/m": "export DIR=/srv/alt\n",
 		}, started{alt, "", "/srv/alt"}},
 		"a later drop-in": {
-			"User=eve", files{"run/systemd/system/salt-.service.d/z.conf": "[Service]\nUser=salt"}, started{User: "salt"},
+			"User=eve", files{"run/systemd/system/salt-.service.d/z.conf": "[Service]\nUser=salt"},
+			started{User: "salt"},
 		},
 		"systemd's own variables": {
 			files: files{"etc/systemd/system.conf": "[Manager]\nDefaultEnvironment=DIR=/b"}, want: started{Dir: "/b"},

@@ -34,7 +34,7 @@ func (s Service) startOfUnit(m *machine.Machine, unit machine.Unit) (Start, erro
 	}
 	commands := unit.Settings("ExecStart")
 	if len(commands) > 1 && unit.Setting("Type").Value != "oneshot" {
-		r.fail(commands[1], errors.New("systemd refuses a second ExecStart, unless an empty ExecStart= comes before it"))
+		r.fail(commands[1], errors.New("systemd refuses a second ExecStart, unless an empty one comes before it"))
 	}
 	var failure error
 	for _, command := range commands {
@@ -87,7 +87,8 @@ func (r *unitReader) readAccount() {
 	}
 	if r.start.User != "" {
 		source := r.unit.Setting("User").File
-		r.start.variables["USER"], r.start.variables["HOME"] = Variable{r.start.User, source}, Variable{account.Home, source}
+		r.start.variables["USER"] = Variable{r.start.User, source}
+		r.start.variables["HOME"] = Variable{account.Home, source}
 	}
 	dir := r.unit.Setting("WorkingDirectory")
 	if r.start.Dir = cmp.Or(strings.TrimPrefix(r.text(dir), "-"), "/"); r.start.Dir == "~" {

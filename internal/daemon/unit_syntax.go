@@ -57,7 +57,7 @@ func splitWords(text string, unescape escapes) (words []string, err error) {
 			value, quote = "", 0
 		case quote == 0 && (c == '"' || c == '\''):
 			value, quote = "", c
-		case quote == 0 && strings.Contains(" \t\r\n", value):
+		case quote == 0 && strings.ContainsAny(value, " \t\r\n"):
 			if isInWord {
 				words = append(words, word.String())
 			}
@@ -139,7 +139,7 @@ func cutValue(text string) (value, rest string) {
 	for text = strings.TrimLeft(text, " \t"); text != "" && (text[0] == '"' || text[0] == '\''); {
 		quote := text[0]
 		for text = text[1:]; text != "" && text[0] != quote; text = text[1:] {
-			if quote == '"' && text[0] == '\\' && len(text) > 1 && strings.Contains("\"\\`$\n", text[1:2]) {
+			if quote == '"' && text[0] == '\\' && len(text) > 1 && strings.ContainsAny(text[1:2], "\"\\`$\n") {
 				if text = text[1:]; text[0] == '\n' {
 					continue
 				}

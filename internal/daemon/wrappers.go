@@ -121,10 +121,10 @@ func (f *follower) followEnv(start Start, words []string) (Start, error) {
 			words = rest
 		} else if dir, rest, found := cutOption(words, "-C", "--chdir"); found {
 			start.Dir, words = f.m.From(start.Dir, dir), rest
-		} else if slices.Contains([]string{"-", "-i", "--ignore-environment"}, words[0]) {
-			clear(start.variables)
-			words = words[1:]
-		} else if words[0] == "--" {
+		} else if slices.Contains([]string{"--", "-", "-i", "--ignore-environment"}, words[0]) {
+			if words[0] != "--" {
+				clear(start.variables)
+			}
 			words = words[1:]
 		} else {
 			return start, fmt.Errorf("nodetrust does not know the option %s of env", words[0])

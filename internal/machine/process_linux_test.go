@@ -65,7 +65,8 @@ func TestProcessesInProc(t *testing.T) {
 	}{
 		"running": {"daemon\x00worker\x00", "0::/system.slice/system-a.slice/a@b.service\n", "/",
 			with(func(p *Process) { p.Unit, p.Variables = "a@b", map[string]string{"A": "b"} })},
-		"under its own title": {"daemon worker\x00\x00\x00", "2:cpu:/x.service\n1:name=systemd:/system.slice/a.service\n",
+		"under its own title": {"daemon worker\x00\x00\x00",
+			"2:cpu:/x.service\n1:name=systemd:/system.slice/a.service\n",
 			"/", with(func(p *Process) { p.Unit, p.IsTitle = "a", true })},
 		"in a user's own service": {"daemon worker", "0::/user.slice/user@1500.service/app.slice/a.service\n", "/",
 			with(func(p *Process) { p.Unit, p.IsTitle = "user@1500", true })},

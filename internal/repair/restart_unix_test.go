@@ -24,7 +24,8 @@ func TestOnlyARestartThatHappenedIsTold(t *testing.T) {
 		t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 		m, told := machinetest.Linux(t, nil), 0
 		m.Changed = func(string, string, string) { told++ }
-		outcome := Outcome{Restart: []journal.Restart{{Service: "demo", Argv: []string{"systemctl", "restart", "demo"}}}}
+		demo := journal.Restart{Service: "demo", Argv: []string{"systemctl", "restart", "demo"}}
+		outcome := Outcome{Restart: []journal.Restart{demo}}
 
 		restarted := RestartServices(t.Context(), m, &outcome)
 		failures := outcome.Findings.With(finding.Incomplete)

@@ -64,7 +64,8 @@ func (f profileReader) puppet(enterprise bool) ([]profileValues, error) {
 
 func (f profileReader) puppetDaemon(service string, groups []string) *daemon {
 	return &daemon{
-		service: service, restart: f.m.Shell().Call("systemctl", "restart", service), groups: f.groupIDs(service, groups),
+		service: service, restart: f.m.Shell().Call("systemctl", "restart", service),
+		groups: f.groupIDs(service, groups),
 	}
 }
 

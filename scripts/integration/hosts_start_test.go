@@ -39,8 +39,9 @@ func TestUnitsAreReadAsSystemdRunsThem(t *testing.T) {
 		web1.Write(path, contents)
 	}
 	web1.Run(`chmod +x /usr/bin/salt-minion /opt/start
-		for dir in /etc/salt /srv/a /srv/b '/srv/a b'; do mkdir "$dir"; echo "pki_dir: $dir/keys" >"$dir/minion"; done`).
-		Exits(0)
+		for dir in /etc/salt /srv/a /srv/b '/srv/a b'; do
+			mkdir "$dir"; echo "pki_dir: $dir/keys" >"$dir/minion"
+		done`).Exits(0)
 	const run = "ExecStart=\nExecStart="
 	for _, lines := range []string{
 		"Environment=SALT_CONFIG_DIR=/srv/a",

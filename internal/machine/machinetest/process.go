@@ -9,6 +9,7 @@ import (
 // Run makes a disk look like a system on which these processes run, and no others. The oldest comes first.
 func Run(m *machine.Machine, processes ...machine.Process) {
 	m.Processes = func(isWanted func([]string) bool) ([]machine.Process, error) {
-		return slices.DeleteFunc(slices.Clone(processes), func(p machine.Process) bool { return !isWanted(p.Words) }), nil
+		isUnwanted := func(p machine.Process) bool { return !isWanted(p.Words) }
+		return slices.DeleteFunc(slices.Clone(processes), isUnwanted), nil
 	}
 }

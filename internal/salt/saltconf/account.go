@@ -36,7 +36,8 @@ func (c *Config) followAccount(m *machine.Machine) error {
 	if !state.IsRunning || state.Worker.UID == 0 {
 		return nil
 	}
-	if keys, err := m.Stat(c.PKIDir); state.IsUnproven && (err != nil || keys.UID != state.Worker.UID) {
+	// Anyone can start a process of that name, so it counts only if its account already has the keys.
+	if keys, _ := m.Stat(c.PKIDir); state.IsUnproven && keys.UID != state.Worker.UID {
 		return nil
 	}
 	running := m.UserName(state.Worker.UID)

@@ -50,7 +50,7 @@ type Install struct {
 
 	started          *started // nil on Windows, and for what is not active
 	isNamed          bool     // --config-dir has given ConfigDir
-	hasOwnKeys       bool     // a named directory of a Windows disk, which holds keys though it is not under Salt's root
+	hasOwnKeys       bool     // a named directory of a Windows disk, which holds keys though it is outside Salt's root
 	proxyID          string   // the --proxyid that a proxy minion is started with
 	builtinRoot      string   // "/" but on Windows
 	builtinConfigDir string

@@ -15,7 +15,8 @@ func minionWithUnit(t *testing.T, lines string, more files) *machine.Machine {
 	disk := files{
 		"etc/passwd":      "root:x:0:0::/root:\nsalt:x:990:990::/opt/salt:\nops:x:991:991::/:\n",
 		"etc/salt/minion": "id: default\n", "srv/alt/minion": "id: alt\n",
-		"etc/systemd/system/salt-minion.service":                         "[Service]\nExecStart=/usr/bin/salt-minion $OPTS\n" + lines,
+		"etc/systemd/system/salt-minion.service": "[Service]\nExecStart=/usr/bin/salt-minion $OPTS\n" + lines,
+
 		"etc/systemd/system/multi-user.target.wants/salt-minion.service": "",
 	}
 	maps.Copy(disk, more)
@@ -52,7 +53,9 @@ func TestAUnitAndASettingThatNameTwoAccountsStopTheDaemon(t *testing.T) {
 }
 
 func TestARunningDaemonKeepsItsAccount(t *testing.T) {
-	running := machine.Process{PID: 9, Words: []string{"salt-minion"}, Unit: "salt-minion", Owner: machine.Owner{UID: 990}}
+	running := machine.Process{
+		PID: 9, Words: []string{"salt-minion"}, Unit: "salt-minion", Owner: machine.Owner{UID: 990},
+	}
 	m := minionWithUnit(t, "", nil)
 	machinetest.Run(m, running)
 	if c := load(t, m, Minion, ""); c.User != "salt" {
