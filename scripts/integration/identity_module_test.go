@@ -23,9 +23,9 @@ func TestThePuppetModuleFailsOnADeadConjurKeyOrReplacesIt(t *testing.T) {
 	})
 	sandbox.Run(`
 		NODETRUST_AS_CONJUR=127.0.0.1:8080 ./conjur & trap "kill $!" EXIT
-		nodetrust identity store --url http://127.0.0.1:8080 --login ` + identityLogin + ` --key-file key
+		nodetrust identity store --url http://127.0.0.1:8080 --login `+identityLogin+` --key-file key
 		for manifest in plain verify plain verify; do
-			code=0; ` + puppetApply + `$manifest.pp >>log 2>&1 || code=$?
+			code=0; `+puppetApply+`$manifest.pp >>log 2>&1 || code=$?
 			printf '%s:%s ' $manifest $code
 		done
 		cat log`).Exits(0).Says("plain:6 verify:2 plain:0 verify:0", "identity.rejected")

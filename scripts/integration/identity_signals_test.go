@@ -52,7 +52,7 @@ func TestEnrollSavesTheKeyWhenNobodyReadsItsOutput(t *testing.T) {
 	n := newConjurNode(t, "")
 	reader, writer, err := os.Pipe()
 	machinetest.Must(t, err)
-	defer writer.Close()
+	defer func() { machinetest.Must(t, writer.Close()) }()
 	machinetest.Must(t, reader.Close())
 	command := n.enrolment("--token-file", n.root+"/token")
 	command.Stdout, command.Stderr = writer, writer
