@@ -11,7 +11,14 @@ var (
 		Name: "master", Required: true,
 		Usage: "the `HOST` name or address of the Salt master; may repeat",
 	}
-	pkiConfigureIDFlag = &cli.StringFlag{Name: "id", Usage: "also set this minion `ID`"}
+	pkiConfigureIDFlag = &cli.StringFlag{
+		Name:  "id",
+		Usage: "also set this minion `ID`; without it, an id from an earlier call stays",
+	}
+	pkiConfigureKeyFlag = &cli.StringFlag{
+		Name:  "master-pub",
+		Usage: "the `FILE` with a copy of the master's master.pub, with which a fingerprint in any style will do",
+	}
 )
 
 func pkiConfigureCommand() *cli.Command {
@@ -21,13 +28,16 @@ func pkiConfigureCommand() *cli.Command {
 		Description: describe(`Writes master and master_finger to minion.d/nodetrust.conf, so that the minion trusts
 no other key, even the first time that it authenticates. A cached master key with a
 different fingerprint is moved to a backup. This works before Salt is installed, and
-contacts no server.`,
+contacts no server. Read the fingerprint with "nodetrust pki locate" on the master:
+what salt-key prints in Salt 3008 and later works only together with --master-pub.`,
 			example{
-				"With the fingerprint of master.pub, from salt-key -F on the master",
+				"With the fingerprint that pki locate --role master prints on the master",
 				"nodetrust pki configure --master salt.example.com --fingerprint $FINGERPRINT",
 			},
 		),
-		Flags: []cli.Flag{pkiMasterFlag, pkiFingerprintFlag, pkiConfigureIDFlag, configDirFlag, checkFlag},
+		Flags: []cli.Flag{
+			pkiMasterFlag, pkiFingerprintFlag, pkiConfigureKeyFlag, pkiConfigureIDFlag, configDirFlag, checkFlag,
+		},
 		Action: action(func(c *call) (outcome, error) {
 			pin, err := c.fingerprintFrom(pkiFingerprintFlag)
 			if err != nil {
@@ -35,6 +45,13 @@ contacts no server.`,
 			}
 			want := pki.MinionSettings{
 				Masters: c.list(pkiMasterFlag), MasterFinger: pin, ID: c.text(pkiConfigureIDFlag),
+			}
+			if c.has(pkiConfigureKeyFlag) {
+				in, err := (&keyReader{c: c}).read(c.text(pkiConfigureKeyFlag))
+				if err != nil {
+					return outcome{}, err
+				}
+				want.MasterKey = in.Key
 			}
 			return repairOutcome(pki.Configure(c.m, c.pkiScope(), want, c.repairMode()))
 		}),

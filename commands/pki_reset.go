@@ -22,7 +22,8 @@ func pkiResetCommand() *cli.Command {
 		Description: describe(`Removes the Salt minion's or Puppet agent's own keys, their backups and the cached
 minion id, so that each clone generates its own. No copy is kept. The cached master
 key and the CA certificate stay, and the key of a master, a Puppet server or a CA is
-never removed. It warns if a Conjur identity remains on the machine.`,
+never removed. It warns if a Conjur identity remains on the machine.
+On a syndic, and while the minion or agent is running, it needs --force.`,
 			example{"See what would be removed", "nodetrust pki reset --tool salt --check"},
 			example{
 				"The last step of an image build, with the service stopped",

@@ -17,11 +17,16 @@ import (
 )
 
 // Pin is a fingerprint that someone hands in, in any style, hash and case.
-type Pin struct{ digest []byte }
+type Pin struct {
+	digest []byte
+	// isBare means that it was written as pairs and colons, with nothing around them.
+	isBare bool
+}
 
 // ParsePin reads a fingerprint with or without its colons and the name of its hash.
 func ParsePin(s string) (Pin, error) {
 	s = strings.TrimSpace(strings.TrimPrefix(s, text.BOM))
+	written := s
 	// openssl prints "sha256 Fingerprint=AA:...", and puppet ssl verify "... fingerprint (SHA256) AA:...".
 	s = regexp.MustCompile(`(?i)^.*\bfingerprint\b\s*[=:]?\s*`).ReplaceAllString(s, "")
 	var digest []byte
@@ -39,7 +44,9 @@ func ParsePin(s string) (Pin, error) {
 		return Pin{},
 			errors.New("it is not a complete fingerprint, such as the 32 pairs aa:bb:... that salt-key -f prints")
 	}
-	return Pin{digest}, nil
+	pin := Pin{digest: digest}
+	pin.isBare = strings.EqualFold(written, pin.SaltText())
+	return pin, nil
 }
 
 // withoutFileName returns the digest in a line of openssl dgst, "SHA2-256(stdin)= aabb", or of sha256sum, "aabb  -".
@@ -80,6 +87,10 @@ func (p Pin) IsOfNothing() bool {
 
 // SaltText is the pin as master_finger needs it: in lower case, with colons.
 func (p Pin) SaltText() string { return strings.ReplaceAll(fmt.Sprintf("% x", p.digest), " ", ":") }
+
+// LooksLikeSalts reports whether the pin was written as Salt writes one, in either case, and not as openssl,
+// OpenSSH or Puppet do. Only the key can show what was hashed.
+func (p Pin) LooksLikeSalts() bool { return p.isBare }
 
 // Fits reports whether the pin has the length of that hash.
 func (p Pin) Fits(h Hash) bool { return h.function.Size() == len(p.digest) }

@@ -39,11 +39,15 @@ func TestSaltsRemedies(t *testing.T) {
 		files files
 		want  advice
 	}{
+		{finding.SaltKeyUnreadable, files{"/etc/salt/pki/master/minions_rejected/web1": ""},
+			advice{"web1", finding.NeedsDecision, "", "rm /etc/salt/pki/master/minions_rejected/web1"}},
+		{finding.SaltKeyUnreadable, files{"/etc/salt/pki/master/minions/web1": ""},
+			advice{"web1", finding.NeedsDecision, "", "rm /etc/salt/pki/master/minions/web1"}},
 		{finding.SaltPairIncomplete, files{minion + "minion.pem": privateA},
 			advice{minion + "minion.pub", finding.NeedsNothing, "",
 				"nodetrust pki seed --key-file " + minion + "minion.pem"}},
 		{finding.SaltPairIncomplete, files{minion + "minion.pub": plainA},
-			advice{minion + "minion.pem", finding.NeedsPerson, "", ""}},
+			advice{minion + "minion.pem", finding.NeedsDecision, "", "nodetrust pki seed --key-file FILE"}},
 		{
 			finding.SaltKeyUnreadable,
 			files{minion + "minion.pem": "@a-private-pkcs1-utf8-bom.pem", minion + "minion.pub": plainA},

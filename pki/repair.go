@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/journal"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet"
 	"github.com/nodetrust/nodetrust/internal/salt"
@@ -69,7 +67,8 @@ func ReconcileMaster(m *machine.Machine, scope Scope, want Acceptance, mode Mode
 // Reset removes the agent's own keys, their backups and its cached id, so that each
 // clone of an image makes its own. What the agent knows of its server stays: without
 // that it would trust whoever answers next. A server's or a CA's key is never removed.
-// It also clears the journal of repairs, so that no clone can take one back.
+// The journal forgets the repairs of those keys, so that no clone can take one back.
+// Unless forced, it refuses while the agent is running.
 func Reset(m *machine.Machine, scope Scope, mode Mode) (Repair, error) {
 	scope.Role = Minion
 	reset := salt.Reset
@@ -79,11 +78,5 @@ func Reset(m *machine.Machine, scope Scope, mode Mode) (Repair, error) {
 	if err := scope.Validate(m); err != nil {
 		return Repair{}, err
 	}
-	repair, err := reset(m.WithSettingsCache(), scope, mode)
-	if err != nil || len(repair.Findings.With(finding.Incomplete)) > 0 {
-		return repair, err
-	}
-	cleared, err := journal.Clear(m, mode.DryRun)
-	repair.Changes = append(repair.Changes, cleared...)
-	return repair, err
+	return reset(m.WithSettingsCache(), scope, mode)
 }

@@ -69,6 +69,16 @@ func draw(rt *rapid.T, choices map[string][]string) files {
 	return drawn
 }
 
+func TestSeedingForAnAccountThatIsYetToComeIsNoSuccess(t *testing.T) {
+	machinetest.NeedUnix(t)
+	m := machinetest.Linux(t, files{"etc/salt/minion": "user: salt", "etc/passwd": "root:x:0:0::/root:/bin/sh\n"})
+	repair, err := Seed(m, Scope{}, fixtureKey(t, privateA), "", Mode{})
+	machinetest.Must(t, err)
+	if len(repair.Findings.With(finding.OwnershipUnreadable)) != 1 || !repair.Findings.Proves(finding.Error) {
+		t.Errorf("found %v", repair.Findings)
+	}
+}
+
 func TestMinionRepairsConverge(t *testing.T) {
 	privates := []string{privateA, "@a-private-pkcs1-utf8-bom.pem", privateB, "", "junk"}
 	publics := []string{plainA, "@a-crlf.pub", "@a-utf16le.pub", "@b-lf.pub", ""}
@@ -87,7 +97,7 @@ func TestMinionRepairsConverge(t *testing.T) {
 		})
 		hasPrivate := strings.Contains(disk["minion.pem"]+disk[unused+"minion.pem"], "@a-")
 		if seed && force && !went || !seed && went != hasPrivate || seed && !force && went &&
-			disk["minion.pem"] == privateB {
+			disk["minion.pem"] == privateB && !strings.HasPrefix(disk["minion.pub"], "@a-") {
 			rt.Fatalf("went ahead: %t", went)
 		}
 		report, err := Audit(m, AuditOptions{})

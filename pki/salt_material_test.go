@@ -58,7 +58,7 @@ func TestAMastersOtherPairs(t *testing.T) {
 			onSalt("3008.2", files{
 				"/etc/salt/master": "id: new", "hub.pem": privateA, "hub.pub": plainA,
 				"master.pem": "-> hub.pem", "master.pub": "-> hub.pub",
-			}), "", "error salt.pair.ignored", "no new.pem",
+			}), "", "error salt.master-key.lost", "id is now new",
 		},
 	})
 }
@@ -110,7 +110,7 @@ func TestLinksThatSaltRefuses(t *testing.T) {
 func TestWhatCachedGrainsShow(t *testing.T) {
 	type grains map[string]string
 	two := func(keyOfB string, a, b grains) files {
-		disk := files{"minions/a": plainA, "minions/b": keyOfB}
+		disk := files{"master.pem": privateB, "master.pub": plainB, "minions/a": plainA, "minions/b": keyOfB}
 		for id, own := range map[string]grains{"a": a, "b": b} {
 			data, err := msgpack.Marshal(map[string]grains{"grains": own})
 			machinetest.Must(t, err)

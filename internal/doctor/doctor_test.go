@@ -37,7 +37,7 @@ func TestTheReportKeepsItsEvidenceAndDecodesAsItEncodes(t *testing.T) {
 	if diff := cmp.Diff(want, diagnosis.Evidence); diff != "" {
 		t.Errorf("evidence (-want +got):\n%s", diff)
 	}
-	if len(findings) != 1 || findings[0].Check != "pki.salt" || findings[0].Remedy.Needs != finding.NeedsPerson {
+	if len(findings) != 1 || findings[0].Check != "pki.salt" || findings[0].Remedy.Needs != finding.NeedsDecision {
 		t.Errorf("found %+v", findings)
 	}
 	sent, received := Report{Schema: finding.Schema, Findings: findings, Result: diagnosis}, Report{}

@@ -42,6 +42,8 @@ type Remedy struct {
 	// Op, unless nil, lets repair carry the remedy out: at once if it needs nothing, or after a yes to Question.
 	Op       Op     `json:"-"`
 	Question string `json:"-"`
+	// Spared are the running services that a restart would take down, until the remedy has been carried out.
+	Spared []string `json:"-"`
 }
 
 // Op changes the machine that was examined, through package plan, which records each step.
@@ -143,6 +145,15 @@ func (r Remedy) Asking(question string, op Op) *Remedy {
 // WithCaveat returns the remedy with something to make sure of first.
 func (r Remedy) WithCaveat(caveat string) *Remedy {
 	r.Caveat = caveat
+	return &r
+}
+
+// Sparing returns the remedy with the warning not to restart services that work only with what they have in memory.
+func (r Remedy) Sparing(services ...string) *Remedy {
+	if r.Spared = services; len(services) > 0 && r.Needs != NeedsNothing {
+		r.Caveat = strings.TrimSpace(r.Caveat + " Do not restart " + strings.Join(services, " or ") +
+			" before this is settled. It may still be working, with the key that it has in memory.")
+	}
 	return &r
 }
 

@@ -95,26 +95,6 @@ const runsName = "journal"
 // Dir is the directory that holds the runs.
 func Dir(m *machine.Machine) string { return m.Join(stateDir(m), runsName) }
 
-// Clear removes every run.
-func Clear(m *machine.Machine, dryRun bool) ([]plan.Change, error) {
-	if !m.Exists(stateDir(m)) || !m.MayExist(Dir(m)) {
-		return nil, nil
-	}
-	cleared := []plan.Change{{Action: plan.Remove, Path: Dir(m), Detail: "the journal of repairs"}}
-	if dryRun {
-		return cleared, nil
-	}
-	unlock, err := m.Lock(stateDir(m))
-	if err != nil {
-		return nil, err
-	}
-	defer unlock()
-	if err := removeTree(m, Dir(m)); err != nil {
-		return nil, err
-	}
-	return cleared, nil
-}
-
 // removeTree removes run.json first, so that a run is never seen without some of its steps.
 func removeTree(m *machine.Machine, path string) error {
 	if info, err := m.Lstat(path); err == nil && info.Kind == machine.Directory {

@@ -85,18 +85,22 @@ func (w *Writer) Intend(steps []plan.Step, lockDirs []string) error {
 			return notRecorded(err)
 		}
 	}
-	run := w.Run
+	run, err := writeSteps(w.m, w.Run, steps, lockDirs)
+	if err == nil {
+		w.Run = run
+	}
+	return notRecorded(err)
+}
+
+// writeSteps stores steps behind those that a run has, and returns the run as it is then stored.
+func writeSteps(m *machine.Machine, run Run, steps []plan.Step, lockDirs []string) (Run, error) {
 	for chunk := range slices.Chunk(steps, stepsPerPart) {
 		run.Parts++
-		if err := write(w.m, run.Name, partFile(run.Parts), part{Locks: lockDirs, Steps: chunk}); err != nil {
-			return notRecorded(err)
+		if err := write(m, run.Name, partFile(run.Parts), part{Locks: lockDirs, Steps: chunk}); err != nil {
+			return run, err
 		}
 	}
-	if err := write(w.m, run.Name, runFile, run); err != nil {
-		return notRecorded(err)
-	}
-	w.Run = run
-	return nil
+	return run, write(m, run.Name, runFile, run)
 }
 
 // start gives the run the next number.

@@ -1,9 +1,11 @@
 package keydir
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/journal"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/plan"
 )
@@ -28,7 +30,52 @@ func Reset(m *machine.Machine, found Survey, mode Mode, build func(*Editor) erro
 	repair, err := Edit(m, lockDir, mode, build)
 	repair.Dir = found.Dirs[0].Path
 	repair.Findings = append(repair.Findings, invalid...)
+	if err != nil {
+		return repair, err
+	}
+	forgotten, err := journal.Forget(m, found.Dirs[0].Tool, resetPaths(m, found, repair.Changes), mode.DryRun)
+	repair.Changes = append(repair.Changes, forgotten...)
 	return repair, err
+}
+
+// resetPaths are the directories that a reset has gone through and its other files, as the journal names them.
+func resetPaths(m *machine.Machine, found Survey, changes []plan.Change) (paths []string) {
+	add := func(path string) {
+		resolved, _ := m.Resolve(path) // No step has a path that leads nowhere.
+		paths = append(paths, cmp.Or(resolved, path))
+	}
+	for _, dir := range found.Dirs {
+		add(dir.Path)
+	}
+	for _, change := range changes {
+		add(change.Path)
+	}
+	return paths
+}
+
+// RequireStopped refuses a reset that would destroy the key of a running service. A dry run goes on, with a warning.
+func (e *Editor) RequireStopped(service string, running func(*machine.Machine) (machine.Run, error), mode Mode) error {
+	if mode.Force || e.IsEmpty() {
+		return nil
+	}
+	run, err := running(e.Machine)
+	if err != nil {
+		return fmt.Errorf("nothing was removed, because it is not known whether %s is running: %w", service, err)
+	} else if !run.IsRunning {
+		return nil
+	}
+	stop := e.Machine.Shell().Call("systemctl", "stop").Args(service)
+	if e.Machine.IsWindows() {
+		stop = e.Machine.Shell().Call("Stop-Service", service)
+	}
+	message := service + " is running, so its key is in use. A reset destroys that key, and keeps no copy"
+	remedy := finding.NeedsDecision.Remedy(
+		finding.Do("if this machine really is to lose its identity, stop the service before the reset").By(stop))
+	if !mode.DryRun {
+		return finding.Refuse(finding.Refused, service, message+". Nothing was removed", remedy)
+	}
+	e.Findings.Warn(finding.Refused, service, message+". It is refused until the service is stopped", remedy)
+	return nil
 }
 
 // Purge removes the files of dir that isDoomed picks, their backups, and what killed runs left there.

@@ -33,6 +33,18 @@ func (p *Plan) WriteContested(path string, basis []byte, content machine.Content
 	return nil
 }
 
+// WriteOverLink is Write, but a link at path is replaced with the file, and its target is left as it is.
+func (p *Plan) WriteOverLink(path string, content machine.Content, detail string) error {
+	link, err := p.m.TraceToLink(path)
+	if err != nil || link.Info.Kind != machine.Link {
+		return p.Write(path, content, detail)
+	}
+	if err := p.Remove(path, "a link"); err != nil {
+		return err
+	}
+	return p.writeAt(link.Path, Change{Action: Create, Path: path, Detail: detail}, content)
+}
+
 // MarkOnlyCopy sets OnlyCopy on the planned steps that write these bytes.
 func (p *Plan) MarkOnlyCopy(data []byte) {
 	for i, s := range p.steps {
@@ -49,6 +61,10 @@ func (p *Plan) write(change Change, content machine.Content) error {
 	if _, err := p.m.ReadFile(change.Path, limit.Settings); err != nil && !machine.IsAbsent(err) {
 		return err
 	}
+	return p.writeAt(resolved, change, content)
+}
+
+func (p *Plan) writeAt(resolved string, change Change, content machine.Content) (err error) {
 	s := Step{Target: Target{Kind: File, Path: resolved}, Secret: content.Secret, data: content.Data}
 	if s.Before, err = p.expect(s.Target); err != nil {
 		return err

@@ -23,7 +23,7 @@ func Reset(m *machine.Machine, scope keydir.Scope, mode keydir.Mode) (keydir.Rep
 			}
 		}
 		e.KeepStopped("puppet")
-		return nil
+		return e.RequireStopped("puppet", dirs[0].config.AgentDaemon().Running, mode)
 	})
 }
 

@@ -67,6 +67,7 @@ func Run(ctx context.Context, m *machine.Machine, options Options) (Outcome, err
 	r := repairer{options: options, asked: map[journal.Fault]bool{}}
 	r.m, r.journal = journal.Attach(m)
 	diagnosis, findings, err := r.repeat(ctx)
+	r.withholdRestarts(findings)
 	err = errors.Join(err, r.journal.Close())
 	changes := r.journal.Changes
 	if options.DryRun {
@@ -176,6 +177,21 @@ func (r *repairer) noteRestart(f finding.Finding) {
 	isHere := f.Remedy != nil && f.Remedy.Host == "" && len(f.Remedy.Argv) > 0
 	if run := &r.journal.Run; f.ID == finding.Restart && isHere && !slices.ContainsFunc(run.Restart, isKnown) {
 		run.Restart = append(run.Restart, journal.Restart{Service: f.Subject, Argv: f.Remedy.Argv})
+	}
+}
+
+// withholdRestarts takes back the restart of each service that a remaining fault would not let come up again.
+func (r *repairer) withholdRestarts(remaining finding.List) {
+	for _, f := range faults(remaining) {
+		if r.options.DryRun && f.Remedy.Needs == finding.NeedsNothing {
+			continue // The real run cures it.
+		}
+		isSpared := func(service string) bool { return slices.Contains(f.Remedy.Spared, service) }
+		run := &r.journal.Run
+		run.Restart = slices.DeleteFunc(run.Restart, func(s journal.Restart) bool { return isSpared(s.Service) })
+		r.remarks = slices.DeleteFunc(r.remarks, func(remark finding.Finding) bool {
+			return remark.ID == finding.Restart && isSpared(remark.Subject)
+		})
 	}
 }
 

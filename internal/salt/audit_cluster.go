@@ -15,7 +15,7 @@ const sessionKeyBytes = 24 + 32
 
 // checkCluster checks what a master shares with its peers. own is the pair that it has for itself.
 func (a *auditor) checkCluster(own, shared pair) {
-	if settings := a.daemon.config.Settings; a.isSalt3008() && !settings.Get("cluster_peers").IsTrue() {
+	if settings := a.daemon.config.Settings; hasSalt3008(a.m) && !settings.Get("cluster_peers").IsTrue() {
 		origin := settings.Get("cluster_id").Origin
 		a.Findings.Error(finding.SaltConfigInvalid, origin.File,
 			fmt.Sprintf("%s sets cluster_id, and cluster_peers is empty, so Salt %s does not start",

@@ -7,7 +7,6 @@ import (
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/keystore"
-	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
 )
 
@@ -26,9 +25,10 @@ func (a *storeAuditor) checkLinkedDirs() {
 	}
 }
 
-// isSalt3008 reports whether that release, or a later one, is known to be installed.
-func (a *auditor) isSalt3008() bool {
-	return a.ownVersion.Source == saltversion.Installed && a.ownVersion.AtLeast(3008, 0)
+// hasSalt3008 reports whether that release, or a later one, is known to be installed.
+func hasSalt3008(m *machine.Machine) bool {
+	version, _ := saltversion.Choose(m, "") // only a version that is given can be invalid
+	return version.Source == saltversion.Installed && version.AtLeast(3008, 0)
 }
 
 func (a *auditor) isLink(f keydir.File) bool {
@@ -37,7 +37,7 @@ func (a *auditor) isLink(f keydir.File) bool {
 }
 
 func (a *auditor) checkLinkedMinionKey(p pair) {
-	if a.isSalt3008() && p.private.Exists() && a.isLink(p.private) {
+	if hasSalt3008(a.m) && p.private.Exists() && a.isLink(p.private) {
 		a.Findings.Error(finding.SaltPairIgnored, p.private.Path,
 			fmt.Sprintf("the private key %s is a symbolic link. Salt %s does not follow the link, so the minion "+
 				"cannot load its key",
@@ -48,10 +48,11 @@ func (a *auditor) checkLinkedMinionKey(p pair) {
 
 // checkIgnoredMasterKey finds a master.pem that a master of 3008 passes over. used is what ownPair has found.
 func (a *auditor) checkIgnoredMasterKey(used pair) {
-	if !a.isSalt3008() || a.daemon.isNamed {
+	if !hasSalt3008(a.m) || a.daemon.isNamed {
 		return
 	}
 	d, old := a.daemon, readPair(a.m, a.daemon.Path, pairName(keydir.Master))
+	_, isSaltsLink := a.targetBeside(old.private)
 	switch isNamedAfterID := used.private.Path != old.private.Path; {
 	case isNamedAfterID && old.private.Key != nil && used.private.Key != nil && !used.private.Holds(old.private.Key):
 		a.Findings.Warn(finding.SaltPairIgnored, old.private.Path,
@@ -64,7 +65,7 @@ func (a *auditor) checkIgnoredMasterKey(used pair) {
 					"the master",
 					used.private.Path, used.public.Path)),
 				finding.Do("if they have the key that Salt uses, move master.pem and master.pub out of the directory")))
-	case !isNamedAfterID && old.private.Exists() && a.isLink(old.private) && !a.mayBeNamedAfterHost(old.private):
+	case !isNamedAfterID && old.private.Exists() && a.isLink(old.private) && !isSaltsLink:
 		a.Findings.Error(finding.SaltPairIgnored, old.private.Path,
 			fmt.Sprintf("the private key %s is a symbolic link, which Salt %s does not follow, and there is no "+
 				"%s.pem beside it. The master will either fail to start, or generate a new key that every "+
@@ -75,11 +76,9 @@ func (a *auditor) checkIgnoredMasterKey(used pair) {
 	}
 }
 
-// mayBeNamedAfterHost reports whether a link may be the one that Salt left to ID.pem,
-// on a master that knows its host by another name than the disk shows.
-func (a *auditor) mayBeNamedAfterHost(link keydir.File) bool {
+// targetBeside returns the file that a link leads to, if that is in the key directory, as with Salt's link to ID.pem.
+func (a *auditor) targetBeside(link keydir.File) (target string, isBeside bool) {
 	target, targetErr := a.m.Resolve(link.Path)
 	dir, dirErr := a.m.Resolve(a.daemon.Path)
-	return a.daemon.config.IDSource == saltconf.FromHostname && targetErr == nil && dirErr == nil &&
-		a.m.SamePath(a.m.Dir(target), dir)
+	return target, a.isLink(link) && targetErr == nil && dirErr == nil && a.m.SamePath(a.m.Dir(target), dir)
 }

@@ -63,6 +63,5 @@ func (a *auditor) trustLocalMasterRemedy(key *keys.Key) *finding.Remedy {
 	}
 	return finding.NeedsFingerprint.Remedy(
 		finding.Run(m.Nodetrust("repair").Flag("fingerprint", d.fingerprint(key)))).
-		WithCaveat("If the master's key was not meant to change, restore its old key pair instead, because its other " +
-			"minions have cached the old key too.")
+		WithCaveat(restoreRatherThanTrust)
 }

@@ -69,16 +69,23 @@ func (a *auditor) auditMaster() {
 		shown = d.clusterPair(a.m)
 		a.checkCluster(own, shown)
 	}
-	a.record(finding.MasterKey, d.ID, shown.public)
 	store, err := keystore.Open(a.m, d.config, a.masterVersion)
 	if err != nil {
+		a.record(finding.MasterKey, d.ID, shown.public)
 		a.Findings.CouldNotCheck(d.Path, err)
 		return
 	}
 	a.checkStoredSignature()
 	records := &storeAuditor{auditor: a, store: store, held: map[keydir.State]heldKeys{}}
 	records.audit()
-	records.compareWithMinions(shown.presented())
+	// No minion is to trust, on this master's word, a key that has only pushed the right one aside.
+	var trusted *keys.Key
+	if isUsurped := records.checkLostMasterKey(shown); !isUsurped {
+		a.record(finding.MasterKey, d.ID, shown.public)
+		trusted = shown.presented()
+	}
+	records.checkLostMinions()
+	records.compareWithMinions(trusted)
 }
 
 func (a *storeAuditor) audit() {
@@ -190,9 +197,33 @@ func (a *storeAuditor) checkID(state keydir.State, id string) {
 			finding.Automatic(a.inquiry.RepairCommand(a.m, inquiry.Files)).Doing(a.sweepOp(state, id)))
 		return
 	}
-	a.Findings.Error(finding.SaltIDInvalid, id, fmt.Sprintf("the %s minion id %+q %s", state, id, problem),
-		finding.NeedsPerson.Remedy(finding.Do("correct the id on the minion"),
-			a.removeRecord("remove the key that the master has under the wrong id", state, id)))
+	remedy := finding.NeedsPerson.Remedy(finding.Do("correct the id on the minion"),
+		a.removeRecord("remove the key that the master has under the wrong id", state, id))
+	if state == keydir.Accepted { // The minion may well be working under that id.
+		remedy = finding.NeedsDecision.Remedy(
+			finding.Do("correct the id on the minion, restart it, and accept its key under the corrected id"),
+			a.removeRecord("once it answers under that id, remove the key under the wrong one", state, id))
+	}
+	a.Findings.Error(finding.SaltIDInvalid, id, fmt.Sprintf("the %s minion id %+q %s", state, id, problem), remedy)
+}
+
+// oddFileRemedy never has a file removed that may be letting a minion in, or keeping one out.
+func (a *storeAuditor) oddFileRemedy(id string, state keydir.State, f keydir.File) *finding.Remedy {
+	resend := finding.Do("let the minion send its key again, and check its fingerprint before you accept it")
+	switch {
+	case f.Key != nil && f.Key.Kind == keys.Public && f.Key.Algorithm == keys.RSA:
+		return a.normalizeRemedy(f)
+	case state == keydir.Rejected:
+		return finding.NeedsDecision.Remedy(
+			a.removeRecord("if this minion id should no longer be rejected, remove the file", state, id))
+	case state == keydir.Accepted:
+		return finding.NeedsDecision.Remedy(
+			finding.Do("check whether the minion still answers").By(pingCommand(a.m, id)),
+			finding.Do("if it answers, put a copy of its public key in the file's place. Removing the file would "+
+				"cut it off"),
+			a.removeRecord("if it does not answer, remove the file", state, id)).Then(resend)
+	}
+	return finding.NeedsPerson.Remedy(a.removeRecord("remove the file", state, id)).Then(resend)
 }
 
 // checkOddFile judges a stored file that is not a plain RSA public key.
@@ -200,12 +231,7 @@ func (a *storeAuditor) checkOddFile(id string, state keydir.State, f keydir.File
 	if a.IsUnread(f) {
 		return
 	}
-	version := a.masterVersion.Version
-	remedy := finding.NeedsPerson.Remedy(a.removeRecord("remove the file", state, id)).
-		Then(finding.Do("let the minion send its key again, and check its fingerprint before you accept it"))
-	if f.Key != nil && f.Key.Kind == keys.Public && f.Key.Algorithm == keys.RSA {
-		remedy = a.normalizeRemedy(f)
-	}
+	version, remedy := a.masterVersion.Version, a.oddFileRemedy(id, state, f)
 	unreadable := func(message string) { a.Findings.Error(finding.SaltKeyUnreadable, id, message, remedy) }
 	switch why := loadError(f, keys.Public, version); {
 	case !f.Exists():

@@ -24,7 +24,9 @@ func (a *auditor) auditMinion() {
 	}
 	a.recordUplink(p.public)
 	a.checkMinionID(p)
-	a.checkPair(p, minionUse, a.rebuildRemedy(p))
+	if !a.checkLostPair(p) {
+		a.checkPair(p, minionUse, a.rebuildRemedy(p))
+	}
 	a.checkLinkedMinionKey(p)
 	if p.public.Key != nil && loadErrorInEveryVersion(p.public) == nil {
 		a.checkSentText(p)

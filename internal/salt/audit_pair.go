@@ -79,10 +79,12 @@ func (a *auditor) rebuildRemedy(p pair) *finding.Remedy {
 	switch {
 	case a.daemon.Role == keydir.Master && p.private.IsPrivate():
 		return a.publicHalfRemedy(p)
-	case p.private.IsPrivate() && p.private.Key.Algorithm == keys.RSA:
-		return finding.Automatic(a.seedCommand(p)).Doing(a.seedOp(p.private.Key, ""))
+	case !p.private.IsPrivate() || p.private.Key.Algorithm != keys.RSA:
+		return a.lostKeyRemedy(p)
+	case p.public.Key != nil && !p.public.Holds(p.private.Key):
+		return a.mismatchRemedy(p)
 	}
-	return a.lostKeyRemedy(p)
+	return finding.Automatic(a.seedCommand(p)).Doing(a.seedOp(p.private.Key, ""))
 }
 
 // publicHalfRemedy writes a master's or a cluster's public key again, from its sound private key.
@@ -91,7 +93,7 @@ func (a *auditor) publicHalfRemedy(p pair) *finding.Remedy {
 	write := keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) {
 		return edit(m, m.Dir(p.private.Path), mode, func(e editor) error { return e.writePublicHalf(d, p) })
 	})
-	canRepair := a.options.ConfigDir+a.options.PKIDir == "" && p.public.Unread == nil
+	canRepair := a.canRepair() && p.public.Unread == nil
 	if p.public.Key == nil && canRepair {
 		return finding.Automatic(a.inquiry.RepairCommand(m, inquiry.Files)).Doing(write)
 	}
@@ -106,7 +108,7 @@ func (a *auditor) publicHalfRemedy(p pair) *finding.Remedy {
 		finding.Do("remove the final newline that openssl adds").By(p.public.NormalizeCommand(m)),
 		finding.Do("restart salt-master"),
 	).Asking("Recreate the public key from the private key? Minions that have cached a different key will refuse "+
-		"this master.", write)
+		"this master.", write).Sparing(d.keepers(m, p.private)...)
 }
 
 // writePublicHalf does nothing if the private key is no longer the one that was judged.

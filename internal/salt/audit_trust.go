@@ -67,6 +67,8 @@ func (a *auditor) checkCachedMasterKey() {
 	} else if mismatch, ok := d.pinMismatch(pinned, f, version); ok {
 		if f.Key != nil && pinned.Settings.Get(trust.pinSetting).Text == d.fingerprint(f.Key) {
 			mismatch = mismatch.WithRemedy(a.normalizeRemedy(f))
+		} else if respell := a.respellRemedy(f); respell != nil {
+			mismatch = mismatch.WithRemedy(respell)
 		}
 		a.Findings = append(a.Findings, mismatch)
 	}
@@ -97,8 +99,8 @@ func (a *auditor) checkUntrimmedCopy(f keydir.File) {
 
 // trustRemedy installs the master's real key.
 func (a *auditor) trustRemedy() *finding.Remedy {
-	trust := a.pkiCommand("trust").Flag("master-pub", "FILE").Flag("fingerprint", finding.FingerprintPlaceholder).
-		Switch("syndic", a.daemon.Role == keydir.Syndic)
+	trust := a.pkiCommand("trust").Flag("master-pub", filePlaceholder).
+		Flag("fingerprint", finding.FingerprintPlaceholder).Switch("syndic", a.daemon.Role == keydir.Syndic)
 	return finding.NeedsFingerprint.Remedy(
 		a.daemon.readMastersFingerprint(),
 		finding.Do("get a copy of the public key file that the master listed"),

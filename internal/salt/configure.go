@@ -19,9 +19,12 @@ import (
 type MinionSettings struct {
 	// Masters are names or addresses, each perhaps with a port. They share one key.
 	Masters []string
-	// MasterFinger is that key's fingerprint, as salt-key -F prints it for master.pub.
+	// MasterFinger is that key's fingerprint, as pki locate prints it on the master.
+	// It may be in any style if the key is given, is cached, or is that of a master on this machine.
 	MasterFinger keys.Pin
-	// ID is left to Salt if it is empty.
+	// MasterKey, unless nil, is the master's public key.
+	MasterKey *keys.Key
+	// ID stays as it is if this is empty.
 	ID string
 }
 
@@ -63,6 +66,9 @@ func (s MinionSettings) validate() error {
 		return finding.Invalidf("--master %+q is not a single host name or address", s.Masters[i])
 	case s.MasterFinger.IsOfNothing():
 		return finding.Invalidf("--fingerprint is the hash of empty input, and not the fingerprint of any key")
+	case s.MasterKey != nil && s.MasterKey.Kind != keys.Public:
+		return finding.Invalidf("--master-pub contains %s. Give the master's public key, master.pub",
+			s.MasterKey.Kind.Describe())
 	case s.ID != "" && idProblem(s.ID) != "":
 		return finding.Invalidf("--id %+q %s", s.ID, idProblem(s.ID))
 	}
@@ -70,17 +76,23 @@ func (s MinionSettings) validate() error {
 }
 
 func (e editor) configure(d daemon, want MinionSettings) error {
-	cached, finger := d.cachedMasterKey(e.m), want.MasterFinger.SaltText()
-	isPinned := cached.Key != nil && want.MasterFinger.Matches(cached.Key)
-	switch {
-	case cached.Unread != nil:
+	cached := d.cachedMasterKey(e.m)
+	if cached.Unread != nil {
 		return cached.Unread
-	case isPinned:
-		finger = d.fingerprint(cached.Key) // It may have been given in another style or hash.
-	case !want.MasterFinger.Fits(d.hash()):
-		return finding.Invalidf("--fingerprint was not computed with the minion's hash_type, %s", d.hash())
 	}
-	path, data := e.m.Join(d.config.ConfigDir, dropInDir, dropInName), want.dropIn(finger)
+	key, err := e.pinnedMasterKey(d, want, cached)
+	if err != nil {
+		return err
+	}
+	finger, isPinned := want.MasterFinger.SaltText(), cached.Holds(key)
+	if key != nil {
+		finger = d.fingerprint(key)
+	}
+	path := d.dropInPath(e.m)
+	if id := d.dropInSettings(e.m).Get("id"); want.ID == "" && id.Kind != python.None {
+		want.ID = id.String()
+	}
+	data := want.dropIn(finger)
 	if err := e.checkNotOverridden(d, path, data); err != nil {
 		return err
 	}
@@ -88,12 +100,26 @@ func (e editor) configure(d daemon, want MinionSettings) error {
 		return err
 	}
 	old := keydir.Read(e.m, path)
-	err := e.Install(old, machine.Content{Data: data}, d.Path, "the minion's master and master_finger settings")
+	err = e.Install(old, machine.Content{Data: data}, d.Path, "the minion's master and master_finger settings")
 	if err != nil || isPinned || !cached.Exists() {
 		return err
 	}
 	// The pin is in place by now, so the minion caches no key but the right one.
 	return e.Retire(cached, d.Path, "the cached key does not have the master's fingerprint")
+}
+
+func (d daemon) dropInPath(m *machine.Machine) string {
+	return m.Join(d.config.ConfigDir, dropInDir, dropInName)
+}
+
+// dropInSettings are those that an earlier call has written.
+func (d daemon) dropInSettings(m *machine.Machine) python.Value {
+	for _, settings := range d.config.FileSettings {
+		if len(settings.Items) > 0 && m.SamePath(settings.Items[0].Origin.File, d.dropInPath(m)) {
+			return settings
+		}
+	}
+	return python.Value{}
 }
 
 // dropIn quotes every value, since YAML reads some ids and fingerprints as numbers.

@@ -53,7 +53,7 @@ func (d daemon) refuseEviction(ctx context.Context, m *machine.Machine, want Acc
 // stillAnswers asks the running master. It fails wherever silence would prove nothing.
 func (d daemon) stillAnswers(ctx context.Context, m *machine.Machine, id string, timeout time.Duration) (bool, error) {
 	run, err := d.config.Running(m)
-	isConfigured := !d.isNamed || m.SamePath(d.Path, d.config.PKIDir) && len(d.config.Files) > 0
+	isConfigured := d.isConfigured(m)
 	switch {
 	case err != nil:
 		return false, err

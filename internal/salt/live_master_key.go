@@ -114,7 +114,11 @@ func (j judge) reportChangedKey(a answer) {
 		len(j.inquiry.Pins(finding.MasterKey)) > 0 {
 		message += ". The key that the master sends matches none of the fingerprints that you gave"
 	}
-	j.Findings.Error(finding.SaltMasterKeyChanged, a.master.String(), message, j.trustRemedy(a))
+	remedy := j.trustRemedy(a)
+	if remedy.Needs == finding.NeedsFingerprint {
+		remedy = remedy.WithCaveat(restoreRatherThanTrust)
+	}
+	j.Findings.Error(finding.SaltMasterKeyChanged, a.master.String(), message, remedy)
 }
 
 // masterWithAnotherKey returns one of the daemon's masters that is known not to share a's key.

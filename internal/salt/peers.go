@@ -53,7 +53,8 @@ func StaleMasterKey(id, host, cached, current string, source inquiry.Peer) findi
 	return finding.New(finding.Error, finding.SaltMasterKeyChanged, id,
 		fmt.Sprintf("the minion %s has cached the master key %s, but the master's key is %s. This is based on %s",
 			id, cached, current, source),
-		finding.NeedsPerson.Remedy(finding.Do("trust the master's key").By(repair).On(host)))
+		finding.NeedsPerson.Remedy(finding.Do("trust the master's key").By(repair).On(host)).
+			WithCaveat(restoreRatherThanTrust))
 }
 
 // report adds what keeps the minion out, in the order in which a master looks.
@@ -67,10 +68,14 @@ func (s standing) report(findings *finding.List) {
 	by := ". This is based on " + s.source.String()
 	switch {
 	case hasRejected:
+		lift := saltKey("if that was a mistake, delete the key, so that the minion can send it again", "delete")
+		if hasAccepted { // salt-key would delete the accepted key too.
+			lift = finding.Do("if that was a mistake, see how to remove only the rejected key").
+				By(shell.POSIX.Call("nodetrust", "pki", "audit")).On(s.master)
+		}
 		findings.Error(finding.SaltSignInRefused, s.id,
 			"someone has rejected the minion id "+s.id+" on the master, so the minion cannot authenticate"+by,
-			finding.NeedsDecision.Remedy(saltKey("if that was a mistake, delete the key, "+
-				"so that the minion can send it again", "delete")))
+			finding.NeedsDecision.Remedy(lift))
 	case hasAccepted && !isAccepted:
 		repair := shell.POSIX.Call("nodetrust", "repair").Switch("live", true).Flag("fingerprint", s.fingerprint)
 		findings.Error(finding.SaltDeniedOtherKey, s.id,

@@ -46,10 +46,14 @@ func (a *auditor) proofAbout(kind finding.EvidenceKind, id string) proof {
 
 func (p proof) claims() []inquiry.Claim { return p.ClaimsAbout(p.kind, p.id) }
 
+// isGiven reports whether the operator has typed the fingerprint of a key, which may be nil.
+func isGiven(q inquiry.Inquiry, key *keys.Key) bool {
+	return key != nil && slices.ContainsFunc(q.Fingerprints, func(f inquiry.Fingerprint) bool { return f.Matches(key) })
+}
+
 // witness says who vouches for a key, which may be nil. It is empty if nobody does.
 func (p proof) witness(key *keys.Key) string {
-	isOfKey := func(given inquiry.Fingerprint) bool { return key != nil && given.Matches(key) }
-	if slices.ContainsFunc(p.Fingerprints, isOfKey) {
+	if isGiven(p.Inquiry, key) {
 		return "the fingerprint that you gave"
 	}
 	for _, claim := range p.claims() {

@@ -27,11 +27,11 @@ func Reset(m *machine.Machine, scope keydir.Scope, mode keydir.Mode) (keydir.Rep
 		}
 	}
 	return keydir.Reset(m, survey, mode, func(e *keydir.Editor) error {
-		return editor{e, m}.reset(daemons, scope.ConfigDir, mode.Force)
+		return editor{e, m}.reset(daemons, scope.ConfigDir, mode)
 	})
 }
 
-func (e editor) reset(daemons []daemon, configDir string, force bool) error {
+func (e editor) reset(daemons []daemon, configDir string, mode keydir.Mode) error {
 	syndics, err := saltconf.Active(e.m, saltconf.Syndic, configDir)
 	if err != nil && !machine.IsHiveError(err) { // the directory was named, and Windows has no syndic
 		return err
@@ -52,11 +52,16 @@ func (e editor) reset(daemons []daemon, configDir string, force bool) error {
 			e.WarnOfFixedName(d.config.Settings.Get("id").Origin.String(), "id", d.ID)
 		}
 	}
-	if len(syndics) > 0 && !force && !e.IsEmpty() {
+	if len(syndics) > 0 && !mode.Force && !e.IsEmpty() {
 		return finding.Refuse(finding.Refused, daemons[0].Path,
-			"this machine is a syndic, and uses the minion's key pair to authenticate to the master above it. "+
-				"To remove that key pair anyway, add --force",
-			finding.Decide("make sure first that this machine is really going to be imaged"))
+			"this machine is a syndic, and uses the minion's key pair to authenticate to the master above it",
+			finding.Decide("if this machine really is going to be imaged, `nodetrust pki reset --help` says how to "+
+				"remove that key pair anyway"))
+	}
+	for _, d := range daemons {
+		if err := e.endUse(d, mode); err != nil {
+			return err
+		}
 	}
 	// The id goes last, since the directory's name may depend on it.
 	slices.Sort(idFiles)
@@ -67,4 +72,22 @@ func (e editor) reset(daemons []daemon, configDir string, force bool) error {
 	}
 	e.KeepStopped(daemons[0].config.Service)
 	return nil
+}
+
+// endUse makes sure that no daemon uses a directory whose pair goes, and that none will miss that pair.
+func (e editor) endUse(d daemon, mode keydir.Mode) error {
+	if !d.Active || !d.isConfigured(e.m) {
+		return nil
+	}
+	if err := e.RequireStopped(d.config.Service, d.config.Running, mode); err != nil {
+		return err
+	}
+	// Where the id stays, only this directory tells an image from a minion that has lost its pair.
+	if d.config.IDSource != saltconf.FromSettings {
+		return nil
+	}
+	if err := e.Purge(d.jobsDir(e.m), func(string) bool { return true }); err != nil {
+		return err
+	}
+	return e.Remove(d.jobsDir(e.m), "the record of running jobs")
 }

@@ -79,20 +79,21 @@ func (e editor) seed(d daemon, key *keys.Key, id string, force bool) error {
 	if err := old.readError(); err != nil {
 		return err
 	}
-	// Beside this private key, another public one is just a job half done.
+	// If either half is of this key, the other is a stranger, or a job half done.
 	other := old.private
 	if len(other.Data) == 0 {
 		other = old.public
 	}
-	if !force && !other.Holds(key) && (other.Key != nil || len(old.private.Data) > 0) {
+	if !force && !other.Holds(key) && !old.public.Holds(key) && (other.Key != nil || len(old.private.Data) > 0) {
 		held := "something that is not a usable key"
 		if other.Key != nil {
 			held = "a different key, " + d.fingerprint(other.Key)
 		}
 		return finding.Refuse(finding.Refused, d.Path,
-			fmt.Sprintf("the file %s already contains %s, which the master may have accepted. "+
-				"To replace it and keep a backup, add --force", other.Path, held),
-			finding.Decide("check first which key the master has accepted, using salt-key -f on the master"))
+			fmt.Sprintf("the file %s already contains %s, which the master may have accepted", other.Path, held),
+			finding.NeedsDecision.Remedy(d.readAcceptedKey()).Then(
+				finding.Do("if the key that is here is no longer needed, `nodetrust pki seed --help` says how to "+
+					"replace it")))
 	}
 	target, err := e.prepareDir(d)
 	if err != nil {
@@ -107,6 +108,8 @@ func (e editor) seed(d daemon, key *keys.Key, id string, force bool) error {
 		public = old.public.Data
 	} else if old.public.Holds(key) {
 		e.warnOfTextChange(old.public)
+	} else if old.public.Key != nil {
+		e.warnOfNewKey(d, key, old.public)
 	}
 	if err := e.installPair(target, old, private, public); err != nil || id == "" {
 		return err

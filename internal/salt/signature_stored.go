@@ -13,6 +13,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 	"github.com/nodetrust/nodetrust/internal/salt/wire"
 	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/internal/shell"
 	"github.com/nodetrust/nodetrust/keys"
 )
 
@@ -113,10 +114,7 @@ func (a *auditor) checkStoredSignature() {
 			fmt.Sprintf("the signature in %s was not made with the key in %s. Either the signing key was replaced, "+
 				"and minions that have the new one refuse this master, or the real signing key is kept elsewhere",
 				s.file.Path, s.signer.public.Path),
-			finding.NeedsDecision.Remedy(
-				finding.Do("if the minions have this master_sign.pub, remove the signature").
-					By(a.removeCommand(s.file.Path)),
-				finding.Do("create a new signature").By(a.m.Nodetrust("repair"))))
+			a.otherSignerRemedy(s))
 	default:
 		report(finding.Error,
 			fmt.Sprintf("the signature in %s does not match the key that this master sends (%s), so each minion that "+
@@ -139,8 +137,21 @@ func (s storedSignature) explain() string {
 	return "The signature file is damaged"
 }
 
+// otherSignerRemedy keeps the signature unless a new one can be made, since a master does not start without one.
+func (a *auditor) otherSignerRemedy(s storedSignature) *finding.Remedy {
+	const condition = "if the minions have this master_sign.pub, "
+	if !s.canBeMade() || !a.canRepair() {
+		return finding.Decide(condition + "sign the master's public key with its private signing key, and replace the " +
+			"signature with the new one")
+	}
+	path := a.m.CallerPath(s.file.Path)
+	return finding.NeedsDecision.Remedy(
+		finding.Do(condition+"move the signature aside").By(shell.Local().Call("mv").Args(path, path+".old")),
+		finding.Do("create a new signature").By(a.m.Nodetrust("repair")))
+}
+
 func (a *auditor) signAgainRemedy(s storedSignature) *finding.Remedy {
-	if !s.canBeMade() || a.options.ConfigDir != "" || a.daemon.isNamed {
+	if !s.canBeMade() || !a.canRepair() {
 		return finding.NeedsPerson.Remedy(
 			finding.Do("on the machine that has the private signing key, sign the master's public key without its "+
 				"final newline"),

@@ -17,6 +17,8 @@ type targetDir struct {
 	daemon
 	// owner is nil where files are simply the caller's.
 	owner *machine.Owner
+	// lacksAccount means that the account which is to own the files does not exist yet.
+	lacksAccount bool
 }
 
 // daemonToRepair returns the one directory in which a role's daemon will look, even before Salt is installed.
@@ -66,10 +68,7 @@ func (e editor) prepareDir(d daemon) (targetDir, error) {
 	case d.isNamed && statErr == nil && !d.config.Settings.Get("user").IsTrue():
 		target.owner = &existing.Owner
 	case machine.IsAbsent(err):
-		e.Findings.Note(finding.KeyNote, d.Path,
-			fmt.Sprintf("the account %s does not exist yet. When Salt starts as root, it makes that account the "+
-				"owner of the keys",
-				d.config.User))
+		target.lacksAccount = d.config.User != "root"
 	case err != nil:
 		return target, err
 	default:
@@ -109,6 +108,15 @@ func (e editor) secure(target targetDir, path string, mode, forbidden machine.Mo
 
 // installPair puts a pair into target. The private half goes first: from it alone a later run can finish.
 func (e editor) installPair(target targetDir, old pair, private, public []byte) error {
+	if user := target.config.User; target.lacksAccount {
+		// Salt takes over the key directory when it starts, but not the files directly in it.
+		e.Findings.Error(finding.OwnershipUnreadable, old.private.Path,
+			fmt.Sprintf("%s runs as %s, and that account does not exist yet, so the keys could not be given to it. "+
+				"Salt never does that, and will not be able to read them", target.config.Service, user),
+			finding.NeedsPerson.Remedy(
+				finding.Do("create the account, or install the package that does"),
+				finding.Do("give it the keys").By(e.m.Nodetrust("repair").Flag("only", "ownership"))))
+	}
 	if !target.isNamed {
 		// Salt itself resets any mode but 0700 and 0750.
 		if err := e.secure(target, target.Path, keyDirMode, 0o027); err != nil {
@@ -121,11 +129,14 @@ func (e editor) installPair(target targetDir, old pair, private, public []byte) 
 	if err := e.secure(target, old.public.Path, publicKeyMode, 0o002); err != nil {
 		return err
 	}
-	secret := machine.Content{Data: private, Secret: true, Mode: privateKeyMode, Owner: target.owner}
-	if err := e.Install(old.private, secret, target.Path, "the private key"); err != nil {
+	if err := e.Install(old.private, target.privateKey(private), target.Path, "the private key"); err != nil {
 		return err
 	}
 	return e.Install(old.public, target.publicKey(public), target.Path, "the public key")
+}
+
+func (target targetDir) privateKey(data []byte) machine.Content {
+	return machine.Content{Data: data, Secret: true, Mode: privateKeyMode, Owner: target.owner}
 }
 
 func (target targetDir) publicKey(data []byte) machine.Content {

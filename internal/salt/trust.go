@@ -45,6 +45,10 @@ func daemonToTrust(m *machine.Machine, scope keydir.Scope) (daemon, error) {
 	return daemonToRepair(m, scope, keydir.Minion)
 }
 
+// restoreRatherThanTrust goes with all advice to trust a master's new key.
+const restoreRatherThanTrust = "If the master's key was not meant to change, run `nodetrust doctor` there first. " +
+	"Bringing its old key back cures every minion at once."
+
 // isProvenMasterKey reports whether the operator has given the fingerprint of a master's key, which may be nil.
 func isProvenMasterKey(q inquiry.Inquiry, key *keys.Key) bool {
 	isOfKey := func(pin keys.Pin) bool { return pin.Matches(key) }

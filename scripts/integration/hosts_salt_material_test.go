@@ -32,7 +32,7 @@ func TestAMasterOf3008PassesOverMasterPem(t *testing.T) {
 
 	// Under another id, the link that Salt left in the place of master.pem counts for nothing.
 	hub.Write("/etc/salt/master.d/test.conf", "id: renamed\n")
-	hub.Doctor().Exits(1).FindsErrors("salt.pair.ignored")
+	hub.Doctor().Exits(1).FindsErrors("salt.master-key.lost")
 	restartMaster(hub)
 	if masterFingerprint(hub) == first {
 		t.Fatal("the master kept its key")
@@ -97,7 +97,8 @@ func TestAMinionBesideItsMasterIsCuredWithoutTheNetwork(t *testing.T) {
 	replaceMasterKey(hub)
 	restartUntil(hub, masterKeyRefused)
 
-	changed := hub.Doctor().Exits(1).FindsErrors("salt.master-key.changed").Finding("salt.master-key.changed")
+	changed := hub.Doctor().Exits(1).FindsErrors("salt.master-key.changed", "salt.master-key.lost").
+		Finding("salt.master-key.changed")
 	checkRepairChangesNothing(t, hub)
 	runArgv(hub, changed.Remedy).Exits(0)
 	hub.Run("systemctl restart salt-minion").Exits(0)

@@ -22,6 +22,10 @@ func masterFingerprint(hub *hosts.Host) string {
 	return hub.Run("nodetrust pki locate --role master --json").At("result.dirs.0.fingerprint")
 }
 
+func saltKeysMasterFingerprint(hub *hosts.Host) string {
+	return strings.Fields(hub.Run("salt-key --finger-all | grep -m 1 '\\.pub:'").Exits(0).Stdout)[1]
+}
+
 func restartMaster(hub *hosts.Host) {
 	hub.Run("systemctl restart salt-master").Exits(0)
 	hub.WaitForSaltMaster()
@@ -66,7 +70,7 @@ func TestAChangedMasterKeyIsCuredOnProofAlone(t *testing.T) {
 	}
 
 	advice := askMasters(byRepair, "--live").Command(finding.SaltMasterKeyChanged, "nodetrust repair")
-	bySaltKey := strings.Fields(hub.Run("salt-key --finger-all | grep -m 1 '\\.pub:'").Exits(0).Stdout)[1]
+	bySaltKey := saltKeysMasterFingerprint(hub)
 	byRepair.Run(strings.Replace(advice, "FINGERPRINT", bySaltKey, 1) + " --restart " + patient).Exits(0)
 
 	byReport.Write("/root/hub.json", hub.Doctor().Stdout)
@@ -90,8 +94,14 @@ func TestAConfiguredMinionDropsAnImagesMasterKeyAndTrustsOnlyTheGivenOne(t *test
 	configure := "nodetrust pki configure --master " + hub.Name + " --id web1 --fingerprint "
 	minion.Run(configure + saltFingerprintA).Exits(0).Says("does not have the master's fingerprint")
 	restartUntil(minion, "Does not match the authenticating master")
-	minion.Run(configure + masterFingerprint(hub) + " && systemctl restart salt-minion").Exits(0)
-	checkBackAtWork(hub, minion)
+
+	// Without the key, nothing tells this from the fingerprint that Salt wants. The first contact brings the key.
+	bySaltKey := saltKeysMasterFingerprint(hub)
+	minion.Run("rm " + minionKeys + "/minion_master.pub; " + configure + bySaltKey).Exits(0)
+	restartUntil(minion, "Does not match the authenticating master")
+	minion.Run(minion.Doctor().Exits(1).Fix(finding.SaltMasterFingerMismatch)).Exits(0)
+	restartAndPing(hub, minion, "web1")
+	minion.Run(configure + bySaltKey + " --check").Exits(0)
 }
 
 func TestAWrongMasterFingerGetsTheLineToSet(t *testing.T) {

@@ -17,7 +17,7 @@ param(
     [string] $TokenParameter = '/conjur/host-factory-token',
     [string] $OSAccount = 'SYSTEM',
     [string[]] $SaltMaster,
-    # The fingerprint of master.pub, as salt-key -F prints it on the master.
+    # The fingerprint that "nodetrust pki locate --role master" prints on the master.
     [string] $SaltMasterFingerprint,
     # How long to go on trying while Conjur is down or failing, and how long to wait for one reply.
     [string] $Wait = '10m',

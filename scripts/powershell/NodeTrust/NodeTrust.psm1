@@ -240,7 +240,8 @@ function Set-NodeTrustSaltSetting {
     [CmdletBinding(SupportsShouldProcess)]
     param(
         [Parameter(Mandatory)] [string[]] $Master, [Parameter(Mandatory)] [string] $Fingerprint,
-        [string] $Id, [string] $ConfigDir, [switch] $Check, [string[]] $ArgumentList, [string] $Root
+        [string] $Id, [string] $ConfigDir, [switch] $Check, [string[]] $ArgumentList, [string] $Root,
+        [string] $MasterPub
     )
     Invoke-Change $PSCmdlet (@('pki', 'configure') + @(ConvertTo-Flag $PSBoundParameters))
 }

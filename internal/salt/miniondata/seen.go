@@ -1,0 +1,34 @@
+package miniondata
+
+import (
+	"strings"
+	"time"
+
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// IDs returns the minions that the cache has in this layout.
+func (l Layout) IDs(m *machine.Machine, cacheDir string) (ids []string, err error) {
+	entries, err := m.ReadDir(l.Dir(m, cacheDir))
+	if machine.IsAbsent(err) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		if id, isData := strings.CutSuffix(entry.Name, suffix); l == Split && isData {
+			ids = append(ids, id)
+		} else if l == Classic && entry.Kind == machine.Directory {
+			ids = append(ids, entry.Name)
+		}
+	}
+	return ids, err
+}
+
+// Written returns when a minion last sent its grains, as it does at each start. It is zero if that is not known.
+func (l Layout) Written(m *machine.Machine, cacheDir, id string) time.Time {
+	path := m.Join(l.Dir(m, cacheDir), id, "data"+suffix)
+	if l == Split {
+		path = m.Join(l.Dir(m, cacheDir), id+suffix)
+	}
+	written, _ := m.ModTime(path)
+	return written
+}
