@@ -29,6 +29,10 @@ func TestRepairsOnAnAgent(t *testing.T) {
 			s.disk[crlPath] = s.ca.CRLs(puppettest.Expired)
 			return freshCRLs(s)
 		}, nil},
+		"an expired CRL on a compiler": {func(s *site) files {
+			s.disk[crlPath], s.disk[servicesPath], s.disk[caConfPath] = s.ca.CRLs(puppettest.Expired), caDisabled, ""
+			return freshCRLs(s)
+		}, nil},
 		"an empty CRL": {func(s *site) files { s.disk[crlPath] = ""; return freshCRLs(s) }, nil},
 		"no CRL":       {func(s *site) files { delete(s.disk, crlPath); return freshCRLs(s) }, nil},
 		"an expired CA that was renewed, beside a stranger's": {func(s *site) files {

@@ -82,6 +82,14 @@ func (e editor) replaceContested(f keydir.File, data []byte, detail string) erro
 	return e.WriteContested(f.Path, f.Data, machine.Content{Data: data}, detail)
 }
 
+// replaceCRLs is replace for the agent's CRLs, which a server on the same machine watches.
+func (e editor) replaceCRLs(f keydir.File, lists []crl, detail string) error {
+	if e.config.HasServer {
+		return e.replaceContested(f, encodeCRLs(lists), detail)
+	}
+	return e.replace(f, encodeCRLs(lists), detail)
+}
+
 // ownerOf is the owner of a directory, or of the ssldir if that directory is yet to be made.
 func (e editor) ownerOf(dir string) *machine.Owner {
 	for _, path := range []string{dir, e.Path} {

@@ -87,7 +87,7 @@ func (e editor) updateCRLs(offered []crl) error {
 	if err != nil || len(fresh.crls.items) == 0 {
 		return err
 	}
-	return e.replace(held.crls.file, encodeCRLs(fresh.crls.items), "the CA's current CRLs")
+	return e.replaceCRLs(held.crls.file, fresh.crls.items, "the CA's current CRLs")
 }
 
 func encodeCertificates(certs []certificate) (data []byte) {

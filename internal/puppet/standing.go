@@ -44,18 +44,15 @@ func OtherCA(agent inquiry.Claim, ca, fingerprint string) finding.Finding {
 
 func (s standing) report(findings *finding.List) {
 	id, key, peer := s.agent.ID, s.agent.Fingerprint, s.agent.Peer
-	onCA := func(need finding.Need, text, action string) *finding.Remedy {
-		return need.Remedy(s.onCA(finding.Do(text).By(caCommand(action, id))))
-	}
-	onAgent := func(text, action string) finding.Step {
-		return finding.Do(text).By(sslElsewhere(action)).On(peer.Host)
+	onCA := func(text, action string) *finding.Remedy {
+		return finding.NeedsPerson.Remedy(s.onCA(finding.Do(text).By(caCommand(action, id))))
 	}
 	thenRun := finding.Do("run the agent, and have the CA sign its request").On(peer.Host)
 	reportTaken := func(what string) {
 		findings.Error(finding.PuppetCertTaken, id,
 			fmt.Sprintf("%s has %s for %s with a different key from the one in %s. Either that host was rebuilt, or "+
 				"two hosts have the same certname", s.ca, what, id, peer),
-			onCA(finding.NeedsPerson, "clean the certname from the CA", "clean").Then(thenRun).
+			onCA("clean the certname from the CA", "clean").Then(thenRun).
 				WithCaveat("Make sure that the report is current and that no other host uses this certname, since "+
 					"cleaning it locks that host out."))
 	}
@@ -81,8 +78,8 @@ func (s standing) report(findings *finding.List) {
 		findings.Error(finding.PuppetCertRevoked, id,
 			fmt.Sprintf("%s has revoked the certificate of %s. According to %s, that host still has the same key",
 				s.ca, id, peer),
-			onCA(finding.NeedsDecision, "if the host should be let back in, clean the certname from the CA", "clean").
-				Then(onAgent("remove the agent's key and certificate", "clean"), thenRun).WithCaveat(mayBeMeant))
+			finding.NeedsDecision.Remedy(finding.Do("if the host should be let back in, get the steps for that").
+				By(nodetrustElsewhere("doctor").Switch("live", true)).On(peer.Host)).WithCaveat(mayBeMeant))
 	case s.signed.exists():
 	case s.request.exists() && s.request.key != key:
 		reportTaken("a pending request")
@@ -90,7 +87,7 @@ func (s standing) report(findings *finding.List) {
 		findings.Error(finding.PuppetRequestPending, id,
 			fmt.Sprintf("the certificate request of %s is waiting to be signed. It has the fingerprint %s, and the "+
 				"same key as in %s",
-				id, s.request.fingerprint, peer), onCA(finding.NeedsPerson, "sign the request", "sign"))
+				id, s.request.fingerprint, peer), onCA("sign the request", "sign"))
 	case !s.isComplete:
 	case len(held) > 0:
 		findings.Warn(finding.PuppetCertMissing, id,
@@ -102,6 +99,7 @@ func (s standing) report(findings *finding.List) {
 		findings.Error(finding.PuppetRequestPending, id,
 			fmt.Sprintf("according to %s, %s is waiting for a certificate, but %s has no request from it", peer, id,
 				s.ca),
-			finding.NeedsPerson.Remedy(onAgent("send the request again", "submit_request")))
+			finding.NeedsPerson.Remedy(finding.Do("send the request again").By(sslElsewhere("submit_request")).
+				On(peer.Host)))
 	}
 }

@@ -182,5 +182,5 @@ func (e editor) installCRLs(offered chain) error {
 	if held.damage == nil && slices.EqualFunc(held.items, fresh.crls.items, crl.equal) {
 		return held.unread
 	}
-	return e.replace(held.file, encodeCRLs(fresh.crls.items), "the CA's CRLs")
+	return e.replaceCRLs(held.file, fresh.crls.items, "the CA's CRLs")
 }

@@ -204,6 +204,9 @@ func TestWrongSettingsOfAnAgentAreNamed(t *testing.T) {
 		Exits(0)
 	web1.RunPuppet().Exits(1).Says("Error 403 on SERVER: Forbidden request")
 	manualLeadsTo(t, web1, "Error 403 on SERVER", finding.PuppetCertName)
+	// The first two steps are for a host that should keep the certificate, or has one waiting.
+	followSteps(t, web1.Doctor().Finding(finding.PuppetCertName).Remedy.Steps[2:], web1, ca)
+	isCured(web1)
 	web1.Run("find " + sslDir + " -name 'web9.*' -delete").Exits(0)
 
 	t.Log("A host that was renamed, and whose agent has run since.")

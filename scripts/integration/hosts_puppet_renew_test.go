@@ -51,11 +51,13 @@ func renewAgent(t *testing.T, ca *hosts.Host, _ hosts.PuppetRelease) {
 	age(t, web1, ca, puppettest.Expired)
 	web1.RunPuppet().Exits(1).Says("has expired")
 	manualLeadsTo(t, web1, "is not yet valid", finding.PuppetCertExpired)
-	onlyWarning(t, ca.Doctor(), finding.PuppetCADeadNodes)
+	dead := onlyWarning(t, ca.Doctor(), finding.PuppetCADeadNodes)
 	repairChangesNothing(t, web1, "--live")
 	leavesAlone(t, ca, func() {
 		ca.Run("nodetrust pki renew --expiring --json").Exits(0).Has("changed", "false")
-		ca.Run("nodetrust pki renew --certname " + web1.FQDN + " && nodetrust undo").Exits(0)
+		followSteps(t, dead.Remedy.Steps[:1], ca)
+		ca.Doctor().Exits(0).Finds()
+		ca.Run("nodetrust undo").Exits(0)
 	})
 	expired := onlyError(t, web1.Doctor("--live"), finding.PuppetCertExpired, certPathOf(web1))
 	followSteps(t, expired.Remedy.Steps, web1, ca)
@@ -73,21 +75,48 @@ func renewAgent(t *testing.T, ca *hosts.Host, _ hosts.PuppetRelease) {
 	})
 }
 
-func TestARepeatedSerialNumberIsCured(t *testing.T) {
+func TestFaultsInWhatACAHasSignedAreCured(t *testing.T) {
 	t.Parallel()
 	ca := hosts.PuppetServer(t)
 	web1 := enrolledAgent(ca, "web1")
-	pair := pairOf(t, web1)
-	pair.SerialNumber = pairOf(t, ca).SerialNumber
-	ca.Write(signedPathOf(web1), forgerOf(t, ca).Redated(pair, puppettest.Valid).PEM())
-	web1.Write(certPathOf(web1), ca.Read(signedPathOf(web1)))
+	pair, forger := pairOf(t, web1), forgerOf(t, ca)
 
+	t.Log("An agent has the serial number of the server.")
+	pair.SerialNumber = pairOf(t, ca).SerialNumber
+	ca.Write(signedPathOf(web1), forger.Redated(pair, puppettest.Valid).PEM())
+	web1.Write(certPathOf(web1), ca.Read(signedPathOf(web1)))
 	followSteps(t, onlyError(t, ca.Doctor(), finding.PuppetCASerial, signedPathOf(web1)).Remedy.Steps, ca, web1)
 	ca.Doctor().Exits(0).Finds()
 	if got := pairOf(t, web1).SerialNumber; got.Cmp(pair.SerialNumber) == 0 {
 		t.Errorf("the agent still has the serial number %s", got)
 	}
 	waitUntilServerTakes(web1, ca, true)
+
+	t.Log("An agent's certificate has expired, and the CA no longer has it.")
+	web1.Write(certPathOf(web1), forger.Redated(pairOf(t, web1), puppettest.Expired).PEM())
+	ca.Run("rm " + signedPathOf(web1)).Exits(0)
+	runRemedy(t, onlyError(t, web1.Doctor("--live"), finding.PuppetCertExpired, certPathOf(web1)), web1).
+		Says("submit_request")
+	followSteps(t, onlyError(t, web1.Doctor("--live"), finding.PuppetCertMissing, certPathOf(web1)).Remedy.Steps,
+		web1, ca)
+
+	t.Log("Many end soon.")
+	for _, name := range []string{"a", "b", "c", "d"} {
+		ca.Write(caDir+"signed/"+name+".pem", forger.Redated(forger.Issue(name), endsSoon).PEM())
+	}
+	ca.Run("echo 2000 >" + caDir + "serial; chown -R puppet: " + caDir).Exits(0)
+	followSteps(t, onlyWarning(t, ca.Doctor(), finding.PuppetCertExpiring).Remedy.Steps[:1], ca)
+	ca.Doctor().Exits(0).Finds()
+	isCured(web1)
+
+	t.Log("The server has a certname of its own, and only the CA's copy of that certificate is whole.")
+	own, path := forger.Issue("svc", ca.FQDN), sslDir+"certs/svc.pem"
+	ca.Write(puppetConf, ca.Read(puppetConf)+"[server]\ncertname = svc\n")
+	ca.Write(sslDir+"private_keys/svc.pem", own.KeyPEM())
+	ca.Write(caDir+"signed/svc.pem", own.PEM())
+	ca.Run(": >" + path + "; chmod 640 " + sslDir + "private_keys/*; chown -R puppet: " + caDir + " " + sslDir).Exits(0)
+	followSteps(t, onlyError(t, ca.Doctor(), finding.PuppetCertMissing, path).Remedy.Steps[:1], ca)
+	ca.Doctor().Exits(0).Finds()
 }
 
 // The steps share one scenario, since each costs a reload of the server, and the last a restart.
