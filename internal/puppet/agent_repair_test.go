@@ -141,11 +141,11 @@ func TestAnAgentTakesOnlyASoundCertificateForItsKey(t *testing.T) {
 }
 
 func TestTheSettingCAFingerprint(t *testing.T) {
-	ofBundle := func(s *site) string { return fmt.Sprintf("%X", sha256.Sum256([]byte(s.ca.Bundle()))) }
+	ofBundle := func(s *site) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(s.ca.Bundle()))) }
 	ofCertificate := func(s *site) string { return strings.ReplaceAll(s.ca.Signing.Fingerprint(), ":", "") }
 	isNew := func(s *site) { s.remove(bundlePath, crlPath, certPath, keyPath); s.unenrol() }
 	runLiveCases(t, map[string]liveCase{
-		"right":          {func(s *site) { isNew(s); s.set("ca_fingerprint = " + strings.ToLower(ofBundle(s))) }, nil, false},
+		"right":          {func(s *site) { isNew(s); s.set("ca_fingerprint = " + ofBundle(s)) }, nil, false},
 		"no longer read": {func(s *site) { s.set("ca_fingerprint = " + strings.Repeat("A", 64)) }, nil, true},
 		"a certificate's, on a new agent": {func(s *site) { isNew(s); s.set("ca_fingerprint = " + ofCertificate(s)) },
 			fault(finding.PuppetCAFingerprint, confPath, person, "It does identify this CA"), false},

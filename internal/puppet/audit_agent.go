@@ -76,7 +76,8 @@ func (a *auditor) auditAgent() {
 // foldUnderPartialBundle is for a CA bundle that has lost one of its two certificates. The CRL of that CA is good.
 func (a *auditor) foldUnderPartialBundle(trusted chain) {
 	certs := slices.Concat(trusted.cas.items, readBundle(a.m, a.setting("hostcert"), parseCertificates).items)
-	if !slices.ContainsFunc(certs, trusted.hasOnlyCRLOfIssuer) || len(a.Findings.With(finding.PuppetCertUntrusted)) == 0 {
+	isPartial := slices.ContainsFunc(certs, trusted.hasOnlyCRLOfIssuer)
+	if !isPartial || len(a.Findings.With(finding.PuppetCertUntrusted)) == 0 {
 		return
 	}
 	for i, f := range a.Findings {

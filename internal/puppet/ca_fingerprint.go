@@ -51,8 +51,8 @@ func (a *auditor) checkCAFingerprint() {
 		severity, effect = finding.Error, "The agent refuses every CA"
 	}
 	a.Findings.Add(severity, finding.PuppetCAFingerprint, a.dir.config.File,
-		fmt.Sprintf("the setting ca_fingerprint at %s %s, but Puppet wants the SHA-256 of the CA's whole ca_crt.pem. %s",
-			a.dir.config.Origin("ca_fingerprint"), flaw, effect), a.dir.caFingerprintRemedy())
+		fmt.Sprintf("the setting ca_fingerprint at %s %s, but Puppet wants the SHA-256 of the CA's whole "+
+			"ca_crt.pem. %s", a.dir.config.Origin("ca_fingerprint"), flaw, effect), a.dir.caFingerprintRemedy())
 }
 
 func (d directory) caFingerprintRemedy() *finding.Remedy {

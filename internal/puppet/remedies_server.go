@@ -85,8 +85,8 @@ func (a *auditor) reissueOnCA(server directory) *finding.Remedy {
 	}
 	restart := a.restart(server.config.ServiceName())
 	restart.Text = "restart the server, which then issues itself a new certificate"
-	return finding.NeedsPerson.Remedy(slices.Concat(steps, a.moveServerFiles(server, signed), []finding.Step{restart})...).
-		WithCaveat(restoreServerFirst)
+	steps = append(steps, a.moveServerFiles(server, signed)...)
+	return finding.NeedsPerson.Remedy(restart).After(steps...).WithCaveat(restoreServerFirst)
 }
 
 func (a *auditor) reissueOnCompiler(server directory) *finding.Remedy {

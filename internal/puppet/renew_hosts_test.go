@@ -43,7 +43,8 @@ func (s *site) certificateIn(path string) *x509.Certificate {
 
 func inventoryLine(c *x509.Certificate) string {
 	const date = "2006-01-02T15:04:05UTC"
-	return fmt.Sprintf("0x%04X %s %s /%s\n", c.SerialNumber, c.NotBefore.Format(date), c.NotAfter.Format(date), c.Subject)
+	return fmt.Sprintf("0x%04X %s %s /%s\n",
+		c.SerialNumber, c.NotBefore.Format(date), c.NotAfter.Format(date), c.Subject)
 }
 
 func TestTheServersRenewedCertificateReachesEveryCopy(t *testing.T) {
@@ -113,8 +114,8 @@ func TestWhichCertificatesAreRenewed(t *testing.T) {
 			if diff := cmp.Diff(tt.renewed, slices.DeleteFunc(slices.Clone(all), isSame)); diff != "" {
 				t.Errorf("renewed (-want +got):\n%s", diff)
 			}
-			errors := slices.DeleteFunc(done.Findings, func(f finding.Finding) bool { return f.Severity != finding.Error })
-			if len(errors) != tt.errors {
+			isMild := func(f finding.Finding) bool { return f.Severity != finding.Error }
+			if errors := slices.DeleteFunc(done.Findings, isMild); len(errors) != tt.errors {
 				t.Errorf("want %d errors, got %v", tt.errors, errors)
 			}
 		})
@@ -160,7 +161,8 @@ func TestARenewalThatCannotBeDoneChangesNothing(t *testing.T) {
 
 	s := newCASite(t)
 	s.remove(caDir + "/ca_key.pem")
-	if done := s.start().renewHosts(puppet.HostRenewal{Server: true}); len(done.Findings.With(finding.PuppetKeyMissing)) != 1 {
+	done := s.start().renewHosts(puppet.HostRenewal{Server: true})
+	if len(done.Findings.With(finding.PuppetKeyMissing)) != 1 {
 		t.Errorf("without the CA's key it found %v", done.Findings)
 	}
 	s.wantDisk(nil)

@@ -70,8 +70,8 @@ func (s standing) report(findings *finding.List) {
 	case isOthers && len(held) > 0: // Puppet Server 8 would revoke both certificates
 		findings.Error(finding.PuppetCertTaken, id,
 			fmt.Sprintf("%s has a certificate for %s with a different key from the one in %s, which has a "+
-				"certificate too. Either the report is out of date, or two hosts have the same certname", s.ca, id, peer),
-			lookOnHost)
+				"certificate too. Either the report is out of date, or two hosts have the same certname",
+				s.ca, id, peer), lookOnHost)
 	case isOthers:
 		reportTaken("a certificate")
 	case s.signed.exists() && s.isRevoked:

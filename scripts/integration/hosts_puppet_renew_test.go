@@ -65,7 +65,7 @@ func renewAgent(t *testing.T, ca *hosts.Host, _ hosts.PuppetRelease) {
 	ca.Doctor().Exits(0).Finds()
 
 	t.Log("Revoking the name shuts out the certificate from before a renewal, and the one from after it.")
-	ca.Run("nodetrust pki renew --valid-for 3000d --certname " + web1.FQDN + " --json").Has("changed", "true")
+	ca.Run("nodetrust pki renew --valid-for 3000d --certname "+web1.FQDN+" --json").Has("changed", "true")
 	ca.Run("puppetserver ca revoke --certname " + web1.FQDN).Exits(0)
 	waitUntilServerTakes(web1, ca, false)
 	web1.Write(certPathOf(web1), ca.Read(signedPathOf(web1)))
@@ -123,7 +123,8 @@ func TestFaultsInWhatACAHasSignedAreCured(t *testing.T) {
 func TestTheServersOwnCertificateIsRenewedAndReplaced(t *testing.T) {
 	t.Parallel()
 	ca := hosts.PuppetServer(t)
-	ca.Run("sed -i 's/allow-auto-renewal: .*/allow-auto-renewal: true/' /etc/puppet/puppetserver/conf.d/ca.conf").Exits(0)
+	ca.Run("sed -i 's/allow-auto-renewal: .*/allow-auto-renewal: true/' /etc/puppet/puppetserver/conf.d/ca.conf").
+		Exits(0)
 	web1 := enrolledAgent(ca, "web1")
 
 	t.Log("It ends soon, and then it has ended.")
