@@ -8,6 +8,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"runtime/debug"
 
 	"github.com/urfave/cli/v2"
 
@@ -17,9 +18,15 @@ import (
 	"github.com/nodetrust/nodetrust/internal/plan"
 )
 
+// collectFrom is the use of memory at which garbage is collected at once, and not only when the heap has doubled.
+// With the limits on input, that keeps a run within 1 GiB.
+const collectFrom = 640 << 20
+
 // Main runs nodetrust with the process's arguments and streams, and returns its exit code.
 func Main() int {
-	tuneCollector()
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(collectFrom)
+	}
 	if len(os.Args) == 3 && os.Args[1] == localsystem.HelperWord {
 		return int(serveAsSystem(os.Args[2]))
 	}

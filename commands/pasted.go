@@ -16,19 +16,16 @@ import (
 
 // A secret is sometimes given where the name of its file belongs. No message may then repeat that "name".
 
+var secretShapes = regexp.MustCompile(strings.Join([]string{
+	`-----BEGIN |PRIVATE KEY-----`,                  // PEM
+	`^\s*(MI[GHI]|LS0tLS1)[A-Za-z0-9+/=\s\\]{60,}$`, // the body of a key alone, or its PEM in base64
+	`(?s)machine\s.*\spassword\s`,                   // a netrc
+	`^\s*[a-z0-9]{50,56}\s*$`,                       // a Conjur API key or host factory token
+}, "|"))
+
 // isPasted reports whether a word is no file's name, and has the shape of something that a secret's file holds.
 func isPasted(word string) bool {
-	const shortest = 24 // spares ordinary calls the cost of the pattern
-	if len(word) < shortest {
-		return false
-	}
-	shapes := regexp.MustCompile(strings.Join([]string{
-		`-----BEGIN |PRIVATE KEY-----`,                  // PEM
-		`^\s*(MI[GHI]|LS0tLS1)[A-Za-z0-9+/=\s\\]{60,}$`, // the body of a key alone, or its PEM in base64
-		`(?s)machine\s.*\spassword\s`,                   // a netrc
-		`^\s*[a-z0-9]{50,56}\s*$`,                       // a Conjur API key or host factory token
-	}, "|"))
-	if !shapes.MatchString(word) {
+	if !secretShapes.MatchString(word) {
 		return false
 	}
 	_, err := os.Lstat(word)

@@ -122,7 +122,7 @@ func formOf[T any](parse func([]byte) (T, error), take func(*Key, T) error) func
 }
 
 var forms = []form{
-	{publicLabel, Public, formOf(parseSPKI, func(k *Key, public crypto.PublicKey) error {
+	{publicLabel, Public, formOf(x509.ParsePKIXPublicKey, func(k *Key, public any) error {
 		k.spki = k.block.der
 		return k.setPublic(public)
 	})},

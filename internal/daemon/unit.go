@@ -215,7 +215,7 @@ func (s Start) fillVariables(words []string) (filled []string, err error) {
 			filled = append(filled, parts...)
 			continue
 		}
-		filled = append(filled, bracedVariable().ReplaceAllStringFunc(word, func(match string) string {
+		filled = append(filled, bracedVariable.ReplaceAllStringFunc(word, func(match string) string {
 			if match == "$$" {
 				return "$"
 			}

@@ -6,14 +6,13 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
 var (
-	bracedVariable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\$|\$\{[^}:]*\}`) })
-	specifier      = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`%[%a-zA-Z0-9]`) })
+	bracedVariable = regexp.MustCompile(`\$\$|\$\{[^}:]*\}`)
+	specifier      = regexp.MustCompile(`%[%a-zA-Z0-9]`)
 )
 
 // escapes reads the escape at the start of text, and returns what it stands for and the text after it.
@@ -91,7 +90,7 @@ func fillSpecifiers(m *machine.Machine, name, text string) (filled string, err e
 		"%n": name + ".service", "%N": name, "%p": prefix, "%P": unescapeName(prefix),
 		"%i": instance, "%I": unescapeName(instance), "%j": last, "%J": unescapeName(last),
 	}
-	filled = specifier().ReplaceAllStringFunc(text, func(match string) string {
+	filled = specifier.ReplaceAllStringFunc(text, func(match string) string {
 		if value, isOfName := ofName[match]; isOfName {
 			return value
 		}

@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
@@ -53,9 +52,7 @@ func (h *Host) vetted(f reportedFinding) *finding.Remedy {
 }
 
 // notInstalled matches what sh, bash, cmd, PowerShell and nodetrust's own modules say where there is no binary.
-var notInstalled = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`nodetrust'?:? (is not installed|(command )?not found|is not recognized)`)
-})
+var notInstalled = regexp.MustCompile(`nodetrust'?:? (is not installed|(command )?not found|is not recognized)`)
 
 // withoutReport is the next step for a host that has sent no report, for the reason that its carrier gives.
 func (h *Host) withoutReport(reason string) *finding.Remedy {
@@ -63,7 +60,7 @@ func (h *Host) withoutReport(reason string) *finding.Remedy {
 	switch {
 	case h.target == "":
 		step = finding.Do("look at that part of the input, and fetch the report again")
-	case notInstalled().MatchString(reason):
+	case notInstalled.MatchString(reason):
 		step = finding.Do("install nodetrust, or put it on the PATH, and fetch the report again").On(h.target)
 	case strings.Contains(reason, "'nodetrust.doctor' is not available"):
 		step = finding.Do("on the master, put nodetrust's Salt module in file_roots and send it to the minions").

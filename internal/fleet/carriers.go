@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/valyala/fastjson"
 
@@ -151,16 +150,14 @@ func (a *answer) findIn(printed string, wrappings int) (report, error) {
 }
 
 // knownFailure matches what Salt, a shell or nodetrust says in place of a report.
-var knownFailure = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(Minion did not return|The minion function caused an exception|` +
-		`Passed invalid arguments|ERROR(:| executing) |'[\w.]+' is not available|(sudo|ssh): )|` +
-		`\bnodetrust(\.exe)?'?(: | is not )`)
-})
+var knownFailure = regexp.MustCompile(`^(Minion did not return|The minion function caused an exception|` +
+	`Passed invalid arguments|ERROR(:| executing) |'[\w.]+' is not available|(sudo|ssh): )|` +
+	`\bnodetrust(\.exe)?'?(: | is not )`)
 
 // failureIn repeats what was sent only if it is a known failure. Any JSON object can be read as Salt's answers by
 // minion id, so other text may be a secret from a file that was given by mistake.
 func failureIn(sent string) error {
-	if line := excerpt(sent); knownFailure().MatchString(line) {
+	if line := excerpt(sent); knownFailure.MatchString(line) {
 		return errors.New(line)
 	}
 	return errSomethingElse

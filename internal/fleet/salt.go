@@ -5,15 +5,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 )
 
 // saltsChatter matches what salt prints around the returns: with --batch, -v or --show-jid, and when a minion fails.
-var saltsChatter = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(Executing run on \[.*\]|(Executing job with jid|jid:) \w+|-{20,}|` +
-		`ERROR: Minions returned with non-zero exit code)$`)
-})
+var saltsChatter = regexp.MustCompile(`^(Executing run on \[.*\]|(Executing job with jid|jid:) \w+|-{20,}|` +
+	`ERROR: Minions returned with non-zero exit code)$`)
 
 // readSaltsLine reports whether a line is one of salt's own. With --batch, that is how it names a silent minion.
 func (p *parser) readSaltsLine(line []byte) bool {
@@ -23,7 +20,7 @@ func (p *parser) readSaltsLine(line []byte) bool {
 		p.emit(answer{origin: origin{carrier: bySalt, target: string(id)}, problem: "the minion did not respond"})
 		return true
 	}
-	return saltsChatter().Match(line)
+	return saltsChatter.Match(line)
 }
 
 // isEvent reports whether a line is from salt-run state.event, which alone shows each answer of clones with one id.

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"regexp"
 	"strings"
-	"sync"
 	"unicode"
 )
 
@@ -60,11 +59,11 @@ func (s *scanner) skipBlank() bool {
 }
 
 // signedExponent is the one place where a plus sign needs no quotes.
-var signedExponent = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^-?\d+(\.\d*)?[eE]\+\d+`) })
+var signedExponent = regexp.MustCompile(`^-?\d+(\.\d*)?[eE]\+\d+`)
 
 // unquoted reads bare text, which is empty if there is none.
 func (s *scanner) unquoted() string {
-	number := len(signedExponent().FindString(s.rest))
+	number := len(signedExponent.FindString(s.rest))
 	for i, r := range s.rest {
 		ends := r == '\n' || isSpace(r) || strings.ContainsRune(reserved, r) || strings.HasPrefix(s.rest[i:], "//")
 		if ends && i >= number {

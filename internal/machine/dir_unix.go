@@ -90,7 +90,7 @@ func infoOf(stat *unix.Stat_t, err error) (Info, error) {
 	return info, nil
 }
 
-// readQuickly reads an ordinary file in four system calls, or gives up.
+// readQuickly reads an ordinary file in four system calls, or gives up. Without it an audit takes over twice as long.
 func (h dirHandle) readQuickly(name string, most int64) ([]byte, bool) {
 	fd, err := openat(h.fd, name, readFlags, 0)
 	if err != nil {

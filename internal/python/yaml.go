@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 
 	"go.yaml.in/yaml/v4"
 
@@ -115,13 +114,9 @@ func fromScalar(file string, node *yaml.Node) (Value, error) {
 }
 
 var (
-	intPattern = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^[-+]?(0b[01_]+|0x[0-9a-fA-F_]+|0[0-7_]*|[1-9][0-9_]*(:[0-5]?[0-9])*)$`)
-	})
-	floatPattern = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(([-+]?[0-9][0-9_]*\.[0-9_]*|\.[0-9][0-9_]*)([eE][-+][0-9]+)?|` +
-			`[-+]?[0-9][0-9_]*(:[0-5]?[0-9])+\.[0-9_]*)$`)
-	})
+	intPattern   = regexp.MustCompile(`^[-+]?(0b[01_]+|0x[0-9a-fA-F_]+|0[0-7_]*|[1-9][0-9_]*(:[0-5]?[0-9])*)$`)
+	floatPattern = regexp.MustCompile(`^(([-+]?[0-9][0-9_]*\.[0-9_]*|\.[0-9][0-9_]*)([eE][-+][0-9]+)?|` +
+		`[-+]?[0-9][0-9_]*(:[0-5]?[0-9])+\.[0-9_]*)$`)
 )
 
 // Scalar gives an unquoted YAML scalar its type.
@@ -143,9 +138,9 @@ func Scalar(s string) Value {
 	}
 	switch {
 	case len(s) > longestNumber || !strings.ContainsAny(s[:1], "0123456789+-."):
-	case intPattern().MatchString(s):
+	case intPattern.MatchString(s):
 		return integer(s)
-	case floatPattern().MatchString(s):
+	case floatPattern.MatchString(s):
 		return float(strings.ReplaceAll(s, "_", ""))
 	}
 	return NewStr(s)

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"io"
 	"regexp"
-	"sync"
 
 	"go.yaml.in/yaml/v4"
 
@@ -21,9 +20,7 @@ import (
 const maxAliased = 1_000_000
 
 // version12 finds a %YAML 1.2 directive in front of a document.
-var version12 = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`\A((?:(?:[ \t]*#|%TAG)[^\r\n]*|\s)*%YAML[ \t]+1\.)2`)
-})
+var version12 = regexp.MustCompile(`\A((?:(?:[ \t]*#|%TAG)[^\r\n]*|\s)*%YAML[ \t]+1\.)2`)
 
 // Parse reads another tool's file as libyaml does, which Salt and Ruby use. It returns the top node of
 // a single document, or nil for an empty one. Each alias is replaced by the node it names.
@@ -60,7 +57,7 @@ func Parse(name string, data []byte) (*yaml.Node, error) {
 // a byte order mark that is not the first thing in the file, but starts a line, as one column of indentation.
 func asLibYAMLReads(data []byte) []byte {
 	if bytes.Contains(data, []byte("%YAML")) {
-		data = version12().ReplaceAll(data, []byte("${1}1"))
+		data = version12.ReplaceAll(data, []byte("${1}1"))
 	}
 	if bytes.HasPrefix(data, []byte(text.BOM)) { // text.Decode has taken the first one away
 		data = append([]byte(" "), data[len(text.BOM):]...)

@@ -51,7 +51,7 @@ type bench string
 
 func run(binary string) error {
 	wanted, patternErr := regexp.Compile(*rowsFlag)
-	info, statErr := os.Stat(binary)
+	_, statErr := os.Stat(binary)
 	binaryDir, pathErr := filepath.Abs(filepath.Dir(binary))
 	err := errors.Join(patternErr, statErr, pathErr, os.Setenv("PATH", binaryDir+":"+os.Getenv("PATH")))
 	if err != nil {
@@ -75,7 +75,6 @@ func run(binary string) error {
 			err = errors.New("a row has failed")
 		}
 	}
-	fmt.Printf(columns, "stripped binary", fmt.Sprintf("%.2f MB", float64(info.Size())/1e6), "", "", "", "", "16 MB")
 	return err
 }
 

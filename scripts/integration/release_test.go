@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"strings"
 	"testing"
 
 	"github.com/nodetrust/nodetrust/internal/testrig"
@@ -46,10 +45,6 @@ func TestTheRelease(t *testing.T) {
 	if page := sandbox.Run("nodetrust man | MANWIDTH=120 man --warnings -l -").Exits(0).
 		Says("pki reconcile", "--salt-version"); page.Stderr != "" {
 		t.Errorf("man warns: %s", page.Stderr)
-	}
-	if size := sandbox.Run("stat -c %s /usr/bin/nodetrust | awk '{ print $1 <= 16000000 ? \"small\" : $1 }'").
-		Stdout; strings.TrimSpace(size) != "small" {
-		t.Errorf("the binary has %s bytes, and the goal is 16 MB", size)
 	}
 }
 

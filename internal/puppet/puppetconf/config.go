@@ -208,7 +208,7 @@ func (c *Config) Get(name string) string {
 	if !isSet {
 		s.value = fallback()
 	}
-	value := patterns().variable.ReplaceAllStringFunc(s.value, func(variable string) string {
+	value := variablePattern.ReplaceAllStringFunc(s.value, func(variable string) string {
 		return c.variable(name, variable)
 	})
 	const longest = 32767 // no path is longer, and variables can double a value at each step

@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	"github.com/nodetrust/nodetrust/internal/text"
@@ -24,17 +23,13 @@ type setting struct {
 // sections holds the settings of puppet.conf by section and name.
 type sections map[Section]map[string]setting
 
-type grammar struct{ header, setting, braces, option, variable *regexp.Regexp }
-
-var patterns = sync.OnceValue(func() grammar {
-	return grammar{
-		header:   regexp.MustCompile(`^\s*\[([\pL\pN_]+)\]\s*$`),
-		setting:  regexp.MustCompile(`^\s*([\pL\pN_]+)\s*=\s*(.*?)\s*$`),
-		braces:   regexp.MustCompile(`\{\s*([^}]+)\}`),
-		option:   regexp.MustCompile(`^\s*(owner|group|mode)\s*=\s*(\w+)\s*$`),
-		variable: regexp.MustCompile(`\$\w+`),
-	}
-})
+var (
+	headerPattern   = regexp.MustCompile(`^\s*\[([\pL\pN_]+)\]\s*$`)
+	settingPattern  = regexp.MustCompile(`^\s*([\pL\pN_]+)\s*=\s*(.*?)\s*$`)
+	bracesPattern   = regexp.MustCompile(`\{\s*([^}]+)\}`)
+	optionPattern   = regexp.MustCompile(`^\s*(owner|group|mode)\s*=\s*(\w+)\s*$`)
+	variablePattern = regexp.MustCompile(`\$\w+`)
+)
 
 // parse reads puppet.conf. Any error makes Puppet ignore the whole file.
 func parse(path string, data []byte) (sections, error) {
@@ -44,7 +39,7 @@ func parse(path string, data []byte) (sections, error) {
 	all, current := sections{}, Main
 	for i, line := range strings.Split(string(data), "\n") {
 		trimmed := strings.TrimSpace(line)
-		header, assignment := patterns().header.FindStringSubmatch(line), patterns().setting.FindStringSubmatch(line)
+		header, assignment := headerPattern.FindStringSubmatch(line), settingPattern.FindStringSubmatch(line)
 		var err error
 		switch {
 		case !utf8.ValidString(line):
@@ -78,13 +73,13 @@ func (s sections) add(section Section, name, value, origin string) error {
 		value = value[:last]
 	}
 	entry := setting{value: value, origin: origin}
-	if braces := patterns().braces.FindStringSubmatch(value); braces != nil {
+	if braces := bracesPattern.FindStringSubmatch(value); braces != nil {
 		entry.value = strings.Replace(value, braces[0], "", 1)
 		fields := map[string]*string{
 			"owner": &entry.metadata.Owner, "group": &entry.metadata.Group, "mode": &entry.metadata.Mode,
 		}
 		for option := range strings.SplitSeq(strings.TrimRight(braces[1], ", "), ",") {
-			pair := patterns().option.FindStringSubmatch(option)
+			pair := optionPattern.FindStringSubmatch(option)
 			if pair == nil || pair[1] == "mode" && strings.Trim(pair[2], "0123456789") != "" {
 				return fmt.Errorf("braces in %s may contain only owner, group and mode (a variable is written "+
 					"$name)", name)
