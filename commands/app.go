@@ -42,13 +42,9 @@ Exit 0: yes, healthy or done. 1: no, a problem was found, or a change was refuse
 			},
 			{Name: "access", Usage: "Explain Salt's targets and access decisions", Subcommands: accessCommands()},
 		},
-		Flags:                     commonFlags,
-		Action:                    askForCommand,
-		CustomAppHelpTemplate:     appHelpTemplate,
-		HideHelpCommand:           true,
-		DisableSliceFlagSeparator: true,
-		// The default would end the process for an error that has an exit code. judge decides that.
-		ExitErrHandler: func(*cli.Context, error) {},
+		Flags:                 commonFlags,
+		CustomAppHelpTemplate: appHelpTemplate,
+		HideHelpCommand:       true,
 	}
 	applySharedRules(app.Name, app.Commands)
 	return app
@@ -59,21 +55,13 @@ func applySharedRules(parent string, commands []*cli.Command) {
 	for _, command := range commands {
 		fullName := parent + " " + command.Name
 		command.Flags = slices.Concat(command.Flags, commonFlags)
-		// The help command would take the arguments "help" and "h", which may be files.
 		command.HideHelpCommand = true
 		if len(command.Subcommands) > 0 {
 			command.UsageText = fullName + " COMMAND [flags] [arguments]"
-			command.Action = askForCommand
 			applySharedRules(fullName, command.Subcommands)
 			continue
 		}
 		command.UsageText = synopsis(fullName, command)
-		command.Before, command.After, command.OnUsageError = checkArguments, nameMissingFlag, nameBadValue
-		for _, f := range command.Flags {
-			if list, ok := f.(*cli.StringSliceFlag); ok {
-				list.KeepSpace = true // a file's name may end in a space
-			}
-		}
 	}
 }
 

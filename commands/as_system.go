@@ -2,7 +2,6 @@ package commands
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -82,13 +81,14 @@ func (c *call) relay(account machine.Account) error {
 
 // argsForHelper gives the whole path of each file that the helper opens itself, since a service starts in System32.
 func (c *call) argsForHelper() []string {
-	line := c.commandLine
-	line.flagWords = slices.Clone(line.flagWords)
-	for i, word := range line.flagWords {
-		name, path, _ := strings.Cut(word, "=")
-		if path != "-" && (name == "--"+identityNetrcFlag.Name || name == "--"+identityCertFlag.Name) {
-			line.flagWords[i] = name + "=" + c.m.Abs(path)
+	words := slices.Clone(c.path)
+	for _, f := range c.command.Flags {
+		for _, value := range c.values[flagName(f)] {
+			if value != "-" && (f == identityNetrcFlag || f == identityCertFlag) {
+				value = c.m.Abs(value)
+			}
+			words = append(words, "--"+flagName(f)+"="+value)
 		}
 	}
-	return line.argv()[1:]
+	return slices.Concat(words, []string{"--"}, c.args)
 }

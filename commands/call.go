@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -8,7 +9,6 @@ import (
 	"regexp"
 	"runtime"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
@@ -24,9 +24,7 @@ import (
 // call is one run of a command: its flags, the machine it examines, and the caller's files.
 type call struct {
 	commandLine
-	// context holds the flags as urfave/cli parsed them, and args the arguments.
-	context   *cli.Context
-	args      []string
+	ctx       context.Context
 	streams   streams
 	m         *machine.Machine
 	usedStdin bool
@@ -35,31 +33,6 @@ type call struct {
 	changed []plan.Change
 	// relayedExit is set once a helper service has run the call and delivered its report.
 	relayedExit *exitCode
-}
-
-// has reports whether a flag was given, and for a switch whether it is on.
-// Any flag may be asked for: one that the command does not take is absent and empty.
-func (c *call) has(f cli.Flag) bool {
-	if f == nil {
-		return false
-	}
-	if !takesValue(f) {
-		return c.context.Bool(flagName(f))
-	}
-	return c.context.IsSet(flagName(f))
-}
-
-// text is the flag's last value, or its default.
-func (c *call) text(f cli.Flag) string { return c.context.String(flagName(f)) }
-
-func (c *call) duration(f *cli.DurationFlag) time.Duration { return f.Get(c.context) }
-
-// list is every value of a flag that repeats, or the given value of any other.
-func (c *call) list(f cli.Flag) []string {
-	if !repeats(f) && c.has(f) {
-		return []string{c.text(f)}
-	}
-	return c.context.StringSlice(flagName(f))
 }
 
 // exclusive refuses a call that gives more than one of the flags.

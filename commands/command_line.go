@@ -5,57 +5,50 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 )
 
-// commandLine is a call's words, sorted for urfave/cli. That reads flags only between a command's name
-// and its first argument, and stops at the first mistake, where --json may be still to come.
+// commandLine is a call's words, parsed. urfave/cli declares the commands and prints their help, but does not parse:
+// it reads flags only before the first argument, and stops at the first mistake, where --json may be still to come.
 type commandLine struct {
 	app *cli.App
 	// path is the command's name as far as it was given, and command is the command or group that it names.
 	path    []string
 	command *cli.Command
-	// flagWords each have the form --name=value.
-	flagWords, argumentWords []string
-	wantsHelp                bool
-	// mistake is the first one in the call. The words at fault are left out, so that the rest still parse.
+	// values holds every sound value of each flag that was given, by the flag's name.
+	values    map[string][]string
+	args      []string
+	wantsHelp bool
+	// mistake is the first one in the call. The words after it are still read.
 	mistake error
 }
 
-func sortWords(app *cli.App, words []string) commandLine {
-	l := commandLine{app: app, command: &cli.Command{Flags: app.Flags, Subcommands: app.Commands}}
+func parseLine(app *cli.App, words []string) commandLine {
+	l := commandLine{
+		app: app, command: &cli.Command{Flags: app.Flags, Subcommands: app.Commands}, values: map[string][]string{},
+	}
 	for len(words) > 0 {
 		word := words[0]
 		words = words[1:]
 		switch {
 		case word == "--":
-			l.argumentWords, words = append(l.argumentWords, words...), nil
+			l.args, words = append(l.args, words...), nil
 		case word == "--version" && len(l.path) == 0:
 			l.enterCommand("version")
 		case isFlag(word):
 			words = l.takeFlag(word, words)
 		case !l.isAtGroup():
-			l.argumentWords = append(l.argumentWords, word)
+			l.args = append(l.args, word)
 		case word == "help":
 			l.wantsHelp = true
 		case l.mistake == nil:
 			l.enterCommand(word)
 		}
 	}
+	l.wantsHelp = l.wantsHelp || l.has(cli.HelpFlag)
 	return l
-}
-
-// argv is the line in the order that urfave/cli reads.
-func (l *commandLine) argv() []string {
-	argv := slices.Concat([]string{"nodetrust"}, l.path, l.flagWords)
-	switch {
-	case l.wantsHelp && l.mistake == nil:
-		return append(argv, "--help")
-	case l.isAtGroup():
-		return argv
-	}
-	return slices.Concat(argv, []string{"--"}, l.argumentWords)
 }
 
 func (l *commandLine) name() string { return strings.Join(l.path, " ") }
@@ -77,7 +70,7 @@ func (l *commandLine) enterCommand(word string) {
 	}
 }
 
-// takeFlag sets a flag aside with its value, and returns the words that are left.
+// takeFlag reads a flag with its value, and returns the words that are left.
 func (l *commandLine) takeFlag(word string, rest []string) []string {
 	name, value, hasValue := strings.Cut(strings.TrimPrefix(word[1:], "-"), "=")
 	f := findFlag(l.command, name)
@@ -94,22 +87,51 @@ func (l *commandLine) takeFlag(word string, rest []string) []string {
 	default:
 		value, rest = rest[0], rest[1:]
 	}
-	switch err := l.checkValue(f, value); {
-	case err != nil:
+	if err := l.checkValue(f, value); err != nil {
 		l.noteMistake(err)
-	case f == cli.HelpFlag:
-		l.wantsHelp, _ = strconv.ParseBool(value) // checkValue has tried it
-	default:
-		l.flagWords = append(l.flagWords, "--"+flagName(f)+"="+value)
+	} else {
+		l.values[flagName(f)] = append(l.values[flagName(f)], value)
 	}
 	return rest
 }
 
-func (l *commandLine) timesGiven(f cli.Flag) int {
-	return len(l.flagWords) - len(l.flagWordsWithout(flagName(f)))
+func (l *commandLine) timesGiven(f cli.Flag) int { return len(l.values[flagName(f)]) }
+
+// has reports whether a flag was given, and for a switch whether it is on.
+// Any flag may be asked for: one that the command does not take is absent and empty.
+func (l *commandLine) has(f cli.Flag) bool {
+	if f == nil || l.timesGiven(f) == 0 {
+		return false
+	}
+	isOn, _ := strconv.ParseBool(l.text(f))
+	return isOn || takesValue(f)
 }
 
-func (l *commandLine) flagWordsWithout(name string) []string {
-	isThatFlag := func(word string) bool { return strings.HasPrefix(word, "--"+name+"=") }
-	return slices.DeleteFunc(slices.Clone(l.flagWords), isThatFlag)
+// text is the flag's last value, or its default.
+func (l *commandLine) text(f cli.Flag) string {
+	if values := l.values[flagName(f)]; len(values) > 0 {
+		return values[len(values)-1]
+	}
+	if own, ok := findFlag(l.command, flagName(f)).(cli.DocGenerationFlag); ok {
+		return own.GetValue()
+	}
+	return ""
+}
+
+// list is every value of a flag that repeats, or the given value of any other.
+func (l *commandLine) list(f cli.Flag) []string {
+	if !repeats(f) && l.has(f) {
+		return []string{l.text(f)}
+	}
+	return slices.Clone(l.values[flagName(f)])
+}
+
+func (l *commandLine) duration(f *cli.DurationFlag) time.Duration {
+	duration, _ := time.ParseDuration(l.text(f)) // checkValue has tried it
+	return duration
+}
+
+func (l *commandLine) number(f *cli.UintFlag) uint {
+	number, _ := strconv.ParseUint(l.text(f), 0, 0) // checkValue has tried it
+	return uint(number)
 }

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"context"
 	"io"
 	"strings"
 	"testing"
@@ -20,8 +21,8 @@ func parseOnly(words ...string) (c *call, ran bool, err error) {
 			return nil
 		}
 	}
-	c = &call{commandLine: sortWords(app, words), streams: streams{out: io.Discard}}
-	err = c.runApp(app)
+	c = &call{commandLine: parseLine(app, words), ctx: context.Background(), streams: streams{out: io.Discard}}
+	err = c.runCommand()
 	return c, ran, err
 }
 

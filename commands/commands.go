@@ -3,10 +3,8 @@
 package commands
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"io"
 	"os"
 	"runtime/debug"
 
@@ -40,15 +38,14 @@ func runIn(app *cli.App, args []string, streams streams) (exit exitCode) {
 	if len(args) > 1 && args[0] == completeWord {
 		return complete(app, args[1], args[2:], streams.out)
 	}
-	c := &call{commandLine: sortWords(app, args), streams: streams}
-	c.context = cli.NewContext(app, nil, nil)
+	c := &call{commandLine: parseLine(app, args), ctx: context.Background(), streams: streams}
 	// Go's own exit for a panic is 2, which would blame the caller, and would not say what has been changed.
 	defer func() {
 		if recovered := recover(); recovered != nil {
 			exit = c.deliverPanic(parallel.PanicOf(recovered))
 		}
 	}()
-	err := c.runApp(app)
+	err := c.runCommand()
 	switch {
 	case c.relayedExit != nil:
 		return *c.relayedExit
@@ -65,33 +62,28 @@ func (c *call) deliverPanic(cause *parallel.Panic) exitCode {
 	return c.deliver(c.judge(o, cause))
 }
 
-// runApp has urfave/cli parse the call, and run its command or show its help.
-func (c *call) runApp(app *cli.App) error {
-	// urfave/cli also prints the help for a missing flag, where standard output must hold only the report.
-	var help bytes.Buffer
-	app.Writer = &help
-	err := app.RunContext(context.WithValue(context.Background(), callKey{}, c), c.argv())
-	if err = cmp.Or(c.mistake, err); err == nil && c.wantsHelp {
-		_, err = io.WriteString(c.streams.out, fitHelp(help.String(), c.streams.width))
+// runCommand runs the call's command, or shows its help.
+func (c *call) runCommand() error {
+	switch {
+	case c.mistake != nil:
+		return c.mistake
+	case c.wantsHelp:
+		return c.showHelp()
 	}
-	return err
+	if err := cmp.Or(c.checkComplete(), c.refusePasted()); err != nil {
+		return err
+	}
+	return c.command.Action(&cli.Context{Context: context.WithValue(c.ctx, callKey{}, c)})
 }
 
-// callKey is how the hooks and actions of a cli.App find their call.
+// callKey is how an Action finds its call.
 type callKey struct{}
-
-// callOf returns the call, and from here on reads its flags and arguments from ctx.
-func callOf(ctx *cli.Context) *call {
-	c := ctx.Context.Value(callKey{}).(*call)
-	c.context, c.args = ctx, ctx.Args().Slice()
-	return c
-}
 
 // action makes a command's Action. run may return an outcome together with an error:
 // what was found or changed before it.
 func action(run func(*call) (outcome, error)) cli.ActionFunc {
 	return func(ctx *cli.Context) (err error) {
-		c := callOf(ctx)
+		c := ctx.Context.Value(callKey{}).(*call)
 		if err := c.openMachine(); err != nil {
 			return err
 		}

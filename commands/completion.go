@@ -42,7 +42,7 @@ const completeWord = "__complete"
 // complete prints what can follow the words typed so far. kind is "flag" if the word
 // being typed starts with a dash. When it prints nothing, the shell offers files.
 func complete(app *cli.App, kind string, typed []string, out io.Writer) exitCode {
-	line := sortWords(app, typed) // its mistake is of no account, since a half-typed line is seldom valid
+	line := parseLine(app, typed) // its mistake is of no account, since a half-typed line is seldom valid
 	var last cli.Flag
 	if len(typed) > 0 && isFlag(typed[len(typed)-1]) {
 		last = findFlag(line.command, strings.TrimLeft(typed[len(typed)-1], "-"))

@@ -38,12 +38,15 @@ func newFormatFlag(formats map[string]format) *formatChoiceFlag {
 
 // machineFormat returns the format that the flags ask for, unless that is text.
 func (c *call) machineFormat() (format, bool) {
-	name := c.context.String("format")
+	name := ""
+	offered, isOffered := findFlag(c.command, "format").(*formatChoiceFlag)
+	if isOffered {
+		name = c.text(offered)
+	}
 	if c.has(jsonFlag) || name == "json" {
 		return format{render: func(_ *call, r report) ([]byte, error) { return encodeJSON(r) }}, true
 	}
-	offered, ok := findFlag(c.command, "format").(*formatChoiceFlag)
-	if !ok {
+	if !isOffered {
 		return format{}, false
 	}
 	f, ok := offered.formats[name]

@@ -98,7 +98,7 @@ func TestTheManualsCommandLinesUseCommandsAndFlagsThatExist(t *testing.T) {
 				for i := range words {
 					words[i] = strings.Trim(words[i], `'"`)
 				}
-				if line := sortWords(app, words); line.mistake != nil {
+				if line := parseLine(app, words); line.mistake != nil {
 					t.Errorf("%s: nodetrust%s: %v", name, match[1], line.mistake)
 				}
 			}

@@ -97,7 +97,7 @@ func runDoctor(c *call) (outcome, error) {
 		}
 		return outcome{result: list}, nil
 	}
-	diagnosis, findings, err := doctor.Examine(c.context.Context, c.m, options)
+	diagnosis, findings, err := doctor.Examine(c.ctx, c.m, options)
 	if err != nil {
 		return outcome{}, err
 	}

@@ -118,7 +118,7 @@ func renderPrometheus(c *call, r report) ([]byte, error) {
 		m.sample(int64(n), "id", string(list[0].ID), "severity", string(list[0].Severity))
 		list = list[n:]
 	}
-	m.expiries(d, c.context.Uint(soonestFlag.Name), c.has(soonestFlag))
+	m.expiries(d, c.number(soonestFlag), c.has(soonestFlag))
 	return m.Bytes(), nil
 }
 

@@ -1,6 +1,8 @@
 package commands
 
 import (
+	"io"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -70,6 +72,16 @@ func flagExplanation(f cli.Flag) string {
 		explanation += "; may repeat"
 	}
 	return explanation
+}
+
+func (c *call) showHelp() error {
+	var help strings.Builder
+	c.app.Writer = &help
+	if err := c.app.Run(slices.Concat([]string{c.app.Name}, c.path, []string{"--help"})); err != nil {
+		return err
+	}
+	_, err := io.WriteString(c.streams.out, fitHelp(help.String(), c.streams.width))
+	return err
 }
 
 // fitHelp wraps help to a terminal's width, and leaves it as it is for a width of 0. The synopsis and

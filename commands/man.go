@@ -14,7 +14,7 @@ func manCommand() *cli.Command {
 			"The page is made from the same texts as the help. The .deb and .rpm install it.",
 			example{"Read it", "nodetrust man | man -l -"},
 		),
-		Action: action(func(c *call) (outcome, error) { return documentOutcome(manPage(c.context.App)), nil }),
+		Action: action(func(c *call) (outcome, error) { return documentOutcome(manPage(c.app)), nil }),
 	}
 }
 

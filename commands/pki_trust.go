@@ -68,7 +68,7 @@ func (c *call) trustSaltMaster(pin keys.Pin) (pki.Repair, error) {
 		if err != nil {
 			return pki.Repair{}, err
 		}
-		return pki.TrustBySignIn(c.context.Context, c.m, scope, pin, timeout, c.repairMode())
+		return pki.TrustBySignIn(c.ctx, c.m, scope, pin, timeout, c.repairMode())
 	}
 	in, err := (&keyReader{c: c}).read(c.text(pkiMasterPubFlag))
 	if err != nil {

@@ -70,7 +70,7 @@ func runRepair(c *call) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	done, err := repair.Run(c.context.Context, c.m,
+	done, err := repair.Run(c.ctx, c.m,
 		repair.Options{Options: checks, DryRun: c.dryRun(), Operator: c.operator()})
 	result := repairResult{
 		Run: done.Run, Changes: done.Changes, Repaired: done.Repaired, Restart: done.Services(),
@@ -78,7 +78,7 @@ func runRepair(c *call) (outcome, error) {
 		undoCommand: c.m.Nodetrust("undo", string(done.Run)).String(),
 	}
 	if err == nil && c.has(restartFlag) && !c.dryRun() {
-		result.Restarted = repair.RestartServices(c.context.Context, c.m, &done)
+		result.Restarted = repair.RestartServices(c.ctx, c.m, &done)
 	}
 	result.findings = done.Findings.Sorted()
 	return outcome{result: result, findings: done.Findings, changes: len(done.Changes)}, err

@@ -2,11 +2,11 @@ package commands
 
 import (
 	"fmt"
-	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 	"github.com/xrash/smetrics"
@@ -59,7 +59,7 @@ func (l *commandLine) missingValueError(f cli.Flag, following []string) error {
 	return l.usageError("--%s needs a value (an unset PowerShell variable vanishes from the command line)", flagName(f))
 }
 
-// checkValue sees every value of a flag, where urfave/cli keeps only the last.
+// checkValue quotes a value only if the flag has choices, since any other may be a secret.
 func (l *commandLine) checkValue(f cli.Flag, value string) error {
 	name, choices := flagName(f), choicesOf(f)
 	switch {
@@ -77,60 +77,39 @@ func (l *commandLine) checkValue(f cli.Flag, value string) error {
 		return l.usageError("the path after --%s contains a quote. Windows PowerShell turns a final backslash into a "+
 			"quote, so leave that backslash out", name)
 	}
-	return nil
-}
-
-// askForCommand is the Action of a call that names no command, or only a group.
-func askForCommand(ctx *cli.Context) error {
-	c := callOf(ctx)
-	return c.usageError("name a command: %s", strings.Join(subcommandNames(c.command), ", "))
-}
-
-// checkArguments is every command's Before. ArgsUsage says how many arguments there may be:
-// one for each word, where [WORD] may be left out and WORD... may repeat.
-func checkArguments(ctx *cli.Context) error {
-	c, usage := callOf(ctx), ctx.Command.ArgsUsage
-	most := len(strings.Fields(usage))
-	least := most - strings.Count(usage, "[")
-	switch {
-	case c.mistake != nil:
-		return c.mistake
-	case len(c.args) < least:
-		return c.usageError("%s needs %s", c.name(), usage)
-	case len(c.args) > 0 && most == 0:
-		return c.usageError("%s takes flags but no arguments", c.name())
-	case len(c.args) > most && !strings.Contains(usage, "..."):
-		return c.usageError("%s takes %s, not %s", c.name(), usage, text.Count(len(c.args), "argument"))
-	}
-	return c.refusePasted()
-}
-
-// nameMissingFlag is every command's After, the only hook that urfave/cli runs when a required flag is missing.
-func nameMissingFlag(ctx *cli.Context) error {
-	c := callOf(ctx)
-	for _, f := range ctx.Command.Flags {
-		if isRequired(f) && !c.has(f) {
-			c.noteMistake(c.usageError("%s needs --%s", c.name(), flagName(f)))
+	switch f.(type) {
+	case *cli.DurationFlag:
+		if _, err := time.ParseDuration(value); err != nil {
+			return l.usageError("--%s takes a time such as 10s or 5m", name)
+		}
+	case *cli.UintFlag:
+		if _, err := strconv.ParseUint(value, 0, 0); err != nil {
+			return l.usageError("--%s takes a valid %s", name, valueName(f))
 		}
 	}
 	return nil
 }
 
-// nameBadValue is every command's OnUsageError, for a value that is not of its flag's type. urfave/cli has
-// dropped all the flags by then, so the call starts again without that one, to be reported as the others ask.
-func nameBadValue(ctx *cli.Context, err error, _ bool) error {
-	c := ctx.Context.Value(callKey{}).(*call)
-	// The error ends as in "for flag -timeout: parse error". It also quotes the value, which may be a secret.
-	match := regexp.MustCompile(` -([a-z0-9-]+): [a-z ]+$`).FindStringSubmatch(err.Error())
-	if match == nil {
-		return finding.Invalid(err)
+// checkComplete refuses a line that names no command, lacks a required flag, or has the wrong number of arguments.
+// ArgsUsage says how many there may be: one for each word, where [WORD] may be left out and WORD... may repeat.
+func (l *commandLine) checkComplete() error {
+	for _, f := range l.command.Flags {
+		if isRequired(f) && !l.has(f) {
+			return l.usageError("%s needs --%s", l.name(), flagName(f))
+		}
 	}
-	f := findFlag(c.command, match[1])
-	wanted := "a valid " + valueName(f)
-	if _, ok := f.(*cli.DurationFlag); ok {
-		wanted = "a time such as 10s or 5m"
+	usage := l.command.ArgsUsage
+	most := len(strings.Fields(usage))
+	least := most - strings.Count(usage, "[")
+	switch {
+	case l.isAtGroup():
+		return l.usageError("name a command: %s", strings.Join(subcommandNames(l.command), ", "))
+	case len(l.args) < least:
+		return l.usageError("%s needs %s", l.name(), usage)
+	case len(l.args) > 0 && most == 0:
+		return l.usageError("%s takes flags but no arguments", l.name())
+	case len(l.args) > most && !strings.Contains(usage, "..."):
+		return l.usageError("%s takes %s, not %s", l.name(), usage, text.Count(len(l.args), "argument"))
 	}
-	c.noteMistake(c.usageError("--%s takes %s", flagName(f), wanted))
-	c.flagWords = c.flagWordsWithout(flagName(f))
-	return ctx.App.RunContext(ctx.Context, c.argv())
+	return nil
 }
