@@ -125,8 +125,16 @@ func (f profileReader) addCA(v variables, c *puppetconf.Config) {
 	if f.m.IsWindows() || !f.m.MayExist(c.Get("cakey")) || f.isCADisabled(c) {
 		return
 	}
-	v["$ca_written"] = mapped([]string{"cadir", "signeddir", "csrdir", "cert_inventory"}, c.Get)
+	v["$ca_written"] = mapped([]string{"cadir", "signeddir", "csrdir"}, c.Get)
 	v["$ca_replaced"], v["$crl_copy"] = mapped([]string{"serial", "cacrl"}, c.Get), []string{c.Get("hostcrl")}
+	// Puppet Server 7 appends to its inventory, and 8 replaces it. An unknown version must be able to do both.
+	major, isKnown := c.MajorVersion()
+	if !isKnown || major < 8 {
+		v["$ca_written"] = append(v["$ca_written"], c.Get("cert_inventory"))
+	}
+	if !isKnown || major >= 8 {
+		v["$ca_replaced"] = append(v["$ca_replaced"], c.Get("cert_inventory"))
+	}
 	// Settings that the server cannot load are for the audit to report.
 	if infra, _ := c.ServerSettings(f.m).Get(puppetconf.CASection, "enable-infra-crl"); infra.Text == "true" {
 		v["$ca_replaced"] = append(v["$ca_replaced"],

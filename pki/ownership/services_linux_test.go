@@ -250,12 +250,15 @@ func TestAUserOfPublisherACLMustReachTheMaster(t *testing.T) {
 
 const caDir, serverSSL = "/etc/puppetlabs/puppetserver/ca", "/etc/puppetlabs/puppet/ssl"
 
+const puppetVersion = "/opt/puppetlabs/puppet/VERSION"
+
 func soundCA(t *testing.T) disk {
 	t.Helper()
 	d := aclDisk(t, machinetest.Files{
 		"etc/puppetlabs/puppet/puppet.conf": "certname = ca\n", "etc/default/puppetserver": "USER=deploy\n",
 		caDir + "/ca_key.pem": privateKey, caDir + "/serial": "", caDir + "/inventory.txt": "", caDir + "/signed/": "",
 		caDir + "/ca_crl.pem": "", caDir + "/infra_crl.pem": "", caDir + "/requests/": "", serverSSL + "/crl.pem": "",
+		puppetVersion: "7.23.0\n",
 	})
 	d.chmod(caDir+"/ca_key.pem", 0o640)
 	d.chownTree(caDir, deployUID, deployUID)
@@ -295,6 +298,15 @@ func TestACAMustOwnWhatItReplaces(t *testing.T) {
 		} else {
 			d.isCured("ownership.unwritable " + c.path)
 		}
+	}
+}
+
+func TestACAOfPuppet8MustOwnItsInventoryToo(t *testing.T) {
+	for _, version := range []string{"8.10.0\n", ""} {
+		d := soundCA(t)
+		d.put(puppetVersion, 0o644, version)
+		d.chown(caDir+"/inventory.txt", deployUID, 0)
+		d.isCured("ownership.unwritable " + caDir + "/inventory.txt")
 	}
 }
 

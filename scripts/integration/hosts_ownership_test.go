@@ -130,7 +130,8 @@ func TestFilesThatRootHasTakenFromAPuppetCAAreCured(t *testing.T) {
 	sign := "puppetserver ca sign --certname " + web1.FQDN
 
 	ca.Run("chown root: " + records + "; chmod 644 " + records).Exits(0)
-	ca.Run(sign).Exits(1).Says("500")
+	ca.Run(sign).Exits(1)
+	ca.Run("cat /var/log/puppetserver/puppetserver.log").Says("Operation not permitted")
 	requireCauses(t, ca, "ownership.unwritable "+caDir+"ca_crl.pem", "ownership.unwritable "+caDir+"inventory.txt",
 		"ownership.unwritable "+caDir+"serial")
 	repairAndUndo(t, ca, records, "")

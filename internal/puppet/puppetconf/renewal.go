@@ -18,7 +18,7 @@ const firstToRenew = 8
 // RenewalLead is how long before its end this agent asks the CA to renew its certificate.
 // It is zero for a Puppet that is known not to, and isKnown is false if the version of Puppet is not on the disk.
 func (c *Config) RenewalLead() (lead time.Duration, isKnown bool) {
-	major, isKnown := c.majorVersion()
+	major, isKnown := c.MajorVersion()
 	if isKnown && major < firstToRenew {
 		return 0, true
 	}
@@ -35,8 +35,8 @@ func (c *Config) RenewalLead() (lead time.Duration, isKnown bool) {
 	return time.Duration(count) * units[interval[len(number):]], isKnown
 }
 
-// majorVersion reads the version from the file that Puppet's own packages leave, or else from Puppet's source.
-func (c *Config) majorVersion() (major int, isKnown bool) {
+// MajorVersion reads the version from the file that Puppet's own packages leave, or else from Puppet's source.
+func (c *Config) MajorVersion() (major int, isKnown bool) {
 	path := strings.Replace(c.layout.marker, "puppet.rb", "puppet/version.rb", 1)
 	if c.m.IsWindows() {
 		path = c.m.Expand(`%ProgramFiles%\Puppet Labs\Puppet\VERSION`)
