@@ -201,7 +201,7 @@ func (a *storeAuditor) checkFreshKey(shown pair) {
 			d.fingerprint(shown.private.Key), text.Timestamp(run.Since)),
 		finding.NeedsDecision.Remedy(
 			finding.Do("ping the minions. If they answer, they trust this key, and there is nothing more to do").
-				By(a.m.Shell().Call("salt").Args("*", "test.ping")),
+				By(d.saltCommand(a.m).Args("*", "test.ping")),
 			finding.Do("if they do not, "+restoreMasterKey),
 			finding.Do("if the old key is gone for good, or was meant to change, run `nodetrust doctor --live` on each "+
 				"minion, which says how to trust the new one")))

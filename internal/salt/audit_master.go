@@ -218,7 +218,7 @@ func (a *storeAuditor) oddFileRemedy(id string, state keydir.State, f keydir.Fil
 			a.removeRecord("if this minion id should no longer be rejected, remove the file", state, id))
 	case state == keydir.Accepted:
 		return finding.NeedsDecision.Remedy(
-			finding.Do("check whether the minion still answers").By(pingCommand(a.m, id)),
+			finding.Do("check whether the minion still answers").By(a.daemon.pingCommand(a.m, id)),
 			finding.Do("if it answers, put a copy of its public key in the file's place. Removing the file would "+
 				"cut it off"),
 			a.removeRecord("if it does not answer, remove the file", state, id)).Then(resend)

@@ -85,7 +85,7 @@ func (a *storeAuditor) reportRename(oldID, newID string) {
 		fmt.Sprintf("the pending minion %s has the same key as the accepted minion %s. "+
 			"Most likely the minion was renamed, but it could also be a clone", newID, oldID),
 		finding.NeedsDecision.Remedy(
-			finding.Do("check whether the old id still answers").By(pingCommand(a.m, oldID)),
+			finding.Do("check whether the old id still answers").By(a.daemon.pingCommand(a.m, oldID)),
 			finding.Do("if it answers, the pending minion is a clone and needs its own key"),
 			finding.Do("if it does not answer, the minion can keep its key. Either put the old id back in minion_id, "+
 				"or accept the new id with salt-key"),
@@ -100,7 +100,7 @@ func (a *storeAuditor) reportSharedKey(ids []string) {
 			text.Join(ids)),
 		finding.NeedsDecision.Remedy(finding.Do("ping each of the ids, starting with this one. "+
 			"An id that does not answer is probably a leftover").
-			By(pingCommand(a.m, ids[0]))).Then(
+			By(a.daemon.pingCommand(a.m, ids[0]))).Then(
 			finding.Do("if several ids answer, they are clones, and all but one need a new key. "+
 				"On each of those, preview which files a reset would remove").
 				By(preview)))

@@ -37,7 +37,7 @@ func (d daemon) refuseEviction(ctx context.Context, m *machine.Machine, want Acc
 			fmt.Sprintf(outcome+"nodetrust could not find out whether that minion still answers: %v", id, err),
 			finding.NeedsDecision.Remedy(
 				finding.Do("make sure that the master can send a ping, and run this command again").
-					By(pingCommand(m, id)),
+					By(d.pingCommand(m, id)),
 				finding.Do("if no ping can tell, and you are sure that no machine uses the accepted key, "+
 					"`nodetrust pki reconcile --help` says how to replace it anyway")))
 	case answers:
@@ -78,8 +78,17 @@ func (d daemon) stillAnswers(ctx context.Context, m *machine.Machine, id string,
 }
 
 // pingCommand asks whether the minion that is accepted under an id still answers.
-func pingCommand(m *machine.Machine, id string) shell.Call {
-	return m.Shell().Call("salt").Args(glob.Literal(id), "test.ping")
+func (d daemon) pingCommand(m *machine.Machine, id string) shell.Call {
+	return d.saltCommand(m).Args(glob.Literal(id), "test.ping")
+}
+
+// saltCommand sends a job through this master, whose unit may name settings that the operator's shell does not.
+func (d daemon) saltCommand(m *machine.Machine) shell.Call {
+	salt := m.Shell().Call("salt")
+	if d.config.ConfigDir == "/etc/salt" {
+		return salt
+	}
+	return salt.Flag("config-dir", d.config.ConfigDir)
 }
 
 // answersPing sends test.ping with the master's own salt command, since only that can publish a job.
