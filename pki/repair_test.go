@@ -72,7 +72,7 @@ func draw(rt *rapid.T, choices map[string][]string) files {
 func TestSeedingForAnAccountThatIsYetToComeIsNoSuccess(t *testing.T) {
 	machinetest.NeedUnix(t)
 	m := machinetest.Linux(t, files{"etc/salt/minion": "user: salt", "etc/passwd": "root:x:0:0::/root:/bin/sh\n"})
-	repair, err := Seed(m, Scope{}, fixtureKey(t, privateA), "", Mode{})
+	repair, err := Seed(m, Scope{}, fixtureKey(t, privateB), "", Mode{})
 	machinetest.Must(t, err)
 	if len(repair.Findings.With(finding.OwnershipUnreadable)) != 1 || !repair.Findings.Proves(finding.Error) {
 		t.Errorf("found %v", repair.Findings)

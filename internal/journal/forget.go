@@ -52,7 +52,9 @@ func rewrite(m *machine.Machine, record Record, tool finding.Tool) error {
 	run.Repaired = slices.DeleteFunc(run.Repaired, func(f Fault) bool {
 		return strings.HasPrefix(string(f.ID), string(tool)+".")
 	})
-	run.Restart = slices.DeleteFunc(run.Restart, func(r Restart) bool { return strings.Contains(r.Service, string(tool)) })
+	run.Restart = slices.DeleteFunc(run.Restart, func(r Restart) bool {
+		return strings.Contains(r.Service, string(tool))
+	})
 	run.Parts = 0
 	run, err := writeSteps(m, run, record.Steps, record.Locks)
 	for number := run.Parts + 1; number <= record.Parts && err == nil; number++ {

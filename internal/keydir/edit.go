@@ -45,7 +45,10 @@ func Edit(m *machine.Machine, dir string, mode Mode, build func(*Editor) error) 
 	})
 	if err != nil {
 		// A daemon that is running may hold the only sound pair, so it must not be restarted on half a repair.
-		e.Findings = slices.DeleteFunc(e.Findings, func(f finding.Finding) bool { return f.ID == finding.Restart })
+		// The notes, too, are of what the whole repair would have led to.
+		e.Findings = slices.DeleteFunc(e.Findings, func(f finding.Finding) bool {
+			return f.ID == finding.Restart || f.ID == finding.KeyNote
+		})
 	}
 	return Repair{Changes: changes, Findings: e.Findings, Dir: dir}, err
 }

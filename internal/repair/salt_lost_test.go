@@ -158,10 +158,12 @@ func TestAMasterThatHasLostKeys(t *testing.T) {
 		remains []string
 		isBack  bool
 	}{
-		"sound":                 {disk: sound},
-		"no pair":               {disk: served, remains: []string{lostKey + " person"}},
-		"no pair, never run":    {disk: without(served, grains)},
-		"no key directory":      {disk: without(served, masterDir+"minions/web1"), remains: []string{lostKey + " person"}},
+		"sound":              {disk: sound},
+		"no pair":            {disk: served, remains: []string{lostKey + " person"}},
+		"no pair, never run": {disk: without(served, grains)},
+		"no key directory": {
+			disk: without(served, masterDir+"minions/web1"), remains: []string{lostKey + " person"},
+		},
 		"moved, before a start": {disk: moved, isBack: true},
 		"moved, without links":  {disk: without(moved, masterDir+"master.pem", masterDir+"master.pub"), isBack: true},
 		"named by DNS":          {disk: with(served, pairOf("hub.example.test", oldPem, oldPub))},
@@ -171,18 +173,34 @@ func TestAMasterThatHasLostKeys(t *testing.T) {
 			disk: restarted, prepare: abandon(1000*hourAgo, 2000*hourAgo), remains: []string{lostKey + " decision"},
 		},
 		"moved long ago, with the old fingerprint": {
-			disk: restarted, prepare: abandon(1000*hourAgo, 2000*hourAgo), proof: fingerprintOf(t, oldPub), isBack: true,
+			disk: restarted, prepare: abandon(1000*hourAgo, 2000*hourAgo),
+			proof: fingerprintOf(t, oldPub), isBack: true,
 		},
 		"no pair, and a backup": {
 			disk:    with(served, master(files{"nodetrust-backup/hub.pem.0123456789ab.bak": oldPem})),
 			remains: []string{lostKey + " decision"},
+		},
+		"a key that it made as it started": {
+			disk: sound, remains: []string{lostKey + " decision"}, prepare: func(t *testing.T, m *machine.Machine) {
+				backdate(t, m, hourAgo, grains)
+				runSince(m, "salt-master", -time.Minute)
+			},
+		},
+		"a key that it made as it started, and a job since": {
+			disk: with(sound, files{"var/cache/salt/master/jobs/0a/1b/web1/return.p": ""}),
+			prepare: func(t *testing.T, m *machine.Machine) {
+				backdate(t, m, hourAgo, grains)
+				backdate(t, m, -30*time.Second, masterDir+"hub.pem")
+				runSince(m, "salt-master", -time.Minute)
+			},
 		},
 		"no accepted key": {
 			disk:    without(sound, masterDir+"minions/web1"),
 			remains: []string{"salt.minions.lost " + dir + "/minions decision"},
 		},
 		"its only minion was rejected": {
-			disk: with(without(sound, masterDir+"minions/web1"), master(files{"minions_rejected/web1": key(t, "b-lf.pub")})),
+			disk: with(without(sound, masterDir+"minions/web1"),
+				master(files{"minions_rejected/web1": key(t, "b-lf.pub")})),
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

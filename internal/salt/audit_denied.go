@@ -75,7 +75,8 @@ func (a *storeAuditor) explainTwoKeys(id string, state keydir.State, held, sent 
 		remedy = a.acceptRemedy(id)
 	default:
 		remedy = a.acceptRemedy(id).After(
-			finding.Do("check whether the minion with the accepted key still answers").By(a.daemon.pingCommand(a.m, id)),
+			finding.Do("check whether the minion with the accepted key still answers").
+				By(a.daemon.pingCommand(a.m, id)),
 			finding.Do("go on if nothing answered. If a minion did answer, two machines use this id: give the "+
 				"new one its own id, and in the next step read the fingerprint on the one that answered. "+
 				"Any other fingerprint would lock it out"))

@@ -66,8 +66,9 @@ func (a *storeAuditor) reportMissingMasterKey(shown pair) {
 		return
 	}
 	dir, running := a.m.Dir(shown.private.Path), a.runningMaster()
-	message := fmt.Sprintf("this master knows %s, but has no key pair in %s. At its next start it generates a new key, "+
-		"which every minion that knows the old one refuses", text.Count(max(accepted, cached), "minion"), dir)
+	message := fmt.Sprintf("this master knows %s, but has no key pair in %s. At its next start it generates "+
+		"a new key, which every minion that knows the old one refuses",
+		text.Count(max(accepted, cached), "minion"), dir)
 	// A master writes .root_key at each start. Before the first, keys may have been accepted in advance.
 	hasRun := cached+len(running) > 0 || a.m.Exists(a.m.Join(d.config.CacheDir, ".root_key"))
 	remedy := finding.Manual(restoreMasterKey)
@@ -176,12 +177,11 @@ func (a *storeAuditor) checkAbandonedKey(shown pair) bool {
 	return !areMostSeen
 }
 
-// checkFreshKey finds a key that the running master generated at its start, and that no minion has accepted since.
+// checkFreshKey finds a running master whose key is newer than the last word from any of its minions.
 func (a *storeAuditor) checkFreshKey(shown pair) {
 	d, made, layout := a.daemon, a.written(shown.private), a.cacheLayout()
 	run, _ := d.config.Running(a.m) // Then it is not known who wrote the key.
-	if !run.IsRunning || made.Before(run.Since) || made.After(run.Since.Add(startUpTime)) ||
-		d.config.Flag("master_sign_pubkey", false) {
+	if !run.IsRunning || a.m.Now().Sub(made) > longestOutage || d.config.Flag("master_sign_pubkey", false) {
 		return
 	}
 	isEarlier := func(id string) bool { return layout.Written(a.m, d.config.CacheDir, id).Before(made) }
@@ -195,16 +195,20 @@ func (a *storeAuditor) checkFreshKey(shown pair) {
 	if seen, _ := a.seenSince(made); seen > 0 || isUpgraded || slices.ContainsFunc(spares, isOlderCopy) {
 		return
 	}
-	a.Findings.Error(finding.SaltMasterKeyLost, d.Path,
-		fmt.Sprintf("this master wrote its key (%s) as it started at %s, and none of its minions has been heard from "+
-			"since. It generates a key when it finds none, and every minion that knows the old one refuses it",
-			d.fingerprint(shown.private.Key), text.Timestamp(run.Since)),
+	severity, when := finding.Warning, "was written" // It may as well have been restored.
+	if made.After(run.Since) && made.Before(run.Since.Add(startUpTime)) {
+		severity, when = finding.Error, "was written as it started"
+	}
+	a.Findings.Add(severity, finding.SaltMasterKeyLost, d.Path,
+		fmt.Sprintf("this master's key (%s) %s at %s, and none of its minions has been heard from since. "+
+			"A master generates a key when it finds none, and every minion that knows the old one refuses it",
+			d.fingerprint(shown.private.Key), when, text.Timestamp(made)),
 		finding.NeedsDecision.Remedy(
 			finding.Do("ping the minions. If they answer, they trust this key, and there is nothing more to do").
 				By(d.saltCommand(a.m).Args("*", "test.ping")),
 			finding.Do("if they do not, "+restoreMasterKey),
-			finding.Do("if the old key is gone for good, or was meant to change, run `nodetrust doctor --live` on each "+
-				"minion, which says how to trust the new one")))
+			finding.Do("if the old key is gone for good, or was meant to change, run `nodetrust doctor --live` on "+
+				"each minion, which says how to trust the new one")))
 }
 
 // bringBackRemedy makes old the master's key again: at once if that is certain, or the operator names the key.

@@ -184,7 +184,7 @@ func namedDaemon(m *machine.Machine, scope keydir.Scope, role keydir.Role) (daem
 	}
 	installs, err := saltconf.Installs(m, saltconf.Role(role), scope.ConfigDir)
 	if err != nil && (m.IsMounted() || !m.IsWindows()) {
-		// Salt's root or its start is not known, but settings that lead to the directory are usually two levels above it.
+		// Salt's root or its start is not known, but settings that lead to the directory are usually two levels up.
 		installs, err = saltconf.Installs(m, saltconf.Role(role), m.Dir(m.Dir(dir.Path)))
 	}
 	if err != nil {

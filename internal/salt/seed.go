@@ -104,11 +104,12 @@ func (e editor) seed(d daemon, key *keys.Key, id string, force bool) error {
 		return err
 	}
 	public := key.PublicPEM()
-	if isCanonical(old.public, key) {
+	switch {
+	case isCanonical(old.public, key):
 		public = old.public.Data
-	} else if old.public.Holds(key) {
+	case old.public.Holds(key):
 		e.warnOfTextChange(old.public)
-	} else if old.public.Key != nil {
+	case old.public.Key != nil:
 		e.warnOfNewKey(d, key, old.public)
 	}
 	if err := e.installPair(target, old, private, public); err != nil || id == "" {

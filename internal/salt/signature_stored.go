@@ -141,8 +141,8 @@ func (s storedSignature) explain() string {
 func (a *auditor) otherSignerRemedy(s storedSignature) *finding.Remedy {
 	const condition = "if the minions have this master_sign.pub, "
 	if !s.canBeMade() || !a.canRepair() {
-		return finding.Decide(condition + "sign the master's public key with its private signing key, and replace the " +
-			"signature with the new one")
+		return finding.Decide(condition + "sign the master's public key with its private signing key, and replace " +
+			"the signature with the new one")
 	}
 	path := a.m.CallerPath(s.file.Path)
 	return finding.NeedsDecision.Remedy(

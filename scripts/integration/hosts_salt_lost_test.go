@@ -31,7 +31,7 @@ func TestARunningMinionKeepsItsIdentityUntilSomeoneDecides(t *testing.T) {
 		web1.Run(strings.Replace(restore, "FILE", "saved.pem", 1)).Exits(0)
 	}
 	refused := web1.Run("nodetrust pki reset --tool salt --yes --json").Exits(1).Has("changed", "false")
-	restartAndPing(hub, web1, "web1")
+	restartAndPing(hub, web1)
 
 	// With no backup, a yes at a terminal gives the minion a new key, and says how the master accepts it.
 	web1.Run(": >" + pem).Exits(0)
@@ -39,7 +39,7 @@ func TestARunningMinionKeepsItsIdentityUntilSomeoneDecides(t *testing.T) {
 	web1.Run("echo y | script -qec '"+repair+"' /dev/null").Exits(0).Says("will deny", "repair --fingerprint")
 	restartUntil(web1, keyRejected)
 	hub.Run("nodetrust repair --fingerprint " + minionFingerprint(web1)).Exits(0)
-	restartAndPing(hub, web1, "web1")
+	restartAndPing(hub, web1)
 
 	web1.Run(refused.Command(finding.Refused, "systemctl")).Exits(0)
 	web1.Run("nodetrust pki reset --tool salt --yes").Exits(0)
@@ -74,7 +74,7 @@ func TestAMasterOf3008KeepsItsKeyUnderAnotherHostName(t *testing.T) {
 
 	rename("third", "127.0.9.3")
 	cure()
-	restartAndPing(hub, web1, "web1")
+	restartAndPing(hub, web1)
 }
 
 func TestAMasterThatHasLostItsKeysSaysSo(t *testing.T) {
@@ -96,7 +96,7 @@ func TestAMasterThatHasLostItsKeysSaysSo(t *testing.T) {
 
 	hub.Run(restore).Exits(0)
 	restartMaster(hub)
-	restartAndPing(hub, web1, "web1")
+	restartAndPing(hub, web1)
 	hub.Doctor().Exits(0).Finds()
 
 	// Salt forgets a minion along with its key, so a master whose last key was deleted is sound.
@@ -107,7 +107,8 @@ func TestAMasterThatHasLostItsKeysSaysSo(t *testing.T) {
 func TestSaltNeverGivesSeededKeysToALaterAccount(t *testing.T) {
 	t.Parallel()
 	web1 := hosts.SharedSaltMaster(t).SaltMinion("web1", hosts.NewestSalt, "user: later")
-	seeded := web1.Run("nodetrust key generate --dir new -q; nodetrust pki seed --key-file new/minion.pem --json").Exits(1)
+	web1.Run("nodetrust key generate --dir new").Exits(0)
+	seeded := web1.Run("nodetrust pki seed --key-file new/minion.pem --json").Exits(1)
 	web1.Run("useradd later; systemctl start salt-minion").Exits(0)
 	web1.WaitForLog("salt-minion", "Permission denied")
 	web1.Run(seeded.Command(finding.OwnershipUnreadable, "nodetrust repair")).Exits(0)

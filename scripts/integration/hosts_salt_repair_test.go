@@ -15,10 +15,10 @@ func repairWithReport(on, from *hosts.Host, flags string) testrig.Result {
 	return on.RunWithInput(from.Doctor("--list").Stdout, "nodetrust repair --json --peer - "+flags)
 }
 
-func restartAndPing(hub, minion *hosts.Host, id string) {
+func restartAndPing(hub, minion *hosts.Host) {
 	minion.Run("systemctl restart salt-minion").Exits(0)
 	minion.WaitForSaltMinion()
-	hub.Pings(id)
+	hub.Pings(minion.Name)
 }
 
 func TestRepairCuresAKeyWithCRLFByTheMinionsReport(t *testing.T) {
@@ -30,7 +30,7 @@ func TestRepairCuresAKeyWithCRLFByTheMinionsReport(t *testing.T) {
 
 	hub.Run("nodetrust repair --json").Exits(1).Has("changed", "false")
 	repairWithReport(hub, web1, "").Exits(0).Has("result.repaired.0.id", "salt.denied.same-key").Finds()
-	restartAndPing(hub, web1, "web1")
+	restartAndPing(hub, web1)
 	hub.Run("nodetrust repair --check").Exits(0)
 }
 
@@ -48,14 +48,14 @@ func TestRepairCuresAnEmptyPrivateKeyAndThenTheMaster(t *testing.T) {
 	// The master now sees a rebuilt minion.
 	hub.Run("nodetrust repair --json").Exits(1).Has("changed", "false")
 	repairWithReport(hub, web1, "").Exits(0).Finds()
-	restartAndPing(hub, web1, "web1")
+	restartAndPing(hub, web1)
 
 	// Taking that back shuts the minion out again, and the fingerprint alone lets it back in.
 	hub.Run("nodetrust undo").Exits(0)
 	web1.Run("systemctl restart salt-minion").Exits(0)
 	web1.WaitForLog("salt-minion", keyRejected)
 	hub.Run("nodetrust repair --fingerprint " + minionFingerprint(web1)).Exits(0)
-	restartAndPing(hub, web1, "web1")
+	restartAndPing(hub, web1)
 }
 
 func TestRepairCuresTwoKeyDirectoriesByTheMastersReport(t *testing.T) {

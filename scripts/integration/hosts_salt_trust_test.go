@@ -100,7 +100,7 @@ func TestAConfiguredMinionDropsAnImagesMasterKeyAndTrustsOnlyTheGivenOne(t *test
 	minion.Run("rm " + minionKeys + "/minion_master.pub; " + configure + bySaltKey).Exits(0)
 	restartUntil(minion, "Does not match the authenticating master")
 	minion.Run(minion.Doctor().Exits(1).Fix(finding.SaltMasterFingerMismatch)).Exits(0)
-	restartAndPing(hub, minion, "web1")
+	restartAndPing(hub, minion)
 	minion.Run(configure + bySaltKey + " --check").Exits(0)
 }
 
@@ -139,7 +139,8 @@ func TestTheKeyOfAMinionThatStillAnswersIsNotReplaced(t *testing.T) {
 			proof := "--fingerprint " + minionFingerprint(second)
 			checkRepairChangesNothing(t, hub, proof).Exits(1).Says("still answers test.ping")
 			repairWithReport(hub, second, patient).Exits(1).Has("changed", "false").Says("still answers test.ping")
-			hub.Run("nodetrust pki reconcile --id web1 " + patient + " " + proof).Exits(1).Says("still answers test.ping")
+			hub.Run("nodetrust pki reconcile --id web1 " + patient + " " + proof).
+				Exits(1).Says("still answers test.ping")
 			hub.Pings("web1")
 
 			// Without the salt command there is no telling, so the key stays even though the first host is gone.
