@@ -178,10 +178,12 @@ func (a *storeAuditor) checkAbandonedKey(shown pair) bool {
 }
 
 // checkFreshKey finds a running master whose key is newer than the last word from any of its minions.
+// That is no fault if the operator names this key, or if minions follow a signed one.
 func (a *storeAuditor) checkFreshKey(shown pair) {
 	d, made, layout := a.daemon, a.written(shown.private), a.cacheLayout()
 	run, _ := d.config.Running(a.m) // Then it is not known who wrote the key.
-	if !run.IsRunning || a.m.Now().Sub(made) > longestOutage || d.config.Flag("master_sign_pubkey", false) {
+	if !run.IsRunning || a.m.Now().Sub(made) > longestOutage || isGiven(a.inquiry, shown.private.Key) ||
+		d.config.Flag("master_sign_pubkey", false) {
 		return
 	}
 	isEarlier := func(id string) bool { return layout.Written(a.m, d.config.CacheDir, id).Before(made) }
