@@ -37,8 +37,9 @@ func (m *Machine) findUnmounted() (found []Unmounted) {
 			points = append(points, point)
 		}
 	}
-	// No system has an empty /var, whatever mounts it.
-	if m.IsDir("/var") && !m.HasEntries("/var") {
+	// No installed system has an empty /var, whatever mounts it. In a mere copy of some files, a repair makes one.
+	isInstalled := m.Exists("/etc/fstab") || m.Exists("/etc/os-release")
+	if isInstalled && m.IsDir("/var") && !m.HasEntries("/var") {
 		points = append(points, "/var")
 	}
 	slices.Sort(points) // The outermost comes first.
