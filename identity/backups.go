@@ -72,13 +72,13 @@ func (v vaultContents) backups() (found []backup, _ error) {
 	return found, nil
 }
 
-// removeBackups plans to remove each backup that has a doomed entry of the scope's appliance.
-func (s *scope) removeBackups(p *plan.Plan, c contents, isDoomed func(entry) bool, detail string) error {
+// removeBackups plans to remove each backup that has an entry of the scope's appliance that must go.
+func (s *scope) removeBackups(p *plan.Plan, c contents, mustGo func(entry) bool, detail string) error {
 	backups, err := c.backups()
 	for _, b := range backups {
 		if slices.ContainsFunc(b.held, func(e entry) bool {
 			e.kinship = s.kinship(e.name)
-			return isSurelyOwn(e) && isDoomed(e)
+			return isSurelyOwn(e) && mustGo(e)
 		}) {
 			err = cmp.Or(err, b.remove(p, detail))
 		}
@@ -90,11 +90,11 @@ func everyEntry(entry) bool { return true }
 
 // forgetOtherHosts removes the backups of other hosts' keys, now that the server has vouched for this host's.
 // Such a key came with an image and still works, so each clone could act as the image's host.
-func (e *enrolment) forgetOtherHosts() {
-	isOtherHost := func(old entry) bool { return isHost(old.Login) && old.Login != e.report.Login }
-	changes, err := e.change(func(contents) ([]step, error) {
-		p := plan.New(e.m)
-		for _, store := range e.stores() {
+func (s *scope) forgetOtherHosts(report *Report) {
+	isOtherHost := func(old entry) bool { return isHost(old.Login) && old.Login != report.Login }
+	changes, err := s.change(func(contents) ([]step, error) {
+		p := plan.New(s.m)
+		for _, store := range s.stores() {
 			c, err := store.read()
 			if err == nil {
 				err = store.removeBackups(p, c, isOtherHost, "another host's key")
@@ -105,8 +105,8 @@ func (e *enrolment) forgetOtherHosts() {
 		}
 		return p.Steps(), nil
 	})
-	if e.report.Changes = append(e.report.Changes, changes...); err != nil {
-		e.report.Findings.Warn(finding.IdentityRemains, e.place.String(),
+	if report.Changes = append(report.Changes, changes...); err != nil {
+		report.Findings.Warn(finding.IdentityRemains, s.place.String(),
 			fmt.Sprintf("the backups could not be cleared of other hosts' keys: %v", err), nil)
 	}
 }

@@ -10,15 +10,15 @@ import (
 	"github.com/nodetrust/nodetrust/internal/shell"
 )
 
-// holding is the identity that the clients of one place get.
-type holding struct {
+// heldKey is the identity that the clients of one place get.
+type heldKey struct {
 	*scope
 	id Identity
 }
 
 // disagreement is two places that clients read, with different keys for one login. A login has
 // one key, so the clients of one of them are locked out.
-type disagreement [2]holding
+type disagreement [2]heldKey
 
 // heldIdentity is the one that the scope's store has, or will have once its planned steps are carried out.
 func (s *scope) heldIdentity() (Identity, bool) {
@@ -36,8 +36,8 @@ func (s *scope) heldIdentity() (Identity, bool) {
 	return whole[0].Identity, true
 }
 
-// otherHoldings are the identities in the other places that clients read.
-func (s *scope) otherHoldings() (holdings []holding) {
+// otherHeldKeys are the identities in the other places that clients read.
+func (s *scope) otherHeldKeys() (held []heldKey) {
 	stores := slices.Clone(s.companions)
 	for _, store := range s.configuredStores() {
 		if !slices.ContainsFunc(stores, func(known *scope) bool { return known.isAt(store.place) }) {
@@ -46,14 +46,14 @@ func (s *scope) otherHoldings() (holdings []holding) {
 	}
 	for _, store := range stores {
 		if id, isHeld := store.heldIdentity(); isHeld {
-			holdings = append(holdings, holding{store, id})
+			held = append(held, heldKey{store, id})
 		}
 	}
-	return holdings
+	return held
 }
 
 func (s *scope) disagreements(id Identity) (found []disagreement) {
-	for _, other := range s.otherHoldings() {
+	for _, other := range s.otherHeldKeys() {
 		if other.id.Login == id.Login && other.id.Key != id.Key {
 			found = append(found, disagreement{{s, id}, other})
 		}
@@ -63,8 +63,8 @@ func (s *scope) disagreements(id Identity) (found []disagreement) {
 
 // otherKeyFindings names each other place that holds another identity than the scope's.
 func (s *scope) otherKeyFindings(id Identity) (findings finding.List) {
-	holdings := s.otherHoldings()
-	for _, other := range holdings {
+	held := s.otherHeldKeys()
+	for _, other := range held {
 		switch {
 		case other.id == id:
 		case other.id.Login == id.Login:
@@ -81,7 +81,7 @@ func (s *scope) otherKeyFindings(id Identity) (findings finding.List) {
 		}
 	}
 	for _, place := range s.otherPlaces() {
-		if !slices.ContainsFunc(holdings, func(h holding) bool { return h.isAt(place) }) {
+		if !slices.ContainsFunc(held, func(k heldKey) bool { return k.isAt(place) }) {
 			findings = append(findings, s.unreadKeyFindings(place, id)...)
 		}
 	}
@@ -118,64 +118,64 @@ func (d disagreement) repairCommand() shell.Call {
 	return d[0].m.Nodetrust("repair").Switch("live", true)
 }
 
-// hearing puts both keys of a disagreement to the server, by the route of each place's client.
-type hearing struct {
+// keyTrial puts both keys of a disagreement to the server, by the route of each place's client.
+type keyTrial struct {
 	disagreement
 	// own[i] tries the key of place i, and other[i] the other key by the same route.
-	own, other [2]*visit
+	own, other [2]*probe
 }
 
-// planHearings adds the visits that are not among those already planned.
-func (s *scope) planHearings(clients []Client, visits []*visit, timeout time.Duration) ([]hearing, []*visit) {
+// planKeyTrials adds the probes that are not among those already planned.
+func (s *scope) planKeyTrials(clients []Client, probes []*probe, timeout time.Duration) ([]keyTrial, []*probe) {
 	if len(clients) == 0 {
-		return nil, visits
+		return nil, probes
 	}
 	first, err := s.forClients(clients[0])
 	if err != nil || first.appliance.Flaw != nil {
-		return nil, visits
+		return nil, probes
 	}
-	visitWith := func(store *scope, id Identity) *visit {
-		v := &visit{scope: store, route: store.clientRoute(), timeout: timeout}
-		v.id = id
-		if i := slices.IndexFunc(visits, func(other *visit) bool { return other.route == v.route }); i >= 0 {
-			return visits[i]
+	probeWith := func(store *scope, id Identity) *probe {
+		p := &probe{scope: store, route: store.clientRoute(), timeout: timeout}
+		p.id = id
+		if i := slices.IndexFunc(probes, func(other *probe) bool { return other.route == p.route }); i >= 0 {
+			return probes[i]
 		}
-		visits = append(visits, v)
-		return v
+		probes = append(probes, p)
+		return p
 	}
-	var hearings []hearing
+	var trials []keyTrial
 	for _, d := range first.disagreements(first.clientRoute().id) {
-		h := hearing{disagreement: d}
+		t := keyTrial{disagreement: d}
 		for i, side := range d {
-			h.own[i], h.other[i] = visitWith(side.scope, side.id), visitWith(side.scope, d[1-i].id)
+			t.own[i], t.other[i] = probeWith(side.scope, side.id), probeWith(side.scope, d[1-i].id)
 		}
-		hearings = append(hearings, h)
+		trials = append(trials, t)
 	}
-	return hearings, visits
+	return trials, probes
 }
 
 // verdict is what stands for the disagreement once the server has spoken. A key is replaced only if
 // the server that its own client asks has rejected it, and has accepted the other.
-func (h hearing) verdict() (findings finding.List, isDecided bool) {
-	for i, side := range h.disagreement {
-		if good := h.disagreement[1-i]; h.own[i].reply == Rejected && h.other[i].reply == Accepted {
-			h.own[i].findings = where(h.own[i].findings, func(f finding.Finding) bool {
+func (t keyTrial) verdict() (findings finding.List, isDecided bool) {
+	for i, side := range t.disagreement {
+		if good := t.disagreement[1-i]; t.own[i].reply == Rejected && t.other[i].reply == Accepted {
+			t.own[i].findings = where(t.own[i].findings, func(f finding.Finding) bool {
 				return f.ID != finding.IdentityRejected // Its remedy would kill the key that works.
 			})
 			findings.Error(finding.IdentityAmbiguous, side.place.String(),
 				fmt.Sprintf("the server rejects the key of %s in %s, so %s is locked out. It accepts the key in %s",
 					side.id.Login, side.place, side.readers[0], good.place),
-				finding.Automatic(h.repairCommand()).Doing(side.replaceOp(good)))
+				finding.Automatic(t.repairCommand()).Doing(side.replaceOp(good)))
 			return findings, true
 		}
 	}
 	// Two dead keys are named as rejected, and two that work are for two servers.
-	reply := h.own[0].reply
-	return nil, reply == h.own[1].reply && (reply == Rejected || reply == Accepted)
+	reply := t.own[0].reply
+	return nil, reply == t.own[1].reply && (reply == Rejected || reply == Accepted)
 }
 
 // replaceOp puts a key that works in place of a dead one, unless either place has changed since the server was asked.
-func (dead holding) replaceOp(good holding) finding.Op {
+func (dead heldKey) replaceOp(good heldKey) finding.Op {
 	return func(_ context.Context, dryRun bool) (finding.List, error) {
 		store := *dead.scope
 		store.options.DryRun = dryRun

@@ -3,9 +3,11 @@ package identity
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
+	"errors"
 	"fmt"
+	"hash/crc32"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/nodetrust/nodetrust/identity/conjur"
@@ -22,318 +24,235 @@ const enrollAction plan.Action = "enroll"
 // rejects counts as none, and so does another host's; without it, they are errors. It calls token only
 // when it is about to need it, at most once, and never in a dry run.
 //
-// Before the request it holds the lock of each store, and has proved that they can be written
-// and that the clients will read them. If saving fails even so, the error names a private
-// file that holds the key. A key that is on its way when ctx ends is still saved.
+// Before the request it has proved that each store can be written, and that the clients will read it.
+// If saving fails even so, the error names a private file that holds the key. A key that is on its way
+// when ctx ends is still saved. While it waits, it holds up only another enrolment of the same identity.
 func Enroll(
 	ctx context.Context, m *machine.Machine, o Options, id string, token func() (string, error),
 ) (Report, error) {
 	s, err := openStores(m, o)
-	e := &enrolment{
-		scope: s, login: "host/" + hostID(id), readToken: token,
-		report: Report{Place: s.place, Reply: NotAsked}, deadline: time.Now().Add(o.Wait),
+	report := Report{Place: s.place, Reply: NotAsked}
+	host := applicant{
+		scope: s, login: "host/" + hostID(id), client: sync.OnceValues(s.server), deadline: time.Now().Add(o.Wait),
 	}
-	if err := cmp.Or(err, checkLogin(e.login, s.place.Store), s.checkClients()); err != nil {
-		return e.report, err
+	if err := cmp.Or(err, checkLogin(host.login, s.place.Store), s.checkClients()); err != nil {
+		return report, err
 	}
-	e.includeDoomedCopies()
-	err = e.persist(ctx)
-	e.report.Findings = slices.Concat(e.report.Findings, e.replaced, e.notes, e.connectionFindings(err))
+	s.includeStoresOf(host.login)
+	e := &enrolment{applicant: host, token: readOnce(token), report: report}
+	err = e.run(ctx)
+	e.report.Findings = slices.Concat(e.report.Findings, e.decision.notes, e.connectionFindings(err))
 	if err == nil && (e.report.Reply == Issued || e.report.Reply == Accepted && o.Verify) {
-		e.forgetOtherHosts()
+		s.forgetOtherHosts(&e.report)
 	}
-	switch {
-	case err != nil:
-	case e.after != nil:
+	if err == nil && e.after != nil {
 		s.reportRemaining(&e.report, e.after)
-	case e.need != needsNothing:
-		e.report.Findings = append(e.report.Findings, s.accountFindings()...)
 	}
 	return e.report, err
 }
 
-// need is what stands between the machine and its identity.
-type need int
+// readOnce is for a token, which may come from a pipe.
+func readOnce(read func() (string, error)) func() (string, error) {
+	return sync.OnceValues(func() (string, error) {
+		token, err := read()
+		token = trimSecret(token)
+		return token, cmp.Or(err, checkSecret("token", token))
+	})
+}
+
+// phase is what an enrolment does next.
+type phase int
 
 const (
-	needsNothing need = iota
-	// needsCopy means that the key is on the machine, but not everywhere that the clients look.
-	needsCopy
-	needsToken
+	// deciding reads the stores and tries their keys. It leads to copying, queuing, redeeming or finished.
+	deciding phase = iota
+	// copying gives a key that the machine has to the clients that lack it.
+	copying
+	// queuing waits for other enrolments of the identity. It leads back to deciding, since one may have got a key.
+	queuing
+	// redeeming sends the token.
+	redeeming
+	// saving stores the key that came.
+	saving
+	// confirming tries that key. It leads back to redeeming if a late request has killed it.
+	confirming
+	finished
 )
+
+// applicant is the host that is to be enrolled, with its server and the time that it has.
+type applicant struct {
+	*scope
+	login    string
+	client   func() (*conjur.Client, error)
+	deadline time.Time
+}
 
 // enrolment is no plan.Run, because its request changes the server and not the machine,
 // and the steps are known only once that is answered.
 type enrolment struct {
-	*scope
-	login     string
-	readToken func() (string, error)
-	deadline  time.Time
+	applicant
+	token func() (string, error)
 
-	token  string
-	client *conjur.Client
-	lock   *plan.Lock
-
-	need need
-	// kept is the stored identity that needsCopy is about.
-	kept Identity
-	// mayReplace says which of the companions' entries give way to it.
-	mayReplace replaceable
-	// replaced says why a stored identity does not count.
-	replaced finding.List
-	// tried is the stored identity that tryPresent has dealt with.
-	tried Identity
-	// notes says why the server gave no verdict on a stored key.
-	notes finding.List
-	// issued is the host that the server sent last, unless its key has died since.
-	issued conjur.Host
-	doubt  doubt
+	phase    phase
+	decision decision
+	// unlocks let the next enrolment of the identity in. There are none before queuing.
+	unlocks []func()
+	issued  issuedKey
+	late    lateRequests
 
 	report Report
-	after  contents
+	// after is the scope's store as it was left, and nil if nothing was to be written.
+	after contents
 }
 
-// attempt goes on from where the last one failed.
-func (e *enrolment) attempt(ctx context.Context) error {
-	if e.issued.APIKey != "" {
-		return e.confirm(ctx)
+// run goes through the phases. It tries again, with growing pauses, until a failure is final or the time is up.
+func (e *enrolment) run(ctx context.Context) error {
+	phases := map[phase]func(context.Context) (phase, error){
+		deciding: e.decide, copying: e.copyKey, queuing: e.queue,
+		redeeming: e.redeem, saving: e.save, confirming: e.confirm,
 	}
-	if e.lock == nil {
-		if err := e.decideAndLock(ctx); err != nil || e.lock == nil {
-			return err
+	defer e.unlock()
+	for pause := firstPause; e.phase != finished; {
+		next, err := phases[e.phase](ctx)
+		switch {
+		case err == nil:
+			e.phase = next
+			continue
+		case errors.Is(err, errStoresChanged):
+			e.phase = deciding
+			continue
+		case e.late.lastFailure != nil:
+			// The lock is kept, or another enrolment would store a key that the late request kills.
+		case e.hasKey():
+			e.unlock()
+		default:
+			e.unlock()
+			e.phase = deciding
 		}
+		if !mayPass(err) || !e.pause(ctx, pause) {
+			return e.giveUp(ctx, err)
+		}
+		pause = nextPause(pause)
 	}
-	switch e.need {
-	case needsNothing:
-		return nil
-	case needsCopy:
-		return e.apply(e.planKeeping)
-	}
-	if err := e.redeem(ctx); err != nil {
-		return err
-	}
-	return e.confirm(ctx)
+	return nil
 }
 
-// decideAndLock decides and, if there is work to do, takes the store's lock and decides again.
-func (e *enrolment) decideAndLock(ctx context.Context) error {
-	lockDirs, err := e.lockDirs()
-	if err != nil {
-		return err
+func (e *enrolment) hasKey() bool { return e.phase == saving || e.phase == confirming }
+
+func (e *enrolment) decide(ctx context.Context) (phase, error) {
+	e.report.Findings, e.decision = nil, decision{applicant: e.applicant, report: &e.report}
+	next, err := e.decision.make(ctx)
+	switch {
+	case err != nil || next != redeeming:
+		return next, err
+	case e.options.DryRun:
+		p := plan.New(e.m)
+		dirs, err := e.lockDirs()
+		err = cmp.Or(err, makeDirs(p, dirs))
+		e.report.Changes, e.report.Findings = append(plan.Changes(p.Steps()), e.request()), e.accountFindings()
+		return finished, err
+	case e.unlocks == nil:
+		return queuing, nil
 	}
-	if err := e.decide(ctx); err != nil || e.need == needsNothing {
-		return err
+	return redeeming, nil
+}
+
+func (e *enrolment) copyKey(context.Context) (phase, error) {
+	var after contents
+	changes, err := e.change(func(c contents) (steps []step, err error) {
+		after, steps, err = e.decision.keepSteps(c)
+		return steps, cmp.Or(e.decision.checkCurrent(c), err)
+	})
+	if e.report.Changes = append(e.report.Changes, changes...); err == nil {
+		e.after = after
 	}
-	if e.options.DryRun {
-		return e.planOnly(lockDirs)
-	}
-	if e.need == needsToken { // A prompt must not keep others waiting for the lock.
-		if err := e.prepareRequest(); err != nil {
-			return err
+	return finished, err
+}
+
+// queue reads the token and the certificates before it locks, so that a prompt keeps nobody waiting.
+func (e *enrolment) queue(context.Context) (phase, error) {
+	if _, err := e.token(); err != nil {
+		if whyNeeded := e.decision.notes; len(whyNeeded) > 0 {
+			err = fmt.Errorf("%s, but %w", whyNeeded[0].Message, err)
 		}
+		return 0, err
 	}
-	e.lock, err = plan.Hold(e.m, lockDirs...)
-	if e.report.Changes = append(e.report.Changes, plan.Changes(e.lock.Done)...); err != nil {
-		return err
+	if _, err := e.client(); err != nil {
+		return 0, err
 	}
-	return e.decide(ctx)
+	if err := e.underStoreLocks(func() error { return nil }); err != nil { // That makes the directories.
+		return 0, err
+	}
+	var locks []string
+	for _, store := range e.stores() {
+		locks = append(locks, store.enrolmentLock())
+	}
+	slices.Sort(locks) // so that no two enrolments wait for each other
+	for _, lock := range slices.Compact(locks) {
+		unlock, err := e.m.LockAs(e.m.Dir(lock), e.m.Base(lock))
+		if err != nil {
+			return 0, err
+		}
+		e.unlocks = append(e.unlocks, unlock)
+	}
+	return deciding, nil
+}
+
+// enrolmentLock is the path of the lock on the appliance's identity in the scope's store. Only enrolments take it.
+func (s *scope) enrolmentLock() string {
+	dir, _ := s.lockDir() // The store has just been locked.
+	guarded := s.appliance.Endpoint()
+	if s.place.Store == Netrc {
+		netrc, _ := s.m.Resolve(s.place.Path)
+		guarded += " " + s.m.PathKey(netrc)
+	}
+	return s.m.Join(dir, fmt.Sprintf("%s-enroll-%08x", machine.LockName, crc32.ChecksumIEEE([]byte(guarded))))
 }
 
 func (e *enrolment) unlock() {
-	if e.lock != nil {
-		e.lock.Release()
-		e.lock = nil
+	for _, unlock := range e.unlocks {
+		unlock()
 	}
+	e.unlocks = nil
 }
 
-// planOnly is the dry run.
-func (e *enrolment) planOnly(lockDirs []string) error {
-	p := plan.New(e.m)
-	err := makeDirs(p, lockDirs)
-	if e.need == needsToken {
-		e.report.Changes = append(plan.Changes(p.Steps()), e.request())
-		return err
-	}
-	err = cmp.Or(err, e.planKeeping(p))
-	e.report.Changes = plan.Changes(p.Steps())
-	return err
-}
-
-func (e *enrolment) request() plan.Change {
-	return plan.Change{Action: enrollAction, Path: e.login, Detail: "at " + e.appliance.Raw}
-}
-
-// decide reads the store and sets need. It fails if a token is needed and none may be redeemed.
-func (e *enrolment) decide(ctx context.Context) error {
-	e.need, e.replaced, e.report.Findings = needsNothing, nil, nil
-	c, err := e.read()
+// underStoreLocks is for work that does not wait, since every run that writes in those directories needs their locks.
+func (e *enrolment) underStoreLocks(work func() error) error {
+	dirs, err := e.lockDirs()
 	if err != nil {
 		return err
 	}
-	switch whole := where(e.ownEntries(c), entry.isWhole); {
-	case e.options.Force:
-	case e.options.Verify:
-		if hasOne, err := e.keepWorkingKey(ctx, c); hasOne || err != nil {
-			return err
-		}
-	case len(whole) > 0:
-		return e.keepPresent(ctx, c, whole)
-	}
-	if !e.options.Force {
-		if err := e.proveAbsence(c); err != nil {
-			return err
-		}
-	}
-	if err := e.rehearse(c); err != nil {
+	lock, err := plan.Hold(e.m, dirs...)
+	defer lock.Release()
+	if e.report.Changes = append(e.report.Changes, plan.Changes(lock.Done)...); err != nil {
 		return err
 	}
-	for _, store := range where(e.stores(), func(s *scope) bool { return s.place.Store == Netrc }) {
-		if err := e.m.CheckWrite(store.place.Path); err != nil {
-			return cannotSave(err)
-		}
-	}
-	e.need, e.report.Login = needsToken, e.login
-	return nil
+	return work()
 }
 
-func cannotSave(cause error) error {
-	return fmt.Errorf("no token was redeemed, because the key could not have been saved: %w", cause)
-}
-
-// keepPresent sets need if this host's identity is in order, and another client's store has none.
-func (e *enrolment) keepPresent(ctx context.Context, c contents, whole []entry) error {
-	id := whole[0].Identity
-	if id.Login == e.login {
-		if err := e.tryPresent(ctx, whole[0]); err != nil {
-			return err
-		}
-	}
-	if id.Login == e.login && e.serves(c, id) && !holdDifferentIdentities(whole) {
-		if steps, err := e.copySteps(id, replacesNothing); err != nil || len(steps) > 0 {
-			e.need, e.kept, e.mayReplace, e.report.Login = needsCopy, id, replacesNothing, id.Login
-			return err
-		}
-	}
-	e.reportPresent(c, whole)
-	return nil
-}
-
-func (e *enrolment) reportPresent(c contents, whole []entry) {
-	answers := e.askAll(c)
-	findings := slices.Concat(e.judge(c, answers), e.accountFindings(), e.exposureFindings(), e.otherStoreFindings(),
-		e.otherKeyFindings(whole[0].Identity))
-	faults := where(answers, Answer.isFault)
-	if len(faults) > 0 && !findings.With(finding.IdentityName).Proves(finding.Error) {
-		findings.Error(finding.IdentityName,
-			e.place.String(), "there is an identity under "+describe(whole)+
-				", so no token was redeemed, but the identity is not found by "+clientsOf(faults),
-			e.tryMigration(c, whole).remedyFor(faults[0]))
-	}
-	if whole[0].Login != e.login {
-		findings = append(findings, e.otherLoginFinding(whole[0]))
-	}
-	e.report.Login, e.report.Names, e.report.Findings = whole[0].Login, namesIn(answers), findings
-}
-
-// proveAbsence fails unless it is certain that the machine holds no key that enrolling would kill.
-func (e *enrolment) proveAbsence(c contents) error {
-	if err := c.parseError(); err != nil {
-		return fmt.Errorf("%w. The file may contain an identity, so no token was redeemed", err)
-	}
-	for _, f := range e.accountFindings() {
-		if isErrorOrUnchecked(f) {
-			return finding.Refuse(finding.IdentityAccount, f.Subject,
-				f.Message+". That vault may contain an identity, so no token was redeemed", f.Remedy)
-		}
-	}
-	if keyed := where(e.ownEntries(c), entry.hasStrayKey); len(keyed) > 0 && !e.options.Verify {
-		return finding.Refuse(finding.IdentityEncoding, e.place.String(),
-			describe(keyed)+
-				" has a key that lacks a login or cannot be decoded, so no token was redeemed",
-			onDecision("keep that key if it works for this host, and enrol again if not", e.enrollAgain(e.login)))
-	}
-	if twins := where(e.underOtherScheme(c), func(old entry) bool { return old.Login == e.login }); len(twins) > 0 {
-		return finding.Refuse(finding.IdentityName, e.place.String(),
-			"this host has an identity under "+describe(twins)+", so no token was redeemed",
-			onDecision("if that is the same server, migrate the entry",
-				e.command("migrate").Flag("name", twins[0].selector())))
-	}
-	if e.options.Verify {
-		return nil // The keys in the other places have been tried.
-	}
-	place, there, err := e.findElsewhere()
-	if len(there) > 0 {
-		return finding.Refuse(finding.IdentityName, e.place.String(),
-			place.String()+" already has the identity "+describe(there)+", so no token was redeemed",
-			e.migrateFrom(place, there))
-	}
-	return err
-}
-
-// rehearse saves a made-up key on paper, to learn whether the real one would reach the clients.
-func (e *enrolment) rehearse(c contents) error {
-	id := Identity{e.login, rand.Text()}
-	after, _, err := c.put(e.replacement(c, id))
-	_, copyErr := e.copySteps(id, e.replacesFor(c, id))
-	if err := cmp.Or(err, copyErr); err != nil || e.options.Force {
-		return err
-	}
-	answers := e.askAll(after)
-	for _, companion := range where(e.companions, func(s *scope) bool { return s.isChosen && s.planned != nil }) {
-		answers = append(answers, companion.askAll(companion.planned)...)
-	}
-	if faults := where(answers, Answer.isFault); len(faults) > 0 {
-		return finding.Refuse(faults[0].cause, e.place.String(),
-			"no token was redeemed, because a new identity would not be found: "+explain(faults),
-			finding.Decide("fix that first, or choose other clients with --client"))
-	}
-	return nil
-}
-
-// prepareRequest reads the token and the certificates, once, since either may come from a pipe.
-func (e *enrolment) prepareRequest() error {
-	if e.token == "" {
-		token, err := e.readToken()
-		token = trimSecret(token)
-		if err := cmp.Or(err, checkSecret("token", token)); err != nil && len(e.replaced) > 0 {
-			return fmt.Errorf("%s, but %w", e.replaced[0].Message, err)
-		} else if err != nil {
-			return err
-		}
-		e.token = token
-	}
-	return e.prepareClient()
-}
-
-func (e *enrolment) prepareClient() (err error) {
-	if e.client == nil {
-		e.client, err = e.server()
-	}
-	return err
-}
-
-// redeem asks for a new key, and saves it.
-func (e *enrolment) redeem(ctx context.Context) error {
-	if err := e.prepareRequest(); err != nil {
-		return err
-	}
-	if err := e.checkWritable(); err != nil {
-		return cannotSave(err)
+func (e *enrolment) redeem(ctx context.Context) (phase, error) {
+	if err := e.underStoreLocks(e.checkStores); err != nil {
+		return 0, err
 	}
 	if e.options.BeforeRedeeming != nil {
 		e.options.BeforeRedeeming()
 	}
-	host, err := e.client.Patient(e.patience()).CreateHost(ctx, e.token, hostID(e.login))
+	token, _ := e.token() // queue has read both.
+	client, _ := e.client()
+	host, err := client.Patient(e.patience()).CreateHost(ctx, token, hostID(e.login))
 	if err != nil {
 		e.report.Reply = replyOf(err)
-		e.doubt.note(err)
-		return serverError(err, e.login,
+		e.late.note(err)
+		return 0, serverError(err, e.login,
 			finding.Manual("get a new token from this host's host factory, and check --host-id"))
 	}
-	e.report.Reply, e.report.Login = Issued, host.Login
+	e.report.Reply, e.report.Login, e.issued = Issued, host.Login, issuedKey{Host: host, at: time.Now()}
 	e.reportUnplanned(e.request())
-	e.issued, e.doubt.issuedAt, e.doubt.hasWorked = host, time.Now(), false
-	return e.save(host)
+	return saving, nil
+}
+
+func (e *enrolment) request() plan.Change {
+	return plan.Change{Action: enrollAction, Path: e.login, Detail: "at " + e.appliance.Raw}
 }
 
 // connectionFindings are the warnings that come of talking to the server.
@@ -347,7 +266,7 @@ func (e *enrolment) connectionFindings(outcome error) (findings finding.List) {
 			finding.Automatic(e.command("configure").Flag("account", host.Account)))
 	}
 	if outcome == nil {
-		findings = append(findings, e.doubtFindings()...)
+		findings = append(findings, e.late.findings(e.applicant)...)
 	}
 	return append(findings, e.plaintextFindings()...)
 }

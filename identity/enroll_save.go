@@ -2,102 +2,77 @@ package identity
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/nodetrust/nodetrust/identity/conjur"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/plan"
 )
 
-// includeDoomedCopies adds the places that the options leave out, if they hold a key that enrolling kills.
-func (e *enrolment) includeDoomedCopies() {
-	for _, store := range e.configuredStores() {
-		isKnown := slices.ContainsFunc(e.companions, func(known *scope) bool { return known.isAt(store.place) })
-		if !isKnown && store.takesCopies() && store.holds(func(login string) bool { return login == e.login }) {
-			e.companions = append(e.companions, store)
+// includeStoresOf adds the places that the options leave out, if they hold a key of the login, which enrolling kills.
+func (s *scope) includeStoresOf(login string) {
+	for _, store := range s.configuredStores() {
+		isKnown := slices.ContainsFunc(s.companions, func(known *scope) bool { return known.isAt(store.place) })
+		if !isKnown && store.takesCopies() && store.holds(func(held string) bool { return held == login }) {
+			s.companions = append(s.companions, store)
 		}
 	}
 }
 
-// replacesFor is replacesWith, and with Verify also lets another host's identity go.
-func (e *enrolment) replacesFor(c contents, id Identity) replaceable {
-	mayReplace := e.replacesWith(c, id)
-	return func(companion *scope, old entry) bool {
-		if e.options.Verify && !e.options.Force {
-			return old.Login == id.Login || isHost(old.Login)
-		}
-		return mayReplace(companion, old)
+// replacesOnEnrolment is replacesWith, and with Verify also lets another host's identity go.
+func (s *scope) replacesOnEnrolment(c contents, id Identity) replaceable {
+	if s.options.Verify && !s.options.Force {
+		return func(_ *scope, old entry) bool { return old.Login == id.Login || isHost(old.Login) }
 	}
+	return s.replacesWith(c, id)
 }
 
-// checkWritable tries a write in each place that the rehearsal wrote.
-func (e *enrolment) checkWritable() error {
+// checkStores is the last look before a request. It tries a write in each place that the rehearsal wrote.
+func (e *enrolment) checkStores() error {
 	for _, store := range where(e.stores(), func(s *scope) bool { return s == e.scope || s.planned != nil }) {
 		c, err := store.read()
 		if err != nil {
-			return err
+			return cannotSave(err)
+		}
+		// Once a request may come late, no stored key is worth keeping.
+		if store == e.scope && e.late.lastFailure == nil {
+			if err := e.decision.checkCurrent(c); err != nil {
+				return err
+			}
 		}
 		if err := c.checkWritable(); err != nil {
-			return err
+			return cannotSave(err)
 		}
 	}
 	return nil
 }
 
-// save stores a new key. The scope's own store comes first and alone, so that no fault of another can lose the key.
-// Each is read again, since other programs do not heed the lock while the server answers.
-func (e *enrolment) save(host conjur.Host) error {
-	id := Identity{host.Login, host.APIKey}
-	c, err := e.read()
-	if err = cmp.Or(err, checkLogin(id.Login, e.place.Store), checkSecret("key", id.Key)); err == nil {
-		err = e.apply(func(p *plan.Plan) error { return e.planOwn(p, c, id) })
-	}
-	if err != nil {
-		return e.writeRecoveryFile(host, err)
-	}
-	err = e.apply(func(p *plan.Plan) error {
-		steps, err := e.copySteps(id, e.replacesFor(c, id))
-		p.Add(steps...)
-		return err
+// save writes the scope's own store first and alone, so that no fault of another can lose the key.
+func (e *enrolment) save(context.Context) (phase, error) {
+	id := Identity{e.issued.Login, e.issued.APIKey}
+	alone := *e.scope
+	alone.companions = nil
+	var mayReplace replaceable
+	changes, err := alone.change(func(c contents) (steps []step, err error) {
+		mayReplace = e.replacesOnEnrolment(c, id)
+		if err = cmp.Or(checkLogin(id.Login, e.place.Store), checkSecret("key", id.Key)); err == nil {
+			e.after, steps, err = c.put(e.replacement(c, id))
+		}
+		return steps, err
 	})
-	if err != nil { // The error is of no class, since a change was made.
-		return fmt.Errorf("the new key of %s is in %s, but not every client has it: %s. Fix the cause, and run the "+
-			"command again with --verify", id.Login, e.place, err.Error())
+	if e.report.Changes = append(e.report.Changes, changes...); err != nil {
+		return 0, e.writeRecoveryFile(err)
 	}
-	return nil
-}
-
-// planKeeping gives the identity that is kept to the clients that lack it.
-func (e *enrolment) planKeeping(p *plan.Plan) error {
-	c, err := e.read()
-	if err != nil {
-		return err
+	changes, err = e.change(func(contents) ([]step, error) { return e.copySteps(id, mayReplace) })
+	if e.report.Changes = append(e.report.Changes, changes...); err != nil {
+		// The error is of no class, since a change was made.
+		return 0, fmt.Errorf("the new key of %s is in %s, but not every client has it: %s. Fix the cause, and run "+
+			"the command again with --verify", id.Login, e.place, err.Error())
 	}
-	copies, err := e.copySteps(e.kept, e.mayReplace)
-	var own []step
-	if e.after = c; err == nil && !e.serves(c, e.kept) {
-		e.after, own, err = c.put(e.replacement(c, e.kept))
-	}
-	p.Add(joinSteps(own, copies)...)
-	return err
-}
-
-func (e *enrolment) planOwn(p *plan.Plan, c contents, id Identity) error {
-	after, steps, err := c.put(e.replacement(c, id))
-	e.after = after
-	p.Add(steps...)
-	return err
-}
-
-// apply carries out a plan under the lock, and reports its changes.
-func (e *enrolment) apply(build plan.Builder) error {
-	reported := len(e.lock.Done)
-	err := e.lock.Apply(build)
-	e.report.Changes = append(e.report.Changes, plan.Changes(e.lock.Done[reported:])...)
-	return err
+	return confirming, nil
 }
 
 // reportUnplanned reports a change that no plan has made, and so none has told the machine of.
@@ -135,7 +110,8 @@ func (s *scope) recoveryFiles() (paths []string) {
 
 // writeRecoveryFile writes the only copy of a key to the first place that takes it. Its error is of
 // no class, whatever the cause's: the call was sound, and a change was made.
-func (e *enrolment) writeRecoveryFile(host conjur.Host, cause error) error {
+func (e *enrolment) writeRecoveryFile(cause error) error {
+	host := e.issued.Host
 	failure := fmt.Sprintf("the server issued a key for %s, but saving it failed: %s", host.Login, cause.Error())
 	for _, dir := range e.recoveryDirs() {
 		// The name cannot be guessed, so nobody can have made the file ahead of us.

@@ -1,11 +1,13 @@
 package identity
 
 import (
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -236,5 +238,60 @@ func TestAMissingTokenIsToldWithTheReasonForOne(t *testing.T) {
 	_, err := Enroll(t.Context(), m, waitingFor(server), node.Login, func() (string, error) { return "", nil })
 	if !finding.IsInvalid(err) || !strings.Contains(err.Error(), "the server rejected the key") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAWaitingEnrolmentHoldsUpNoOtherRun(t *testing.T) {
+	t.Parallel()
+	server, elsewhere, m := conjurtest.New(t), conjurtest.New(t), machinetest.Linux(t, files{})
+	server.FailAfterCreating(http.StatusBadGateway)
+	// Each request is one that the enrolment waits for: the first, the one after it failed, and those of the watch.
+	server.Intercept(func(http.ResponseWriter, *http.Request) bool {
+		o := optionsFor(elsewhere)
+		o.Force = true
+		if _, err := Enroll(t.Context(), m, o, "other", validToken); err != nil {
+			t.Error(err)
+		}
+		return false
+	})
+	o := waitingFor(server)
+	o.Timeout = time.Minute
+	must(Enroll(t.Context(), m, o, node.Login, validToken))(t)
+	equal(t, "the key", server.Key(node.Login), must(Find(m, o))(t).Key)
+	equal(t, "the other key", elsewhere.Key("host/other"), must(Find(m, optionsFor(elsewhere)))(t).Key)
+}
+
+func TestAKeyThatIsStoredWhileEnrolmentDecidesIsKept(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		file     string
+		requests int
+	}{
+		"before a copy":    {"root/.netrc", 1},
+		"before a request": {netrcFile, 2}, // The dead key is tried again after queuing.
+	} {
+		t.Run(name, func(t *testing.T) {
+			server := conjurtest.New(t)
+			old := Identity{node.Login, server.Rotate(node.Login)}
+			m := machinetest.Linux(t, files{"etc/": "", c.file: block(server.URL+"/authn", old)})
+			var seen atomic.Int64
+			server.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
+				request := int(seen.Add(1))
+				if request == c.requests {
+					if _, err := Save(m, optionsFor(server), Identity{node.Login, server.Rotate(node.Login)}); err != nil {
+						t.Error(err)
+					}
+				}
+				if request <= c.requests && c.file == netrcFile {
+					w.WriteHeader(http.StatusUnauthorized)
+				} else if request <= c.requests {
+					_, _ = io.WriteString(w, `{"protected": "a", "payload": "b", "signature": "c"}`)
+				}
+				return request <= c.requests
+			})
+			must(Enroll(t.Context(), m, waitingFor(server), node.Login, validToken))(t)
+			equal(t, "redemptions", 0, server.Redemptions())
+			equal(t, "the key", server.Key(node.Login), must(Find(m, optionsFor(server)))(t).Key)
+		})
 	}
 }

@@ -45,32 +45,32 @@ func DiagnoseLive(ctx context.Context, m *machine.Machine, timeout time.Duration
 		return LiveDiagnosis{}, finding.ErrNotApplicable
 	}
 	clients, offline := s.diagnoseClients()
-	visits, triesEveryKey := s.planVisits(s.withKeylessClient(clients), cmp.Or(timeout, defaultTimeout))
-	planned := len(visits)
-	hearings, visits := s.planHearings(clients, visits, cmp.Or(timeout, defaultTimeout))
+	probes, triesEveryKey := s.planProbes(s.withKeylessClient(clients), cmp.Or(timeout, defaultTimeout))
+	planned := len(probes)
+	trials, probes := s.planKeyTrials(clients, probes, cmp.Or(timeout, defaultTimeout))
 	var asking parallel.Group
-	for _, v := range visits {
-		asking.Go(func() { v.run(ctx) })
+	for _, p := range probes {
+		asking.Go(func() { p.run(ctx) })
 	}
 	asking.Wait()
 	var diagnosis LiveDiagnosis
-	for _, h := range hearings {
-		if findings, isDecided := h.verdict(); isDecided {
+	for _, t := range trials {
+		if findings, isDecided := t.verdict(); isDecided {
 			diagnosis.Findings = append(diagnosis.Findings, findings...)
-			diagnosis.replaced = append(diagnosis.replaced, h.unsettled())
-		} else if !slices.Contains(visits[:planned], h.own[1]) {
-			diagnosis.Findings = append(diagnosis.Findings, h.own[1].findings...)
+			diagnosis.replaced = append(diagnosis.replaced, t.unsettled())
+		} else if !slices.Contains(probes[:planned], t.own[1]) {
+			diagnosis.Findings = append(diagnosis.Findings, t.own[1].findings...)
 		}
 	}
 	if !triesEveryKey {
 		stands := func(f finding.Finding) bool { return isErrorOrUnchecked(f) && !diagnosis.Settles(f) }
 		diagnosis.Findings = append(diagnosis.Findings, where(offline, stands)...)
 	}
-	for _, v := range visits[:planned] {
-		diagnosis.Findings = append(diagnosis.Findings, v.findings...)
-		diagnosis.replaced = append(diagnosis.replaced, v.missingCertificate(v.reader())...)
-		if v.hasJudgedTrust() {
-			diagnosis.judged = append(diagnosis.judged, v.trustSource())
+	for _, p := range probes[:planned] {
+		diagnosis.Findings = append(diagnosis.Findings, p.findings...)
+		diagnosis.replaced = append(diagnosis.replaced, p.missingCertificate(p.reader())...)
+		if p.hasJudgedTrust() {
+			diagnosis.judged = append(diagnosis.judged, p.trustSource())
 		}
 	}
 	return diagnosis, nil
@@ -95,8 +95,8 @@ type route struct {
 	id Identity
 }
 
-// visit is one request to an appliance, on behalf of the first client of its scope.
-type visit struct {
+// probe is one request to an appliance, on behalf of the first client of its scope.
+type probe struct {
 	*scope
 	route
 	timeout  time.Duration
@@ -105,9 +105,9 @@ type visit struct {
 	reply Reply
 }
 
-func (v *visit) reader() reader { return v.readers[0] }
+func (p *probe) reader() reader { return p.readers[0] }
 
-func (s *scope) planVisits(clients []Client, timeout time.Duration) (visits []*visit, triesEveryKey bool) {
+func (s *scope) planProbes(clients []Client, timeout time.Duration) (probes []*probe, triesEveryKey bool) {
 	triesEveryKey = true
 	for _, c := range clients {
 		alone, err := s.forClients(c)
@@ -116,13 +116,13 @@ func (s *scope) planVisits(clients []Client, timeout time.Duration) (visits []*v
 			triesEveryKey = false
 			continue
 		}
-		v := &visit{scope: alone, route: alone.clientRoute(), timeout: timeout}
-		triesEveryKey = triesEveryKey && v.id != Identity{}
-		if !slices.ContainsFunc(visits, func(other *visit) bool { return other.route == v.route }) {
-			visits = append(visits, v)
+		p := &probe{scope: alone, route: alone.clientRoute(), timeout: timeout}
+		triesEveryKey = triesEveryKey && p.id != Identity{}
+		if !slices.ContainsFunc(probes, func(other *probe) bool { return other.route == p.route }) {
+			probes = append(probes, p)
 		}
 	}
-	return visits, triesEveryKey
+	return probes, triesEveryKey
 }
 
 // clientRoute follows the scope's one client through its own settings.
@@ -152,67 +152,67 @@ func (s *scope) clientRoute() route {
 	return way
 }
 
-func (v *visit) run(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, v.timeout)
+func (p *probe) run(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
-	client, isSetUp := v.connect()
+	client, isSetUp := p.connect()
 	if !isSetUp {
 		return
 	}
 	var date time.Time
 	var err error
-	if v.canAuthenticate() {
-		date, err = client.AuthenticateOnce(ctx, v.route.account, v.id.Login, v.id.Key)
-		v.reply = replyOf(err)
+	if p.canAuthenticate() {
+		date, err = client.AuthenticateOnce(ctx, p.route.account, p.id.Login, p.id.Key)
+		p.reply = replyOf(err)
 	} else {
 		date, err = client.Greet(ctx)
 	}
 	if err != nil {
-		v.explain(ctx, client, err)
+		p.explain(ctx, client, err)
 	}
 	if !date.IsZero() && (err == nil || errors.Is(err, conjur.ErrRejected)) {
-		v.compareClocks(date)
+		p.compareClocks(date)
 	}
 }
 
 // canAuthenticate also says why a key that the client has is not tried.
-func (v *visit) canAuthenticate() bool {
+func (p *probe) canAuthenticate() bool {
 	switch {
-	case v.id == Identity{}:
+	case p.id == Identity{}:
 		return false
-	case v.reader().settings.Meant(conjurconf.Version) == "4":
-		v.findings.CouldNotCheck(v.id.Login,
+	case p.reader().settings.Meant(conjurconf.Version) == "4":
+		p.findings.CouldNotCheck(p.id.Login,
 			errors.New("the configuration is for Conjur 4, which nodetrust cannot authenticate with"))
 		return false
-	case v.route.account == "":
-		v.findings.Warn(finding.Incomplete, v.id.Login,
-			"could not check: the configuration names no Conjur account to authenticate with", v.configureAnew())
+	case p.route.account == "":
+		p.findings.Warn(finding.Incomplete, p.id.Login,
+			"could not check: the configuration names no Conjur account to authenticate with", p.configureAnew())
 		return false
 	}
 	return true
 }
 
 // connect makes the client, or says what keeps the real one from being made.
-func (v *visit) connect() (client *conjur.Client, isSetUp bool) {
-	t, isLoaded := v.loadTrust()
+func (p *probe) connect() (client *conjur.Client, isSetUp bool) {
+	t, isLoaded := p.loadTrust()
 	if !isLoaded {
 		return nil, false
 	}
-	client, err := newClient(v.route.url, t, v.proxy, v.timeout)
+	client, err := newClient(p.route.url, t, p.proxy, p.timeout)
 	if errors.Is(err, errBadProxy) {
-		v.findings.Error(finding.IdentityConfig, v.proxy.Source, err.Error(),
+		p.findings.Error(finding.IdentityConfig, p.proxy.Source, err.Error(),
 			finding.Manual("correct the proxy setting"))
 		return nil, false
 	} else if err != nil {
-		v.findings.CouldNotCheck(v.route.url, err)
+		p.findings.CouldNotCheck(p.route.url, err)
 		return nil, false
 	}
-	return client.At(v.m.Now()), true
+	return client.At(p.m.Now()), true
 }
 
-// hasJudgedTrust reports whether the visit has found the pinned certificates unusable, or the clock wrong.
-func (v *visit) hasJudgedTrust() bool {
-	return slices.ContainsFunc(v.findings, func(f finding.Finding) bool {
-		return f.Severity == finding.Error && (f.ID == finding.ClockSkew || f.Subject == v.trustSource())
+// hasJudgedTrust reports whether the probe has found the pinned certificates unusable, or the clock wrong.
+func (p *probe) hasJudgedTrust() bool {
+	return slices.ContainsFunc(p.findings, func(f finding.Finding) bool {
+		return f.Severity == finding.Error && (f.ID == finding.ClockSkew || f.Subject == p.trustSource())
 	})
 }

@@ -10,7 +10,9 @@ import (
 const tempPrefix = ".nodetrust-tmp-"
 
 // IsScratch reports whether name is a lock, or a half-written file that a killed run left behind.
-func IsScratch(name string) bool { return strings.HasPrefix(name, tempPrefix) || name == LockName }
+func IsScratch(name string) bool {
+	return strings.HasPrefix(name, tempPrefix) || strings.HasPrefix(name, LockName)
+}
 
 func tempStem(name string) string {
 	return fmt.Sprintf("%s%08x-", tempPrefix, crc32.ChecksumIEEE([]byte(name)))

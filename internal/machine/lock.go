@@ -23,7 +23,10 @@ var errForeignLock = fmt.Errorf("is the lock of another account (%w)", fs.ErrPer
 // Lock waits until no other nodetrust works in the directory. The lock is a private
 // file, so that only the caller and the directory's owner can hold it. It ends with its process,
 // and the next run takes over and removes the file that a killed one leaves.
-func (m *Machine) Lock(path string) (unlock func(), err error) {
+func (m *Machine) Lock(path string) (unlock func(), err error) { return m.LockAs(path, LockName) }
+
+// LockAs is Lock for a lock of another name, which must start with LockName. It holds up only runs that ask for it.
+func (m *Machine) LockAs(path, name string) (unlock func(), err error) {
 	resolved, err := m.ResolveSafely(path)
 	if err != nil {
 		return nil, err
@@ -33,12 +36,12 @@ func (m *Machine) Lock(path string) (unlock func(), err error) {
 		return nil, err
 	}
 	for start := time.Now(); time.Since(start) < lockPatience; time.Sleep(10 * time.Millisecond) {
-		release, err := dir.handle.tryLock(LockName)
+		release, err := dir.handle.tryLock(name)
 		if err != nil {
 			defer dir.Close()
 			if errors.Is(err, errForeignLock) {
 				return nil, fmt.Errorf("%s %w; if no nodetrust is running, a run that was killed has left it, "+
-					"so delete that file or run this command as root", dir.PathOf(LockName), err)
+					"so delete that file or run this command as root", dir.PathOf(name), err)
 			}
 			return nil, fmt.Errorf("could not write in %w", pathError(path, err))
 		}
@@ -47,5 +50,5 @@ func (m *Machine) Lock(path string) (unlock func(), err error) {
 		}
 	}
 	dir.Close()
-	return nil, fmt.Errorf("%w, and has held %s for %s", ErrLocked, dir.PathOf(LockName), lockPatience)
+	return nil, fmt.Errorf("%w, and has held %s for %s", ErrLocked, dir.PathOf(name), lockPatience)
 }

@@ -91,7 +91,7 @@ func (tr *trial) state(root string) map[string]fileState {
 			file.UID = 0 // it is the original's, before or after that was mended
 		}
 		// A killed run leaves its lock, which is empty and which the next one takes over.
-		if filepath.Base(name) != machine.LockName {
+		if !strings.HasPrefix(filepath.Base(name), machine.LockName) {
 			state[name] = file
 		}
 	}

@@ -114,6 +114,11 @@ func (a Appliance) rubyForm() string {
 
 func (a Appliance) hostPort() string { return a.host + ":" + strconv.Itoa(a.effectivePort()) }
 
+// Endpoint is the host and port, alike for every spelling of the URL.
+func (a Appliance) Endpoint() string {
+	return canonicalHost(a.host) + " " + strconv.Itoa(a.effectivePort())
+}
+
 // ExactName is the one name that conjur-api-go and Ansible look up.
 func (a Appliance) ExactName() string { return a.Raw + "/authn" }
 
