@@ -19,6 +19,9 @@ import (
 	"github.com/nodetrust/nodetrust/internal/testrig/conjurtest"
 )
 
+// hubFingerprint is of none of the keys that an instance has.
+var hubFingerprint = strings.Repeat("ab:", 31) + "ab"
+
 // instance is a machine that boots with the shipped userdata. Its Parameter Store is the directory "store".
 type instance struct {
 	t      *testing.T
@@ -55,7 +58,7 @@ func (i instance) holds(name, login string) {
 func TestUserdataEndsWithAWorkingKey(t *testing.T) {
 	t.Parallel()
 	const login, minion = "host/web1", "etc/salt/pki/minion/"
-	flags := "-OSAccount root -Timeout 2 -SaltMaster hub.example.test -SaltMasterFingerprint " + saltFingerprintA
+	flags := "-OSAccount root -Timeout 2 -SaltMaster hub.example.test -SaltMasterFingerprint " + hubFingerprint
 	for name, c := range map[string]struct {
 		prepare     func(instance)
 		redemptions int
@@ -120,7 +123,7 @@ func TestUserdataFailsWhereItCannotFinish(t *testing.T) {
 
 	// An image whose id cannot be overridden keeps its own key.
 	machinetest.Write(t, i.disk(), machinetest.Files{"etc/salt/minion.d/zz.conf": "id: image\n"})
-	for _, flags := range []string{"", " -SaltMaster hub.example.test -SaltMasterFingerprint " + saltFingerprintA} {
+	for _, flags := range []string{"", " -SaltMaster hub.example.test -SaltMasterFingerprint " + hubFingerprint} {
 		i.boot("-OSAccount root" + flags).Exits(1).Says("zz.conf")
 		testrig.Nodetrust(t, "", "pki", "locate", "--json", "--root", i.disk()).
 			Has("result.dirs.0.fingerprint", saltFingerprintA)
