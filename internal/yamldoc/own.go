@@ -7,8 +7,7 @@ import (
 	"io"
 	"strings"
 
-	"go.yaml.in/yaml/v4"
-	yamlv3 "gopkg.in/yaml.v3"
+	"gopkg.in/yaml.v3"
 
 	"github.com/nodetrust/nodetrust/internal/text"
 )
@@ -20,15 +19,15 @@ func ParseOwn(name string, data []byte) (*yaml.Node, error) {
 	if err := checkSize(name, decoded); err != nil {
 		return nil, err
 	}
-	decoder := yamlv3.NewDecoder(bytes.NewReader(decoded))
-	var document, second yamlv3.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(decoded))
+	var document, second yaml.Node
 	err := decoder.Decode(&document)
 	if errors.Is(err, io.EOF) {
 		return nil, nil
 	}
 	if err == nil {
 		if err = decoder.Decode(&second); errors.Is(err, io.EOF) {
-			return expand(name, fromV3(&document, map[*yamlv3.Node]*yaml.Node{}))
+			return expand(name, &document, func(n *yaml.Node) ([]*yaml.Node, *yaml.Node) { return n.Content, n.Alias })
 		} else if err == nil {
 			return nil, secondDocument(name, second.Line, data)
 		}
@@ -38,20 +37,4 @@ func ParseOwn(name string, data []byte) (*yaml.Node, error) {
 		_, problem.cause, _ = strings.Cut(problem.cause, ": ")
 	}
 	return nil, problem.explain(name, data)
-}
-
-func fromV3(node *yamlv3.Node, converted map[*yamlv3.Node]*yaml.Node) *yaml.Node {
-	if node == nil || converted[node] != nil {
-		return converted[node]
-	}
-	twin := &yaml.Node{
-		Kind: yaml.Kind(node.Kind), Style: yaml.Style(node.Style), Tag: node.Tag, Value: node.Value,
-		Anchor: node.Anchor, Line: node.Line, Column: node.Column,
-	}
-	converted[node] = twin
-	twin.Alias = fromV3(node.Alias, converted)
-	for _, child := range node.Content {
-		twin.Content = append(twin.Content, fromV3(child, converted))
-	}
-	return twin
 }

@@ -38,7 +38,7 @@ func Parse(name string, data []byte) (*yaml.Node, error) {
 	}
 	if err == nil {
 		if err = decoder.Decode(&second); errors.Is(err, io.EOF) {
-			return expand(name, &document)
+			return expand(name, &document, func(n *yaml.Node) ([]*yaml.Node, *yaml.Node) { return n.Content, n.Alias })
 		} else if err == nil {
 			return nil, secondDocument(name, second.Line, data)
 		}
@@ -70,46 +70,36 @@ func asLibYAMLReads(data []byte) []byte {
 	return data
 }
 
-func expand(name string, document *yaml.Node) (*yaml.Node, error) {
-	e := expander{name: name}
-	if err := e.expand(document, 0, false); err != nil {
+// expand replaces each alias by the node that it names, and returns the document's top node.
+// parts gives a node's children, and what it names if it is an alias.
+func expand[Node any](name string, document *Node, parts func(*Node) (children []*Node, named *Node)) (*Node, error) {
+	aliased := 0
+	var walk func(node *Node, depth int, inAlias bool) error
+	walk = func(node *Node, depth int, inAlias bool) error {
+		children, _ := parts(node)
+		if len(children) > 0 && depth > limit.Nesting {
+			return limit.TooDeep(name)
+		}
+		if inAlias {
+			if aliased++; aliased > maxAliased {
+				return finding.Invalidf("%s: what its YAML aliases expand to is %w of %d values",
+					name, limit.ErrExceeded, maxAliased)
+			}
+		}
+		for i, child := range children {
+			_, named := parts(child)
+			children[i] = cmp.Or(named, child)
+			if err := walk(children[i], depth+1, inAlias || named != nil); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if err := walk(document, 0, false); err != nil {
 		return nil, err
 	}
-	return document.Content[0], nil
-}
-
-type expander struct {
-	name    string
-	aliased int
-	// seen holds the anchored nodes already walked: meeting one again is an alias.
-	seen map[*yaml.Node]bool
-}
-
-func (e *expander) expand(node *yaml.Node, depth int, inAlias bool) error {
-	if len(node.Content) > 0 && depth > limit.Nesting {
-		return limit.TooDeep(e.name)
-	}
-	if node.Anchor != "" {
-		if e.seen == nil {
-			e.seen = map[*yaml.Node]bool{}
-		}
-		inAlias, e.seen[node] = inAlias || e.seen[node], true
-	}
-	if inAlias {
-		if e.aliased++; e.aliased > maxAliased {
-			return finding.Invalidf("%s: what its YAML aliases expand to is %w of %d values",
-				e.name, limit.ErrExceeded, maxAliased)
-		}
-	}
-	for i, child := range node.Content {
-		if child.Kind == yaml.AliasNode {
-			node.Content[i] = child.Alias
-		}
-		if err := e.expand(node.Content[i], depth+1, inAlias); err != nil {
-			return err
-		}
-	}
-	return nil
+	top, _ := parts(document)
+	return top[0], nil
 }
 
 // Get returns the value of a mapping's key, or nil. A nil node has no keys.

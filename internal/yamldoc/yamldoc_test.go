@@ -3,8 +3,6 @@ package yamldoc
 import (
 	"strings"
 	"testing"
-
-	"go.yaml.in/yaml/v4"
 )
 
 func TestAnErrorGivesTheLineAndTheCause(t *testing.T) {
@@ -16,8 +14,9 @@ func TestAnErrorGivesTheLineAndTheCause(t *testing.T) {
 		"a:\n\tb: 2\n":                  "has tabs",
 		"# top\n\ufeffa: 1\nb: 2\nc: [": "line 2 starts with a byte order mark",
 	} {
-		for _, parse := range []func(string, []byte) (*yaml.Node, error){Parse, ParseOwn} {
-			_, err := parse("f", []byte(document))
+		_, othersErr := Parse("f", []byte(document))
+		_, ownErr := ParseOwn("f", []byte(document))
+		for _, err := range []error{othersErr, ownErr} {
 			if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "tulip") {
 				t.Errorf("%q gives %v, want %q", document, err, want)
 			}

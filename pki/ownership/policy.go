@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v4"
+	"gopkg.in/yaml.v3"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -97,7 +97,7 @@ func (p policyParser) parse(data []byte) ([]pathRule, error) {
 	switch version := fields["version"]; {
 	case version == nil:
 		return nil, p.invalid(top, "a policy must start with version: 1")
-	case yamldoc.Text(version) != "1":
+	case scalar(version) != "1":
 		return nil, p.invalid(version, "this nodetrust reads policies of version 1, not %q", version.Value)
 	case list == nil || list.Kind != yaml.SequenceNode || len(list.Content) == 0:
 		return nil, p.invalid(top, "a policy needs the key rules, with a list of at least one rule")
@@ -116,19 +116,45 @@ func (p policyParser) fields(node *yaml.Node, what string, known []string) (map[
 	if node.Kind != yaml.MappingNode {
 		return nil, p.invalid(node, "%s must be a mapping, with the keys %s", what, strings.Join(known, ", "))
 	}
-	fields, writtenIn := map[string]*yaml.Node{}, map[string]*yaml.Node{}
-	for _, entry := range yamldoc.Entries(node) {
-		switch key := entry.Key.Value; {
+	fields := map[string]*yaml.Node{}
+	var merged []*yaml.Node
+	for pair := range slices.Chunk(node.Content, 2) {
+		switch key, value := pair[0].Value, pair[1]; {
+		case key == "<<":
+			merged = items(value)
 		case !slices.Contains(known, key):
-			return nil,
-				p.invalid(entry.Key, "unknown key %q. The keys of %s are %s", key, what, strings.Join(known, ", "))
-		case fields[key] == nil:
-			fields[key], writtenIn[key] = entry.Value, entry.Mapping
-		case writtenIn[key] == entry.Mapping && fields[key] != entry.Value:
-			return nil, p.invalid(entry.Key, "%s is given twice", key)
+			return nil, p.invalid(pair[0], "unknown key %q. The keys of %s are %s", key, what, strings.Join(known, ", "))
+		case fields[key] != nil && fields[key] != value:
+			return nil, p.invalid(pair[0], "%s is given twice", key)
+		default:
+			fields[key] = value
 		}
 	}
+	for _, mapping := range merged { // The node's own keys win, and then those of the earlier mapping.
+		defaults, err := p.fields(mapping, what, known)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(defaults, fields)
+		fields = defaults
+	}
 	return fields, nil
+}
+
+// items is a list's members, or a lone value as a list of one.
+func items(node *yaml.Node) []*yaml.Node {
+	if node.Kind == yaml.SequenceNode {
+		return node.Content
+	}
+	return []*yaml.Node{node}
+}
+
+// scalar is a value as it is written, and "" for null, a list or a mapping.
+func scalar(node *yaml.Node) string {
+	if node.ShortTag() == "!!null" {
+		return ""
+	}
+	return node.Value
 }
 
 var (
@@ -168,8 +194,8 @@ func (p policyParser) rule(node *yaml.Node) (pathRule, error) {
 
 func (r *pathRule) set(key string, node *yaml.Node) error {
 	var values []string
-	for _, item := range yamldoc.Items(node) {
-		values = append(values, yamldoc.Text(item))
+	for _, item := range items(node) {
+		values = append(values, scalar(item))
 	}
 	if len(values) == 0 || slices.Contains(values, "") {
 		return fmt.Errorf("%s needs a value, or a list of plain values", key)

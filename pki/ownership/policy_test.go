@@ -28,6 +28,8 @@ func TestABadPolicyNamesItsLineAndChangesNothing(t *testing.T) {
 		"- {path: /b, mode: 600, recurse: maybe}":       "line 4: recurse must be true or false",
 		"- {path: /a, mode: 640}":                       "line 4: this rule contradicts another rule for /a",
 		"- {path: /b, mode: 644, max_mode: 640}":        "line 4: the rule's mode is more permissive than max_mode",
+		"- &loop {<<: *loop}":                           "100 levels",
+		"- {<<: {onwer: root}, path: /b}":               `line 4: unknown key "onwer"`,
 		"- just words":                                  "line 4: a rule must be a mapping",
 		"- path: /b\n\towner: root":                     "site.yaml: line ",
 		"- {path: /b, mode: 600}\n---\n- {path: /more}": "a second document",
