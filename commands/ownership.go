@@ -77,7 +77,7 @@ func (c *call) ownershipRequest() (ownership.Request, error) {
 // withNextStep adds the next step to the error for a machine that has nothing to examine,
 // unless a finding says that nothing here can be examined.
 func withNextStep(err error, findings finding.List, next string) error {
-	if errors.Is(err, ownership.ErrNotApplicable) && len(findings) == 0 {
+	if errors.Is(err, finding.ErrNotApplicable) && len(findings) == 0 {
 		return fmt.Errorf("%w. %s", err, text.Capitalised(next))
 	}
 	return err

@@ -86,9 +86,9 @@ func (r ownershipConflictsResult) print(p *printer) {
 		printConflict(p, c)
 	}
 	if more := len(conflicts) - mostOfOneKind; more > 0 {
-		p.line("... and %d more of %s. Add --json to see them all.", more, ownership.IDConflict)
+		p.line("... and %d more of %s. Add --json to see them all.", more, finding.OwnershipConflict)
 	}
-	isConflict := func(f finding.Finding) bool { return f.ID == ownership.IDConflict }
+	isConflict := func(f finding.Finding) bool { return f.ID == finding.OwnershipConflict }
 	p.findings(slices.DeleteFunc(r.findings.Sorted(), isConflict))
 	p.tookFindings = true
 	if len(r.Sources) == 0 {
@@ -129,7 +129,7 @@ func printConflict(p *printer, c ownership.Conflict) {
 		over = "the " + c.Attribute + " of " + text.Count(len(c.Paths), "path") + " there"
 	}
 	p.finding(finding.Finding{
-		ID: ownership.IDConflict, Severity: finding.Error, Subject: c.Path,
+		ID: finding.OwnershipConflict, Severity: finding.Error, Subject: c.Path,
 		Message: "there is a conflict over " + over + ". " + evidence,
 	})
 	var rows [][]string

@@ -43,14 +43,14 @@ func commands(findings finding.List) (all [][]string) {
 func TestAnAdministratorsIdentityIsCopiedToTheService(t *testing.T) {
 	misnamed := credential("conjur.example.com:443", node)
 	m := besideTheService(t, misnamed)
-	_, findings := Diagnose(m)
+	_, findings := diagnoseIdentity(m)
 	equal(t, "advice", [][]string{{"identity", "migrate", "--client", "conjur-puppet", "--as-system"}},
 		commands(findings.With(finding.IdentityAccount)))
 	equal(t, "advice", commands(findings.With(finding.IdentityAccount)), commands(findings.With(finding.IdentityName)))
 	equal(t, "advice", [][]string{{"doctor", "--as-system"}}, commands(findings.With(finding.Incomplete)))
 
 	helper, systems := asSystem(t, m)
-	_, findings = Diagnose(helper)
+	_, findings = diagnoseIdentity(helper)
 	equal(t, "advice", [][]string{{"identity", "migrate", "--as-system", "--client", "conjur-puppet"}},
 		commands(findings))
 	_, err := Enroll(context.Background(), helper, Options{}, "web/node-01", noToken)
@@ -59,7 +59,7 @@ func TestAnAdministratorsIdentityIsCopiedToTheService(t *testing.T) {
 	must(Migrate(helper, Options{}))(t)
 	equal(t, "LocalSystem's vault", []machine.Credential{credential(exampleURL+"/authn", node)}, systems.Entries)
 	equal(t, "the administrator's vault", []machine.Credential{misnamed}, must(m.Vault.List())(t))
-	_, findings = Diagnose(helper)
+	_, findings = diagnoseIdentity(helper)
 	finds(t, findings)
 }
 

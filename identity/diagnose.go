@@ -16,18 +16,9 @@ import (
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 )
 
-// Diagnose is Check for a machine of which nothing is known. It reports whether the machine
-// has Conjur settings or an identity at all, and judges only the clients that it shows signs
-// of using. It reads, and makes no request. Even where it does not apply, the findings name
-// a place that may hold an identity and could not be examined.
-func Diagnose(m *machine.Machine) (applies bool, findings finding.List) {
-	// An error here is a bad URL, which Check reports.
-	s, _ := newScope(m, Options{})
-	applies, _, findings = s.diagnose()
-	return applies, findings
-}
-
-// diagnose also returns the clients that it has judged.
+// diagnose is Check for a machine of which nothing is known. It reports whether the machine has Conjur settings
+// or an identity at all, and judges only the clients that it shows signs of using, which it returns. Even where
+// it does not apply, the findings name a place that may hold an identity and could not be examined.
 func (s *scope) diagnose() (applies bool, clients []Client, findings finding.List) {
 	if s.isHomeClosed() {
 		// A closed home directory is no sign of Conjur, and no proof that there is none.

@@ -278,7 +278,8 @@ func TestAKeyThatIsStoredWhileEnrolmentDecidesIsKept(t *testing.T) {
 			server.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
 				request := int(seen.Add(1))
 				if request == c.requests {
-					if _, err := Save(m, optionsFor(server), Identity{node.Login, server.Rotate(node.Login)}); err != nil {
+					fresh := Identity{node.Login, server.Rotate(node.Login)}
+					if _, err := Save(m, optionsFor(server), fresh); err != nil {
 						t.Error(err)
 					}
 				}

@@ -164,7 +164,7 @@ func TestLiveNamesWhatIsWrongWithTheCertificate(t *testing.T) {
 			diagnosis := must(DiagnoseLive(t.Context(), m, patience))(t)
 			findsOnly(t, diagnosis.Findings.Sorted(), finding.IdentityTLS, c.subject, c.says...)
 			equal(t, "requests", 0, server.Requests())
-			_, offline := Diagnose(m)
+			_, offline := diagnoseIdentity(m)
 			equal(t, "offline findings that stay", nil, where(offline, func(f finding.Finding) bool {
 				return !diagnosis.Settles(f)
 			}))

@@ -17,7 +17,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
-// Diagnosis is the result of DiagnoseAt.
+// Diagnosis is the result of Diagnose.
 type Diagnosis struct {
 	// Applies reports whether the machine has Conjur settings or an identity at all.
 	Applies  bool
@@ -32,10 +32,11 @@ type Pinned struct {
 	Certificate *x509.Certificate
 }
 
-// DiagnoseAt is Diagnose, and also judges the certificates that the clients are set to trust: a file that does
+// Diagnose is Check for a machine of which nothing is known: it judges only the clients that the machine
+// shows signs of using. It also judges the certificates that they are set to trust: a file that does
 // not load, one in which no certificate is valid at that time, and one whose last ends within expiresIn.
 // It reads, and makes no request.
-func DiagnoseAt(m *machine.Machine, at time.Time, expiresIn time.Duration) Diagnosis {
+func Diagnose(m *machine.Machine, at time.Time, expiresIn time.Duration) Diagnosis {
 	s, _ := newScope(m, Options{}) // An error here is a bad URL, which the findings name.
 	applies, clients, findings := s.diagnose()
 	if !applies || !s.hasSettings() {

@@ -33,7 +33,7 @@ func TestThePinnedCertificate(t *testing.T) {
 			m := machinetest.Linux(t, files{
 				"etc/conjur.conf": conf + c.setting, path: c.file, netrcFile: block(exampleURL+"/authn", node),
 			})
-			diagnosis := DiagnoseAt(m, time.Now(), 30*24*time.Hour)
+			diagnosis := Diagnose(m, time.Now(), 30*24*time.Hour)
 			findings := diagnosis.Findings
 			if title == "one of a bundle" &&
 				(len(diagnosis.Pinned) != 1 || diagnosis.Pinned[0].Certificate.NotAfter.Before(time.Now())) {
@@ -70,7 +70,7 @@ func TestThePythonCLIsNames(t *testing.T) {
 		},
 	} {
 		t.Run(title, func(t *testing.T) {
-			_, findings := Diagnose(machinetest.Linux(t, files{
+			_, findings := diagnoseIdentity(machinetest.Linux(t, files{
 				"etc/passwd": "root:x:0:0::/root:/bin/sh\n", "root/.conjurrc": rc, "root/.netrc": c.netrc,
 				c.program: "",
 			}))

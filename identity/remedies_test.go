@@ -83,7 +83,7 @@ func TestRemediesSayWhatTheyNeed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := c.machine(t)
-			_, findings := Diagnose(m.WithSettingsCache())
+			_, findings := diagnoseIdentity(m.WithSettingsCache())
 			finds(t, findings, string(c.id))
 			f := findings.With(c.id).Sorted()[0]
 			equal(t, "subject", c.subject, f.Subject)
@@ -94,10 +94,10 @@ func TestRemediesSayWhatTheyNeed(t *testing.T) {
 				return
 			}
 			must(f.Remedy.Op(t.Context(), true))(t)
-			_, findings = Diagnose(m)
+			_, findings = diagnoseIdentity(m)
 			finds(t, findings, string(c.id))
 			must(f.Remedy.Op(t.Context(), false))(t)
-			_, findings = Diagnose(m)
+			_, findings = diagnoseIdentity(m)
 			finds(t, findings)
 		})
 	}

@@ -136,3 +136,10 @@ func rows[T any](t *testing.T, name string) []T {
 	}
 	return file.Rows
 }
+
+// diagnoseIdentity is Diagnose without the pinned certificates.
+func diagnoseIdentity(m *machine.Machine) (applies bool, findings finding.List) {
+	s, _ := newScope(m, Options{})
+	applies, _, findings = s.diagnose()
+	return applies, findings
+}

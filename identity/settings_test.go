@@ -164,7 +164,7 @@ func TestDiagnose(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			m := machinetest.Linux(t, c.disk)
-			applies, findings := Diagnose(m)
+			applies, findings := diagnoseIdentity(m)
 			equal(t, "applies", c.applies, applies)
 			finds(t, findings, strings.Fields(c.findings)...)
 			for _, f := range findings.With(finding.IdentityName) {
@@ -172,7 +172,7 @@ func TestDiagnose(t *testing.T) {
 					t.Errorf("the fix is %s", f.Fix)
 				}
 				must(f.Remedy.Op(t.Context(), false))(t)
-				_, findings = Diagnose(m)
+				_, findings = diagnoseIdentity(m)
 				finds(t, findings)
 			}
 		})
@@ -183,11 +183,11 @@ func TestDiagnoseWindows(t *testing.T) {
 	m, vault := windows(t, credential("git:https://git.example.org", Identity{"dev", "x"}))
 	diagnosed := func(ids ...string) {
 		t.Helper()
-		applies, findings := Diagnose(m)
+		applies, findings := diagnoseIdentity(m)
 		equal(t, "applies", true, applies)
 		finds(t, findings, ids...)
 	}
-	if applies, _ := Diagnose(m); applies {
+	if applies, _ := diagnoseIdentity(m); applies {
 		t.Error("it applies to a machine without Conjur")
 	}
 	must(Configure(m, Options{URL: exampleURL, Account: "acme"}))(t)

@@ -97,7 +97,7 @@ func TestMigrateFillsAnEmptyStoreAndNamesADisagreement(t *testing.T) {
 
 		must(Save(m, only(t, "conjur-api-go"), rotated))(t)
 		report := must(Migrate(m, Options{}))(t)
-		_, diagnosed := Diagnose(m)
+		_, diagnosed := diagnoseIdentity(m)
 		for _, findings := range []finding.List{report.Findings, diagnosed} {
 			errs := where(findings, isErrorOrUnchecked)
 			if len(errs) != 1 || errs[0].ID != finding.IdentityAmbiguous || !strings.Contains(errs[0].Fix, "--live") {

@@ -3,6 +3,7 @@ package pki
 import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet"
 	"github.com/nodetrust/nodetrust/internal/salt"
@@ -18,16 +19,16 @@ func Locate(m *machine.Machine, scope Scope) ([]Dir, finding.List, error) {
 }
 
 // Search is Locate, and also tells whether a service may use a directory that was not found.
-func Search(m *machine.Machine, scope Scope) (Survey, error) {
+func Search(m *machine.Machine, scope Scope) (keydir.Survey, error) {
 	m = m.WithSettingsCache()
 	if err := scope.Validate(m); err != nil {
-		return Survey{}, err
+		return keydir.Survey{}, err
 	}
-	var all Survey
-	for _, locate := range []func(*machine.Machine, Scope) (Survey, error){salt.Locate, puppet.Locate} {
+	var all keydir.Survey
+	for _, locate := range []func(*machine.Machine, Scope) (keydir.Survey, error){salt.Locate, puppet.Locate} {
 		found, err := locate(m, scope)
 		if err != nil {
-			return Survey{}, err
+			return keydir.Survey{}, err
 		}
 		all.Dirs, all.Findings = append(all.Dirs, found.Dirs...), append(all.Findings, found.Findings...)
 		all.Partial = all.Partial || found.Partial

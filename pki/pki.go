@@ -39,37 +39,17 @@ const (
 // State is what a key is to the directory that holds it.
 type State = keydir.State
 
-// The states of a minion's key on its master; of a machine's own key, and one that
-// it trusts; and of what a Puppet CA holds.
-const (
-	Accepted  = keydir.Accepted
-	Pending   = keydir.Pending
-	Rejected  = keydir.Rejected
-	Denied    = keydir.Denied
-	Local     = keydir.Local
-	Trusted   = keydir.Trusted
-	Signed    = keydir.Signed
-	Revoked   = keydir.Revoked
-	Requested = keydir.Requested
-)
-
 type (
 	// Scope says which directories are meant. The zero Scope is all that the machine has,
 	// and naming a directory limits it to that one.
 	Scope = keydir.Scope
 	// Dir is a directory of keys.
 	Dir = keydir.Dir
-	// Survey is the result of a search for key directories.
-	Survey = keydir.Survey
 
 	// AuditOptions say what to audit, and by what measure.
 	AuditOptions = keydir.AuditOptions
 	// Report is the result of an audit.
 	Report = keydir.Report
-	// Counts are a master's keys by state, and Puppet's certificates, CRLs and requests.
-	Counts = keydir.Counts
-	// ListedKey is one key or certificate. A damaged file has no fingerprint.
-	ListedKey = keydir.ListedKey
 	// Expiry is when a certificate or CRL ends.
 	Expiry = keydir.Expiry
 

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 	"github.com/nodetrust/nodetrust/keys"
@@ -118,7 +119,8 @@ func TestMasterRepairsConverge(t *testing.T) {
 		disk["minions/web2"] = "@c-rsa4096.pub"
 		m := machinetest.Linux(t, under(t, "etc/salt/pki/master", disk))
 		want := Acceptance{
-			ID: "web1", Pin: pinOf(t, fingerprintA), Keep: rapid.SampledFrom([]State{"", Accepted, Denied}).
+			ID: "web1", Pin: pinOf(t, fingerprintA),
+			Keep: rapid.SampledFrom([]State{"", keydir.Accepted, keydir.Denied}).
 				Draw(rt, "keep"), SaltVersion: "3004",
 		}
 		force := rapid.Bool().Draw(rt, "force")
@@ -129,7 +131,7 @@ func TestMasterRepairsConverge(t *testing.T) {
 		}
 		report, err := Audit(m, AuditOptions{SaltVersion: "3004", List: true})
 		machinetest.Must(t, err)
-		if report.Findings.Proves(finding.Error) || report.Counts != (Counts{Accepted: 2}) ||
+		if report.Findings.Proves(finding.Error) || report.Counts != (keydir.Counts{Accepted: 2}) ||
 			report.Keys[0].Fingerprint != fingerprintA {
 			rt.Fatalf("afterwards: %+v", report)
 		}

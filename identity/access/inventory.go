@@ -26,7 +26,7 @@ const (
 	inventoryVersion = 1
 )
 
-// Inventory is what a syndic's master knows of its minions. It marshals as JSON that ParseInventory reads.
+// Inventory is what a syndic's master knows of its minions. It marshals as JSON that ReadInventory reads.
 type Inventory struct {
 	document document
 	minions  *miniondata.Store

@@ -1,7 +1,6 @@
 package access
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -15,13 +14,8 @@ import (
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
-// ParseInventory reads an export, bare or inside the report that --json prints, in any
-// encoding with a byte order mark. Its errors are invalid input, and start with name.
-func ParseInventory(name string, data []byte) (*Inventory, error) {
-	return ReadInventory(name, bytes.NewReader(data))
-}
-
-// ReadInventory is ParseInventory for a stream, which it never holds whole. A failure of r is not invalid input.
+// ReadInventory reads an export, bare or inside the report that --json prints, in any encoding with a byte order
+// mark. It never holds the stream whole. Its errors start with name, and are invalid input unless r has failed.
 func ReadInventory(name string, r io.Reader) (*Inventory, error) {
 	source := &boundedJSON{source: text.NewReader(r)}
 	reader := exportReader{source, json.NewDecoder(source)}

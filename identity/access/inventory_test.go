@@ -1,6 +1,7 @@
 package access_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"strings"
 	"testing"
@@ -32,7 +33,7 @@ func TestVersion1StillOpensHoweverItWasSaved(t *testing.T) {
 	top := master(t, "order_masters: True\nnodegroups: {there: ['nobody* or N@ubuntu']}", nil)
 	for _, saved := range []string{sample, "\ufeff" + sample, utf16,
 		`{"schema": 1, "command": "access export", "ok": true, "result": ` + sample + "}"} {
-		inventory, err := access.ParseInventory("sample", []byte(saved))
+		inventory, err := access.ReadInventory("sample", strings.NewReader(saved))
 		machinetest.Must(t, err)
 		const every = "G@serial:b'raw' and G@built:2022-09-02?10:30:00 and G@ports:5432:pg and G@load:2.0 and " +
 			"G@limit:inf and I@role:db"
@@ -82,7 +83,7 @@ func TestBadExportsAreRefused(t *testing.T) {
 		changed("[1]", strings.Repeat("[", 200)+strings.Repeat("]", 200)): "nesting",
 		`{"result": {}, "error": {"message": "no master"}}`:               "failed: no master",
 	} {
-		_, err := access.ParseInventory("s.json", []byte(data))
+		_, err := access.ReadInventory("s.json", strings.NewReader(data))
 		if !finding.IsInvalid(err) || !strings.HasPrefix(err.Error(), "s.json") {
 			t.Errorf("%.60q gives %v", data, err)
 		}
@@ -94,7 +95,7 @@ func FuzzParseInventory(f *testing.F) {
 	f.Add([]byte(smallExport))
 	f.Add([]byte(`{"result": ` + strings.Replace(smallExport, "[1]", `{"$pairs": [1, {"$float": "nan"}]}`, 1) + "}"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		inventory, err := access.ParseInventory("f", data)
+		inventory, err := access.ReadInventory("f", bytes.NewReader(data))
 		if err == nil {
 			runsOn(t, tree(t, "mom"), inventory, compound("G@*:1 or I@p:h* or S@::/0"))
 		} else if !finding.IsInvalid(err) {

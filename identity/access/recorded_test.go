@@ -1,6 +1,7 @@
 package access_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -57,7 +58,7 @@ func exported(t *testing.T, m *machine.Machine, version string, withPillar bool)
 	machinetest.Must(t, err)
 	data, err := json.Marshal(inventory)
 	machinetest.Must(t, err)
-	inventory, err = access.ParseInventory("syndic.json", data)
+	inventory, err = access.ReadInventory("syndic.json", bytes.NewReader(data))
 	machinetest.Must(t, err)
 	return inventory
 }

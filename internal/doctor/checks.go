@@ -150,7 +150,7 @@ func checkConjur(_ context.Context, env Env) (Result, error) {
 	if err := env.Machine.EnvironmentErr(); err != nil {
 		return Result{}, err // a registry that cannot be read is no sign of Conjur
 	}
-	switch diagnosis := identity.DiagnoseAt(env.Machine, env.At, env.ExpiresIn); {
+	switch diagnosis := identity.Diagnose(env.Machine, env.At, env.ExpiresIn); {
 	case diagnosis.Applies:
 		result := Result{Findings: diagnosis.Findings, Components: []Component{"conjur"}}
 		result.Evidence = identity.Evidence(env.Machine)

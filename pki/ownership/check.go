@@ -13,7 +13,7 @@ import (
 
 // Check reports each way in which the machine breaks the request's rules, and warns where the cached
 // catalog will break them on the next Puppet run. For the zero Request on a machine that no
-// profile fits, its error is ErrNotApplicable.
+// profile fits, its error is finding.ErrNotApplicable.
 func Check(m *machine.Machine, request Request) (Coverage, finding.List, error) {
 	s, err := newSurvey(m, request)
 	if err != nil {

@@ -43,7 +43,7 @@ type Conflict struct {
 	Path string `json:"path"`
 	// Paths lists each file that is fought over. If there are several, Path is their tree.
 	Paths []string `json:"paths"`
-	// Attribute is AttributeOwner, AttributeGroup or AttributeMode.
+	// Attribute is "owner", "group" or "mode".
 	Attribute string  `json:"attribute"`
 	Parties   []Party `json:"parties"`
 	// Refreshes lists the resources that are restarted or run as a result.
@@ -52,13 +52,6 @@ type Conflict struct {
 	Runs   int    `json:"runs"`
 	Advice string `json:"advice"`
 }
-
-// The values of Conflict.Attribute.
-const (
-	AttributeOwner = string(claims.Owner)
-	AttributeGroup = string(claims.Group)
-	AttributeMode  = string(claims.Mode)
-)
 
 // Party is one side of a fight.
 type Party struct {
@@ -79,7 +72,7 @@ type UnknownExec struct {
 }
 
 // Conflicts finds who keeps undoing whom. It runs nothing, and never returns a command. For the
-// zero Evidence on a machine with no cached catalog or report, its error is ErrNotApplicable.
+// zero Evidence on a machine with no cached catalog or report, its error is finding.ErrNotApplicable.
 func Conflicts(m *machine.Machine, evidence Evidence) (Diagnosis, finding.List, error) {
 	q := &conflictReader{}
 	a, err := findAgent(m)
@@ -158,7 +151,8 @@ func (q *conflictReader) addConflicts(index *claims.Index) error {
 				"relative paths, and these files do not show its working directory. Add the catalog with --catalog",
 				exec.Describe(), d.attributes()))
 		default:
-			q.findings.Error(IDConflict, d.Path, d.describeParties()+d.describeEffects(), finding.Manual(d.advice()))
+			q.findings.Error(finding.OwnershipConflict, d.Path, d.describeParties()+d.describeEffects(),
+				finding.Manual(d.advice()))
 			for _, c := range d.conflicts {
 				q.Conflicts = append(q.Conflicts, conflictOf(c, d.advice()))
 			}

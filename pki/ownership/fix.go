@@ -188,7 +188,7 @@ func (r *repair) reviewEdit(e *edit) {
 	}
 	for _, u := range r.reversalsOf(e) {
 		if u.party.IsSetting() {
-			r.s.findings.Warn(IDConflict, e.named, u.message,
+			r.s.findings.Warn(finding.OwnershipConflict, e.named, u.message,
 				finding.Manual("change the rule to allow what Puppet sets, or change that setting's {owner, group, "+
 					"mode} in puppet.conf"))
 		} else {
@@ -223,10 +223,11 @@ func (r *repair) mayProceed(force bool) bool {
 	}
 	for _, u := range r.reversals {
 		if force {
-			r.s.findings.Warn(IDConflict, u.path, u.message, finding.Manual("change "+u.party.Describe()))
+			r.s.findings.Warn(finding.OwnershipConflict, u.path, u.message, finding.Manual("change "+u.party.Describe()))
 		} else {
-			r.s.findings.Error(IDConflict, u.path, u.message+", so nothing was changed. To make the change anyway, "+
-				"until the next Puppet run, add --force", finding.Manual("change "+u.party.Describe()))
+			r.s.findings.Error(finding.OwnershipConflict, u.path,
+				u.message+", so nothing was changed. To make the change anyway, "+
+					"until the next Puppet run, add --force", finding.Manual("change "+u.party.Describe()))
 		}
 	}
 	return force || len(r.reversals) == 0

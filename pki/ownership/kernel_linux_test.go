@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 	"github.com/nodetrust/nodetrust/pki/ownership"
@@ -198,7 +199,7 @@ func TestWritableByAgreesWithTheKernelAndFixLetsNoOtherWrite(t *testing.T) {
 			before[who.name] = kernelWrites(t, d, who, paths)
 			for name, want := range before[who.name] {
 				_, findings, err := ownership.Check(d.Machine, writableBy(who, name))
-				if answers[want]++; err != nil || len(findings.With(ownership.IDUnwritable)) != len(findings) ||
+				if answers[want]++; err != nil || len(findings.With(finding.OwnershipUnwritable)) != len(findings) ||
 					want != (len(findings) == 0) {
 					t.Fatalf("%s writes %s: the kernel says %v, and we say %v, %v", who.name, name, want, findings, err)
 				}

@@ -32,7 +32,7 @@ var accesses = []access{toRead, toWrite, toEnter, toConnect, toChange, toReplace
 // faultID is the id of the finding for an account that lacks this access.
 func (a access) faultID() finding.ID {
 	if a == toWrite || a == toChange || a == toReplace {
-		return IDUnwritable
+		return finding.OwnershipUnwritable
 	}
 	return IDUnreadable
 }

@@ -14,23 +14,8 @@ import (
 	"github.com/nodetrust/nodetrust/internal/plan"
 )
 
-// The ids of the findings of this package.
-const (
-	// IDOwner, IDGroup and IDMode are for a file that is not as a rule allows.
-	IDOwner = finding.OwnershipOwner
-	IDGroup = finding.OwnershipGroup
-	IDMode  = finding.OwnershipMode
-	// IDMissing is for a path that a rule names, and that leads to no file.
-	IDMissing = finding.OwnershipMissing
-	// IDUnreadable is for a file that an account cannot read.
-	IDUnreadable = finding.OwnershipUnreadable
-	// IDUnwritable is for a file that an account cannot write.
-	IDUnwritable = finding.OwnershipUnwritable
-	// IDExposed is for a secret that is open to every account.
-	IDExposed = finding.OwnershipExposed
-	// IDConflict is for each Conflict, and for a change that Puppet would undo.
-	IDConflict = finding.OwnershipConflict
-)
+// IDUnreadable is the id of the finding for a file that an account cannot read.
+const IDUnreadable = finding.OwnershipUnreadable
 
 // The actions of the changes that Fix returns.
 const (
@@ -40,11 +25,9 @@ const (
 	SetACL   plan.Action = "set-acl"
 )
 
-// ErrNotApplicable is in the chain of the error for a call that names no input, on a
-// machine that has none of its own: no profile fits, or there is no catalog or report.
-var ErrNotApplicable = finding.ErrNotApplicable
-
-func notApplicable(why string) error { return fmt.Errorf("%w: %s", ErrNotApplicable, why) }
+// notApplicable is for a call that names no input, on a machine that has none of its own:
+// no profile fits, or there is no catalog or report.
+func notApplicable(why string) error { return fmt.Errorf("%w: %s", finding.ErrNotApplicable, why) }
 
 // Request says which rules hold. The zero Request means the profiles that fit the machine.
 type Request struct {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 	"github.com/nodetrust/nodetrust/pki/ownership"
@@ -202,7 +203,7 @@ func TestAnEmptyMachineIsNotCalledHealthy(t *testing.T) {
 	for _, m := range []*machine.Machine{machinetest.Linux(t, accounts), machinetest.Windows(t, nil)} {
 		_, _, checkErr := ownership.Check(m, fitting)
 		_, _, conflictsErr := ownership.Conflicts(m, ownership.Evidence{})
-		if !errors.Is(checkErr, ownership.ErrNotApplicable) || !errors.Is(conflictsErr, ownership.ErrNotApplicable) {
+		if !errors.Is(checkErr, finding.ErrNotApplicable) || !errors.Is(conflictsErr, finding.ErrNotApplicable) {
 			t.Errorf("%s: got %v and %v", m.OS, checkErr, conflictsErr)
 		}
 	}

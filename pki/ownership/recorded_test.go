@@ -58,10 +58,10 @@ func diagnose(t testing.TB, m *machine.Machine, evidence ownership.Evidence) own
 	conflicts := slices.CompactFunc(slices.Clone(diagnosis.Conflicts), func(a, b ownership.Conflict) bool {
 		return a.Path == b.Path && a.Advice == b.Advice
 	})
-	if len(findings.With(ownership.IDConflict)) != len(conflicts) || len(findings.With("check.incomplete")) > 0 {
+	if len(findings.With(finding.OwnershipConflict)) != len(conflicts) || len(findings.With("check.incomplete")) > 0 {
 		t.Fatalf("for %d conflicts the findings are %v", len(conflicts), findings)
 	}
-	for i, f := range findings.With(ownership.IDConflict) {
+	for i, f := range findings.With(finding.OwnershipConflict) {
 		if c := conflicts[i]; f.Subject != c.Path || f.Remedy.Needs != finding.NeedsPerson || f.Fix != c.Advice {
 			t.Errorf("the finding for %+v is %+v", c, f)
 		}

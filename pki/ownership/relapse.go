@@ -42,7 +42,7 @@ func (s *survey) warnOfRelapse(puppet *claims.Index, f file) {
 		return fmt.Sprintf("%s sets its %s to %s", c.party.Describe(), c.attribute, c.party.Value)
 	})
 	parties := slices.Compact(mapped(pending, func(c pendingChange) string { return c.party.Describe() }))
-	s.findings.Warn(IDConflict, f.named,
+	s.findings.Warn(finding.OwnershipConflict, f.named,
 		fmt.Sprintf("%s is correct now, but the next Puppet run will %s: %s", f.named, harm, text.Join(settings)),
 		finding.Manual("change "+text.Join(parties)+" before the next Puppet run"))
 }
@@ -92,12 +92,12 @@ func (r *repair) pointToConflicts() {
 	m := r.m.WithSettingsCache()
 	// What cannot be read of Puppet's files is for Conflicts to report, and must not fail a repair.
 	_, found, err := Conflicts(m, Evidence{})
-	if errors.Is(err, ErrNotApplicable) {
+	if errors.Is(err, finding.ErrNotApplicable) {
 		return
 	}
-	for _, conflict := range found.With(IDConflict) {
+	for _, conflict := range found.With(finding.OwnershipConflict) {
 		if r.s.concerns(conflict.Subject) {
-			r.s.findings.Warn(IDConflict, conflict.Subject,
+			r.s.findings.Warn(finding.OwnershipConflict, conflict.Subject,
 				"there is nothing to change now, but "+conflict.Subject+" keeps changing: "+conflict.Message,
 				conflict.Remedy)
 		}

@@ -109,7 +109,9 @@ func fixOp(m *machine.Machine, request Request) finding.Op {
 	}
 }
 
-func isAboutAccess(id finding.ID) bool { return id == IDUnreadable || id == IDUnwritable }
+func isAboutAccess(id finding.ID) bool {
+	return id == IDUnreadable || id == finding.OwnershipUnwritable
+}
 
 // refusalFor returns why Fix would leave the file, or a directory that keeps an account from it, as it is.
 func (a adviser) refusalFor(f finding.Finding) (finding.Finding, bool) {

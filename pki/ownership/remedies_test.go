@@ -4,6 +4,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 	"github.com/nodetrust/nodetrust/pki/ownership"
 )
@@ -37,7 +38,7 @@ func TestWhatFixWouldRefuseIsNotAutomatic(t *testing.T) {
 	_, refusals, err := ownership.Fix(d.Machine, request, ownership.FixOptions{DryRun: true})
 	machinetest.Must(t, err)
 	d.advises(request,
-		"ownership.mode /key: person: "+refusals.With(ownership.IDExposed)[0].Fix,
+		"ownership.mode /key: person: "+refusals.With(finding.OwnershipExposed)[0].Fix,
 		"ownership.mode /shared: person: "+refusals.With("change.refused")[0].Fix)
 }
 

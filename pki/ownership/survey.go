@@ -45,7 +45,7 @@ func newSurvey(m *machine.Machine, request Request) (*survey, error) {
 	s := &survey{m: m, request: request, targets: map[string]*target{}}
 	rules, profiles, err := request.rules(m, &s.findings)
 	s.profiles = profiles
-	if errors.Is(err, ErrNotApplicable) && len(request.Paths) > 0 {
+	if errors.Is(err, finding.ErrNotApplicable) && len(request.Paths) > 0 {
 		err = errNoRuleCovers(request.Paths[0])
 	}
 	if err != nil {
