@@ -20,7 +20,7 @@ linters:
     - wastedassign
   settings:
     depguard:
-      # Imports point down: commands; doctor, repair and fleet; the public libraries; salt and puppet; plan; machine; finding.
+      # Imports point down: commands; doctor, repair and fleet; the public libraries; salt, puppet and conjur; change; machine; finding.
       rules:
         only-main-imports-commands:
           files:
@@ -38,6 +38,7 @@ linters:
             - "!**/internal/doctor/**"
             - "!**/internal/repair/**"
             - "!**/internal/fleet/**"
+            - "!**/internal/testrig/**"
             - "!$test"
           deny:
             - pkg: github.com/nodetrust/nodetrust/internal/doctor
@@ -50,6 +51,7 @@ linters:
             - "!**/internal/doctor/**"
             - "!**/internal/repair/**"
             - "!**/internal/fleet/**"
+            - "!**/internal/testrig/**"
             - "!$test"
           deny:
             - pkg: github.com/nodetrust/nodetrust/identity
@@ -61,9 +63,15 @@ linters:
             - "!**/internal/doctor/**"
             - "!**/internal/repair/**"
             - "!**/internal/fleet/**"
+            - "!**/internal/testrig/**"
             - "!**/internal/salt/**"
             - "!**/internal/puppet/**"
             - "!$test"
+          # How a key's text is compared depends on Salt's version, and on how Python strips it.
+          list-mode: lax
+          allow:
+            - github.com/nodetrust/nodetrust/internal/salt/python
+            - github.com/nodetrust/nodetrust/internal/salt/saltversion
           deny:
             - pkg: github.com/nodetrust/nodetrust/internal/salt$
             - pkg: github.com/nodetrust/nodetrust/internal/salt/
@@ -80,16 +88,18 @@ linters:
             - "!$test"
           deny:
             - pkg: github.com/nodetrust/nodetrust/internal/salt
-        machine-stands-below-plan:
+        machine-stands-below-change:
           files:
             - "**/internal/machine/**"
             - "**/internal/finding/**"
+            - "**/internal/text/**"
             - "!$test"
           deny:
-            - pkg: github.com/nodetrust/nodetrust/internal/plan
+            - pkg: github.com/nodetrust/nodetrust/internal/change
         finding-stands-below-machine:
           files:
             - "**/internal/finding/**"
+            - "**/internal/text/**"
             - "!$test"
           deny:
             - pkg: github.com/nodetrust/nodetrust/internal/machine

@@ -17,7 +17,7 @@ test:
 # Tests on real hosts spend much of their time waiting, so more of them than there are cores run at once.
 integration:
 	scripts/install-test-tools.sh
-	go test -tags integration -count=1 -parallel 6 -timeout 60m ./scripts/integration/...
+	go test -tags integration -count=1 -parallel 6 -timeout 60m ./internal/testrig/integration/...
 
 lint:
 	GOBIN="$(CURDIR)/build/tools" go install $(LINTER)
@@ -33,7 +33,7 @@ lint-python:
 
 # Run at a release, on its commit: see fixtures/released/README.md.
 promises:
-	go test -count=1 ./scripts/released -record
+	go test -count=1 ./internal/testrig/released -record
 
 cross:
 	for system in windows darwin freebsd; do CGO_ENABLED=0 GOOS=$$system go build -o build/cross/$$system/ . || exit 1; done
@@ -48,10 +48,10 @@ fuzz:
 
 # ROWS is a regular expression. With it, only the rows whose names match are run, and no live check.
 bench: build
-	go run ./scripts/bench -rows '$(ROWS)' build/bin/nodetrust
+	go run ./internal/testrig/bench -rows '$(ROWS)' build/bin/nodetrust
 ifndef ROWS
 	scripts/install-test-tools.sh
-	go test -tags integration -run '^$$' -bench . -benchtime 11x ./scripts/integration
+	go test -tags integration -run '^$$' -bench . -benchtime 11x ./internal/testrig/integration
 endif
 
 dist:

@@ -5,9 +5,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/nodetrust/nodetrust/internal/localsystem"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/sddl"
+	"github.com/nodetrust/nodetrust/internal/machine/windows/localsystem"
+	"github.com/nodetrust/nodetrust/internal/machine/windows/sddl"
 )
 
 var asSystemFlag = &cli.BoolFlag{

@@ -10,10 +10,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/nodetrust/nodetrust/internal/localsystem"
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/parallel"
-	"github.com/nodetrust/nodetrust/internal/plan"
+	"github.com/nodetrust/nodetrust/internal/machine/parallel"
+	"github.com/nodetrust/nodetrust/internal/machine/windows/localsystem"
 )
 
 // collectFrom is the use of memory at which garbage is collected at once, and not only when the heap has doubled.

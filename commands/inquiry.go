@@ -8,7 +8,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/doctor"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
-	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 	"github.com/nodetrust/nodetrust/keys"
 )
 

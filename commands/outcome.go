@@ -7,8 +7,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/plan"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // A secret is sometimes given where the name of its file belongs. No message may then repeat that "name".

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/shell"
 	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 // mostOfOneKind bounds the findings of one id, and the changes of one action, in text. JSON has them all.

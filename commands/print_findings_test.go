@@ -8,7 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 func printed(width int, findings ...finding.Finding) string {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/mitchellh/go-wordwrap"
 
-	"github.com/nodetrust/nodetrust/internal/plan"
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 

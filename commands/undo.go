@@ -3,8 +3,8 @@ package commands
 import (
 	"github.com/urfave/cli/v2"
 
-	"github.com/nodetrust/nodetrust/internal/journal"
-	"github.com/nodetrust/nodetrust/internal/plan"
+	"github.com/nodetrust/nodetrust/internal/change/journal"
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/repair"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/sddl"
-	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/machine/windows/sddl"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 const (

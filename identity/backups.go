@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/plan"
 )
 
 // backup is a file or a vault entry that keeps replaced keys.

@@ -3,9 +3,9 @@ package identity
 import (
 	"cmp"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/plan"
-	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 // change reads the store and carries out the steps that build returns, under the locks of all the scope's stores.

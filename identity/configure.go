@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/identity/conjur"
-	"github.com/nodetrust/nodetrust/internal/conjurconf"
+	"github.com/nodetrust/nodetrust/internal/change/plan"
+	"github.com/nodetrust/nodetrust/internal/conjur/conjurconf"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/plan"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/nodetrust/nodetrust/identity/internal/appliance"
-	"github.com/nodetrust/nodetrust/internal/plan"
+	"github.com/nodetrust/nodetrust/internal/change/plan"
+	"github.com/nodetrust/nodetrust/internal/conjur/appliance"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 

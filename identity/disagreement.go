@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 // heldKey is the identity that the clients of one place get.

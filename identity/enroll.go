@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/nodetrust/nodetrust/identity/conjur"
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/plan"
 )
 
 // enrollAction is the change that redeems a token.

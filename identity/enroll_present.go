@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/identity/conjur"
-	"github.com/nodetrust/nodetrust/internal/conjurconf"
+	"github.com/nodetrust/nodetrust/internal/conjur/conjurconf"
 	"github.com/nodetrust/nodetrust/internal/finding"
 )
 

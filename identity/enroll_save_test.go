@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"testing"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
-	"github.com/nodetrust/nodetrust/internal/plan"
 	"github.com/nodetrust/nodetrust/internal/testrig/conjurtest"
 )
 

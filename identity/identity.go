@@ -15,8 +15,8 @@ import (
 	"unicode"
 	"unicode/utf16"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/plan"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/nodetrust/nodetrust/identity/conjur"
-	"github.com/nodetrust/nodetrust/internal/conjurconf"
-	"github.com/nodetrust/nodetrust/internal/dial"
+	"github.com/nodetrust/nodetrust/internal/conjur/conjurconf"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry/dial"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 

@@ -7,13 +7,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodetrust/nodetrust/identity/internal/appliance"
-	"github.com/nodetrust/nodetrust/identity/internal/netrc"
+	"github.com/nodetrust/nodetrust/internal/change/plan"
+	"github.com/nodetrust/nodetrust/internal/conjur/appliance"
+	"github.com/nodetrust/nodetrust/internal/conjur/netrc"
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/plan"
 	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // netrcContents is a netrc file, which may not exist.

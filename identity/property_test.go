@@ -7,8 +7,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 func seeded(t *testing.T, property func(*rapid.T)) {

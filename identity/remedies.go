@@ -4,11 +4,11 @@ import (
 	"context"
 	"slices"
 
-	"github.com/nodetrust/nodetrust/identity/internal/appliance"
-	"github.com/nodetrust/nodetrust/internal/conjurconf"
+	"github.com/nodetrust/nodetrust/internal/conjur/appliance"
+	"github.com/nodetrust/nodetrust/internal/conjur/conjurconf"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 // command starts a subcommand that works on the same appliance, store and clients.

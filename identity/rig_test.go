@@ -11,7 +11,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
-	"github.com/nodetrust/nodetrust/internal/sddl"
+	"github.com/nodetrust/nodetrust/internal/machine/windows/sddl"
 	"github.com/nodetrust/nodetrust/internal/testrig"
 )
 

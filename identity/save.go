@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/nodetrust/nodetrust/identity/internal/appliance"
+	"github.com/nodetrust/nodetrust/internal/conjur/appliance"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/nodetrust/nodetrust/identity/internal/appliance"
-	"github.com/nodetrust/nodetrust/internal/conjurconf"
+	"github.com/nodetrust/nodetrust/internal/conjur/appliance"
+	"github.com/nodetrust/nodetrust/internal/conjur/conjurconf"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )

@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/nodetrust/nodetrust/identity/internal/appliance"
+	"github.com/nodetrust/nodetrust/internal/change/plan"
+	"github.com/nodetrust/nodetrust/internal/conjur/appliance"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/plan"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodetrust/nodetrust/internal/conjurconf"
-	"github.com/nodetrust/nodetrust/internal/hive/hivetest"
+	"github.com/nodetrust/nodetrust/internal/conjur/conjurconf"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+	"github.com/nodetrust/nodetrust/internal/machine/windows/hive/hivetest"
 	"github.com/nodetrust/nodetrust/pki"
 )
 

@@ -19,7 +19,7 @@ jobs:
       - run: go test -race ./...
       # The runner's account is an elevated administrator, and the machine is thrown away afterwards.
       - if: runner.os == 'Windows'
-        run: go test -tags isolation -count=1 -v ./scripts/isolation
+        run: go test -tags isolation -count=1 -v ./internal/testrig/isolation
   lint:
     runs-on: ubuntu-latest
     steps:

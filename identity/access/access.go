@@ -14,10 +14,10 @@ import (
 	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/python"
 	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
-	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 )
 
 // Options choose the master. The zero value is the machine's own, at its installed version.

@@ -9,10 +9,10 @@ import (
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/permission"
-	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/machine/permission"
 	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
 	"github.com/nodetrust/nodetrust/internal/salt/payload"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
 )
 
 // Review says what Lint looked at.

@@ -7,8 +7,8 @@ import (
 	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/glob"
 	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/internal/text/glob"
 )
 
 func (c *check) whyAllowed() string {

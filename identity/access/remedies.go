@@ -6,8 +6,8 @@ import (
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/python"
-	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 // anySyndic stands for the host of a step on a syndic. A master cannot tell its syndics' keys from its minions'.

@@ -9,7 +9,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/keystore"
 	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
-	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 )
 
 // matcher lists the master's minions.

@@ -8,7 +8,6 @@ import (
 	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/order"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -47,7 +46,7 @@ func (c *check) followSyndics() {
 		}
 		c.answer.Syndics = append(c.answer.Syndics, answer)
 	}
-	order.Sort(c.answer.Syndics, func(a, b SyndicAnswer) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortStableFunc(c.answer.Syndics, func(a, b SyndicAnswer) int { return cmp.Compare(a.ID, b.ID) })
 }
 
 func (c *check) reportUnknownTarget() {

@@ -8,9 +8,9 @@ import (
 	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/python"
 	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
-	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
+	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 

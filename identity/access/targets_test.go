@@ -11,8 +11,8 @@ import (
 
 	"github.com/nodetrust/nodetrust/identity/access"
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 func TestTargets(t *testing.T) {

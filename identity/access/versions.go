@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
-	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 )
 
 // behaviour is what differs between Salt's versions. How each one lists its keys is in the package keystore.

@@ -17,7 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nodetrust/nodetrust/internal/dial"
+	"github.com/nodetrust/nodetrust/internal/inquiry/dial"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 

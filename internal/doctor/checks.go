@@ -15,7 +15,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/puppet"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 	"github.com/nodetrust/nodetrust/internal/salt"
-	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 	"github.com/nodetrust/nodetrust/pki/ownership"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/parallel"
-	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/internal/machine/parallel"
+	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 )
 
 // Options say what to check, and by what measure.

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // Marks tell one machine from another that has the same host name. All but OS, FQDN and Started are digests,

@@ -5,8 +5,6 @@ package finding
 import (
 	"cmp"
 	"slices"
-
-	"github.com/nodetrust/nodetrust/internal/order"
 )
 
 // Severity says how much a finding matters.
@@ -103,7 +101,7 @@ func (l List) With(id ID) List {
 // Sorted returns the findings worst first, in a fixed order and without repeats.
 func (l List) Sorted() List {
 	sorted := slices.Clone(l)
-	order.Sort(sorted, compare)
+	slices.SortStableFunc(sorted, compare)
 	return slices.CompactFunc(sorted, func(a, b Finding) bool { return compare(a, b) == 0 })
 }
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
-	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 // repairCommands are the subcommands that a report may advise for its own host.

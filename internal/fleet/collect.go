@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/limit"
-	"github.com/nodetrust/nodetrust/internal/parallel"
+	"github.com/nodetrust/nodetrust/internal/machine/parallel"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // mostAnswers keeps a run within 1 GiB.

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // lines hands a JSON decoder one line at a time. So the decoder never reads beyond the line on which a value

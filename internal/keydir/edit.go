@@ -5,9 +5,9 @@ import (
 	"context"
 	"slices"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/plan"
 )
 
 // Mode says how a repair runs.

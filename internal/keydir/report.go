@@ -7,7 +7,6 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/order"
 )
 
 // AuditOptions say what to audit, and by what measure.
@@ -108,14 +107,14 @@ func (r *Report) AddUplink(m *machine.Machine, uplink finding.Uplink, servers []
 
 // Sort puts the keys and the expiries in a fixed order.
 func (r *Report) Sort() {
-	order.Sort(r.Keys, func(a, b ListedKey) int {
+	slices.SortStableFunc(r.Keys, func(a, b ListedKey) int {
 		return cmp.Or(
 			cmp.Compare(a.Tool, b.Tool), cmp.Compare(a.ID, b.ID),
 			cmp.Compare(a.State, b.State), cmp.Compare(a.Path, b.Path),
 		)
 	})
 	r.Keys = slices.Compact(r.Keys)
-	order.Sort(r.Expiries, func(a, b Expiry) int {
+	slices.SortStableFunc(r.Expiries, func(a, b Expiry) int {
 		return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Name, b.Name))
 	})
 }

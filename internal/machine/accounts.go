@@ -8,8 +8,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // User is a Unix account, with its primary group.

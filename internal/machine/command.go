@@ -1,6 +1,6 @@
 package machine
 
-import "github.com/nodetrust/nodetrust/internal/shell"
+import "github.com/nodetrust/nodetrust/internal/text/shell"
 
 // Shell is the shell that an operator of this system types into.
 func (o OS) Shell() shell.Shell {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // OvertakenError says that another program changed a file while it was being replaced. Its change stands.

@@ -9,7 +9,7 @@ import (
 	"syscall"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // Dir is an open directory. On Unix its methods work through the descriptor, so they

@@ -9,9 +9,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 func TestNoLinkLeadsOutOfADisk(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // Home is the caller's home directory; on a mounted disk, that of root or SYSTEM.

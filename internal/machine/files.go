@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodetrust/nodetrust/internal/glob"
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/internal/text/glob"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // Stat describes the file that path leads to.

@@ -2,7 +2,7 @@ package machine
 
 import (
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 // freeze is what keeps even root from changing a file. The zero freeze is none.
@@ -42,7 +42,7 @@ func (e *FrozenError) Advice() string { return e.Remedy().String() }
 // Like the two checks below, it leaves every other failure for the change itself to report.
 func (m *Machine) CheckAlter(path string) error {
 	trail, _ := m.Trace(path)
-	return m.checkFrozen(trail.Step)
+	return m.checkFrozen(trail.Place)
 }
 
 // CheckWrite returns a FrozenError if what path leads to cannot be made or replaced.
@@ -64,10 +64,10 @@ func (m *Machine) checkEntry(trail Trail) error {
 			return err
 		}
 	}
-	return m.checkFrozen(trail.Step)
+	return m.checkFrozen(trail.Place)
 }
 
-func (m *Machine) checkFrozen(step Step) error {
+func (m *Machine) checkFrozen(step Place) error {
 	if step.Info.Kind != File && step.Info.Kind != Directory {
 		return nil
 	}

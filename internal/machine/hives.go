@@ -12,8 +12,8 @@ import (
 	"sync"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/hive"
-	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/machine/windows/hive"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // hiveName is a key of HKEY_LOCAL_MACHINE, and the name of the file that holds it.

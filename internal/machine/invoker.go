@@ -3,8 +3,8 @@ package machine
 import (
 	"slices"
 
-	"github.com/nodetrust/nodetrust/internal/sddl"
-	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/machine/windows/sddl"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 // LocalSystem is the account of Windows services that name no other. Its name is in the machine's language.

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/sddl"
+	"github.com/nodetrust/nodetrust/internal/machine/windows/sddl"
 )
 
 // Machine is the system under examination. Tests replace its exported fields.

@@ -12,8 +12,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/nodetrust/nodetrust/internal/order"
 )
 
 func systemProcesses(isWanted func(words []string) bool) ([]Process, error) {
@@ -41,7 +39,7 @@ func processesIn(proc string, boot time.Time, isWanted func(words []string) bool
 			found = append(found, p)
 		}
 	}
-	order.Sort(found, func(a, b Process) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.PID, b.PID)) })
+	slices.SortStableFunc(found, func(a, b Process) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.PID, b.PID)) })
 	// With hidepid, or in a chroot without /proc, even the first process is hidden.
 	if _, err := os.ReadFile(filepath.Join(proc, "1", "cmdline")); err != nil {
 		return found, fmt.Errorf("%s does not show every process: %w", proc, err)

@@ -5,10 +5,9 @@ package machine
 import (
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
-
-	"github.com/nodetrust/nodetrust/internal/order"
 )
 
 // systemProcesses asks ps, since macOS and FreeBSD have no /proc.
@@ -36,6 +35,6 @@ func systemProcesses(isWanted func(words []string) bool) ([]Process, error) {
 		}
 		found = append(found, p)
 	}
-	order.Sort(found, func(a, b Process) int { return a.Since.Compare(b.Since) })
+	slices.SortStableFunc(found, func(a, b Process) int { return a.Since.Compare(b.Since) })
 	return found, nil
 }

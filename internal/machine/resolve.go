@@ -10,8 +10,8 @@ import (
 	"syscall"
 )
 
-// Step is one thing met on the way along a path.
-type Step struct {
+// Place is a file, directory or link that is met on the way along a path.
+type Place struct {
 	Path string
 	Info Info
 }
@@ -19,18 +19,18 @@ type Step struct {
 // Trail is the way that the system takes along a path.
 type Trail struct {
 	// Searched holds every directory in which a name was looked up, in order.
-	Searched []Step
+	Searched []Place
 	// Links holds every link that was followed.
 	Links []FollowedLink
-	// Step is where the way ends, as a path without links. After an error its
+	// Place is where the way ends, as a path without links. After an error its
 	// Path is where the file would be, and its Info is empty.
-	Step
+	Place
 }
 
 // FollowedLink is a link and the directory that holds it.
 type FollowedLink struct {
-	Step
-	Parent Step
+	Place
+	Parent Place
 }
 
 const maxLinks = 40 // as in Linux
@@ -59,7 +59,7 @@ func (m *Machine) trace(path string, followLast bool) (Trail, error) {
 		if err != nil || at.Info.Kind != Link || (len(pending) == 0 && !followLast) {
 			continue
 		}
-		trail.Links = append(trail.Links, FollowedLink{Step: at, Parent: parent})
+		trail.Links = append(trail.Links, FollowedLink{Place: at, Parent: parent})
 		var target string
 		if target, err = m.ReadLink(at.Path); err != nil {
 			break
@@ -78,7 +78,7 @@ func (m *Machine) trace(path string, followLast bool) (Trail, error) {
 		trail.Path = m.Join(at.Path, pending...)
 		return trail, cmp.Or(m.checkMounted(trail.Path), pathError(path, err))
 	}
-	trail.Step = at
+	trail.Place = at
 	return trail, nil
 }
 
@@ -104,8 +104,8 @@ func (m *Machine) abs(path string) string {
 	return workDir + "/" + path
 }
 
-func (m *Machine) topStep(path string) (Step, error) {
-	top := Step{Path: m.top(path)}
+func (m *Machine) topStep(path string) (Place, error) {
+	top := Place{Path: m.top(path)}
 	if m.IsMounted() && m.IsWindows() && !strings.EqualFold(m.Volume(path), systemDrive) {
 		return top, errOtherDrive
 	}
@@ -116,8 +116,8 @@ func (m *Machine) topStep(path string) (Step, error) {
 }
 
 // child looks up one name, in any case on a Windows disk.
-func (m *Machine) child(dir, name string) (Step, error) {
-	step := Step{Path: m.Join(dir, name)}
+func (m *Machine) child(dir, name string) (Place, error) {
+	step := Place{Path: m.Join(dir, name)}
 	if m.IsMounted() && strings.ContainsRune(name, filepath.Separator) {
 		return step, syscall.EINVAL // a backslash in a Unix name must not climb out on Windows
 	}

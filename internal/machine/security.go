@@ -1,6 +1,6 @@
 package machine
 
-import "github.com/nodetrust/nodetrust/internal/sddl"
+import "github.com/nodetrust/nodetrust/internal/machine/windows/sddl"
 
 // Security is Windows's accounts and the security descriptors of its files.
 // Its paths are the caller's, as CallerPath gives them.

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/nodetrust/nodetrust/internal/hive"
+	"github.com/nodetrust/nodetrust/internal/machine/windows/hive"
 )
 
 // systemDrive is the drive that a mounted Windows disk is taken to be.

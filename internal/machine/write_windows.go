@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/windows"
 
-	"github.com/nodetrust/nodetrust/internal/sddl"
+	"github.com/nodetrust/nodetrust/internal/machine/windows/sddl"
 )
 
 func readDescriptor(path string) (sddl.Descriptor, error) {

@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"github.com/nodetrust/nodetrust/internal/keydir"
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 	"github.com/nodetrust/nodetrust/keys"
 )
 

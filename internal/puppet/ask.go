@@ -17,7 +17,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/parallel"
+	"github.com/nodetrust/nodetrust/internal/machine/parallel"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetapi"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 )

@@ -12,10 +12,10 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/keydir"
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/pemfile"
 	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
+	"github.com/nodetrust/nodetrust/internal/text/pemfile"
 	"github.com/nodetrust/nodetrust/keys"
 )
 

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/hocon"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/puppet/hocon"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 	"github.com/nodetrust/nodetrust/internal/text"
 )

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/keydir"
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // A CA's inventory.txt has a line for every certificate that it has issued: serial number, start, end and subject.

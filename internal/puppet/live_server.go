@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodetrust/nodetrust/internal/dial"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/inquiry/dial"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetapi"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 	"github.com/nodetrust/nodetrust/internal/text"

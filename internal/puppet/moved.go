@@ -8,9 +8,9 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // formerSSLDir is a directory that the agent does not read, with a key and a certificate under the agent's certname.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/pemfile"
+	"github.com/nodetrust/nodetrust/internal/text/pemfile"
 )
 
 // What an agent takes from its CA without a fingerprint, because a key that it trusts has signed it.

@@ -10,10 +10,10 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
-	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 // caCommand is `puppetserver ca ACTION` for one certname.

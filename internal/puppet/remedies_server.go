@@ -9,7 +9,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
-	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 // What to do about Puppet Server's own certificate. On a CA it is never cleaned: `puppetserver ca` signs in with it,

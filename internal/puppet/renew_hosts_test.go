@@ -13,9 +13,9 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
-	"github.com/nodetrust/nodetrust/internal/pemfile"
 	"github.com/nodetrust/nodetrust/internal/puppet"
 	"github.com/nodetrust/nodetrust/internal/testrig/puppettest"
+	"github.com/nodetrust/nodetrust/internal/text/pemfile"
 )
 
 func signedFile(certname string) string { return caDir + "/signed/" + certname + ".pem" }

@@ -3,9 +3,9 @@ package puppet
 import (
 	"slices"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/plan"
 	"github.com/nodetrust/nodetrust/keys"
 )
 

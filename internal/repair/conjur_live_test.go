@@ -12,10 +12,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/nodetrust/nodetrust/identity"
+	"github.com/nodetrust/nodetrust/internal/change/journal"
 	"github.com/nodetrust/nodetrust/internal/doctor"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
-	"github.com/nodetrust/nodetrust/internal/journal"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 	"github.com/nodetrust/nodetrust/internal/testrig/conjurtest"

@@ -9,8 +9,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/nodetrust/nodetrust/identity"
+	"github.com/nodetrust/nodetrust/internal/change/journal"
 	"github.com/nodetrust/nodetrust/internal/doctor"
-	"github.com/nodetrust/nodetrust/internal/journal"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 )

@@ -3,8 +3,8 @@ package repair
 import (
 	"errors"
 
+	"github.com/nodetrust/nodetrust/internal/change/journal"
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/journal"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )

@@ -9,12 +9,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodetrust/nodetrust/internal/change/journal"
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/doctor"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
-	"github.com/nodetrust/nodetrust/internal/journal"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/plan"
 )
 
 // mostRounds ends a run in which two remedies undo each other. One fault seldom hides more than two others.

@@ -17,7 +17,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/nodetrust/nodetrust/internal/journal"
+	"github.com/nodetrust/nodetrust/internal/change/journal"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nodetrust/nodetrust/internal/change/journal"
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/journal"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 )
 

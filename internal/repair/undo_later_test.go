@@ -10,11 +10,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nodetrust/nodetrust/internal/change/journal"
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/journal"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
-	"github.com/nodetrust/nodetrust/internal/plan"
 )
 
 const keyPath, firstKey, laterKey = "/d/key", "the first key", "the later key"
@@ -36,7 +36,7 @@ func closedKey(t *testing.T, from machine.Protection) *machine.Machine {
 	machinetest.Must(t, os.Chmod(m.CallerPath("/d/next"), 0o600))
 	record(t, m, func(p *plan.Plan) error {
 		trail, err := m.Trace(keyPath)
-		p.SetPermissions(trail.Step, from, machine.Protection{Mode: 0o600}, plan.Change{Path: keyPath})
+		p.SetPermissions(trail.Place, from, machine.Protection{Mode: 0o600}, plan.Change{Path: keyPath})
 		return err
 	})
 	return m

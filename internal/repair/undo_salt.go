@@ -3,11 +3,11 @@ package repair
 import (
 	"slices"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
-	"github.com/nodetrust/nodetrust/internal/plan"
 	"github.com/nodetrust/nodetrust/internal/salt/keystore"
-	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 // isSaltMastersDoing reports whether a running master makes that change to a key file by itself. It files whichever

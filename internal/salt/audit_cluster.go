@@ -6,8 +6,8 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // sessionKeyBytes is the length of the AES and HMAC keys that a cluster shares in its .aes file.

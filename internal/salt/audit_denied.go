@@ -5,9 +5,9 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
-	"github.com/nodetrust/nodetrust/internal/saltversion"
-	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 	"github.com/nodetrust/nodetrust/keys"
 )
 

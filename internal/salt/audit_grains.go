@@ -8,10 +8,10 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
-	"github.com/nodetrust/nodetrust/internal/python"
 	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
+	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 	"github.com/nodetrust/nodetrust/internal/salt/wire"
-	"github.com/nodetrust/nodetrust/internal/saltversion"
 )
 
 // host is what an accepted minion last told the master about itself.

@@ -7,7 +7,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/keystore"
-	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 )
 
 // checkLinkedDirs finds a directory of keys that was moved away, with a link left in its place.

@@ -9,7 +9,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
-	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/keys"
 )

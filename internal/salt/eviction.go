@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/glob"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/text/glob"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 // saltPatience is what the salt command gets beyond the timeout, to start and to look for a job that is still running.

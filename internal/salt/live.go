@@ -7,7 +7,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/parallel"
+	"github.com/nodetrust/nodetrust/internal/machine/parallel"
 )
 
 // LiveReport is what the masters' answers show.

@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/nodetrust/nodetrust/internal/inquiry"
-	"github.com/nodetrust/nodetrust/internal/parallel"
+	"github.com/nodetrust/nodetrust/internal/machine/parallel"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 	"github.com/nodetrust/nodetrust/internal/salt/wire"
 	"github.com/nodetrust/nodetrust/keys"

@@ -5,14 +5,14 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/nodetrust/nodetrust/internal/dial"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/inquiry/dial"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 	"github.com/nodetrust/nodetrust/internal/salt/saltservice"
 	"github.com/nodetrust/nodetrust/internal/salt/wire"
-	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 // judge turns the answers of one daemon's masters into findings.

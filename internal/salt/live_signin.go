@@ -4,10 +4,10 @@ import (
 	"fmt"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/glob"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/salt/wire"
-	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/text/glob"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 	"github.com/nodetrust/nodetrust/keys"
 )
 

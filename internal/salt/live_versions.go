@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
+	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 	"github.com/nodetrust/nodetrust/internal/salt/wire"
-	"github.com/nodetrust/nodetrust/internal/saltversion"
 )
 
 // signInBehaviour is how a run of Salt releases signs in.

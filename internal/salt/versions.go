@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/keydir"
-	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/keys"
 )

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/catalog"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/claims"
 )

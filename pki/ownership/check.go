@@ -7,7 +7,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/permission"
+	"github.com/nodetrust/nodetrust/internal/machine/permission"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/claims"
 )
 
@@ -107,7 +107,7 @@ func (c *checker) checkUnix(f file) {
 		if slices.Contains(denied, n.name) || n.isMetAtNextStart(c.m, f) {
 			continue
 		}
-		if obstacles, err := n.obstacles(c.m, f.Step); c.reportObstacles(f.named, n, obstacles, err) {
+		if obstacles, err := n.obstacles(c.m, f.Place); c.reportObstacles(f.named, n, obstacles, err) {
 			denied = append(denied, n.name)
 		}
 	}
@@ -130,12 +130,12 @@ func joinWithOr(allowed []principal) string {
 }
 
 func (c *checker) checkMode(f file) {
-	p, err := permission.Of(c.m, f.Step)
+	p, err := permission.Of(c.m, f.Place)
 	switch excess := ownMode(p) & f.forbidden; {
 	case err != nil:
 		c.s.findings.CouldNotCheck(f.named, err)
 	case f.allowsMode(p):
-	case excess&0o006 != 0 && (f.private || isPrivateKey(c.m, f.Step)):
+	case excess&0o006 != 0 && (f.private || isPrivateKey(c.m, f.Place)):
 		c.fault(finding.OwnershipExposed, f.named, "%s is open to every account, because its mode is %s", f.named,
 			p.Mode)
 	case len(f.modes) > 0:

@@ -6,9 +6,9 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/sddl"
-	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/machine/windows/sddl"
 	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/claims"
 )
 
@@ -123,7 +123,7 @@ func (r *repair) correctedDescriptor(f file, d sddl.Descriptor) (sddl.Descriptor
 		if allowed {
 			continue
 		}
-		if n.token[0].IsBroad() && (f.private || isPrivateKey(r.m, f.Step)) {
+		if n.token[0].IsBroad() && (f.private || isPrivateKey(r.m, f.Place)) {
 			return d, refuseExposure(f.named,
 				fmt.Sprintf("an entry for %s would open the private key %s to every account", n.name, f.named))
 		}

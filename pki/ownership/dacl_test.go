@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
-	"github.com/nodetrust/nodetrust/internal/sddl"
+	"github.com/nodetrust/nodetrust/internal/machine/windows/sddl"
 	"github.com/nodetrust/nodetrust/pki/ownership"
 )
 

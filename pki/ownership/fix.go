@@ -7,11 +7,10 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/order"
-	"github.com/nodetrust/nodetrust/internal/plan"
-	"github.com/nodetrust/nodetrust/internal/sddl"
+	"github.com/nodetrust/nodetrust/internal/machine/windows/sddl"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/claims"
 )
 
@@ -47,7 +46,7 @@ func fix(m *machine.Machine, request Request, options FixOptions) ([]plan.Change
 	if err == nil && len(changes) > 0 {
 		r.adviseAftermath()
 	}
-	order.Sort(changes, func(a, b plan.Change) int { return cmp.Compare(a.Path, b.Path) })
+	slices.SortStableFunc(changes, func(a, b plan.Change) int { return cmp.Compare(a.Path, b.Path) })
 	return changes, r, err
 }
 
@@ -143,7 +142,7 @@ func (r *repair) openRoutes(t *target) {
 			continue
 		}
 		for _, obstacle := range obstacles {
-			isObstacle := func(s machine.Step) bool { return s.Path == obstacle.Path }
+			isObstacle := func(s machine.Place) bool { return s.Path == obstacle.Path }
 			if i := slices.IndexFunc(a.trail.Searched, isObstacle); i >= 0 {
 				r.letPass(a.trail.Searched[i], a.need)
 			} else {
@@ -156,7 +155,7 @@ func (r *repair) openRoutes(t *target) {
 	}
 }
 
-func (r *repair) letPass(dir machine.Step, n need) {
+func (r *repair) letPass(dir machine.Place, n need) {
 	t := r.s.target(dir)
 	t.passage = withNeeds(t.passage, n.toPassThrough())
 }
@@ -274,7 +273,7 @@ func (r *repair) addSteps(p *plan.Plan) {
 		case r.m.IsWindows():
 			p.SetDescriptor(e.Path, e.fromDescriptor, e.toDescriptor, changes...)
 		default:
-			p.SetPermissions(e.Step, e.from, e.to, changes...)
+			p.SetPermissions(e.Place, e.from, e.to, changes...)
 		}
 	}
 }
@@ -287,7 +286,7 @@ func (r *repair) lockDir() string {
 	}
 	first := r.edits[slices.Min(slices.Collect(maps.Keys(r.edits)))]
 	trail, _ := r.m.Trace(first.Path)
-	places := append([]machine.Step{first.Step}, trail.Searched...)
+	places := append([]machine.Place{first.Place}, trail.Searched...)
 	for _, dir := range slices.Backward(places) {
 		const writeAndSearch = 0o300
 		ours := dir.Info.IsCallers() && (dir.Info.UID == 0 || dir.Info.Mode&writeAndSearch == writeAndSearch)

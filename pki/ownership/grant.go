@@ -7,8 +7,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/order"
-	"github.com/nodetrust/nodetrust/internal/permission"
+	"github.com/nodetrust/nodetrust/internal/machine/permission"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/claims"
 )
 
@@ -28,8 +27,8 @@ func (r *repair) editOnUnix(f file) (*edit, error) {
 	}
 	// A change of owner comes first, since it may be all that the other needs take.
 	needs := slices.Clone(f.needs)
-	order.Sort(needs, func(a, b need) int { return compareTrueFirst(a.handOver, b.handOver) })
-	old, err := permission.Of(r.m, f.Step)
+	slices.SortStableFunc(needs, func(a, b need) int { return compareTrueFirst(a.handOver, b.handOver) })
+	old, err := permission.Of(r.m, f.Place)
 	if machine.IsAbsent(err) {
 		return nil, nil // a running service has removed it
 	}
@@ -48,7 +47,7 @@ func (r *repair) editOnUnix(f file) (*edit, error) {
 			return nil, err
 		}
 	}
-	if to.Mode&^old.Mode&0o006 != 0 && isPrivateKey(r.m, f.Step) {
+	if to.Mode&^old.Mode&0o006 != 0 && isPrivateKey(r.m, f.Place) {
 		return nil, refuseExposure(f.named,
 			fmt.Sprintf("mode %s would open the private key %s to every account", to.Mode, f.named))
 	}
@@ -179,13 +178,13 @@ func (r *repair) keyExposedBy(e *edit) (key string) {
 	if e.Info.Kind != machine.Directory || e.to.Mode&^e.Info.Mode&permission.Search == 0 {
 		return ""
 	}
-	walk(r.m, e.Path, &r.s.findings, func(step machine.Step, _ string) bool {
-		mode := step.Info.Mode
-		if inner := r.edits[step.Path]; inner != nil {
+	walk(r.m, e.Path, &r.s.findings, func(place machine.Place, _ string) bool {
+		mode := place.Info.Mode
+		if inner := r.edits[place.Path]; inner != nil {
 			mode = inner.to.Mode
 		}
-		if key == "" && mode&permission.Read != 0 && isPrivateKey(r.m, step) {
-			key = step.Path
+		if key == "" && mode&permission.Read != 0 && isPrivateKey(r.m, place) {
+			key = place.Path
 		}
 		return key == "" && mode&permission.Search != 0
 	})

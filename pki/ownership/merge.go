@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/nodetrust/nodetrust/internal/glob"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/order"
+	"github.com/nodetrust/nodetrust/internal/text/glob"
 )
 
 // binding is a rule at one of the files that its path leads to.
@@ -44,7 +43,7 @@ func compareTrueFirst(a, b bool) int {
 // rule wins, as an explicit child does in Puppet; limits and needs add up.
 func merge(path string, bindings []binding, kind machine.Kind) (*requirements, error) {
 	bindings = slices.DeleteFunc(slices.Clone(bindings), func(b binding) bool { return b.only != "" && b.only != kind })
-	order.Sort(bindings, compareCloseness)
+	slices.SortStableFunc(bindings, compareCloseness)
 	var owners, groups choice[principal]
 	var modes choice[machine.Mode]
 	d := &requirements{}
@@ -61,7 +60,7 @@ func merge(path string, bindings []binding, kind machine.Kind) (*requirements, e
 		d.ignoredWith |= b.asks.ignoredWith
 		d.needs, d.refusal = withNeeds(d.needs, b.asks.needs...), cmp.Or(d.refusal, b.refusal)
 	}
-	order.Sort(d.needs, func(a, b need) int {
+	slices.SortStableFunc(d.needs, func(a, b need) int {
 		return cmp.Compare(slices.Index(accesses, a.access), slices.Index(accesses, b.access))
 	})
 	d.owners, d.groups = owners.values, groups.values

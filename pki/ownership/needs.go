@@ -7,7 +7,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/permission"
+	"github.com/nodetrust/nodetrust/internal/machine/permission"
 )
 
 // access is something that an account does with a file. Its value completes "cannot be ... by".
@@ -87,17 +87,17 @@ func (n need) isMetAtNextStart(m *machine.Machine, f file) bool {
 }
 
 // obstacles returns what keeps the account from its access at the file itself.
-func (n need) obstacles(m *machine.Machine, step machine.Step) ([]permission.Obstacle, error) {
-	isDecidedByOwner := n.access == toReplace || n.access == toChange && n.unix.UID == step.Info.UID
+func (n need) obstacles(m *machine.Machine, place machine.Place) ([]permission.Obstacle, error) {
+	isDecidedByOwner := n.access == toReplace || n.access == toChange && n.unix.UID == place.Info.UID
 	switch {
 	case !isDecidedByOwner:
-		return n.unix.At(m, step, n.access.rights(step.Info.Kind))
-	case n.isMet(step.Info.Kind, machine.Protection{Owner: step.Info.Owner}):
+		return n.unix.At(m, place, n.access.rights(place.Info.Kind))
+	case n.isMet(place.Info.Kind, machine.Protection{Owner: place.Info.Owner}):
 		return nil, nil
 	}
-	return []permission.Obstacle{{Path: step.Path, Reason: fmt.Sprintf(
+	return []permission.Obstacle{{Path: place.Path, Reason: fmt.Sprintf(
 		"it belongs to %s:%s, and the account must own it and be in its group",
-		m.UserName(step.Info.UID), m.GroupName(step.Info.GID))}}, nil
+		m.UserName(place.Info.UID), m.GroupName(place.Info.GID))}}, nil
 }
 
 // toPassThrough is the need for each directory on the way to the file.

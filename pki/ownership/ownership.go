@@ -10,8 +10,8 @@ package ownership
 import (
 	"fmt"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/plan"
 )
 
 // IDUnreadable is the id of the finding for a file that an account cannot read.

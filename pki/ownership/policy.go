@@ -12,7 +12,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/text"
-	"github.com/nodetrust/nodetrust/internal/yamldoc"
+	"github.com/nodetrust/nodetrust/internal/text/yamldoc"
 )
 
 // pathRule is a Rule for one path or pattern, as it is written.

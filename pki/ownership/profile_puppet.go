@@ -225,7 +225,7 @@ func (f profileReader) untrustedSource(c *puppetconf.Config, config, key string)
 		return ""
 	}
 	trail, _ := f.m.Trace(config)
-	for _, step := range append(trail.Searched, trail.Step) {
+	for _, step := range append(trail.Searched, trail.Place) {
 		const sticky = 0o1000
 		shared := step.Info.Mode&0o002 != 0 || step.Info.Mode&0o020 != 0 && step.Info.GID != 0
 		if step.Info.UID != 0 && !step.Info.IsCallers() || shared && step.Info.Mode&sticky == 0 {

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/permission"
-	"github.com/nodetrust/nodetrust/internal/plan"
+	"github.com/nodetrust/nodetrust/internal/machine/permission"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
-	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 )
 
 // Some directories of Salt's cache are not like the rest.

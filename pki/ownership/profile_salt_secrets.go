@@ -3,7 +3,7 @@ package ownership
 import (
 	"slices"
 
-	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 )
 

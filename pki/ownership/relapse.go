@@ -7,7 +7,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/permission"
+	"github.com/nodetrust/nodetrust/internal/machine/permission"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/chmod"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/claims"
@@ -21,11 +21,11 @@ type pendingChange struct {
 
 // warnOfRelapse warns of a sound file that the cached catalog will break, as it will after a forced repair.
 func (s *survey) warnOfRelapse(puppet *claims.Index, f file) {
-	pending := s.pendingChanges(puppet, f.Step)
+	pending := s.pendingChanges(puppet, f.Place)
 	if len(pending) == 0 {
 		return
 	}
-	now, err := permission.Of(s.m, f.Step)
+	now, err := permission.Of(s.m, f.Place)
 	recordUnlessGone(&s.findings, f.named, err)
 	next := now
 	for _, change := range pending {
@@ -48,7 +48,7 @@ func (s *survey) warnOfRelapse(puppet *claims.Index, f file) {
 }
 
 // pendingChanges leaves out what another resource sets back in the same run, which is a conflict of its own.
-func (s *survey) pendingChanges(puppet *claims.Index, file machine.Step) []pendingChange {
+func (s *survey) pendingChanges(puppet *claims.Index, file machine.Place) []pendingChange {
 	if s.m.IsWindows() || !puppet.HasCatalog() {
 		return nil
 	}

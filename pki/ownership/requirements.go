@@ -7,8 +7,8 @@ import (
 	"strconv"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/permission"
-	"github.com/nodetrust/nodetrust/internal/sddl"
+	"github.com/nodetrust/nodetrust/internal/machine/permission"
+	"github.com/nodetrust/nodetrust/internal/machine/windows/sddl"
 )
 
 // principal is a user or a group: a number on Unix, and a SID on Windows.

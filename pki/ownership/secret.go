@@ -11,16 +11,16 @@ import (
 
 // isPrivateKey goes by the names that eyaml and Puppet use, and else by the content.
 // A file that cannot be read may be one.
-func isPrivateKey(m *machine.Machine, step machine.Step) bool {
-	if step.Info.Kind != machine.File {
+func isPrivateKey(m *machine.Machine, place machine.Place) bool {
+	if place.Info.Kind != machine.File {
 		return false
 	}
-	name := strings.ToLower(m.Base(step.Path))
+	name := strings.ToLower(m.Base(place.Path))
 	if strings.HasSuffix(name, ".pem") &&
-		(strings.HasPrefix(name, "private") || m.Base(m.Dir(step.Path)) == "private_keys") {
+		(strings.HasPrefix(name, "private") || m.Base(m.Dir(place.Path)) == "private_keys") {
 		return true
 	}
-	file, err := m.Open(step.Path)
+	file, err := m.Open(place.Path)
 	if err != nil {
 		return true
 	}

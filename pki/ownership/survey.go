@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/glob"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/text/glob"
 )
 
 // survey finds the files that a request's rules reach, and visits each of them once.
@@ -27,7 +27,7 @@ type survey struct {
 }
 
 type target struct {
-	machine.Step
+	machine.Place
 	bindings []binding
 	// passage holds the needs of the accounts that must get through this directory to something below it.
 	passage []need
@@ -35,7 +35,7 @@ type target struct {
 
 // file is one file on a visit.
 type file struct {
-	machine.Step
+	machine.Place
 	*requirements
 	// named is its path as the operator knows it.
 	named string
@@ -51,16 +51,16 @@ func newSurvey(m *machine.Machine, request Request) (*survey, error) {
 	if err != nil {
 		return s, err
 	}
-	var given []machine.Step
+	var given []machine.Place
 	if request.Rule.isEmpty() {
 		given = s.limitTo(request.Paths)
 	}
 	for _, r := range rules {
 		s.bind(r)
 	}
-	for _, step := range given {
-		if !s.isCovered(s.target(step)) {
-			return s, errNoRuleCovers(step.Path)
+	for _, place := range given {
+		if !s.isCovered(s.target(place)) {
+			return s, errNoRuleCovers(place.Path)
 		}
 	}
 	return s, nil
@@ -70,13 +70,13 @@ func errNoRuleCovers(path string) error {
 	return finding.Invalidf("no rule covers %s. Give one, such as --owner or --readable-by", path)
 }
 
-func (s *survey) limitTo(paths []string) (existing []machine.Step) {
+func (s *survey) limitTo(paths []string) (existing []machine.Place) {
 	for _, pattern := range paths {
 		for _, path := range s.expand(pattern) {
 			trail, err := s.m.Trace(path)
 			s.limits = append(s.limits, s.m.Abs(path), trail.Path)
 			if err == nil {
-				existing = append(existing, trail.Step)
+				existing = append(existing, trail.Place)
 			} else {
 				s.reportAbsent(&rule{}, s.m.Abs(path), trail, err)
 			}
@@ -135,7 +135,7 @@ func (s *survey) bind(r *rule) {
 		// A link that may have been planted adds nothing if the pattern also matches the file itself.
 		// Salt 3008 leaves master.pem as such a link.
 		if b.refusal == nil || !isReachedSafely[b.trail.Path] {
-			t := s.target(b.trail.Step)
+			t := s.target(b.trail.Place)
 			t.bindings = append(t.bindings, b)
 		}
 	}
@@ -190,10 +190,10 @@ func (s *survey) reportAbsent(r *rule, named string, trail machine.Trail, err er
 	}
 }
 
-func (s *survey) target(step machine.Step) *target {
-	key := s.m.PathKey(step.Path)
+func (s *survey) target(place machine.Place) *target {
+	key := s.m.PathKey(place.Path)
 	if s.targets[key] == nil {
-		s.targets[key] = &target{Step: step}
+		s.targets[key] = &target{Place: place}
 	}
 	return s.targets[key]
 }

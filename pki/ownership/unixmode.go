@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/permission"
+	"github.com/nodetrust/nodetrust/internal/machine/permission"
 )
 
 // With an ACL, the group bits of a mode are its mask: the most that any named entry gives.

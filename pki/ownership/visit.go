@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/parallel"
-	"github.com/nodetrust/nodetrust/internal/plan"
+	"github.com/nodetrust/nodetrust/internal/machine/parallel"
 )
 
 // neverNeeded names what no service misses in a profile's tree. Python does without a cache that root has made.
@@ -36,7 +36,7 @@ func (s *survey) visit(see func(file)) error {
 			s.findings.CouldNotCheck(named, fmt.Errorf("%s: it is a %s, %w", named, t.Info.Kind, machine.ErrNotFile))
 		} else if !d.isEmpty() {
 			s.visited++
-			see(file{Step: t.Step, requirements: d, named: named})
+			see(file{Place: t.Place, requirements: d, named: named})
 		}
 		if trees := recursive(bindings); selected && len(trees) > 0 && t.Info.Kind == machine.Directory {
 			if err := s.visitTree(t.Path, trees, see); err != nil {
@@ -56,19 +56,19 @@ func (s *survey) visitTree(top string, trees []binding, see func(file)) error {
 		}
 	}
 	builtIn := !slices.ContainsFunc(trees, func(b binding) bool { return !b.builtIn })
-	walk(s.m, top, &s.findings, func(step machine.Step, name string) bool {
-		key := step.Path
+	walk(s.m, top, &s.findings, func(place machine.Place, name string) bool {
+		key := place.Path
 		if s.m.IsWindows() {
 			key = strings.ToLower(key)
 		}
 		if s.targets[key] != nil || builtIn && slices.Contains(neverNeeded, name) {
 			return false
 		}
-		if d := byKind[step.Info.Kind]; !d.isEmpty() {
+		if d := byKind[place.Info.Kind]; !d.isEmpty() {
 			if s.visited++; s.visited%4096 == 0 {
 				s.m.Report("files", s.visited)
 			}
-			see(file{Step: step, requirements: d, named: step.Path})
+			see(file{Place: place, requirements: d, named: place.Path})
 		}
 		return true
 	})
@@ -77,7 +77,7 @@ func (s *survey) visitTree(top string, trees []binding, see func(file)) error {
 
 // walk calls enter for each file and directory below top, and goes into a directory
 // if it returns true. It passes over links, sockets, FIFOs and devices.
-func walk(m *machine.Machine, top string, findings *finding.List, enter func(step machine.Step, name string) bool) {
+func walk(m *machine.Machine, top string, findings *finding.List, enter func(place machine.Place, name string) bool) {
 	var descend func(dir *machine.Dir, err error)
 	descend = func(dir *machine.Dir, err error) {
 		if err != nil {
@@ -95,7 +95,7 @@ func walk(m *machine.Machine, top string, findings *finding.List, enter func(ste
 			info := described[i].info
 			recordUnlessGone(findings, dir.Path, described[i].err)
 			wanted := info.Kind == machine.File || info.Kind == machine.Directory
-			if wanted && enter(machine.Step{Path: dir.PathOf(entry.Name), Info: info}, entry.Name) &&
+			if wanted && enter(machine.Place{Path: dir.PathOf(entry.Name), Info: info}, entry.Name) &&
 				info.Kind == machine.Directory {
 				descend(dir.OpenDir(entry.Name))
 			}

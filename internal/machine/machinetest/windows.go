@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/sddl"
+	"github.com/nodetrust/nodetrust/internal/machine/windows/sddl"
 )
 
 // Windows returns what passes for a running Windows: drive C: holds files, the

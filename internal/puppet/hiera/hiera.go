@@ -7,7 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/nodetrust/nodetrust/internal/yamldoc"
+	"github.com/nodetrust/nodetrust/internal/text/yamldoc"
 )
 
 // Key is a key file. The zero Key is a half that no file holds.

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // Level is a pair with the hiera.yaml that names it.

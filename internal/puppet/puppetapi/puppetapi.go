@@ -14,8 +14,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nodetrust/nodetrust/internal/dial"
-	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/inquiry/dial"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // Server is where to ask.

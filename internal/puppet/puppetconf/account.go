@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/nodetrust/nodetrust/internal/daemon"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/machine/service"
 )
 
 // The names of Puppet Server's service.
@@ -63,15 +63,15 @@ func (c *Config) ServerGroups() []string {
 
 // statedAccount prefers the account that is not root where the process and the unit differ, since root can use
 // that one's files too.
-func statedAccount(m *machine.Machine, service daemon.Service) (user, group string, err error) {
-	state, err := stateOf(m, service)
+func statedAccount(m *machine.Machine, daemon service.Service) (user, group string, err error) {
+	state, err := stateOf(m, daemon)
 	if err != nil {
 		return "", "", err
 	}
 	user, group = state.Next.User, state.Next.Group
 	if !state.IsRoot() && state.User != user {
 		if !state.Next.IsRoot() {
-			return "", "", daemon.TwoAccounts(service.Name, state.User, user)
+			return "", "", service.TwoAccounts(daemon.Name, state.User, user)
 		}
 		user, group = state.User, ""
 	}
@@ -79,8 +79,8 @@ func statedAccount(m *machine.Machine, service daemon.Service) (user, group stri
 		return user, m.GroupName(state.Worker.GID), nil
 	}
 	variables := map[string]string{}
-	for _, path := range slices.Backward(defaultsFiles(service.Name)) {
-		inFile, err := daemon.ReadVariables(m, path)
+	for _, path := range slices.Backward(defaultsFiles(daemon.Name)) {
+		inFile, err := service.ReadVariables(m, path)
 		if err != nil {
 			return "", "", err
 		}

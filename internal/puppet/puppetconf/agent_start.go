@@ -5,14 +5,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodetrust/nodetrust/internal/daemon"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/machine/service"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 // agentStart is what the way in which the agent's service is started decides.
 type agentStart struct {
-	daemon.State
+	service.State
 	// settings are those on its command line.
 	settings map[string]setting
 	// home is set if it is not root, and so keeps everything there.
@@ -22,7 +22,7 @@ type agentStart struct {
 }
 
 // settingsIn returns the settings among an agent's arguments.
-func settingsIn(start daemon.Start) map[string]setting {
+func settingsIn(start service.Start) map[string]setting {
 	settings, names := map[string]setting{}, strings.Fields(settingNames)
 	for i, word := range start.Arguments {
 		option, isOption := strings.CutPrefix(word, "--")
@@ -51,7 +51,7 @@ var (
 )
 
 // agentPlace names the options that decide which certificate an agent has.
-func agentPlace(_ *machine.Machine, start daemon.Start) string {
+func agentPlace(_ *machine.Machine, start service.Start) string {
 	var options []string
 	settings := settingsIn(start)
 	for _, name := range placeSettings {
@@ -71,8 +71,8 @@ func (i *Install) followAgent(m *machine.Machine) {
 	if m.IsWindows() {
 		return
 	}
-	service := i.AgentDaemon()
-	state, err := stateOf(m, service)
+	daemon := i.AgentDaemon()
+	state, err := stateOf(m, daemon)
 	agent := &agentStart{State: state, settings: settingsIn(state.Start), err: err}
 	if i.agent = agent; err != nil {
 		return
@@ -88,7 +88,7 @@ func (i *Install) followAgent(m *machine.Machine) {
 	}
 	switch {
 	case err != nil:
-		agent.err = daemon.UnknownStart(service.Name, err)
+		agent.err = service.UnknownStart(daemon.Name, err)
 	case confDir != "":
 		i.ConfDir, i.isMovedByAgent = confDir, true
 		i.Reason += "; the agent reads " + confDir + ", because " + source
@@ -128,7 +128,7 @@ func (c *Config) applyAgentStart() (map[string]setting, error) {
 }
 
 // start is how the program that reads these settings is started. It is nil if that is not the agent's service.
-func (c *Config) start() *daemon.Start {
+func (c *Config) start() *service.Start {
 	if c.section == Server || c.agent == nil {
 		return nil
 	}
@@ -150,7 +150,7 @@ func (i Install) AgentAccount() (user string, groups []string) {
 	if i.agent == nil {
 		return "", nil
 	}
-	for _, start := range []daemon.Start{i.agent.Start, i.agent.Next} {
+	for _, start := range []service.Start{i.agent.Start, i.agent.Next} {
 		if !start.IsRoot() {
 			return start.User, i.agent.AddedGroups()
 		}

@@ -6,19 +6,19 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodetrust/nodetrust/internal/daemon"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/machine/service"
 )
 
 // AgentDaemon describes the agent's service.
-func (i Install) AgentDaemon() daemon.Service {
-	return daemon.Service{
+func (i Install) AgentDaemon() service.Service {
+	return service.Service{
 		Name: "puppet", Account: "puppet", Arguments: agentArguments, IsDaemon: isAgentDaemon, Place: agentPlace,
 	}
 }
 
 func agentArguments(words []string) (arguments []string, isProgram bool) {
-	name, arguments := daemon.Script(words)
+	name, arguments := service.Script(words)
 	// Fedora's unit runs Puppet through start-puppet-agent, which only gives it an SELinux domain.
 	return arguments, name == "puppet" || name == "start-puppet-agent"
 }
@@ -33,12 +33,12 @@ func isAgentDaemon(arguments []string) bool {
 }
 
 // ServerDaemon describes Puppet Server's service.
-func (i Install) ServerDaemon() daemon.Service {
+func (i Install) ServerDaemon() service.Service {
 	return javaDaemon(i.ServiceName(), "puppet", i.serverSettingsDir(), "puppetserver.jar", "puppet-server-release.jar")
 }
 
 // PuppetDBDaemon describes PuppetDB's service.
-func (i Install) PuppetDBDaemon() daemon.Service {
+func (i Install) PuppetDBDaemon() service.Service {
 	name := "puppetdb"
 	if i.IsEnterprise {
 		name = "pe-puppetdb"
@@ -51,7 +51,7 @@ func (i Install) serverSettingsDir() string { return i.ServerDir() + "/conf.d" }
 func (i Install) puppetDBDir() string { return path.Join(path.Dir(i.layout.confDir), "puppetdb") }
 
 // javaDaemon describes a server. Debian's units run Java, and those of Puppet's own packages a script which does.
-func javaDaemon(name, account, defaultDir string, jars ...string) daemon.Service {
+func javaDaemon(name, account, defaultDir string, jars ...string) service.Service {
 	program, isEnterprise := strings.CutPrefix(name, "pe-")
 	if isEnterprise {
 		account = "pe-" + account
@@ -59,7 +59,7 @@ func javaDaemon(name, account, defaultDir string, jars ...string) daemon.Service
 	hasJar := func(word string) bool {
 		return slices.ContainsFunc(jars, func(jar string) bool { return strings.Contains(word, "/"+jar) })
 	}
-	return daemon.Service{
+	return service.Service{
 		Name: name, Account: account,
 		Arguments: func(words []string) ([]string, bool) {
 			base := path.Base(words[0])
@@ -71,7 +71,7 @@ func javaDaemon(name, account, defaultDir string, jars ...string) daemon.Service
 				return strings.HasPrefix(word, "puppetlabs.puppetserver.cli.")
 			})
 		},
-		Place: func(m *machine.Machine, start daemon.Start) string {
+		Place: func(m *machine.Machine, start service.Start) string {
 			paths, _ := configPaths(m, start)
 			return "the settings in " + cmp.Or(strings.Join(paths, ","), defaultDir)
 		},
@@ -79,7 +79,7 @@ func javaDaemon(name, account, defaultDir string, jars ...string) daemon.Service
 }
 
 // configPaths returns the files and directories that a server is told to take its settings from, if any.
-func configPaths(m *machine.Machine, start daemon.Start) (paths []string, err error) {
+func configPaths(m *machine.Machine, start service.Start) (paths []string, err error) {
 	list := cmp.Or(start.Option("--config"), start.Option("-c"))
 	if list == "" {
 		// The script of Puppet's own packages passes this on. The caller's variable is not the service's.
@@ -102,19 +102,19 @@ func configPaths(m *machine.Machine, start daemon.Start) (paths []string, err er
 type stateKey struct{ service string }
 
 // stateOf reads a service once for each look at the machine.
-func stateOf(m *machine.Machine, service daemon.Service) (daemon.State, error) {
-	return machine.Cached(m, stateKey{service.Name}, func() (daemon.State, error) { return service.Read(m) })
+func stateOf(m *machine.Machine, daemon service.Service) (service.State, error) {
+	return machine.Cached(m, stateKey{daemon.Name}, func() (service.State, error) { return daemon.Read(m) })
 }
 
 // settingsFiles returns the files that a server reads its settings from, which as a rule are those of defaultDir.
-func settingsFiles(m *machine.Machine, service daemon.Service, defaultDir string) ([]string, error) {
-	state, err := stateOf(m, service)
+func settingsFiles(m *machine.Machine, daemon service.Service, defaultDir string) ([]string, error) {
+	state, err := stateOf(m, daemon)
 	if err != nil {
 		return nil, err
 	}
 	paths, err := configPaths(m, state.Start)
 	if err != nil {
-		return nil, daemon.UnknownStart(service.Name, err)
+		return nil, service.UnknownStart(daemon.Name, err)
 	}
 	if len(paths) == 0 {
 		paths = []string{defaultDir}

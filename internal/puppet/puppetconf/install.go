@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/order"
 )
 
 // Install is one set of Puppet's directories, as the service that runs as root sees them.
@@ -146,7 +145,7 @@ func Installs(m *machine.Machine, confDir string) []Install {
 	for _, l := range all {
 		grades[l] = l.presence(m)
 	}
-	order.Sort(all, func(a, b layout) int { return cmp.Compare(grades[b], grades[a]) })
+	slices.SortStableFunc(all, func(a, b layout) int { return cmp.Compare(grades[b], grades[a]) })
 	if confDir != "" {
 		install := layoutFor(m, all, m.Abs(confDir)).install(m)
 		install.ConfDir, install.Active, install.Reason = m.Abs(confDir), true, "--config-dir names "+m.Abs(confDir)

@@ -6,8 +6,8 @@ import (
 	"path"
 	"strings"
 
-	"github.com/nodetrust/nodetrust/internal/hocon"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/puppet/hocon"
 )
 
 // Jetty is the TLS settings of the web server inside Puppet Server or PuppetDB. What is not set is empty.

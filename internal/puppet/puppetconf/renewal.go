@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // DefaultRenewalLead is how long before its end an agent renews its certificate, unless told otherwise.

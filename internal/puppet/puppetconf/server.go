@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/hocon"
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/puppet/hocon"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // The sections of Puppet Server's settings that bear on its keys.

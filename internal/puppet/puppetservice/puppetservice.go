@@ -3,10 +3,10 @@
 package puppetservice
 
 import (
-	"github.com/nodetrust/nodetrust/internal/daemon"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/machine/service"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 )
 
@@ -20,7 +20,7 @@ func Check(m *machine.Machine, asked inquiry.Asked) (finding.List, error) {
 		return nil, finding.ErrNotApplicable
 	}
 	install := installs[0]
-	var report daemon.Report
+	var report service.Report
 	report.CheckState(m, install.AgentDaemon(), "it makes no scheduled runs")
 	if install.HasServer {
 		report.CheckState(m, install.ServerDaemon(), "no agent gets a certificate or a catalog from it")
@@ -39,7 +39,7 @@ func Check(m *machine.Machine, asked inquiry.Asked) (finding.List, error) {
 		return report.Findings, err
 	}
 	if failure, hasFailed := run.identityFailure(); hasFailed {
-		report.WarnFailing(Agent, failure, daemon.AskServer(m, asked, inquiry.Live))
+		report.WarnFailing(Agent, failure, service.AskServer(m, asked, inquiry.Live))
 	}
 	return report.Findings, nil
 }

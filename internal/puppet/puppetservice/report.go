@@ -11,11 +11,11 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/nodetrust/nodetrust/internal/daemon"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/machine/service"
 	"github.com/nodetrust/nodetrust/internal/text"
-	"github.com/nodetrust/nodetrust/internal/yamldoc"
+	"github.com/nodetrust/nodetrust/internal/text/yamldoc"
 )
 
 // headSize is how much of a report is read. Puppet writes the run's log ahead of the
@@ -23,7 +23,7 @@ import (
 const headSize = 1 << 20
 
 // lastRun is the errors that Puppet itself logged in its last run, in order.
-type lastRun []daemon.Failure
+type lastRun []service.Failure
 
 func readLastRun(m *machine.Machine, path string) (lastRun, error) {
 	file, err := m.Open(path)
@@ -48,7 +48,7 @@ func readLastRun(m *machine.Machine, path string) (lastRun, error) {
 		if strings.TrimPrefix(field(entry, "level"), ":") == "err" && field(entry, "source") == "Puppet" {
 			line, _, _ := strings.Cut(field(entry, "message"), "\n")
 			logged, _ := time.Parse(time.RFC3339Nano, cmp.Or(field(entry, "time"), field(top, "time")))
-			run = append(run, daemon.Failure{File: path, Line: line, Time: cmp.Or(logged, written)})
+			run = append(run, service.Failure{File: path, Line: line, Time: cmp.Or(logged, written)})
 		}
 	}
 	return run, nil
@@ -84,11 +84,11 @@ var (
 
 // identityFailure returns the error that names why a run got no catalog, unless the server let the agent in.
 // The report's status does not tell, since a run that falls back on its cached catalog counts as a success.
-func (run lastRun) identityFailure() (daemon.Failure, bool) {
-	end := slices.IndexFunc(run, func(f daemon.Failure) bool { return noCatalog.MatchString(f.Line) })
+func (run lastRun) identityFailure() (service.Failure, bool) {
+	end := slices.IndexFunc(run, func(f service.Failure) bool { return noCatalog.MatchString(f.Line) })
 	switch {
 	case end < 0 || serverFault.MatchString(run[end].Line):
-		return daemon.Failure{}, false
+		return service.Failure{}, false
 	case !noRoute.MatchString(run[end].Line):
 		return run[end], refusal.MatchString(run[end].Line)
 	}

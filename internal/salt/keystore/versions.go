@@ -4,7 +4,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
-	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 )
 
 // behaviour is how a run of Salt releases reads its key directories.

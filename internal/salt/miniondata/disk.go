@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/python"
 	"github.com/nodetrust/nodetrust/internal/salt/payload"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // Layout is how the minion data cache is arranged.

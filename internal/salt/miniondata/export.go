@@ -7,8 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/nodetrust/nodetrust/internal/limit"
-	"github.com/nodetrust/nodetrust/internal/order"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // Entry is a minion in an export.
@@ -36,7 +35,7 @@ func NewEntry(id string, record *Record, withPillar bool) Entry {
 
 // Cache ends the filling of the Store, and returns it as a cache that messages call name.
 func (s *Store) Cache(name string, isOff bool) (*Cache, error) {
-	order.Sort(s.minions, func(a, b storedMinion) int { return cmp.Compare(a.id, b.id) })
+	slices.SortStableFunc(s.minions, func(a, b storedMinion) int { return cmp.Compare(a.id, b.id) })
 	cache := &Cache{IsOff: isOff, Minions: make([]Minion, len(s.minions))}
 	states := []State{Cached, Missing, Unusable, Corrupt, Unknown, omitted}
 	for i, minion := range s.minions {

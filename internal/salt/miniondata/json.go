@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodetrust/nodetrust/internal/python"
 	"github.com/nodetrust/nodetrust/internal/salt/payload"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
 )
 
 // Salt matches against the text that Python prints for a value, so an export must keep the

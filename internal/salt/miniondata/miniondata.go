@@ -8,11 +8,10 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/nodetrust/nodetrust/internal/limit"
-	"github.com/nodetrust/nodetrust/internal/order"
-	"github.com/nodetrust/nodetrust/internal/parallel"
-	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/machine/parallel"
 	"github.com/nodetrust/nodetrust/internal/salt/payload"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // Minion is an id that the master has met.
@@ -154,7 +153,7 @@ func combine(accepted, listed, cached []string) []Minion {
 			minions = append(minions, Minion{ID: id, Listed: contains(listed, id)})
 		}
 	}
-	order.Sort(minions, func(a, b Minion) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortStableFunc(minions, func(a, b Minion) int { return cmp.Compare(a.ID, b.ID) })
 	return slices.Compact(minions)
 }
 

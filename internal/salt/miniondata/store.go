@@ -9,7 +9,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // Store holds the minions of an export. The grains of 100,000 minions are a gigabyte of JSON, most of

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/nodetrust/nodetrust/internal/limit"
-	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // These are Salt's own extension types.

@@ -13,8 +13,8 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 
-	"github.com/nodetrust/nodetrust/internal/limit"
-	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // Pick names the text keys of a mapping that are wanted, each with what is wanted below it.

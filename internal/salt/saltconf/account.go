@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/nodetrust/nodetrust/internal/daemon"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/machine/service"
 )
 
 const root = "root"
@@ -45,7 +45,7 @@ func (c *Config) followAccount(m *machine.Machine) error {
 		return nil
 	}
 	if c.User != root && c.Role != Syndic {
-		return daemon.TwoAccounts(c.Service, running, c.User)
+		return service.TwoAccounts(c.Service, running, c.User)
 	}
 	c.User, c.IsUserStarted = running, true
 	return nil

@@ -7,14 +7,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodetrust/nodetrust/internal/daemon"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/machine/service"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
 )
 
 // argumentsOf returns the arguments of a command line that runs the install's program.
 func (i Install) argumentsOf(words []string) (arguments []string, isProgram bool) {
-	name, arguments := daemon.Script(words)
+	name, arguments := service.Script(words)
 	// The packages of 3004 and 3005 have one program, which takes the role as its first argument.
 	if name == "run" && path.Base(path.Dir(words[0])) == "run" && len(arguments) > 0 {
 		name, arguments = "salt-"+arguments[0], arguments[1:]
@@ -50,7 +50,7 @@ var (
 type given struct{ value, source string }
 
 // in returns the last value that a daemon's arguments give the option.
-func (o option) in(start daemon.Start) (found given) {
+func (o option) in(start service.Start) (found given) {
 	for n, word := range start.Arguments {
 		name, value, isAttached := strings.Cut(word, "=")
 		if !strings.HasPrefix(name, o.shortest) || !strings.HasPrefix(o.long, name) {
@@ -69,7 +69,7 @@ func (o option) in(start daemon.Start) (found given) {
 	return found
 }
 
-func variableOf(start daemon.Start, name string) (given, error) {
+func variableOf(start service.Start, name string) (given, error) {
 	variable, err := start.Getenv(name)
 	if variable.Source != "" {
 		name += " in " + variable.Source
@@ -85,7 +85,7 @@ type options struct {
 	user, proxyID given
 }
 
-func (i Install) optionsOf(m *machine.Machine, start daemon.Start) (o options, err error) {
+func (i Install) optionsOf(m *machine.Machine, start service.Start) (o options, err error) {
 	o.proxyID = proxyIDOption.in(start)
 	saltfile, saltfilePath, err := readSaltfile(m, start)
 	if err != nil {
@@ -126,7 +126,7 @@ func (i Install) mainFileVariable() string {
 }
 
 // readSaltfile returns the file in which a daemon finds defaults for its options. Few have one.
-func readSaltfile(m *machine.Machine, start daemon.Start) (settings python.Value, path string, err error) {
+func readSaltfile(m *machine.Machine, start service.Start) (settings python.Value, path string, err error) {
 	variable, _ := start.Getenv("SALT_SALTFILE") // the variables that matter more report what cannot be told
 	for _, name := range []string{saltfileOption.in(start).value, variable.Value, "Saltfile", "~/.salt/Saltfile"} {
 		if path, err := start.Path(m, name); name != "" && err == nil && m.Exists(path) {

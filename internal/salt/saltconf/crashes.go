@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
 )
 
 // The settings that a daemon puts under root_dir as it starts, without a look at their type.

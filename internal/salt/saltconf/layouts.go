@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // layout is one packager's choice of directories.

@@ -3,7 +3,7 @@ package saltconf
 import (
 	"slices"
 
-	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
 )
 
 // merge returns one mapping with the keys of all. resolve gets the values of a key that several have, in their order.

@@ -6,7 +6,7 @@ import (
 	"regexp"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/saltversion"
+	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 )
 
 func windowsService(role Role) string { return "salt-" + string(role) }

@@ -5,23 +5,23 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/nodetrust/nodetrust/internal/daemon"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/machine/service"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 // started is how a daemon on Unix is started.
 type started struct {
-	state daemon.State
+	state service.State
 	// now are the options of its process if it runs, and next those of its next start.
 	now, next options
 }
 
 // Daemon describes the install's service.
-func (i Install) Daemon() daemon.Service {
-	service := daemon.Service{
+func (i Install) Daemon() service.Service {
+	daemon := service.Service{
 		Name: i.Service, Account: "salt", Arguments: i.argumentsOf, IsDaemon: isDaemon,
-		Place: func(m *machine.Machine, start daemon.Start) string {
+		Place: func(m *machine.Machine, start service.Start) string {
 			o, err := i.optionsOf(m, start)
 			if err != nil {
 				return ""
@@ -30,12 +30,12 @@ func (i Install) Daemon() daemon.Service {
 		},
 	}
 	if i.isNamed {
-		service.Only = placeOf(i.ConfigDir)
+		daemon.Only = placeOf(i.ConfigDir)
 	}
 	if i.Role == Proxy && i.Service != AllProxies {
-		service.IsInstance = func(start daemon.Start) bool { return proxyIDOption.in(start).value == i.proxyID }
+		daemon.IsInstance = func(start service.Start) bool { return proxyIDOption.in(start).value == i.proxyID }
 	}
-	return service
+	return daemon
 }
 
 func placeOf(configDir string) string { return "the settings in " + configDir }
@@ -43,11 +43,11 @@ func placeOf(configDir string) string { return "the settings in " + configDir }
 // Running says whether the daemon that reads these settings runs now, enabled or not, and since when.
 // Nothing runs on a mounted disk. An error means that it cannot be told.
 func (i Install) Running(m *machine.Machine) (machine.Run, error) {
-	service := i.Daemon()
+	daemon := i.Daemon()
 	if i.Service == AllProxies {
-		service.Only = placeOf(i.ConfigDir)
+		daemon.Only = placeOf(i.ConfigDir)
 	}
-	return service.Running(m)
+	return daemon.Running(m)
 }
 
 // followService applies the arguments and the variables that the service is started with.
@@ -62,7 +62,7 @@ func (i *Install) followService(m *machine.Machine) error {
 		s.now, err = i.optionsOf(m, state.Start)
 		s.next, nextErr = i.optionsOf(m, state.Next)
 		if err = cmp.Or(err, nextErr); err != nil {
-			err = daemon.UnknownStart(i.Service, err)
+			err = service.UnknownStart(i.Service, err)
 		}
 	}
 	switch {
@@ -106,8 +106,8 @@ func (i *Install) moveTo(configDir given) {
 
 // getenv reads the caller's environment, to which a Windows service can add.
 func (i Install) getenv(m *machine.Machine, name string) string {
-	service, _ := m.WindowsService(i.Service) // Installs has reported any failure
-	return cmp.Or(service.Variables.Get(name), m.Getenv(name))
+	daemon, _ := m.WindowsService(i.Service) // Installs has reported any failure
+	return cmp.Or(daemon.Variables.Get(name), m.Getenv(name))
 }
 
 // configDirIn finds -c in the arguments of a Windows service, which are one line of text.

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
 )
 
 // The ports on which a master listens unless it is told otherwise.

@@ -7,15 +7,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodetrust/nodetrust/internal/daemon"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
-	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/machine/service"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // failure is an identity error in a log.
 type failure struct {
-	daemon.Failure
+	service.Failure
 	// disprovedBy is how far the master must be asked to learn whether the failure is over.
 	disprovedBy inquiry.Asked
 }
@@ -61,7 +61,7 @@ var (
 // failureIn looks for an identity error of the daemon itself. What a master logs about its minions is none.
 func (l logTail) failureIn(r record) (failure, bool) {
 	quoting := func(line string, disprovedBy inquiry.Asked) (failure, bool) {
-		return failure{daemon.Failure{File: l.path, Line: strings.TrimSpace(line), Time: r.time}, disprovedBy}, true
+		return failure{service.Failure{File: l.path, Line: strings.TrimSpace(line), Time: r.time}, disprovedBy}, true
 	}
 	if i := slices.IndexFunc(r.lines, keyException.MatchString); i >= 0 && crash.MatchString(r.lines[0]) {
 		return quoting(r.lines[i], inquiry.SignIn)

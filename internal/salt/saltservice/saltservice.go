@@ -2,10 +2,10 @@
 package saltservice
 
 import (
-	"github.com/nodetrust/nodetrust/internal/daemon"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/machine/service"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 )
 
@@ -18,7 +18,7 @@ var effects = map[saltconf.Role]string{
 
 // Check warns of each daemon that is enabled and stopped, or whose log ends in an identity error.
 func Check(m *machine.Machine, asked inquiry.Asked) (finding.List, error) {
-	var report daemon.Report
+	var report service.Report
 	for _, role := range []saltconf.Role{saltconf.Minion, saltconf.Master, saltconf.Syndic} {
 		configs, err := saltconf.Active(m, role, "")
 		if err != nil {
@@ -32,7 +32,7 @@ func Check(m *machine.Machine, asked inquiry.Asked) (finding.List, error) {
 	return report.Result()
 }
 
-func checkLog(m *machine.Machine, config *saltconf.Config, asked inquiry.Asked, report *daemon.Report) {
+func checkLog(m *machine.Machine, config *saltconf.Config, asked inquiry.Asked, report *service.Report) {
 	log, err := readLog(m, config)
 	report.HasEvidence = report.HasEvidence || len(log.records) > 0
 	if err != nil {
@@ -47,7 +47,7 @@ func checkLog(m *machine.Machine, config *saltconf.Config, asked inquiry.Asked, 
 			finding.Do("fix the errors that doctor finds in the master's keys, and start the master again").
 				By(config.RestartCommand(m))))
 	default:
-		report.WarnFailing(config.Service, failure.Failure, daemon.AskServer(m, asked, failure.disprovedBy))
+		report.WarnFailing(config.Service, failure.Failure, service.AskServer(m, asked, failure.disprovedBy))
 	}
 }
 

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/nodetrust/nodetrust/internal/python"
 	"github.com/nodetrust/nodetrust/internal/salt/payload"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
 	"github.com/nodetrust/nodetrust/keys"
 )
 

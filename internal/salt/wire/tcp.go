@@ -8,8 +8,8 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 
-	"github.com/nodetrust/nodetrust/internal/python"
 	"github.com/nodetrust/nodetrust/internal/salt/payload"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
 )
 
 // tcpStream speaks Salt's tcp transport: one msgpack document after another, with no greeting and no lengths.

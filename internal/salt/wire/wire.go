@@ -13,8 +13,8 @@ import (
 	"fmt"
 	"net"
 
-	"github.com/nodetrust/nodetrust/internal/dial"
-	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/inquiry/dial"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
 )
 
 // Transport is a value of Salt's setting of that name.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/nodetrust/nodetrust/internal/dial"
-	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/inquiry/dial"
 	"github.com/nodetrust/nodetrust/internal/salt/payload"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
 )
 
 // zmtpSocket speaks ZMTP 3.0 (https://rfc.zeromq.org/spec/23) with the NULL mechanism.

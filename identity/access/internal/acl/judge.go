@@ -6,7 +6,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/argument"
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
-	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
 )
 
 // Judge is a master's way of deciding on a job for minions.

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/glob"
-	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
 	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/internal/text/glob"
 )
 
 // Flaw is something in the settings that does not mean what it seems to. An error does not

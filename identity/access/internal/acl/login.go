@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodetrust/nodetrust/internal/glob"
-	"github.com/nodetrust/nodetrust/internal/python"
-	"github.com/nodetrust/nodetrust/internal/shell"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
+	"github.com/nodetrust/nodetrust/internal/text/glob"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 // Settings is a master's access settings.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/argument"
-	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
 )
 
 // Rule is one entry of a user's list: a function pattern, or a target with its functions.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
-	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
 )
 
 // Trial is one rule held against one function of a job.

@@ -3,7 +3,7 @@ package target
 import (
 	"strings"
 
-	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
 )
 
 // asSent returns a target as the salt command sends it to the master. That command splits a list,

@@ -1,8 +1,8 @@
 package target
 
 import (
-	"github.com/nodetrust/nodetrust/internal/python"
 	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
 )
 
 // Truth is an answer that may be unknown.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/argument"
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/glob"
-	"github.com/nodetrust/nodetrust/internal/limit"
-	"github.com/nodetrust/nodetrust/internal/python"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
+	"github.com/nodetrust/nodetrust/internal/text/glob"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // maxSteps bounds the search of one minion, which many * steps can make exponential.

@@ -6,10 +6,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/nodetrust/nodetrust/internal/limit"
-	"github.com/nodetrust/nodetrust/internal/order"
 	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
 	"github.com/nodetrust/nodetrust/internal/salt/payload"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // Set is whom an expression matches.
@@ -70,7 +69,7 @@ func (m *Matcher) Match(specs ...Spec) ([]*Set, error) {
 		return m.Regexes.Err()
 	})
 	for _, set := range sets {
-		order.Sort(set.Faults, func(a, b Fault) int { return cmp.Compare(a.ID, b.ID) })
+		slices.SortStableFunc(set.Faults, func(a, b Fault) int { return cmp.Compare(a.ID, b.ID) })
 		if set.HasFatalFault() {
 			clear(set.answers)
 		}

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // Catalog is the resources of one node, and what contains and notifies what.

@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/order"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/catalog"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/chmod"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/command"
@@ -25,7 +24,7 @@ type UnknownExec struct {
 // UnknownExecs lists the Execs of the catalog that were not understood, by title.
 func (ix *Index) UnknownExecs() []UnknownExec {
 	execs := slices.Collect(maps.Values(ix.unknownExecs))
-	order.Sort(execs, func(a, b UnknownExec) int { return cmp.Compare(a.Resource, b.Resource) })
+	slices.SortStableFunc(execs, func(a, b UnknownExec) int { return cmp.Compare(a.Resource, b.Resource) })
 	return execs
 }
 

@@ -6,9 +6,8 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/limit"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/order"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/command"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/runs"
 )
@@ -113,7 +112,7 @@ func (ix *Index) Conflicts() ([]Conflict, error) {
 		c.Refreshes = slices.Compact(c.Refreshes)
 		conflicts[i] = *c
 	}
-	order.Sort(conflicts, func(a, b Conflict) int {
+	slices.SortStableFunc(conflicts, func(a, b Conflict) int {
 		return cmp.Or(cmp.Compare(a.Path, b.Path),
 			cmp.Compare(slices.Index(attributes, a.Attribute), slices.Index(attributes, b.Attribute)))
 	})
@@ -246,7 +245,7 @@ func (s *conflictSearch) stateOf(a, b actorClaims) State {
 func (s *conflictSearch) report(at fileAttribute, c disagreement) {
 	conflict := &Conflict{Path: at.path, Attribute: at.attribute, State: c.state}
 	kinds := []PartyKind{File, Setting, Exec}
-	order.Sort(c.sides, func(a, b actorClaims) int {
+	slices.SortStableFunc(c.sides, func(a, b actorClaims) int {
 		return cmp.Compare(slices.Index(kinds, a.Kind), slices.Index(kinds, b.Kind))
 	})
 	conflict.sweep = sweepOf(c.sides[len(c.sides)-1])

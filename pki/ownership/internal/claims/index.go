@@ -12,10 +12,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodetrust/nodetrust/internal/glob"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/order"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
+	"github.com/nodetrust/nodetrust/internal/text/glob"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/catalog"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/command"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/runs"
@@ -167,7 +166,7 @@ func (ix *Index) claimsOn(at targetFile) []appliedClaim {
 		}
 		shadowed, names = shadowed || ix.managed[dir], append([]string{ix.m.Base(dir)}, names...)
 	}
-	order.Sort(found, func(a, b appliedClaim) int { return a.sequence - b.sequence })
+	slices.SortStableFunc(found, func(a, b appliedClaim) int { return a.sequence - b.sequence })
 	return found
 }
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/sddl"
+	"github.com/nodetrust/nodetrust/internal/machine/windows/sddl"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/catalog"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/command"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/runs"

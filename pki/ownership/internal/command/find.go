@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/nodetrust/nodetrust/internal/limit"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // term is a node of find's expression: an operator with its operands, a test or an action.

@@ -5,7 +5,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
-	"github.com/nodetrust/nodetrust/internal/glob"
+	"github.com/nodetrust/nodetrust/internal/text/glob"
 )
 
 // word is one argument after the shell has expanded it.

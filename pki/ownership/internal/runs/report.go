@@ -10,10 +10,9 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/limit"
-	"github.com/nodetrust/nodetrust/internal/order"
 	"github.com/nodetrust/nodetrust/internal/text"
-	"github.com/nodetrust/nodetrust/internal/yamldoc"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
+	"github.com/nodetrust/nodetrust/internal/text/yamldoc"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/command"
 )
 
@@ -136,7 +135,7 @@ func (r *Report) addEvent(resource string, at declaration, event *yaml.Node) {
 func (h *History) AddReports(reports []Report) {
 	h.init()
 	reports = slices.Clone(reports)
-	order.Sort(reports, func(a, b Report) int { return a.time.Compare(b.time) })
+	slices.SortStableFunc(reports, func(a, b Report) int { return a.time.Compare(b.time) })
 	for _, r := range reports {
 		if h.reports[r.identity] && r.identity != "" {
 			continue

@@ -1,0 +1,64 @@
+package journal
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/change/plan"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// Forget takes one tool's steps at or below some paths out of the journal, and removes each run that has no others.
+// What cannot be read or trusted stays as it is, since no undo would follow it.
+func Forget(m *machine.Machine, tool finding.Tool, paths []string, dryRun bool) (changes []plan.Change, err error) {
+	if !dryRun {
+		unlock, err := Lock(m)
+		if err != nil {
+			return nil, err
+		}
+		defer unlock()
+	}
+	isForgotten := func(s plan.Step) bool {
+		return slices.ContainsFunc(paths, func(path string) bool { return m.Within(path, s.Target.Path) })
+	}
+	names, _ := Names(m)
+	for _, name := range names {
+		record, err := Read(m, name)
+		if err != nil || !slices.ContainsFunc(record.Steps, isForgotten) {
+			continue
+		}
+		record.Steps = slices.DeleteFunc(record.Steps, isForgotten)
+		change := plan.Change{Action: plan.Remove, Path: m.Join(Dir(m), string(name)), Detail: "a repair of these keys"}
+		if len(record.Steps) > 0 {
+			change.Action, change.Detail = plan.Replace, "the same run, without its changes to these keys"
+		}
+		if !dryRun {
+			if err := rewrite(m, record, tool); err != nil {
+				return changes, err
+			}
+		}
+		changes = append(changes, change)
+	}
+	return changes, nil
+}
+
+// rewrite stores a run that has lost the steps of a tool.
+func rewrite(m *machine.Machine, record Record, tool finding.Tool) error {
+	run, dir := record.Run, m.Join(Dir(m), string(record.Name))
+	if len(record.Steps) == 0 {
+		return removeTree(m, dir)
+	}
+	run.Repaired = slices.DeleteFunc(run.Repaired, func(f Fault) bool {
+		return strings.HasPrefix(string(f.ID), string(tool)+".")
+	})
+	run.Restart = slices.DeleteFunc(run.Restart, func(r Restart) bool {
+		return strings.Contains(r.Service, string(tool))
+	})
+	run.Parts = 0
+	run, err := writeSteps(m, run, record.Steps, record.Locks)
+	for number := run.Parts + 1; number <= record.Parts && err == nil; number++ {
+		err = m.Remove(m.Join(dir, partFile(number)))
+	}
+	return err
+}

@@ -1,0 +1,112 @@
+// Package journal keeps the record of each repair, from which undo takes it back.
+//
+// Each run has a directory, named by a number that counts up, since the clock of a broken machine
+// cannot be trusted to order them. It holds run.json, and the steps in steps-1.json, steps-2.json and so on.
+// Each file is written whole, and before the first step that it names. No file holds a secret:
+// a step names the backup that has the bytes. This is a stored format, of which fixtures/stored has a sample.
+package journal
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/nodetrust/nodetrust/internal/change/plan"
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// Version is the format that is written, and the newest that is read.
+const Version = 1
+
+// RunName is a run's number, in decimal.
+type RunName string
+
+// number is zero for a name that no run can have.
+func (n RunName) number() int {
+	number, _ := strconv.Atoi(string(n))
+	if number < 1 || strconv.Itoa(number) != string(n) {
+		return 0
+	}
+	return number
+}
+
+// Status says how far a run, or the undoing of it, has come.
+type Status string
+
+// The statuses.
+const (
+	// Interrupted is a run in which a step failed, or that was killed. Every run starts as one.
+	Interrupted Status = "interrupted"
+	Done        Status = "done"
+	// PartlyUndone is a run whose undo failed or was killed. Another undo finishes it.
+	PartlyUndone Status = "partly-undone"
+	Undone       Status = "undone"
+)
+
+// Run is what run.json holds.
+type Run struct {
+	Version int       `json:"version"`
+	Name    RunName   `json:"run"`
+	Time    time.Time `json:"time"`
+	Status  Status    `json:"status"`
+	// Account is who made the run. On Windows its vault is the one that the steps mean.
+	Account string `json:"account"`
+	// Parts is the number of files of steps.
+	Parts int `json:"parts"`
+	// Repaired are the findings that the run acted on.
+	Repaired []Fault `json:"repaired"`
+	// Restart are the services whose files it changed.
+	Restart []Restart `json:"restart"`
+}
+
+// Fault names a finding.
+type Fault struct {
+	ID      finding.ID `json:"id"`
+	Subject string     `json:"subject"`
+}
+
+// Restart is a service of this machine, and the command that restarts it.
+type Restart struct {
+	Service string   `json:"service"`
+	Argv    []string `json:"argv"`
+}
+
+// part is what a file of steps holds.
+type part struct {
+	Locks []string    `json:"locks"`
+	Steps []plan.Step `json:"steps"`
+}
+
+const runFile = "run.json"
+
+func partFile(number int) string { return fmt.Sprintf("steps-%d.json", number) }
+
+// stateDir is nodetrust's own directory. Its lock is held by the one repair or undo that is at work.
+func stateDir(m *machine.Machine) string {
+	if m.IsWindows() {
+		return m.Expand(`%ProgramData%\nodetrust`)
+	}
+	return "/var/lib/nodetrust"
+}
+
+const runsName = "journal"
+
+// Dir is the directory that holds the runs.
+func Dir(m *machine.Machine) string { return m.Join(stateDir(m), runsName) }
+
+// removeTree removes run.json first, so that a run is never seen without some of its steps.
+func removeTree(m *machine.Machine, path string) error {
+	if info, err := m.Lstat(path); err == nil && info.Kind == machine.Directory {
+		entries, err := m.ReadDir(path)
+		if err != nil {
+			return err
+		}
+		for _, entry := range append([]machine.Entry{{Name: runFile}}, entries...) {
+			if err := removeTree(m, m.Join(path, entry.Name)); err != nil {
+				return err
+			}
+		}
+	}
+	return m.Remove(path)
+}

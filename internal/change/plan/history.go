@@ -1,0 +1,107 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/machine/windows/sddl"
+)
+
+// history is all the steps of a run on one location, in order.
+type history []Step
+
+// histories groups steps by location, in the order in which each was first changed.
+func (p *Plan) histories(steps []Step) []history {
+	var all []history
+	positions := map[location]int{}
+	for _, s := range steps {
+		at := p.locate(s.Target)
+		if _, isKnown := positions[at]; !isKnown {
+			positions[at], all = len(all), append(all, nil)
+		}
+		h := &all[positions[at]]
+		if s.Contested && h.isContested() && h.states()[len(*h)].Digest != s.Before.Digest {
+			// A service wrote in between, and going back to the bytes before that would lose what it wrote.
+			*h = slices.DeleteFunc(*h, func(earlier Step) bool { return earlier.Contested })
+		}
+		*h = append(*h, s)
+	}
+	return all
+}
+
+func (h history) isContested() bool {
+	return slices.ContainsFunc(h, func(s Step) bool { return s.Contested })
+}
+
+// target is the file or entry, or its permissions if nothing else of it was changed.
+func (h history) target() Target {
+	for _, s := range h {
+		if !s.Target.isAccess() {
+			return s.Target
+		}
+	}
+	return h[0].Target
+}
+
+// states returns every state that the target passed through, from the original to the last.
+func (h history) states() []State {
+	state := h[0].Before
+	for _, s := range h {
+		if !s.Target.isAccess() {
+			state = s.Before
+			state.Access = h[0].Before.Access
+			break
+		}
+	}
+	states := []State{state}
+	for _, s := range h {
+		if s.Target.isAccess() {
+			state.Access = s.After.Access
+		} else {
+			state = s.After
+		}
+		states = append(states, state)
+	}
+	return states
+}
+
+// explains reports whether the steps account for the target's present state.
+// After an interrupted run that may be any state on the way, or one in the middle of a chown and chmod.
+func (h history) explains(now State, wasInterrupted bool) bool {
+	states := h.states()
+	if !wasInterrupted {
+		return states[0].Matches(now) || h.ended(states[len(states)-1], now)
+	}
+	var hasContent, hasOwner bool
+	var widest machine.Mode
+	for _, state := range states {
+		hasContent = hasContent || state.hasContentOf(now)
+		hasOwner = hasOwner || state.Exists && state.hasOwnerOf(now.Access)
+		widest |= state.Mode
+	}
+	return hasContent && (now.Owner == nil || hasOwner && now.Mode&^widest == 0)
+}
+
+// isServicesDoing reports whether a service has written the file since, as it does by itself.
+func (h history) isServicesDoing(now State, r Reversal) bool {
+	if r.IsServicesDoing == nil || h.target().Kind != File || now.Type != machine.File {
+		return false
+	}
+	// A change has the path that the service knows, and the target the one that its links lead to.
+	return slices.ContainsFunc(Changes(h), func(c Change) bool {
+		return r.IsServicesDoing(c.Path, h.states()[len(h)], now)
+	})
+}
+
+// ended reports whether the target is as the last step left it.
+func (h history) ended(last, now State) bool {
+	if step := h[len(h)-1]; step.Target.Kind == DACL {
+		// Windows may spell a descriptor anew, so it is judged by its effect.
+		before, _ := sddl.Parse(step.Before.Descriptor)
+		after, _ := sddl.Parse(step.After.Descriptor)
+		present, err := sddl.Parse(now.Descriptor)
+		return err == nil && last.hasContentOf(now) && present.ShowsChange(before, after) &&
+			present.NamesOnlyThoseOf(after)
+	}
+	return last.Matches(now)
+}

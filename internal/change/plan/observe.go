@@ -1,0 +1,120 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
+)
+
+// Observe returns the present state of a target. It does not follow a link that stands at the target's path.
+func Observe(m *machine.Machine, target Target) (State, error) {
+	var state State
+	err := checkReachable(m, target)
+	switch {
+	case err != nil:
+	case target.Kind == RegistryValue:
+		state, err = observeRegistryValue(m, target)
+	case target.Kind == VaultEntry:
+		state, err = observeVaultEntry(m, target)
+	default:
+		state, err = observePath(m, target)
+	}
+	if machine.IsAbsent(err) {
+		return State{}, nil
+	}
+	return state, err
+}
+
+// checkReachable fails for a kind of target that this machine does not have.
+func checkReachable(m *machine.Machine, target Target) error {
+	var isReachable bool
+	switch target.Kind {
+	case File, Directory:
+		isReachable = true
+	case Permissions:
+		isReachable = m.HasModes()
+	case DACL:
+		isReachable = m.Security != nil
+	case RegistryValue:
+		isReachable = m.Registry != nil
+	case VaultEntry:
+		isReachable = m.Vault != nil
+	}
+	if !isReachable {
+		return fmt.Errorf("%s: a target of the kind %q cannot be read or changed here", target.Path, target.Kind)
+	}
+	return nil
+}
+
+func observePath(m *machine.Machine, target Target) (State, error) {
+	info, err := m.Lstat(target.Path)
+	if err != nil {
+		return State{}, err
+	}
+	state := State{Exists: true, Type: info.Kind}
+	if info.Kind == machine.Link {
+		state.Link, err = m.ReadLink(target.Path)
+		return state, err
+	}
+	state.Access, err = observeAccess(m, target.Path, info)
+	if target.isAccess() {
+		return State{Exists: true, Access: state.Access}, err
+	}
+	if err == nil && info.Kind == machine.File {
+		var data []byte
+		if data, err = m.ReadFile(target.Path, limit.Settings); err == nil {
+			state.Digest = digestOf(data)
+		}
+	}
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, limit.ErrExceeded) {
+		err = nil // such a file can still be removed
+	}
+	return state, err
+}
+
+func observeAccess(m *machine.Machine, path string, info machine.Info) (Access, error) {
+	switch {
+	case m.HasModes():
+		acl, err := m.ACL(path)
+		if errors.Is(err, machine.ErrNoACLs) {
+			err = nil
+		}
+		return Access{Owner: &info.Owner, Mode: info.Mode, ACL: acl}, err
+	case m.IsWindows() && m.Security != nil:
+		descriptor, err := m.Security.Descriptor(m.CallerPath(path))
+		return Access{Descriptor: descriptor.String()}, err
+	}
+	return Access{}, nil
+}
+
+func observeRegistryValue(m *machine.Machine, target Target) (State, error) {
+	values, err := m.Registry.Values(target.Path)
+	for _, value := range values {
+		if strings.EqualFold(value.Name, target.Value) {
+			return registryState(value), err
+		}
+	}
+	return State{}, err
+}
+
+func registryState(value machine.RegistryValue) State {
+	entry := Entry{Name: value.Name, IsDWORD: value.IsDWORD, Text: value.Text}
+	return State{Exists: true, Digest: digestOf([]byte(value.Text)), Entry: entry}
+}
+
+func observeVaultEntry(m *machine.Machine, target Target) (State, error) {
+	credentials, err := m.Vault.List()
+	if credential, ok := machine.FindCredential(credentials, target.Path); ok {
+		return vaultState(credential), err
+	}
+	return State{}, err
+}
+
+func vaultState(c machine.Credential) State {
+	entry := Entry{Name: c.Target, User: c.User, NullUser: c.NullUser}
+	return State{Exists: true, Digest: digestOf(c.Blob), Entry: entry}
+}

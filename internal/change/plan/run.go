@@ -1,0 +1,258 @@
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/machine"
+)
+
+// Builder adds one package's steps to a plan, and names their lock with Plan.Lock.
+// It is called more than once, so it must only read, and must start afresh each time.
+type Builder func(*Plan) error
+
+// OverlapError says that two builders would change the same thing. Each has judged it as it
+// is now, so the later one would undo the other's work. It belongs in a run of its own.
+type OverlapError struct {
+	Target Target
+	// Builder is the position of the later one among Run's builders.
+	Builder int
+}
+
+func (e *OverlapError) Error() string {
+	return e.Target.Path + " would be changed by two repairs at once, so nothing was changed"
+}
+
+// Run calls the builders to learn what must change. With dryRun it returns those changes.
+// Otherwise it takes the builders' locks as one, calls them again in case another run came
+// first, and returns the changes it made, also when one fails.
+//
+// If a target is immutable or on a read-only file system, Run fails before its first step, and so
+// does a dry run. When there is nothing to do, not even a lock is written.
+func Run(m *machine.Machine, dryRun bool, builders ...Builder) ([]Change, error) {
+	first := New(m)
+	withWork, err := first.buildAll(builders)
+	if err != nil && !dryRun {
+		// Without the lock, the builders may have seen another run's work half done.
+		awaitOthers(m, first.lockDirs)
+		first = New(m)
+		withWork, err = first.buildAll(builders)
+	}
+	if err != nil {
+		return nil, err
+	}
+	first, err = first.finish()
+	if err != nil || len(first.steps) == 0 {
+		return nil, err
+	}
+	if dryRun {
+		recorderOf(m).Did(first.steps...)
+		return Changes(first.steps), nil
+	}
+	lock, err := first.lock()
+	defer lock.Release()
+	if err == nil {
+		err = lock.Apply(withWork...)
+	}
+	return Changes(lock.Done), err
+}
+
+// buildAll returns the builders, with nil in place of each that found nothing to do.
+// Its lock will not be held, so it must not find work later.
+func (p *Plan) buildAll(builders []Builder) ([]Builder, error) {
+	withWork := make([]Builder, len(builders))
+	for i, builder := range builders {
+		if err := p.build(i, builder); err != nil {
+			return nil, err
+		}
+		if !p.IsEmpty() {
+			withWork[i] = builder
+		}
+	}
+	return withWork, nil
+}
+
+// awaitOthers waits for the runs that hold a lock on any of the directories. It makes no lock where there is none.
+func awaitOthers(m *machine.Machine, dirs []string) {
+	for _, dir := range dirs {
+		if m.Exists(m.Join(dir, machine.LockName)) {
+			if unlock, err := m.Lock(dir); err == nil {
+				unlock()
+			}
+		}
+	}
+}
+
+// build lets one builder add its steps.
+func (p *Plan) build(position int, builder Builder) error {
+	p.builderStart = len(p.steps)
+	locks := len(p.lockDirs)
+	if err := builder(p); err != nil {
+		return err
+	}
+	if p.IsEmpty() {
+		p.lockDirs = p.lockDirs[:locks]
+	}
+	for _, s := range p.steps[p.builderStart:] {
+		if p.stepsAt[p.locate(s.Target)][0] < p.builderStart {
+			return &OverlapError{Target: s.Target, Builder: position}
+		}
+	}
+	return nil
+}
+
+// finish returns the plan as it is to be carried out, or the reason why one of its steps is bound to fail.
+func (p *Plan) finish() (*Plan, error) {
+	p, err := p.reversible()
+	if err != nil {
+		return nil, err
+	}
+	return p, p.checkTargets()
+}
+
+func (p *Plan) checkTargets() error {
+	for _, s := range p.steps {
+		if err := checkNotFrozen(p.m, s); err != nil {
+			return err
+		}
+	}
+	for _, dir := range p.lockDirs {
+		if err := p.m.CheckWrite(p.m.Join(dir, machine.LockName)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Lock is the right to change a machine, and the record of what was done with it.
+type Lock struct {
+	// Done holds the steps that were carried out, in order.
+	Done []Step
+
+	m       *machine.Machine
+	dirs    []string
+	unlocks []func()
+}
+
+// Hold makes directories if need be and locks them, for a caller that has more to do under
+// the lock than one plan. Even with an error, the Lock says what was done and must be released.
+func Hold(m *machine.Machine, dirs ...string) (*Lock, error) {
+	p := New(m)
+	for _, dir := range dirs {
+		p.Lock(dir)
+		if err := p.MakeDir(dir, 0o755, nil); err != nil {
+			return &Lock{m: m}, err
+		}
+	}
+	if err := p.checkTargets(); err != nil {
+		return &Lock{m: m}, err
+	}
+	return p.lock()
+}
+
+// HoldExisting locks those of the directories that exist. Even with an error, the Lock must be released.
+func HoldExisting(m *machine.Machine, dirs []string) (*Lock, error) {
+	p := New(m)
+	p.lockDirs = slices.DeleteFunc(slices.Clone(dirs), func(dir string) bool { return !m.MayExist(dir) })
+	if len(p.lockDirs) == 0 {
+		return &Lock{m: m}, nil
+	}
+	return p.lock()
+}
+
+// lock makes the lock directories that the plan makes, and takes the locks. Every run
+// takes them in the same order, so that no two runs wait for each other.
+func (p *Plan) lock() (*Lock, error) {
+	lock := &Lock{m: p.m}
+	if len(p.lockDirs) == 0 {
+		return lock, errors.New("the plan names no directory to lock")
+	}
+	// The journal has a lock of its own, which comes before all others.
+	if err := recorderOf(p.m).Begin(); err != nil {
+		return lock, err
+	}
+	for _, dir := range p.lockDirs {
+		resolved, err := p.m.ResolveSafely(dir)
+		if err != nil {
+			return lock, err
+		}
+		lock.dirs = append(lock.dirs, resolved)
+	}
+	slices.SortStableFunc(lock.dirs, func(a, b string) int { return cmp.Compare(p.m.PathKey(a), p.m.PathKey(b)) })
+	lock.dirs = slices.CompactFunc(lock.dirs, p.m.SamePath)
+	var makeDirs []Step
+	for _, s := range p.steps {
+		leadsTo := func(dir string) bool { return p.m.Within(s.Target.Path, dir) }
+		if s.makesDir() && slices.ContainsFunc(lock.dirs, leadsTo) {
+			makeDirs = append(makeDirs, s)
+		}
+	}
+	if err := lock.carryOut(makeDirs); err != nil {
+		return lock, err
+	}
+	for _, dir := range lock.dirs {
+		unlock, err := p.m.Lock(dir)
+		if err != nil {
+			return lock, err
+		}
+		lock.unlocks = append(lock.unlocks, unlock)
+	}
+	return lock, nil
+}
+
+// Apply plans with the builders that are not nil, and carries out their steps until one fails.
+func (l *Lock) Apply(builders ...Builder) error {
+	p := New(l.m)
+	for i, builder := range builders {
+		if builder == nil {
+			continue
+		}
+		if err := p.build(i, builder); err != nil {
+			return err
+		}
+	}
+	p, err := p.finish()
+	if err != nil {
+		return err
+	}
+	return l.carryOut(p.steps)
+}
+
+// carryOut is the one place that every step passes through.
+func (l *Lock) carryOut(steps []Step) error {
+	if len(steps) == 0 {
+		return nil
+	}
+	recorder := recorderOf(l.m)
+	if err := recorder.Intend(steps, l.dirs); err != nil {
+		return err
+	}
+	l.Done = slices.Grow(l.Done, len(steps))
+	m := l.m.ForManyWrites()
+	for _, s := range steps {
+		if err := execute(m, s); err != nil {
+			if !errors.As(err, new(*machine.OvertakenError)) { // that step has changed nothing
+				recorder.Failed(s)
+			}
+			return err
+		}
+		l.Done = append(l.Done, s)
+		recorder.Did(s)
+		for _, change := range s.Changes {
+			l.m.NoteChange(string(change.Action), change.Path, change.Detail)
+		}
+		if len(l.Done)%1024 == 0 {
+			m.Report("changes made", len(l.Done))
+		}
+	}
+	return nil
+}
+
+// Release lets other runs in.
+func (l *Lock) Release() {
+	for _, unlock := range slices.Backward(l.unlocks) {
+		unlock()
+	}
+	l.unlocks = nil
+}
