@@ -1,5 +1,5 @@
 // Package node makes the handle that every nodetrust library takes: the running system, or a disk
-// that is mounted on it. It also tells their findings and errors apart.
+// that is mounted on it. It also names the types that those libraries return.
 package node
 
 import (
@@ -30,11 +30,42 @@ const (
 	FreeBSD = machine.FreeBSD
 )
 
+type (
+	// Finding is one fault or remark, with its remedy.
+	Finding = finding.Finding
+	// Findings is a list of them. Its method Proves tells whether one of some severity is proven.
+	Findings = finding.List
+	// ID names a kind of finding, such as "salt.pki.split". An id never changes.
+	ID = finding.ID
+	// Severity says how much a finding matters.
+	Severity = finding.Severity
+	// Remedy is what cures a finding, and Step is one thing that it asks for.
+	Remedy = finding.Remedy
+	// Step is an instruction, a command, or both.
+	Step = finding.Step
+	// Need is what must be supplied before a remedy can be carried out.
+	Need = finding.Need
+	// Evidence is one party's record of a key or certificate.
+	Evidence = finding.Evidence
+	// Change is one step of a repair, as the operator sees it.
+	Change = plan.Change
+	// Action is the verb of a change, such as "replace".
+	Action = plan.Action
+)
+
 // The severities, worst first.
 const (
 	Error   = finding.Error
 	Warning = finding.Warning
 	Info    = finding.Info
+)
+
+// The needs.
+const (
+	NeedsNothing     = finding.NeedsNothing
+	NeedsFingerprint = finding.NeedsFingerprint
+	NeedsDecision    = finding.NeedsDecision
+	NeedsPerson      = finding.NeedsPerson
 )
 
 // Incomplete is the id of a finding that says that something could not be checked.
@@ -49,4 +80,4 @@ var ErrNotApplicable = finding.ErrNotApplicable
 func IsInvalid(err error) bool { return finding.IsInvalid(err) }
 
 // Refusal returns the finding behind the error of a change that was not made because it is unsafe.
-func Refusal(err error) (finding.Finding, bool) { return finding.Refusal(err) }
+func Refusal(err error) (Finding, bool) { return finding.Refusal(err) }
