@@ -13,7 +13,9 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-go@v5
         with:
-          go-version-file: go.mod
+          # go.mod names the oldest Go that builds, which lacks later security fixes.
+          go-version: stable
+          check-latest: true
           cache: false
       - run: make test
       - run: make dist

@@ -28,3 +28,14 @@ jobs:
         with:
           go-version-file: go.mod
       - run: make lint cross
+  vulnerabilities:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-go@v5
+        with:
+          # This is the Go that builds a release.
+          go-version: stable
+          check-latest: true
+      - run: go install golang.org/x/vuln/cmd/govulncheck@latest
+      - run: for system in linux windows; do GOOS=$system govulncheck ./...; done
