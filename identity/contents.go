@@ -98,7 +98,7 @@ type edit struct {
 }
 
 // step is one atomic change.
-type step = plan.Step
+type step = plan.Transition
 
 var errNoVaultOnDisk = errors.New("the Credential Manager vault of a mounted disk cannot be read. Run nodetrust on " +
 	"that machine, or name a file with --netrc")

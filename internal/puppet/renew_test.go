@@ -209,7 +209,7 @@ type revokingJournal struct {
 	revoke func()
 }
 
-func (j *revokingJournal) Intend(steps []plan.Step, locks []string) error {
+func (j *revokingJournal) Intend(steps []plan.Transition, locks []string) error {
 	j.revoke()
 	j.revoke = func() {}
 	return j.Writer.Intend(steps, locks)

@@ -95,7 +95,7 @@ type undoer struct {
 
 // checkAccount keeps one account's entries out of another's vault.
 func (u *undoer) checkAccount() error {
-	if !slices.ContainsFunc(u.record.Steps, func(s plan.Step) bool { return s.Target.Kind == plan.VaultEntry }) {
+	if !slices.ContainsFunc(u.record.Steps, func(s plan.Transition) bool { return s.Target.Kind == plan.VaultEntry }) {
 		return nil
 	}
 	caller, err := u.m.Caller()

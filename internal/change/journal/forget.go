@@ -19,7 +19,7 @@ func Forget(m *machine.Machine, tool finding.Tool, paths []string, dryRun bool) 
 		}
 		defer unlock()
 	}
-	isForgotten := func(s plan.Step) bool {
+	isForgotten := func(s plan.Transition) bool {
 		return slices.ContainsFunc(paths, func(path string) bool { return m.Within(path, s.Target.Path) })
 	}
 	names, _ := Names(m)

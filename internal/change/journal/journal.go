@@ -75,7 +75,7 @@ type Restart struct {
 // part is what a file of steps holds.
 type part struct {
 	Locks []string    `json:"locks"`
-	Steps []plan.Step `json:"steps"`
+	Steps []plan.Transition `json:"steps"`
 }
 
 const runFile = "run.json"

@@ -16,7 +16,7 @@ import (
 // Record is a run with its steps.
 type Record struct {
 	Run
-	Steps []plan.Step
+	Steps []plan.Transition
 	// Locks are the directories that the steps were carried out under.
 	Locks []string
 	// Written is when run.json was last written, by the clock that dates the machine's files.
@@ -68,7 +68,7 @@ func Read(m *machine.Machine, name RunName) (Record, error) {
 		if err := read(m, dir, partFile(number), &steps); err != nil {
 			return record, err
 		}
-		isIncomplete := func(s plan.Step) bool { return !s.IsWhole(m.OS) }
+		isIncomplete := func(s plan.Transition) bool { return !s.IsWhole(m.OS) }
 		if len(steps.Steps) == 0 || slices.ContainsFunc(steps.Steps, isIncomplete) {
 			return record, damaged(dir.PathOf(partFile(number)), errors.New("a step is missing or incomplete"))
 		}

@@ -79,7 +79,7 @@ func makeDirs(m *machine.Machine) error {
 }
 
 // Intend records steps.
-func (w *Writer) Intend(steps []plan.Step, lockDirs []string) error {
+func (w *Writer) Intend(steps []plan.Transition, lockDirs []string) error {
 	if w.Run.Name == "" {
 		if err := w.start(); err != nil {
 			return notRecorded(err)
@@ -93,7 +93,7 @@ func (w *Writer) Intend(steps []plan.Step, lockDirs []string) error {
 }
 
 // writeSteps stores steps behind those that a run has, and returns the run as it is then stored.
-func writeSteps(m *machine.Machine, run Run, steps []plan.Step, lockDirs []string) (Run, error) {
+func writeSteps(m *machine.Machine, run Run, steps []plan.Transition, lockDirs []string) (Run, error) {
 	for chunk := range slices.Chunk(steps, stepsPerPart) {
 		run.Parts++
 		if err := write(m, run.Name, partFile(run.Parts), part{Locks: lockDirs, Steps: chunk}); err != nil {
@@ -135,13 +135,13 @@ func write[File Run | part](m *machine.Machine, run RunName, name string, file F
 }
 
 // Did notes steps that were carried out.
-func (w *Writer) Did(steps ...plan.Step) {
+func (w *Writer) Did(steps ...plan.Transition) {
 	w.Steps += len(steps)
 	w.Changes = append(w.Changes, plan.Changes(steps)...)
 }
 
 // Failed notes a step that failed.
-func (w *Writer) Failed(step plan.Step) {
+func (w *Writer) Failed(step plan.Transition) {
 	now, err := plan.Observe(w.m, step.Target)
 	w.hasFailed, w.isHalfDone = true, w.isHalfDone || err != nil || !step.Before.Matches(now)
 }

@@ -11,7 +11,7 @@ import (
 // SetPermissions plans to change the owner, mode and ACL of a file that the caller has examined.
 // It reads nothing, so it suits large trees. The step fails if another file has taken that one's place.
 func (p *Plan) SetPermissions(examined machine.Place, from, to machine.Protection, changes ...Change) {
-	s := Step{
+	s := Transition{
 		Changes: changes, Target: Target{Kind: Permissions, Path: examined.Path},
 		Before: permissionsState(from), After: permissionsState(to), examined: examined.Info.ID,
 	}
@@ -45,7 +45,7 @@ func (p *Plan) SetOwnerAndMode(change Change, owner machine.Owner, mode machine.
 
 // SetDescriptor plans to change the Windows owner, group and DACL of a path without links.
 func (p *Plan) SetDescriptor(path string, from, to sddl.Descriptor, changes ...Change) {
-	p.Add(Step{
+	p.Add(Transition{
 		Changes: changes, Target: Target{Kind: DACL, Path: path},
 		Before: State{Exists: true, Access: Access{Descriptor: from.String()}},
 		After:  State{Exists: true, Access: Access{Descriptor: to.String()}},

@@ -10,7 +10,7 @@ import (
 )
 
 // execute brings a step's target to the state After. The caller holds the lock.
-func execute(m *machine.Machine, s Step) error {
+func execute(m *machine.Machine, s Transition) error {
 	if err := checkReachable(m, s.Target); err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func remove(m *machine.Machine, target Target) error {
 }
 
 // writeFile reads a secret back, since the file may be about to become its only copy.
-func writeFile(m *machine.Machine, s Step) error {
+func writeFile(m *machine.Machine, s Transition) error {
 	path := s.Target.Path
 	if err := m.Sweep(path); err != nil {
 		return err
@@ -71,7 +71,7 @@ func writeFile(m *machine.Machine, s Step) error {
 	return err
 }
 
-func setPermissions(m *machine.Machine, s Step) error {
+func setPermissions(m *machine.Machine, s Transition) error {
 	if s.examined == (machine.FileID{}) {
 		info, err := m.Lstat(s.Target.Path)
 		if err != nil {
@@ -87,7 +87,7 @@ func setPermissions(m *machine.Machine, s Step) error {
 }
 
 // setDescriptor reads the result back, since FAT and some shares accept a DACL and keep none.
-func setDescriptor(m *machine.Machine, s Step) error {
+func setDescriptor(m *machine.Machine, s Transition) error {
 	before, err := sddl.Parse(s.Before.Descriptor)
 	if err != nil {
 		return err
@@ -107,7 +107,7 @@ func setDescriptor(m *machine.Machine, s Step) error {
 }
 
 // checkNotFrozen finds a step that is bound to fail, and would leave the steps before it as half a job.
-func checkNotFrozen(m *machine.Machine, s Step) error {
+func checkNotFrozen(m *machine.Machine, s Transition) error {
 	switch {
 	case !s.Target.isOnDisk():
 		return nil

@@ -65,7 +65,7 @@ func (p *Plan) write(change Change, content machine.Content) error {
 }
 
 func (p *Plan) writeAt(resolved string, change Change, content machine.Content) (err error) {
-	s := Step{Target: Target{Kind: File, Path: resolved}, Secret: content.Secret, data: content.Data}
+	s := Transition{Target: Target{Kind: File, Path: resolved}, Secret: content.Secret, data: content.Data}
 	if s.Before, err = p.expect(s.Target); err != nil {
 		return err
 	}
@@ -119,7 +119,7 @@ func (p *Plan) makeDir(path string, access Access, changes ...Change) error {
 		return err
 	}
 	access.SystemSetsACL = true
-	p.Add(Step{
+	p.Add(Transition{
 		Changes: changes, Target: Target{Kind: Directory, Path: resolved},
 		After: State{Exists: true, Type: machine.Directory, Access: access},
 	})
@@ -143,7 +143,7 @@ func (p *Plan) Remove(path, detail string) error {
 	}
 	before, err := p.expect(target)
 	if err == nil && before.Exists {
-		p.Add(Step{Changes: []Change{{Action: Remove, Path: path, Detail: detail}}, Target: target, Before: before})
+		p.Add(Transition{Changes: []Change{{Action: Remove, Path: path, Detail: detail}}, Target: target, Before: before})
 	}
 	return err
 }

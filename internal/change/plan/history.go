@@ -8,10 +8,10 @@ import (
 )
 
 // history is all the steps of a run on one location, in order.
-type history []Step
+type history []Transition
 
 // histories groups steps by location, in the order in which each was first changed.
-func (p *Plan) histories(steps []Step) []history {
+func (p *Plan) histories(steps []Transition) []history {
 	var all []history
 	positions := map[location]int{}
 	for _, s := range steps {
@@ -22,7 +22,7 @@ func (p *Plan) histories(steps []Step) []history {
 		h := &all[positions[at]]
 		if s.Contested && h.isContested() && h.states()[len(*h)].Digest != s.Before.Digest {
 			// A service wrote in between, and going back to the bytes before that would lose what it wrote.
-			*h = slices.DeleteFunc(*h, func(earlier Step) bool { return earlier.Contested })
+			*h = slices.DeleteFunc(*h, func(earlier Transition) bool { return earlier.Contested })
 		}
 		*h = append(*h, s)
 	}
@@ -30,7 +30,7 @@ func (p *Plan) histories(steps []Step) []history {
 }
 
 func (h history) isContested() bool {
-	return slices.ContainsFunc(h, func(s Step) bool { return s.Contested })
+	return slices.ContainsFunc(h, func(s Transition) bool { return s.Contested })
 }
 
 // target is the file or entry, or its permissions if nothing else of it was changed.

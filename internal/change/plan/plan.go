@@ -1,7 +1,7 @@
 // Package plan is how every command changes a machine: work out the steps from what is
 // there, then print them for --check or carry them out under a lock.
 //
-// A Step is data: a Target, and its State before and after. Each step is atomic, and a plan
+// Each step is a Transition: a Target, and its State before and after. It is atomic, and a plan
 // holds only steps that change something. Order them so that the same command, run again
 // after any of them, sees what is left to do.
 package plan
@@ -15,7 +15,7 @@ import (
 // Plan collects steps. Nothing happens until Run carries them out.
 type Plan struct {
 	m        *machine.Machine
-	steps    []Step
+	steps    []Transition
 	lockDirs []string
 	// stepsAt holds the indexes of the steps that change each location.
 	stepsAt map[location][]int
@@ -42,7 +42,7 @@ func New(m *machine.Machine) *Plan {
 }
 
 // Steps returns the steps so far.
-func (p *Plan) Steps() []Step { return p.steps }
+func (p *Plan) Steps() []Transition { return p.steps }
 
 // IsEmpty reports whether the builder that is at work has found nothing to do so far.
 func (p *Plan) IsEmpty() bool { return len(p.steps) == p.builderStart }
@@ -52,7 +52,7 @@ func (p *Plan) IsEmpty() bool { return len(p.steps) == p.builderStart }
 func (p *Plan) Lock(dir string) { p.lockDirs = append(p.lockDirs, dir) }
 
 // Add appends steps. It leaves out the making of a directory that an earlier step makes.
-func (p *Plan) Add(steps ...Step) {
+func (p *Plan) Add(steps ...Transition) {
 	for _, s := range steps {
 		at := p.locate(s.Target)
 		if earlier := p.stepsAt[at]; len(earlier) > 0 && s.makesDir() && p.steps[earlier[len(earlier)-1]].makesDir() {
@@ -66,7 +66,7 @@ func (p *Plan) Add(steps ...Step) {
 	}
 }
 
-func (s Step) makesDir() bool { return s.Target.Kind == Directory && s.After.Exists }
+func (s Transition) makesDir() bool { return s.Target.Kind == Directory && s.After.Exists }
 
 func (t Target) isAccess() bool { return t.Kind == Permissions || t.Kind == DACL }
 
@@ -97,7 +97,7 @@ func (p *Plan) expect(target Target) (State, error) {
 }
 
 // Changes returns what the operator is told of steps.
-func Changes(steps []Step) []Change {
+func Changes(steps []Transition) []Change {
 	var changes []Change
 	for _, s := range steps {
 		changes = append(changes, s.Changes...)

@@ -26,20 +26,20 @@ func OriginalOfVaultBackup(target string) (original string, isBackup bool) {
 type Recorder interface {
 	machine.Journal
 	// Intend is told of steps before the first of them is carried out. If it fails, none is.
-	Intend(steps []Step, lockDirs []string) error
+	Intend(steps []Transition, lockDirs []string) error
 	// Did is told of the steps that were carried out or, in a dry run, would be.
-	Did(steps ...Step)
+	Did(steps ...Transition)
 	// Failed is told of a step that failed, and may be half done.
-	Failed(step Step)
+	Failed(step Transition)
 }
 
 // noRecorder is the Recorder of the single-purpose commands, which keep backups and no journal.
 type noRecorder struct{}
 
 func (noRecorder) Begin() error                  { return nil }
-func (noRecorder) Intend([]Step, []string) error { return nil }
-func (noRecorder) Did(...Step)                   {}
-func (noRecorder) Failed(Step)                   {}
+func (noRecorder) Intend([]Transition, []string) error { return nil }
+func (noRecorder) Did(...Transition)                   {}
+func (noRecorder) Failed(Transition)                   {}
 
 func recorderOf(m *machine.Machine) Recorder {
 	if recorder, ok := m.Journal.(Recorder); ok {
@@ -71,7 +71,7 @@ func (p *Plan) reversible() (*Plan, error) {
 }
 
 // keepCopy plans a backup of what a step of the plan whole replaces.
-func (p *Plan) keepCopy(s Step, whole *Plan) error {
+func (p *Plan) keepCopy(s Transition, whole *Plan) error {
 	switch {
 	case s.Target.Kind == VaultEntry && !whole.leavesInVault(s.Before.Digest):
 		return p.copyVaultEntry(s)
@@ -93,7 +93,7 @@ func (p *Plan) leavesInVault(secret Digest) bool {
 	return false
 }
 
-func (p *Plan) copyVaultEntry(s Step) error {
+func (p *Plan) copyVaultEntry(s Transition) error {
 	credentials, err := p.m.Vault.List()
 	if err != nil {
 		return err

@@ -17,7 +17,7 @@ const (
 
 // Reversal is the steps of an earlier run, which are to be taken back.
 type Reversal struct {
-	Steps []Step
+	Steps []Transition
 	// WasInterrupted says that any of the steps may not have been carried out, or may be taken back already.
 	WasInterrupted bool
 	// Force takes back a target that has changed since. A file's present bytes then go to a backup.
@@ -94,7 +94,7 @@ func (h history) isBackup() bool {
 }
 
 func (h history) wroteOnlyCopy() bool {
-	return slices.ContainsFunc(h, func(s Step) bool { return s.OnlyCopy })
+	return slices.ContainsFunc(h, func(s Transition) bool { return s.OnlyCopy })
 }
 
 // canOverwrite is false where something of another type, such as a link, has taken the target's place.
@@ -112,7 +112,7 @@ func canOverwrite(target Target, original, now State) bool {
 func (p *Plan) backUpLaterChange(target Target, original, now State) error {
 	switch {
 	case target.Kind == VaultEntry:
-		return p.copyVaultEntry(Step{Target: target, Before: now})
+		return p.copyVaultEntry(Transition{Target: target, Before: now})
 	case target.Kind != File:
 		return nil
 	case original.Backup != "":
@@ -145,10 +145,10 @@ func (p *Plan) originalBytes(target Target, original, now State) (data []byte, i
 func (p *Plan) restore(target Target, original, now State, data []byte, isContested bool) {
 	name := target.String()
 	original.Backup = ""
-	write := Step{
+	write := Transition{
 		Changes: []Change{{Action: Restore, Path: name}}, Target: target, Before: now, After: original, data: data,
 	}
-	remove := Step{Changes: []Change{{Action: Remove, Path: name}}, Target: target, Before: now}
+	remove := Transition{Changes: []Change{{Action: Remove, Path: name}}, Target: target, Before: now}
 	switch {
 	case !original.Exists && !now.Exists:
 	case !original.Exists:
@@ -180,7 +180,7 @@ func (p *Plan) restore(target Target, original, now State, data []byte, isContes
 }
 
 func (p *Plan) restoreAccess(target Target, from, to Access, changes ...Change) {
-	s := Step{Changes: changes, Before: State{Exists: true, Access: from}, After: State{Exists: true, Access: to}}
+	s := Transition{Changes: changes, Before: State{Exists: true, Access: from}, After: State{Exists: true, Access: to}}
 	switch {
 	case to.Owner != nil && (from.Owner == nil || !to.allows(from)):
 		s.Target = Target{Kind: Permissions, Path: target.Path}
@@ -194,7 +194,7 @@ func (p *Plan) restoreAccess(target Target, from, to Access, changes ...Change) 
 
 // RemoveMadeDirs removes the directories that steps made, if they are empty. It is the last part of a
 // reversal, and runs without a lock: the system itself refuses to remove a directory that is in use.
-func RemoveMadeDirs(m *machine.Machine, steps []Step) ([]Change, error) {
+func RemoveMadeDirs(m *machine.Machine, steps []Transition) ([]Change, error) {
 	var changes []Change
 	for _, s := range slices.Backward(steps) {
 		if !s.makesDir() || s.Before.Exists {
@@ -213,7 +213,7 @@ func RemoveMadeDirs(m *machine.Machine, steps []Step) ([]Change, error) {
 }
 
 // SweepAfter removes what a killed run left of its writes. The caller holds the run's locks.
-func SweepAfter(m *machine.Machine, steps []Step) error {
+func SweepAfter(m *machine.Machine, steps []Transition) error {
 	m = m.ForManyWrites()
 	for _, s := range steps {
 		if s.Target.Kind != File {

@@ -128,7 +128,7 @@ func (p *Plan) checkTargets() error {
 // Lock is the right to change a machine, and the record of what was done with it.
 type Lock struct {
 	// Done holds the steps that were carried out, in order.
-	Done []Step
+	Done []Transition
 
 	m       *machine.Machine
 	dirs    []string
@@ -181,7 +181,7 @@ func (p *Plan) lock() (*Lock, error) {
 	}
 	slices.SortStableFunc(lock.dirs, func(a, b string) int { return cmp.Compare(p.m.PathKey(a), p.m.PathKey(b)) })
 	lock.dirs = slices.CompactFunc(lock.dirs, p.m.SamePath)
-	var makeDirs []Step
+	var makeDirs []Transition
 	for _, s := range p.steps {
 		leadsTo := func(dir string) bool { return p.m.Within(s.Target.Path, dir) }
 		if s.makesDir() && slices.ContainsFunc(lock.dirs, leadsTo) {
@@ -220,7 +220,7 @@ func (l *Lock) Apply(builders ...Builder) error {
 }
 
 // carryOut is the one place that every step passes through.
-func (l *Lock) carryOut(steps []Step) error {
+func (l *Lock) carryOut(steps []Transition) error {
 	if len(steps) == 0 {
 		return nil
 	}

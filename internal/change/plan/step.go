@@ -30,8 +30,8 @@ type Change struct {
 	Detail string `json:"detail"`
 }
 
-// Step takes one target from one state to another. Its JSON holds no secret.
-type Step struct {
+// Transition is one step of a plan. It takes one target from one state to another. Its JSON holds no secret.
+type Transition struct {
 	// Changes has one entry for each attribute that the step sets, and none if it only prepares the next step.
 	Changes []Change `json:"changes,omitempty"`
 	Target  Target   `json:"target"`
@@ -180,7 +180,7 @@ func (a Access) allows(observed Access) bool {
 }
 
 // IsWhole reports whether a step that was read from a file has all that taking it back relies on.
-func (s Step) IsWhole(system machine.OS) bool {
+func (s Transition) IsWhole(system machine.OS) bool {
 	switch s.Target.Kind {
 	case Permissions:
 		return system.IsAbs(s.Target.Path) && s.Before.Owner != nil && s.After.Owner != nil
@@ -196,7 +196,7 @@ func (s Step) IsWhole(system machine.OS) bool {
 	return false
 }
 
-func (s Step) hasContent() bool {
+func (s Transition) hasContent() bool {
 	isDescribed := func(state State) bool { return state.Exists == (state.Digest != "" || state.Link != "") }
 	return (s.Before.Exists || s.After.Exists) && isDescribed(s.Before) && isDescribed(s.After)
 }
