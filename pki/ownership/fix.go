@@ -222,7 +222,8 @@ func (r *repair) mayProceed(force bool) bool {
 	}
 	for _, u := range r.reversals {
 		if force {
-			r.s.findings.Warn(finding.OwnershipConflict, u.path, u.message, finding.Manual("change "+u.party.Describe()))
+			r.s.findings.Warn(finding.OwnershipConflict, u.path, u.message,
+				finding.Manual("change "+u.party.Describe()))
 		} else {
 			r.s.findings.Error(finding.OwnershipConflict, u.path,
 				u.message+", so nothing was changed. To make the change anyway, "+

@@ -123,7 +123,8 @@ func (p policyParser) fields(node *yaml.Node, what string, known []string) (map[
 		case key == "<<":
 			merged = items(value)
 		case !slices.Contains(known, key):
-			return nil, p.invalid(pair[0], "unknown key %q. The keys of %s are %s", key, what, strings.Join(known, ", "))
+			return nil,
+				p.invalid(pair[0], "unknown key %q. The keys of %s are %s", key, what, strings.Join(known, ", "))
 		case fields[key] != nil && fields[key] != value:
 			return nil, p.invalid(pair[0], "%s is given twice", key)
 		default:
