@@ -74,7 +74,7 @@ type Restart struct {
 
 // part is what a file of steps holds.
 type part struct {
-	Locks []string    `json:"locks"`
+	Locks []string          `json:"locks"`
 	Steps []plan.Transition `json:"steps"`
 }
 

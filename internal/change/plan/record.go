@@ -36,7 +36,7 @@ type Recorder interface {
 // noRecorder is the Recorder of the single-purpose commands, which keep backups and no journal.
 type noRecorder struct{}
 
-func (noRecorder) Begin() error                  { return nil }
+func (noRecorder) Begin() error                        { return nil }
 func (noRecorder) Intend([]Transition, []string) error { return nil }
 func (noRecorder) Did(...Transition)                   {}
 func (noRecorder) Failed(Transition)                   {}
