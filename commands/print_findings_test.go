@@ -21,13 +21,13 @@ func TestATerminalGetsWrappedProseAndWholeCommands(t *testing.T) {
 	first, second := strings.Repeat("aa:", 31)+"aa", strings.Repeat("bb:", 31)+"bb"
 	trust := shell.POSIX.Call("nodetrust", "pki", "trust").Flag("fingerprint", first)
 	got := printed(60,
-		finding.New(finding.Error, finding.SaltMasterKeyChanged, "hub",
+		finding.New(finding.SaltMasterKeyChanged, "hub",
 			"the master hub sends "+first+", but this minion has cached "+second,
 			finding.NeedsFingerprint.Remedy(
 				finding.Do("read the fingerprint of the key that the master holds today").
 					By(shell.POSIX.Call("salt-key", "-F")).On("hub"),
 				finding.Run(trust))),
-		finding.New(finding.Warning, finding.SaltKeyText, "a", "a has CRLF line ends", finding.Automatic(trust)))
+		finding.New(finding.SaltKeyText, "a", "a has CRLF line ends", finding.Automatic(trust)).As(finding.Warning))
 	want := `error salt.master-key.changed: The master hub sends
     aa:aa:aa:aa:aa:aa:aa:aa:..., but this minion has cached
     bb:bb:bb:bb:bb:bb:bb:bb:...
@@ -56,7 +56,7 @@ func TestRepeatsAreFoldedAndTheirFixIsSaidOnce(t *testing.T) {
 	var findings finding.List
 	for _, id := range []finding.ID{finding.OwnershipGroup, finding.OwnershipOwner} {
 		for i := range 40 {
-			findings.Error(id, "/srv/"+strconv.Itoa(i), "it is root's",
+			findings.AddAs(finding.Error, id, "/srv/"+strconv.Itoa(i), "it is root's",
 				finding.Automatic(shell.POSIX.Call("nodetrust", "ownership", "fix")))
 		}
 	}
@@ -70,8 +70,9 @@ func TestRepeatsAreFoldedAndTheirFixIsSaidOnce(t *testing.T) {
 func TestACommandInASentenceIsNeverBroken(t *testing.T) {
 	const command = "`nodetrust pki audit --list`"
 	for width := 40; width < 90; width++ {
-		got := printed(width, finding.New(finding.Warning, finding.SaltKeyText, "a",
-			"the master may have another key, so compare the two with "+command+" before you go on", nil))
+		got := printed(width, finding.New(finding.SaltKeyText, "a",
+			"the master may have another key, so compare the two with "+command+" before you go on", nil).
+			As(finding.Warning))
 		if !strings.Contains(got, command) {
 			t.Errorf("at %d columns:\n%s", width, got)
 		}

@@ -82,12 +82,12 @@ func (s *scope) accountFindings() (findings finding.List) {
 	case err != nil:
 		findings.CouldNotCheck("the Puppet service", err)
 	case service == "" && !s.isCaller(localSystem):
-		findings.Warn(finding.IdentityAccount, s.caller.Name,
+		findings.AddAs(finding.Warning, finding.IdentityAccount, s.caller.Name,
 			"this is "+s.place.String()+
 				". Puppet is not installed yet, and its service will read only the vault of SYSTEM",
 			s.reachVaultOf(localSystem))
 	case service != "" && !s.isCaller(service):
-		findings.Error(finding.IdentityAccount, s.caller.Name,
+		findings.Add(finding.IdentityAccount, s.caller.Name,
 			"this is "+s.place.String()+", but the Puppet service runs as "+service+
 				" and reads only that account's vault",
 			s.reachVaultOf(service))

@@ -106,7 +106,7 @@ func (s *scope) forgetOtherHosts(report *Report) {
 		return p.Steps(), nil
 	})
 	if report.Changes = append(report.Changes, changes...); err != nil {
-		report.Findings.Warn(finding.IdentityRemains, s.place.String(),
+		report.Findings.Add(finding.IdentityRemains, s.place.String(),
 			fmt.Sprintf("the backups could not be cleared of other hosts' keys: %v", err), nil)
 	}
 }

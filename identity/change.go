@@ -64,7 +64,7 @@ func (s *scope) exposureFindings() (findings finding.List) {
 		return nil
 	}
 	if whom, fix := s.openTo(); whom != "" {
-		findings.Warn(finding.OwnershipExposed, s.place.Path,
+		findings.AddAs(finding.Warning, finding.OwnershipExposed, s.place.Path,
 			"the file "+s.place.Path+" contains the API key, and is open to "+whom, finding.Automatic(fix))
 	}
 	return findings

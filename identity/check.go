@@ -36,7 +36,8 @@ func Check(m *machine.Machine, o Options) (Verdict, error) {
 		}
 		verdict.Clients, verdict.Findings = append(verdict.Clients, answers...), append(verdict.Findings, findings...)
 		if all(group.readers, func(r reader) bool { return r.advisory }) && groupErr != nil {
-			verdict.Findings.Note(finding.IdentityConfig, group.place.String(), "not checked: "+groupErr.Error())
+			verdict.Findings.AddAs(finding.Info, finding.IdentityConfig, group.place.String(),
+				"not checked: "+groupErr.Error(), nil)
 		} else {
 			err = cmp.Or(err, groupErr)
 		}
@@ -49,12 +50,12 @@ func Check(m *machine.Machine, o Options) (Verdict, error) {
 func (s *scope) asSettingsFault(err error) (findings finding.List, _ error) {
 	switch bad, isBadURL := errors.AsType[badURLError](err); {
 	case isBadURL && s.options.URL == "":
-		findings.Error(finding.IdentityConfig, bad.source, err.Error(), s.configureAnew())
+		findings.Add(finding.IdentityConfig, bad.source, err.Error(), s.configureAnew())
 	case errors.Is(err, errNoURL) && (s.config.Puppet.Exist() || s.config.Go.Exist()):
-		findings.Error(finding.IdentityConfig, slices.Concat(s.config.Puppet.Sources, s.config.Go.Sources)[0],
+		findings.Add(finding.IdentityConfig, slices.Concat(s.config.Puppet.Sources, s.config.Go.Sources)[0],
 			"the Conjur configuration has no appliance URL", s.configureAnew())
 	case errors.Is(err, s.config.Err()) && finding.IsInvalid(err):
-		findings.Error(finding.IdentityConfig, "", err.Error(), finding.Manual("correct the file by hand"))
+		findings.Add(finding.IdentityConfig, "", err.Error(), finding.Manual("correct the file by hand"))
 	default:
 		return nil, err
 	}
@@ -159,7 +160,7 @@ func (s *scope) judgeAbsence(c contents, answers []Answer) finding.List {
 	findings := s.absenceFindings(c, severity)
 	if err := c.parseError(); err != nil {
 		findings = nil // What was not understood may be the identity.
-		findings.Add(severity, finding.IdentityConfig, s.place.String(), err.Error(),
+		findings.AddAs(severity, finding.IdentityConfig, s.place.String(), err.Error(),
 			finding.Manual("correct that line by hand"))
 	}
 	for _, a := range answers {
@@ -169,7 +170,7 @@ func (s *scope) judgeAbsence(c contents, answers []Answer) finding.List {
 			if a.cause == finding.IdentityConfig {
 				remedy = s.mendByHand()
 			}
-			findings.Add(a.severity, a.cause, s.place.String(), a.Client+" "+a.Detail, remedy)
+			findings.AddAs(a.severity, a.cause, s.place.String(), a.Client+" "+a.Detail, remedy)
 		}
 	}
 	return findings

@@ -41,7 +41,8 @@ func Delete(m *machine.Machine, o Options) (Report, error) {
 	report.Names = slices.Compact(report.Names)
 	place, there, _ := s.findElsewhere()
 	if len(there) > 0 && o.Name == "" && !s.emptiesCompanion(place, chosen) {
-		report.Findings.Warn(finding.IdentityName, place.String(), place.String()+" still has "+describe(there),
+		report.Findings.AddAs(finding.Warning, finding.IdentityName, place.String(),
+			place.String()+" still has "+describe(there),
 			onDecision("if that entry should also go, delete it", s.commandAt(place, "delete")))
 	}
 	return report, nil

@@ -92,8 +92,8 @@ func (s *scope) diagnoseClients() (clients []Client, findings finding.List) {
 func (s *scope) diagnosePuppetAndGo() (clients []Client, findings finding.List) {
 	clients, isGuess := s.clientsInUse()
 	if len(clients) == 0 {
-		findings.Note(finding.IdentityConfig, s.config.Go.Home,
-			"conjur-api-go is set up to authenticate without a stored API key")
+		findings.AddAs(finding.Info, finding.IdentityConfig, s.config.Go.Home,
+			"conjur-api-go is set up to authenticate without a stored API key", nil)
 		return nil, findings
 	}
 	findings = diagnose(s.m, clients...)
@@ -132,11 +132,11 @@ func diagnose(m *machine.Machine, clients ...Client) finding.List {
 				findings[i] = f.WithRemedy(account.Remedy) // A migration within this vault would not help the service.
 			}
 		}
-		findings.Warn(account.ID, account.Subject,
+		findings.AddAs(finding.Warning, account.ID, account.Subject,
 			"the vault of "+account.Subject+" has this host's identity, but the Puppet service reads only "+
 				"LocalSystem's vault, which may not have it", account.Remedy)
 	}
-	findings.Warn(finding.Incomplete, "the Conjur identity",
+	findings.Add(finding.Incomplete, "the Conjur identity",
 		"could not check: "+account.Message, runForService(m, m.Nodetrust("doctor")))
 	return findings
 }
@@ -150,7 +150,7 @@ func (s *scope) diagnoseOrphan() (applies bool, findings finding.List) {
 			findings.CouldNotCheck(place.Path, err)
 		case err != nil: // Nothing suggests that it has to do with Conjur.
 		case slices.ContainsFunc(c.entries(), func(e entry) bool { return isHost(e.Login) }):
-			findings.Warn(finding.IdentityConfig, place.String(),
+			findings.AddAs(finding.Warning, finding.IdentityConfig, place.String(),
 				fmt.Sprintf("%s contains a Conjur identity, but the machine has no Conjur configuration", place),
 				s.configureAnew())
 		}

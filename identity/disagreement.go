@@ -70,7 +70,7 @@ func (s *scope) otherKeyFindings(id Identity) (findings finding.List) {
 		case other.id.Login == id.Login:
 			findings = append(findings, disagreement{{s, id}, other}.unsettled())
 		case isHost(other.id.Login) && isHost(id.Login):
-			findings.Warn(finding.IdentityLogin, other.place.String(),
+			findings.AddAs(finding.Warning, finding.IdentityLogin, other.place.String(),
 				fmt.Sprintf("%s has the identity of %s, but %s has the identity of %s, so the clients act as "+
 					"different hosts",
 					other.place, other.id.Login, s.place, id.Login),
@@ -96,7 +96,7 @@ func (s *scope) unreadKeyFindings(place Place, id Identity) (findings finding.Li
 	}
 	copies := where(s.ownEntries(c), func(e entry) bool { return e.isWhole() && e.Login == id.Login })
 	if len(copies) > 0 && copies[0].Key != id.Key {
-		findings.Warn(finding.IdentityAmbiguous, place.String(),
+		findings.AddAs(finding.Warning, finding.IdentityAmbiguous, place.String(),
 			describeOtherKey(place, s.place, id.Login), s.copyKeyTo(place, id.Login))
 	}
 	return findings
@@ -108,7 +108,7 @@ func describeOtherKey(there, here Place, login string) string {
 }
 
 func (d disagreement) unsettled() finding.Finding {
-	return finding.New(finding.Error, finding.IdentityAmbiguous, d[1].place.String(),
+	return finding.New(finding.IdentityAmbiguous, d[1].place.String(),
 		describeOtherKey(d[1].place, d[0].place, d[0].id.Login)+
 			fmt.Sprintf(", so either %s or %s is locked out", d[1].readers[0], d[0].readers[0]),
 		finding.Automatic(d.repairCommand()))
@@ -162,7 +162,7 @@ func (t keyTrial) verdict() (findings finding.List, isDecided bool) {
 			t.own[i].findings = where(t.own[i].findings, func(f finding.Finding) bool {
 				return f.ID != finding.IdentityRejected // Its remedy would kill the key that works.
 			})
-			findings.Error(finding.IdentityAmbiguous, side.place.String(),
+			findings.Add(finding.IdentityAmbiguous, side.place.String(),
 				fmt.Sprintf("the server rejects the key of %s in %s, so %s is locked out. It accepts the key in %s",
 					side.id.Login, side.place, side.readers[0], good.place),
 				finding.Automatic(t.repairCommand()).Doing(side.replaceOp(good)))

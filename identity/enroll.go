@@ -261,7 +261,7 @@ func (e *enrolment) connectionFindings(outcome error) (findings finding.List) {
 		return nil
 	}
 	if account, host := e.account(), e.issued; account != "" && host.Account != "" && account != host.Account {
-		findings.Warn(finding.IdentityConfig, host.Login,
+		findings.AddAs(finding.Warning, finding.IdentityConfig, host.Login,
 			"the host is in the account "+host.Account+", not in "+account,
 			finding.Automatic(e.command("configure").Flag("account", host.Account)))
 	}

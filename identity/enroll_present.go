@@ -35,7 +35,7 @@ func (d *decision) reportPresent(c contents, whole []entry) {
 		d.otherKeyFindings(whole[0].Identity))
 	faults := where(answers, Answer.isFault)
 	if len(faults) > 0 && !findings.With(finding.IdentityName).Proves(finding.Error) {
-		findings.Error(finding.IdentityName,
+		findings.Add(finding.IdentityName,
 			d.place.String(), "there is an identity under "+describe(whole)+
 				", so no token was redeemed, but the identity is not found by "+clientsOf(faults),
 			d.tryMigration(c, whole).remedyFor(faults[0]))
@@ -50,7 +50,8 @@ func (d *decision) reportPresent(c contents, whole []entry) {
 // A server that is down only gives a warning, since the key may well be good.
 func (d *decision) tryPresent(ctx context.Context, stored entry) error {
 	untried := func(id finding.ID, why string) {
-		d.notes.Warn(id, d.login, "the stored key of "+d.login+" was kept, but could not be tried: "+why,
+		d.notes.AddAs(finding.Warning, id, d.login,
+			"the stored key of "+d.login+" was kept, but could not be tried: "+why,
 			finding.NeedsPerson.Remedy(finding.Do("try it later").By(d.command("verify"))))
 	}
 	switch {
@@ -94,7 +95,7 @@ func (d *decision) otherLoginFinding(stored entry) finding.Finding {
 			finding.Do("if this machine is the host that the stored identity names, correct --host-id"),
 			finding.Do("if the identity came with a cloned image, replace it").By(d.enrollAgain(d.login)))
 	}
-	return finding.New(finding.Error, finding.IdentityLogin, stored.Login,
+	return finding.New(finding.IdentityLogin, stored.Login,
 		fmt.Sprintf("the identity in %s is that of %s, not of %s, so no token was redeemed",
 			d.place, stored.Login, d.login), remedy)
 }

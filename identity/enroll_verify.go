@@ -58,8 +58,8 @@ func (d *decision) findWorkingKey(ctx context.Context) (hasOne bool, _ error) {
 		} else if !errors.Is(err, conjur.ErrRejected) {
 			return false, d.authenticationError(err, old.entry)
 		}
-		dead.Note(finding.IdentityRejected, d.login,
-			"the server rejected the key in "+old.place.String()+", so the host needs a new one")
+		dead.AddAs(finding.Info, finding.IdentityRejected, d.login,
+			"the server rejected the key in "+old.place.String()+", so the host needs a new one", nil)
 	}
 	d.notes = dead
 	return false, nil
@@ -77,8 +77,8 @@ func (d *decision) noteOtherLogin(c contents) error {
 			d.place.String()+" has "+old.String()+", whose login is not a host's, so it was not replaced",
 			d.keepPersonsLogin())
 	}
-	d.notes.Note(finding.IdentityLogin, old.Login, d.place.String()+" had the identity of "+old.Login+
-		", as happens with a cloned image, so "+d.login+" needs its own")
+	d.notes.AddAs(finding.Info, finding.IdentityLogin, old.Login, d.place.String()+" had the identity of "+old.Login+
+		", as happens with a cloned image, so "+d.login+" needs its own", nil)
 	return nil
 }
 

@@ -43,7 +43,7 @@ func (l *lateRequests) note(err error) {
 // findings warns of a request that had not been seen to land when the watch ended.
 func (l *lateRequests) findings(a applicant) (findings finding.List) {
 	if l.open > 0 {
-		findings.Warn(finding.IdentityUncertain, a.login,
+		findings.Add(finding.IdentityUncertain, a.login,
 			fmt.Sprintf("on an earlier attempt, %v. The new key still worked after %s, but will stop working if the "+
 				"server carries out that request later", l.lastFailure, a.watchTime()),
 			a.verifyAgain("check the key again later, and at each boot"))
@@ -151,7 +151,7 @@ func (e *enrolment) giveUp(ctx context.Context, err error) error {
 	e.report.Reply = Unknown
 	mayBeDead := ". The server may have issued a new key for " + e.login + ", so a stored key may no longer work"
 	if _, isRefusal := finding.Refusal(err); isRefusal {
-		e.report.Findings.Warn(finding.IdentityUncertain, e.login, e.late.lastFailure.Error()+mayBeDead,
+		e.report.Findings.Add(finding.IdentityUncertain, e.login, e.late.lastFailure.Error()+mayBeDead,
 			e.verifyAgain("with a token that works, enrol again"))
 		return err
 	}

@@ -52,7 +52,7 @@ func (s *scope) find(subcommand string) (Match, contents, error) {
 		match.Findings = finding.List{account.WithRemedy(runForService(s.m, s.command(subcommand)))}
 		return match, c, errOtherVault
 	case len(whole) > 0:
-		match.Findings.Error(finding.IdentityMissing, s.place.String(),
+		match.Findings.Add(finding.IdentityMissing, s.place.String(),
 			"the identity under "+describe(whole)+" does not count as stored, because Windows removes it at logoff",
 			s.migrate(whole))
 	default:

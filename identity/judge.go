@@ -67,8 +67,8 @@ func (s *scope) askAll(c contents) []Answer {
 func (s *scope) judge(c contents, answers []Answer) (findings finding.List) {
 	whole := where(s.ownEntries(c), entry.isWhole)
 	if holdDifferentIdentities(whole) {
-		findings.Add(rivalrySeverity(whole, answers),
-			finding.IdentityAmbiguous, s.place.String(), describeRivals(whole), s.chooseOne(whole))
+		findings.AddAs(rivalrySeverity(whole, answers), finding.IdentityAmbiguous, s.place.String(),
+			describeRivals(whole), s.chooseOne(whole))
 	}
 	unserved := where(answers, func(a Answer) bool { return a.Outcome != Found })
 	if len(unserved) == 0 {
@@ -88,7 +88,7 @@ func (s *scope) judge(c contents, answers []Answer) (findings finding.List) {
 		if k.cause == finding.IdentityName {
 			message = "the identity is under " + describe(whole) + ", but " + message
 		}
-		findings.Add(worstSeverity(faults), k.cause, s.place.String(), message, trial.remedyFor(faults[0]))
+		findings.AddAs(worstSeverity(faults), k.cause, s.place.String(), message, trial.remedyFor(faults[0]))
 	}
 	return findings.Sorted()
 }
@@ -146,7 +146,7 @@ func rivalrySeverity(whole []entry, answers []Answer) finding.Severity {
 func (s *scope) absenceFindings(c contents, severity finding.Severity) (findings finding.List) {
 	message := s.place.String() + " has no identity for " + s.appliance.Raw
 	if name := s.options.Name; name != "" {
-		findings.Add(severity, finding.IdentityMissing, s.place.String(), message+" under "+name,
+		findings.AddAs(severity, finding.IdentityMissing, s.place.String(), message+" under "+name,
 			finding.NeedsPerson.Remedy(finding.Do("list the stored names").By(s.command("list"))))
 		return findings
 	}
@@ -155,12 +155,12 @@ func (s *scope) absenceFindings(c contents, severity finding.Severity) (findings
 		if slices.ContainsFunc(broken, func(e entry) bool { return e.garbled }) {
 			id = finding.IdentityEncoding
 		}
-		findings.Add(severity, id, s.place.String(),
+		findings.AddAs(severity, id, s.place.String(),
 			message+": "+describe(broken)+" lacks a login or a readable key", s.storeOrEnroll(s.enrollAgain("ID")))
 		return findings
 	}
 	if place, there, _ := s.findElsewhere(); len(there) > 0 {
-		findings.Add(severity, finding.IdentityName, s.place.String(),
+		findings.AddAs(severity, finding.IdentityName, s.place.String(),
 			message+", but "+place.String()+" does: "+describe(there), s.migrateFrom(place, there))
 		return findings
 	}
@@ -173,7 +173,7 @@ func (s *scope) absenceFindings(c contents, severity finding.Severity) (findings
 		remedy = remedy.WithCaveat("There is a host's identity under " + describe(hosts[:1]) + ". If that is the " +
 			"same server, correct the appliance URL instead: to enrol that host again would make its key invalid.")
 	}
-	findings.Add(severity, finding.IdentityMissing, s.place.String(), message, remedy)
+	findings.AddAs(severity, finding.IdentityMissing, s.place.String(), message, remedy)
 	return findings
 }
 
@@ -187,7 +187,7 @@ func (s *scope) underOtherScheme(c contents) []entry {
 // loginFindings warns of a login that the server will take for a user's.
 func (s *scope) loginFindings(login string) (findings finding.List) {
 	if id, ok := strings.CutPrefix(login, "hosts/"); ok {
-		findings.Warn(finding.IdentityLogin, login,
+		findings.AddAs(finding.Warning, finding.IdentityLogin, login,
 			"the server treats the login "+login+" as a user's, because a host's login starts with host/",
 			onDecision("if it is meant to be a host, store its key again under the right login",
 				s.storeCommand("host/"+id)))

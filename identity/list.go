@@ -61,7 +61,7 @@ func List(m *machine.Machine, o Options) (Listing, error) {
 		return listing, c.parseError()
 	}
 	if parseError := c.parseError(); parseError != nil {
-		listing.Findings.Warn(finding.IdentityConfig, s.place.String(), parseError.Error(),
+		listing.Findings.AddAs(finding.Warning, finding.IdentityConfig, s.place.String(), parseError.Error(),
 			finding.Manual("correct that line by hand"))
 	}
 	return listing, nil

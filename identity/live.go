@@ -185,7 +185,7 @@ func (p *probe) canAuthenticate() bool {
 			errors.New("the configuration is for Conjur 4, which nodetrust cannot authenticate with"))
 		return false
 	case p.route.account == "":
-		p.findings.Warn(finding.Incomplete, p.id.Login,
+		p.findings.Add(finding.Incomplete, p.id.Login,
 			"could not check: the configuration names no Conjur account to authenticate with", p.configureAnew())
 		return false
 	}
@@ -200,7 +200,7 @@ func (p *probe) connect() (client *conjur.Client, isSetUp bool) {
 	}
 	client, err := newClient(p.route.url, t, p.proxy, p.timeout)
 	if errors.Is(err, errBadProxy) {
-		p.findings.Error(finding.IdentityConfig, p.proxy.Source, err.Error(),
+		p.findings.Add(finding.IdentityConfig, p.proxy.Source, err.Error(),
 			finding.Manual("correct the proxy setting"))
 		return nil, false
 	} else if err != nil {

@@ -29,24 +29,24 @@ func (p *probe) explain(ctx context.Context, client *conjur.Client, err error) {
 	unverified, _ := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case errors.Is(err, conjur.ErrRejected):
-		p.findings.Error(finding.IdentityRejected, p.id.Login,
+		p.findings.Add(finding.IdentityRejected, p.id.Login,
 			fmt.Sprintf("%s. The rejected key is in %s", err, p.place), p.replaceDeadKey(p.id.Login))
 	case errors.Is(err, conjur.ErrWrongPath):
 		match, _, _ := p.find("verify") // The client has just found this identity.
 		p.findings = append(p.findings, p.wrongPath(err, p.id.Login, match.Name))
 	case operation != nil && operation.Op == proxyOperation:
-		p.findings.Error(finding.IdentityUnreachable, p.route.url,
+		p.findings.Add(finding.IdentityUnreachable, p.route.url,
 			fmt.Sprintf("the proxy %s, which is used for Conjur, cannot be reached: %.500s",
 				client.Proxy(), dial.Describe(operation.Err, p.timeout)),
 			finding.Manual("check that the proxy is running, and that its name and port are right"))
 	case unverified != nil:
 		p.explainCertificate(ctx, client, unverified)
 	case operation != nil && operation.Op == alertOperation:
-		p.findings.Error(finding.IdentityTLS, p.route.url,
+		p.findings.Add(finding.IdentityTLS, p.route.url,
 			fmt.Sprintf("the Conjur server at %s broke off the TLS handshake (%v)", p.route.url, operation.Err),
 			finding.Manual("make sure that the server offers TLS 1.2 or later, and asks for no client certificate"))
 	default:
-		p.findings.Error(finding.IdentityUnreachable, p.route.url, p.describeNoAnswer(client, err),
+		p.findings.Add(finding.IdentityUnreachable, p.route.url, p.describeNoAnswer(client, err),
 			finding.Manual("check that Conjur is running, that the appliance URL is right, and that no firewall "+
 				"blocks this machine"))
 	}
@@ -72,7 +72,7 @@ func (p *probe) explainCertificate(
 ) {
 	served := failure.UnverifiedCertificates[0]
 	report := func(fault string, remedy *finding.Remedy) {
-		p.findings.Error(finding.IdentityTLS, p.route.url,
+		p.findings.Add(finding.IdentityTLS, p.route.url,
 			fmt.Sprintf("the certificate of the Conjur server at %s %.600s", p.route.url, fault), remedy)
 	}
 	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](failure)
@@ -150,7 +150,7 @@ func (p *probe) compareClocks(date time.Time) {
 }
 
 func (p *probe) reportClocks(severity finding.Severity, date time.Time, effect string) {
-	p.findings.Add(severity, finding.ClockSkew, p.route.url,
+	p.findings.AddAs(severity, finding.ClockSkew, p.route.url,
 		fmt.Sprintf("this machine's clock says %s, but the clock of the Conjur server at %s says %s%s",
 			text.Timestamp(p.m.Now()), p.route.url, text.Timestamp(date), effect),
 		finding.Manual("set the clock that is wrong, and keep both synchronised with NTP"))

@@ -81,11 +81,11 @@ func (p *probe) checkPinnedDates(pinned []*x509.Certificate, at time.Time, expir
 		"and put it in " + source + " in place of the old one")
 	switch {
 	case !slices.ContainsFunc(pinned, isValid):
-		p.findings.Error(finding.IdentityTLS, source,
+		p.findings.Add(finding.IdentityTLS, source,
 			fmt.Sprintf("%s %s, so no client can connect to %s", subject, describeValidity(last, at), p.route.url),
 			replace.WithCaveat("Check the clock first. It says that today is "+at.UTC().Format(time.DateOnly)+"."))
 	case last.NotAfter.Sub(at) < expiresIn:
-		p.findings.Warn(finding.IdentityTLS, source,
+		p.findings.AddAs(finding.Warning, finding.IdentityTLS, source,
 			fmt.Sprintf("%s expires on %s, after which no client can connect to %s",
 				subject, text.Timestamp(last.NotAfter), p.route.url), replace)
 	}
@@ -101,7 +101,7 @@ func (p *probe) loadTrust() (t trust, isLoaded bool) {
 		if p.reader().program == pythonCLI { // It reads none of the settings that configure writes.
 			remedy = finding.Manual("put the certificate of the server's CA there, in PEM")
 		}
-		p.findings.Error(finding.IdentityTLS, p.trustSource(),
+		p.findings.Add(finding.IdentityTLS, p.trustSource(),
 			fmt.Sprintf("the certificate to trust cannot be loaded, so no client can connect to %s: %v",
 				p.route.url, err), remedy)
 	case err != nil:

@@ -19,18 +19,18 @@ func Remaining(m *machine.Machine) finding.List {
 	s, _ := newScope(m, Options{}) // A bad URL hides no entry.
 	for _, place := range append(s.otherPlaces(), s.place) {
 		if place.Store == Vault && m.Vault == nil {
-			findings.Note(finding.IdentityRemains, "Credential Manager",
-				"the vaults of a mounted disk cannot be searched for a Conjur identity")
+			findings.AddAs(finding.Info, finding.IdentityRemains, "Credential Manager",
+				"the vaults of a mounted disk cannot be searched for a Conjur identity", nil)
 			continue
 		}
 		found, err := s.remainingAt(place)
 		if findings = append(findings, found...); err != nil {
-			findings.Note(finding.IdentityRemains, place.String(),
-				fmt.Sprintf("%s could not be searched for a Conjur identity: %v", place, err))
+			findings.AddAs(finding.Info, finding.IdentityRemains, place.String(),
+				fmt.Sprintf("%s could not be searched for a Conjur identity: %v", place, err), nil)
 		}
 	}
 	for _, path := range s.recoveryFiles() {
-		findings.Warn(finding.IdentityRemains, path, path+" still has a Conjur API key, and every clone will have it",
+		findings.Add(finding.IdentityRemains, path, path+" still has a Conjur API key, and every clone will have it",
 			finding.Decide(beforeImaging))
 	}
 	return findings
@@ -42,7 +42,7 @@ func (s *scope) remainingAt(place Place) (findings finding.List, _ error) {
 		return nil, err
 	}
 	warn := func(subject, holder string, e entry) {
-		findings.Warn(finding.IdentityRemains, subject,
+		findings.Add(finding.IdentityRemains, subject,
 			fmt.Sprintf("%s still has the Conjur identity %s, and every clone will have it", holder, e.Login),
 			onDecision(beforeImaging, s.applianceOf(e).commandAt(place, "delete")))
 	}

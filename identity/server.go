@@ -118,7 +118,7 @@ func (s *scope) isCloud() bool { return conjur.DefaultAccount(s.appliance.Raw) !
 
 func (s *scope) plaintextFindings() (findings finding.List) {
 	if s.appliance.IsPlain() {
-		findings.Warn(finding.IdentityPlaintext, s.appliance.Raw,
+		findings.Add(finding.IdentityPlaintext, s.appliance.Raw,
 			"the appliance URL uses plain http, so the token and the API key can be read on the network",
 			finding.Manual("use an https URL"))
 	}

@@ -25,7 +25,7 @@ func (s *scope) settingsObstacle(r reader) (a Answer, f finding.Finding, isStopp
 		return a, f, false
 	}
 	a = Answer{Client: r.String(), Store: s.place.Store, Path: s.place.Path}
-	f = finding.New(r.severity(), finding.IdentityConfig, r.settings.Home, "", s.reconfigure())
+	f = finding.New(finding.IdentityConfig, r.settings.Home, "", s.reconfigure()).As(r.severity())
 	ignored, isIgnored := r.settings.Ignored[conjurconf.URL]
 	switch {
 	case r.settings.Err != nil && !finding.IsInvalid(r.settings.Err):
@@ -81,7 +81,7 @@ func (s *scope) otherStoreFindings() (findings finding.List) {
 	}
 	for _, r := range s.readers {
 		if why := s.otherStore(r); why != "" {
-			findings.Warn(finding.IdentityConfig, s.place.String(),
+			findings.AddAs(finding.Warning, finding.IdentityConfig, s.place.String(),
 				r.String()+" does not read "+s.place.String()+": "+why, s.pointAtStore(r))
 		}
 	}
@@ -100,8 +100,8 @@ func (s *scope) lacksNetrcPath(severity finding.Severity) (finding.Finding, bool
 	}
 	message := fmt.Sprintf("the identity is in %s, but no netrc_path says so, and %s looks in %s", place.Path, r,
 		s.place.Path)
-	return finding.New(severity, finding.IdentityConfig, r.settings.Home, message,
-		s.withNetrc(place.Path).reconfigure()), true
+	return finding.New(finding.IdentityConfig, r.settings.Home, message,
+		s.withNetrc(place.Path).reconfigure()).As(severity), true
 }
 
 // settingsFindings names the faults of settings that do not decide what a lookup gets.
@@ -111,7 +111,7 @@ func (s *scope) settingsFindings() (findings finding.List) {
 		if s.options.URL != "" || source.IsFromEnvironment {
 			remedy = finding.Manual("give it as " + s.m.Shell().Quote(s.appliance.Mended()))
 		}
-		findings.Error(finding.IdentityConfig, source.Source, badURLError{source.Source, flaw}.Error(), remedy)
+		findings.Add(finding.IdentityConfig, source.Source, badURLError{source.Source, flaw}.Error(), remedy)
 	}
 	for _, r := range s.readers {
 		if !r.advisory && s.options.Netrc == "" && r.settings.Err == nil && r.settings.Exist() {
@@ -125,17 +125,18 @@ func (s *scope) missingSettings(r reader) (findings finding.List) {
 	settings, home := r.settings, r.settings.Home
 	own, err := appliance.Parse(settings.Get(conjurconf.URL))
 	if err == nil && s.options.URL != "" && own.Raw != s.appliance.Raw {
-		findings.Warn(finding.IdentityConfig, home,
+		findings.AddAs(finding.Warning, finding.IdentityConfig, home,
 			"the clients use the URL in their configuration, "+own.Raw+", not the one given with --url",
 			finding.Manual("check again without --url"))
 	}
 	if settings.Meant(conjurconf.Account) == "" && !s.isCloud() {
-		findings.Warn(finding.IdentityConfig, home, "the configuration names no Conjur account", s.configureAnew())
+		findings.AddAs(finding.Warning, finding.IdentityConfig, home,
+			"the configuration names no Conjur account", s.configureAnew())
 	}
 	findings = append(findings, s.missingCertificate(r)...)
 	if r.program == conjurPuppet && r.version != (version{}) && r.version.before(firstForV5Only) &&
 		settings.Meant(conjurconf.Version) == "" {
-		findings.Warn(finding.IdentityConfig, home,
+		findings.AddAs(finding.Warning, finding.IdentityConfig, home,
 			"the configuration gives no version, so "+r.String()+" treats the server as Conjur 4",
 			s.reconfigureIf("the server is Conjur 5 or later"))
 	}
@@ -145,7 +146,8 @@ func (s *scope) missingSettings(r reader) (findings finding.List) {
 func (s *scope) missingCertificate(r reader) (findings finding.List) {
 	file := r.settings.Values[conjurconf.CertFile]
 	if file.Text != "" && r.settings.Get(conjurconf.Certificate) == "" && !s.m.MayExist(file.Text) {
-		findings.Warn(finding.IdentityConfig, file.Source, "the certificate file "+file.Text+" does not exist",
+		findings.AddAs(finding.Warning, finding.IdentityConfig, file.Source,
+			"the certificate file "+file.Text+" does not exist",
 			s.nameCertificate("put the server's CA certificate there, or name the file that contains it"))
 	}
 	return findings
@@ -154,7 +156,7 @@ func (s *scope) missingCertificate(r reader) (findings finding.List) {
 func (s *scope) ignoredValues(r reader) (findings finding.List) {
 	for key, value := range r.settings.Ignored {
 		if key != conjurconf.URL { // That one is an obstacle.
-			findings.Error(finding.IdentityConfig, r.settings.Home,
+			findings.Add(finding.IdentityConfig, r.settings.Home,
 				"conjur-puppet ignores the registry value "+value.Name+
 					" because its name has the wrong letter case. It must be "+conjurconf.RegistryName(key),
 				s.reconfigure())

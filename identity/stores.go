@@ -207,7 +207,7 @@ func (s *scope) companionFindings() (findings finding.List) {
 	if s.place.Store == Vault && !s.isNarrowed() && s.showsGo() && !s.goNeedsNoKey() {
 		if forGo, err := s.forClients(Client{program: conjurAPIGo}); err == nil && s.sharesAccountWith(forGo) &&
 			forGo.place.Store == Vault {
-			findings.Warn(finding.IdentityConfig, s.config.Go.Home,
+			findings.AddAs(finding.Warning, finding.IdentityConfig, s.config.Go.Home,
 				"conjur-api-go does not get this identity, because one vault cannot serve both clients: "+collision,
 				s.separateStores())
 		}

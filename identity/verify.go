@@ -67,7 +67,7 @@ func Verify(ctx context.Context, m *machine.Machine, o Options) (Verification, e
 	remedy := s.replaceDeadKey(match.Login)
 	for _, d := range s.disagreements(match.Identity) { // This has tried only one of the two keys.
 		other := d.unsettled()
-		v.Findings.Warn(other.ID, other.Subject, other.Message, other.Remedy)
+		v.Findings.AddAs(finding.Warning, other.ID, other.Subject, other.Message, other.Remedy)
 		remedy = other.Remedy
 	}
 	return v, serverError(err, match.Login, remedy)

@@ -8,7 +8,7 @@ import (
 
 // wrongPath is the finding for conjur.ErrWrongPath. The key of the login is under that name, and was not judged.
 func (s *scope) wrongPath(err error, login, name string) finding.Finding {
-	return finding.New(finding.Error, finding.IdentityConfig, s.appliance.Raw,
+	return finding.New(finding.IdentityConfig, s.appliance.Raw,
 		err.Error()+". That says nothing about the key, so keep it", s.correctPath(login, name))
 }
 

@@ -34,7 +34,7 @@ func Search(m *machine.Machine, scope Scope) (keydir.Survey, error) {
 		all.Partial = all.Partial || found.Partial
 	}
 	if len(all.Dirs) == 0 && len(all.Findings) == 0 {
-		all.Findings.Error(finding.NoKeyDirectory, "", scope.NothingFound().Error(),
+		all.Findings.Add(finding.NoKeyDirectory, "", scope.NothingFound().Error(),
 			finding.Manual("if the configuration is somewhere else, name its directory with --config-dir"))
 	}
 	return all, nil

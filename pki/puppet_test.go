@@ -35,7 +35,7 @@ func wantFindings(t *testing.T, got finding.List, want ...finding.ID) {
 	testrig.CheckRemedies(t, got)
 	var wanted finding.List
 	for _, id := range want {
-		wanted.Error(id, "", "", nil)
+		wanted.Add(id, "", "", nil)
 	}
 	if diff := cmp.Diff(testrig.IDs(wanted), testrig.IDs(got), cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("findings (-want +got):\n%s%v", diff, got)

@@ -84,9 +84,9 @@ func open(m *machine.Machine, options Options) (*master, error) {
 		return ms, errors.New("the master cannot start with its current configuration, so there is no answer to give")
 	}
 	if path, isSkipped := ms.config.Unloaded(); isSkipped {
-		ms.findings.Note(finding.AccessAssumed, path,
+		ms.findings.Add(finding.AccessAssumed, path,
 			"this answer leaves out "+path+", which cannot be loaded. A master that was started before that file was "+
-				"damaged may answer differently")
+				"damaged may answer differently", nil)
 	}
 	return ms, nil
 }

@@ -13,7 +13,7 @@ import (
 )
 
 func (ms *master) warnMissing(id, effect string) {
-	ms.findings.Warn(finding.AccessCacheMissing, id, "the minion "+id+" "+effect, ms.refreshMinion(id))
+	ms.findings.Add(finding.AccessCacheMissing, id, "the minion "+id+" "+effect, ms.refreshMinion(id))
 }
 
 // reportFaults names damaged data with its effect on Salt. syndic is empty for this master's own.
@@ -32,11 +32,11 @@ func (ms *master) reportFaults(faults []target.Fault, syndic string) {
 		if fault.IsFatal() {
 			message := fmt.Sprintf("%s is corrupt (%v). As a result, every target and rule that tests this data "+
 				"matches no minion at all, and any rule covers a target that matches no minion", what, fault.Cause)
-			ms.findings.Error(finding.AccessCacheCorrupt, subject, message, remedy)
+			ms.findings.Add(finding.AccessCacheCorrupt, subject, message, remedy)
 		} else {
 			message := fmt.Sprintf("%s is unusable (%v), so no grain, pillar or IP address target matches that minion",
 				what, fault.Cause)
-			ms.findings.Warn(finding.AccessCacheCorrupt, subject, message, remedy)
+			ms.findings.AddAs(finding.Warning, finding.AccessCacheCorrupt, subject, message, remedy)
 		}
 	}
 }

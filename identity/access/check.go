@@ -108,8 +108,8 @@ func Check(m *machine.Machine, options Options, request Request) (Answer, findin
 func (c *check) warnOfClosedFiles() {
 	closed, err := ownership.CheckPublisher(c.m, c.User)
 	if err != nil {
-		c.findings.Note(finding.OwnershipSkipped, c.User,
-			"it was not checked whether "+c.User+" can open the master's files: "+err.Error())
+		c.findings.Add(finding.OwnershipSkipped, c.User,
+			"it was not checked whether "+c.User+" can open the master's files: "+err.Error(), nil)
 	}
 	for _, f := range closed {
 		f.Severity = finding.Warning
@@ -169,8 +169,9 @@ func (c *check) authenticate() {
 		c.login.UnseenRules = fmt.Errorf("cannot tell the groups of %s, so give them with --group: %w", c.User, err)
 	}
 	if !acl.IsStock(c.Eauth) && c.login.Refused == "" {
-		c.findings.Note(finding.AccessAssumed, c.Eauth,
-			"the backend "+c.Eauth+" does not come with Salt, so nodetrust assumes that it adds no rules of its own")
+		c.findings.Add(finding.AccessAssumed, c.Eauth,
+			"the backend "+c.Eauth+" does not come with Salt, so nodetrust assumes that it adds no rules of its own",
+			nil)
 	}
 }
 
@@ -185,13 +186,14 @@ func (c *check) groups() ([]string, error) {
 	}
 	const none = "the user %s is assumed to be in no group, because %s. Name the user's groups with --group"
 	if c.Eauth != "pam" {
-		c.findings.Note(finding.AccessLoginGroups, c.User,
-			fmt.Sprintf(none, c.User, "groups can be looked up on this machine only for pam"))
+		c.findings.Add(finding.AccessLoginGroups, c.User,
+			fmt.Sprintf(none, c.User, "groups can be looked up on this machine only for pam"), nil)
 		return nil, nil
 	}
 	user, err := c.m.User(c.User)
 	if machine.IsAbsent(err) {
-		c.findings.Note(finding.AccessLoginGroups, c.User, fmt.Sprintf(none, c.User, "the machine has no such account"))
+		c.findings.Add(finding.AccessLoginGroups, c.User,
+			fmt.Sprintf(none, c.User, "the machine has no such account"), nil)
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -271,9 +273,9 @@ func (c *check) banned() (entry python.Value, name string, ok bool) {
 	if entry, ok := c.settings.Banned(blacklist.Get("users"), c.User); ok && c.Eauth == "" {
 		return entry, "the user " + c.User, true
 	} else if ok {
-		c.findings.Note(finding.AccessAssumed, c.User,
+		c.findings.Add(finding.AccessAssumed, c.User,
 			"the blacklist blocks "+c.User+" only as a shell user. This answer assumes that the job is sent from "+
-				"another account")
+				"another account", nil)
 	}
 	return c.bannedFunction(blacklist.Get("modules"))
 }

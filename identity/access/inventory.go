@@ -139,8 +139,8 @@ func (ms *master) syndicID() (string, error) {
 	case err != nil:
 		return "", err
 	case len(syndics) == 0:
-		ms.findings.Note(finding.AccessAssumed, "syndic_master",
-			"syndic_master is not set, so this master is not a syndic yet")
+		ms.findings.Add(finding.AccessAssumed, "syndic_master",
+			"syndic_master is not set, so this master is not a syndic yet", nil)
 	case syndics[0].IDSource != saltconf.FromHostname:
 		return syndics[0].ID, nil
 	}

@@ -64,14 +64,14 @@ func (ms *master) reportFlaw(flaw acl.Flaw) {
 	if flaw.Severity == finding.Error {
 		id = finding.AccessRuleInvalid
 	}
-	ms.findings.Add(flaw.Severity, id, flaw.Where.String(), flaw.Message, finding.Manual(flaw.Fix))
+	ms.findings.AddAs(flaw.Severity, id, flaw.Where.String(), flaw.Message, finding.Manual(flaw.Fix))
 }
 
 // warnOfPatternOwner is for a key of publisher_acl. The master writes a secret for each account that a key names.
 // For an account that only a pattern covers, it may look at another account's file, and then write none.
 func (ms *master) warnOfPatternOwner(owner string, at *python.Origin) {
 	if ms.mixesUpPatternKeys && strings.ContainsAny(owner, `*?[(|+\`) {
-		ms.findings.Warn(finding.AccessRuleInvalid, at.String(),
+		ms.findings.AddAs(finding.Warning, finding.AccessRuleInvalid, at.String(),
 			fmt.Sprintf("the name %s in publisher_acl is a pattern. In Salt 3007 and later, the accounts that it "+
 				"matches can authenticate only by chance, and that can change each time the master starts", owner),
 			finding.Manual("list each account separately in publisher_acl"))
@@ -84,7 +84,7 @@ func (ms *master) lintDiscarded() {
 	for _, own := range ms.config.FileSettings {
 		for _, name := range []string{acl.ExternalAuth, acl.PublisherACL, acl.Blacklist} {
 			if written, used := own.Get(name), ms.config.Settings.Get(name); !known.isPartOf(written, used) {
-				ms.findings.Error(finding.AccessRuleInvalid, written.Origin.String(),
+				ms.findings.Add(finding.AccessRuleInvalid, written.Origin.String(),
 					fmt.Sprintf("this %s is discarded, because the one at %s replaces it", name, used.Origin),
 					finding.Manual("move these entries into the setting that replaces them, or delete them"))
 			}
@@ -139,9 +139,9 @@ func (ms *master) lintPAM() error {
 		return nil
 	}
 	if !ms.m.MayExist(shadowFile) {
-		ms.findings.Note(finding.AccessAssumed, shadowFile, fmt.Sprintf("there is no %s, so nodetrust assumes that "+
+		ms.findings.Add(finding.AccessAssumed, shadowFile, fmt.Sprintf("there is no %s, so nodetrust assumes that "+
 			"pam does not need it. If pam does use it, the master's account %s must be able to read it", shadowFile,
-			user))
+			user), nil)
 		return nil
 	}
 	account, err := permission.Lookup(ms.m, user)
@@ -150,7 +150,7 @@ func (ms *master) lintPAM() error {
 	}
 	obstacles, err := account.Obstacles(ms.m, shadowFile)
 	if len(obstacles) > 0 {
-		ms.findings.Error(finding.AccessLoginPAM, shadowFile,
+		ms.findings.Add(finding.AccessLoginPAM, shadowFile,
 			fmt.Sprintf("the master runs as %s, which cannot read %s (%s), so pam refuses the right password of "+
 				"every other local account", user, shadowFile, obstacles[0].Reason),
 			finding.NeedsDecision.Remedy(
@@ -174,10 +174,10 @@ func (ms *master) lintCache(minions *miniondata.Cache, hasScopedRules bool) (key
 				"and nodegroup target matches nobody"
 			onRules = "no rule with a target other than '*' covers any minion"
 		}
-		ms.findings.Warn(finding.AccessCacheMissing, where,
+		ms.findings.Add(finding.AccessCacheMissing, where,
 			"minion_data_cache is False, so "+onTargets, ms.enableCache())
 		if hasScopedRules {
-			ms.findings.Error(finding.AccessRuleInvalid, where,
+			ms.findings.Add(finding.AccessRuleInvalid, where,
 				"minion_data_cache is False, so "+onRules, ms.enableCache())
 		}
 	}
@@ -228,7 +228,7 @@ func (ms *master) lintScopes(matcher *target.Matcher, scoped []acl.Rule) error {
 	for i, rule := range scoped {
 		where, scope := rule.Entry.Origin.String(), scopes[i]
 		for _, pitfall := range scope.Pitfalls {
-			ms.findings.Error(finding.AccessRuleInvalid, where,
+			ms.findings.Add(finding.AccessRuleInvalid, where,
 				fmt.Sprintf("for %s, %s", rule.Owner, pitfall), finding.Manual("correct the rule"))
 		}
 		ms.reportFaults(scope.Faults, "")
@@ -236,13 +236,13 @@ func (ms *master) lintScopes(matcher *target.Matcher, scoped []acl.Rule) error {
 		case matcher.Cache.IsOff && ms.CompoundNeedsCache:
 			// The rule is sound, and lintCache has named the cause.
 		case scope.Malformed != "":
-			ms.findings.Error(finding.AccessRuleInvalid, where, malformedRule(keys[i], scope),
+			ms.findings.Add(finding.AccessRuleInvalid, where, malformedRule(keys[i], scope),
 				finding.Manual("correct the rule"))
 		case ms.ordersMasters() && keys[i].Text != "*":
 			ms.lintAcrossSyndics(rule, keys[i], scope)
 		case matchesNobody(scope) && len(scope.Pitfalls) == 0:
-			ms.findings.Note(finding.AccessTargetSuspect, where,
-				fmt.Sprintf("for %s, the target %s matches no accepted minion", rule.Owner, acl.AsYAML(keys[i])))
+			ms.findings.AddAs(finding.Info, finding.AccessTargetSuspect, where,
+				fmt.Sprintf("for %s, the target %s matches no accepted minion", rule.Owner, acl.AsYAML(keys[i])), nil)
 		}
 	}
 	return nil
@@ -255,22 +255,23 @@ func (ms *master) lintAcrossSyndics(rule acl.Rule, key python.Value, scope *targ
 	matchesNone := fmt.Sprintf("%s matches no minion on this master, because %s", name, knowsNothingBelow)
 	switch isEmpty := matchesNobody(scope); {
 	case isEmpty && ms.refusesEmptyRule:
-		ms.findings.Error(finding.AccessSyndicUnknown, where,
+		ms.findings.Add(finding.AccessSyndicUnknown, where,
 			fmt.Sprintf(`%s. Salt %s therefore denies every job under this rule with "Authorization error occurred"`,
 				matchesNone, ms.version), finding.Manual(syndicAdvice))
 	case isEmpty && ms.checksAtSyndic:
-		ms.findings.Warn(finding.AccessSyndicUnknown, where,
+		ms.findings.AddAs(finding.Warning, finding.AccessSyndicUnknown, where,
 			fmt.Sprintf("%s. Salt %s leaves it to the syndics to enforce the rule, and a syndic older than 3006 runs "+
 				"the job on any minion", matchesNone, ms.version), finding.Manual(syndicAdvice))
 	case isEmpty:
-		ms.findings.Warn(finding.AccessSyndicUnknown, where, matchesNone, finding.Manual(syndicAdvice))
+		ms.findings.AddAs(finding.Warning, finding.AccessSyndicUnknown, where,
+			matchesNone, finding.Manual(syndicAdvice))
 		fallthrough
 	case !ms.checksAtSyndic:
-		ms.findings.Warn(finding.AccessSyndicUnchecked, where,
+		ms.findings.Add(finding.AccessSyndicUnchecked, where,
 			fmt.Sprintf("%s is not enforced behind the syndics. Salt %s allows any target that it does not know, and "+
 				"sends the job to the syndics unchecked", name, ms.version), finding.Manual(syndicAdvice))
 	default:
-		ms.findings.Note(finding.AccessAssumed, "order_masters",
-			"a rule with a target is enforced behind a syndic only if the syndic runs Salt 3006 or later")
+		ms.findings.Add(finding.AccessAssumed, "order_masters",
+			"a rule with a target is enforced behind a syndic only if the syndic runs Salt 3006 or later", nil)
 	}
 }

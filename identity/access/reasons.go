@@ -95,7 +95,7 @@ func (c *check) globHint() string {
 // explainScope reports whatever makes the deciding rule cover others than it reads.
 func (c *check) explainScope(t *acl.Trial) {
 	if _, isGroup := acl.GroupOf(t.Owner); c.Eauth != "" && !isGroup && t.Owner != c.User && t.Owner != acl.Everyone {
-		c.findings.Warn(finding.AccessRuleBroad, t.Entry.Origin.String(),
+		c.findings.Add(finding.AccessRuleBroad, t.Entry.Origin.String(),
 			fmt.Sprintf("the user %s gets the rules for %s, because Salt treats the login name as a pattern and "+
 				"matches it against the names in external_auth",
 				c.User, t.Owner), finding.Manual("rename one of the two accounts"))
@@ -105,11 +105,11 @@ func (c *check) explainScope(t *acl.Trial) {
 	}
 	key, _ := t.Key()
 	if t.Scope.Malformed != "" {
-		c.findings.Error(finding.AccessRuleInvalid, t.Entry.Origin.String(), malformedRule(key, t.Scope),
+		c.findings.Add(finding.AccessRuleInvalid, t.Entry.Origin.String(), malformedRule(key, t.Scope),
 			c.correctExpression(t.Scope, "the rule"))
 	}
 	if t.Scope.IgnoresText {
-		c.findings.Warn(finding.AccessCacheMissing, "minion_data_cache",
+		c.findings.Add(finding.AccessCacheMissing, "minion_data_cache",
 			"minion_data_cache is False, so the rule covers every minion, whatever its target says", c.enableCache())
 	}
 	for _, id := range keepListed(t.Scope.ForLackOfData(target.Yes), c.answer.Minions) {

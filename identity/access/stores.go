@@ -23,14 +23,14 @@ func (ms *master) matcher() (*target.Matcher, error) {
 	}
 	layout := ms.layout()
 	if ms.Dialect != behaviourOf(ms.version.Version).Dialect {
-		ms.findings.Note(finding.AccessAssumed, "salt_version",
+		ms.findings.Add(finding.AccessAssumed, "salt_version",
 			"neither an installed Salt nor a Salt 3008 cache was found, so targets are matched as in Salt 3006.0. "+
-				"Give the master's version with --salt-version")
+				"Give the master's version with --salt-version", nil)
 	}
 	keyDir := store.Dir(keydir.Accepted)
 	if !ms.m.MayExist(keyDir) {
-		ms.findings.Note(finding.AccessAssumed, keyDir,
-			"there is no "+keyDir+", so nodetrust assumes that this master has accepted no keys")
+		ms.findings.Add(finding.AccessAssumed, keyDir,
+			"there is no "+keyDir+", so nodetrust assumes that this master has accepted no keys", nil)
 	}
 	minions, err := store.Minions()
 	if err != nil {
@@ -41,8 +41,8 @@ func (ms *master) matcher() (*target.Matcher, error) {
 		Driver: ms.config.Text("cache", miniondata.LocalDriver), IsOff: !ms.config.Flag("minion_data_cache", true),
 	}, minions.Accepted, minions.Listed)
 	if ms.config.Flag("enable_ssh_minions", false) {
-		ms.findings.Note(finding.AccessAssumed, "enable_ssh_minions",
-			"the master also matches the hosts of its salt-ssh roster, which this answer leaves out")
+		ms.findings.Add(finding.AccessAssumed, "enable_ssh_minions",
+			"the master also matches the hosts of its salt-ssh roster, which this answer leaves out", nil)
 	}
 	return &target.Matcher{
 		Cache: cache, Nodegroups: target.Nodegroups(ms.config.Settings.Get("nodegroups")),
@@ -66,13 +66,13 @@ func (ms *master) layout() miniondata.Layout {
 		message := fmt.Sprintf("the minion data cache %s is in the %s layout, which Salt %s does not read, so the "+
 			"master has no cached data for any minion",
 			dir, other, ms.version)
-		ms.findings.Warn(finding.AccessCacheMissing, dir, message, ms.refreshAllMinions())
+		ms.findings.Add(finding.AccessCacheMissing, dir, message, ms.refreshAllMinions())
 		ms.hasOnlyOldCache = true
 		return own
 	case saltversion.Given:
-		ms.findings.Note(finding.AccessAssumed, dir,
+		ms.findings.Add(finding.AccessAssumed, dir,
 			fmt.Sprintf("the minion data cache %s is in the %s layout. It was read as if Salt %s had written it", dir,
-				other, ms.version))
+				other, ms.version), nil)
 	}
 	return other
 }

@@ -61,14 +61,14 @@ func (c *check) reportUnknownTarget() {
 	subject := c.Target.String()
 	switch {
 	case c.answer.Decision == Allow && len(c.Syndics) == 0:
-		c.findings.Warn(finding.AccessSyndicUnknown, subject, message, exportEachSyndic())
+		c.findings.AddAs(finding.Warning, finding.AccessSyndicUnknown, subject, message, exportEachSyndic())
 	case c.answer.Decision == Allow:
-		c.findings.Warn(finding.AccessSyndicUnknown, subject, message, nil)
+		c.findings.AddAs(finding.Warning, finding.AccessSyndicUnknown, subject, message, nil)
 	case t != nil && t.Grant == acl.Granted && len(c.answer.Outside) == 0:
 		message += fmt.Sprintf(`. Salt %s answers "Authorization error occurred" for any of those minions`, c.version)
-		c.findings.Error(finding.AccessSyndicUnknown, subject, message, finding.Manual(syndicAdvice))
+		c.findings.Add(finding.AccessSyndicUnknown, subject, message, finding.Manual(syndicAdvice))
 	default:
-		c.findings.Error(finding.AccessSyndicUnknown, subject, message, matchOnSyndic(c.Target))
+		c.findings.Add(finding.AccessSyndicUnknown, subject, message, matchOnSyndic(c.Target))
 	}
 }
 
@@ -76,14 +76,14 @@ func (c *check) reportUnchecked() {
 	switch {
 	case !c.isForSomeMinions():
 	case !c.checksAtSyndic:
-		c.findings.Warn(finding.AccessSyndicUnchecked, c.Target.String(),
+		c.findings.Add(finding.AccessSyndicUnchecked, c.Target.String(),
 			fmt.Sprintf("Salt %s sends the job to the syndics without the user's rules, so they run it on every "+
 				"minion that the target matches, whether or not the rule covers it", c.version),
 			finding.Manual(syndicAdvice))
 	case len(c.Syndics) == 0:
-		c.findings.Note(finding.AccessAssumed, c.Target.String(),
+		c.findings.Add(finding.AccessAssumed, c.Target.String(),
 			"the rule is sent to the syndics with the job. A syndic that runs Salt 3006 or later enforces it, but an "+
-				"older one does not")
+				"older one does not", nil)
 	}
 }
 

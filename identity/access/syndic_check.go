@@ -76,22 +76,22 @@ func (s *syndicCheck) noteAssumptions() {
 				" gets the job without the user's rules, because order_masters is not set on this master"
 			fix = "set order_masters: True"
 		}
-		s.findings.Warn(finding.AccessSyndicUnchecked, id, why, finding.Manual(fix))
+		s.findings.Add(finding.AccessSyndicUnchecked, id, why, finding.Manual(fix))
 	}
 	if s.result.Checked && s.isForSomeMinions() && s.inventory.document.Source == string(saltversion.Assumed) {
-		s.findings.Note(finding.AccessAssumed, id,
+		s.findings.Add(finding.AccessAssumed, id,
 			fmt.Sprintf("the export of %s was made where no Salt was found, so that syndic is assumed to run Salt "+
-				"%s. A version before 3006 would not enforce the rules", id, s.result.Version))
+				"%s. A version before 3006 would not enforce the rules", id, s.result.Version), nil)
 	}
 	if s.inventory.document.OrderMasters {
-		s.findings.Note(finding.AccessAssumed, id,
-			"the syndic "+id+" has syndics of its own. What those do with the job was not checked")
+		s.findings.Add(finding.AccessAssumed, id,
+			"the syndic "+id+" has syndics of its own. What those do with the job was not checked", nil)
 	}
 }
 
 func (s *syndicCheck) refuse(reason string) {
 	s.result.Decision, s.result.Reason = Deny, reason
-	s.findings.Warn(finding.AccessSyndicRefused, s.result.ID,
+	s.findings.Add(finding.AccessSyndicRefused, s.result.ID,
 		"the syndic "+s.result.ID+" refuses the whole job, and the user sees no output and no error", nil)
 }
 
@@ -123,7 +123,7 @@ func (s *syndicCheck) findEscapes() error {
 		s.answer.Escapes = true
 		message := fmt.Sprintf("the syndic %s would run the job on %s, which the rules for %s do not cover",
 			s.result.ID, text.Join(certain), s.User)
-		s.findings.Error(finding.AccessSyndicOutside, s.result.ID, message, s.escapeRemedy())
+		s.findings.Add(finding.AccessSyndicOutside, s.result.ID, message, s.escapeRemedy())
 	}
 	if len(possible) > 0 {
 		s.findings.CouldNotCheck(s.result.ID,
@@ -145,7 +145,7 @@ func (s *syndicCheck) escapeRemedy() *finding.Remedy {
 
 func (s *syndicCheck) warnOfMissingData(meant acl.Verdict) {
 	if s.inventory.cache.IsOff && s.result.Checked && !s.syndic.CompoundNeedsCache {
-		s.findings.Warn(finding.AccessCacheMissing, s.result.ID,
+		s.findings.Add(finding.AccessCacheMissing, s.result.ID,
 			"the syndic "+s.result.ID+" has minion_data_cache: False, so every rule covers all of its minions",
 			enableCacheOnSyndic(s.result.ID))
 	}
@@ -155,7 +155,7 @@ func (s *syndicCheck) warnOfMissingData(meant acl.Verdict) {
 		}
 		s.reportFaults(t.Scope.Faults, s.result.ID)
 		for _, id := range keepListed(t.Scope.ForLackOfData(target.Yes), s.result.Minions) {
-			s.findings.Warn(finding.AccessCacheMissing, id,
+			s.findings.Add(finding.AccessCacheMissing, id,
 				fmt.Sprintf("the minion %s is covered by the rule only because the syndic %s has no cached "+
 					"data for it", id,
 					s.result.ID), lintOnSyndic(s.result.ID))

@@ -98,7 +98,7 @@ func (ms *master) targets(t Target, match *Match) error {
 	match.fill(set)
 	ms.explainTarget(t, set)
 	if ms.ordersMasters() && matchesNobody(set) {
-		ms.findings.Error(finding.AccessSyndicUnknown, t.String(),
+		ms.findings.Add(finding.AccessSyndicUnknown, t.String(),
 			"the target matches no minion on this master, because "+knowsNothingBelow, matchOnSyndic(t))
 	}
 	return unsureError(set)
@@ -123,18 +123,18 @@ func (ms *master) explainTarget(t Target, set *target.Set) {
 		if set.IsNeverSent {
 			outcome = "the salt command refuses the target: "
 		}
-		ms.findings.Error(finding.AccessTargetInvalid, t.String(), outcome+set.Malformed,
+		ms.findings.Add(finding.AccessTargetInvalid, t.String(), outcome+set.Malformed,
 			ms.correctExpression(set, "the target"))
 	}
 	for _, pitfall := range set.Pitfalls {
-		ms.findings.Warn(finding.AccessTargetSuspect, t.String(), pitfall, nil)
+		ms.findings.Add(finding.AccessTargetSuspect, t.String(), pitfall, nil)
 	}
 	if len(set.UnknownIDs) > 0 {
-		ms.findings.Note(finding.AccessTargetSuspect, t.String(),
-			"this master has no accepted key for "+quoteAll(set.UnknownIDs))
+		ms.findings.AddAs(finding.Info, finding.AccessTargetSuspect, t.String(),
+			"this master has no accepted key for "+quoteAll(set.UnknownIDs), nil)
 	}
 	if set.IgnoresText {
-		ms.findings.Warn(finding.AccessCacheMissing, "minion_data_cache",
+		ms.findings.Add(finding.AccessCacheMissing, "minion_data_cache",
 			"minion_data_cache is False, so on this master the target matches every accepted key", ms.enableCache())
 	}
 	for _, id := range set.ForLackOfData(target.Yes) {

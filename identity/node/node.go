@@ -70,7 +70,7 @@ const (
 
 // Incomplete is the id of a finding that says that something could not be checked.
 // A list that has one does not show that the machine is sound.
-const Incomplete = finding.Incomplete
+var Incomplete = finding.Incomplete
 
 // ErrNotApplicable is in the chain of the error of a check that found nothing to examine.
 var ErrNotApplicable = finding.ErrNotApplicable

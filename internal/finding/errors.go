@@ -34,7 +34,7 @@ func (e refusalError) Error() string { return e.finding.Message }
 
 // Refuse returns the error for a change that was not made because it is unsafe.
 func Refuse(id ID, subject, message string, remedy *Remedy) error {
-	return refusalError{New(Error, id, subject, message, remedy)}
+	return refusalError{New(id, subject, message, remedy).As(Error)}
 }
 
 // Refusal returns the finding behind an error made by Refuse.

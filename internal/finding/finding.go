@@ -39,9 +39,15 @@ type Finding struct {
 	Remedy   *Remedy `json:"remedy"`
 }
 
-// New returns a finding. An error needs a remedy.
-func New(severity Severity, id ID, subject, message string, remedy *Remedy) Finding {
-	return Finding{ID: id, Severity: severity, Subject: subject, Message: message}.WithRemedy(remedy)
+// New returns a finding with the severity that its id is declared with. An error needs a remedy, or a cause.
+func New(id ID, subject, message string, remedy *Remedy) Finding {
+	return Finding{ID: id, Severity: id.Severity(), Subject: subject, Message: message}.WithRemedy(remedy)
+}
+
+// As returns the finding with another severity, for a case that matters more or less than is usual for its id.
+func (f Finding) As(severity Severity) Finding {
+	f.Severity = severity
+	return f
 }
 
 // WithRemedy returns the finding with another remedy.
@@ -53,14 +59,14 @@ func (f Finding) WithRemedy(remedy *Remedy) Finding {
 // List collects findings.
 type List []Finding
 
-// Add appends a finding.
-func (l *List) Add(severity Severity, id ID, subject, message string, remedy *Remedy) {
-	*l = append(*l, New(severity, id, subject, message, remedy))
+// Add appends a new finding.
+func (l *List) Add(id ID, subject, message string, remedy *Remedy) {
+	*l = append(*l, New(id, subject, message, remedy))
 }
 
-// Error appends a proven fault.
-func (l *List) Error(id ID, subject, message string, remedy *Remedy) {
-	l.Add(Error, id, subject, message, remedy)
+// AddAs is Add with Finding.As.
+func (l *List) AddAs(severity Severity, id ID, subject, message string, remedy *Remedy) {
+	*l = append(*l, New(id, subject, message, remedy).As(severity))
 }
 
 // Symptom appends a proven fault that follows from another in the list, and has no remedy of its own.
@@ -68,17 +74,9 @@ func (l *List) Symptom(id ID, subject, message string, cause ID) {
 	*l = append(*l, Finding{ID: id, Severity: Error, Subject: subject, Message: message, CausedBy: cause})
 }
 
-// Warn appends a warning.
-func (l *List) Warn(id ID, subject, message string, remedy *Remedy) {
-	l.Add(Warning, id, subject, message, remedy)
-}
-
-// Note appends a remark that needs no action.
-func (l *List) Note(id ID, subject, message string) { l.Add(Info, id, subject, message, nil) }
-
 // CouldNotCheck records that err kept a check of subject from running.
 func (l *List) CouldNotCheck(subject string, err error) {
-	l.Warn(Incomplete, subject, "could not check: "+err.Error(), Manual(Advice(err)))
+	l.Add(Incomplete, subject, "could not check: "+err.Error(), Manual(Advice(err)))
 }
 
 // Proves reports whether a finding of at least that severity is proven.

@@ -1,216 +1,177 @@
 package finding
 
-import "slices"
+// This is the table of findings. Each id stands under its topic, with its severity and the ids that it may follow from.
+// docs/scripting.md says what each means, and a test holds the two together.
+var (
+	unchecked      = topic("Could not be checked")
+	Incomplete     = unchecked.declare("check.incomplete", Warning)
+	NoKeyDirectory = unchecked.declare("pki.none", Error)
 
-// ID names a kind of finding. Scripts match on it, so an id never changes.
-// docs/scripting.md says what each means, and a test holds that list against Topics.
-type ID string
+	notChanged = topic("Changes that were not made")
+	Refused    = notChanged.declare("change.refused", Error)
 
-// Any command may report these.
-const (
-	Incomplete     ID = "check.incomplete"
-	Refused        ID = "change.refused"
-	Restart        ID = "service.restart"
-	KeyDefect      ID = "key.defect"
-	KeyMismatch    ID = "key.mismatch"
-	NoKeyDirectory ID = "pki.none"
-	KeyNote        ID = "pki.note"
-	ClockSkew      ID = "clock.skew"
-	ServiceStopped ID = "service.stopped"
-	ServiceFailing ID = "service.failing"
-	ServiceStale   ID = "service.stale"
+	services       = topic("Services")
+	Restart        = services.declare("service.restart", Info)
+	ServiceStopped = services.declare("service.stopped", Warning)
+	ServiceFailing = services.declare("service.failing", Warning)
+	ServiceStale   = services.declare("service.stale", Warning)
+
+	clock     = topic("The clock is wrong")
+	ClockSkew = clock.declare("clock.skew", Error)
+
+	unreachable             = topic("A server cannot be reached")
+	SaltMasterUnreachable   = unreachable.declare("salt.master.unreachable", Error)
+	SaltMasterPublish       = unreachable.declare("salt.master.publish", Error)
+	PuppetServerUnreachable = unreachable.declare("puppet.server.unreachable", Error)
+	IdentityUnreachable     = unreachable.declare("identity.unreachable", Error)
+
+	saltSignIn        = topic("The Salt master does not let this minion in")
+	SaltSignInPending = saltSignIn.declare("salt.signin.pending", Error)
+	SaltSignInRefused = saltSignIn.declare("salt.signin.refused", Error)
+	SaltSignInFull    = saltSignIn.declare("salt.signin.full", Error)
+
+	puppetTrust           = topic("The Puppet agent does not trust its server")
+	PuppetServerName      = puppetTrust.declare("puppet.server.name", Error)
+	PuppetServerUntrusted = puppetTrust.declare("puppet.server.untrusted", Error)
+	PuppetCAFingerprint   = puppetTrust.declare("puppet.ca.fingerprint", Error)
+
+	puppetAdmission      = topic("The Puppet server does not accept this agent")
+	PuppetRequestPending = puppetAdmission.declare("puppet.csr.pending", Error)
+	PuppetCertRefused    = puppetAdmission.declare("puppet.cert.refused", Error)
+
+	conjurTrust = topic("The Conjur server's certificate is not trusted")
+	IdentityTLS = conjurTrust.declare("identity.tls", Error)
+
+	clones     = topic("Several hosts share one identity")
+	FleetClone = clones.declare("fleet.clone", Error)
+
+	notes   = topic("Notes")
+	KeyNote = notes.declare("pki.note", Info)
+
+	configuration       = topic("A service cannot load its configuration")
+	SaltConfigInvalid   = configuration.declare("salt.config.invalid", Error)
+	PuppetConfigInvalid = configuration.declare("puppet.config.invalid", Error)
+
+	saltDirectories = topic("Salt has different keys in two directories")
+	SaltSplit       = saltDirectories.declare("salt.pki.split", Error)
+
+	saltLosses        = topic("Salt has lost keys that it had")
+	SaltMasterKeyLost = saltLosses.declare("salt.master-key.lost", Error)
+	SaltMinionsLost   = saltLosses.declare("salt.minions.lost", Error)
+	SaltPairLost      = saltLosses.declare("salt.pair.lost", Error)
+
+	saltFormats       = topic("One Salt key is formatted in two ways")
+	SaltKeyText       = saltFormats.declare("salt.key.text", Error)
+	SaltDeniedSameKey = saltFormats.declare("salt.denied.same-key", Error)
+
+	saltRecords        = topic("The Salt master has a different key for the minion")
+	SaltDeniedOtherKey = saltRecords.declare("salt.denied.other-key", Error)
+	SaltStateConflict  = saltRecords.declare("salt.state.conflict", Error)
+
+	saltTwins           = topic("Salt minions that cannot be told apart")
+	SaltKeyShared       = saltTwins.declare("salt.key.shared", Warning)
+	SaltIDInvalid       = saltTwins.declare("salt.id.invalid", Error)
+	SaltIDRenamed       = saltTwins.declare("salt.id.renamed", Warning)
+	SaltMachineIDShared = saltTwins.declare("salt.machine-id.shared", Warning)
+
+	saltCluster       = topic("The masters of a Salt cluster cannot work together")
+	SaltClusterPeer   = saltCluster.declare("salt.cluster.peer", Error)
+	SaltClusterSecret = saltCluster.declare("salt.cluster.secret", Error)
+
+	saltFIPS          = topic("Salt uses an algorithm that FIPS forbids")
+	SaltAlgorithmFIPS = saltFIPS.declare("salt.algorithm.fips", Warning)
+
+	saltIgnored     = topic("Salt ignores a key file")
+	SaltPairIgnored = saltIgnored.declare("salt.pair.ignored", Error)
+
+	saltTrust                = topic("The Salt minion does not trust its master")
+	SaltMasterKeyInvalid     = saltTrust.declare("salt.master-key.invalid", Error)
+	SaltMasterFingerMismatch = saltTrust.declare("salt.master-finger.mismatch", Error)
+	SaltMasterKeyChanged     = saltTrust.declare("salt.master-key.changed", Error)
+	SaltMasterKeySignature   = saltTrust.declare("salt.master-key.signature", Error)
+
+	saltDamage         = topic("A Salt key is damaged or incomplete")
+	KeyDefect          = saltDamage.declare("key.defect", Warning)
+	KeyMismatch        = saltDamage.declare("key.mismatch", Error)
+	SaltPairMismatch   = saltDamage.declare("salt.pair.mismatch", Error)
+	SaltPairIncomplete = saltDamage.declare("salt.pair.incomplete", Error)
+	SaltKeyUnreadable  = saltDamage.declare("salt.key.unreadable", Error)
+
+	puppetDates           = topic("A Puppet certificate or CRL has expired, expires soon, or is not valid yet")
+	PuppetCertExpired     = puppetDates.declare("puppet.cert.expired", Error)
+	PuppetCertExpiring    = puppetDates.declare("puppet.cert.expiring", Warning)
+	PuppetCertNotYetValid = puppetDates.declare("puppet.cert.not-yet-valid", Error)
+	PuppetCRLExpired      = puppetDates.declare("puppet.crl.expired", Error)
+	PuppetCRLExpiring     = puppetDates.declare("puppet.crl.expiring", Warning)
+	PuppetCRLNotYetValid  = puppetDates.declare("puppet.crl.not-yet-valid", Error)
+	PuppetCertRenewed     = puppetDates.declare("puppet.cert.renewed", Error)
+	PuppetCADeadNodes     = puppetDates.declare("puppet.ca.dead-nodes", Warning)
+
+	puppetFiles         = topic("A Puppet key, certificate or CRL is missing, revoked or does not match")
+	PuppetKeyMissing    = puppetFiles.declare("puppet.key.missing", Error)
+	PuppetKeyUnreadable = puppetFiles.declare("puppet.key.unreadable", Error)
+	PuppetKeyMismatch   = puppetFiles.declare("puppet.key.mismatch", Error)
+	PuppetCertMissing   = puppetFiles.declare("puppet.cert.missing", Error)
+	PuppetCertTaken     = puppetFiles.declare("puppet.cert.taken", Error)
+	PuppetCertRevoked   = puppetFiles.declare("puppet.cert.revoked", Error)
+	PuppetCertUntrusted = puppetFiles.declare("puppet.cert.untrusted", Error)
+	PuppetCertName      = puppetFiles.declare("puppet.cert.name", Error)
+	PuppetCRLMissing    = puppetFiles.declare("puppet.crl.missing", Error)
+	PuppetCRLUntrusted  = puppetFiles.declare("puppet.crl.untrusted", Error)
+	PuppetRequestStale  = puppetFiles.declare("puppet.csr.stale", Error)
+	PuppetCASerial      = puppetFiles.declare("puppet.ca.serial", Error)
+	PuppetCAIncomplete  = puppetFiles.declare("puppet.ca.incomplete", Error)
+	PuppetCertStale     = puppetFiles.declare("puppet.cert.stale", Error)
+	PuppetCRLStale      = puppetFiles.declare("puppet.crl.stale", Error)
+	PuppetSSLDirMoved   = puppetFiles.declare("puppet.ssldir.moved", Error)
+
+	conjurIdentity    = topic("Conjur's clients cannot find or safely use the host's identity")
+	IdentityMissing   = conjurIdentity.declare("identity.missing", Error)
+	IdentityName      = conjurIdentity.declare("identity.name", Error)
+	IdentityEncoding  = conjurIdentity.declare("identity.encoding", Error)
+	IdentityAmbiguous = conjurIdentity.declare("identity.ambiguous", Error)
+	IdentityAccount   = conjurIdentity.declare("identity.account", Error)
+	IdentityConfig    = conjurIdentity.declare("identity.config", Error)
+	IdentityRejected  = conjurIdentity.declare("identity.rejected", Error)
+	IdentityLogin     = conjurIdentity.declare("identity.login", Error)
+	IdentityPlaintext = conjurIdentity.declare("identity.plaintext", Warning)
+	IdentityRemains   = conjurIdentity.declare("identity.remains", Warning)
+	IdentityUncertain = conjurIdentity.declare("identity.uncertain", Warning)
+
+	reading             = topic("A service cannot read its files")
+	OwnershipUnreadable = reading.declare("ownership.unreadable", Error)
+
+	writing             = topic("A service cannot write its files")
+	OwnershipUnwritable = writing.declare("ownership.unwritable", Error)
+
+	secrets          = topic("A secret is open to every account")
+	OwnershipExposed = secrets.declare("ownership.exposed", Error)
+
+	conflicts            = topic("Puppet resources undo each other's changes")
+	OwnershipConflict    = conflicts.declare("ownership.conflict", Error)
+	OwnershipExecUnknown = conflicts.declare("ownership.exec.unknown", Info)
+
+	owners           = topic("Owners or modes are not what the service expects")
+	OwnershipOwner   = owners.declare("ownership.owner", Error)
+	OwnershipGroup   = owners.declare("ownership.group", Error)
+	OwnershipMode    = owners.declare("ownership.mode", Error)
+	OwnershipMissing = owners.declare("ownership.missing", Error)
+	OwnershipSkipped = owners.declare("ownership.skipped", Info)
+
+	syndics               = topic("Salt's access rules cannot see the minions behind a syndic")
+	AccessSyndicUnknown   = syndics.declare("access.syndic.unknown", Error)
+	AccessSyndicUnchecked = syndics.declare("access.syndic.unchecked", Warning)
+	AccessSyndicOutside   = syndics.declare("access.syndic.outside", Error)
+	AccessSyndicRefused   = syndics.declare("access.syndic.refused", Warning)
+
+	accessRules         = topic("Salt's access rules do not mean what they seem to")
+	AccessRuleInvalid   = accessRules.declare("access.rule.invalid", Error)
+	AccessRuleBroad     = accessRules.declare("access.rule.broad", Warning)
+	AccessCacheMissing  = accessRules.declare("access.cache.missing", Warning)
+	AccessCacheCorrupt  = accessRules.declare("access.cache.corrupt", Error)
+	AccessLoginPAM      = accessRules.declare("access.login.pam", Error)
+	AccessLoginGroups   = accessRules.declare("access.login.groups", Info)
+	AccessTargetInvalid = accessRules.declare("access.target.invalid", Error)
+	AccessTargetSuspect = accessRules.declare("access.target.suspect", Warning)
+	AccessAssumed       = accessRules.declare("access.assumed", Info)
 )
-
-// FleetClone is found only by comparing the reports of several machines.
-const FleetClone ID = "fleet.clone"
-
-// Salt's keys.
-const (
-	SaltConfigInvalid        ID = "salt.config.invalid"
-	SaltSplit                ID = "salt.pki.split"
-	SaltPairMismatch         ID = "salt.pair.mismatch"
-	SaltPairIncomplete       ID = "salt.pair.incomplete"
-	SaltPairIgnored          ID = "salt.pair.ignored"
-	SaltKeyUnreadable        ID = "salt.key.unreadable"
-	SaltKeyText              ID = "salt.key.text"
-	SaltKeyShared            ID = "salt.key.shared"
-	SaltDeniedSameKey        ID = "salt.denied.same-key"
-	SaltDeniedOtherKey       ID = "salt.denied.other-key"
-	SaltStateConflict        ID = "salt.state.conflict"
-	SaltIDInvalid            ID = "salt.id.invalid"
-	SaltIDRenamed            ID = "salt.id.renamed"
-	SaltMasterKeyInvalid     ID = "salt.master-key.invalid"
-	SaltMasterFingerMismatch ID = "salt.master-finger.mismatch"
-	SaltMasterUnreachable    ID = "salt.master.unreachable"
-	SaltMasterPublish        ID = "salt.master.publish"
-	SaltMasterKeyChanged     ID = "salt.master-key.changed"
-	SaltMasterKeySignature   ID = "salt.master-key.signature"
-	SaltSignInPending        ID = "salt.signin.pending"
-	SaltSignInRefused        ID = "salt.signin.refused"
-	SaltSignInFull           ID = "salt.signin.full"
-	SaltClusterPeer          ID = "salt.cluster.peer"
-	SaltClusterSecret        ID = "salt.cluster.secret"
-	SaltMachineIDShared      ID = "salt.machine-id.shared"
-	SaltAlgorithmFIPS        ID = "salt.algorithm.fips"
-	SaltMasterKeyLost        ID = "salt.master-key.lost"
-	SaltMinionsLost          ID = "salt.minions.lost"
-	SaltPairLost             ID = "salt.pair.lost"
-)
-
-// Puppet's keys and certificates.
-const (
-	PuppetConfigInvalid     ID = "puppet.config.invalid"
-	PuppetKeyMissing        ID = "puppet.key.missing"
-	PuppetKeyUnreadable     ID = "puppet.key.unreadable"
-	PuppetKeyMismatch       ID = "puppet.key.mismatch"
-	PuppetCertMissing       ID = "puppet.cert.missing"
-	PuppetCertTaken         ID = "puppet.cert.taken"
-	PuppetCertExpired       ID = "puppet.cert.expired"
-	PuppetCertExpiring      ID = "puppet.cert.expiring"
-	PuppetCertNotYetValid   ID = "puppet.cert.not-yet-valid"
-	PuppetCertRevoked       ID = "puppet.cert.revoked"
-	PuppetCertUntrusted     ID = "puppet.cert.untrusted"
-	PuppetCertName          ID = "puppet.cert.name"
-	PuppetCRLMissing        ID = "puppet.crl.missing"
-	PuppetCRLExpired        ID = "puppet.crl.expired"
-	PuppetCRLExpiring       ID = "puppet.crl.expiring"
-	PuppetCRLNotYetValid    ID = "puppet.crl.not-yet-valid"
-	PuppetCRLUntrusted      ID = "puppet.crl.untrusted"
-	PuppetRequestStale      ID = "puppet.csr.stale"
-	PuppetCASerial          ID = "puppet.ca.serial"
-	PuppetCAIncomplete      ID = "puppet.ca.incomplete"
-	PuppetCertStale         ID = "puppet.cert.stale"
-	PuppetServerUnreachable ID = "puppet.server.unreachable"
-	PuppetServerName        ID = "puppet.server.name"
-	PuppetServerUntrusted   ID = "puppet.server.untrusted"
-	PuppetRequestPending    ID = "puppet.csr.pending"
-	PuppetCertRefused       ID = "puppet.cert.refused"
-	PuppetCRLStale          ID = "puppet.crl.stale"
-	PuppetCertRenewed       ID = "puppet.cert.renewed"
-	PuppetCADeadNodes       ID = "puppet.ca.dead-nodes"
-	PuppetCAFingerprint     ID = "puppet.ca.fingerprint"
-	PuppetSSLDirMoved       ID = "puppet.ssldir.moved"
-)
-
-// The Conjur identity.
-const (
-	IdentityMissing     ID = "identity.missing"
-	IdentityName        ID = "identity.name"
-	IdentityEncoding    ID = "identity.encoding"
-	IdentityAmbiguous   ID = "identity.ambiguous"
-	IdentityAccount     ID = "identity.account"
-	IdentityConfig      ID = "identity.config"
-	IdentityRejected    ID = "identity.rejected"
-	IdentityLogin       ID = "identity.login"
-	IdentityPlaintext   ID = "identity.plaintext"
-	IdentityRemains     ID = "identity.remains"
-	IdentityUnreachable ID = "identity.unreachable"
-	IdentityUncertain   ID = "identity.uncertain"
-	IdentityTLS         ID = "identity.tls"
-)
-
-// Owners, modes and real access.
-const (
-	OwnershipOwner       ID = "ownership.owner"
-	OwnershipGroup       ID = "ownership.group"
-	OwnershipMode        ID = "ownership.mode"
-	OwnershipMissing     ID = "ownership.missing"
-	OwnershipUnreadable  ID = "ownership.unreadable"
-	OwnershipUnwritable  ID = "ownership.unwritable"
-	OwnershipExposed     ID = "ownership.exposed"
-	OwnershipConflict    ID = "ownership.conflict"
-	OwnershipExecUnknown ID = "ownership.exec.unknown"
-	OwnershipSkipped     ID = "ownership.skipped"
-)
-
-// Salt's access rules.
-const (
-	AccessRuleInvalid     ID = "access.rule.invalid"
-	AccessRuleBroad       ID = "access.rule.broad"
-	AccessCacheMissing    ID = "access.cache.missing"
-	AccessCacheCorrupt    ID = "access.cache.corrupt"
-	AccessLoginPAM        ID = "access.login.pam"
-	AccessLoginGroups     ID = "access.login.groups"
-	AccessSyndicUnknown   ID = "access.syndic.unknown"
-	AccessSyndicUnchecked ID = "access.syndic.unchecked"
-	AccessSyndicOutside   ID = "access.syndic.outside"
-	AccessSyndicRefused   ID = "access.syndic.refused"
-	AccessTargetInvalid   ID = "access.target.invalid"
-	AccessTargetSuspect   ID = "access.target.suspect"
-	AccessAssumed         ID = "access.assumed"
-)
-
-// Topic is a kind of trouble, under which doctor groups the findings.
-type Topic struct {
-	Heading string
-	IDs     []ID
-}
-
-// Topics is the table of all ids. Each stands under one topic.
-var Topics = []Topic{
-	{"Could not be checked", []ID{Incomplete, NoKeyDirectory}},
-	{"Changes that were not made", []ID{Refused}},
-	{"Services", []ID{Restart, ServiceStopped, ServiceFailing, ServiceStale}},
-	{"The clock is wrong", []ID{ClockSkew}},
-	{"A server cannot be reached", []ID{
-		SaltMasterUnreachable, SaltMasterPublish, PuppetServerUnreachable, IdentityUnreachable,
-	}},
-	{"The Salt master does not let this minion in", []ID{SaltSignInPending, SaltSignInRefused, SaltSignInFull}},
-	{"The Puppet agent does not trust its server", []ID{PuppetServerName, PuppetServerUntrusted, PuppetCAFingerprint}},
-	{"The Puppet server does not accept this agent", []ID{PuppetRequestPending, PuppetCertRefused}},
-	{"The Conjur server's certificate is not trusted", []ID{IdentityTLS}},
-	{"Several hosts share one identity", []ID{FleetClone}},
-	{"Notes", []ID{KeyNote}},
-	{"A service cannot load its configuration", []ID{SaltConfigInvalid, PuppetConfigInvalid}},
-	{"Salt has different keys in two directories", []ID{SaltSplit}},
-	{"Salt has lost keys that it had", []ID{SaltMasterKeyLost, SaltMinionsLost, SaltPairLost}},
-	{"One Salt key is formatted in two ways", []ID{SaltKeyText, SaltDeniedSameKey}},
-	{"The Salt master has a different key for the minion", []ID{SaltDeniedOtherKey, SaltStateConflict}},
-	{"Salt minions that cannot be told apart", []ID{SaltKeyShared, SaltIDInvalid, SaltIDRenamed, SaltMachineIDShared}},
-	{"The masters of a Salt cluster cannot work together", []ID{SaltClusterPeer, SaltClusterSecret}},
-	{"Salt uses an algorithm that FIPS forbids", []ID{SaltAlgorithmFIPS}},
-	{"Salt ignores a key file", []ID{SaltPairIgnored}},
-	{"The Salt minion does not trust its master", []ID{
-		SaltMasterKeyInvalid, SaltMasterFingerMismatch, SaltMasterKeyChanged, SaltMasterKeySignature,
-	}},
-	{"A Salt key is damaged or incomplete", []ID{
-		KeyDefect, KeyMismatch, SaltPairMismatch, SaltPairIncomplete, SaltKeyUnreadable,
-	}},
-	{"A Puppet certificate or CRL has expired, expires soon, or is not valid yet", []ID{
-		PuppetCertExpired, PuppetCertExpiring, PuppetCertNotYetValid, PuppetCRLExpired, PuppetCRLExpiring,
-		PuppetCRLNotYetValid, PuppetCertRenewed, PuppetCADeadNodes,
-	}},
-	{"A Puppet key, certificate or CRL is missing, revoked or does not match", []ID{
-		PuppetKeyMissing, PuppetKeyUnreadable, PuppetKeyMismatch, PuppetCertMissing, PuppetCertTaken,
-		PuppetCertRevoked, PuppetCertUntrusted, PuppetCertName, PuppetCRLMissing, PuppetCRLUntrusted,
-		PuppetRequestStale, PuppetCASerial, PuppetCAIncomplete, PuppetCertStale, PuppetCRLStale, PuppetSSLDirMoved,
-	}},
-	{"Conjur's clients cannot find or safely use the host's identity", []ID{
-		IdentityMissing, IdentityName, IdentityEncoding, IdentityAmbiguous, IdentityAccount, IdentityConfig,
-		IdentityRejected, IdentityLogin, IdentityPlaintext, IdentityRemains, IdentityUncertain,
-	}},
-	{"A service cannot read its files", []ID{OwnershipUnreadable}},
-	{"A service cannot write its files", []ID{OwnershipUnwritable}},
-	{"A secret is open to every account", []ID{OwnershipExposed}},
-	{"Puppet resources undo each other's changes", []ID{OwnershipConflict, OwnershipExecUnknown}},
-	{"Owners or modes are not what the service expects", []ID{
-		OwnershipOwner, OwnershipGroup, OwnershipMode, OwnershipMissing, OwnershipSkipped,
-	}},
-	{"Salt's access rules cannot see the minions behind a syndic", []ID{
-		AccessSyndicUnknown, AccessSyndicUnchecked, AccessSyndicOutside, AccessSyndicRefused,
-	}},
-	{"Salt's access rules do not mean what they seem to", []ID{
-		AccessRuleInvalid, AccessRuleBroad, AccessCacheMissing, AccessCacheCorrupt, AccessLoginPAM,
-		AccessLoginGroups, AccessTargetInvalid, AccessTargetSuspect, AccessAssumed,
-	}},
-}
-
-// Heading is that of the topic under which the id stands.
-func (id ID) Heading() string {
-	for _, topic := range Topics {
-		if slices.Contains(topic.IDs, id) {
-			return topic.Heading
-		}
-	}
-	return "Other"
-}

@@ -51,7 +51,7 @@ func cloneFinding(own finding.Evidence, clones []*Host) finding.Finding {
 		step = finding.Do("if this host should get a new login, see how to enrol it").
 			By(last.shell().Call("nodetrust", "identity", "enroll", "--help"))
 	}
-	return finding.New(finding.Error, finding.FleetClone, own.ID,
+	return finding.New(finding.FleetClone, own.ID,
 		fmt.Sprintf("the hosts %s have "+whatClonesShare[own.Kind], text.Join(labels(clones)), own.ID),
 		finding.NeedsDecision.Remedy(step.On(last.where())).
 			WithCaveat("One of them can keep the identity. If only one is running, because the machine was moved or "+

@@ -121,14 +121,14 @@ func (c *comparison) compareTrust(n node, l link, all []link) (found finding.Lis
 	hasAnsweredSince := n.Tool == finding.Salt && n.carrier == bySalt && n.time().After(l.time())
 	switch {
 	case hasAnsweredSince && n.time().Sub(l.time()) > reportLifetime:
-		found.Warn(finding.Incomplete, n.ID,
+		found.Add(finding.Incomplete, n.ID,
 			fmt.Sprintf("could not check: %s has cached another master key than the one in %s. The minion has "+
 				"answered since, so the master may have a new key", n.ID, c.peer(l.Host, nil)),
 			finding.NeedsPerson.Remedy(finding.Do("make a new report").
 				By(l.shell().Call("nodetrust", "doctor", "--json", "--list")).On(l.where())))
 		return found
 	case l.isGuess:
-		found.Warn(finding.Incomplete, n.ID,
+		found.Add(finding.Incomplete, n.ID,
 			fmt.Sprintf("could not check: %s does not trust the key of %s. Either its copy is out of date, or %s is "+
 				"a different server, whose report is missing", n.ID, l.Name, strings.Join(n.Servers, " or ")),
 			finding.NeedsPerson.Remedy(finding.Do("check the node against its "+

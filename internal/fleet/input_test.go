@@ -197,7 +197,7 @@ func TestACommandInAReportIsVetted(t *testing.T) {
 	} {
 		report := examine(t, minion("web1", "hub", "hub"))
 		report.Host = "hub"
-		report.Findings.Error(finding.SaltPairMismatch, "a", "b", tt.remedy)
+		report.Findings.Add(finding.SaltPairMismatch, "a", "b", tt.remedy)
 		if got := merge(t, `{"web1":`+encode(report)+`}`).Causes[0].Fix; got != tt.want {
 			t.Errorf("%s is passed on as %q", tt.remedy, got)
 		}

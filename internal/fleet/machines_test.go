@@ -44,7 +44,7 @@ func TestMachinesAreToldApartByMoreThanTheirNames(t *testing.T) {
 		t.Run(title, func(t *testing.T) {
 			older, newer := examine(t, disk), examine(t, disk)
 			older.Result.Time, older.Result.Machine, newer.Result.Machine = now.Add(-time.Hour), marks, marks
-			older.Findings.Error(finding.SaltPairMismatch, "minion.pub", "it has since been repaired", nil)
+			older.Findings.Add(finding.SaltPairMismatch, "minion.pub", "it has since been repaired", nil)
 			tt.change(&newer, &newer.Result.Machine)
 			summary := merge(t, encode(older), encode(newer), encode(older), encode(newer))
 			hasHosts(t, summary, strings.Split(tt.want, ",")...)
@@ -83,7 +83,7 @@ func TestAPartialReportKeepsWhatItDidNotCheck(t *testing.T) {
 	disk := minion("web1", "hub", "old")
 	older, partial := examine(t, disk), examine(t, disk)
 	older.Result.Time = now.Add(-time.Hour)
-	older.Findings.Error(finding.SaltPairMismatch, "minion.pub", "it was not looked at again", nil)
+	older.Findings.Add(finding.SaltPairMismatch, "minion.pub", "it was not looked at again", nil)
 	older.Findings[len(older.Findings)-1].Check = "pki.salt"
 	partial.Result.Evidence, partial.Result.Uplinks = nil, nil
 	partial.Result.Checks = []doctor.CheckStatus{{Name: "pki.salt", Status: doctor.Skipped}}

@@ -141,5 +141,5 @@ func (h *Host) take(r report, options Options) {
 
 func (h *Host) couldNotCheck(message string) {
 	remedy := h.withoutReport(message)
-	h.add(finding.New(finding.Warning, finding.Incomplete, cmp.Or(h.target, h.Source), message, remedy))
+	h.add(finding.New(finding.Incomplete, cmp.Or(h.target, h.Source), message, remedy))
 }

@@ -74,7 +74,8 @@ func (e *Editor) RequireStopped(service string, running func(*machine.Machine) (
 	if !mode.DryRun {
 		return finding.Refuse(finding.Refused, service, message+". Nothing was removed", remedy)
 	}
-	e.Findings.Warn(finding.Refused, service, message+". It is refused until the service is stopped", remedy)
+	e.Findings.AddAs(finding.Warning, finding.Refused, service,
+		message+". It is refused until the service is stopped", remedy)
 	return nil
 }
 
@@ -112,7 +113,7 @@ func (e *Editor) Purge(dir string, isDoomed func(name string) bool) error {
 
 // WarnOfFixedName is for an id or certname that a reset leaves in the settings.
 func (e *Editor) WarnOfFixedName(origin, setting, name string) {
-	e.Findings.Warn(finding.KeyNote, origin,
+	e.Findings.AddAs(finding.Warning, finding.KeyNote, origin,
 		fmt.Sprintf("%s sets the %s to %s, so every clone will have that same name", origin, setting, name),
 		finding.Manual("remove that setting before imaging"))
 }
@@ -120,7 +121,7 @@ func (e *Editor) WarnOfFixedName(origin, setting, name string) {
 // KeepStopped says that a service would undo the reset.
 func (e *Editor) KeepStopped(service string) {
 	if !e.IsEmpty() {
-		e.Findings.Note(finding.Restart, service,
-			service+" generates a new key when it next starts, so keep it stopped until the image is taken")
+		e.Findings.Add(finding.Restart, service,
+			service+" generates a new key when it next starts, so keep it stopped until the image is taken", nil)
 	}
 }

@@ -88,7 +88,7 @@ func (c certificate) namesLostTo(successor certificate) []string {
 
 func (r *hostRenewer) warnOfLostNames(old, renewed certificate) {
 	if lost := old.namesLostTo(renewed); len(lost) > 0 {
-		r.Findings.Warn(finding.PuppetServerName, old.path,
+		r.Findings.AddAs(finding.Warning, finding.PuppetServerName, old.path,
 			fmt.Sprintf("the renewed certificate is not for %s, as the old one was. An agent that uses such a name "+
 				"will refuse the server", text.Join(lost)),
 			finding.Decide("if an agent uses such a name, renew the certificate again with all the names, before you "+

@@ -77,15 +77,15 @@ func (a *auditor) checkPrivateKey(path, passfile string, remedy *finding.Remedy)
 	case a.IsUnread(f):
 		return nil
 	case !f.Exists():
-		a.Findings.Error(finding.PuppetKeyMissing, path, "the private key is missing ("+path+")", remedy)
+		a.Findings.Add(finding.PuppetKeyMissing, path, "the private key is missing ("+path+")", remedy)
 	case f.Key == nil:
-		a.Findings.Error(finding.PuppetKeyUnreadable, path, fmt.Sprintf("Puppet cannot load %s: %v", path, f.Damage),
+		a.Findings.Add(finding.PuppetKeyUnreadable, path, fmt.Sprintf("Puppet cannot load %s: %v", path, f.Damage),
 			remedy)
 	case f.Key.Kind != keys.Private && f.Key.Kind != keys.EncryptedPrivate:
-		a.Findings.Error(finding.PuppetKeyUnreadable, path,
+		a.Findings.Add(finding.PuppetKeyUnreadable, path,
 			fmt.Sprintf("the file %s contains %s, not a private key", path, f.Key.Kind.Describe()), remedy)
 	case f.Key.Has(unloadableText...):
-		a.Findings.Error(finding.PuppetKeyUnreadable, path,
+		a.Findings.Add(finding.PuppetKeyUnreadable, path,
 			fmt.Sprintf("Puppet cannot load %s: it has %s", path, f.Key.DescribeDefects()),
 			finding.Automatic(f.NormalizeCommand(a.m)))
 	}

@@ -35,15 +35,15 @@ func (a *auditor) explainNoKeys() {
 			continue
 		}
 		if entries, _ := a.m.ReadDir(a.m.Join(other.Path, "private_keys")); len(entries) > 0 {
-			a.Findings.Warn(finding.PuppetKeyMissing, d.Path,
+			a.Findings.AddAs(finding.Warning, finding.PuppetKeyMissing, d.Path,
 				fmt.Sprintf("the ssldir %s has no keys, but %s does. The agent will make a new key, and a CA that "+
 					"has signed the old key will refuse the new one", d.Path, other.Path),
 				finding.Decide("to keep the old identity, "+d.config.LineToSet("ssldir", other.Path)))
 			return
 		}
 	}
-	a.Findings.Note(finding.KeyNote, d.Path,
-		"the ssldir "+d.Path+" has no keys, so this Puppet has never asked a server for a certificate")
+	a.Findings.Add(finding.KeyNote, d.Path,
+		"the ssldir "+d.Path+" has no keys, so this Puppet has never asked a server for a certificate", nil)
 }
 
 func (a *auditor) auditAgent() {
@@ -107,14 +107,14 @@ func (a *auditor) findHostFiles() (files hostFiles, found bool) {
 	if server := d.config.ServerCertname(); slices.Contains(others, server) {
 		others = slices.DeleteFunc(others, func(name string) bool { return name == server })
 		if len(others) == 0 && !hasKey && !a.m.MayExist(files.request) {
-			a.Findings.Note(finding.KeyNote, d.Path,
-				"the ssldir "+d.Path+" has only the server's key. The agent has never asked for a certificate")
+			a.Findings.Add(finding.KeyNote, d.Path,
+				"the ssldir "+d.Path+" has only the server's key. The agent has never asked for a certificate", nil)
 			return files, false
 		}
 	}
 	differsInCase := func(name string) bool { return strings.EqualFold(name, d.ID) }
 	if i := slices.IndexFunc(others, differsInCase); i >= 0 && !hasKey {
-		a.Findings.Error(finding.PuppetCertName, d.Path,
+		a.Findings.Add(finding.PuppetCertName, d.Path,
 			fmt.Sprintf("the agent's files in %s are named %s.pem, but Puppet looks for %s.pem, in lower case. The "+
 				"agent will make a new key and certificate request",
 				d.Path, others[i], d.ID),
@@ -157,7 +157,7 @@ func (a *auditor) reportRenamedHost(oldNames []string) {
 	} else if strings.ContainsFunc(d.ID, unicode.IsSpace) {
 		cause = fmt.Sprintf("The name is %+q, with a space that Puppet does not trim", d.ID)
 	}
-	a.Findings.Error(finding.PuppetCertName, d.Path,
+	a.Findings.Add(finding.PuppetCertName, d.Path,
 		fmt.Sprintf("the certname is %s, but %s has the files of %s, so the agent has no certificate under its new "+
 			"name. %s", d.ID, d.Path, text.Join(oldNames), cause),
 		finding.NeedsDecision.Remedy(
@@ -200,14 +200,14 @@ func (a *auditor) reportWaitingRequest(request keydir.File, key *keys.Key, certP
 	a.record(finding.AgentRequest, d.ID, fingerprint(request), request.Path)
 	message := "the agent has no certificate (" + certPath + "), because its request has not been signed yet"
 	if request.Key == nil || key != nil && !request.Key.Same(key) {
-		a.Findings.Error(finding.PuppetRequestStale, request.Path,
+		a.Findings.Add(finding.PuppetRequestStale, request.Path,
 			"the certificate request "+request.Path+
 				" is not for the key that the agent has now. A certificate signed from it will not match the key",
 			a.freeNameRemedy(cleaningLocksOut))
 		a.Findings.Symptom(finding.PuppetCertMissing, certPath, message, finding.PuppetRequestStale)
 		return
 	}
-	a.Findings.Error(finding.PuppetCertMissing, certPath, message, d.signRemedy(fingerprint(request)))
+	a.Findings.Add(finding.PuppetCertMissing, certPath, message, d.signRemedy(fingerprint(request)))
 }
 
 func (d directory) signRemedy(requestFingerprint string) *finding.Remedy {
@@ -231,14 +231,14 @@ func (a *auditor) reportKeyAlone(trusted chain, key *keys.Key, certPath string) 
 		remedy = a.hostRenewal().WithCaveat("If the CA no longer has the old certificate, run the agent instead, " +
 			"and have the CA sign its request.")
 	}
-	a.Findings.Error(finding.PuppetCertMissing, certPath,
+	a.Findings.Add(finding.PuppetCertMissing, certPath,
 		"the agent has no certificate ("+certPath+"). Its old one was moved to a backup", remedy)
 }
 
 // reportLikelyRebuilt is for an agent that the CA has turned away, after which Puppet saves no request.
 func (a *auditor) reportLikelyRebuilt(certPath string) {
 	d := a.dir
-	a.Findings.Error(finding.PuppetCertTaken, certPath,
+	a.Findings.Add(finding.PuppetCertTaken, certPath,
 		"the agent has a key and has reached its CA, but has no certificate ("+certPath+") and no pending request. "+
 			"Most likely the host was rebuilt, and the CA still has a certificate or request for "+d.ID+
 			" with the old key. Running the agent does not fix that",
@@ -281,19 +281,19 @@ func (a *auditor) checkHostCertificate(trusted chain, host certificate, key *key
 	a.listCertificate(d.ID, keydir.Local, host)
 	a.record(finding.AgentCertificate, d.ID, host.fingerprint(), host.path)
 	if key != nil && !host.isFor(key) {
-		a.Findings.Error(finding.PuppetKeyMismatch, host.path,
+		a.Findings.Add(finding.PuppetKeyMismatch, host.path,
 			fmt.Sprintf("the certificate %s (%s) does not match its private key, so the agent cannot authenticate",
 				host.name(), host.path),
 			a.enrolAgain(finding.NeedsPerson, download, finding.Do("restore the matching key from a backup if you "+
 				"can, and skip the other steps, which get a new certificate")))
 	}
 	if host.Subject.CommonName != d.ID {
-		a.Findings.Error(finding.PuppetCertName, host.path,
+		a.Findings.Add(finding.PuppetCertName, host.path,
 			fmt.Sprintf("the certificate is for %s, but the certname is %s, so the server refuses it (403)",
 				host.Subject.CommonName, d.ID), a.otherNameRemedy(download))
 	}
 	if trusted.isRevoked(host) {
-		a.Findings.Error(finding.PuppetCertRevoked, host.path,
+		a.Findings.Add(finding.PuppetCertRevoked, host.path,
 			fmt.Sprintf("the certificate %s is revoked", host.name()), a.revokedRemedy(host))
 	}
 	remedy := a.enrolAgain(finding.NeedsPerson, finding.Do("if the CA bundle is the wrong one, replace it with "+
@@ -304,7 +304,7 @@ func (a *auditor) checkHostCertificate(trusted chain, host certificate, key *key
 		remedy = replaceCABundle
 	}
 	if a.checkIssuer(trusted, host, remedy) && a.localCA != nil && !isFromLocalCA {
-		a.Findings.Error(finding.PuppetCertUntrusted, host.path,
+		a.Findings.Add(finding.PuppetCertUntrusted, host.path,
 			fmt.Sprintf("the certificate %s was not signed by the CA in %s. The whole ssldir comes from an earlier "+
 				"CA, or from a different one",
 				host.name(), a.localCA.cas[0].path), a.enrolAgain(finding.NeedsPerson))

@@ -30,15 +30,15 @@ func (a *auditor) auditCA() {
 	// A server that leaves signing to another can have the directory, with nothing in it.
 	isAskedFor := d.isNamed || a.options.Role == keydir.CA
 	if entries, err := a.m.ReadDir(d.Path); err == nil && len(entries) == 0 && !isAskedFor {
-		a.Findings.Note(finding.KeyNote, d.Path,
-			"the cadir "+d.Path+" is empty, so this machine is not a CA, or not yet")
+		a.Findings.Add(finding.KeyNote, d.Path,
+			"the cadir "+d.Path+" is empty, so this machine is not a CA, or not yet", nil)
 		return
 	}
 	if isDisabled, err := d.config.IsCADisabled(a.m); err != nil {
 		a.Findings.CouldNotCheck(d.config.ServerDir(), err)
 	} else if isDisabled && !isAskedFor {
-		a.Findings.Note(finding.KeyNote, d.Path,
-			"the cadir "+d.Path+" is not in use, because this server's CA service is disabled")
+		a.Findings.Add(finding.KeyNote, d.Path,
+			"the cadir "+d.Path+" is not in use, because this server's CA service is disabled", nil)
 		return
 	} else if !isDisabled && d.config.HasServer && !d.isElsewhere {
 		a.checkInventories()
@@ -85,7 +85,7 @@ func (a *auditor) checkInventories() {
 		}
 		user, group, _ := d.config.ServiceAccount() // the directory was located with it
 		create := shell.POSIX.Call("install", "-m", "640", "-o", user, "-g", group).Args("/dev/null", path)
-		a.Findings.Error(finding.PuppetCAIncomplete, path,
+		a.Findings.Add(finding.PuppetCAIncomplete, path,
 			"the CA's file "+path+" is missing. Puppet Server does not start unless the CA has all of its files",
 			finding.NeedsPerson.Remedy(
 				d.onItsHost(a.m, finding.Do("restore the file from a backup, or else make an empty one").By(create)),
@@ -101,7 +101,7 @@ func (a *auditor) checkCAKeys(cas bundle[certificate]) {
 	checkFits := func(path string, key *keys.Key) {
 		isFor := func(ca certificate) bool { return ca.isFor(key) }
 		if key != nil && len(cas.items) > 0 && !slices.ContainsFunc(cas.items, isFor) {
-			a.Findings.Error(finding.PuppetKeyMismatch, path,
+			a.Findings.Add(finding.PuppetKeyMismatch, path,
 				fmt.Sprintf("the key %s does not match any certificate in %s", path, cas.path), restoreCA)
 		}
 	}
@@ -114,7 +114,7 @@ func (a *auditor) checkCAKeys(cas bundle[certificate]) {
 	case a.IsUnread(public):
 	case public.Damage != nil:
 		derive := shell.POSIX.Call("openssl", "pkey", "-pubout", "-in", a.setting("cakey"), "-out", public.Path)
-		a.Findings.Error(finding.PuppetKeyUnreadable, public.Path,
+		a.Findings.Add(finding.PuppetKeyUnreadable, public.Path,
 			fmt.Sprintf("Puppet cannot load %s: %v", public.Path, public.Damage),
 			finding.NeedsPerson.Remedy(a.dir.onItsHost(a.m,
 				finding.Do("write the public key again from the CA's private key").By(derive))))
@@ -131,7 +131,7 @@ func (a *auditor) checkWaitingRequest(id, path string) {
 	}
 	a.listRequest(id, f)
 	if f.Key == nil || f.Key.Kind != keys.Request {
-		a.Findings.Error(finding.PuppetRequestStale, path,
+		a.Findings.Add(finding.PuppetRequestStale, path,
 			"the file "+path+" is not a certificate request that the CA could sign",
 			finding.Manual("remove the file, and run that agent again"))
 		return
@@ -180,10 +180,10 @@ func (a *auditor) checkNextSerial(own chain, used []*big.Int) {
 	switch next, ok := new(big.Int).SetString(string(bytes.TrimSpace(serial)), 16); {
 	case !known:
 	case !ok:
-		a.Findings.Error(finding.PuppetCASerial, path,
+		a.Findings.Add(finding.PuppetCASerial, path,
 			"the CA's serial file "+path+" is missing, or does not contain one hexadecimal number", remedy)
 	case len(used) > 0 && next.Cmp(highest) <= 0:
-		a.Findings.Error(finding.PuppetCASerial, path,
+		a.Findings.Add(finding.PuppetCASerial, path,
 			fmt.Sprintf("the CA's next serial number is %#x, but it has already issued %#x. It will reuse a serial "+
 				"number, and revoking one certificate will revoke two", next, highest), remedy)
 	}

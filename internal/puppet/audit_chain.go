@@ -17,9 +17,10 @@ func checkLoads[T any](a *auditor, b bundle[T], id finding.ID, what string, reme
 	case b.unread != nil:
 		a.Findings.CouldNotCheck(b.path, b.unread)
 	case b.isAbsent:
-		a.Findings.Error(id, b.path, fmt.Sprintf("%s is missing (%s)", what, b.path), remedy)
+		a.Findings.Add(id, b.path, fmt.Sprintf("%s is missing (%s)", what, b.path), remedy)
 	case b.damage != nil:
-		a.Findings.Error(id, b.path, fmt.Sprintf("%s (%s) cannot be loaded: %v", what, b.path, b.damage), remedy)
+		a.Findings.Add(id, b.path,
+			fmt.Sprintf("%s (%s) cannot be loaded: %v", what, b.path, b.damage), remedy)
 	}
 	return len(b.items) > 0
 }
@@ -44,7 +45,7 @@ func (a *auditor) checkCAs(
 		a.record(kinds.key, ca.Subject.CommonName, ca.keyFingerprint(), ca.path)
 		a.checkIssuer(c, ca, remedy)
 		if c.isRevoked(ca) {
-			a.Findings.Error(finding.PuppetCertRevoked, ca.path,
+			a.Findings.Add(finding.PuppetCertRevoked, ca.path,
 				fmt.Sprintf("the CA certificate %s is revoked, so no certificate that it signed is trusted",
 					ca.name()), remedy)
 		}
@@ -59,7 +60,7 @@ func (a *auditor) checkCRLs(c chain, remedy *finding.Remedy, renewal func(crl) *
 		end := keydir.Expiry{Path: list.path, Name: list.issuer(), NotAfter: list.TBSCertList.NextUpdate}
 		a.checkDates(crlDates, list.TBSCertList.ThisUpdate, end, renewal(list))
 		if len(c.cas.items) > 0 && !slices.ContainsFunc(c.cas.items, list.signedBy) {
-			a.Findings.Error(finding.PuppetCRLUntrusted, list.path,
+			a.Findings.Add(finding.PuppetCRLUntrusted, list.path,
 				fmt.Sprintf("the CRL of %s %s", list.issuer(), c.whyUntrusted(list.issuer())), remedy)
 		}
 	}
@@ -68,7 +69,7 @@ func (a *auditor) checkCRLs(c chain, remedy *finding.Remedy, renewal func(crl) *
 func (a *auditor) checkIssuer(c chain, child certificate, remedy *finding.Remedy) (isTrusted bool) {
 	_, isTrusted = c.issuerOf(child)
 	if !isTrusted && len(c.cas.items) > 0 {
-		a.Findings.Error(finding.PuppetCertUntrusted, child.path,
+		a.Findings.Add(finding.PuppetCertUntrusted, child.path,
 			fmt.Sprintf("the certificate %s %s", child.name(), c.whyUntrusted(child.Issuer.String())), remedy)
 	}
 	return isTrusted
@@ -79,7 +80,7 @@ func (a *auditor) requireCRLs(c chain, cas []certificate, remedy *finding.Remedy
 	for _, ca := range cas {
 		isNamed := slices.ContainsFunc(c.crls.items, func(l crl) bool { return l.issuer() == ca.name() })
 		if !isNamed && len(c.crls.items) > 0 {
-			a.Findings.Error(finding.PuppetCRLMissing, c.crls.path,
+			a.Findings.Add(finding.PuppetCRLMissing, c.crls.path,
 				fmt.Sprintf("the file %s has no CRL of %s, and Puppet needs one from each CA in the chain", c.crls.path,
 					ca.name()),
 				remedy)
@@ -114,7 +115,7 @@ func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 func (a *auditor) checkDates(kind datedKind, start time.Time, end keydir.Expiry, renewal *finding.Remedy) {
 	now, what := a.options.At, kind.phrase+" "+end.Name
 	if now.Before(start) {
-		a.Findings.Error(kind.notYetValid, end.Path,
+		a.Findings.Add(kind.notYetValid, end.Path,
 			fmt.Sprintf("%s is not valid until %s, and the time is now %s", what, timestamp(start), timestamp(now)),
 			checkClocks)
 	}
@@ -124,11 +125,12 @@ func (a *auditor) checkDates(kind datedKind, start time.Time, end keydir.Expiry,
 	end.Kind = kind.name
 	a.Expiries = append(a.Expiries, end)
 	if left := end.NotAfter.Sub(now); left < 0 {
-		a.Findings.Error(kind.expired, end.Path, fmt.Sprintf("%s expired on %s", what, timestamp(end.NotAfter)),
+		a.Findings.Add(kind.expired, end.Path,
+			fmt.Sprintf("%s expired on %s", what, timestamp(end.NotAfter)),
 			renewal.WithCaveat(strings.TrimSpace(
 				"Check the clock first. It says that today is "+now.UTC().Format(time.DateOnly)+". "+renewal.Caveat)))
 	} else if left < a.options.ExpiresIn {
-		a.Findings.Warn(kind.expiring, end.Path,
+		a.Findings.Add(kind.expiring, end.Path,
 			fmt.Sprintf("%s expires in %s, on %s", what, text.Count(int(left/day), "day"),
 				timestamp(end.NotAfter)), renewal)
 	}

@@ -44,7 +44,7 @@ func (a *auditor) checkEyamlPair(pair hiera.Files, config string, isRequired boo
 	id := finding.PuppetCertMissing
 	if a.checkKeyFile(public, id, id, keys.Certificate, "eyaml", restoreEyaml) && private != nil &&
 		!public.Holds(private) {
-		a.Findings.Error(finding.PuppetKeyMismatch, pair.Private,
+		a.Findings.Add(finding.PuppetKeyMismatch, pair.Private,
 			fmt.Sprintf("the private key %s does not match the certificate %s, although %s names them as a pair. So "+
 				"eyaml cannot decrypt the values that were encrypted for that certificate", pair.Private,
 				pair.Public, config), restoreEyaml)

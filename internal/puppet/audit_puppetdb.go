@@ -49,7 +49,7 @@ func (a *auditor) auditPuppetDB() {
 	a.checkStanding(s, certs, chains...)
 	isSound := len(a.Findings) == before
 	if isSound && isHosts && len(host.certs) > 0 && !certs[0].hasKeyOf(host.certs[0]) {
-		a.Findings.Warn(finding.PuppetCertStale, db.Cert,
+		a.Findings.AddAs(finding.Warning, finding.PuppetCertStale, db.Cert,
 			fmt.Sprintf("PuppetDB uses an old certificate of this host (%s), not the current one (%s). If the CA has "+
 				"cleaned the old one, it is revoked, and Puppet Server will refuse PuppetDB", db.Cert,
 				host.certs[0].path), s.replacement)
@@ -71,7 +71,7 @@ func (a *auditor) checkPuppetDBBundle(s service, path string, host credentials, 
 		return len(issuers) > 0 && !slices.ContainsFunc(issuers, ca.hasKeyOf)
 	})
 	if len(inUse) == 0 {
-		a.Findings.Error(finding.PuppetCertStale, path,
+		a.Findings.Add(finding.PuppetCertStale, path,
 			fmt.Sprintf("PuppetDB checks its clients against %s, which does not contain the current CA from %s. So "+
 				"PuppetDB refuses Puppet Server", path, host.trusted.cas.path), s.replacement)
 	}

@@ -128,7 +128,7 @@ func (a *auditor) checkServersOwnFiles(server directory, own service, isShown bo
 		return
 	}
 	if name := certs[0].Subject.CommonName; name != server.ID {
-		a.Findings.Error(finding.PuppetCertName, certPath,
+		a.Findings.Add(finding.PuppetCertName, certPath,
 			fmt.Sprintf("the certificate %s is for %s, but the server's certname is %s", certPath, name, server.ID),
 			own.replacement)
 	}

@@ -42,14 +42,14 @@ func (a *auditor) checkServerNames(server directory, s service, certPath, port s
 			remedy = a.ownNameRemedy(route, shown, withNames(route.Host))
 		}
 		lacked = slices.DeleteFunc(lacked, func(name string) bool { return name == route.Host })
-		a.Findings.Add(a.severityOf(route), finding.PuppetServerName, route.Address(),
+		a.Findings.AddAs(a.severityOf(route), finding.PuppetServerName, route.Address(),
 			fmt.Sprintf("the setting %s points to this machine as %s, but the server's certificate %s is only for "+
 				"%s. An agent that uses that name refuses the server",
 				route.Setting, route.Host, certPath, clip(text.Join(shown.hostNames()))), remedy)
 	}
 	if len(lacked) > 0 {
 		remedy := withNames(meant...)
-		a.Findings.Warn(finding.PuppetServerName, certPath,
+		a.Findings.AddAs(finding.Warning, finding.PuppetServerName, certPath,
 			fmt.Sprintf("the setting dns_alt_names at %s lists %s, which the server's certificate does not have. The "+
 				"setting takes effect only when a certificate is issued, so an agent that uses such a name refuses "+
 				"the server",

@@ -57,7 +57,7 @@ func (a *auditor) checkPair(s service, keyPath, certPath string) []certificate {
 	a.listCertificate(own.Subject.CommonName, keydir.Local, own)
 	a.checkDatesOf(s, own)
 	if key != nil && !own.isFor(key) {
-		a.Findings.Error(finding.PuppetKeyMismatch, certPath,
+		a.Findings.Add(finding.PuppetKeyMismatch, certPath,
 			fmt.Sprintf("%s's certificate %s does not match its private key %s", s.name, own.name(), keyPath),
 			s.replacement)
 	}
@@ -99,15 +99,15 @@ func (a *auditor) checkKeyFile(
 	switch {
 	case a.IsUnread(f):
 	case !f.Exists():
-		a.Findings.Error(missing, f.Path,
+		a.Findings.Add(missing, f.Path,
 			fmt.Sprintf("the file %s is missing, and %s needs %s there", f.Path, program, kind.Describe()), remedy)
 	case f.Key == nil:
-		a.Findings.Error(unreadable, f.Path, cannotLoad+f.Damage.Error(), remedy)
+		a.Findings.Add(unreadable, f.Path, cannotLoad+f.Damage.Error(), remedy)
 	case f.Key.Kind != kind:
-		a.Findings.Error(unreadable, f.Path,
+		a.Findings.Add(unreadable, f.Path,
 			fmt.Sprintf("%sit contains %s, not %s", cannotLoad, f.Key.Kind.Describe(), kind.Describe()), remedy)
 	case f.Key.Has(unloadableText...):
-		a.Findings.Error(unreadable, f.Path, cannotLoad+"it has "+f.Key.DescribeDefects(),
+		a.Findings.Add(unreadable, f.Path, cannotLoad+"it has "+f.Key.DescribeDefects(),
 			finding.Automatic(f.NormalizeCommand(a.m)))
 	default:
 		return true
@@ -122,10 +122,10 @@ func (a *auditor) checkStanding(s service, presented []certificate, chains ...ch
 	switch {
 	case len(chains) == 0: // a bundle that does not load is a finding of its own
 	case slices.ContainsFunc(chains, func(c chain) bool { return c.isRevoked(own) }):
-		a.Findings.Error(finding.PuppetCertRevoked, own.path,
+		a.Findings.Add(finding.PuppetCertRevoked, own.path,
 			fmt.Sprintf("%s's certificate %s is revoked", s.name, own.name()), s.replacement)
 	case !slices.ContainsFunc(chains, func(c chain) bool { return len(c.pathOf(presented)) > 0 }):
-		a.Findings.Error(finding.PuppetCertUntrusted, own.path,
+		a.Findings.Add(finding.PuppetCertUntrusted, own.path,
 			fmt.Sprintf("%s's certificate %s %s", s.name, own.name(), chains[0].whyUntrusted(own.Issuer.String())),
 			s.replacement)
 	}
@@ -140,7 +140,7 @@ func (a *auditor) checkJettySettings(program string, j puppetconf.Jetty) bool {
 		a.Findings.CouldNotCheck(j.Keystore,
 			fmt.Errorf("%s keeps its key in the Java keystore %s, which nodetrust does not read", program, j.Keystore))
 	case j.TLSPort != "":
-		a.Findings.Error(finding.PuppetConfigInvalid, j.File,
+		a.Findings.Add(finding.PuppetConfigInvalid, j.File,
 			fmt.Sprintf("the file %s does not set %s, so %s will not start", j.File, text.Join(unset), program),
 			finding.Manual("set all of ssl-key, ssl-cert and ssl-ca-cert in that file"))
 		return false

@@ -61,7 +61,8 @@ func (s *signedAudit) check(id, path string) {
 	case isRevoked: // revoking leaves the file, and is no fault of the CA's
 		s.Counts.Certificates++
 		s.listSigned(id, keydir.Revoked, finding.RevokedCertificate, c)
-		s.Findings.Note(finding.PuppetCertRevoked, path, fmt.Sprintf("the certificate %s is revoked", c.name()))
+		s.Findings.AddAs(finding.Info, finding.PuppetCertRevoked, path,
+			fmt.Sprintf("the certificate %s is revoked", c.name()), nil)
 		return
 	case isDead:
 		s.Counts.Certificates++
@@ -75,7 +76,7 @@ func (s *signedAudit) check(id, path string) {
 	s.checkDatesOfSigned(id, c)
 	s.listSigned(id, keydir.Signed, finding.SignedCertificate, c)
 	if c.Subject.CommonName != id {
-		s.Findings.Error(finding.PuppetCertName, path,
+		s.Findings.Add(finding.PuppetCertName, path,
 			fmt.Sprintf("the file %s contains the certificate of a different certname, %s", path,
 				c.Subject.CommonName), restore)
 	}
@@ -92,7 +93,7 @@ func (s *signedAudit) checkSerial(c certificate) {
 	if c.Subject.CommonName == s.local.serverName {
 		c, other = other, c
 	}
-	s.Findings.Error(finding.PuppetCASerial, c.path,
+	s.Findings.Add(finding.PuppetCASerial, c.path,
 		fmt.Sprintf("the certificate %s has the same serial number (%#x) as %s. Revoking one revokes both",
 			c.name(), c.SerialNumber, other.name()),
 		finding.NeedsPerson.Remedy(
@@ -147,7 +148,7 @@ func (s *signedAudit) foldExpiring(first int) {
 	within := fmt.Sprintf("%dd", (s.options.ExpiresIn+day-1)/day)
 	renew := s.dir.renewCommand(s.m, Renewal{}).Switch("expiring", true).Flag("expires-in", within)
 	// This subject sorts behind every path, and so behind the machine's own certificates.
-	s.Findings.Warn(finding.PuppetCertExpiring, "agents",
+	s.Findings.Add(finding.PuppetCertExpiring, "agents",
 		fmt.Sprintf("the certificates of %d agents in %s expire soon. Add --json to see each", len(expiring),
 			s.setting("signeddir")),
 		finding.NeedsDecision.Remedy(finding.Do("sign them all again").By(renew)).
@@ -177,7 +178,7 @@ func (s *signedAudit) reportDeadNodes() {
 	if len(s.dead) == 1 {
 		which = "It is that of"
 	}
-	s.Findings.Warn(finding.PuppetCADeadNodes, dir,
+	s.Findings.Add(finding.PuppetCADeadNodes, dir,
 		fmt.Sprintf("the CA has %s in %s. %s %s, on %s. Such a host is gone, or gets no catalog; the CA and its "+
 			"other agents are not affected", text.Count(len(s.dead), "expired certificate"), dir, which, name,
 			timestamp(latest.NotAfter)),

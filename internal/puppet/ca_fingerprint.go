@@ -50,7 +50,7 @@ func (a *auditor) checkCAFingerprint() {
 	if held.isAbsent {
 		severity, effect = finding.Error, "The agent refuses every CA"
 	}
-	a.Findings.Add(severity, finding.PuppetCAFingerprint, a.dir.config.File,
+	a.Findings.AddAs(severity, finding.PuppetCAFingerprint, a.dir.config.File,
 		fmt.Sprintf("the setting ca_fingerprint at %s %s, but Puppet wants the SHA-256 of the CA's whole "+
 			"ca_crt.pem. %s", a.dir.config.Origin("ca_fingerprint"), flaw, effect), a.dir.caFingerprintRemedy())
 }
@@ -76,7 +76,7 @@ func (j *judge) judgeCAFingerprint(ca *server) {
 		remedy = finding.Manual(j.dir.config.LineToSet("ca_fingerprint", wanted))
 	}
 	j.drop(j.dir.config.File, finding.PuppetCAFingerprint)
-	j.Findings.Error(finding.PuppetCAFingerprint, j.dir.config.File,
+	j.Findings.Add(finding.PuppetCAFingerprint, j.dir.config.File,
 		fmt.Sprintf("the agent refuses the CA bundle from %s, which does not match the setting ca_fingerprint at "+
 			"%s. %s", ca.Address(), j.dir.config.Origin("ca_fingerprint"), why), remedy)
 }

@@ -108,19 +108,19 @@ func (a *auditor) checkCRLCopy(own, copied chain) {
 	lead := fmt.Sprintf("the server checks its clients against %s, its copy of %s. ", path, own.crls.path)
 	switch remedy := a.dir.copyRemedy(a.m, a.inquiry); {
 	case extra > 0:
-		a.Findings.Error(finding.PuppetCRLStale, path,
+		a.Findings.Add(finding.PuppetCRLStale, path,
 			lead+"The copy has "+text.Count(extra, "revocation")+" that the CA's file has lost, as after a restore "+
 				"from a backup. When the server next copies that file, those nodes will be let in again",
 			a.dir.mergeRemedy(a.m))
 	case isUnusable || copied.crls.damage != nil:
-		a.Findings.Error(finding.PuppetCRLStale, path,
+		a.Findings.Add(finding.PuppetCRLStale, path,
 			lead+"The copy is damaged, incomplete or out of date, so the server may refuse every agent", remedy)
 	case lacked > 0:
-		a.Findings.Error(finding.PuppetCRLStale, path,
+		a.Findings.Add(finding.PuppetCRLStale, path,
 			lead+"The copy lacks "+text.Count(lacked, "revocation")+", so a revoked node still gets its catalog",
 			remedy)
 	case isOlder:
-		a.Findings.Warn(finding.PuppetCRLStale, path,
+		a.Findings.AddAs(finding.Warning, finding.PuppetCRLStale, path,
 			lead+"The copy does not have the CA's last change, so the next revocation may not reach it either", remedy)
 	}
 }

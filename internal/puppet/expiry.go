@@ -121,7 +121,7 @@ func (a *auditor) checkSelfRenewing(c certificate, lead time.Duration, remedy *f
 	isOnTime := c.isShortLived() && c.NotAfter.Sub(a.options.At) > lead-min(day, lead/2)
 	if last := len(a.Findings) - 1; isOnTime && last >= before && a.Findings[last].ID == finding.PuppetCertExpiring {
 		f := a.Findings[last]
-		a.Findings[last] = finding.New(finding.Info, f.ID, f.Subject, f.Message+". Puppet renews it by itself", nil)
+		a.Findings[last] = finding.New(f.ID, f.Subject, f.Message+". Puppet renews it by itself", nil).As(finding.Info)
 	}
 }
 

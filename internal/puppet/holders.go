@@ -110,7 +110,7 @@ func (e editor) giveTo(h holder, c certificate) error {
 		data = slices.Concat(before, data, bytes.TrimLeft(after, "\r\n"))
 	}
 	for _, service := range h.services {
-		e.Findings.Add(finding.Info, finding.Restart, service,
+		e.Findings.Add(finding.Restart, service,
 			service+" goes on with its old certificate until it is made to read the new one",
 			finding.NeedsPerson.Remedy(e.reloadStep(e.Machine, service)))
 	}

@@ -156,7 +156,7 @@ func (j *judge) reportSkew(s *server, byItsClock *judge) {
 		}
 	}
 	now := j.m.Now()
-	j.Findings.Add(severity, finding.ClockSkew, s.Address(),
+	j.Findings.AddAs(severity, finding.ClockSkew, s.Address(),
 		fmt.Sprintf("this machine's clock says %s, but the clock of the Puppet server %s says %s. Each checks the "+
 			"dates of certificates and CRLs by its own clock", timestamp(now), s.Address(), timestamp(now.Add(s.skew))),
 		finding.Manual("set the clock that is wrong, and keep both synchronised with NTP"))

@@ -26,13 +26,13 @@ func (j *judge) judgeOffer(ca *server) {
 	switch failure := ca.offer.failure; {
 	case failure != nil && len(j.own.trusted.cas.items) > 0 && !j.isSigned(ca):
 	case j.isAdmitted && (errors.Is(failure, errNoCA) || errors.Is(failure, errNeedsCertificate)):
-		j.Findings.Note(finding.KeyNote, ca.Address(),
+		j.Findings.Add(finding.KeyNote, ca.Address(),
 			fmt.Sprintf("no fresh CRL was fetched from %s: %v. If the CA is a different host, name it in the setting "+
 				"ca_server", ca.Address(),
-				failure))
+				failure), nil)
 	case errors.Is(failure, errNeedsCertificate) && len(j.own.certs) > 0: // the refusal of that certificate is reported
 	case failure != nil:
-		j.Findings.Error(finding.PuppetServerUnreachable, ca.Address(),
+		j.Findings.Add(finding.PuppetServerUnreachable, ca.Address(),
 			fmt.Sprintf("the Puppet CA %s cannot be used: %s", ca.Address(), clip(failure.Error())),
 			finding.Manual("check the settings ca_server and ca_port in "+j.dir.config.File+
 				", and puppetserver.log on that server"))
@@ -93,7 +93,7 @@ func (j *judge) judgeOfferedCRLs(ca *server) {
 	})
 	if len(offered) == 0 {
 		if j.isSigned(ca) {
-			j.Findings.Error(finding.PuppetCRLUntrusted, ca.Address(),
+			j.Findings.Add(finding.PuppetCRLUntrusted, ca.Address(),
 				fmt.Sprintf("the CRLs that %s serves are not signed by any CA that the agent trusts", ca.Address()),
 				j.dir.examineCA())
 		}
@@ -148,7 +148,7 @@ func (j *judge) reportOfferedCRLOutOfDate(ca *server, list crl, renew *finding.R
 				Then(finding.Do("fetch the new CRLs").By(j.inquiry.RepairCommand(j.m, inquiry.Live)))
 		}
 	}
-	j.Findings.Error(id, ca.Address(), message, renew)
+	j.Findings.Add(id, ca.Address(), message, renew)
 }
 
 // hasHadCertificate is false for a new agent, which downloads its first certificate by itself.

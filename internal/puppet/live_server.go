@@ -55,7 +55,7 @@ func (j *judge) judgeServers(asked servers, ca *server) {
 // faultOf returns the first reason for which the agent would not talk to a server.
 func (j *judge) faultOf(s, ca *server) *finding.Finding {
 	fault := func(id finding.ID, message string, remedy *finding.Remedy) *finding.Finding {
-		return new(finding.New(finding.Error, id, s.Address(), "the Puppet server "+s.Address()+" "+message, remedy))
+		return new(finding.New(id, s.Address(), "the Puppet server "+s.Address()+" "+message, remedy))
 	}
 	if puppetapi.IsAlert(s.failure) && len(s.presented) == 0 {
 		var unknown finding.List
@@ -111,7 +111,7 @@ func (d directory) unreachable(s *server, timeout time.Duration) finding.Finding
 	if s.Setting != "srv_domain" {
 		settings = "the setting " + s.Setting + " and the port in " + d.config.File
 	}
-	return finding.New(finding.Error, finding.PuppetServerUnreachable, s.Address(),
+	return finding.New(finding.PuppetServerUnreachable, s.Address(),
 		fmt.Sprintf("the Puppet server %s cannot be used%s: %s", s.Address(), through, why),
 		finding.Manual("make sure that puppetserver is running there and that no firewall is in the way, and check "+
 			settings))
@@ -189,14 +189,14 @@ func (j *judge) judgeAdmission(candidates []*server) {
 		switch {
 		case s.failure != nil, hasCause:
 		case s.admission == turnedAway:
-			j.Findings.Add(severity, finding.PuppetCertRefused, s.Address(),
+			j.Findings.AddAs(severity, finding.PuppetCertRefused, s.Address(),
 				fmt.Sprintf("the Puppet server %s closes the connection when this agent presents its certificate, "+
 					"and the reason cannot be seen from this machine. The server's own copy of the CRL or of the CA "+
 					"bundle may be out of date", s.Address()),
 				finding.NeedsPerson.Remedy(
 					finding.Do("look for the cause").By(nodetrustElsewhere("doctor")).On(s.Host)))
 		case s.admission == forbidden:
-			j.Findings.Add(severity, finding.PuppetCertRefused, s.Address(),
+			j.Findings.AddAs(severity, finding.PuppetCertRefused, s.Address(),
 				fmt.Sprintf("the Puppet server %s answers %s when %s presents its certificate and asks for its own "+
 					"node object",
 					s.Address(), s.admissionDetail, j.dir.ID),

@@ -83,7 +83,7 @@ func (a *auditor) checkMoved() bool {
 	if !d.isSeenByRepair() {
 		remedy = former.settingRemedy(d)
 	}
-	a.Findings.Add(severity, finding.PuppetSSLDirMoved, d.Path,
+	a.Findings.AddAs(severity, finding.PuppetSSLDirMoved, d.Path,
 		fmt.Sprintf("the ssldir %s has no keys, but %s does. The agent will make a new key, and a CA that has signed "+
 			"the old key will refuse the new one", d.Path, former.path),
 		remedy.Asking("Copy the agent's key and certificate from "+former.path+"?", former.op(a.m, d)))
@@ -97,7 +97,7 @@ func (a *auditor) reportMoved(former formerSSLDir, asked inquiry.Asked) {
 	if !d.isSeenByRepair() {
 		remedy = former.settingRemedy(d)
 	}
-	a.Findings.Error(finding.PuppetSSLDirMoved, d.Path,
+	a.Findings.Add(finding.PuppetSSLDirMoved, d.Path,
 		fmt.Sprintf("the agent reads %s, but the key and certificate of %s are in %s. The CA refuses any other key "+
 			"under that name, so the agent gets no catalog", d.Path, d.ID, former.path), remedy)
 }

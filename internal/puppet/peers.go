@@ -83,12 +83,12 @@ func (a *auditor) reportOtherCA(peer inquiry.Peer) {
 	message := fmt.Sprintf("%s shows a CA that is not in %s", peer, path)
 	command := a.inquiry.RepairCommand(a.m, inquiry.Live)
 	if slices.ContainsFunc(a.dir.config.Routes(puppetconf.CA), isPeer) {
-		a.Findings.Error(finding.PuppetServerUntrusted, path,
+		a.Findings.Add(finding.PuppetServerUntrusted, path,
 			message+". So the agent's CA was rebuilt, and the agent does not trust its server",
 			peer.Weigh(finding.Automatic(command)))
 		return
 	}
-	a.Findings.Warn(finding.PuppetServerUntrusted, path,
+	a.Findings.AddAs(finding.Warning, finding.PuppetServerUntrusted, path,
 		message+". The agent's puppet.conf names a different host as its CA",
 		finding.NeedsDecision.Remedy(finding.Do("if both names belong to the same machine, trust its new "+
 			"CA").By(command)))

@@ -74,10 +74,10 @@ func (a *auditor) judgeEnrolled(own certificate, record nodeRecord) {
 				"this one a different certname and a new certificate")
 		}
 		a.drop(own.path, finding.PuppetCertRevoked)
-		a.Findings.Error(finding.PuppetCertRevoked, own.path, message+record.remark, remedy)
+		a.Findings.Add(finding.PuppetCertRevoked, own.path, message+record.remark, remedy)
 	case isOthers && !record.isRevoked:
 		a.drop(own.path, finding.PuppetCertTaken)
-		a.Findings.Warn(finding.PuppetCertTaken, own.path,
+		a.Findings.AddAs(finding.Warning, finding.PuppetCertTaken, own.path,
 			fmt.Sprintf("%s has a certificate for %s with a different key from this agent's, and neither certificate "+
 				"is revoked. Two hosts may be using the same certname", record.source, d.ID),
 			findOtherHost)
@@ -105,7 +105,8 @@ func (a *auditor) judgeForgotten(own certificate) {
 func (a *auditor) judgeUnenrolled(own credentials, record nodeRecord) {
 	d, key := a.dir, keyFingerprint(own.key)
 	report := func(id finding.ID, remedy *finding.Remedy, format string, args ...any) {
-		a.Findings.Error(id, a.setting("hostcert"), record.source+" "+fmt.Sprintf(format, args...), remedy)
+		a.Findings.Add(id, a.setting("hostcert"),
+			record.source+" "+fmt.Sprintf(format, args...), remedy)
 	}
 	const stories = "Either this host was rebuilt, or another host has the same certname. Running the agent fixes " +
 		"neither"

@@ -234,13 +234,13 @@ func (r *renewer) datesFor(c certificate, lifetime time.Duration) (dates period,
 }
 
 func (r *renewer) noteStillValid(c certificate) {
-	r.Findings.Note(finding.KeyNote, c.path,
-		fmt.Sprintf("the certificate %s is already valid until %s", c.name(), timestamp(c.NotAfter)))
+	r.Findings.Add(finding.KeyNote, c.path,
+		fmt.Sprintf("the certificate %s is already valid until %s", c.name(), timestamp(c.NotAfter)), nil)
 }
 
 func (r *renewer) noteNewEnd(old, renewed certificate) {
-	r.Findings.Note(finding.KeyNote, old.path, fmt.Sprintf("the end of the certificate %s moves from %s to %s",
-		old.name(), timestamp(old.NotAfter), timestamp(renewed.NotAfter)))
+	r.Findings.Add(finding.KeyNote, old.path, fmt.Sprintf("the end of the certificate %s moves from %s to %s",
+		old.name(), timestamp(old.NotAfter), timestamp(renewed.NotAfter)), nil)
 }
 
 func (r *renewer) renewCertificates() error {
@@ -275,14 +275,14 @@ func (r *renewer) renewCertificates() error {
 		return nil
 	}
 	r.cas.items = renewed
-	r.Findings.Add(finding.Info, finding.KeyNote, r.cas.path,
+	r.Findings.Add(finding.KeyNote, r.cas.path,
 		"the CA has a new fingerprint and the same key. Each agent keeps its old copy of the bundle until it fetches "+
 			"the new one, and needs no fingerprint to do so",
 		finding.NeedsPerson.Remedy(finding.Do("on each agent whose copy will soon expire, fetch the new bundle").
 			By(nodetrustElsewhere("repair").Switch("live", true))))
 	data := encodeCertificates(renewed)
-	r.Findings.Note(finding.PuppetCAFingerprint, r.cas.path,
-		"wherever new agents are given the setting ca_fingerprint, change it to "+caFingerprintOf(data))
+	r.Findings.AddAs(finding.Info, finding.PuppetCAFingerprint, r.cas.path,
+		"wherever new agents are given the setting ca_fingerprint, change it to "+caFingerprintOf(data), nil)
 	return r.replace(r.cas.file, data, "the same certificates with new dates")
 }
 
@@ -313,7 +313,7 @@ func (r *renewer) renewCRL(list crl, witnessed []crl) ([]byte, error) {
 	if !isSigned {
 		// Signing it again would vouch for entries that anyone may have written.
 		if r.CRLs {
-			r.Findings.Error(finding.PuppetCRLUntrusted, list.path,
+			r.Findings.Add(finding.PuppetCRLUntrusted, list.path,
 				fmt.Sprintf("the CRL of %s is not signed by a CA in %s, so it was left as it is", list.issuer(),
 					r.cas.path), restoreCA)
 		}
@@ -375,7 +375,7 @@ func (r *renewer) reportCRLLeftOut(list crl, ca certificate, lacksRevocations bo
 
 func (r *renewer) lackOfKey(what string, signer certificate) finding.Finding {
 	path := r.keyPathOf(signer, r.cas.items)
-	return finding.New(finding.Error, finding.PuppetKeyMissing, path,
+	return finding.New(finding.PuppetKeyMissing, path,
 		fmt.Sprintf("%s was not renewed. Renewing it needs the private key of %s, which is not in %s", what,
 			signer.name(),
 			path), bringKey(path))

@@ -223,8 +223,8 @@ func (r *hostRenewer) lifetimeFor(c certificate) (time.Duration, error) {
 	if lifetimes.SelfRenewing == 0 || !c.isShortLived() || c.Subject.CommonName == r.local.serverName {
 		return lifetimes.Usual, err
 	}
-	r.Findings.Note(finding.KeyNote, r.Path, "this CA lets agents renew their own certificates, so a short-lived "+
-		"one gets auto-renewal-cert-ttl again. Give --valid-for for a longer time")
+	r.Findings.Add(finding.KeyNote, r.Path, "this CA lets agents renew their own certificates, so a short-lived "+
+		"one gets auto-renewal-cert-ttl again. Give --valid-for for a longer time", nil)
 	return lifetimes.SelfRenewing, err
 }
 
@@ -276,7 +276,7 @@ func (r *hostRenewer) adviseFetching(names []string) {
 	case 1:
 		step = finding.Do("fetch the new certificate").By(fetch).On(names[0])
 	}
-	r.Findings.Add(finding.Info, finding.PuppetCertRenewed, r.config.Get("signeddir"),
+	r.Findings.AddAs(finding.Info, finding.PuppetCertRenewed, r.config.Get("signeddir"),
 		"an agent goes on with its old certificate until it fetches the new one", finding.NeedsPerson.Remedy(step))
 }
 

@@ -63,7 +63,7 @@ func (a *auditor) checkOfferedCertificate(own credentials, offered offeredCertif
 		}
 	}
 	a.drop(path, finding.PuppetCertRenewed)
-	a.Findings.Add(severity, finding.PuppetCertRenewed, path, message, remedy)
+	a.Findings.AddAs(severity, finding.PuppetCertRenewed, path, message, remedy)
 	return true
 }
 

@@ -35,7 +35,7 @@ func CompareReports(agent inquiry.Claim, ca inquiry.Peer, isListed bool) (findin
 // OtherCA is the finding for an agent that does not trust the CA with that name and fingerprint.
 func OtherCA(agent inquiry.Claim, ca, fingerprint string) finding.Finding {
 	trust := nodetrustElsewhere("repair").Switch("live", true).Flag("fingerprint", fingerprint)
-	return finding.New(finding.Error, finding.PuppetServerUntrusted, agent.ID,
+	return finding.New(finding.PuppetServerUntrusted, agent.ID,
 		fmt.Sprintf("according to %s, %s does not trust %s. It trusts a different CA, perhaps an earlier one",
 			agent.Peer, agent.ID, ca),
 		finding.NeedsDecision.Remedy(
@@ -49,7 +49,7 @@ func (s standing) report(findings *finding.List) {
 	}
 	thenRun := finding.Do("run the agent, and have the CA sign its request").On(peer.Host)
 	reportTaken := func(what string) {
-		findings.Error(finding.PuppetCertTaken, id,
+		findings.Add(finding.PuppetCertTaken, id,
 			fmt.Sprintf("%s has %s for %s with a different key from the one in %s. Either that host was rebuilt, or "+
 				"two hosts have the same certname", s.ca, what, id, peer),
 			onCA("clean the certname from the CA", "clean").Then(thenRun).
@@ -64,18 +64,18 @@ func (s standing) report(findings *finding.List) {
 	case isOthers && slices.Contains(held, s.signed.fingerprint):
 		// The host has that very certificate, and its own report says that the key does not match.
 	case s.isCAsOwnName && (isOthers || s.isRevoked):
-		findings.Error(finding.PuppetCertTaken, id,
+		findings.Add(finding.PuppetCertTaken, id,
 			fmt.Sprintf("%s has no good certificate for the key of %s in %s, and that certname is the CA's own",
 				s.ca, id, peer), lookOnHost)
 	case isOthers && len(held) > 0: // Puppet Server 8 would revoke both certificates
-		findings.Error(finding.PuppetCertTaken, id,
+		findings.Add(finding.PuppetCertTaken, id,
 			fmt.Sprintf("%s has a certificate for %s with a different key from the one in %s, which has a "+
 				"certificate too. Either the report is out of date, or two hosts have the same certname",
 				s.ca, id, peer), lookOnHost)
 	case isOthers:
 		reportTaken("a certificate")
 	case s.signed.exists() && s.isRevoked:
-		findings.Error(finding.PuppetCertRevoked, id,
+		findings.Add(finding.PuppetCertRevoked, id,
 			fmt.Sprintf("%s has revoked the certificate of %s. According to %s, that host still has the same key",
 				s.ca, id, peer),
 			finding.NeedsDecision.Remedy(finding.Do("if the host should be let back in, get the steps for that").
@@ -84,19 +84,19 @@ func (s standing) report(findings *finding.List) {
 	case s.request.exists() && s.request.key != key:
 		reportTaken("a pending request")
 	case s.request.exists():
-		findings.Error(finding.PuppetRequestPending, id,
+		findings.Add(finding.PuppetRequestPending, id,
 			fmt.Sprintf("the certificate request of %s is waiting to be signed. It has the fingerprint %s, and the "+
 				"same key as in %s",
 				id, s.request.fingerprint, peer), onCA("sign the request", "sign"))
 	case !s.isComplete:
 	case len(held) > 0:
-		findings.Warn(finding.PuppetCertMissing, id,
+		findings.AddAs(finding.Warning, finding.PuppetCertMissing, id,
 			fmt.Sprintf("according to %s, %s has a certificate, but %s has none under that certname. If the "+
 				"certificate was cleaned, it is also revoked", peer, id, s.ca),
 			finding.NeedsPerson.Remedy(finding.Do("find out whether the server accepts the certificate").
 				By(nodetrustElsewhere("doctor").Switch("live", true)).On(peer.Host)))
 	case len(fingerprintsIn(peer, finding.AgentRequest, id)) > 0:
-		findings.Error(finding.PuppetRequestPending, id,
+		findings.Add(finding.PuppetRequestPending, id,
 			fmt.Sprintf("according to %s, %s is waiting for a certificate, but %s has no request from it", peer, id,
 				s.ca),
 			finding.NeedsPerson.Remedy(finding.Do("send the request again").By(sslElsewhere("submit_request")).

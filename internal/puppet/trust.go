@@ -161,7 +161,7 @@ func (e editor) retireUnlessSignedBy(offered chain) error {
 	if _, isSigned := offered.issuerOf(own.items[0]); isSigned {
 		return nil
 	}
-	e.Findings.Add(finding.Info, finding.KeyNote, own.path,
+	e.Findings.Add(finding.KeyNote, own.path,
 		"the agent's certificate is from a different CA, so the agent needs a new certificate for the same key",
 		e.requestRemedy(e.Machine))
 	return e.retire(own.file, "the certificate is from another CA")

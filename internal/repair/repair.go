@@ -156,7 +156,7 @@ func (r *repairer) apply(ctx context.Context, f finding.Finding) bool {
 	if refusal, isRefusal := finding.Refusal(err); isRefusal {
 		r.failures = append(r.failures, refusal)
 	} else if err != nil {
-		r.failures.Warn(finding.Incomplete, f.Subject, fmt.Sprintf("could not repair %s: %v", f.ID, err),
+		r.failures.Add(finding.Incomplete, f.Subject, fmt.Sprintf("could not repair %s: %v", f.ID, err),
 			finding.Manual(finding.Advice(err)))
 	}
 	changed := r.journal.Steps > before

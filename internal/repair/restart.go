@@ -26,10 +26,10 @@ func RestartServices(ctx context.Context, m *machine.Machine, o *Outcome) (resta
 			o.Findings = slices.DeleteFunc(o.Findings, func(f finding.Finding) bool {
 				return f.Subject == service && f.ID == finding.Restart
 			})
-			o.Findings.Note(finding.Restart, service, fmt.Sprintf("%s was not restarted: %v", service, err))
+			o.Findings.Add(finding.Restart, service, fmt.Sprintf("%s was not restarted: %v", service, err), nil)
 			continue
 		} else if err != nil && !errors.Is(err, errRestartDeferred) {
-			o.Findings.Warn(finding.Incomplete, service, fmt.Sprintf("%s was not restarted: %v", service, err),
+			o.Findings.Add(finding.Incomplete, service, fmt.Sprintf("%s was not restarted: %v", service, err),
 				finding.NeedsPerson.Remedy(command))
 			continue
 		}
@@ -39,7 +39,7 @@ func RestartServices(ctx context.Context, m *machine.Machine, o *Outcome) (resta
 			return f.Subject == service && (f.ID == finding.Restart || f.ID == finding.ServiceStopped)
 		})
 		if err != nil {
-			o.Findings.Note(finding.Restart, service, err.Error())
+			o.Findings.Add(finding.Restart, service, err.Error(), nil)
 		}
 	}
 	return restarted

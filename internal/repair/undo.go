@@ -28,7 +28,7 @@ func History(m *machine.Machine) ([]journal.Record, finding.List, error) {
 	var findings finding.List
 	for _, name := range names {
 		if record, err := journal.Read(m, name); err != nil {
-			findings.Warn(finding.Incomplete, "run "+string(name), err.Error(), finding.Manual(finding.Advice(err)))
+			findings.Add(finding.Incomplete, "run "+string(name), err.Error(), finding.Manual(finding.Advice(err)))
 		} else {
 			records = append(records, record)
 		}
@@ -177,9 +177,10 @@ func (u *undoer) report(targets []plan.Target, why, advice string) {
 	for _, target := range targets {
 		message := target.String() + " " + fmt.Sprintf(why, u.record.Name)
 		if u.options.Force {
-			u.outcome.Findings.Warn(finding.Refused, target.String(), message+". It was left as it is", nil)
+			u.outcome.Findings.AddAs(finding.Warning, finding.Refused, target.String(),
+				message+". It was left as it is", nil)
 		} else {
-			u.outcome.Findings.Error(finding.Refused, target.String(), message+". Nothing was undone",
+			u.outcome.Findings.Add(finding.Refused, target.String(), message+". Nothing was undone",
 				finding.Decide(advice))
 		}
 	}
@@ -188,7 +189,7 @@ func (u *undoer) report(targets []plan.Target, why, advice string) {
 func (u *undoer) adviseRestart() {
 	u.outcome.Restart = u.record.Restart
 	for _, restart := range u.record.Restart {
-		u.outcome.Findings.Add(finding.Info, finding.Restart, restart.Service,
+		u.outcome.Findings.Add(finding.Restart, restart.Service,
 			restart.Service+" reads its keys when it starts. If it was restarted after the repair, restart it again",
 			finding.NeedsPerson.Remedy(finding.Run(u.m.Shell().Call(restart.Argv...))))
 	}

@@ -33,7 +33,7 @@ func (u *undoer) adviseEvictedMinions() {
 		}
 		id := u.m.Base(step.Changes[i].Path)
 		restart := finding.Run(shell.POSIX.Call("systemctl", "restart", "salt-minion")).On(id)
-		u.outcome.Findings.Add(finding.Info, finding.Restart, id,
+		u.outcome.Findings.Add(finding.Restart, id,
 			"the minion that had the earlier key of "+id+" stops if it was denied in the meantime. If it does not "+
 				"answer, restart it", finding.NeedsPerson.Remedy(restart))
 	}

@@ -42,7 +42,7 @@ func (a *auditor) checkAlgorithms() {
 			usingSHA1, lines = append(usingSHA1, s.name), append(lines, s.name+": "+s.approved)
 		case value != s.approved:
 			origin := config.Settings.Get(s.name).Origin
-			a.Findings.Error(finding.SaltConfigInvalid, origin.File,
+			a.Findings.Add(finding.SaltConfigInvalid, origin.File,
 				fmt.Sprintf("%s sets %s to %+q. Salt has no such algorithm, so %s does not start",
 					origin, s.name, value, config.Service),
 				finding.Manual(fmt.Sprintf("set it to %s or %s, written exactly like that", s.sha1, s.approved)))
@@ -58,7 +58,7 @@ func (a *auditor) checkAlgorithms() {
 	if a.daemon.Role != keydir.Master {
 		remedy = remedy.WithCaveat("The master must run Salt 3006.9 or a later 3006 release, or Salt 3007.2 or later.")
 	}
-	a.Findings.Warn(finding.SaltAlgorithmFIPS, a.daemon.Path, message, remedy)
+	a.Findings.Add(finding.SaltAlgorithmFIPS, a.daemon.Path, message, remedy)
 }
 
 // signOfFIPS says why the machine is taken to be set up for FIPS. Only Salt's own OpenSSL knows for certain.

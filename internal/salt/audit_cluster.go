@@ -17,15 +17,15 @@ const sessionKeyBytes = 24 + 32
 func (a *auditor) checkCluster(own, shared pair) {
 	if settings := a.daemon.config.Settings; hasSalt3008(a.m) && !settings.Get("cluster_peers").IsTrue() {
 		origin := settings.Get("cluster_id").Origin
-		a.Findings.Error(finding.SaltConfigInvalid, origin.File,
+		a.Findings.Add(finding.SaltConfigInvalid, origin.File,
 			fmt.Sprintf("%s sets cluster_id, and cluster_peers is empty, so Salt %s does not start",
 				origin, a.ownVersion),
 			finding.Manual("list the cluster's other masters in cluster_peers"))
 	}
 	if !shared.exists() {
-		a.Findings.Note(finding.KeyNote, a.daemon.config.KeyStore,
+		a.Findings.Add(finding.KeyNote, a.daemon.config.KeyStore,
 			"there is no cluster.pem in "+a.daemon.config.KeyStore+" yet. The first master of the cluster creates it "+
-				"when it starts")
+				"when it starts", nil)
 		return
 	}
 	a.list("cluster.pub", keydir.Local, shared.public)
@@ -65,7 +65,7 @@ func (a *auditor) checkOwnPeerKey(own pair) {
 		message += ". The copy is a different key, so either this master was rebuilt, or another master has the same id"
 		need, remove = finding.NeedsDecision, "unless another master has this id, "+remove
 	}
-	a.Findings.Error(finding.SaltClusterPeer, filed.Path, message, need.Remedy(
+	a.Findings.Add(finding.SaltClusterPeer, filed.Path, message, need.Remedy(
 		finding.Do(remove).By(a.removeCommand(filed.Path)), finding.Do("start salt-master")))
 }
 
@@ -75,7 +75,7 @@ func (a *auditor) checkPeerKey(peer string) {
 		return
 	}
 	if why := loadErrorInEveryVersion(f); why != nil {
-		a.Findings.Error(finding.SaltClusterPeer, f.Path,
+		a.Findings.Add(finding.SaltClusterPeer, f.Path,
 			fmt.Sprintf("Salt cannot load %s, the key of the peer %s: %v", f.Path, peer, why),
 			finding.NeedsPerson.Remedy(finding.Do("remove the file").By(a.removeCommand(f.Path)),
 				finding.Do("restart salt-master, which writes it again").On(peer)))
@@ -84,7 +84,7 @@ func (a *auditor) checkPeerKey(peer string) {
 		if misnamed := a.peerKey(peer + "_master"); misnamed.Exists() {
 			cause = "That peer sets no id, so it has saved its key as " + misnamed.Path
 		}
-		a.Findings.Warn(finding.SaltClusterPeer, f.Path,
+		a.Findings.AddAs(finding.Warning, finding.SaltClusterPeer, f.Path,
 			fmt.Sprintf("the key of the peer %s is missing (%s), so this master does not share its events with "+
 				"that peer. %s", peer, f.Path, cause),
 			finding.NeedsPerson.Remedy(finding.Do(
@@ -101,7 +101,7 @@ func (a *auditor) checkSessionKey() {
 		a.Findings.CouldNotCheck(path, err)
 	}
 	if key, _ := decodeBase64(string(data)); len(data) > 0 && len(key) != sessionKeyBytes {
-		a.Findings.Error(finding.SaltClusterSecret, path,
+		a.Findings.Add(finding.SaltClusterSecret, path,
 			"the cluster's session key ("+path+") is not valid, so the masters cannot encrypt their jobs",
 			finding.NeedsPerson.Remedy(finding.Do("remove the file").By(a.removeCommand(path)),
 				finding.Do("restart every master of the cluster. The first one to start creates a new session key")))

@@ -40,11 +40,11 @@ func (a *storeAuditor) explainDenial(id string) {
 	switch {
 	case a.IsUnread(sent) || held.Unread != nil:
 	case !held.Exists() && sent.Key != nil:
-		a.Findings.Note(finding.KeyNote, id,
+		a.Findings.Add(finding.KeyNote, id,
 			"the master has a denied key for "+id+", but no accepted or pending one. "+
-				"This does no harm, because Salt never reads a denied key")
+				"This does no harm, because Salt never reads a denied key", nil)
 	case sent.Key == nil:
-		a.Findings.Error(finding.SaltKeyUnreadable, id,
+		a.Findings.Add(finding.SaltKeyUnreadable, id,
 			fmt.Sprintf("the master denied %s, and what that minion sent is not a valid key (%v)%s", id, sent.Damage,
 				mayBeStale),
 			finding.NeedsPerson.Remedy(
@@ -58,7 +58,7 @@ func (a *storeAuditor) explainDenial(id string) {
 		if !isProven {
 			remedy = a.acceptRemedy(id)
 		}
-		a.Findings.Error(finding.SaltDeniedOtherKey, id,
+		a.Findings.Add(finding.SaltDeniedOtherKey, id,
 			fmt.Sprintf("the %s key file of %s contains no valid key, so the master denied the key that the minion "+
 				"sent (%s)", state, id, a.daemon.fingerprint(sent.Key)),
 			remedy)
@@ -81,7 +81,7 @@ func (a *storeAuditor) explainTwoKeys(id string, state keydir.State, held, sent 
 				"new one its own id, and in the next step read the fingerprint on the one that answered. "+
 				"Any other fingerprint would lock it out"))
 	}
-	a.Findings.Error(finding.SaltDeniedOtherKey, id,
+	a.Findings.Add(finding.SaltDeniedOtherKey, id,
 		fmt.Sprintf("the master denied %s, because the key that it sent (%s) is not the %s key (%s). "+
 			"Either the minion was rebuilt, or it now reads a different pki_dir, or another machine uses the same "+
 			"minion id%s", id,
@@ -101,7 +101,7 @@ func (a *storeAuditor) explainTwoTexts(id string, state keydir.State, held, sent
 	message := fmt.Sprintf("the denied key of %s is the same key as the %s one, but formatted differently%s. "+
 		"Salt %s %s%s",
 		id, state, describeTwoTexts(state, held, sent), version, verdict, mayBeStale)
-	a.Findings.Add(severity, finding.SaltDeniedSameKey, id, message, a.twoTextsRemedy(id, state, held, sent, passes))
+	a.Findings.AddAs(severity, finding.SaltDeniedSameKey, id, message, a.twoTextsRemedy(id, state, held, sent, passes))
 }
 
 func describeTwoTexts(state keydir.State, held, sent keydir.File) string {

@@ -56,8 +56,8 @@ func (a *storeAuditor) readHosts() hostsByID {
 		return hosts
 	}
 	if driver := config.Text("cache", miniondata.LocalDriver); driver != miniondata.LocalDriver {
-		a.Findings.Note(finding.KeyNote, a.daemon.Path, "the minions' grains are stored by the cache driver "+driver+
-			", so their versions and machine ids were not checked")
+		a.Findings.Add(finding.KeyNote, a.daemon.Path, "the minions' grains are stored by the cache driver "+driver+
+			", so their versions and machine ids were not checked", nil)
 		return hosts
 	}
 	layouts := []miniondata.Layout{miniondata.Classic, miniondata.Split}
@@ -111,7 +111,7 @@ func (a *storeAuditor) checkAuthVersions(hosts hostsByID) {
 		if h.version == (saltversion.Version{}) || protocol >= minimum {
 			continue
 		}
-		a.Findings.Warn(finding.SaltSignInRefused, id,
+		a.Findings.AddAs(finding.Warning, finding.SaltSignInRefused, id,
 			fmt.Sprintf("the minion %s last reported Salt %s, which authenticates with protocol version %d, but this "+
 				"master's %s is %d. Unless the minion has been upgraded since, the master refuses it", id, h.version,
 				protocol, name, minimum),

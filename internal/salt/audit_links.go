@@ -17,7 +17,7 @@ func (a *storeAuditor) checkLinkedDirs() {
 			continue
 		}
 		dir := a.store.Dir(state)
-		a.Findings.Error(finding.SaltKeyUnreadable, dir,
+		a.Findings.Add(finding.SaltKeyUnreadable, dir,
 			fmt.Sprintf("the key directory %s is a symbolic link. Salt %s refuses a path that leads out of %s, so "+
 				"minions cannot work with this master", dir, a.masterVersion, a.store.Path),
 			finding.Manual("replace the link with the directory itself, or with a bind mount. "+
@@ -38,7 +38,7 @@ func (a *auditor) isLink(f keydir.File) bool {
 
 func (a *auditor) checkLinkedMinionKey(p pair) {
 	if hasSalt3008(a.m) && p.private.Exists() && a.isLink(p.private) {
-		a.Findings.Error(finding.SaltPairIgnored, p.private.Path,
+		a.Findings.Add(finding.SaltPairIgnored, p.private.Path,
 			fmt.Sprintf("the private key %s is a symbolic link. Salt %s does not follow the link, so the minion "+
 				"cannot load its key",
 				p.private.Path, a.ownVersion),
@@ -55,7 +55,7 @@ func (a *auditor) checkIgnoredMasterKey(used pair) {
 	_, isSaltsLink := a.targetBeside(old.private)
 	switch isNamedAfterID := used.private.Path != old.private.Path; {
 	case isNamedAfterID && old.private.Key != nil && used.private.Key != nil && !used.private.Holds(old.private.Key):
-		a.Findings.Warn(finding.SaltPairIgnored, old.private.Path,
+		a.Findings.AddAs(finding.Warning, finding.SaltPairIgnored, old.private.Path,
 			fmt.Sprintf("Salt %s uses the key in %s (%s) and ignores a different key in %s (%s). "+
 				"Minions that have cached the ignored key refuse this master", a.ownVersion,
 				used.private.Path, d.fingerprint(used.private.Key), old.private.Path, d.fingerprint(old.private.Key)),
@@ -66,7 +66,7 @@ func (a *auditor) checkIgnoredMasterKey(used pair) {
 					used.private.Path, used.public.Path)),
 				finding.Do("if they have the key that Salt uses, move master.pem and master.pub out of the directory")))
 	case !isNamedAfterID && old.private.Exists() && a.isLink(old.private) && !isSaltsLink:
-		a.Findings.Error(finding.SaltPairIgnored, old.private.Path,
+		a.Findings.Add(finding.SaltPairIgnored, old.private.Path,
 			fmt.Sprintf("the private key %s is a symbolic link, which Salt %s does not follow, and there is no "+
 				"%s.pem beside it. The master will either fail to start, or generate a new key that every "+
 				"minion refuses",

@@ -29,7 +29,7 @@ func (a *auditor) compareWithLocalMaster(all []daemon) {
 	if !isSound || cached.Key == nil || cached.Holds(key) {
 		return
 	}
-	a.Findings.Error(finding.SaltMasterKeyChanged, cached.Path,
+	a.Findings.Add(finding.SaltMasterKeyChanged, cached.Path,
 		fmt.Sprintf("the master on this machine has the key %s (%s), but the master key cached in %s is %s. "+
 			"Every attempt to authenticate fails with \"Invalid master key\"",
 			d.fingerprint(key), shown.public.Path, cached.Path, d.fingerprint(cached.Key)),

@@ -39,7 +39,7 @@ func (a *storeAuditor) checkLostMasterKey(shown pair) (isUsurped bool) {
 		a.reportMissingMasterKey(shown)
 	case !shown.private.IsPrivate() || d.config.IsCluster():
 	case a.isPassedOver(shown.private):
-		a.Findings.Error(finding.SaltMasterKeyLost, d.Path,
+		a.Findings.Add(finding.SaltMasterKeyLost, d.Path,
 			fmt.Sprintf("this master's id is now %s, but its key (%s) is saved under an earlier id. Salt %s does not "+
 				"follow the link %s, so at its next start it generates a new key, which every minion refuses",
 				d.bareID(), d.fingerprint(shown.private.Key), a.ownVersion, shown.private.Path),
@@ -79,11 +79,12 @@ func (a *storeAuditor) reportMissingMasterKey(shown pair) {
 	case len(candidates) > 0 && !d.config.IsCluster():
 		remedy = a.bringBackRemedy(shown, candidates[0], len(candidates) == 1 && !a.isBackup(candidates[0]))
 	case !hasRun:
-		a.Findings.Note(finding.SaltMasterKeyLost, dir, message+". If this master takes the place of another, copy "+
-			"that master's key pair here before it starts")
+		a.Findings.AddAs(finding.Info, finding.SaltMasterKeyLost, dir,
+			message+". If this master takes the place of another, copy "+
+				"that master's key pair here before it starts", nil)
 		return
 	}
-	a.Findings.Error(finding.SaltMasterKeyLost, dir, message, remedy.Sparing(running...))
+	a.Findings.Add(finding.SaltMasterKeyLost, dir, message, remedy.Sparing(running...))
 }
 
 // isPassedOver reports whether master.pem is the link that Salt 3008 left to the key of an id that it no longer has.
@@ -169,7 +170,7 @@ func (a *storeAuditor) checkAbandonedKey(shown pair) bool {
 	isCached := d.config.Flag("minion_data_cache", true) &&
 		d.config.Text("cache", miniondata.LocalDriver) == miniondata.LocalDriver
 	isCertain := seen == 0 && len(candidates) == 1 && isMarked(old) && isCached && a.m.Now().Sub(made) < longestOutage
-	a.Findings.Add(severity, finding.SaltMasterKeyLost, d.Path,
+	a.Findings.AddAs(severity, finding.SaltMasterKeyLost, d.Path,
 		fmt.Sprintf("this master has had a new key (%s) since %s, because Salt 3008 names the key after the master's "+
 			"id, and that has changed. Each minion that knows the earlier key (%s, in %s) refuses this master",
 			d.fingerprint(shown.private.Key), text.Timestamp(made), d.fingerprint(old.Key), old.Path),
@@ -201,7 +202,7 @@ func (a *storeAuditor) checkFreshKey(shown pair) {
 	if made.After(run.Since) && made.Before(run.Since.Add(startUpTime)) {
 		severity, when = finding.Error, "was written as it started"
 	}
-	a.Findings.Add(severity, finding.SaltMasterKeyLost, d.Path,
+	a.Findings.AddAs(severity, finding.SaltMasterKeyLost, d.Path,
 		fmt.Sprintf("this master's key (%s) %s at %s, and none of its minions has been heard from since. "+
 			"A master generates a key when it finds none, and every minion that knows the old one refuses it",
 			d.fingerprint(shown.private.Key), when, text.Timestamp(made)),

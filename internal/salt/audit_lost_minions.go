@@ -85,7 +85,7 @@ func (a *storeAuditor) checkLostMinions() {
 			return
 		}
 	}
-	a.Findings.Error(finding.SaltMinionsLost, dir, message, finding.NeedsDecision.Remedy(
+	a.Findings.Add(finding.SaltMinionsLost, dir, message, finding.NeedsDecision.Remedy(
 		finding.Do("restore that directory from a backup, and the master's key pair too if it was lost with it"),
 		finding.Do("if you have no backup, list the keys that the minions send again, and accept each with salt-key "+
 			"once you have compared its fingerprint").By(a.pkiCommand("audit").Switch("list", true)),

@@ -54,7 +54,7 @@ func (a *auditor) checkLostPair(p pair) bool {
 	if len(a.Findings.With(finding.SaltSplit)) > 0 {
 		a.Findings.Symptom(finding.SaltPairLost, d.Path, message, finding.SaltSplit)
 	} else {
-		a.Findings.Error(finding.SaltPairLost, d.Path, message, a.lostPairRemedy().Sparing(keepers...))
+		a.Findings.Add(finding.SaltPairLost, d.Path, message, a.lostPairRemedy().Sparing(keepers...))
 	}
 	return true
 }

@@ -107,11 +107,11 @@ func (a *storeAuditor) audit() {
 			case state == keydir.Denied:
 				a.explainDenial(key.ID)
 			case key.IsIgnoredLink:
-				a.Findings.Error(finding.SaltKeyUnreadable, key.ID,
+				a.Findings.Add(finding.SaltKeyUnreadable, key.ID,
 					fmt.Sprintf("the %s key of %s is a symbolic link, which Salt 3008 and later ignore", state, key.ID),
 					finding.Manual("replace the link with a copy of its target"))
 			case key.IsRefusedLink:
-				a.Findings.Error(finding.SaltKeyUnreadable, key.ID,
+				a.Findings.Add(finding.SaltKeyUnreadable, key.ID,
 					fmt.Sprintf("the accepted key of %s is a symbolic link that leads out of %s, so Salt %s refuses "+
 						"this minion's requests with \"Invalid minion id\"", key.ID, a.store.Dir(state),
 						a.masterVersion),
@@ -192,7 +192,7 @@ func (a *storeAuditor) checkID(state keydir.State, id string) {
 		return
 	}
 	if machine.IsScratch(id) {
-		a.Findings.Error(finding.SaltIDInvalid, id, "the file "+id+" is not a minion's key. "+
+		a.Findings.Add(finding.SaltIDInvalid, id, "the file "+id+" is not a minion's key. "+
 			"It is a temporary file that an interrupted run of nodetrust left behind",
 			finding.Automatic(a.inquiry.RepairCommand(a.m, inquiry.Files)).Doing(a.sweepOp(state, id)))
 		return
@@ -204,7 +204,7 @@ func (a *storeAuditor) checkID(state keydir.State, id string) {
 			finding.Do("correct the id on the minion, restart it, and accept its key under the corrected id"),
 			a.removeRecord("once it answers under that id, remove the key under the wrong one", state, id))
 	}
-	a.Findings.Error(finding.SaltIDInvalid, id, fmt.Sprintf("the %s minion id %+q %s", state, id, problem), remedy)
+	a.Findings.Add(finding.SaltIDInvalid, id, fmt.Sprintf("the %s minion id %+q %s", state, id, problem), remedy)
 }
 
 // oddFileRemedy never has a file removed that may be letting a minion in, or keeping one out.
@@ -232,7 +232,7 @@ func (a *storeAuditor) checkOddFile(id string, state keydir.State, f keydir.File
 		return
 	}
 	version, remedy := a.masterVersion.Version, a.oddFileRemedy(id, state, f)
-	unreadable := func(message string) { a.Findings.Error(finding.SaltKeyUnreadable, id, message, remedy) }
+	unreadable := func(message string) { a.Findings.Add(finding.SaltKeyUnreadable, id, message, remedy) }
 	switch why := loadError(f, keys.Public, version); {
 	case !f.Exists():
 		unreadable(fmt.Sprintf("the %s key of %s is a broken symbolic link", state, id))
@@ -243,7 +243,7 @@ func (a *storeAuditor) checkOddFile(id string, state keydir.State, f keydir.File
 		unreadable(fmt.Sprintf("Salt %s cannot load the %s key of %s: %v", version, state, id, why))
 	case state == keydir.Rejected:
 	case f.Key.Kind != keys.Public:
-		a.Findings.Warn(finding.SaltKeyText, id,
+		a.Findings.AddAs(finding.Warning, finding.SaltKeyText, id,
 			fmt.Sprintf("the %s key file of %s contains %s, but should contain only a public key", state, id,
 				f.Key.Kind.Describe()), remedy)
 	default:
@@ -266,11 +266,11 @@ func (a *storeAuditor) warnOfOddText(id string, state keydir.State, f keydir.Fil
 				"If the minion's own minion.pub is formatted the same way, the master may deny the minion after this " +
 					"change. In that case, normalize both files.")
 		}
-		a.Findings.Warn(finding.SaltKeyText, id,
+		a.Findings.AddAs(finding.Warning, finding.SaltKeyText, id,
 			fmt.Sprintf("%s. Salt %s tolerates that, but older masters do not", start, version), remedy)
 		return
 	}
-	a.Findings.Warn(finding.SaltKeyText, id,
+	a.Findings.AddAs(finding.Warning, finding.SaltKeyText, id,
 		fmt.Sprintf("%s, so Salt %s denies this minion unless its minion.pub is formatted in exactly the same way",
 			start, version),
 		finding.NeedsDecision.Remedy(
@@ -285,7 +285,7 @@ func (a *storeAuditor) checkConflictingStates() {
 			if !a.held[other].has(key.ID) {
 				continue
 			}
-			a.Findings.Error(finding.SaltStateConflict, key.ID,
+			a.Findings.Add(finding.SaltStateConflict, key.ID,
 				fmt.Sprintf("the minion id %s is both rejected and %s. The rejection takes priority, so the master "+
 					"refuses this minion whatever key it sends", key.ID, other),
 				finding.NeedsDecision.Remedy(
@@ -303,7 +303,7 @@ func (a *storeAuditor) checkConflictingStates() {
 		if !isProven {
 			remedy = a.acceptRemedy(key.ID)
 		}
-		a.Findings.Error(finding.SaltStateConflict, key.ID,
+		a.Findings.Add(finding.SaltStateConflict, key.ID,
 			"the minion id "+key.ID+" is both accepted and pending. Accepting all pending keys would replace its "+
 				"accepted key, and in Salt 3008 and later the pending key takes priority", remedy)
 	}

@@ -97,7 +97,7 @@ func (a *auditor) checkSentText(p pair) {
 			"this minion",
 			a.masterVersion.Version)
 	}
-	a.Findings.Add(severity, finding.SaltKeyText, f.Path, fmt.Sprintf("the minion's public key file %s has %s. %s",
+	a.Findings.AddAs(severity, finding.SaltKeyText, f.Path, fmt.Sprintf("the minion's public key file %s has %s. %s",
 		f.Path, oddity, consequence),
 		remedy)
 }
@@ -118,5 +118,5 @@ func (a *auditor) checkMinionID(p pair) {
 				Asking(fmt.Sprintf("Change the minion id to %s?", visible), a.seedOp(p.private.Key, visible))
 		}
 	}
-	a.Findings.Error(finding.SaltIDInvalid, subject, fmt.Sprintf("the minion id %+q %s", d.ID, problem), remedy)
+	a.Findings.Add(finding.SaltIDInvalid, subject, fmt.Sprintf("the minion id %+q %s", d.ID, problem), remedy)
 }

@@ -50,24 +50,24 @@ func (a *auditor) checkPair(p pair, use pairUse, rebuild *finding.Remedy) {
 	a.reportLoadError(p.public, loadErrorInEveryVersion(p.public), rebuild)
 	switch {
 	case !p.exists():
-		a.Findings.Note(finding.KeyNote, d.Path,
-			"there is no key pair in "+d.Path+" yet. Salt generates one when it starts")
+		a.Findings.Add(finding.KeyNote, d.Path,
+			"there is no key pair in "+d.Path+" yet. Salt generates one when it starts", nil)
 	case !p.private.Exists():
-		a.Findings.Error(finding.SaltPairIncomplete, p.private.Path,
+		a.Findings.Add(finding.SaltPairIncomplete, p.private.Path,
 			fmt.Sprintf("the private key %s is missing, so Salt will generate a new key pair and overwrite %s",
 				p.private.Path, p.public.Path),
 			rebuild)
 	case !p.public.Exists() && d.Role != keydir.Master:
-		a.Findings.Error(finding.SaltPairIncomplete, p.public.Path,
+		a.Findings.Add(finding.SaltPairIncomplete, p.public.Path,
 			"the public key "+p.public.Path+" is missing, and a minion does not recreate it from its private key",
 			rebuild)
 	case !p.public.Exists() && use.sendsPublicFile && !rebuildsMasterPub(a.masterVersion.Version):
-		a.Findings.Error(finding.SaltPairIncomplete, p.public.Path,
+		a.Findings.Add(finding.SaltPairIncomplete, p.public.Path,
 			fmt.Sprintf("the public key %s is missing. A Salt %s master tries to recreate it whenever a minion "+
 				"authenticates, and crashes each time",
 				p.public.Path, a.masterVersion), rebuild)
 	case p.private.Key != nil && p.public.Key != nil && !p.public.Holds(p.private.Key):
-		a.Findings.Error(finding.SaltPairMismatch, p.public.Path,
+		a.Findings.Add(finding.SaltPairMismatch, p.public.Path,
 			fmt.Sprintf("the public key %s (%s) does not belong to the private key beside it (%s), so %s",
 				p.public.Path, d.fingerprint(p.public.Key), d.fingerprint(p.private.Key), use.mismatch),
 			rebuild)
@@ -141,7 +141,7 @@ func (a *auditor) reportLoadError(f keydir.File, why error, remedy *finding.Reme
 	if f.Key != nil && len(f.Key.Defects) > 0 {
 		remedy = a.normalizeRemedy(f)
 	}
-	a.Findings.Error(finding.SaltKeyUnreadable, f.Path, fmt.Sprintf("Salt cannot load %s: %v", f.Path, why), remedy)
+	a.Findings.Add(finding.SaltKeyUnreadable, f.Path, fmt.Sprintf("Salt cannot load %s: %v", f.Path, why), remedy)
 }
 
 // checkSigningPair checks the pair of a master that signs its key anew for each minion.

@@ -69,7 +69,7 @@ func (a *storeAuditor) checkMachineIDs(hosts hostsByID) {
 			continue
 		}
 		ids := held.ids()
-		a.Findings.Warn(finding.SaltMachineIDShared, ids[0],
+		a.Findings.Add(finding.SaltMachineIDShared, ids[0],
 			fmt.Sprintf("the minions %s last reported the same machine_id grain, %s. "+
 				"Salt tells them apart, but Uyuni and SUSE Manager treat them as one machine", text.Join(ids),
 				machineID),
@@ -81,7 +81,7 @@ func (a *storeAuditor) checkMachineIDs(hosts hostsByID) {
 }
 
 func (a *storeAuditor) reportRename(oldID, newID string) {
-	a.Findings.Warn(finding.SaltIDRenamed, newID,
+	a.Findings.Add(finding.SaltIDRenamed, newID,
 		fmt.Sprintf("the pending minion %s has the same key as the accepted minion %s. "+
 			"Most likely the minion was renamed, but it could also be a clone", newID, oldID),
 		finding.NeedsDecision.Remedy(
@@ -94,7 +94,7 @@ func (a *storeAuditor) reportRename(oldID, newID string) {
 
 func (a *storeAuditor) reportSharedKey(ids []string) {
 	preview := shell.POSIX.Call("nodetrust", "pki", "reset").Flag("tool", string(finding.Salt)).Switch("check", true)
-	a.Findings.Warn(finding.SaltKeyShared, ids[0],
+	a.Findings.Add(finding.SaltKeyShared, ids[0],
 		fmt.Sprintf("the same key is used by %d minion ids: %s. Either they are clones of one image, and each can "+
 			"impersonate the others, or a minion was renamed and its old id was never deleted", len(ids),
 			text.Join(ids)),

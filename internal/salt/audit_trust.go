@@ -56,7 +56,7 @@ func (a *auditor) checkCachedMasterKey() {
 		if f.Key != nil && f.Key.Kind == keys.Public && len(f.Key.Defects) > 0 {
 			remedy = a.normalizeRemedy(f)
 		}
-		a.Findings.Error(finding.SaltMasterKeyInvalid, f.Path,
+		a.Findings.Add(finding.SaltMasterKeyInvalid, f.Path,
 			describeUnusableMasterKey(f.Path, why), remedy)
 	} else {
 		a.checkUntrimmedCopy(f)
@@ -86,7 +86,7 @@ func (a *auditor) checkUntrimmedCopy(f keydir.File) {
 		d.verifiesSignature() || keys.SaltSentText(f.Data, version.Version) == string(f.Data) {
 		return
 	}
-	a.Findings.Warn(finding.SaltKeyText, f.Path,
+	a.Findings.AddAs(finding.Warning, finding.SaltKeyText, f.Path,
 		fmt.Sprintf("the cached master key %s has a final newline or CRLF line ends. "+
 			"If the master sent it that way, Salt %s fails every later attempt to authenticate with \"Invalid master "+
 			"key\", and deleting the file helps only once",
@@ -167,7 +167,7 @@ func (d daemon) pinMismatch(settings *saltconf.Config, f keydir.File, minion key
 	}
 	message := fmt.Sprintf("the %s setting does not match the master key in %s, so the %s exits with code 42. %s", name,
 		f.Path, d.Role, why)
-	return finding.New(finding.Error, finding.SaltMasterFingerMismatch, setting.Origin.String(), message, remedy), true
+	return finding.New(finding.SaltMasterFingerMismatch, setting.Origin.String(), message, remedy), true
 }
 
 // explainPin says what a pin that Salt refuses was made from.

@@ -49,10 +49,10 @@ func (e editor) pinnedMasterKey(d daemon, want MinionSettings, cached keydir.Fil
 		return refuse("the fingerprint is not written as Salt writes one, so master_finger would never match it. " +
 			"It can be converted only with the master's key, which --master-pub takes")
 	}
-	e.Findings.Note(finding.KeyNote, d.Path,
+	e.Findings.Add(finding.KeyNote, d.Path,
 		"the master's key is not on this machine, so the fingerprint was taken as it is. "+
 			"What `nodetrust pki locate` prints on the master is right. "+
-			"What salt-key prints in Salt 3008 and later is not, and needs --master-pub")
+			"What salt-key prints in Salt 3008 and later is not, and needs --master-pub", nil)
 	return nil, nil
 }
 

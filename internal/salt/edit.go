@@ -31,7 +31,7 @@ func edit(m *machine.Machine, dir string, mode keydir.Mode, build func(editor) e
 // adviseRestart says that a daemon reads its keys only when it starts.
 func (e editor) adviseRestart(config *saltconf.Config) {
 	if !e.IsEmpty() {
-		e.Findings.Add(finding.Info, finding.Restart, config.Service,
+		e.Findings.Add(finding.Restart, config.Service,
 			config.Service+" reads its keys only when it starts, so restart it if it is running",
 			finding.NeedsPerson.Remedy(finding.Run(config.RestartCommand(e.m))))
 	}
@@ -47,7 +47,7 @@ func (e editor) warnOfTextChange(f keydir.File) {
 	if signIn.Outcome().Passes() {
 		masters = "a master older than Salt 3006.8"
 	}
-	e.Findings.Warn(finding.SaltKeyText, f.Path,
+	e.Findings.AddAs(finding.Warning, finding.SaltKeyText, f.Path,
 		fmt.Sprintf("the key file %s had %s. If the minion can authenticate today and the other copy of this key is "+
 			"formatted the same way, %s will deny the minion until both copies are normalized", f.Path,
 			f.Key.DescribeDefects(), masters),

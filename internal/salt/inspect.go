@@ -21,11 +21,11 @@ func Inspect(in Input, pin *keys.Pin) finding.List {
 	var findings finding.List
 	switch {
 	case in.Key == nil:
-		findings.Warn(finding.KeyDefect, in.Name,
+		findings.Add(finding.KeyDefect, in.Name,
 			fmt.Sprintf("there is no usable key in %s (%v), but Salt still computes a fingerprint from the "+
 				"file's contents", in.Name, in.Damage), nil)
 	case len(in.Key.Defects) > 0 && in.Key.NativeStyle() == keys.SaltStyle:
-		findings.Warn(finding.KeyDefect, in.Name,
+		findings.Add(finding.KeyDefect, in.Name,
 			fmt.Sprintf("the file %s has %s. Salt is sensitive to how a key file is formatted, so it may refuse this "+
 				"one or print a different fingerprint for it",
 				in.Name, in.Key.DescribeDefects()), nil)
@@ -35,10 +35,10 @@ func Inspect(in Input, pin *keys.Pin) finding.List {
 	switch {
 	case pin == nil:
 	case in.Key == nil:
-		findings.Error(finding.KeyMismatch, in.Name,
+		findings.Add(finding.KeyMismatch, in.Name,
 			"there is no usable key in "+in.Name+", so it cannot match the fingerprint", check)
 	case !pin.Matches(in.Key):
-		findings.Error(finding.KeyMismatch, in.Name, "the key in "+in.Name+" does not match: "+pin.Mismatch(in.Key),
+		findings.Add(finding.KeyMismatch, in.Name, "the key in "+in.Name+" does not match: "+pin.Mismatch(in.Key),
 			check)
 	}
 	return findings
@@ -53,7 +53,7 @@ func ExplainSignIn(stored, sent Input, signIn keys.SignIn, master keys.SaltVersi
 		if in.Key == nil {
 			remedy = finding.Manual("restore the file")
 		}
-		findings.Add(severity, id, in.Name, message, remedy)
+		findings.AddAs(severity, id, in.Name, message, remedy)
 	}
 	unreadable := func(in Input, message string) { report(finding.Error, finding.SaltKeyUnreadable, in, message) }
 	isSameKey := stored.Key != nil && sent.Key != nil && stored.Key.Same(sent.Key)

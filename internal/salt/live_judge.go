@@ -56,7 +56,7 @@ func doctorOnMaster(text string, a answer) finding.Step {
 func (j judge) reportFailure(a answer) {
 	subject := a.master.String()
 	refuses := func(what, remedy string) {
-		j.Findings.Error(finding.SaltSignInRefused, subject,
+		j.Findings.Add(finding.SaltSignInRefused, subject,
 			fmt.Sprintf("the master at %s refuses to authenticate this %s, because %s", a.master, j.noun(), what),
 			finding.Manual(remedy))
 	}
@@ -74,19 +74,19 @@ func (j judge) reportFailure(a answer) {
 		refuses("it does not support the encryption algorithm "+string(j.dialect.Encryption),
 			fmt.Sprintf(algorithmRemedy, "encryption_algorithm", "OAEP-SHA224"))
 	case errors.Is(a.err, wire.ErrForeignKey):
-		j.Findings.Error(finding.SaltMasterKeyInvalid, subject,
+		j.Findings.Add(finding.SaltMasterKeyInvalid, subject,
 			fmt.Sprintf("no minion can trust the master at %s: %v", a.master, a.err),
 			finding.NeedsPerson.Remedy(doctorOnMaster("check that master.pub belongs to master.pem", a)))
 	case errors.Is(a.err, wire.ErrUnsigned):
 		j.Findings.CouldNotCheck(subject, fmt.Errorf("the master at %s answers, but %w", a.master, a.err))
 	case errors.Is(a.err, wire.ErrFailedRequest):
-		j.Findings.Error(finding.SaltMasterUnreachable, subject,
+		j.Findings.Add(finding.SaltMasterUnreachable, subject,
 			fmt.Sprintf("the master at %s is running but has a fault of its own: %v", a.master, a.err),
 			finding.NeedsPerson.Remedy(doctorOnMaster("find the master's fault", a)).
 				Then(finding.Do("if that finds nothing, read the master's log").On(a.master.Host)))
 	default:
 		why, remedy := j.explainUnreachable(a)
-		j.Findings.Error(finding.SaltMasterUnreachable, subject,
+		j.Findings.Add(finding.SaltMasterUnreachable, subject,
 			fmt.Sprintf("the %s cannot reach its master at %s: %s", j.noun(), a.master, why), remedy)
 	}
 }
@@ -150,5 +150,5 @@ func (j judge) checkPublisher(a answer) {
 		message += ". Only the default port was tried, because a master reveals its publish port only to a minion " +
 			"that has authenticated"
 	}
-	j.Findings.Error(finding.SaltMasterPublish, a.publisher.String(), message, remedy)
+	j.Findings.Add(finding.SaltMasterPublish, a.publisher.String(), message, remedy)
 }

@@ -33,7 +33,7 @@ func (j judge) checkMasterKey(a answer) {
 // checkTrustedMaster looks for what stops the daemon although the master has the key that is cached.
 func (j judge) checkTrustedMaster(a answer) {
 	if !a.probe.IsSignedWith(j.cached.Key, j.dialect.Signing) {
-		j.Findings.Error(finding.SaltSignInRefused, a.master.String(),
+		j.Findings.Add(finding.SaltSignInRefused, a.master.String(),
 			fmt.Sprintf("the master at %s is too old to sign with %s, so every attempt of this %s to authenticate "+
 				"fails with \"Invalid signature\"", a.master, j.dialect.Signing, j.noun()),
 			finding.Manual("upgrade the master, or remove signing_algorithm and encryption_algorithm from this "+
@@ -44,7 +44,7 @@ func (j judge) checkTrustedMaster(a answer) {
 	}
 	isUntrimmed := a.signIn.KeyText != keys.SaltSentText([]byte(a.signIn.KeyText), j.version.Version)
 	if isUntrimmed && signInBehaviourOf(j.version.Version).comparesUntrimmed && !j.verifiesSignature() {
-		j.Findings.Error(finding.SaltMasterKeyInvalid, a.master.String(),
+		j.Findings.Add(finding.SaltMasterKeyInvalid, a.master.String(),
 			fmt.Sprintf("the master at %s sends the right key, but with a final newline or CRLF line ends. "+
 				"Salt %s refuses a key in that format with \"Invalid master key\"", a.master, j.version),
 			finding.NeedsPerson.Remedy(
@@ -77,7 +77,7 @@ func (j judge) checkPinOfNewKey(a answer) {
 // reportWrongPin does not just advise a new pin, since a minion caches an impostor's key before it checks the pin.
 func (j judge) reportWrongPin(a answer, mismatch finding.Finding, key keydir.File, evidence string) {
 	name, actual := trustOf(j.Role).pinSetting, keys.SaltFileFingerprint(key.Data, j.version.Version, j.hash())
-	j.Findings.Error(mismatch.ID, mismatch.Subject,
+	j.Findings.Add(mismatch.ID, mismatch.Subject,
 		fmt.Sprintf("the master at %s %s, but the %s setting does not match that key, so the %s exits with code 42. "+
 			"Either the setting is wrong, or another machine is answering in the master's place", a.master, evidence,
 			name, j.noun()),
@@ -90,7 +90,7 @@ func (j judge) reportWrongPin(a answer, mismatch finding.Finding, key keydir.Fil
 // reportDamagedCopy gives the audit's finding about a cached file that holds no key a remedy that needs no copying.
 func (j judge) reportDamagedCopy(a answer) {
 	j.settled = append(j.settled, settledFinding{finding.SaltMasterKeyInvalid, j.cached.Path})
-	j.Findings.Error(finding.SaltMasterKeyInvalid, j.cached.Path,
+	j.Findings.Add(finding.SaltMasterKeyInvalid, j.cached.Path,
 		describeUnusableMasterKey(j.cached.Path, j.cached.Damage),
 		j.trustRemedy(a))
 }
@@ -98,7 +98,7 @@ func (j judge) reportDamagedCopy(a answer) {
 func (j judge) reportChangedKey(a answer) {
 	message := fmt.Sprintf("the master at %s does not have the master key that this %s has cached", a.master, j.noun())
 	if other, isSplit := j.masterWithAnotherKey(a); isSplit {
-		j.Findings.Error(finding.SaltMasterKeyChanged, a.master.String(),
+		j.Findings.Add(finding.SaltMasterKeyChanged, a.master.String(),
 			fmt.Sprintf("%s, and its key differs from that of the master at %s. Only one key can be cached in %s, so "+
 				"trusting this master would lock out the other", message, other.master, j.cached.Path),
 			finding.Manual("give all the masters the same master.pem and master.pub. "+
@@ -118,7 +118,7 @@ func (j judge) reportChangedKey(a answer) {
 	if remedy.Needs == finding.NeedsFingerprint {
 		remedy = remedy.WithCaveat(restoreRatherThanTrust)
 	}
-	j.Findings.Error(finding.SaltMasterKeyChanged, a.master.String(), message, remedy)
+	j.Findings.Add(finding.SaltMasterKeyChanged, a.master.String(), message, remedy)
 }
 
 // masterWithAnotherKey returns one of the daemon's masters that is known not to share a's key.

@@ -16,14 +16,14 @@ func (j judge) checkKeySignature(a answer) {
 	const failure = `so every attempt to authenticate fails with "Invalid master key"`
 	switch {
 	case isSigned && !j.verifiesSignature():
-		j.Findings.Error(finding.SaltMasterKeySignature, subject,
+		j.Findings.Add(finding.SaltMasterKeySignature, subject,
 			fmt.Sprintf("the master at %s signs its key, but this %s is not configured to verify the signature, %s",
 				a.master, j.noun(), failure),
 			finding.Manual(fmt.Sprintf("copy the master's master_sign.pub to %s, and set "+
 				"verify_master_pubkey_sign: True. Alternatively, turn master_sign_pubkey off on the master", j.Path)))
 	case !j.verifiesSignature():
 	case isAccepted && !isSigned:
-		j.Findings.Error(finding.SaltMasterKeySignature, subject,
+		j.Findings.Add(finding.SaltMasterKeySignature, subject,
 			fmt.Sprintf("this %s has verify_master_pubkey_sign turned on, but the master at %s does not sign "+
 				"its key, %s",
 				j.noun(), a.master, failure),
@@ -44,13 +44,13 @@ func (j judge) verifyKeySignature(a answer) {
 		j.Findings = append(j.Findings, j.missingVerifier(verifier))
 	case a.signIn.Verdict != wire.Accepted:
 		if isNeeded && j.inquiry.Asked != inquiry.SignIn {
-			j.Findings.Note(finding.KeyNote, subject, fmt.Sprintf("this %s relies on a signature to trust the key of "+
+			j.Findings.Add(finding.KeyNote, subject, fmt.Sprintf("this %s relies on a signature to trust the key of "+
 				"the master at %s. That signature was not checked, because only --sign-in can fetch it", j.noun(),
-				a.master))
+				a.master), nil)
 		}
 	case j.dialect.Signing.Verifies(verifier.Key, []byte(a.signIn.KeyText), signature):
 	case isNeeded:
-		j.Findings.Error(finding.SaltMasterKeySignature, subject,
+		j.Findings.Add(finding.SaltMasterKeySignature, subject,
 			fmt.Sprintf("the signature that the master at %s sends for its key cannot be verified with %s, so every "+
 				"attempt to authenticate fails with \"Invalid master key\". Either the master's stored signature is "+
 				"out of date, or the master uses a different signing key", a.master, verifier.Path),
@@ -59,7 +59,8 @@ func (j judge) verifyKeySignature(a answer) {
 					"repair")),
 				finding.Do("if the repair finds nothing to fix, copy the master's master_sign.pub to "+verifier.Path)))
 	default:
-		j.Findings.Note(finding.KeyNote, subject, fmt.Sprintf("the signature that the master at %s sends for its key "+
-			"cannot be verified with %s. That does no harm until the master's key changes", a.master, verifier.Path))
+		j.Findings.Add(finding.KeyNote, subject, fmt.Sprintf("the signature that the master at %s sends for its key "+
+			"cannot be verified with %s. That does no harm until the master's key changes",
+			a.master, verifier.Path), nil)
 	}
 }

@@ -25,17 +25,17 @@ func (j judge) checkSignIn(a answer) {
 			message += ". The master may still accept it automatically when the service itself authenticates, " +
 				"because nodetrust sends no autosign_grains"
 		}
-		j.Findings.Error(finding.SaltSignInPending, subject, message, finding.NeedsPerson.Remedy(
+		j.Findings.Add(finding.SaltSignInPending, subject, message, finding.NeedsPerson.Remedy(
 			j.onMaster(a, "check that the pending key's fingerprint is "+j.fingerprintOnMaster(), j.saltKey("finger")),
 			j.onMaster(a, "if the fingerprint matches, accept the key", j.saltKey("accept"))))
 	case wire.Refused:
-		j.Findings.Error(finding.SaltSignInRefused, subject,
+		j.Findings.Add(finding.SaltSignInRefused, subject,
 			fmt.Sprintf("the master at %s refuses the key of %s, so the %s exits. "+
 				"Either the master has a different key for this minion id, or someone has rejected the id. "+
 				"The master's reply is the same in both cases", a.master, j.ID, j.noun()),
 			j.refusalRemedy(a))
 	case wire.Full:
-		j.Findings.Error(finding.SaltSignInFull, subject,
+		j.Findings.Add(finding.SaltSignInFull, subject,
 			fmt.Sprintf("the master at %s refuses %s, because it already has as many minions as max_minions allows",
 				a.master, j.ID),
 			finding.NeedsPerson.Remedy(finding.Do("raise max_minions, and restart salt-master").On(a.master.Host)))

@@ -113,7 +113,7 @@ func TestASignInIsJudgedAsTheMinionWould(t *testing.T) {
 	signed := func(text string) fields {
 		return fields{"pub_sig": base64.StdEncoding.EncodeToString(salttest.Sign(t, privateKey(t, "b"), text)) + "\n"}
 	}
-	const (
+	var (
 		verify, always = "verify_master_pubkey_sign: True\n", "always_verify_signature: True\n"
 		verifier       = minionDir + "master_sign.pub"
 		signature      = finding.SaltMasterKeySignature

@@ -51,7 +51,7 @@ func TrustBySignIn(
 func (j judge) trustSentKey(a answer, mode keydir.Mode) (keydir.Repair, error) {
 	repair, err := trustKey(j.m, j.daemon, a.signIn.Key, mode)
 	if other, isSplit := j.masterWithAnotherKey(a); isSplit && !j.verifiesSignature() {
-		repair.Findings.Warn(finding.SaltMasterKeyChanged, other.master.String(),
+		repair.Findings.AddAs(finding.Warning, finding.SaltMasterKeyChanged, other.master.String(),
 			fmt.Sprintf("the master at %s has a different key, so this %s will refuse it", other.master, j.noun()),
 			finding.Manual("give all the masters the same master.pem and master.pub"))
 	}

@@ -64,8 +64,8 @@ func (d daemon) doubt() error {
 func (d daemon) reportDoubt(survey *keydir.Survey) {
 	switch doubt := d.doubt(); {
 	case doubt != nil && d.Exists:
-		survey.Findings.Note(finding.KeyNote, d.Path,
-			fmt.Sprintf("the keys that go with --config-dir are in %s, but %v", d.Path, doubt))
+		survey.Findings.Add(finding.KeyNote, d.Path,
+			fmt.Sprintf("the keys that go with --config-dir are in %s, but %v", d.Path, doubt), nil)
 	case doubt != nil:
 		survey.CouldNotSearch(string(finding.Salt), doubt)
 	}

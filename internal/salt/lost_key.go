@@ -187,7 +187,7 @@ func (e editor) warnOfNewKey(d daemon, key *keys.Key, old keydir.File) {
 		earlier += " (" + d.fingerprint(old.Key) + ")"
 	}
 	accept := shell.POSIX.Call("nodetrust", "repair").Flag("fingerprint", d.fingerprint(key))
-	e.Findings.Warn(finding.KeyNote, d.Path,
+	e.Findings.AddAs(finding.Warning, finding.KeyNote, d.Path,
 		fmt.Sprintf("this gives the minion a new key. A master that has accepted %s will deny the new one", earlier),
 		finding.NeedsPerson.Remedy(
 			finding.Do("restart the minion, so that it sends the new key to the master").

@@ -24,9 +24,9 @@ func Normalize(m *machine.Machine, paths []string, mode keydir.Mode) (keydir.Rep
 		all, err = normalizeEach(m.ForManyWrites(), paths, mode)
 	}
 	if err == nil && len(all.Changes) > 0 {
-		all.Findings.Note(finding.Restart, "",
+		all.Findings.Add(finding.Restart, "",
 			"if you changed a minion's own key, restart that minion, because it reads its keys only when it starts. "+
-				"A master needs no restart")
+				"A master needs no restart", nil)
 	}
 	return all, err
 }

@@ -50,7 +50,7 @@ func CompareReports(minion finding.Uplink, master inquiry.Peer) (findings findin
 // source is the report that one of the two is known from, and host is where the minion runs.
 func StaleMasterKey(id, host, cached, current string, source inquiry.Peer) finding.Finding {
 	repair := shell.POSIX.Call("nodetrust", "repair").Switch("sign-in", true).Flag("fingerprint", current)
-	return finding.New(finding.Error, finding.SaltMasterKeyChanged, id,
+	return finding.New(finding.SaltMasterKeyChanged, id,
 		fmt.Sprintf("the minion %s has cached the master key %s, but the master's key is %s. This is based on %s",
 			id, cached, current, source),
 		finding.NeedsPerson.Remedy(finding.Do("trust the master's key").By(repair).On(host)).
@@ -73,23 +73,23 @@ func (s standing) report(findings *finding.List) {
 			lift = finding.Do("if that was a mistake, see how to remove only the rejected key").
 				By(shell.POSIX.Call("nodetrust", "pki", "audit")).On(s.master)
 		}
-		findings.Error(finding.SaltSignInRefused, s.id,
+		findings.Add(finding.SaltSignInRefused, s.id,
 			"someone has rejected the minion id "+s.id+" on the master, so the minion cannot authenticate"+by,
 			finding.NeedsDecision.Remedy(lift))
 	case hasAccepted && !isAccepted:
 		repair := shell.POSIX.Call("nodetrust", "repair").Switch("live", true).Flag("fingerprint", s.fingerprint)
-		findings.Error(finding.SaltDeniedOtherKey, s.id,
+		findings.Add(finding.SaltDeniedOtherKey, s.id,
 			fmt.Sprintf("the minion %s has the key %s, but the master has accepted a different key. "+
 				"Either the minion was rebuilt, or another machine uses the same minion id%s", s.id, s.fingerprint, by),
 			finding.NeedsPerson.Remedy(
 				finding.Do("if the minion was rebuilt, start it, so that it sends its key to the master"),
 				finding.Do("accept the minion's new key").By(repair).On(s.master)))
 	case !hasAccepted && isPending:
-		findings.Error(finding.SaltSignInPending, s.id,
+		findings.Add(finding.SaltSignInPending, s.id,
 			"the key of "+s.id+" is pending on the master, so the minion gets no jobs until someone accepts it"+by,
 			finding.NeedsPerson.Remedy(saltKey("accept the key", "accept")))
 	case !hasAccepted && hasPending:
-		findings.Error(finding.SaltSignInRefused, s.id,
+		findings.Add(finding.SaltSignInRefused, s.id,
 			"a different key is pending under the minion id "+s.id+", so the master denies the minion's own key"+by,
 			finding.NeedsDecision.Remedy(saltKey("unless another machine should have this minion id, delete the "+
 				"pending key",
@@ -111,13 +111,13 @@ func (a *storeAuditor) compareWithMinions(ownKey *keys.Key) {
 		}
 		switch isAccepted := s.holds[keydir.Accepted]; {
 		case len(s.holds) == 0:
-			a.Findings.Note(finding.KeyNote, claim.ID,
-				"this master has no key for "+claim.ID+", the minion in "+claim.Peer.String())
+			a.Findings.Add(finding.KeyNote, claim.ID,
+				"this master has no key for "+claim.ID+", the minion in "+claim.Peer.String(), nil)
 			continue
 		case isAccepted && claim.Text != "" && !a.held[keydir.Denied].has(claim.ID):
-			a.Findings.Note(finding.KeyNote, claim.ID, "the master has accepted the key in "+claim.Peer.String()+
+			a.Findings.Add(finding.KeyNote, claim.ID, "the master has accepted the key in "+claim.Peer.String()+
 				", but the minion's public key file is not in Salt's standard format. "+
-				"For details, run `nodetrust doctor` on that minion")
+				"For details, run `nodetrust doctor` on that minion", nil)
 		case s.holds[keydir.Denied] && a.held[keydir.Accepted].has(claim.ID):
 			// explainDenial has said it, with the remedy that this report proves.
 		default:
@@ -167,7 +167,7 @@ func (a *auditor) compareMasterKey(masters []inquiry.Claim) {
 	if cached.Key == nil || slices.ContainsFunc(masters, isCached) {
 		return
 	}
-	a.Findings.Error(finding.SaltMasterKeyChanged, masters[0].Peer.Host,
+	a.Findings.Add(finding.SaltMasterKeyChanged, masters[0].Peer.Host,
 		fmt.Sprintf("the master has the key %s, but this minion has cached %s in %s. This is based on %s",
 			masters[0].Fingerprint, a.daemon.fingerprint(cached.Key), cached.Path, masters[0].Peer),
 		masters[0].Peer.Weigh(finding.Automatic(a.inquiry.RepairCommand(a.m, inquiry.SignIn)).

@@ -211,7 +211,7 @@ func (e editor) accept(record minionRecord, source keydir.State) error {
 		}
 	}
 	if !e.IsEmpty() {
-		e.Findings.Add(finding.Info, finding.Restart, record.ID,
+		e.Findings.Add(finding.Restart, record.ID,
 			"the minion "+record.ID+" may need a restart, because a minion stops when it is denied. "+
 				"The master needs no restart",
 			finding.NeedsPerson.Remedy(

@@ -148,10 +148,10 @@ func (e editor) activate(daemons []daemon, pairs []pair, key *keys.Key, pin keys
 		}
 	}
 	if target.config.IsGuess && !target.isNamed && !e.IsEmpty() {
-		e.Findings.Note(finding.KeyNote, target.Path, fmt.Sprintf(
+		e.Findings.Add(finding.KeyNote, target.Path, fmt.Sprintf(
 			"it is not certain that the service uses %s (%s). Confirm that with `nodetrust pki locate` on the "+
 				"running machine",
-			target.Path, target.Reason))
+			target.Path, target.Reason), nil)
 	}
 	return nil
 }

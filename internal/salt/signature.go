@@ -29,7 +29,7 @@ func (d daemon) missingVerifier(f keydir.File) finding.Finding {
 	if f.Damage != nil {
 		why = f.Damage.Error()
 	}
-	return finding.New(finding.Error, finding.SaltMasterKeySignature, f.Path,
+	return finding.New(finding.SaltMasterKeySignature, f.Path,
 		fmt.Sprintf("the verify_master_pubkey_sign setting needs %s to verify the master's key, but %s. "+
 			"Every attempt to authenticate fails with \"Invalid master key\"", f.Path, why),
 		finding.Manual("copy the master's master_sign.pub to "+f.Path))

@@ -94,7 +94,7 @@ func (a *auditor) checkStoredSignature() {
 	}
 	s := d.readStoredSignature(a.m, a.masterVersion)
 	report := func(severity finding.Severity, message string, remedy *finding.Remedy) {
-		a.Findings.Add(severity, finding.SaltMasterKeySignature, s.file.Path, message, remedy)
+		a.Findings.AddAs(severity, finding.SaltMasterKeySignature, s.file.Path, message, remedy)
 	}
 	switch {
 	case a.IsUnread(s.file) || a.IsUnread(s.signer.public) || s.presented.public.Key == nil:
@@ -105,9 +105,9 @@ func (a *auditor) checkStoredSignature() {
 				s.file.Path),
 			a.signAgainRemedy(s))
 	case s.signer.presented() == nil:
-		a.Findings.Note(finding.KeyNote, s.file.Path,
+		a.Findings.Add(finding.KeyNote, s.file.Path,
 			fmt.Sprintf("the signature in %s was not verified, because the public signing key %s is not on "+
-				"this machine", s.file.Path, s.signer.public.Path))
+				"this machine", s.file.Path, s.signer.public.Path), nil)
 	case s.isGood():
 	case s.isAnothers():
 		report(finding.Warning,

@@ -47,7 +47,7 @@ func reportSplits(m *machine.Machine, daemons []daemon, pairs []pair, findings *
 		if active.Role != keydir.Master {
 			remedy = splitRemedy(m, active, pairs[0], pairs[i], key)
 		}
-		findings.Error(finding.SaltSplit, d.Path, message, remedy)
+		findings.Add(finding.SaltSplit, d.Path, message, remedy)
 	}
 }
 

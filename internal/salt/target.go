@@ -110,7 +110,7 @@ func (e editor) secure(target targetDir, path string, mode, forbidden machine.Mo
 func (e editor) installPair(target targetDir, old pair, private, public []byte) error {
 	if user := target.config.User; target.lacksAccount {
 		// Salt takes over the key directory when it starts, but not the files directly in it.
-		e.Findings.Error(finding.OwnershipUnreadable, old.private.Path,
+		e.Findings.Add(finding.OwnershipUnreadable, old.private.Path,
 			fmt.Sprintf("%s runs as %s, and that account does not exist yet, so the keys could not be given to it. "+
 				"Salt never does that, and will not be able to read them", target.config.Service, user),
 			finding.NeedsPerson.Remedy(

@@ -60,7 +60,7 @@ type checker struct {
 }
 
 func (c *checker) fault(id finding.ID, path, format string, args ...any) {
-	c.faults.Error(id, path, fmt.Sprintf(format, args...), nil)
+	c.faults.Add(id, path, fmt.Sprintf(format, args...), nil)
 }
 
 // deny reports that an account lacks an access, and why.

@@ -140,8 +140,8 @@ func (q *conflictReader) addConflicts(index *claims.Index) error {
 	for _, d := range disputesOf(conflicts) {
 		switch d.State {
 		case claims.Quiet:
-			q.findings.Note(finding.OwnershipSkipped, d.Path,
-				d.describeParties()+", but neither did so in the latest run")
+			q.findings.Add(finding.OwnershipSkipped, d.Path,
+				d.describeParties()+", but neither did so in the latest run", nil)
 		case claims.Undecided:
 			q.findings.CouldNotCheck(d.Path, fmt.Errorf("%s, and these files do not show whether those are the same "+
 				"account. Add a report with --report, or run this on that node", d.describeParties()))
@@ -151,7 +151,7 @@ func (q *conflictReader) addConflicts(index *claims.Index) error {
 				"relative paths, and these files do not show its working directory. Add the catalog with --catalog",
 				exec.Describe(), d.attributes()))
 		default:
-			q.findings.Error(finding.OwnershipConflict, d.Path, d.describeParties()+d.describeEffects(),
+			q.findings.Add(finding.OwnershipConflict, d.Path, d.describeParties()+d.describeEffects(),
 				finding.Manual(d.advice()))
 			for _, c := range d.conflicts {
 				q.Conflicts = append(q.Conflicts, conflictOf(c, d.advice()))
@@ -167,8 +167,8 @@ func (q *conflictReader) addConflicts(index *claims.Index) error {
 				fmt.Errorf("%s may set an owner, group or mode, but nodetrust cannot work out what it does: %s",
 					d.Describe(), d.Reason))
 		} else {
-			q.findings.Note(finding.OwnershipExecUnknown, d.Resource,
-				"the effect of "+d.Describe()+" could not be worked out: "+d.Reason)
+			q.findings.Add(finding.OwnershipExecUnknown, d.Resource,
+				"the effect of "+d.Describe()+" could not be worked out: "+d.Reason, nil)
 		}
 	}
 	return nil

@@ -187,7 +187,7 @@ func (r *repair) reviewEdit(e *edit) {
 	}
 	for _, u := range r.reversalsOf(e) {
 		if u.party.IsSetting() {
-			r.s.findings.Warn(finding.OwnershipConflict, e.named, u.message,
+			r.s.findings.AddAs(finding.Warning, finding.OwnershipConflict, e.named, u.message,
 				finding.Manual("change the rule to allow what Puppet sets, or change that setting's {owner, group, "+
 					"mode} in puppet.conf"))
 		} else {
@@ -217,15 +217,15 @@ func (r *repair) reversalsOf(e *edit) []reversal {
 func (r *repair) mayProceed(force bool) bool {
 	if r.puppetErr != nil && len(r.edits) > 0 {
 		// A broken cache must not stand in the way of a repair.
-		r.s.findings.Warn(finding.OwnershipSkipped, "",
+		r.s.findings.AddAs(finding.Warning, finding.OwnershipSkipped, "",
 			"could not tell whether Puppet would undo this: "+r.puppetErr.Error(), nil)
 	}
 	for _, u := range r.reversals {
 		if force {
-			r.s.findings.Warn(finding.OwnershipConflict, u.path, u.message,
+			r.s.findings.AddAs(finding.Warning, finding.OwnershipConflict, u.path, u.message,
 				finding.Manual("change "+u.party.Describe()))
 		} else {
-			r.s.findings.Error(finding.OwnershipConflict, u.path,
+			r.s.findings.Add(finding.OwnershipConflict, u.path,
 				u.message+", so nothing was changed. To make the change anyway, "+
 					"until the next Puppet run, add --force", finding.Manual("change "+u.party.Describe()))
 		}
@@ -241,12 +241,13 @@ func (r *repair) adviseAftermath() {
 			switch {
 			case r.m.IsWindows() || n.isMet(e.Info.Kind, e.from):
 			case n.access == toConnect:
-				r.s.findings.Note(IDUnreadable, e.named, fmt.Sprintf("Salt creates %s again each time it starts, so "+
-					"this change lasts only until then. To make it permanent, add %s to the group %s",
-					e.named, n.name, r.m.GroupName(e.Info.GID)))
+				r.s.findings.AddAs(finding.Info, IDUnreadable, e.named,
+					fmt.Sprintf("Salt creates %s again each time it starts, so "+
+						"this change lasts only until then. To make it permanent, add %s to the group %s",
+						e.named, n.name, r.m.GroupName(e.Info.GID)), nil)
 			case n.daemon != nil && !isAdvised[n.daemon.service]:
 				isAdvised[n.daemon.service] = true
-				r.s.findings.Add(finding.Info, finding.Restart, n.daemon.service,
+				r.s.findings.Add(finding.Restart, n.daemon.service,
 					n.daemon.service+" could not use some of its files. If it has stopped or still fails, restart it",
 					finding.NeedsPerson.Remedy(finding.Run(n.daemon.restart)))
 			}

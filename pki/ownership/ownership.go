@@ -15,7 +15,7 @@ import (
 )
 
 // IDUnreadable is the id of the finding for a file that an account cannot read.
-const IDUnreadable = finding.OwnershipUnreadable
+var IDUnreadable = finding.OwnershipUnreadable
 
 // The actions of the changes that Fix returns.
 const (

@@ -168,8 +168,8 @@ func (f profileReader) addSSLDir(v variables, c *puppetconf.Config) {
 	v["$ssl_public_files"] = settingPaths(c, "hostcert", "localcacert", "hostcrl")
 	v["$ssl_secrets"] = settingPaths(c, "hostprivkey", "passfile")
 	if c.Metadata("hostprivkey").Mode != "" {
-		f.findings.Note(finding.OwnershipSkipped, c.Get("hostprivkey"),
-			"puppet.conf sets this key's mode itself, so it is not checked")
+		f.findings.Add(finding.OwnershipSkipped, c.Get("hostprivkey"),
+			"puppet.conf sets this key's mode itself, so it is not checked", nil)
 		return
 	}
 	keys := f.m.Join(c.Get("privatekeydir"), "*.pem")

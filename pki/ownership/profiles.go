@@ -225,8 +225,8 @@ func (f profileReader) service(daemon, name string) []string {
 	case err == nil:
 		return []string{name}
 	case machine.IsAbsent(err) && !f.hasAccounts():
-		f.findings.Note(finding.OwnershipSkipped, name,
-			fmt.Sprintf("the disk has no passwd file, so what %s can read is not checked", name))
+		f.findings.Add(finding.OwnershipSkipped, name,
+			fmt.Sprintf("the disk has no passwd file, so what %s can read is not checked", name), nil)
 	default:
 		f.findings.CouldNotCheck(name, fmt.Errorf("%s runs as %s: %w", daemon, name, err))
 	}

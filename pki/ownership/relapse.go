@@ -42,7 +42,7 @@ func (s *survey) warnOfRelapse(puppet *claims.Index, f file) {
 		return fmt.Sprintf("%s sets its %s to %s", c.party.Describe(), c.attribute, c.party.Value)
 	})
 	parties := slices.Compact(mapped(pending, func(c pendingChange) string { return c.party.Describe() }))
-	s.findings.Warn(finding.OwnershipConflict, f.named,
+	s.findings.AddAs(finding.Warning, finding.OwnershipConflict, f.named,
 		fmt.Sprintf("%s is correct now, but the next Puppet run will %s: %s", f.named, harm, text.Join(settings)),
 		finding.Manual("change "+text.Join(parties)+" before the next Puppet run"))
 }
@@ -97,7 +97,7 @@ func (r *repair) pointToConflicts() {
 	}
 	for _, conflict := range found.With(finding.OwnershipConflict) {
 		if r.s.concerns(conflict.Subject) {
-			r.s.findings.Warn(finding.OwnershipConflict, conflict.Subject,
+			r.s.findings.AddAs(finding.Warning, finding.OwnershipConflict, conflict.Subject,
 				"there is nothing to change now, but "+conflict.Subject+" keeps changing: "+conflict.Message,
 				conflict.Remedy)
 		}

@@ -19,7 +19,7 @@ func (r Request) rules(m *machine.Machine, findings *finding.List) ([]*rule, []P
 	detect := len(written)+len(r.Profiles) == 0
 	if err := checkSystemIsReadable(m); err != nil {
 		if detect && len(r.Paths) == 0 {
-			findings.Note(finding.OwnershipSkipped, "", "ownership is not checked: "+err.Error())
+			findings.Add(finding.OwnershipSkipped, "", "ownership is not checked: "+err.Error(), nil)
 			err = notApplicable(err.Error())
 		}
 		return nil, nil, err

@@ -177,15 +177,15 @@ func (s *survey) reportAbsent(r *rule, named string, trail machine.Trail, err er
 	case !machine.IsAbsent(err) && !errors.Is(err, machine.ErrLinkLoop):
 		s.findings.CouldNotCheck(named, err)
 	case errors.Is(err, machine.ErrLinkLoop):
-		s.findings.Error(finding.OwnershipMissing, named, named+": "+machine.ErrLinkLoop.Error(),
+		s.findings.Add(finding.OwnershipMissing, named, named+": "+machine.ErrLinkLoop.Error(),
 			finding.Manual("point the link at the file"))
 	case r.optional:
 	case len(trail.Links) > 0:
-		s.findings.Error(finding.OwnershipMissing, named,
+		s.findings.Add(finding.OwnershipMissing, named,
 			fmt.Sprintf("%s leads to %s, which does not exist", named, trail.Path),
 			finding.Manual("restore the file, or correct the link"))
 	default:
-		s.findings.Error(finding.OwnershipMissing, named, named+" does not exist",
+		s.findings.Add(finding.OwnershipMissing, named, named+" does not exist",
 			finding.Manual("restore the file, or correct the path"))
 	}
 }

@@ -47,7 +47,7 @@ func (r *Report) CheckState(m *machine.Machine, service Service, effect string) 
 	case err != nil:
 		r.Findings.CouldNotCheck(service.Name, fmt.Errorf("whether it is running: %w", err))
 	case isExpected && !run.IsRunning:
-		r.Findings.Warn(finding.ServiceStopped, service.Name,
+		r.Findings.Add(finding.ServiceStopped, service.Name,
 			fmt.Sprintf("%s is enabled but is not running, so %s", service.Name, effect),
 			finding.NeedsPerson.Remedy(finding.Do("unless it was stopped on purpose, start it").By(start)))
 	default:
@@ -66,7 +66,7 @@ func (r *Report) checkStale(m *machine.Machine, service Service) {
 	}
 	if now, next := service.Place(m, state.Start), service.Place(m, state.Next); now != next &&
 		now != "" && next != "" {
-		r.Findings.Warn(finding.ServiceStale, service.Name,
+		r.Findings.Add(finding.ServiceStale, service.Name,
 			fmt.Sprintf("%s runs with %s, which is what was checked. Its unit has changed since, and will next start "+
 				"it with %s", service.Name, now, next),
 			finding.NeedsPerson.Remedy(finding.Do("see whether the change is meant, and take it back if it is not").
@@ -90,7 +90,7 @@ func (r *Report) WarnFailing(service string, failure Failure, remedy *finding.Re
 	if len(line) > mostQuoted {
 		line = append(line[:mostQuoted], []rune("...")...)
 	}
-	r.Findings.Warn(finding.ServiceFailing, service,
+	r.Findings.Add(finding.ServiceFailing, service,
 		fmt.Sprintf(`%s failed at %s, and there is no sign that it has worked since. %s says: "%s"`,
 			service, text.Timestamp(failure.Time), failure.File, string(line)), remedy)
 }

@@ -79,7 +79,7 @@ func Load(m *machine.Machine, install Install, section Section, overrides map[st
 		return nil, err
 	}
 	if parsed.damage != nil {
-		c.Findings.Error(finding.PuppetConfigInvalid, c.File,
+		c.Findings.Add(finding.PuppetConfigInvalid, c.File,
 			fmt.Sprintf("Puppet cannot load %s: %v. It ignores the whole file and uses its defaults", c.File,
 				parsed.damage),
 			finding.Manual("correct the file"))
@@ -96,13 +96,13 @@ func Load(m *machine.Machine, install Install, section Section, overrides map[st
 	}
 	c.Get("hiera_config")
 	if c.Get("ssldir") == "" && !c.Broken {
-		c.Findings.Error(finding.PuppetConfigInvalid, c.File,
+		c.Findings.Add(finding.PuppetConfigInvalid, c.File,
 			c.Origin("ssldir")+": ssldir is empty, so it names no directory",
 			finding.Manual("remove the line, or give it a path"))
 	}
 	if name := c.Get("certname"); name != strings.ToLower(name) {
 		c.Broken = true
-		c.Findings.Error(finding.PuppetConfigInvalid, c.File,
+		c.Findings.Add(finding.PuppetConfigInvalid, c.File,
 			fmt.Sprintf("%s: the certname %s is not in lower case, so Puppet will not start",
 				c.Origin("certname"), name),
 			finding.Manual(c.LineToSet("certname", strings.ToLower(name))))
@@ -186,7 +186,7 @@ func (c *Config) Metadata(name string) Metadata {
 
 func (c *Config) reject(name, problem string) {
 	c.Broken = true
-	c.Findings.Error(finding.PuppetConfigInvalid, c.File,
+	c.Findings.Add(finding.PuppetConfigInvalid, c.File,
 		fmt.Sprintf("%s: %s, so Puppet will not start", c.Origin(name), problem),
 		finding.Manual("correct the setting "+name))
 }

@@ -114,7 +114,7 @@ func includeFrom(m *machine.Machine) hocon.Include {
 func (s *ServerSettings) recordFailure(file string, err error) {
 	if fault, isFault := errors.AsType[*hocon.SyntaxError](err); isFault {
 		s.damage = cmp.Or(s.damage, err)
-		s.Findings.Error(finding.PuppetConfigInvalid, fault.File, fault.Error()+", so Puppet Server will not start",
+		s.Findings.Add(finding.PuppetConfigInvalid, fault.File, fault.Error()+", so Puppet Server will not start",
 			finding.Manual("correct the file"))
 	} else if err != nil {
 		s.unread = cmp.Or(s.unread, err)
@@ -133,7 +133,7 @@ func (s *ServerSettings) merge(into, from hocon.Value) {
 		case old.Kind != hocon.FromEnvironment:
 			repeated := fmt.Errorf("%s sets %s, and so does %s", added.Origin, name, old.Origin)
 			s.damage = cmp.Or(s.damage, repeated)
-			s.Findings.Error(finding.PuppetConfigInvalid, added.Origin.File,
+			s.Findings.Add(finding.PuppetConfigInvalid, added.Origin.File,
 				repeated.Error()+", so Puppet Server will not start",
 				finding.Manual("keep the setting in only one file"))
 			if old.Kind != hocon.Scalar || added.Kind != hocon.Scalar || old.Text != added.Text {

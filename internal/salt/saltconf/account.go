@@ -27,7 +27,7 @@ func (c *Config) followAccount(m *machine.Machine) error {
 	if !next.IsRoot() {
 		if c.User = next.User; wanted.value != "" && wanted.value != next.User {
 			c.Broken = true
-			c.Findings.Error(finding.SaltConfigInvalid, next.Source,
+			c.Findings.Add(finding.SaltConfigInvalid, next.Source,
 				fmt.Sprintf("%s is started as %s, but %s names %s. Only root can change to another account, so it "+
 					"exits as soon as it starts", c.Service, next.User, wanted.source, wanted.value),
 				finding.Manual("name the same account in both places, or remove "+wanted.source))

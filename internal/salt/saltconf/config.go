@@ -266,7 +266,7 @@ func (c *Config) cachedID(m *machine.Machine) (string, error) {
 	switch encoding := text.EncodingOf(data); {
 	case encoding.IsUTF16():
 		c.Broken = true
-		c.Findings.Error(finding.SaltConfigInvalid, c.IDFile,
+		c.Findings.Add(finding.SaltConfigInvalid, c.IDFile,
 			fmt.Sprintf("the file %s is saved as %s. Salt cannot decode that, so the minion cannot start", c.IDFile,
 				encoding),
 			finding.Manual("save the file as UTF-8 without a BOM"))

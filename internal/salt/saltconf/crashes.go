@@ -34,7 +34,7 @@ func (c *Config) checkPathSettings() {
 			problem = "is empty"
 		}
 		c.Broken = true
-		c.Findings.Error(finding.SaltConfigInvalid, value.Origin.File,
+		c.Findings.Add(finding.SaltConfigInvalid, value.Origin.File,
 			fmt.Sprintf("%s: %s %s, so %s crashes as it starts", value.Origin, name, problem, c.Service),
 			finding.Manual("remove that line, or give it a path"))
 	}

@@ -183,12 +183,13 @@ func (l *loader) read(path string) (python.Value, error) {
 		l.reject(path, fmt.Sprintf("%v. As a result, %s will not start", err, l.config.Service),
 			"save the file as UTF-8")
 	case strings.HasSuffix(path, "_schedule.conf"):
-		l.config.Findings.Warn(finding.SaltConfigInvalid, path, err.Error()+". Salt will set this file aside",
+		l.config.Findings.AddAs(finding.Warning, finding.SaltConfigInvalid, path,
+			err.Error()+". Salt will set this file aside",
 			finding.Manual(fix))
 	case isMain || l.config.Role != Master:
 		l.reject(path, fmt.Sprintf("%v. As a result, %s will not start", err, l.config.Service), fix)
 	default:
-		l.config.Findings.Error(finding.SaltConfigInvalid, path, err.Error()+". The master skips this file",
+		l.config.Findings.Add(finding.SaltConfigInvalid, path, err.Error()+". The master skips this file",
 			finding.Manual(fix))
 	}
 	return python.Value{}, nil
@@ -196,7 +197,7 @@ func (l *loader) read(path string) (python.Value, error) {
 
 func (l *loader) reject(path, message, fix string) {
 	l.config.Broken = true
-	l.config.Findings.Error(finding.SaltConfigInvalid, path, message, finding.Manual(fix))
+	l.config.Findings.Add(finding.SaltConfigInvalid, path, message, finding.Manual(fix))
 }
 
 // Unloaded returns the first file that Salt cannot load, whether it then stops or skips the file.

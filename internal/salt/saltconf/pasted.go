@@ -30,7 +30,7 @@ func (c *Config) checkNoBreakSpaces() {
 		default:
 			continue
 		}
-		c.Findings.Warn(finding.SaltConfigInvalid, value.Origin.File,
+		c.Findings.AddAs(finding.Warning, finding.SaltConfigInvalid, value.Origin.File,
 			fmt.Sprintf("%s: %s. Text that is pasted from a web page often has them", value.Origin, problem),
 			finding.Manual("type that line again with ordinary spaces").WithCaveat(
 				"If that changes the id or the key directory, make sure that the master accepts the new one."))

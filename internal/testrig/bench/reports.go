@@ -74,7 +74,7 @@ func nodeReport(i int, name string) doctor.Report {
 	if i%20 == 3 {
 		const key = "/etc/salt/pki/minion/minion.pem"
 		report.OK, result.Status = false, doctor.Failed
-		report.Findings.Error(finding.OwnershipExposed, key, key+" can be read by everyone",
+		report.Findings.Add(finding.OwnershipExposed, key, key+" can be read by everyone",
 			finding.Automatic(shell.POSIX.Call("nodetrust", "ownership", "fix", key)))
 	}
 	return report

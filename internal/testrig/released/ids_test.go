@@ -22,28 +22,29 @@ func TestTheManualListsEveryID(t *testing.T) {
 	}
 }
 
-// An id that is declared but stands under no topic would be missing from both lists.
-func TestTheTableHoldsEveryID(t *testing.T) {
-	source, err := os.ReadFile(testrig.Checkout("internal/finding/ids.go"))
+// The manual's row starts with the severity, unless that is "error".
+func TestTheManualGivesEachIDItsDeclaredSeverity(t *testing.T) {
+	page, err := os.ReadFile(testrig.Checkout("docs/scripting.md"))
 	machinetest.Must(t, err)
-	var declared []string
-	for _, match := range regexp.MustCompile(` ID = "(.+)"`).FindAllStringSubmatch(string(source), -1) {
-		declared = append(declared, match[1])
-	}
-	slices.Sort(declared)
-	if diff := cmp.Diff(declared, idsInTheTable()); diff != "" {
-		t.Errorf("ids (-declared +table):\n%s", diff)
+	_, tables, _ := strings.Cut(string(page), "\n## Finding ids\n")
+	for _, row := range regexp.MustCompile("(?m)^\\| `(.*?)` \\| (Warning|Info)?").FindAllStringSubmatch(tables, -1) {
+		want := finding.Error
+		if row[2] != "" {
+			want = finding.Severity(strings.ToLower(row[2]))
+		}
+		for id := range strings.SplitSeq(row[1], "`, `") {
+			if got := finding.ID(id).Severity(); got != want {
+				t.Errorf("%s is declared as %s, and the manual says %s", id, got, want)
+			}
+		}
 	}
 }
 
 func idsInTheTable() []string {
 	var ids []string
-	for _, topic := range finding.Topics {
-		for _, id := range topic.IDs {
-			ids = append(ids, string(id))
-		}
+	for _, id := range finding.IDs() {
+		ids = append(ids, string(id))
 	}
-	slices.Sort(ids)
 	return ids
 }
 
