@@ -9,9 +9,13 @@ import (
 
 const tempPrefix = ".nodetrust-tmp-"
 
-// IsScratch reports whether name is a lock, or a half-written file that a killed run left behind.
+// SpareNamePrefix starts a hard link that keeps hold of a replaced file, so that it can rejoin its other names.
+const SpareNamePrefix = ".nodetrust-link-"
+
+// IsScratch reports whether name is a lock, a spare name, or a half-written file that a killed run left behind.
 func IsScratch(name string) bool {
-	return strings.HasPrefix(name, tempPrefix) || strings.HasPrefix(name, LockName)
+	return strings.HasPrefix(name, tempPrefix) || strings.HasPrefix(name, SpareNamePrefix) ||
+		strings.HasPrefix(name, LockName)
 }
 
 func tempStem(name string) string {

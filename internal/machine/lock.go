@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 	"time"
 )
 
@@ -46,9 +47,36 @@ func (m *Machine) LockAs(path, name string) (unlock func(), err error) {
 			return nil, fmt.Errorf("could not write in %w", pathError(path, err))
 		}
 		if release != nil {
+			dir.clearLocks()
 			return func() { release(); dir.Close() }, nil
 		}
 	}
 	dir.Close()
 	return nil, fmt.Errorf("%w, and has held %s for %s", ErrLocked, dir.PathOf(name), lockPatience)
+}
+
+// ClearLocks removes the locks that killed runs left in directories. It waits for none, and leaves those that are held.
+func (m *Machine) ClearLocks(paths ...string) {
+	for _, path := range paths {
+		resolved, err := m.ResolveSafely(path)
+		if err != nil {
+			continue
+		}
+		if dir, err := m.openResolved(resolved); err == nil {
+			dir.clearLocks()
+			dir.Close()
+		}
+	}
+}
+
+func (d *Dir) clearLocks() {
+	entries, _ := d.Entries() // A lock that stays is in no one's way.
+	for _, entry := range entries {
+		if entry.Kind != File || !strings.HasPrefix(entry.Name, LockName) {
+			continue
+		}
+		if release, _ := d.handle.tryLock(entry.Name); release != nil {
+			release()
+		}
+	}
 }

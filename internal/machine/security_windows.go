@@ -53,16 +53,21 @@ func (windowsSecurity) SetDescriptor(path string, d sddl.Descriptor) error {
 	owner, _, _ := descriptor.Owner()
 	group, _, _ := descriptor.Group()
 	dacl, _, _ := descriptor.DACL()
-	var parts windows.SECURITY_INFORMATION
+	return pathError(path, windows.SetSecurityInfo(handle, windows.SE_FILE_OBJECT, partsOf(d), owner, group, dacl, nil))
+}
+
+// partsOf says what SetSecurityInfo is to set. Unless it is told to turn inheritance on, it leaves it off.
+func partsOf(d sddl.Descriptor) (parts windows.SECURITY_INFORMATION) {
 	for part, given := range map[windows.SECURITY_INFORMATION]bool{
-		windows.OWNER_SECURITY_INFORMATION: owner != nil, windows.GROUP_SECURITY_INFORMATION: group != nil,
+		windows.OWNER_SECURITY_INFORMATION: d.Owner != "", windows.GROUP_SECURITY_INFORMATION: d.Group != "",
 		windows.DACL_SECURITY_INFORMATION: !d.NoDACL, windows.PROTECTED_DACL_SECURITY_INFORMATION: d.Protected,
+		windows.UNPROTECTED_DACL_SECURITY_INFORMATION: !d.NoDACL && !d.Protected,
 	} {
 		if given {
 			parts |= part
 		}
 	}
-	return pathError(path, windows.SetSecurityInfo(handle, windows.SE_FILE_OBJECT, parts, owner, group, dacl, nil))
+	return parts
 }
 
 // openItself opens a file, directory or link, and tells whether it has several hard links.

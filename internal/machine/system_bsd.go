@@ -14,6 +14,10 @@ const searchFlags = unix.O_RDONLY | unix.O_DIRECTORY
 // alone. A replaced file has the ACL that its directory hands down.
 func copyACL(_, _ *os.File, _ bool) error { return nil }
 
+func attributesOf(*os.File) []Attribute { return nil }
+
+func setAttributes(*os.File, []Attribute) error { return nil }
+
 func writeACL(*os.File, []byte) error { return ErrNoACLs }
 
 func freezingFlag(path string) freeze {

@@ -30,17 +30,10 @@ func getAttribute(get func(buffer []byte) (int, error)) ([]byte, error) {
 	return value[:max(size, 0)], err
 }
 
-// copyACL gives to the ACL and SELinux label of from, with everyone else's access
-// already gone if private. A file without an ACL does not gain the directory's default one.
+// copyACL gives to the ACL of from, with everyone else's access already gone if private.
+// A file without an ACL does not gain the directory's default one.
 func copyACL(from, to *os.File, private bool) error {
-	read := func(name string) ([]byte, error) {
-		return getAttribute(func(b []byte) (int, error) { return unix.Fgetxattr(int(from.Fd()), name, b) })
-	}
-	if label, _ := read(labelAttribute); label != nil {
-		// Where the label cannot be set, the policy's own label for this directory holds.
-		_ = unix.Fsetxattr(int(to.Fd()), labelAttribute, label, 0)
-	}
-	acl, err := read(aclAttribute)
+	acl, err := getAttribute(func(b []byte) (int, error) { return unix.Fgetxattr(int(from.Fd()), aclAttribute, b) })
 	if err != nil {
 		return err
 	}

@@ -1,12 +1,14 @@
 package machine
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"syscall"
 )
 
 // Content is what a file should hold, and who may read it.
@@ -21,6 +23,11 @@ type Content struct {
 	// there a new secret is open to SYSTEM, Administrators and the caller alone.
 	Mode  Mode
 	Owner *Owner
+	// Attributes, unless nil, take the place of those that a file which exists would keep.
+	Attributes []Attribute
+	// SameAs is a file that holds Data, of which this one is to be a hard link. Where the system
+	// refuses that, a new file becomes a copy.
+	SameAs string
 
 	// startsUnnamed asks for a temporary file that gets its name only once it is whole.
 	startsUnnamed bool
@@ -80,7 +87,13 @@ func (m *Machine) writeFile(path string, content Content, commit func(dir *Dir, 
 		replaces = name
 	}
 	temp := tempStem(name) + rand.Text()[:10]
-	if err = dir.handle.create(temp, content, replaces); err == nil {
+	if content.SameAs != "" {
+		err = dir.addName(temp, content)
+	}
+	if content.SameAs == "" || replaces == "" && (errors.Is(err, syscall.EXDEV) || errors.Is(err, syscall.EPERM)) {
+		err = dir.handle.create(temp, content, replaces)
+	}
+	if err == nil {
 		err = commit(dir, temp, name)
 	}
 	if err != nil {
@@ -91,6 +104,22 @@ func (m *Machine) writeFile(path string, content Content, commit func(dir *Dir, 
 		return fmt.Errorf("could not write %w", pathError(path, err))
 	}
 	return pathError(path, dir.handle.sync())
+}
+
+// addName makes name a hard link of content.SameAs, which another account may have swapped since it was read.
+func (d *Dir) addName(name string, content Content) error {
+	from, existing, err := d.m.OpenParent(content.SameAs)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	if err := d.handle.addName(name, from.handle, existing); err != nil {
+		return err
+	}
+	if data, _ := d.handle.readQuickly(name, int64(len(content.Data))); !bytes.Equal(data, content.Data) {
+		return errSwapped
+	}
+	return nil
 }
 
 func ignoreAbsent(err error) error {

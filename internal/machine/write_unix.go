@@ -31,12 +31,18 @@ func (h dirHandle) create(name string, content Content, aclFrom string) (err err
 	if err := give(file, content.Owner); err != nil {
 		return err
 	}
+	if err := setAttributes(file, content.Attributes); err != nil {
+		return err
+	}
 	if aclFrom != "" {
 		old, err := h.open(aclFrom, readFlags, 0)
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(copyACL(old, file, content.Secret), old.Close()); err != nil {
+		if content.Attributes == nil {
+			err = setAttributes(file, attributesOf(old)) // before the ACL, which may take away the right to
+		}
+		if err := errors.Join(err, copyACL(old, file, content.Secret), old.Close()); err != nil {
 			return err
 		}
 	}
@@ -67,6 +73,10 @@ func (h dirHandle) remove(name string, kind Kind) error {
 }
 
 func (h dirHandle) makeLink(name, target string) error { return unix.Symlinkat(target, h.fd, name) }
+
+func (h dirHandle) addName(name string, from dirHandle, existing string) error {
+	return unix.Linkat(from.fd, existing, h.fd, name, 0)
+}
 
 func (h dirHandle) makeDir(name string, mode Mode, owner *Owner) error {
 	if err := unix.Mkdirat(h.fd, name, uint32(mode)); err != nil {

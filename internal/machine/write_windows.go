@@ -130,6 +130,10 @@ func (h dirHandle) remove(name string, _ Kind) error {
 
 func (h dirHandle) makeLink(name, target string) error { return os.Symlink(target, h.pathOf(name)) }
 
+func (h dirHandle) addName(name string, from dirHandle, existing string) error {
+	return os.Link(from.pathOf(existing), h.pathOf(name))
+}
+
 func (h dirHandle) makeDir(name string, mode Mode, _ *Owner) error {
 	attributes, err := h.privateDirAttributes(mode)
 	if err != nil {

@@ -91,6 +91,11 @@ type undoer struct {
 	record  journal.Record
 	options UndoOptions
 	outcome Outcome
+	// awaitsRetry says that Force has left out what another undo could still take back.
+	awaitsRetry bool
+	// habits and changedLater are read when a target first turns out to have changed.
+	habits       []habit
+	changedLater map[string]bool
 }
 
 // checkAccount keeps one account's entries out of another's vault.
@@ -120,6 +125,13 @@ func (u *undoer) undo() (err error) {
 	u.outcome.Changes = nil
 	if err := u.restoreTargets(); err != nil {
 		return err
+	}
+	if u.awaitsRetry {
+		u.outcome.Findings.Add(finding.Refused, "run "+string(u.record.Name),
+			fmt.Sprintf("run %s is only partly undone", u.record.Name),
+			finding.Decide("put right what was left, and undo the run again. To pass over it, give `nodetrust undo` "+
+				"the number of an earlier run"))
+		return nil
 	}
 	removed, err := plan.RemoveMadeDirs(u.m, u.record.Steps)
 	u.outcome.Changes = append(u.outcome.Changes, removed...)
@@ -152,12 +164,12 @@ func (u *undoer) restoreTargets() error {
 func (u *undoer) build(p *plan.Plan) error {
 	obstacles, err := p.Revert(plan.Reversal{
 		Steps: u.record.Steps, WasInterrupted: u.record.Status != journal.Done, Force: u.options.Force,
-		Recorded: u.record.Written, IsServicesDoing: u.isSaltMastersDoing,
+		Recorded: u.record.Written, IsServicesDoing: u.isServicesDoing,
 	})
-	u.outcome.Findings = nil
+	u.outcome.Findings, u.awaitsRetry = nil, obstacles.AwaitRetry()
 	u.report(obstacles.Changed, "has changed since run %s, and undoing the run would lose that change",
-		"if `nodetrust history` lists a later repair of it, undo that one first. If it was changed by hand, or by a "+
-			"service as it started, `nodetrust undo --help` says how to undo the run anyway")
+		"if `nodetrust history` lists a later run that changed it, undo that one first. If it was changed by hand, "+
+			"`nodetrust undo --help` says how to undo the run anyway")
 	u.report(obstacles.Lost,
 		"cannot be restored to what it was before run %s, because the backup is gone or was altered",
 		"put the backup back where `nodetrust history --json` says that it was made")

@@ -1,23 +1,64 @@
 package repair
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/keystore"
+	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
-// isSaltMastersDoing reports whether a running master makes that change to a key file by itself. It files whichever
-// key a minion sends as denied or pending, and takes ownership of its keys when it starts.
-func (u *undoer) isSaltMastersDoing(path string, left, now plan.State) bool {
-	state, isKey := keystore.StateAt(u.m, path)
-	if state == keydir.Denied || state == keydir.Pending {
-		return true
+// saltHabits are those of each daemon. A master also files whichever key a minion sends as denied or pending, and
+// takes ownership of the keys that it has filed.
+func saltHabits(m *machine.Machine) []habit {
+	habits := []habit{func(d drift) bool {
+		state, isKey := keystore.StateAt(m, d.path)
+		return state == keydir.Denied || state == keydir.Pending || isKey && d.keepsBytes() && d.now.Mode == d.left.Mode
+	}}
+	configs, _ := saltconf.ProxiesOnDisk(m, "") // Nothing is taken for the doing of a daemon that cannot be read.
+	for _, role := range []saltconf.Role{saltconf.Minion, saltconf.Master, saltconf.Syndic} {
+		active, _ := saltconf.Active(m, role, "")
+		configs = append(configs, active...)
 	}
-	return isKey && now.Digest == left.Digest && now.Mode == left.Mode
+	for _, c := range configs {
+		habits = append(habits, makesWhatIsMissing(m, c), verifiesEnv(m, c))
+	}
+	return habits
+}
+
+// makesWhatIsMissing is how a daemon comes by its key pair, its master's key and its cached id.
+func makesWhatIsMissing(m *machine.Machine, c *saltconf.Config) habit {
+	pkiDir, idFile := resolved(m, c.PKIDir), resolved(m, c.IDFile)
+	return func(d drift) bool {
+		return !d.left.Exists && (m.SamePath(m.Dir(d.path), pkiDir) || m.SamePath(d.path, idFile))
+	}
+}
+
+// verifiesEnv is Salt's verify_env. As a daemon starts, it gives its directories and what is in them to its user and
+// that user's own group, and closes its key directory.
+func verifiesEnv(m *machine.Machine, c *saltconf.Config) habit {
+	user, err := m.User(c.User)
+	if err != nil && c.User != "root" {
+		return func(drift) bool { return false }
+	}
+	dirs := []string{
+		c.PKIDir, cmp.Or(c.KeyStore, c.PKIDir), c.CacheDir, m.Join(c.ConfigDir, string(c.Role)+".d"),
+		c.Path(m, "sock_dir", "/var/run/salt/"+string(c.Role)), c.Path(m, "log_file", "/var/log/salt/"+string(c.Role)),
+	}
+	for i := range dirs {
+		dirs[i] = resolved(m, dirs[i])
+	}
+	return func(d drift) bool {
+		isClosed := slices.Contains(dirs[:2], d.path) && d.now.Mode == 0o700
+		return d.keepsBytes() && d.now.Owner != nil && *d.now.Owner == user.Owner &&
+			(d.now.Mode == d.left.Mode && (d.left.SystemSetsACL || slices.Equal(d.now.ACL, d.left.ACL)) || isClosed) &&
+			slices.ContainsFunc(dirs, func(dir string) bool { return m.Within(dir, d.path) })
+	}
 }
 
 // adviseEvictedMinions names each minion whose key the run had replaced.

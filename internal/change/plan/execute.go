@@ -27,7 +27,7 @@ func execute(m *machine.Machine, s Transition) error {
 	case kind == Directory:
 		return m.MakeDir(s.Target.Path, s.After.Mode, s.After.Owner)
 	case s.After.Type == machine.Link:
-		return m.MakeLink(s.Target.Path, s.After.Link)
+		return m.MakeLink(s.Target.Path, string(s.After.Link))
 	case kind == RegistryValue:
 		value := machine.RegistryValue{Name: s.After.Name, Text: string(s.data), IsDWORD: s.After.IsDWORD}
 		return m.Registry.Set(s.Target.Path, value)
@@ -56,7 +56,10 @@ func writeFile(m *machine.Machine, s Transition) error {
 	if err := m.Sweep(path); err != nil {
 		return err
 	}
-	content := machine.Content{Data: s.data, Secret: s.Secret, Mode: s.After.Mode, Owner: s.After.Owner}
+	content := machine.Content{
+		Data: s.data, Secret: s.Secret, Mode: s.After.Mode, Owner: s.After.Owner,
+		Attributes: s.After.Attributes, SameAs: s.sameAs,
+	}
 	if s.Contested {
 		return m.WriteContested(path, content, func(old []byte) bool { return digestOf(old) == s.Before.Digest })
 	}

@@ -66,6 +66,7 @@ func (p *Plan) write(change Change, content machine.Content) error {
 
 func (p *Plan) writeAt(resolved string, change Change, content machine.Content) (err error) {
 	s := Transition{Target: Target{Kind: File, Path: resolved}, Secret: content.Secret, data: content.Data}
+	s.sameAs = content.SameAs
 	if s.Before, err = p.expect(s.Target); err != nil {
 		return err
 	}
@@ -176,9 +177,20 @@ func (p *Plan) BackUp(path, beside string) error {
 	}
 	backup := p.m.Join(dir, backupName(p.m.Base(path), data))
 	p.backups[version{p.locate(Target{Kind: File, Path: resolved}), digestOf(data)}] = p.m.Abs(backup)
-	return p.write(Change{Action: BackUp, Path: backup, Detail: "a copy of " + path}, machine.Content{
-		Data: data, Secret: true, Mode: original.Mode&0o600 | 0o400, Owner: machine.IfGivable(original.Owner),
-	})
+	owner := machine.IfGivable(original.Owner)
+	err = p.write(Change{Action: BackUp, Path: backup, Detail: "a copy of " + path},
+		machine.Content{Data: data, Secret: true, Mode: original.Mode&0o600 | 0o400, Owner: owner})
+	if err != nil || !original.HasOtherNames() {
+		return err
+	}
+	// Writing in place would not be atomic, and would change the file under names that nobody asked about.
+	return p.write(Change{Action: BackUp, Path: p.spareName(backup), Detail: "a hard link of " + path},
+		machine.Content{Data: data, SameAs: resolved, Mode: original.Mode, Owner: owner})
+}
+
+// spareName is the hard link that goes with the backup of a file that had several names.
+func (p *Plan) spareName(backup string) string {
+	return p.m.Join(p.m.Dir(backup), machine.SpareNamePrefix+p.m.Base(backup))
 }
 
 // BackUpPart plans to keep a part of a file in the BackupDir beside it, where a copy
@@ -202,12 +214,15 @@ func (p *Plan) BackUpPart(path string, part []byte, detail string) error {
 
 func backupName(original string, data []byte) string {
 	const longestName = 200 // leaves room for the suffix within a file system's 255
-	return fmt.Sprintf("%s.%s.bak", original[:min(len(original), longestName)], digestOf(data).short())
+	if len(original) > longestName {
+		original = strings.ToValidUTF8(original[:longestName], "") // some file systems refuse half a character
+	}
+	return fmt.Sprintf("%s.%s.bak", original, digestOf(data).short())
 }
 
 // OriginalName returns the name of the file that a backup was made of.
 func OriginalName(backup string) string {
-	if stem, ok := strings.CutSuffix(backup, ".bak"); ok {
+	if stem, ok := strings.CutSuffix(strings.TrimPrefix(backup, machine.SpareNamePrefix), ".bak"); ok {
 		return strings.TrimSuffix(stem, path.Ext(stem))
 	}
 	return backup

@@ -82,13 +82,13 @@ func (h history) explains(now State, wasInterrupted bool) bool {
 	return hasContent && (now.Owner == nil || hasOwner && now.Mode&^widest == 0)
 }
 
-// isServicesDoing reports whether a service has written the file since, as it does by itself.
+// isServicesDoing reports whether a service has changed the path since, as it does by itself.
 func (h history) isServicesDoing(now State, r Reversal) bool {
-	if r.IsServicesDoing == nil || h.target().Kind != File || now.Type != machine.File {
+	if r.IsServicesDoing == nil || !h.target().isOnDisk() || !now.Exists {
 		return false
 	}
 	// A change has the path that the service knows, and the target the one that its links lead to.
-	return slices.ContainsFunc(Changes(h), func(c Change) bool {
+	return slices.ContainsFunc(append(Changes(h), Change{Path: h.target().Path}), func(c Change) bool {
 		return r.IsServicesDoing(c.Path, h.states()[len(h)], now)
 	})
 }

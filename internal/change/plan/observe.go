@@ -57,7 +57,8 @@ func observePath(m *machine.Machine, target Target) (State, error) {
 	}
 	state := State{Exists: true, Type: info.Kind}
 	if info.Kind == machine.Link {
-		state.Link, err = m.ReadLink(target.Path)
+		link, err := m.ReadLink(target.Path)
+		state.Link = machine.ExactName(link)
 		return state, err
 	}
 	state.Access, err = observeAccess(m, target.Path, info)
@@ -65,6 +66,7 @@ func observePath(m *machine.Machine, target Target) (State, error) {
 		return State{Exists: true, Access: state.Access}, err
 	}
 	if err == nil && info.Kind == machine.File {
+		state.Attributes = m.Attributes(target.Path)
 		var data []byte
 		if data, err = m.ReadFile(target.Path, limit.Settings); err == nil {
 			state.Digest = digestOf(data)

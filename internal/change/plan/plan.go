@@ -59,7 +59,7 @@ func (p *Plan) Add(steps ...Transition) {
 			continue
 		}
 		if backup, ok := p.backups[version{at, s.Before.Digest}]; ok {
-			s.Before.Backup = backup
+			s.Before.Backup = machine.ExactName(backup)
 		}
 		p.stepsAt[at] = append(p.stepsAt[at], len(p.steps))
 		p.steps = append(p.steps, s)

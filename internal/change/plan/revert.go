@@ -1,9 +1,12 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
@@ -39,12 +42,19 @@ type Obstacles struct {
 	Exposed []Target
 }
 
+// AwaitRetry reports whether a target was left out that a later reversal could still take back.
+func (o Obstacles) AwaitRetry() bool { return len(o.Changed)+len(o.Lost) > 0 }
+
 // Revert plans to give each target the state that it had before the steps, the last one first.
 // It leaves the directories that they made to RemoveMadeDirs, since those may hold the lock.
 func (p *Plan) Revert(r Reversal) (Obstacles, error) {
 	var obstacles Obstacles
+	backups := backupsIn(r.Steps)
 	for _, h := range slices.Backward(p.histories(r.Steps)) {
 		target, original := h.target(), h.states()[0]
+		if strings.ContainsRune(string(original.Backup), utf8.RuneError) { // Version 1 garbled a name that is not UTF-8.
+			original.Backup = cmp.Or(backups[original.Digest], original.Backup)
+		}
 		now, err := Observe(p.m, target)
 		if err != nil {
 			return obstacles, err
@@ -54,13 +64,16 @@ func (p *Plan) Revert(r Reversal) (Obstacles, error) {
 			return obstacles, err
 		}
 		isExplained := h.explains(now, r.WasInterrupted)
-		mayOverwrite := r.Force || h.isServicesDoing(now, r)
+		mayOverwrite := r.Force
+		if !isExplained && h.isServicesDoing(now, r) {
+			isExplained, mayOverwrite = h.states()[len(h)].hasContentOf(now), true
+		}
 		switch {
 		case target.Kind == Directory && !original.Exists:
 			continue
 		case target.isAccess() && !now.Exists:
 			continue // a job's cache or a socket has gone, and its owner with it
-		case h.isBackup() && (!isExplained || len(obstacles.Lost) > 0):
+		case h.isBackup() && (!isExplained || obstacles.AwaitRetry()):
 			continue
 		case isExposed:
 			obstacles.Exposed = append(obstacles.Exposed, target)
@@ -87,6 +100,17 @@ func (p *Plan) Revert(r Reversal) (Obstacles, error) {
 		p.restore(target, original, now, data, h.isContested())
 	}
 	return obstacles, nil
+}
+
+// backupsIn returns the backups that steps made, by their bytes.
+func backupsIn(steps []Transition) map[Digest]machine.ExactName {
+	backups := map[Digest]machine.ExactName{}
+	for _, s := range steps {
+		if (history{s}).isBackup() && backups[s.After.Digest] == "" {
+			backups[s.After.Digest] = machine.ExactName(s.Target.Path)
+		}
+	}
+	return backups
 }
 
 func (h history) isBackup() bool {
@@ -116,7 +140,7 @@ func (p *Plan) backUpLaterChange(target Target, original, now State) error {
 	case target.Kind != File:
 		return nil
 	case original.Backup != "":
-		return p.BackUp(target.Path, p.m.Dir(p.m.Dir(original.Backup)))
+		return p.BackUp(target.Path, p.m.Dir(p.m.Dir(string(original.Backup))))
 	}
 	return p.BackUp(target.Path, p.m.Dir(target.Path))
 }
@@ -136,14 +160,14 @@ func (p *Plan) originalBytes(target Target, original, now State) (data []byte, i
 			}
 		}
 	default:
-		data, _ = p.m.ReadFile(original.Backup, limit.Settings) // a backup that cannot be read is lost
+		data, _ = p.m.ReadFile(string(original.Backup), limit.Settings) // a backup that cannot be read is lost
 	}
 	return data, digestOf(data) == original.Digest
 }
 
 // restore plans the way from now to original. At no time are the bytes more open than they end up.
 func (p *Plan) restore(target Target, original, now State, data []byte, isContested bool) {
-	name := target.String()
+	name, spare := target.String(), p.spareNameOf(target, original)
 	original.Backup = ""
 	write := Transition{
 		Changes: []Change{{Action: Restore, Path: name}}, Target: target, Before: now, After: original, data: data,
@@ -153,6 +177,12 @@ func (p *Plan) restore(target Target, original, now State, data []byte, isContes
 	case !original.Exists && !now.Exists:
 	case !original.Exists:
 		p.Add(remove)
+	case spare != "" && !original.hasContentOf(now):
+		write.sameAs, write.Contested = spare, isContested && now.Exists
+		if now.Type == machine.Link {
+			p.Add(remove)
+		}
+		p.Add(write)
 	case now.Exists && now.Type == original.Type && now.Name == original.Name:
 		access, change := now.Access, Change{Action: RestoreAccess, Path: name}
 		write.Contested = isContested
@@ -177,6 +207,21 @@ func (p *Plan) restore(target Target, original, now State, data []byte, isContes
 		// What is new may have inherited an ACL.
 		p.restoreAccess(target, Access{ACL: machine.ACL{}}, original.Access)
 	}
+}
+
+// spareNameOf returns a name of the very file that was replaced, if that is unchanged and still has another name.
+func (p *Plan) spareNameOf(target Target, original State) string {
+	if target.Kind != File || original.Backup == "" {
+		return ""
+	}
+	spare := p.spareName(string(original.Backup))
+	if info, _ := p.m.Lstat(spare); !info.HasOtherNames() {
+		return ""
+	}
+	if state, err := Observe(p.m, Target{Kind: File, Path: spare}); err != nil || !original.Matches(state) {
+		return ""
+	}
+	return spare
 }
 
 func (p *Plan) restoreAccess(target Target, from, to Access, changes ...Change) {

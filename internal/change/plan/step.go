@@ -48,6 +48,8 @@ type Transition struct {
 
 	// data is the bytes that After.Digest stands for.
 	data []byte
+	// sameAs is the file of which the target is to be a hard link, if any.
+	sameAs string
 	// examined is the file whose permissions were judged. It is zero if an earlier step replaces that file.
 	examined machine.FileID
 }
@@ -127,9 +129,11 @@ type State struct {
 	// It is empty for a file that is too large to read, or closed to the caller.
 	Digest Digest `json:"digest,omitempty"`
 	// Link is where a symbolic link points.
-	Link string `json:"link,omitempty"`
+	Link machine.ExactName `json:"link,omitempty"`
 	// Backup names the file or vault entry that keeps a copy of the bytes, if the plan has one.
-	Backup string `json:"backup,omitempty"`
+	Backup machine.ExactName `json:"backup,omitempty"`
+	// Attributes come back with a file's bytes. A change to them alone is no change to the file.
+	Attributes []machine.Attribute `json:"attributes,omitempty"`
 	Access
 	Entry
 }

@@ -4,31 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 )
-
-// sslSettings is what Puppet resets on every run, with no line in its log.
-var sslSettings = []struct {
-	name, mode string
-	kind       machine.Kind
-	// isRare marks a file that an agent no longer has once it is enrolled.
-	isRare bool
-}{
-	{name: "ssldir", mode: "0771", kind: machine.Directory},
-	{name: "certdir", mode: "0755", kind: machine.Directory},
-	{name: "publickeydir", mode: "0755", kind: machine.Directory},
-	{name: "requestdir", mode: "0755", kind: machine.Directory},
-	{name: "privatekeydir", mode: "0750", kind: machine.Directory},
-	{name: "privatedir", mode: "0750", kind: machine.Directory},
-	{name: "hostprivkey", mode: "0640", kind: machine.File},
-	{name: "hostcert", mode: "0644", kind: machine.File},
-	{name: "localcacert", mode: "0644", kind: machine.File},
-	{name: "hostcrl", mode: "0644", kind: machine.File},
-	{name: "passfile", mode: "0640", kind: machine.File, isRare: true},
-	{name: "hostcsr", mode: "0644", kind: machine.File, isRare: true},
-	{name: "hostpubkey", mode: "0644", kind: machine.File, isRare: true},
-}
 
 func (ix *Index) addSettings(c *puppetconf.Config) {
 	if ix.m.IsWindows() || c.Get("manage_internal_file_permissions") == "false" {
@@ -38,10 +15,10 @@ func (ix *Index) addSettings(c *puppetconf.Config) {
 	user, group := cmp.Or(ix.ifExists(Owner, c.Get("user")), "root"), ix.ifExists(Group, c.Get("group"))
 	// For a catalog from elsewhere the ssldir is only a guess, unless the catalog itself names it.
 	isKnown := ix.m.MayExist(c.Get("ssldir")) || ix.m.MayExist(c.File) || ix.namesSSLDir(c)
-	for _, setting := range sslSettings {
-		path, own := ix.links.resolve(c.Get(setting.name), true), c.Metadata(setting.name)
-		a := &actor{Party: settingParty(setting.name)}
-		values := map[Attribute]string{Owner: user, Group: group, Mode: cmp.Or(own.Mode, setting.mode)}
+	for _, setting := range puppetconf.SSLSettings {
+		path, own := ix.links.resolve(c.Get(setting.Name), true), c.Metadata(setting.Name)
+		a := &actor{Party: settingParty(setting.Name)}
+		values := map[Attribute]string{Owner: user, Group: group, Mode: cmp.Or(own.Mode, setting.Mode)}
 		for attribute, given := range map[Attribute]string{Owner: own.Owner, Group: own.Group} {
 			if given == "root" {
 				values[attribute] = given
@@ -52,8 +29,8 @@ func (ix *Index) addSettings(c *puppetconf.Config) {
 				ix.add(claim{actor: a, attribute: attribute, values: value, root: path, isFile: true})
 			}
 		}
-		ix.kinds[ix.m.PathKey(path)] = setting.kind
-		if isKnown && !setting.isRare || ix.links.kindOnDisk(path) != "" {
+		ix.kinds[ix.m.PathKey(path)] = setting.Kind
+		if isKnown && !setting.IsRare || ix.links.kindOnDisk(path) != "" {
 			ix.addNamedPath(path)
 		}
 	}
