@@ -62,7 +62,7 @@ func Diagnose(m *machine.Machine, at time.Time, expiresIn time.Duration) Diagnos
 		missing := p.missingCertificate(p.reader())
 		for i, f := range findings {
 			if len(missing) > 0 && f.Message == missing[0].Message && p.findings.Proves(finding.Error) {
-				findings[i].CausedBy = finding.IdentityTLS
+				findings[i] = f.Following(finding.IdentityTLS)
 			}
 		}
 		findings = append(findings, p.findings...)

@@ -35,6 +35,7 @@ type Finding struct {
 	// Check is the check of doctor that found it, and is empty outside doctor.
 	Check string `json:"check"`
 	// CausedBy, unless empty, is the id of the finding that this one follows from, and whose remedy cures it.
+	// Only Following sets it.
 	CausedBy ID      `json:"caused_by"`
 	Remedy   *Remedy `json:"remedy"`
 }
@@ -67,11 +68,6 @@ func (l *List) Add(id ID, subject, message string, remedy *Remedy) {
 // AddAs is Add with Finding.As.
 func (l *List) AddAs(severity Severity, id ID, subject, message string, remedy *Remedy) {
 	*l = append(*l, New(id, subject, message, remedy).As(severity))
-}
-
-// Symptom appends a proven fault that follows from another in the list, and has no remedy of its own.
-func (l *List) Symptom(id ID, subject, message string, cause ID) {
-	*l = append(*l, Finding{ID: id, Severity: Error, Subject: subject, Message: message, CausedBy: cause})
 }
 
 // CouldNotCheck records that err kept a check of subject from running.

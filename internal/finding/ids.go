@@ -13,8 +13,16 @@ var (
 	services       = topic("Services")
 	Restart        = services.declare("service.restart", Info)
 	ServiceStopped = services.declare("service.stopped", Warning)
-	ServiceFailing = services.declare("service.failing", Warning)
-	ServiceStale   = services.declare("service.stale", Warning)
+	ServiceFailing = services.declare("service.failing", Warning,
+		"salt.master.unreachable", "salt.master-key.changed", "salt.master-key.signature", "salt.master-key.invalid",
+		"salt.master-finger.mismatch", "salt.signin.pending", "salt.signin.refused", "salt.signin.full",
+		"salt.pki.split", "salt.key.unreadable", "salt.pair.mismatch", "salt.master-key.lost", "salt.pair.lost",
+		"salt.denied.other-key", "puppet.server.unreachable", "puppet.server.name", "puppet.server.untrusted",
+		"puppet.cert.revoked", "puppet.cert.taken", "puppet.cert.refused", "puppet.cert.expired",
+		"puppet.cert.not-yet-valid", "puppet.cert.untrusted", "puppet.crl.expired", "puppet.crl.not-yet-valid",
+		"puppet.crl.untrusted", "puppet.key.mismatch", "puppet.csr.pending", "clock.skew", "puppet.cert.renewed",
+		"puppet.ssldir.moved", "puppet.ca.fingerprint")
+	ServiceStale = services.declare("service.stale", Warning)
 
 	clock     = topic("The clock is wrong")
 	ClockSkew = clock.declare("clock.skew", Error)
@@ -27,7 +35,7 @@ var (
 
 	saltSignIn        = topic("The Salt master does not let this minion in")
 	SaltSignInPending = saltSignIn.declare("salt.signin.pending", Error)
-	SaltSignInRefused = saltSignIn.declare("salt.signin.refused", Error)
+	SaltSignInRefused = saltSignIn.declare("salt.signin.refused", Error, "salt.pki.split", "salt.denied.other-key")
 	SaltSignInFull    = saltSignIn.declare("salt.signin.full", Error)
 
 	puppetTrust           = topic("The Puppet agent does not trust its server")
@@ -36,8 +44,9 @@ var (
 	PuppetCAFingerprint   = puppetTrust.declare("puppet.ca.fingerprint", Error)
 
 	puppetAdmission      = topic("The Puppet server does not accept this agent")
-	PuppetRequestPending = puppetAdmission.declare("puppet.csr.pending", Error)
-	PuppetCertRefused    = puppetAdmission.declare("puppet.cert.refused", Error)
+	PuppetRequestPending = puppetAdmission.declare("puppet.csr.pending", Error, "puppet.cert.taken")
+	PuppetCertRefused    = puppetAdmission.declare("puppet.cert.refused", Error,
+		"puppet.server.untrusted", "clock.skew")
 
 	conjurTrust = topic("The Conjur server's certificate is not trusted")
 	IdentityTLS = conjurTrust.declare("identity.tls", Error)
@@ -46,7 +55,7 @@ var (
 	FleetClone = clones.declare("fleet.clone", Error)
 
 	notes   = topic("Notes")
-	KeyNote = notes.declare("pki.note", Info)
+	KeyNote = notes.declare("pki.note", Info, "puppet.ca.dead-nodes")
 
 	configuration       = topic("A service cannot load its configuration")
 	SaltConfigInvalid   = configuration.declare("salt.config.invalid", Error)
@@ -56,9 +65,9 @@ var (
 	SaltSplit       = saltDirectories.declare("salt.pki.split", Error)
 
 	saltLosses        = topic("Salt has lost keys that it had")
-	SaltMasterKeyLost = saltLosses.declare("salt.master-key.lost", Error)
-	SaltMinionsLost   = saltLosses.declare("salt.minions.lost", Error)
-	SaltPairLost      = saltLosses.declare("salt.pair.lost", Error)
+	SaltMasterKeyLost = saltLosses.declare("salt.master-key.lost", Error, "salt.pki.split")
+	SaltMinionsLost   = saltLosses.declare("salt.minions.lost", Error, "salt.pki.split", "salt.master-key.lost")
+	SaltPairLost      = saltLosses.declare("salt.pair.lost", Error, "salt.pki.split")
 
 	saltFormats       = topic("One Salt key is formatted in two ways")
 	SaltKeyText       = saltFormats.declare("salt.key.text", Error)
@@ -98,32 +107,39 @@ var (
 	SaltKeyUnreadable  = saltDamage.declare("salt.key.unreadable", Error)
 
 	puppetDates           = topic("A Puppet certificate or CRL has expired, expires soon, or is not valid yet")
-	PuppetCertExpired     = puppetDates.declare("puppet.cert.expired", Error)
-	PuppetCertExpiring    = puppetDates.declare("puppet.cert.expiring", Warning)
-	PuppetCertNotYetValid = puppetDates.declare("puppet.cert.not-yet-valid", Error)
-	PuppetCRLExpired      = puppetDates.declare("puppet.crl.expired", Error)
-	PuppetCRLExpiring     = puppetDates.declare("puppet.crl.expiring", Warning)
-	PuppetCRLNotYetValid  = puppetDates.declare("puppet.crl.not-yet-valid", Error)
-	PuppetCertRenewed     = puppetDates.declare("puppet.cert.renewed", Error)
-	PuppetCADeadNodes     = puppetDates.declare("puppet.ca.dead-nodes", Warning)
+	PuppetCertExpired     = puppetDates.declare("puppet.cert.expired", Error, "clock.skew", "puppet.cert.renewed")
+	PuppetCertExpiring    = puppetDates.declare("puppet.cert.expiring", Warning, "puppet.cert.renewed")
+	PuppetCertNotYetValid = puppetDates.declare("puppet.cert.not-yet-valid", Error, "clock.skew", "puppet.cert.renewed")
+	PuppetCRLExpired      = puppetDates.declare("puppet.crl.expired", Error,
+		"clock.skew", "puppet.crl.stale", "puppet.crl.not-yet-valid")
+	PuppetCRLExpiring = puppetDates.declare("puppet.crl.expiring", Warning,
+		"puppet.crl.stale", "puppet.crl.expired", "puppet.crl.not-yet-valid")
+	PuppetCRLNotYetValid = puppetDates.declare("puppet.crl.not-yet-valid", Error,
+		"clock.skew", "puppet.crl.stale", "puppet.crl.expired")
+	PuppetCertRenewed = puppetDates.declare("puppet.cert.renewed", Error)
+	PuppetCADeadNodes = puppetDates.declare("puppet.ca.dead-nodes", Warning)
 
 	puppetFiles         = topic("A Puppet key, certificate or CRL is missing, revoked or does not match")
 	PuppetKeyMissing    = puppetFiles.declare("puppet.key.missing", Error)
 	PuppetKeyUnreadable = puppetFiles.declare("puppet.key.unreadable", Error)
-	PuppetKeyMismatch   = puppetFiles.declare("puppet.key.mismatch", Error)
-	PuppetCertMissing   = puppetFiles.declare("puppet.cert.missing", Error)
-	PuppetCertTaken     = puppetFiles.declare("puppet.cert.taken", Error)
-	PuppetCertRevoked   = puppetFiles.declare("puppet.cert.revoked", Error)
-	PuppetCertUntrusted = puppetFiles.declare("puppet.cert.untrusted", Error)
-	PuppetCertName      = puppetFiles.declare("puppet.cert.name", Error)
-	PuppetCRLMissing    = puppetFiles.declare("puppet.crl.missing", Error)
-	PuppetCRLUntrusted  = puppetFiles.declare("puppet.crl.untrusted", Error)
-	PuppetRequestStale  = puppetFiles.declare("puppet.csr.stale", Error)
-	PuppetCASerial      = puppetFiles.declare("puppet.ca.serial", Error)
-	PuppetCAIncomplete  = puppetFiles.declare("puppet.ca.incomplete", Error)
-	PuppetCertStale     = puppetFiles.declare("puppet.cert.stale", Error)
-	PuppetCRLStale      = puppetFiles.declare("puppet.crl.stale", Error)
-	PuppetSSLDirMoved   = puppetFiles.declare("puppet.ssldir.moved", Error)
+	PuppetKeyMismatch   = puppetFiles.declare("puppet.key.mismatch", Error, "puppet.cert.renewed")
+	PuppetCertMissing   = puppetFiles.declare("puppet.cert.missing", Error,
+		"puppet.csr.stale", "puppet.cert.taken", "puppet.csr.pending", "puppet.cert.renewed")
+	PuppetCertTaken     = puppetFiles.declare("puppet.cert.taken", Error, "puppet.csr.pending", "puppet.cert.renewed")
+	PuppetCertRevoked   = puppetFiles.declare("puppet.cert.revoked", Error, "puppet.cert.renewed")
+	PuppetCertUntrusted = puppetFiles.declare("puppet.cert.untrusted", Error,
+		"puppet.server.untrusted", "puppet.cert.renewed")
+	PuppetCertName   = puppetFiles.declare("puppet.cert.name", Error, "puppet.cert.renewed")
+	PuppetCRLMissing = puppetFiles.declare("puppet.crl.missing", Error,
+		"puppet.crl.stale", "puppet.crl.expired", "puppet.crl.not-yet-valid")
+	PuppetCRLUntrusted = puppetFiles.declare("puppet.crl.untrusted", Error,
+		"puppet.crl.stale", "puppet.crl.expired", "puppet.crl.not-yet-valid", "puppet.cert.untrusted")
+	PuppetRequestStale = puppetFiles.declare("puppet.csr.stale", Error)
+	PuppetCASerial     = puppetFiles.declare("puppet.ca.serial", Error)
+	PuppetCAIncomplete = puppetFiles.declare("puppet.ca.incomplete", Error)
+	PuppetCertStale    = puppetFiles.declare("puppet.cert.stale", Error)
+	PuppetCRLStale     = puppetFiles.declare("puppet.crl.stale", Error)
+	PuppetSSLDirMoved  = puppetFiles.declare("puppet.ssldir.moved", Error)
 
 	conjurIdentity    = topic("Conjur's clients cannot find or safely use the host's identity")
 	IdentityMissing   = conjurIdentity.declare("identity.missing", Error)
@@ -131,7 +147,7 @@ var (
 	IdentityEncoding  = conjurIdentity.declare("identity.encoding", Error)
 	IdentityAmbiguous = conjurIdentity.declare("identity.ambiguous", Error)
 	IdentityAccount   = conjurIdentity.declare("identity.account", Error)
-	IdentityConfig    = conjurIdentity.declare("identity.config", Error)
+	IdentityConfig    = conjurIdentity.declare("identity.config", Error, "identity.tls")
 	IdentityRejected  = conjurIdentity.declare("identity.rejected", Error)
 	IdentityLogin     = conjurIdentity.declare("identity.login", Error)
 	IdentityPlaintext = conjurIdentity.declare("identity.plaintext", Warning)
@@ -139,10 +155,10 @@ var (
 	IdentityUncertain = conjurIdentity.declare("identity.uncertain", Warning)
 
 	reading             = topic("A service cannot read its files")
-	OwnershipUnreadable = reading.declare("ownership.unreadable", Error)
+	OwnershipUnreadable = reading.declare("ownership.unreadable", Error, "ownership.unwritable")
 
 	writing             = topic("A service cannot write its files")
-	OwnershipUnwritable = writing.declare("ownership.unwritable", Error)
+	OwnershipUnwritable = writing.declare("ownership.unwritable", Error, "ownership.unreadable")
 
 	secrets          = topic("A secret is open to every account")
 	OwnershipExposed = secrets.declare("ownership.exposed", Error)
@@ -155,7 +171,7 @@ var (
 	OwnershipOwner   = owners.declare("ownership.owner", Error)
 	OwnershipGroup   = owners.declare("ownership.group", Error)
 	OwnershipMode    = owners.declare("ownership.mode", Error)
-	OwnershipMissing = owners.declare("ownership.missing", Error)
+	OwnershipMissing = owners.declare("ownership.missing", Error, "puppet.key.missing", "puppet.cert.missing")
 	OwnershipSkipped = owners.declare("ownership.skipped", Info)
 
 	syndics               = topic("Salt's access rules cannot see the minions behind a syndic")

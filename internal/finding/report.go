@@ -38,14 +38,3 @@ func (l List) Tally() Tally {
 	}
 	return tally
 }
-
-// Causes returns the findings that do not follow from another.
-func (l List) Causes() List {
-	var causes List
-	for _, f := range l {
-		if f.CausedBy == "" {
-			causes = append(causes, f)
-		}
-	}
-	return causes
-}

@@ -26,11 +26,15 @@ var repairFlags = []string{
 // is passed on only if it is one of nodetrust's repairs, is for that host itself, and needs no decision.
 // In place of any other such command comes repair, which goes by that host's own files.
 // For all else the next step is doctor on that host, which gives the whole remedy.
-func (h *Host) vetted(f reportedFinding) *finding.Remedy {
+func (h *Host) vetted(f finding.Finding) *finding.Remedy {
 	if f.Severity == finding.Info || f.CausedBy != "" {
 		return nil
 	}
-	argv := f.argv
+	var automatic []string
+	if f.Remedy != nil && f.Remedy.Needs == finding.NeedsNothing && f.Remedy.Host == "" {
+		automatic = f.Remedy.Argv
+	}
+	argv := automatic
 	// The first release gave only the text, which can be split where nothing in it is quoted.
 	// It did not say whether its choice between two keys, or between two formats of one, was a guess.
 	isChoice := strings.HasPrefix(f.Fix, "nodetrust pki reconcile") || strings.HasPrefix(f.Fix, "nodetrust key")
@@ -43,7 +47,7 @@ func (h *Host) vetted(f reportedFinding) *finding.Remedy {
 		step = finding.Do("on the machine that has this host's disk mounted, run").By(h.shell().Call(argv...))
 	case isPassedOn:
 		step = finding.Run(h.shell().Call(argv...)).On(h.where())
-	case len(f.argv) > 0:
+	case len(automatic) > 0:
 		step = finding.Run(h.command("repair", h.asked)).On(h.where())
 	default:
 		step = finding.Do("run doctor to see how to fix it").By(h.command("doctor", h.asked)).On(h.where())

@@ -3,6 +3,8 @@ package fleet
 import (
 	"bytes"
 	"encoding/json"
+
+	"github.com/nodetrust/nodetrust/internal/text"
 )
 
 // isBoltsError reports whether the members are the start of the object that Bolt prints when a plan fails.
@@ -42,6 +44,6 @@ func (p *parser) emitBoltsError(object json.RawMessage) {
 		Message string `json:"msg"`
 	}
 	if json.Unmarshal(object, &failure) == nil {
-		p.emit(answer{origin: origin{carrier: byBolt}, problem: "Bolt stopped: " + excerpt(failure.Message)})
+		p.emit(answer{origin: origin{carrier: byBolt}, problem: "Bolt stopped: " + text.Excerpt(failure.Message)})
 	}
 }

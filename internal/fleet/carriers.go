@@ -1,9 +1,7 @@
 package fleet
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"net/url"
 	"path/filepath"
@@ -14,7 +12,7 @@ import (
 
 	"github.com/valyala/fastjson"
 
-	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/doctor"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -43,11 +41,11 @@ func (a answer) decode(options Options) *Host {
 		h.Source += ":" + strconv.Itoa(a.line)
 	}
 	if err != nil {
-		h.Name, h.silentAt = cmp.Or(a.target, r.host, nameOfFile(h.Source)), a.silentAt
+		h.Name, h.silentAt = cmp.Or(a.target, r.Host, nameOfFile(h.Source)), a.silentAt
 		h.couldNotCheck("no report: " + err.Error())
 		return h
 	}
-	h.Name = cmp.Or(r.host, a.target, nameOfFile(h.Source))
+	h.Name = cmp.Or(r.Host, a.target, nameOfFile(h.Source))
 	h.take(r, options)
 	return h
 }
@@ -55,15 +53,15 @@ func (a answer) decode(options Options) *Host {
 // nameOfFile is the host that a file such as reports/web1.json is named for.
 func nameOfFile(source string) string { return strings.TrimSuffix(filepath.Base(source), ".json") }
 
-func (a *answer) open() (report, error) {
+func (a *answer) open() (doctor.Report, error) {
 	if a.problem != "" {
-		return report{}, errors.New(a.problem)
+		return doctor.Report{}, errors.New(a.problem)
 	}
 	parser := parsers.Get()
 	defer parsers.Put(parser)
 	value, err := parser.ParseBytes(a.cutList(a.data))
 	if err != nil {
-		return report{}, errors.New("its JSON is broken or cut short")
+		return doctor.Report{}, errors.New("its JSON is broken or cut short")
 	}
 	if a.isEvent {
 		a.target = string(value.GetStringBytes("id"))
@@ -71,45 +69,24 @@ func (a *answer) open() (report, error) {
 	return a.unwrap(value, mostWrappings)
 }
 
-// cutList takes the evidence out of a large report, and decodes it on its own. It is a master's or CA's record of
-// every node, and fastjson's tree of it would take more memory than all of those nodes' reports.
 func (a *answer) cutList(data []byte) []byte {
-	const large, key = 256 << 10, `"evidence":`
-	if len(data) < large {
-		return data
+	rest, list := doctor.CutList(data)
+	if list != nil {
+		a.list = list
 	}
-	before, after, found := bytes.Cut(data, []byte(key))
-	decoder := json.NewDecoder(bytes.NewReader(after))
-	if start, _ := decoder.Token(); !found || start != json.Delim('[') {
-		return data
-	}
-	list := make([]finding.Evidence, 0, bytes.Count(after, []byte(`"fingerprint":`)))
-	for decoder.More() {
-		var record finding.Evidence
-		if decoder.Decode(&record) != nil {
-			return data
-		}
-		record.Source = ""
-		list = append(list, record)
-	}
-	a.list = list
-	return slices.Concat(before, []byte(key+"["), after[decoder.InputOffset():])
+	return rest
 }
 
 // unwrap finds the report in what a carrier has put around it.
-func (a *answer) unwrap(value *fastjson.Value, wrappings int) (report, error) {
+func (a *answer) unwrap(value *fastjson.Value, wrappings int) (doctor.Report, error) {
 	at := func(path ...string) string { return string(value.GetStringBytes(path...)) }
 	switch {
 	case wrappings < 0:
-		return report{}, errSomethingElse
+		return doctor.Report{}, errSomethingElse
 	case value.Type() == fastjson.TypeString:
 		return a.findIn(at(), wrappings)
 	case at("command") != "" && value.GetInt("schema") > 0:
-		r, err := readReport(value)
-		if a.list != nil {
-			r.Evidence = a.list
-		}
-		return r, err
+		return doctor.ReadReport(value, a.list)
 	case at("target") != "" && a.carrier == byFile && slices.Contains(boltStatuses, at("status")):
 		a.carrier, a.target = byBolt, hostOfTarget(at("target"))
 	}
@@ -123,15 +100,16 @@ func (a *answer) unwrap(value *fastjson.Value, wrappings int) (report, error) {
 	if printed := cmp.Or(at("stdout"), at("_output")); strings.TrimSpace(printed) != "" {
 		return a.findIn(printed, wrappings)
 	}
-	complaint := cmp.Or(excerpt(at("stderr")), excerpt(at("error", "message")), excerpt(at("_error", "msg")))
+	complaint := cmp.Or(text.Excerpt(at("stderr")), text.Excerpt(at("error", "message")),
+		text.Excerpt(at("_error", "msg")))
 	if isJobsResult := a.carrier == byBolt || value.Exists("retcode"); isJobsResult && complaint != "" {
-		return report{}, errors.New(complaint)
+		return doctor.Report{}, errors.New(complaint)
 	}
-	return report{}, failureIn(complaint)
+	return doctor.Report{}, failureIn(complaint)
 }
 
 // findIn finds the report in what a command printed, which may have a banner or a warning around it.
-func (a *answer) findIn(printed string, wrappings int) (report, error) {
+func (a *answer) findIn(printed string, wrappings int) (doctor.Report, error) {
 	start := strings.Index(printed, reportStart)
 	if start < 0 {
 		start = strings.Index(printed, "{")
@@ -143,10 +121,10 @@ func (a *answer) findIn(printed string, wrappings int) (report, error) {
 		}
 	}
 	if strings.TrimSpace(printed) == "" {
-		return report{}, errors.New("it printed nothing")
+		return doctor.Report{}, errors.New("it printed nothing")
 	}
 	a.silentAt = timeOfJob(printed)
-	return report{}, failureIn(printed)
+	return doctor.Report{}, failureIn(printed)
 }
 
 // knownFailure matches what Salt, a shell or nodetrust says in place of a report.
@@ -157,7 +135,7 @@ var knownFailure = regexp.MustCompile(`^(Minion did not return|The minion functi
 // failureIn repeats what was sent only if it is a known failure. Any JSON object can be read as Salt's answers by
 // minion id, so other text may be a secret from a file that was given by mistake.
 func failureIn(sent string) error {
-	if line := excerpt(sent); knownFailure.MatchString(line) {
+	if line := text.Excerpt(sent); knownFailure.MatchString(line) {
 		return errors.New(line)
 	}
 	return errSomethingElse
@@ -169,14 +147,4 @@ func hostOfTarget(target string) string {
 		return uri.Hostname()
 	}
 	return target[strings.LastIndexByte(target, '@')+1:]
-}
-
-// excerpt is the start of the first line of what a host sent in place of a report.
-func excerpt(sent string) string {
-	const most = 200
-	line, _, _ := strings.Cut(strings.TrimSpace(text.ToLF(sent)), "\n")
-	if len(line) > most {
-		return strings.ToValidUTF8(line[:most], "") + "..."
-	}
-	return line
 }

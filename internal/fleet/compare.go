@@ -201,25 +201,18 @@ func (c *comparison) rivalOf(n node, s *server) *Host {
 	return nil
 }
 
-// symptoms are what a node finds by itself, or can only guess, when a comparison shows the cause.
-var symptoms = map[finding.ID][]finding.ID{
-	finding.SaltDeniedOtherKey:    {finding.SaltSignInRefused},
-	finding.PuppetCertTaken:       {finding.PuppetCertMissing, finding.PuppetRequestPending},
-	finding.PuppetRequestPending:  {finding.PuppetCertMissing, finding.PuppetCertTaken},
-	finding.PuppetServerUntrusted: {finding.PuppetCertUntrusted, finding.PuppetCertRefused},
-}
-
 // foldSymptomsOf marks what the node's own report says of the same fault.
 func (n node) foldSymptomsOf(cause finding.Finding) {
 	_, isMaster := n.first(finding.MasterKey)
 	for i, f := range n.Findings {
 		isInItsLog := f.ID == finding.ServiceFailing && f.Check == "service."+string(n.Tool)
 		// A master's findings about other ids have these ids too.
-		isSame := (f.ID == cause.ID || slices.Contains(symptoms[cause.ID], f.ID)) && (!isMaster || f.Subject == n.ID)
-		if cause.Severity == finding.Error && f.Check != ownCheck && f.CausedBy == "" && (isInItsLog || isSame) {
+		isSame := f.ID != finding.ServiceFailing && (!isMaster || f.Subject == n.ID)
+		if cause.Severity == finding.Error && f.Check != ownCheck && f.CausedBy == "" && f.ID.MayFollow(cause.ID) &&
+			(isInItsLog || isSame) {
 			n.Findings[i].foldUnder(cause.ID)
 		}
 	}
 }
 
-func (f *Finding) foldUnder(cause finding.ID) { f.CausedBy, f.Fix, f.remedy = cause, "", nil }
+func (f *Finding) foldUnder(cause finding.ID) { f.Finding = f.Following(cause).WithRemedy(nil) }

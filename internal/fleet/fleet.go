@@ -53,7 +53,7 @@ type Host struct {
 	// silentAt is, for such a host, when Salt asked it, if Salt says so.
 	silentAt time.Time
 	// skipped are the checks that --only or --skip left out of every report of the machine.
-	skipped  []doctor.CheckName
+	skipped  []string
 	asked    inquiry.Asked
 	marks    doctor.Marks
 	evidence []finding.Evidence
@@ -66,18 +66,11 @@ type Host struct {
 }
 
 // Finding is one fault of a host, from its own report or from a comparison.
+// Its Fix is never the text of a report, and its Check is that of doctor which found it, or "fleet".
 type Finding struct {
-	ID       finding.ID       `json:"id"`
-	Severity finding.Severity `json:"severity"`
-	Subject  string           `json:"subject"`
-	Message  string           `json:"message"`
-	// Fix says where to run what. It is never the text of a report.
-	Fix string `json:"fix"`
-	// Check is that of doctor which found it, or "fleet".
-	Check    string     `json:"check"`
-	CausedBy finding.ID `json:"caused_by"`
-
-	remedy *finding.Remedy
+	finding.Finding
+	// NoRemedy keeps the remedy out of the JSON, where the fix says all of it.
+	NoRemedy struct{} `json:"remedy,omitzero"`
 }
 
 // ownCheck marks the findings that no report holds.
@@ -85,11 +78,8 @@ const ownCheck = "fleet"
 
 // add puts a finding of the fleet's own before those of the report, since it rests on more evidence.
 func (h *Host) add(f finding.Finding) {
-	own := Finding{
-		ID: f.ID, Severity: f.Severity, Subject: f.Subject, Message: f.Message, Fix: f.Fix, Check: ownCheck,
-		remedy: f.Remedy,
-	}
-	h.Findings = append([]Finding{own}, h.Findings...)
+	f.Check = ownCheck
+	h.Findings = append([]Finding{{Finding: f}}, h.Findings...)
 }
 
 // Merge compares the answers that were read, and sums them up.

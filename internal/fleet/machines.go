@@ -72,7 +72,7 @@ var evidenceChecks = map[finding.Tool]doctor.CheckName{
 
 // inheritSkipped keeps the results of the checks that the newer report left out, since it does not disprove them.
 func (h *Host) inheritSkipped(older *Host) {
-	wasSkipped := func(check doctor.CheckName) bool { return slices.Contains(h.skipped, check) }
+	wasSkipped := func(check doctor.CheckName) bool { return slices.Contains(h.skipped, string(check)) }
 	h.Findings = append(h.Findings,
 		filter(older.Findings, func(f Finding) bool { return wasSkipped(doctor.CheckName(f.Check)) })...)
 	h.evidence = append(h.evidence,
@@ -82,7 +82,7 @@ func (h *Host) inheritSkipped(older *Host) {
 	if len(h.expiries) == 0 && wasSkipped(doctor.PuppetKeys) {
 		h.expiries = older.expiries
 	}
-	h.skipped = filter(h.skipped, func(check doctor.CheckName) bool { return slices.Contains(older.skipped, check) })
+	h.skipped = filter(h.skipped, func(check string) bool { return slices.Contains(older.skipped, check) })
 }
 
 // machineIndex finds the reports that may be of one machine, by what they have in common.

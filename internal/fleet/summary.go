@@ -125,7 +125,7 @@ func causesOf(hosts []*Host) (causes []Cause) {
 				i, places[kind{f.ID, f.Severity}] = len(causes), len(causes)
 				causes = append(causes, Cause{
 					ID: f.ID, Severity: f.Severity, Message: f.Message, Fix: f.Fix,
-					Example: finding.New(f.ID, f.Subject, f.Message, f.remedy).As(f.Severity),
+					Example: finding.New(f.ID, f.Subject, f.Message, f.Remedy).As(f.Severity),
 				})
 			}
 			causes[i].add(h)

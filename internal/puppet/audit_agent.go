@@ -77,13 +77,10 @@ func (a *auditor) auditAgent() {
 func (a *auditor) foldUnderPartialBundle(trusted chain) {
 	certs := slices.Concat(trusted.cas.items, readBundle(a.m, a.setting("hostcert"), parseCertificates).items)
 	isPartial := slices.ContainsFunc(certs, trusted.hasOnlyCRLOfIssuer)
-	if !isPartial || len(a.Findings.With(finding.PuppetCertUntrusted)) == 0 {
-		return
-	}
-	for i, f := range a.Findings {
-		if f.ID == finding.PuppetCRLUntrusted && f.Subject == trusted.crls.path {
-			a.Findings[i] = following(f, finding.PuppetCertUntrusted)
-		}
+	if isPartial && len(a.Findings.With(finding.PuppetCertUntrusted)) > 0 {
+		a.Findings.FoldUnder(finding.PuppetCertUntrusted, func(f finding.Finding) bool {
+			return f.ID == finding.PuppetCRLUntrusted && f.Subject == trusted.crls.path
+		})
 	}
 }
 
@@ -204,7 +201,8 @@ func (a *auditor) reportWaitingRequest(request keydir.File, key *keys.Key, certP
 			"the certificate request "+request.Path+
 				" is not for the key that the agent has now. A certificate signed from it will not match the key",
 			a.freeNameRemedy(cleaningLocksOut))
-		a.Findings.Symptom(finding.PuppetCertMissing, certPath, message, finding.PuppetRequestStale)
+		a.Findings = append(a.Findings,
+			finding.New(finding.PuppetCertMissing, certPath, message, nil).Following(finding.PuppetRequestStale))
 		return
 	}
 	a.Findings.Add(finding.PuppetCertMissing, certPath, message, d.signRemedy(fingerprint(request)))
@@ -244,8 +242,8 @@ func (a *auditor) reportLikelyRebuilt(certPath string) {
 			" with the old key. Running the agent does not fix that",
 		a.freeNameRemedy("Run the agent once first. Go on only if no other host uses this certname, and "+
 			"the agent says that the certificate does not match its private key, or that the name is taken."))
-	a.Findings.Symptom(finding.PuppetCertMissing, certPath, "the agent has no certificate ("+certPath+")",
-		finding.PuppetCertTaken)
+	missing := finding.New(finding.PuppetCertMissing, certPath, "the agent has no certificate ("+certPath+")", nil)
+	a.Findings = append(a.Findings, missing.Following(finding.PuppetCertTaken))
 }
 
 // freeNameRemedy makes the CA forget the other key that it holds under the agent's name.

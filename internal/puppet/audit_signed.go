@@ -143,7 +143,7 @@ func (s *signedAudit) foldExpiring(first int) {
 		return
 	}
 	for _, f := range expiring {
-		f.CausedBy = f.ID
+		*f = f.Following(f.ID)
 	}
 	within := fmt.Sprintf("%dd", (s.options.ExpiresIn+day-1)/day)
 	renew := s.dir.renewCommand(s.m, Renewal{}).Switch("expiring", true).Flag("expires-in", within)
@@ -167,10 +167,9 @@ func (s *signedAudit) reportDeadNodes() {
 		return cmp.Or(b.NotAfter.Compare(a.NotAfter), cmp.Compare(a.path, b.path))
 	})
 	for _, c := range s.dead {
-		s.Findings = append(s.Findings, finding.Finding{
-			ID: finding.KeyNote, Severity: finding.Info, Subject: c.path, CausedBy: finding.PuppetCADeadNodes,
-			Message: fmt.Sprintf("the certificate %s expired on %s", c.name(), timestamp(c.NotAfter)),
-		})
+		note := finding.New(finding.KeyNote, c.path,
+			fmt.Sprintf("the certificate %s expired on %s", c.name(), timestamp(c.NotAfter)), nil)
+		s.Findings = append(s.Findings, note.Following(finding.PuppetCADeadNodes))
 	}
 	dir, latest := s.setting("signeddir"), s.dead[0]
 	name := strings.TrimSuffix(s.m.Base(latest.path), ".pem")

@@ -142,17 +142,11 @@ func (a *auditor) foldCopies() {
 		switch {
 		case isCRL && causeIn(a.localCA.config.Get("cacrl"), f.ID, f.Severity),
 			isBundle && causeIn(a.localCA.config.Get("cacert"), f.ID, f.Severity):
-			a.Findings[i] = following(f, f.ID)
+			a.Findings[i] = f.Following(f.ID).WithRemedy(nil)
 		case isCRL && causeIn(f.Subject, finding.PuppetCRLStale, f.Severity):
-			a.Findings[i] = following(f, finding.PuppetCRLStale)
+			a.Findings[i] = f.Following(finding.PuppetCRLStale).WithRemedy(nil)
 		case isBundle && hasRenewal(a.dir.readTrusted(a.m).cas.items, a.localCA.cas):
 			a.Findings[i] = f.WithRemedy(a.localCA.copyRemedy(a.m, a.inquiry))
 		}
 	}
-}
-
-// following returns the finding as a symptom of another.
-func following(f finding.Finding, cause finding.ID) finding.Finding {
-	f.CausedBy = cause
-	return f.WithRemedy(nil)
 }

@@ -149,10 +149,10 @@ func (j *judge) reportSkew(s *server, byItsClock *judge) {
 		}
 		explainsRefusal := slices.ContainsFunc(byItsClock.Findings,
 			func(f finding.Finding) bool { return isOnlyIn(f, j.Findings) })
-		for i, f := range j.Findings {
-			if isOnlyIn(f, byItsClock.Findings) || f.ID == finding.PuppetCertRefused && explainsRefusal {
-				j.Findings[i], severity = following(f, finding.ClockSkew), finding.Error
-			}
+		if j.Findings.FoldUnder(finding.ClockSkew, func(f finding.Finding) bool {
+			return isOnlyIn(f, byItsClock.Findings) || f.ID == finding.PuppetCertRefused && explainsRefusal
+		}) {
+			severity = finding.Error
 		}
 	}
 	now := j.m.Now()

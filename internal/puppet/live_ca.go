@@ -141,12 +141,9 @@ func (j *judge) reportOfferedCRLOutOfDate(ca *server, list crl, renew *finding.R
 		message = fmt.Sprintf("the CRL of %s that the CA %s serves is not valid until %s", list.issuer(),
 			ca.Address(), timestamp(dates.Start))
 	}
-	for i, f := range j.Findings {
-		if f.Subject == j.setting("hostcrl") && slices.Contains(crlFaults, f.ID) {
-			j.Findings[i] = following(f, id)
-			renew = finding.NeedsPerson.Remedy(renew.Steps[0]).
-				Then(finding.Do("fetch the new CRLs").By(j.inquiry.RepairCommand(j.m, inquiry.Live)))
-		}
+	if j.Findings.FoldUnder(id, func(f finding.Finding) bool { return f.Subject == j.setting("hostcrl") }) {
+		renew = finding.NeedsPerson.Remedy(renew.Steps[0]).
+			Then(finding.Do("fetch the new CRLs").By(j.inquiry.RepairCommand(j.m, inquiry.Live)))
 	}
 	j.Findings.Add(id, ca.Address(), message, renew)
 }

@@ -12,13 +12,6 @@ import (
 
 // What an agent does about the certificate that its CA has for it, when that is better than the one that it holds.
 
-// hostCertificateFaults are the findings about an agent's certificate that a sound one for its key cures.
-var hostCertificateFaults = []finding.ID{
-	finding.PuppetCertExpired, finding.PuppetCertExpiring, finding.PuppetCertNotYetValid, finding.PuppetCertMissing,
-	finding.PuppetCertRevoked, finding.PuppetCertUntrusted, finding.PuppetCertName, finding.PuppetKeyMismatch,
-	finding.PuppetCertTaken,
-}
-
 // offeredCertificate is what a CA has under the agent's name, with the chain by which it is judged.
 type offeredCertificate struct {
 	certificate
@@ -57,11 +50,7 @@ func (a *auditor) checkOfferedCertificate(own credentials, offered offeredCertif
 			WithCaveat("The CA's certificate lacks some of the names or trusted facts that the agent's has.").
 			Asking("The CA's newer certificate lacks some of this agent's names or trusted facts. Take it?", take)
 	}
-	for i, f := range a.Findings {
-		if f.Subject == path && slices.Contains(hostCertificateFaults, f.ID) {
-			a.Findings[i] = following(f, finding.PuppetCertRenewed)
-		}
-	}
+	a.Findings.FoldUnder(finding.PuppetCertRenewed, func(f finding.Finding) bool { return f.Subject == path })
 	a.drop(path, finding.PuppetCertRenewed)
 	a.Findings.AddAs(severity, finding.PuppetCertRenewed, path, message, remedy)
 	return true

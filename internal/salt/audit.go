@@ -128,3 +128,12 @@ func evidenceFingerprint(key *keys.Key) string {
 	}
 	return key.SaltFingerprint(keys.SHA256)
 }
+
+// reportAsSymptom adds the finding only if one of its causes has been found, and reports whether it did.
+func (a *auditor) reportAsSymptom(id finding.ID, subject, message string) bool {
+	cause := a.Findings.CauseOf(id)
+	if cause != "" {
+		a.Findings = append(a.Findings, finding.New(id, subject, message, nil).Following(cause))
+	}
+	return cause != ""
+}

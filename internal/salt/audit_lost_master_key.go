@@ -73,8 +73,7 @@ func (a *storeAuditor) reportMissingMasterKey(shown pair) {
 	hasRun := cached+len(running) > 0 || a.m.Exists(a.m.Join(d.config.CacheDir, ".root_key"))
 	remedy := finding.Manual(restoreMasterKey)
 	switch candidates := a.earlierKeys(shown); {
-	case len(a.Findings.With(finding.SaltSplit)) > 0:
-		a.Findings.Symptom(finding.SaltMasterKeyLost, dir, message, finding.SaltSplit)
+	case a.reportAsSymptom(finding.SaltMasterKeyLost, dir, message):
 		return
 	case len(candidates) > 0 && !d.config.IsCluster():
 		remedy = a.bringBackRemedy(shown, candidates[0], len(candidates) == 1 && !a.isBackup(candidates[0]))

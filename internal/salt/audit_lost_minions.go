@@ -79,11 +79,8 @@ func (a *storeAuditor) checkLostMinions() {
 	}
 	message := fmt.Sprintf("there is no accepted key in %s, though %s shows that this master has served %s. "+
 		"No minion gets a job", dir, cache, text.Count(len(cached), "minion"))
-	for _, cause := range []finding.ID{finding.SaltSplit, finding.SaltMasterKeyLost} {
-		if len(a.Findings.With(cause)) > 0 {
-			a.Findings.Symptom(finding.SaltMinionsLost, dir, message, cause)
-			return
-		}
+	if a.reportAsSymptom(finding.SaltMinionsLost, dir, message) {
+		return
 	}
 	a.Findings.Add(finding.SaltMinionsLost, dir, message, finding.NeedsDecision.Remedy(
 		finding.Do("restore that directory from a backup, and the master's key pair too if it was lost with it"),

@@ -51,9 +51,7 @@ func (a *auditor) checkLostPair(p pair) bool {
 	}
 	message := fmt.Sprintf("there is no key pair in %s, though %s shows that this minion has run. At its next start "+
 		"it generates a new key, which a master that has accepted the old one denies", d.Path, sign)
-	if len(a.Findings.With(finding.SaltSplit)) > 0 {
-		a.Findings.Symptom(finding.SaltPairLost, d.Path, message, finding.SaltSplit)
-	} else {
+	if !a.reportAsSymptom(finding.SaltPairLost, d.Path, message) {
 		a.Findings.Add(finding.SaltPairLost, d.Path, message, a.lostPairRemedy().Sparing(keepers...))
 	}
 	return true

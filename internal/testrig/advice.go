@@ -68,6 +68,8 @@ func RemedyProblems(findings finding.List) []string {
 			complain("has a fix that is not its remedy")
 		case f.CausedBy != "" && len(findings.With(f.CausedBy)) == 0:
 			complain("follows from a finding that is not there")
+		case f.CausedBy != "" && !f.ID.MayFollow(f.CausedBy):
+			complain("follows from a finding that the table does not give as a cause")
 		case f.Severity == finding.Error && f.Remedy == nil &&
 			!slices.ContainsFunc(findings.With(f.CausedBy), hasRemedy):
 			complain("is an error with no remedy")

@@ -44,7 +44,7 @@ func withCauses(m *machine.Machine, faults finding.List) finding.List {
 	for i, f := range faults {
 		for dir := range pathAndParents(m, f.Subject) {
 			if cause, found := curedAt[dir]; found && dir != f.Subject && isCurable(f) {
-				faults[i].CausedBy = cause
+				faults[i] = f.Following(cause)
 			}
 		}
 	}

@@ -1,0 +1,124 @@
+package doctor
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/valyala/fastjson"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+// ReadReport is the one reader of what doctor --json prints, in this release and the earlier ones. It reads the part
+// that other machines act on, key by key, because encoding/json alone takes longer over a fleet's reports than all
+// the rest of the work. list is what CutList has taken out of the report, if anything.
+func ReadReport(value *fastjson.Value, list []finding.Evidence) (Report, error) {
+	top := object{value, new(string), recentTextsPool.Get().(*recentTexts)}
+	defer recentTextsPool.Put(top.recent)
+	r, result := Report{Schema: value.GetInt("schema"), Host: top.text("host")}, top.object("result")
+	switch r.Command = top.text("command"); {
+	case r.Schema > finding.Schema:
+		return r, fmt.Errorf("the report has schema %d, which needs a newer nodetrust", r.Schema)
+	case r.Command == "":
+		return r, errNoReport
+	case r.Command != "doctor":
+		return r, fmt.Errorf("%w, but of nodetrust %s", errNoReport, text.Excerpt(r.Command))
+	case result.text("status") == "":
+		return r, errors.New("doctor failed: " + cmp.Or(top.object("error").text("message"), "it gave no result"))
+	}
+	if list == nil {
+		list = each(result, "evidence", readEvidence)
+	}
+	r.Findings = each(top, "findings", readFinding)
+	r.Result = Diagnosis{
+		Status: Status(result.text("status")), Asked: inquiry.Asked(result.text("asked")),
+		Time: result.time("time"), Listed: result.value.GetBool("listed"), Machine: readMarks(result.object("machine")),
+		Components: each(result, "components", func(o object) Component { return Component(o.text()) }),
+		Checks:     each(result, "checks", readCheck),
+		Expiries:   each(result, "expiries", readExpiry),
+		Uplinks:    each(result, "uplinks", readUplink),
+		Evidence:   list,
+	}
+	if *top.damaged != "" {
+		return r, errors.New("the report is damaged at " + *top.damaged)
+	}
+	return r, nil
+}
+
+var errNoReport = errors.New("it is not the output of nodetrust doctor --json")
+
+// CutList takes the evidence out of a large report, and decodes it on its own. It is a master's or CA's record of
+// every node, and fastjson's tree of it would take more memory than all of those nodes' reports.
+func CutList(data []byte) (rest []byte, list []finding.Evidence) {
+	const large, key = 256 << 10, `"evidence":`
+	if len(data) < large {
+		return data, nil
+	}
+	before, after, found := bytes.Cut(data, []byte(key))
+	decoder := json.NewDecoder(bytes.NewReader(after))
+	if start, _ := decoder.Token(); !found || start != json.Delim('[') {
+		return data, nil
+	}
+	list = make([]finding.Evidence, 0, bytes.Count(after, []byte(`"fingerprint":`)))
+	for decoder.More() {
+		var record finding.Evidence
+		if decoder.Decode(&record) != nil {
+			return data, nil
+		}
+		record.Source = ""
+		list = append(list, record)
+	}
+	return slices.Concat(before, []byte(key+"["), after[decoder.InputOffset():]), list
+}
+
+// readFinding leaves out the words of the remedy, and its quoting, which are never passed on.
+func readFinding(o object) finding.Finding {
+	f := finding.Finding{
+		ID: finding.ID(o.text("id")), Severity: finding.Severity(o.text("severity")), Subject: o.text("subject"),
+		Message: o.text("message"), Fix: o.text("fix"), Check: o.text("check"),
+	}
+	if f.Severity != finding.Error && f.Severity != finding.Warning && f.Severity != finding.Info {
+		*o.damaged = "severity"
+	}
+	if r := o.object("remedy"); r.value != nil {
+		f.Remedy = &finding.Remedy{Needs: finding.Need(r.text("needs")), Host: r.text("host"), Argv: r.texts("argv")}
+	}
+	return f.Following(finding.ID(o.text("caused_by")))
+}
+
+func readCheck(o object) CheckStatus {
+	return CheckStatus{Name: CheckName(o.text("name")), Status: Status(o.text("status"))}
+}
+
+func readMarks(o object) Marks {
+	return Marks{
+		OS: machine.OS(o.text("os")), FQDN: o.text("fqdn"), ID: o.text("id"), Hardware: o.text("hardware"),
+		Cards: o.texts("cards"), Boot: o.text("boot"), Started: o.time("started"), Namespace: o.text("namespace"),
+	}
+}
+
+func readExpiry(o object) keydir.Expiry {
+	return keydir.Expiry{Kind: o.text("kind"), Name: o.text("name"), NotAfter: o.time("not_after")}
+}
+
+func readEvidence(o object) finding.Evidence {
+	return finding.Evidence{
+		Tool: finding.Tool(o.text("tool")), Kind: finding.EvidenceKind(o.text("kind")), ID: o.text("id"),
+		Fingerprint: o.text("fingerprint"), Text: o.text("text"),
+	}
+}
+
+func readUplink(o object) finding.Uplink {
+	return finding.Uplink{
+		Tool: finding.Tool(o.text("tool")), ID: o.text("id"), Key: o.text("key"), Servers: o.texts("servers"),
+		MasterKey: o.text("master_key"), FollowsNewKey: o.value.GetBool("follows_new_key"),
+	}
+}
