@@ -14,7 +14,9 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
+	"github.com/nodetrust/nodetrust/internal/puppet/puppetservice"
 	"github.com/nodetrust/nodetrust/internal/salt"
+	"github.com/nodetrust/nodetrust/internal/salt/saltservice"
 	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 	"github.com/nodetrust/nodetrust/pki/ownership"
 )
@@ -184,5 +186,20 @@ func checkConflicts(_ context.Context, env Env) (Result, error) {
 
 func checkAccessRules(_ context.Context, env Env) (Result, error) {
 	_, findings, err := access.Lint(env.Machine, access.Options{SaltVersion: env.SaltVersion})
+	return Result{Findings: findings}, err
+}
+
+func askPuppetServers(ctx context.Context, env Env) (Result, error) {
+	report, err := puppet.Live(ctx, env.Machine, env.AuditOptions(), env.Inquiry)
+	return Result{Findings: report.Findings, Withdraws: report.Settles}, err
+}
+
+func checkSaltServices(_ context.Context, env Env) (Result, error) {
+	findings, err := saltservice.Check(env.Machine, env.Asked)
+	return Result{Findings: findings}, err
+}
+
+func checkPuppetServices(_ context.Context, env Env) (Result, error) {
+	findings, err := puppetservice.Check(env.Machine, env.Asked)
 	return Result{Findings: findings}, err
 }

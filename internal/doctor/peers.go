@@ -29,6 +29,9 @@ func ReadPeers(data []byte, file string, now time.Time) ([]inquiry.Peer, error) 
 			return nil, fmt.Errorf("%w: %w", errNoReport, err)
 		}
 		rest, list := CutList(one)
+		if countValues(rest) > mostValues {
+			return nil, errors.New("it has more values than a report can have")
+		}
 		value, err := parser.ParseBytes(rest)
 		if err != nil {
 			return nil, errNoReport // fastjson's error quotes the file, which may hold a secret.
@@ -45,4 +48,12 @@ func ReadPeers(data []byte, file string, now time.Time) ([]inquiry.Peer, error) 
 			File: file, Host: report.Host, Age: now.Sub(report.Result.Time), Evidence: report.Result.Evidence,
 		})
 	}
+}
+
+// mostValues keeps fastjson's tree of a report, without its evidence, within 1 GiB.
+const mostValues = 4 << 20
+
+// countValues errs on the high side, since it counts within texts too.
+func countValues(data []byte) int {
+	return bytes.Count(data, []byte(",")) + bytes.Count(data, []byte("[")) + bytes.Count(data, []byte("{"))
 }

@@ -107,11 +107,8 @@ func (c *comparison) claim(n node) inquiry.Claim {
 
 // compareTrust finds a stale copy of the master's key, or an earlier CA.
 func (c *comparison) compareTrust(n node, l link, all []link) (found finding.List) {
-	if len(n.trusted) == 0 || n.trusts(l.server) || n.FollowsNewKey {
+	if !n.refuses(l.server) {
 		return nil
-	}
-	if n.Tool == finding.Puppet && n.isAdmittedBy(l.server) && l.hasSigned(n) {
-		return nil // Its bundle has only the root, or is damaged, which its own report says.
 	}
 	if n.hasAsked(l.server, inquiry.Live, inquiry.SignIn) &&
 		(l.isGuess || !n.has(finding.SaltMasterKeyChanged, finding.PuppetServerUntrusted)) {
@@ -152,6 +149,15 @@ func (c *comparison) compareTrust(n node, l link, all []link) (found finding.Lis
 			"its report. If the master has had a new key since then, the minion is right, so make that report again."))
 	}
 	return finding.List{stale}
+}
+
+// refuses reports whether the node trusts only other keys than the server's.
+func (n node) refuses(s *server) bool {
+	if n.Tool == finding.Salt {
+		return salt.IsMasterKeyStale(n.Uplink, n.trusts(s))
+	}
+	// The bundle of an agent that the CA has signed has only the root, or is damaged, which its own report says.
+	return len(n.trusted) > 0 && !n.trusts(s) && (!n.isAdmittedBy(s) || !s.hasSigned(n))
 }
 
 // hasSigned reports whether the certificate that the agent holds is the one in the CA's record.

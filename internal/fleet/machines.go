@@ -13,7 +13,7 @@ import (
 
 // oneForEachMachine keeps the newest report of each machine, and each host that has sent none by any way.
 func oneForEachMachine(answers []*Host) []*Host {
-	slices.Reverse(answers) // Of two that are alike in all else, the later one counts.
+	slices.Reverse(answers) // Of two that are possibleMatch in all else, the later one counts.
 	for _, h := range answers {
 		h.Status = statusOf(h.Findings)
 	}
@@ -186,7 +186,7 @@ func stillSilent(silent, hosts []*Host) []*Host {
 		}
 		names[strings.ToLower(h.Name)], names[strings.ToLower(h.marks.FQDN)] = true, true
 	}
-	doubtOutdated(silent, newest)
+	markOutdated(silent, newest)
 	seen := map[string]bool{}
 	return slices.DeleteFunc(silent, func(h *Host) bool {
 		key := cmp.Or(h.target, h.Source)
@@ -198,12 +198,12 @@ func stillSilent(silent, hosts []*Host) []*Host {
 	})
 }
 
-// doubtOutdated makes each host unknown, once, whose minion has been silent since its report.
-func doubtOutdated(silent []*Host, newest map[string]*Host) {
-	isDoubted := map[*Host]bool{}
+// markOutdated makes each host unknown, once, whose minion has been silent since its report.
+func markOutdated(silent []*Host, newest map[string]*Host) {
+	isMarked := map[*Host]bool{}
 	for _, h := range silent {
-		if known := newest[h.Name]; known != nil && !isDoubted[known] && known.isOutdatedAt(h.silentAt) {
-			isDoubted[known] = true
+		if known := newest[h.Name]; known != nil && !isMarked[known] && known.isOutdatedAt(h.silentAt) {
+			isMarked[known] = true
 			known.couldNotCheck(fmt.Sprintf("the minion %s did not answer Salt at %s, and its report is from %s",
 				h.Name, h.silentAt.Format(time.RFC3339), known.Time.Format(time.RFC3339)))
 		}

@@ -118,34 +118,34 @@ func (n node) trustsNamesakeOf(s *server) bool {
 		slices.ContainsFunc(n.trusted, func(e finding.Evidence) bool { return e.ID == s.key.ID })
 }
 
-// likeness is how well a name in a node's settings fits a server.
-type likeness int
+// nameMatch is how well a name in a node's settings fits a server.
+type nameMatch int
 
 const (
-	unlike likeness = iota
-	// alike is a name that the server has, but that another site's may have too.
-	alike
-	same
+	noMatch nameMatch = iota
+	// possibleMatch is a name that the server has, but that another site's may have too.
+	possibleMatch
+	certainMatch
 )
 
-// likenessTo goes by the server's own names, since DNS is never asked.
-func (n node) likenessTo(s *server, name string) likeness {
+// matchOfName goes by the server's own names, since DNS is never asked.
+func (n node) matchOfName(s *server, name string) nameMatch {
 	full := cmp.Or(s.marks.FQDN, s.Name)
 	_, serversDomain, _ := strings.Cut(full, ".")
 	_, nodesDomain, _ := strings.Cut(n.marks.FQDN, ".")
 	short, domain, isQualified := strings.Cut(strings.TrimSuffix(name, "."), ".")
 	switch {
 	case name == finding.ThisMachine && s.Host == n.Host:
-		return same
+		return certainMatch
 	case name == finding.ThisMachine || !inquiry.IsSameHost(strings.TrimSuffix(name, "."), full):
-		return unlike
+		return noMatch
 	case isQualified && strings.EqualFold(domain, serversDomain):
-		return same
+		return certainMatch
 	case isCommonName(short),
 		!isQualified && serversDomain != "" && nodesDomain != "" && !strings.EqualFold(serversDomain, nodesDomain):
-		return alike
+		return possibleMatch
 	}
-	return same
+	return certainMatch
 }
 
 // isCommonName reports whether unrelated sites are likely to have this name or address for different servers.
@@ -164,7 +164,7 @@ type link struct {
 // docs/fleet.md gives these rules in this order.
 func (n node) serverFor(name string, servers []*server) (link, bool) {
 	where := func(holds func(*server) bool) []*server { return filter(servers, holds) }
-	named, trusted := where(func(s *server) bool { return n.likenessTo(s, name) == same }), where(n.trusts)
+	named, trusted := where(func(s *server) bool { return n.matchOfName(s, name) == certainMatch }), where(n.trusts)
 	if len(named) == 0 && len(trusted) == 0 && !isCommonName(name) {
 		named = where(func(s *server) bool { return s.aliases[strings.ToLower(name)] })
 	}
@@ -175,10 +175,10 @@ func (n node) serverFor(name string, servers []*server) (link, bool) {
 		return link{server: cmp.Or(n.choose(trusted), trusted[0])}, true
 	}
 	// The name proves nothing, so the server must show that it has to do with this node.
-	mayBeMeant := func(s *server) bool { return isCommonName(name) || n.likenessTo(s, name) == alike }
+	mayBeMeant := func(s *server) bool { return isCommonName(name) || n.matchOfName(s, name) == possibleMatch }
 	isEarlierSelf := func(s *server) bool { // Puppet puts the name of a CA's host in its subject.
 		_, host, _ := strings.Cut(s.key.ID, ": ")
-		return n.trustsNamesakeOf(s) && n.likenessTo(s, host) == same
+		return n.trustsNamesakeOf(s) && n.matchOfName(s, host) == certainMatch
 	}
 	if s := n.choose(where(func(s *server) bool { return n.hasKeyAt(s) || isEarlierSelf(s) })); s != nil {
 		return link{s, len(n.trusted) > 0 && !mayBeMeant(s)}, true
@@ -187,7 +187,7 @@ func (n node) serverFor(name string, servers []*server) (link, bool) {
 		if len(n.trusted) == 0 {
 			return mayBeMeant(s) && n.isKnownTo(s)
 		}
-		return n.likenessTo(s, name) == alike && n.trustsNamesakeOf(s)
+		return n.matchOfName(s, name) == possibleMatch && n.trustsNamesakeOf(s)
 	}))
 	return link{s, len(n.trusted) > 0}, s != nil
 }

@@ -140,7 +140,7 @@ func (q asker) ask(ctx context.Context, s *server, asCA, forCatalogs bool) error
 	defer session.Close()
 	status, err := session.Ask(puppetapi.Status)
 	s.presented = certificatesOf(session.Presented(), s.Address())
-	if tooMuch := checkModest(s.presented, nil); tooMuch != nil {
+	if tooMuch := checkSizeLimits(s.presented, nil); tooMuch != nil {
 		return tooMuch
 	}
 	identity, mayIdentify := q.identity()

@@ -33,7 +33,7 @@ var (
 	ownCAs     = caEvidence{finding.CACertificate, finding.CAKey}
 )
 
-// checkCAs checks the dates, issuer, signature and standing of every certificate in the bundle.
+// checkCAs checks the dates, issuer, signature and revocation of every certificate in the bundle.
 func (a *auditor) checkCAs(
 	c chain, kinds caEvidence, remedy *finding.Remedy, renewal func(certificate) *finding.Remedy,
 ) {

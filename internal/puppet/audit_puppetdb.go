@@ -46,7 +46,7 @@ func (a *auditor) auditPuppetDB() {
 	if a.checkPair(s, db.Key, db.Cert); len(certs) == 0 {
 		return
 	}
-	a.checkStanding(s, certs, chains...)
+	a.checkIssuerAndRevocation(s, certs, chains...)
 	isSound := len(a.Findings) == before
 	if isSound && isHosts && len(host.certs) > 0 && !certs[0].hasKeyOf(host.certs[0]) {
 		a.Findings.AddAs(finding.Warning, finding.PuppetCertStale, db.Cert,

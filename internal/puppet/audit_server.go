@@ -103,7 +103,7 @@ func (a *auditor) auditServer(server directory) {
 			if jetty.Chain != "" {
 				certs = append(certs, readBundle(a.m, jetty.Chain, parseCertificates).items...)
 			}
-			a.checkStanding(shown, certs, a.dir.readTrusted(a.m), server.readTrusted(a.m), clients)
+			a.checkIssuerAndRevocation(shown, certs, a.dir.readTrusted(a.m), server.readTrusted(a.m), clients)
 		}
 		a.checkServerNames(server, shown, jetty.Cert, jetty.TLSPort)
 	}
@@ -133,10 +133,11 @@ func (a *auditor) checkServersOwnFiles(server directory, own service, isShown bo
 			own.replacement)
 	}
 	if a.localCA != nil {
-		a.checkStanding(own, certs, a.localCA.readOwnChain(a.m), server.readTrusted(a.m))
+		a.checkIssuerAndRevocation(own, certs, a.localCA.readOwnChain(a.m), server.readTrusted(a.m))
 		return
 	}
-	a.checkStanding(own, certs, a.checkServersTrust(server.config.Get("localcacert"), server.config.Get("hostcrl")))
+	a.checkIssuerAndRevocation(own, certs,
+		a.checkServersTrust(server.config.Get("localcacert"), server.config.Get("hostcrl")))
 }
 
 // checkServersTrust examines the bundle and CRLs by which the server judges clients, as far as no other audit has.

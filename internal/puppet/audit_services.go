@@ -115,8 +115,8 @@ func (a *auditor) checkKeyFile(
 	return false
 }
 
-// checkStanding checks that one of the chains vouches for a service's certificate, and that none has revoked it.
-func (a *auditor) checkStanding(s service, presented []certificate, chains ...chain) {
+// checkIssuerAndRevocation checks that one of the chains vouches for a service's certificate, and none revokes it.
+func (a *auditor) checkIssuerAndRevocation(s service, presented []certificate, chains ...chain) {
 	own := presented[0]
 	chains = slices.DeleteFunc(chains, func(c chain) bool { return len(c.cas.items) == 0 })
 	switch {

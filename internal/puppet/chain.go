@@ -54,7 +54,7 @@ func (c chain) issuersOf(child certificate) []certificate {
 // pathOf returns a server's certificate and the CAs above it, or nothing if they do not lead to a trusted one.
 // The server may have sent CAs that stand between its certificate and the bundle.
 func (c chain) pathOf(presented []certificate) []certificate {
-	if len(presented) == 0 || checkModest(presented, nil) != nil {
+	if len(presented) == 0 || checkSizeLimits(presented, nil) != nil {
 		return nil
 	}
 	path := presented[:1:1]
@@ -79,8 +79,8 @@ func (c chain) verifies(presented []certificate, host string, at time.Time) bool
 	return len(path) > 0 && path[0].isForHost(host) && !slices.ContainsFunc(path, isUnusable)
 }
 
-// standsBy reports whether a certificate is for that certname and key, is from one of the CAs, and is not revoked.
-func (c chain) standsBy(host certificate, certname string, key *keys.Key) bool {
+// vouchesFor reports whether a certificate is for that certname and key, is from one of the CAs, and is not revoked.
+func (c chain) vouchesFor(host certificate, certname string, key *keys.Key) bool {
 	issuer, isTrusted := c.issuerOf(host)
 	return isTrusted && key != nil && host.isFor(key) && host.Subject.CommonName == certname &&
 		!c.isRevokedBy(issuer, host)

@@ -71,8 +71,8 @@ func (e editor) replace(f keydir.File, data []byte, detail string) error {
 	return e.Install(f, machine.Content{Data: data, Mode: publicMode, Owner: e.ownerOf(dir)}, dir, detail)
 }
 
-// replaceContested is replace for a file that the running server also writes.
-func (e editor) replaceContested(f keydir.File, data []byte, detail string) error {
+// replaceSharedWithServer is replace for a file that the running server also writes.
+func (e editor) replaceSharedWithServer(f keydir.File, data []byte, detail string) error {
 	if f.Data == nil || bytes.Equal(f.Data, data) {
 		return e.replace(f, data, detail)
 	}
@@ -85,7 +85,7 @@ func (e editor) replaceContested(f keydir.File, data []byte, detail string) erro
 // replaceCRLs is replace for the agent's CRLs, which a server on the same machine watches.
 func (e editor) replaceCRLs(f keydir.File, lists []crl, detail string) error {
 	if e.config.HasServer {
-		return e.replaceContested(f, encodeCRLs(lists), detail)
+		return e.replaceSharedWithServer(f, encodeCRLs(lists), detail)
 	}
 	return e.replace(f, encodeCRLs(lists), detail)
 }

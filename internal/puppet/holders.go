@@ -94,7 +94,7 @@ func (e editor) updateHolders(holders []holder, renewed certificate) error {
 		isEarlier := old.hasKeyOf(renewed) && old.name() == renewed.name() &&
 			bytes.Equal(old.RawIssuer, renewed.RawIssuer) && !old.NotAfter.After(renewed.NotAfter)
 		if isEarlier && !old.Equal(renewed.Certificate) {
-			if err := e.giveTo(h, renewed); err != nil {
+			if err := e.replaceCertificateIn(h, renewed); err != nil {
 				return err
 			}
 		}
@@ -102,8 +102,8 @@ func (e editor) updateHolders(holders []holder, renewed certificate) error {
 	return nil
 }
 
-// giveTo replaces the first certificate of a file, and keeps what else it holds, such as a chain or the key.
-func (e editor) giveTo(h holder, c certificate) error {
+// replaceCertificateIn replaces a file's first certificate, and keeps the rest, such as a chain or the key.
+func (e editor) replaceCertificateIn(h holder, c certificate) error {
 	data := encodeCertificates([]certificate{c})
 	before, rest, _ := bytes.Cut(h.certs.file.Data, []byte("-----BEGIN CERTIFICATE-----"))
 	if _, after, found := bytes.Cut(rest, []byte("-----END CERTIFICATE-----")); found && len(h.certs.items) > 0 {

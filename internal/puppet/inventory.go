@@ -77,6 +77,6 @@ func (e editor) updateInventory(certs []certificate) error {
 	} else if err != nil {
 		return err
 	}
-	return e.replaceContested(keydir.File{Path: path, Data: old, Damage: errNoKey},
+	return e.replaceSharedWithServer(keydir.File{Path: path, Data: old, Damage: errNoKey},
 		[]byte(withDatesOf(string(old), certs)), "the dates of the renewed certificates")
 }

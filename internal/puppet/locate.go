@@ -79,13 +79,13 @@ func directoriesOf(
 		found = append(found, d)
 	}
 	if role == keydir.Agent && !isNamed && scope.ConfigDir == "" && len(found) > 0 {
-		found = append(found, leftBehind(m, scope, found[0])...)
+		found = append(found, unusedSSLDirs(m, scope, found[0])...)
 	}
 	return keydir.Distinct(m, found, func(d directory) string { return d.Path }), nil
 }
 
-// leftBehind returns each packager's default ssldir that holds a private key, as a directory that is not in use.
-func leftBehind(m *machine.Machine, scope keydir.Scope, active directory) []directory {
+// unusedSSLDirs returns each packager's default ssldir that holds a private key, as a directory that is not in use.
+func unusedSSLDirs(m *machine.Machine, scope keydir.Scope, active directory) []directory {
 	var found []directory
 	for _, path := range puppetconf.DefaultSSLDirs(m) {
 		if entries, _ := m.ReadDir(m.Join(path, "private_keys")); len(entries) == 0 || m.SamePath(path, active.Path) {

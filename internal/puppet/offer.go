@@ -53,14 +53,14 @@ func (r caReplies) decode(source string) offer {
 	}
 	failure := cmp.Or(unusable("its CA bundle", bundleReply, o.cas.damage),
 		unusable("its CRL", crlReply, o.crls.damage),
-		checkModest(o.cas.items, o.crls.items))
+		checkSizeLimits(o.cas.items, o.crls.items))
 	if failure != nil {
 		return offer{failure: failure}
 	}
 	if signedReply.Status != http.StatusNotFound {
 		signed := parseCertificates(source, signedReply.Body)
 		o.recordUnknown = cmp.Or(unusable("this agent's certificate", signedReply, signed.damage),
-			checkModest(signed.items, nil))
+			checkSizeLimits(signed.items, nil))
 		if o.recordUnknown == nil {
 			o.signed = &signed.items[0]
 		}
@@ -86,8 +86,8 @@ func unusable(what string, reply puppetapi.Reply, damage error) error {
 	return nil
 }
 
-// checkModest refuses what a stranger could send to keep the checking of signatures going for minutes.
-func checkModest(certs []certificate, lists []crl) error {
+// checkSizeLimits refuses what a stranger could send to keep the checking of signatures going for minutes.
+func checkSizeLimits(certs []certificate, lists []crl) error {
 	const mostItems, mostBits, mostNameBytes = 16, 8192, 2048
 	if len(certs) > mostItems || len(lists) > mostItems {
 		return fmt.Errorf("it has more than %d certificates or CRLs in one chain", mostItems)

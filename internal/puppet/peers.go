@@ -118,7 +118,7 @@ func isCertname(name string) bool {
 }
 
 func (a *auditor) compareWithAgent(own chain, claim inquiry.Claim) {
-	s := standing{
+	s := agentRecord{
 		agent: claim, ca: "this CA", onCA: func(step finding.Step) finding.Step { return a.dir.onItsHost(a.m, step) },
 	}
 	s.request, s.isComplete = entryOf(keydir.Read(a.m, a.m.Join(a.setting("csrdir"), claim.ID+".pem"))), true

@@ -30,6 +30,35 @@ func entryOf(f keydir.File) recordEntry { return recordEntry{fingerprint(f), key
 
 func (e recordEntry) exists() bool { return e.key != "" }
 
+// keyState is what a CA's record means for one key under its certname.
+type keyState int
+
+const (
+	notOnRecord keyState = iota
+	otherKeySigned
+	keyRevoked
+	keySigned
+	otherKeyRequested
+	keyRequested
+)
+
+// stateOfKey looks in the CA's own order, whether the record comes from its disk, its answer or its report.
+func (r nodeRecord) stateOfKey(key string) keyState {
+	switch {
+	case r.signed.exists() && r.signed.key != key:
+		return otherKeySigned
+	case r.signed.exists() && r.isRevoked:
+		return keyRevoked
+	case r.signed.exists():
+		return keySigned
+	case r.request.exists() && r.request.key != key:
+		return otherKeyRequested
+	case r.request.exists():
+		return keyRequested
+	}
+	return notOnRecord
+}
+
 // judgeRecord replaces what the audit could only guess from an agent's files with what the CA's record shows.
 func (a *auditor) judgeRecord(own credentials, record nodeRecord) {
 	certPath := a.setting("hostcert")
@@ -60,7 +89,7 @@ func (a *auditor) judgeRecord(own credentials, record nodeRecord) {
 
 func (a *auditor) judgeEnrolled(own certificate, record nodeRecord) {
 	d := a.dir
-	isOthers := record.signed.exists() && record.signed.key != own.keyFingerprint()
+	isOthers := record.stateOfKey(own.keyFingerprint()) == otherKeySigned
 	switch {
 	case a.options.At.After(own.NotAfter) && record.isComplete && !record.signed.exists():
 		a.judgeForgotten(own)
@@ -103,7 +132,7 @@ func (a *auditor) judgeForgotten(own certificate) {
 }
 
 func (a *auditor) judgeUnenrolled(own credentials, record nodeRecord) {
-	d, key := a.dir, keyFingerprint(own.key)
+	d, state := a.dir, record.stateOfKey(keyFingerprint(own.key))
 	report := func(id finding.ID, remedy *finding.Remedy, format string, args ...any) {
 		a.Findings.Add(id, a.setting("hostcert"),
 			record.source+" "+fmt.Sprintf(format, args...), remedy)
@@ -112,21 +141,21 @@ func (a *auditor) judgeUnenrolled(own credentials, record nodeRecord) {
 		"neither"
 	freeName := a.freeNameRemedy(cleaningLocksOut + " If one does, give this host a different certname.")
 	switch {
-	case record.signed.exists() && record.signed.key != key:
+	case state == otherKeySigned:
 		report(finding.PuppetCertTaken, freeName,
 			"has a certificate for %s with a different key from this agent's. %s", d.ID, stories)
-	case record.signed.exists() && record.isRevoked:
+	case state == keyRevoked:
 		report(finding.PuppetCertRevoked, a.enrolAfterRevocation(), "has revoked the certificate of %s", d.ID)
-	case record.signed.exists() && record.isExpired:
+	case state == keySigned && record.isExpired:
 		report(finding.PuppetCertExpired, a.hostRenewal(), "has a certificate for %s that has expired", d.ID)
-	case record.signed.exists():
+	case state == keySigned:
 		report(finding.PuppetCertMissing, d.downloadRemedy(a.m),
 			"has signed the certificate of %s, but the agent has not downloaded it yet", d.ID)
-	case record.request.exists() && record.request.key != key:
+	case state == otherKeyRequested:
 		report(finding.PuppetCertTaken, freeName,
 			"has a pending request for %s with a different key from this agent's, so do not sign that request. %s",
 			d.ID, stories)
-	case record.request.exists():
+	case state == keyRequested:
 		report(finding.PuppetRequestPending, d.signRemedy(record.request.fingerprint),
 			"has not yet signed the request of %s, which has the fingerprint %s", d.ID, record.request.fingerprint)
 	case own.request.Holds(own.key):

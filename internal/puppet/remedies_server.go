@@ -69,7 +69,7 @@ func (a *auditor) serverReplacement(server directory) *finding.Remedy {
 func (d directory) hasGoodCertificateOf(m *machine.Machine, server directory) bool {
 	signed := readBundle(m, d.signedPath(m, server.ID), parseCertificates).items
 	key := readPrivateKey(m, server.config.Get("hostprivkey"), "").Key
-	return len(signed) > 0 && d.readOwnChain(m).standsBy(signed[0], server.ID, key)
+	return len(signed) > 0 && d.readOwnChain(m).vouchesFor(signed[0], server.ID, key)
 }
 
 const restoreServerFirst = "If a backup has the server's key and certificate, and that is not revoked, restore them " +

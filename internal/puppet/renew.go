@@ -170,7 +170,7 @@ func (r *renewer) planCRLs(copyPaths []string) error {
 		return err
 	}
 	for _, copied := range copies {
-		if err := r.replaceContested(copied.file, current, "a copy of the CA's CRLs"); err != nil {
+		if err := r.replaceSharedWithServer(copied.file, current, "a copy of the CA's CRLs"); err != nil {
 			return err
 		}
 	}
@@ -305,7 +305,7 @@ func (r *renewer) renewCRLFile(path string, witnessed []crl) ([]byte, error) {
 	if !isChanged {
 		return lists.file.Data, nil
 	}
-	return content, r.replaceContested(lists.file, content, "the same revocations with new dates")
+	return content, r.replaceSharedWithServer(lists.file, content, "the same revocations with new dates")
 }
 
 func (r *renewer) renewCRL(list crl, witnessed []crl) ([]byte, error) {

@@ -25,7 +25,7 @@ type offeredCertificate struct {
 // It needs no fingerprint, since a CA that the agent trusts has signed it for the agent's own key.
 func (a *auditor) checkOfferedCertificate(own credentials, offered offeredCertificate) bool {
 	isUsable := func(c certificate) bool {
-		return offered.chain.standsBy(c, a.dir.ID, own.key) && c.period().holds(a.options.At)
+		return offered.chain.vouchesFor(c, a.dir.ID, own.key) && c.period().holds(a.options.At)
 	}
 	works := len(own.certs) > 0 && isUsable(own.certs[0])
 	if !isUsable(offered.certificate) || works && !offered.isBetterThan(own.certs[0]) {
@@ -93,7 +93,7 @@ func (e editor) takeCertificate(c certificate) error {
 	if len(own.certs.items) > 0 && own.certs.items[0].Equal(c.Certificate) {
 		return nil
 	}
-	return e.giveTo(own, c)
+	return e.replaceCertificateIn(own, c)
 }
 
 // checkAgainstLocalCA holds the agent on a CA's machine against that CA's record of it.

@@ -63,7 +63,7 @@ func parseChainFile(from CASource) (chain, error) {
 	if crls.damage != nil && !errors.Is(crls.damage, pemfile.ErrNoBlock) {
 		return chain{}, finding.Invalidf("%s has a damaged CRL: %w", from.Name, crls.damage)
 	}
-	if err := checkModest(cas.items, crls.items); err != nil {
+	if err := checkSizeLimits(cas.items, crls.items); err != nil {
 		return chain{}, finding.Invalidf("%s: %w", from.Name, err)
 	}
 	return newChain(cas, crls), nil

@@ -77,7 +77,7 @@ func (a *auditor) audit(all []daemon) {
 func (a *auditor) pkiCommand(subcommand string) shell.Call {
 	call := a.m.Nodetrust("pki", subcommand)
 	switch {
-	case a.daemon.isNamed, a.daemon.Role == keydir.Proxy, a.daemon.doubt() != nil:
+	case a.daemon.isNamed, a.daemon.Role == keydir.Proxy, a.daemon.whyUnconfirmed() != nil:
 		return call.LastFlag("pki-dir", a.daemon.Path)
 	case a.options.ConfigDir != "":
 		return call.LastFlag("config-dir", a.m.Abs(a.options.ConfigDir))
@@ -108,7 +108,7 @@ func (a *auditor) record(kind finding.EvidenceKind, id string, f keydir.File) {
 		if a.ownVersion.Source == saltversion.Installed {
 			installed = a.ownVersion.Version
 		}
-		evidence.Text = oddTextDigest(keys.SaltSentText(f.Data, installed), f.Key)
+		evidence.Text = nonstandardTextDigest(keys.SaltSentText(f.Data, installed), f.Key)
 	}
 	if !slices.Contains(a.Evidence, evidence) { // a syndic shares the minion's pair
 		a.Evidence = append(a.Evidence, evidence)

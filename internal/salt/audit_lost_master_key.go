@@ -38,7 +38,7 @@ func (a *storeAuditor) checkLostMasterKey(shown pair) (isUsurped bool) {
 	case !shown.exists():
 		a.reportMissingMasterKey(shown)
 	case !shown.private.IsPrivate() || d.config.IsCluster():
-	case a.isPassedOver(shown.private):
+	case a.isLeftoverLink(shown.private):
 		a.Findings.Add(finding.SaltMasterKeyLost, d.Path,
 			fmt.Sprintf("this master's id is now %s, but its key (%s) is saved under an earlier id. Salt %s does not "+
 				"follow the link %s, so at its next start it generates a new key, which every minion refuses",
@@ -86,8 +86,8 @@ func (a *storeAuditor) reportMissingMasterKey(shown pair) {
 	a.Findings.Add(finding.SaltMasterKeyLost, dir, message, remedy.Sparing(running...))
 }
 
-// isPassedOver reports whether master.pem is the link that Salt 3008 left to the key of an id that it no longer has.
-func (a *auditor) isPassedOver(link keydir.File) bool {
+// isLeftoverLink reports whether master.pem is the link that Salt 3008 left to the key of an id that it no longer has.
+func (a *auditor) isLeftoverLink(link keydir.File) bool {
 	d := a.daemon
 	target, isBeside := a.targetBeside(link)
 	if !hasSalt3008(a.m) || !isBeside || d.config.ID == "" {

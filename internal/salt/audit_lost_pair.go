@@ -44,15 +44,15 @@ func (a *auditor) checkLostPair(p pair) bool {
 	if p.exists() || d.config.Role == saltconf.Proxy || !d.isConfigured(a.m) {
 		return false
 	}
-	keepers := d.keepers(a.m, p.private)
-	sign := d.signOfSignIn(a.m, len(keepers) > 0)
+	running := d.servicesWithOldKey(a.m, p.private)
+	sign := d.signOfSignIn(a.m, len(running) > 0)
 	if _, err := d.config.Uplink(a.m); sign == "" || errors.Is(err, saltconf.ErrMasterless) {
 		return false
 	}
 	message := fmt.Sprintf("there is no key pair in %s, though %s shows that this minion has run. At its next start "+
 		"it generates a new key, which a master that has accepted the old one denies", d.Path, sign)
 	if !a.reportAsSymptom(finding.SaltPairLost, d.Path, message) {
-		a.Findings.Add(finding.SaltPairLost, d.Path, message, a.lostPairRemedy().Sparing(keepers...))
+		a.Findings.Add(finding.SaltPairLost, d.Path, message, a.lostPairRemedy().Sparing(running...))
 	}
 	return true
 }
@@ -60,7 +60,7 @@ func (a *auditor) checkLostPair(p pair) bool {
 func (a *auditor) lostPairRemedy() *finding.Remedy {
 	d, proof := a.daemon, a.proofAbout(finding.AcceptedKey, a.daemon.ID)
 	spares, _ := a.spareKeys() // What was not found is left to the operator.
-	if i := slices.IndexFunc(spares, func(f keydir.File) bool { return proof.witness(f.Key) != "" }); i >= 0 {
+	if i := slices.IndexFunc(spares, func(f keydir.File) bool { return proof.whoVouchesFor(f.Key) != "" }); i >= 0 {
 		return proof.remedy(spares[i].Key, a.pkiCommand("seed").Flag("key-file", a.m.CallerPath(spares[i].Path)),
 			"the master has accepted this key", a.seedOp(spares[i].Key, ""))
 	}

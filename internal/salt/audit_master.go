@@ -117,7 +117,7 @@ func (a *storeAuditor) audit() {
 						a.masterVersion),
 					finding.Manual("replace the link with a copy of its target"))
 			case key.oddFile != nil:
-				a.checkOddFile(key.ID, state, *key.oddFile)
+				a.checkNonstandardFile(key.ID, state, *key.oddFile)
 			}
 		}
 	}
@@ -126,11 +126,11 @@ func (a *storeAuditor) audit() {
 	a.checkSharedKeys(hosts)
 	a.checkMachineIDs(hosts)
 	a.checkAuthVersions(hosts)
-	a.recordContested()
+	a.recordConflictingKeys()
 }
 
-// recordContested adds to the evidence the accepted key of each id that has a key in another state too.
-func (a *storeAuditor) recordContested() {
+// recordConflictingKeys adds to the evidence the accepted key of each id that has a key in another state too.
+func (a *storeAuditor) recordConflictingKeys() {
 	for _, key := range a.held[keydir.Accepted] {
 		has := func(state keydir.State) bool { return state != keydir.Accepted && a.held[state].has(key.ID) }
 		if a.options.List || !slices.ContainsFunc(keystore.States, has) {
@@ -208,7 +208,7 @@ func (a *storeAuditor) checkID(state keydir.State, id string) {
 }
 
 // oddFileRemedy never has a file removed that may be letting a minion in, or keeping one out.
-func (a *storeAuditor) oddFileRemedy(id string, state keydir.State, f keydir.File) *finding.Remedy {
+func (a *storeAuditor) nonstandardFileRemedy(id string, state keydir.State, f keydir.File) *finding.Remedy {
 	resend := finding.Do("let the minion send its key again, and check its fingerprint before you accept it")
 	switch {
 	case f.Key != nil && f.Key.Kind == keys.Public && f.Key.Algorithm == keys.RSA:
@@ -226,12 +226,12 @@ func (a *storeAuditor) oddFileRemedy(id string, state keydir.State, f keydir.Fil
 	return finding.NeedsPerson.Remedy(a.removeRecord("remove the file", state, id)).Then(resend)
 }
 
-// checkOddFile judges a stored file that is not a plain RSA public key.
-func (a *storeAuditor) checkOddFile(id string, state keydir.State, f keydir.File) {
+// checkNonstandardFile judges a stored file that is not a plain RSA public key.
+func (a *storeAuditor) checkNonstandardFile(id string, state keydir.State, f keydir.File) {
 	if a.IsUnread(f) {
 		return
 	}
-	version, remedy := a.masterVersion.Version, a.oddFileRemedy(id, state, f)
+	version, remedy := a.masterVersion.Version, a.nonstandardFileRemedy(id, state, f)
 	unreadable := func(message string) { a.Findings.Add(finding.SaltKeyUnreadable, id, message, remedy) }
 	switch why := loadError(f, keys.Public, version); {
 	case !f.Exists():
@@ -247,11 +247,11 @@ func (a *storeAuditor) checkOddFile(id string, state keydir.State, f keydir.File
 			fmt.Sprintf("the %s key file of %s contains %s, but should contain only a public key", state, id,
 				f.Key.Kind.Describe()), remedy)
 	default:
-		a.warnOfOddText(id, state, f)
+		a.warnOfNonstandardText(id, state, f)
 	}
 }
 
-func (a *storeAuditor) warnOfOddText(id string, state keydir.State, f keydir.File) {
+func (a *storeAuditor) warnOfNonstandardText(id string, state keydir.State, f keydir.File) {
 	version, normalize := a.masterVersion.Version, f.NormalizeCommand(a.m)
 	start := fmt.Sprintf("the %s key of %s has %s", state, id, f.Key.DescribeDefects())
 	signIn := keys.SignIn{

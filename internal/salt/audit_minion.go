@@ -46,11 +46,8 @@ func (a *auditor) recordUplink(own keydir.File) {
 	for _, master := range settings.Masters {
 		masters = append(masters, master.Host)
 	}
-	uplink := finding.Uplink{
-		Tool: finding.Salt, Key: evidenceFingerprint(own.Key),
-		MasterKey:     evidenceFingerprint(d.cachedMasterKey(a.m).Key),
-		FollowsNewKey: d.verifiesSignature() || d.config.Flag("open_mode", false),
-	}
+	uplink := d.uplinkWith(d.cachedMasterKey(a.m))
+	uplink.Key = evidenceFingerprint(own.Key)
 	ids := d.proxyIDs
 	if d.config.Role != saltconf.Proxy {
 		ids = []string{d.ID}

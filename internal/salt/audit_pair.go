@@ -108,7 +108,7 @@ func (a *auditor) publicHalfRemedy(p pair) *finding.Remedy {
 		finding.Do("remove the final newline that openssl adds").By(p.public.NormalizeCommand(m)),
 		finding.Do("restart salt-master"),
 	).Asking("Recreate the public key from the private key? Minions that have cached a different key will refuse "+
-		"this master.", write).Sparing(d.keepers(m, p.private)...)
+		"this master.", write).Sparing(d.servicesWithOldKey(m, p.private)...)
 }
 
 // writePublicHalf does nothing if the private key is no longer the one that was judged.

@@ -67,7 +67,7 @@ func (a *auditor) checkCachedMasterKey() {
 	} else if mismatch, ok := d.pinMismatch(pinned, f, version); ok {
 		if f.Key != nil && pinned.Settings.Get(trust.pinSetting).Text == d.fingerprint(f.Key) {
 			mismatch = mismatch.WithRemedy(a.normalizeRemedy(f))
-		} else if respell := a.respellRemedy(f); respell != nil {
+		} else if respell := a.rewritePinRemedy(f); respell != nil {
 			mismatch = mismatch.WithRemedy(respell)
 		}
 		a.Findings = append(a.Findings, mismatch)

@@ -56,9 +56,9 @@ func (e editor) pinnedMasterKey(d daemon, want MinionSettings, cached keydir.Fil
 	return nil, nil
 }
 
-// respellRemedy is for a master_finger that is of the cached key, in a form that Salt does not match.
+// rewritePinRemedy is for a master_finger that is of the cached key, in a form that Salt does not match.
 // It is nil unless pki configure has written the setting, since other files are the operator's.
-func (a *auditor) respellRemedy(cached keydir.File) *finding.Remedy {
+func (a *auditor) rewritePinRemedy(cached keydir.File) *finding.Remedy {
 	m, d, scope := a.m, a.daemon, a.scope()
 	setting := d.config.Settings.Get(minionTrust.pinSetting)
 	pin, err := keys.ParsePin(setting.String())

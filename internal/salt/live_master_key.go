@@ -18,12 +18,12 @@ func (j judge) checkMasterKey(a answer) {
 		return
 	}
 	j.checkKeySignature(a)
-	switch {
-	case a.holds(j.cached.Key):
+	switch isMastersKey := a.holds(j.cached.Key); {
+	case isMastersKey:
 		j.checkTrustedMaster(a)
 	case j.cached.Exists() && j.cached.Key == nil:
 		j.reportDamagedCopy(a)
-	case j.cached.Exists() && !j.verifiesSignature():
+	case IsMasterKeyStale(j.uplinkWith(j.cached), isMastersKey):
 		j.reportChangedKey(a)
 	case a.signIn.Key != nil:
 		j.checkPinOfNewKey(a)

@@ -135,6 +135,7 @@ func TestASignInIsJudgedAsTheMinionWould(t *testing.T) {
 		"full":    {answer: fields{"ret": "full"}, id: finding.SaltSignInFull, words: "raise max_minions"},
 		"changed key": {files: files{cachedFile: b},
 			id: finding.SaltMasterKeyChanged, words: "--sign-in --fingerprint FINGERPRINT"},
+		"changed key, in open mode": {files: files{cachedFile: b}, settings: "open_mode: True"},
 		"changed key, pin already new": {files: files{cachedFile: b}, settings: "master_finger: '" + fingerprintA + "'",
 			id: finding.SaltMasterKeyChanged, words: "master_finger setting does not match the cached key either"},
 		"wrong pin": {settings: wrongPin,

@@ -43,7 +43,7 @@ func locate(m *machine.Machine, scope keydir.Scope) ([]daemon, keydir.Survey, er
 		for i := range daemons {
 			pairs[i] = daemons[i].describe(m, role, &survey.Findings)
 			survey.Dirs = append(survey.Dirs, daemons[i].Dir)
-			daemons[i].reportDoubt(&survey)
+			daemons[i].reportUnconfirmed(&survey)
 		}
 		if role != keydir.Syndic || scope.Role == keydir.Syndic { // otherwise the minion has said it
 			reportSplits(m, daemons, pairs, &survey.Findings)
@@ -53,21 +53,22 @@ func locate(m *machine.Machine, scope keydir.Scope) ([]daemon, keydir.Survey, er
 	return all, survey, nil
 }
 
-// doubt says why a daemon may not use this directory, which was taken from --config-dir. It is then not changed.
-func (d daemon) doubt() error {
+// whyUnconfirmed says why a daemon may not use this directory, which was taken from --config-dir.
+// It is then not changed.
+func (d daemon) whyUnconfirmed() error {
 	if d.isNamed {
 		return nil
 	}
 	return d.config.Unconfirmed
 }
 
-func (d daemon) reportDoubt(survey *keydir.Survey) {
-	switch doubt := d.doubt(); {
-	case doubt != nil && d.Exists:
+func (d daemon) reportUnconfirmed(survey *keydir.Survey) {
+	switch err := d.whyUnconfirmed(); {
+	case err != nil && d.Exists:
 		survey.Findings.Add(finding.KeyNote, d.Path,
-			fmt.Sprintf("the keys that go with --config-dir are in %s, but %v", d.Path, doubt), nil)
-	case doubt != nil:
-		survey.CouldNotSearch(string(finding.Salt), doubt)
+			fmt.Sprintf("the keys that go with --config-dir are in %s, but %v", d.Path, err), nil)
+	case err != nil:
+		survey.CouldNotSearch(string(finding.Salt), err)
 	}
 }
 

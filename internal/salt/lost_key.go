@@ -28,7 +28,7 @@ func (a *auditor) lostKeyRemedy(p pair) *finding.Remedy {
 	repair := finding.Automatic(a.inquiry.RepairCommand(a.m, inquiry.Files))
 	spares, isSearchWhole := a.spareKeys()
 	fitting := slices.IndexFunc(spares, func(f keydir.File) bool { return p.public.Holds(f.Key) })
-	keepers := a.daemon.keepers(a.m, p.private)
+	running := a.daemon.servicesWithOldKey(a.m, p.private)
 	// An encrypted key may lack only its passphrase.
 	canRepair := a.canRepair() && p.readError() == nil && p.private.Key == nil &&
 		!errors.Is(p.private.Damage, keys.ErrEncrypted)
@@ -39,14 +39,14 @@ func (a *auditor) lostKeyRemedy(p pair) *finding.Remedy {
 			Doing(a.restoreOp(p, spares[fitting].Key))
 	case a.daemon.Role == keydir.Master:
 		return finding.Manual("restore the master's key pair from a backup, because every minion would refuse " +
-			"a new one").Sparing(keepers...)
+			"a new one").Sparing(running...)
 	case !canRepair || len(a.Findings.With(finding.SaltSplit)) > 0:
-		return restore.Sparing(keepers...)
+		return restore.Sparing(running...)
 	}
 	// A crash leaves an empty file, or one that holds only zeros. Anything else may still be of use to someone.
 	info, _ := a.m.Lstat(p.private.Path)
 	isBlank := len(bytes.Trim(p.private.Data, "\x00 \r\n")) == 0 && info.Size == int64(len(p.private.Data))
-	if isSearchWhole && isBlank && info.Kind == machine.File && len(keepers) == 0 {
+	if isSearchWhole && isBlank && info.Kind == machine.File && len(running) == 0 {
 		return repair.WithCaveat("No backup of the key was found, so this generates a new key pair, which the master " +
 			"then has to accept.").Doing(a.newPairOp(p))
 	}
@@ -55,7 +55,7 @@ func (a *auditor) lostKeyRemedy(p pair) *finding.Remedy {
 			"then has to accept").By(a.m.Nodetrust("repair"))).
 		Asking("Generate a new key pair? From its next start, the minion gets no jobs until the master has accepted "+
 			"the new key.", a.newPairOp(p)).
-		Sparing(keepers...)
+		Sparing(running...)
 }
 
 // restoreFrom is the step that installs a minion's private key from a file, on a condition.
@@ -67,8 +67,8 @@ func (a *auditor) restoreFrom(file, condition string) finding.Step {
 func (a *auditor) mismatchRemedy(p pair) *finding.Remedy {
 	d, proof := a.daemon, a.proofAbout(finding.AcceptedKey, a.daemon.ID)
 	spares, isSearchWhole := a.spareKeys()
-	keepers, keepPrivate := d.keepers(a.m, p.private), a.seedOp(p.private.Key, "")
-	forPrivate, forPublic := proof.witness(p.private.Key) != "", proof.witness(p.public.Key) != ""
+	running, keepPrivate := d.servicesWithOldKey(a.m, p.private), a.seedOp(p.private.Key, "")
+	forPrivate, forPublic := proof.whoVouchesFor(p.private.Key) != "", proof.whoVouchesFor(p.public.Key) != ""
 	var spare keydir.File
 	backup := filePlaceholder
 	if i := slices.IndexFunc(spares, func(f keydir.File) bool { return p.public.Holds(f.Key) }); i >= 0 {
@@ -77,11 +77,11 @@ func (a *auditor) mismatchRemedy(p pair) *finding.Remedy {
 	switch {
 	case forPrivate && !forPublic:
 		return proof.remedy(p.private.Key, a.seedCommand(p), "the master has accepted the key in "+p.private.Path,
-			keepPrivate).Sparing(keepers...)
+			keepPrivate).Sparing(running...)
 	case forPublic && !forPrivate && spare.Key != nil:
 		return proof.remedy(spare.Key, a.pkiCommand("seed").Flag("key-file", backup),
-			"the master has accepted the key in "+p.public.Path, a.seedOp(spare.Key, "")).Sparing(keepers...)
-	case !forPublic && spare.Key == nil && isSearchWhole && len(keepers) == 0:
+			"the master has accepted the key in "+p.public.Path, a.seedOp(spare.Key, "")).Sparing(running...)
+	case !forPublic && spare.Key == nil && isSearchWhole && len(running) == 0:
 		return finding.Automatic(a.seedCommand(p)).Doing(keepPrivate).WithCaveat(
 			"If the master has accepted the key in " + p.public.Path + ", it denies the minion after this change, " +
 				"until the other key is accepted.")
@@ -92,7 +92,7 @@ func (a *auditor) mismatchRemedy(p pair) *finding.Remedy {
 		finding.Do("otherwise, write the public key again from the private key that is here. Unless that key is the "+
 			"accepted one, the master then denies the minion").By(a.seedCommand(p)),
 	).Asking("Write the public key again from the private key? Unless the master has accepted that key, it then "+
-		"denies the minion.", keepPrivate).Sparing(keepers...)
+		"denies the minion.", keepPrivate).Sparing(running...)
 }
 
 // readAcceptedKey is the step that shows which key a minion's master has accepted.

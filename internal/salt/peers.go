@@ -2,7 +2,6 @@ package salt
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
@@ -13,8 +12,8 @@ import (
 	"github.com/nodetrust/nodetrust/keys"
 )
 
-// standing is how a master's records treat the key that a minion sends.
-type standing struct {
+// masterRecords is how a master's records treat the key that a minion sends.
+type masterRecords struct {
 	id string
 	// master is empty if that is this machine.
 	master string
@@ -25,9 +24,9 @@ type standing struct {
 	holds       map[keydir.State]bool
 }
 
-// standingIn reads a master's records of one id. isOwn tells the minion's key from any other.
-func standingIn(master inquiry.Peer, id string, isOwn func(finding.Evidence) bool) standing {
-	s := standing{id: id, master: master.Host, source: master, holds: map[keydir.State]bool{}}
+// recordsIn reads a master's records of one id. isOwn tells the minion's key from any other.
+func recordsIn(master inquiry.Peer, id string, isOwn func(finding.Evidence) bool) masterRecords {
+	s := masterRecords{id: id, master: master.Host, source: master, holds: map[keydir.State]bool{}}
 	for state, kind := range recordKinds {
 		for _, record := range master.Of(kind) {
 			if record.ID == id {
@@ -40,25 +39,14 @@ func standingIn(master inquiry.Peer, id string, isOwn func(finding.Evidence) boo
 
 // CompareReports returns what keeps a minion out, by its own report and its master's.
 func CompareReports(minion finding.Uplink, master inquiry.Peer) (findings finding.List) {
-	s := standingIn(master, minion.ID, func(record finding.Evidence) bool { return record.Fingerprint == minion.Key })
+	s := recordsIn(master, minion.ID, func(record finding.Evidence) bool { return record.Fingerprint == minion.Key })
 	s.fingerprint = minion.Key
 	s.report(&findings)
 	return findings
 }
 
-// StaleMasterKey is the finding for a minion that has cached another key than its master's.
-// source is the report that one of the two is known from, and host is where the minion runs.
-func StaleMasterKey(id, host, cached, current string, source inquiry.Peer) finding.Finding {
-	repair := shell.POSIX.Call("nodetrust", "repair").Switch("sign-in", true).Flag("fingerprint", current)
-	return finding.New(finding.SaltMasterKeyChanged, id,
-		fmt.Sprintf("the minion %s has cached the master key %s, but the master's key is %s. This is based on %s",
-			id, cached, current, source),
-		finding.NeedsPerson.Remedy(finding.Do("trust the master's key").By(repair).On(host)).
-			WithCaveat(restoreRatherThanTrust))
-}
-
 // report adds what keeps the minion out, in the order in which a master looks.
-func (s standing) report(findings *finding.List) {
+func (s masterRecords) report(findings *finding.List) {
 	isAccepted, hasAccepted := s.holds[keydir.Accepted]
 	isPending, hasPending := s.holds[keydir.Pending]
 	_, hasRejected := s.holds[keydir.Rejected]
@@ -103,10 +91,12 @@ func (a *storeAuditor) compareWithMinions(ownKey *keys.Key) {
 		if checkFileName("id", claim.ID) != nil {
 			continue // no file can bear that name, so the master has no record of it
 		}
-		s := standing{id: claim.ID, source: claim.Peer, fingerprint: claim.Fingerprint, holds: map[keydir.State]bool{}}
+		s := masterRecords{
+			id: claim.ID, source: claim.Peer, fingerprint: claim.Fingerprint, holds: map[keydir.State]bool{},
+		}
 		for _, state := range keystore.States {
 			if a.held[state].has(claim.ID) {
-				s.holds[state] = names(claim.Evidence, a.store.Read(state, claim.ID).Key)
+				s.holds[state] = isEvidenceOf(claim.Evidence, a.store.Read(state, claim.ID).Key)
 			}
 		}
 		switch isAccepted := s.holds[keydir.Accepted]; {
@@ -127,24 +117,12 @@ func (a *storeAuditor) compareWithMinions(ownKey *keys.Key) {
 	}
 }
 
-// compareCachedKey checks a minion's copy of this master's key. A master that signs its key may change it.
-func (a *storeAuditor) compareCachedKey(minion inquiry.Claim, ownKey *keys.Key) {
-	cached := minion.Peer.Of(finding.CachedMasterKey)
-	isOwn := func(e finding.Evidence) bool { return names(e, ownKey) }
-	if ownKey == nil || len(cached) == 0 || slices.ContainsFunc(cached, isOwn) ||
-		a.daemon.config.Flag("master_sign_pubkey", false) {
-		return
-	}
-	a.Findings = append(a.Findings,
-		StaleMasterKey(minion.ID, minion.ID, cached[0].Fingerprint, a.daemon.fingerprint(ownKey), minion.Peer))
-}
-
 // compareWithMasters holds this minion's keys against the reports of its masters.
 func (a *auditor) compareWithMasters(own keydir.File, hostsMaster bool) {
 	d := a.daemon
 	var masters []inquiry.Claim
 	for _, claim := range a.inquiry.Claims(finding.MasterKey) {
-		s := standingIn(claim.Peer, d.ID, func(record finding.Evidence) bool { return names(record, own.Key) })
+		s := recordsIn(claim.Peer, d.ID, func(record finding.Evidence) bool { return isEvidenceOf(record, own.Key) })
 		// On a master, another master's report may well be that of a syndic below it.
 		if hostsMaster && len(s.holds) == 0 && !inquiry.IsSameHost(d.masterName(), claim.Peer.Host) {
 			continue
@@ -156,21 +134,7 @@ func (a *auditor) compareWithMasters(own keydir.File, hostsMaster bool) {
 			s.report(&a.Findings)
 		}
 	}
-	if len(masters) > 0 && !a.inquiry.IsLive() && !d.config.Flag("verify_master_pubkey_sign", false) {
+	if len(masters) > 0 && !a.inquiry.IsLive() {
 		a.compareMasterKey(masters)
 	}
-}
-
-func (a *auditor) compareMasterKey(masters []inquiry.Claim) {
-	cached := a.daemon.cachedMasterKey(a.m)
-	isCached := func(claim inquiry.Claim) bool { return names(claim.Evidence, cached.Key) }
-	if cached.Key == nil || slices.ContainsFunc(masters, isCached) {
-		return
-	}
-	a.Findings.Add(finding.SaltMasterKeyChanged, masters[0].Peer.Host,
-		fmt.Sprintf("the master has the key %s, but this minion has cached %s in %s. This is based on %s",
-			masters[0].Fingerprint, a.daemon.fingerprint(cached.Key), cached.Path, masters[0].Peer),
-		masters[0].Peer.Weigh(finding.Automatic(a.inquiry.RepairCommand(a.m, inquiry.SignIn)).
-			WithCaveat("A report contains only fingerprints, so this authenticates to the master to fetch the "+
-				"key itself.")))
 }

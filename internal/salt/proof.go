@@ -20,15 +20,15 @@ var recordKinds = map[keydir.State]finding.EvidenceKind{
 	keydir.Rejected: finding.RejectedKey, keydir.Denied: finding.DeniedKey,
 }
 
-// oddTextDigest tells one text of a key from another. It is empty for the text that Salt itself writes.
-func oddTextDigest(sent string, key *keys.Key) string {
+// nonstandardTextDigest tells one text of a key from another. It is empty for the text that Salt itself writes.
+func nonstandardTextDigest(sent string, key *keys.Key) string {
 	if strings.TrimSuffix(sent, "\n") == strings.TrimSuffix(string(key.PublicPEM()), "\n") {
 		return ""
 	}
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(sent)))
 }
 
-func names(evidence finding.Evidence, key *keys.Key) bool {
+func isEvidenceOf(evidence finding.Evidence, key *keys.Key) bool {
 	pin, err := keys.ParsePin(evidence.Fingerprint)
 	return err == nil && key != nil && pin.Matches(key)
 }
@@ -51,13 +51,13 @@ func isGiven(q inquiry.Inquiry, key *keys.Key) bool {
 	return key != nil && slices.ContainsFunc(q.Fingerprints, func(f inquiry.Fingerprint) bool { return f.Matches(key) })
 }
 
-// witness says who vouches for a key, which may be nil. It is empty if nobody does.
-func (p proof) witness(key *keys.Key) string {
+// whoVouchesFor says who vouches for a key, which may be nil. It is empty if nobody does.
+func (p proof) whoVouchesFor(key *keys.Key) string {
 	if isGiven(p.Inquiry, key) {
 		return "the fingerprint that you gave"
 	}
 	for _, claim := range p.claims() {
-		if names(claim.Evidence, key) {
+		if isEvidenceOf(claim.Evidence, key) {
 			return claim.Peer.String()
 		}
 	}
@@ -67,15 +67,16 @@ func (p proof) witness(key *keys.Key) string {
 // remedy is the automatic remedy for a key that has a witness, or a decision if that is a stale report.
 // effect is what follows from the proof, as a clause.
 func (p proof) remedy(key *keys.Key, command shell.Call, effect string, op finding.Op) *finding.Remedy {
-	remedy := finding.Automatic(command).WithCaveat("According to " + p.witness(key) + ", " + effect + ".").Doing(op)
-	return p.Weigh(remedy, func(q inquiry.Inquiry) bool { return proof{q, p.kind, p.id}.witness(key) != "" })
+	remedy := finding.Automatic(command).WithCaveat("According to " + p.whoVouchesFor(key) + ", " + effect + ".").
+		Doing(op)
+	return p.Weigh(remedy, func(q inquiry.Inquiry) bool { return proof{q, p.kind, p.id}.whoVouchesFor(key) != "" })
 }
 
 // chooseByProof is the remedy for an id under which a master holds two keys, if proof settles which is the minion's.
 func (a *storeAuditor) chooseByProof(id string, held, sent keydir.File) (*finding.Remedy, bool) {
 	proof := a.proofAbout(finding.MinionKey, id)
-	forHeld, forSent := proof.witness(held.Key), proof.witness(sent.Key)
-	isOfSent := func(claim inquiry.Claim) bool { return names(claim.Evidence, sent.Key) }
+	forHeld, forSent := proof.whoVouchesFor(held.Key), proof.whoVouchesFor(sent.Key)
+	isOfSent := func(claim inquiry.Claim) bool { return isEvidenceOf(claim.Evidence, sent.Key) }
 	accept := func(key *keys.Key, effect string) (*finding.Remedy, bool) {
 		return proof.remedy(key, a.reconcileCommand(id, a.daemon.fingerprint(key), ""), effect,
 			a.acceptOp(id, key, "")), true
@@ -104,11 +105,11 @@ func (a *storeAuditor) chooseByProof(id string, held, sent keydir.File) (*findin
 
 func (a *storeAuditor) isUnderAnotherID(key *keys.Key, id string) bool {
 	digest := digestOf(key)
-	isAnothers := func(other heldKey) bool {
+	isByAnotherKey := func(other heldKey) bool {
 		return other.digest == digest && other.ID != id && !machine.IsScratch(other.ID)
 	}
 	for _, held := range a.held {
-		if slices.ContainsFunc(held, isAnothers) {
+		if slices.ContainsFunc(held, isByAnotherKey) {
 			return true
 		}
 	}
@@ -119,15 +120,15 @@ func (a *storeAuditor) isUnderAnotherID(key *keys.Key, id string) bool {
 func (a *storeAuditor) chooseTextByProof(id string, held, sent keydir.File) (*finding.Remedy, bool) {
 	claims := a.inquiry.ClaimsAbout(finding.MinionKey, id)
 	disagrees := func(claim inquiry.Claim) bool {
-		return claim.Text != claims[0].Text || !names(claim.Evidence, held.Key)
+		return claim.Text != claims[0].Text || !isEvidenceOf(claim.Evidence, held.Key)
 	}
 	if len(claims) == 0 || slices.ContainsFunc(claims, disagrees) || a.held[keydir.Rejected].has(id) {
 		return nil, false
 	}
 	keep := keydir.Accepted
 	switch claims[0].Text {
-	case oddTextDigest(string(held.Data), held.Key):
-	case oddTextDigest(string(sent.Data), sent.Key):
+	case nonstandardTextDigest(string(held.Data), held.Key):
+	case nonstandardTextDigest(string(sent.Data), sent.Key):
 		keep = keydir.Denied
 		if checkLoads(sent, keep, id, a.masterVersion) != nil {
 			return nil, false
@@ -153,7 +154,7 @@ func (a *auditor) settleSplits(daemons []daemon) {
 			continue
 		}
 		minionDirs = append(minionDirs, d.Path)
-		if private := d.ownPair(a.m).private; private.IsPrivate() && proof.witness(private.Key) != "" {
+		if private := d.ownPair(a.m).private; private.IsPrivate() && proof.whoVouchesFor(private.Key) != "" {
 			if proven != nil && !proven.Same(private.Key) {
 				return
 			}

@@ -121,7 +121,8 @@ func (record minionRecord) source(force bool) (keydir.State, error) {
 			finding.Manual("check the id with `nodetrust pki audit --list`. Minion ids are case-sensitive"))
 	case pinned == nil:
 		return refuse(finding.KeyMismatch,
-			"none of the keys that the master has for "+record.ID+" has that fingerprint"+nearMiss(all, record.Pin),
+			"none of the keys that the master has for "+record.ID+" has that fingerprint"+
+				explainUnmatchedPin(all, record.Pin),
 			finding.NeedsFingerprint.Remedy(
 				finding.Do("start the minion, so that it sends its key to the master"),
 				finding.Do("read the minion's fingerprint again").

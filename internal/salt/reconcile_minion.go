@@ -78,7 +78,7 @@ func (e editor) noSuchKey(daemons []daemon, files []keydir.File, pin keys.Pin) e
 	for _, d := range daemons {
 		dirs = append(dirs, d.Path)
 	}
-	message := "no key pair in " + text.Join(dirs) + " has that fingerprint" + nearMiss(files, pin)
+	message := "no key pair in " + text.Join(dirs) + " has that fingerprint" + explainUnmatchedPin(files, pin)
 	remedy := finding.NeedsPerson.Remedy(
 		finding.Do("if this machine is the master, add --id to say which minion the key belongs to"),
 	).After(finding.Do("list this minion's keys, and compare them with what salt-key -f shows on the master").
@@ -97,8 +97,8 @@ func (e editor) noSuchKey(daemons []daemon, files []keydir.File, pin keys.Pin) e
 	return finding.Refuse(finding.KeyMismatch, dirs[0], message, remedy)
 }
 
-// nearMiss explains a pin that names nothing, or another text of one of the files.
-func nearMiss(files []keydir.File, pin keys.Pin) string {
+// explainUnmatchedPin explains a pin that names nothing, or another text of one of the files.
+func explainUnmatchedPin(files []keydir.File, pin keys.Pin) string {
 	for _, f := range files {
 		if f.Key == nil {
 			continue

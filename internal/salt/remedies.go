@@ -13,7 +13,7 @@ import (
 // scope names the audited directory to a repair, as pkiCommand does to a command.
 func (a *auditor) scope() keydir.Scope {
 	scope := keydir.Scope{Tool: finding.Salt, ConfigDir: a.options.ConfigDir, PKIDir: a.options.PKIDir}
-	if a.daemon.Role == keydir.Proxy || a.daemon.doubt() != nil {
+	if a.daemon.Role == keydir.Proxy || a.daemon.whyUnconfirmed() != nil {
 		scope.PKIDir = a.daemon.Path
 	}
 	return scope

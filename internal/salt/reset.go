@@ -39,7 +39,7 @@ func (e editor) reset(daemons []daemon, configDir string, mode keydir.Mode) erro
 	isPair := func(name string) bool { return e.m.SamePath(name, "minion.pem") || e.m.SamePath(name, "minion.pub") }
 	var idFiles []string
 	for _, d := range daemons {
-		if err := d.doubt(); err != nil {
+		if err := d.whyUnconfirmed(); err != nil {
 			return err
 		}
 		if err := e.Purge(d.Path, isPair); err != nil {

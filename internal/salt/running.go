@@ -33,9 +33,9 @@ func (d daemon) users(m *machine.Machine) []*saltconf.Config {
 	return users
 }
 
-// keepers returns the services that may still work with the key that a file held before it last changed,
+// servicesWithOldKey returns the services that may still work with the key that a file held before it last changed,
 // since a daemon keeps its private key in memory.
-func (d daemon) keepers(m *machine.Machine, private keydir.File) (services []string) {
+func (d daemon) servicesWithOldKey(m *machine.Machine, private keydir.File) (services []string) {
 	for _, user := range d.users(m) {
 		if run, err := user.Running(m); err != nil || run.IsRunning && mayHaveChanged(m, private.Path, run.Since) {
 			services = append(services, user.Service)

@@ -115,8 +115,8 @@ func (e editor) seed(d daemon, key *keys.Key, id string, force bool) error {
 	if err := e.installPair(target, old, private, public); err != nil || id == "" {
 		return err
 	}
-	if doubt := d.config.Unconfirmed; doubt != nil {
-		return fmt.Errorf("it is not known where Salt reads minion_id, so leave out --id: %w", doubt)
+	if err := d.config.Unconfirmed; err != nil {
+		return fmt.Errorf("it is not known where Salt reads minion_id, so leave out --id: %w", err)
 	}
 	return e.cacheID(d.config, id)
 }

@@ -72,8 +72,8 @@ func (s storedSignature) isGood() bool {
 	})
 }
 
-// isAnothers reports whether the file holds what may be a sound signature, by a key that is not here.
-func (s storedSignature) isAnothers() bool {
+// isByAnotherKey reports whether the file holds what may be a sound signature, by a key that is not here.
+func (s storedSignature) isByAnotherKey() bool {
 	const shortestSignature = 1024 / 8
 	return len(s.signature) >= shortestSignature && len(s.signature)%shortestSignature == 0 &&
 		!wire.IsWorkOf(s.signer.presented(), s.signature)
@@ -109,7 +109,7 @@ func (a *auditor) checkStoredSignature() {
 			fmt.Sprintf("the signature in %s was not verified, because the public signing key %s is not on "+
 				"this machine", s.file.Path, s.signer.public.Path), nil)
 	case s.isGood():
-	case s.isAnothers():
+	case s.isByAnotherKey():
 		report(finding.Warning,
 			fmt.Sprintf("the signature in %s was not made with the key in %s. Either the signing key was replaced, "+
 				"and minions that have the new one refuse this master, or the real signing key is kept elsewhere",
@@ -168,7 +168,7 @@ func (a *auditor) signAgainRemedy(s storedSignature) *finding.Remedy {
 // signAgain stores a new signature of the master's key, made with the signing key that is beside it.
 func (e editor) signAgain(d daemon, version saltversion.Choice) error {
 	s := d.readStoredSignature(e.m, version)
-	if s.isGood() || s.isAnothers() || !s.canBeMade() {
+	if s.isGood() || s.isByAnotherKey() || !s.canBeMade() {
 		return nil
 	}
 	signing := wire.Signing(d.config.Text("publish_signing_algorithm", string(wire.DefaultSigning)))

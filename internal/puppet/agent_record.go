@@ -9,8 +9,8 @@ import (
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 )
 
-// standing is how a CA's record treats the key in an agent's report.
-type standing struct {
+// agentRecord is how a CA's record treats the key in an agent's report.
+type agentRecord struct {
 	nodeRecord
 	agent inquiry.Claim
 	// ca names the CA in a sentence, and onCA places a step on it.
@@ -23,7 +23,7 @@ type standing struct {
 // CompareReports returns what keeps an agent out, by its own report and its CA's.
 // isListed means that the CA's has its record of every node.
 func CompareReports(agent inquiry.Claim, ca inquiry.Peer, isListed bool) (findings finding.List) {
-	s := standing{
+	s := agentRecord{
 		nodeRecord: recordOf(ca, agent.ID), agent: agent, ca: "the CA on " + ca.Host,
 		onCA: func(step finding.Step) finding.Step { return step.On(ca.Host) },
 	}
@@ -42,8 +42,8 @@ func OtherCA(agent inquiry.Claim, ca, fingerprint string) finding.Finding {
 			finding.Do("if the agent should use this CA, make it trust the CA").By(trust).On(agent.Peer.Host)))
 }
 
-func (s standing) report(findings *finding.List) {
-	id, key, peer := s.agent.ID, s.agent.Fingerprint, s.agent.Peer
+func (s agentRecord) report(findings *finding.List) {
+	id, state, peer := s.agent.ID, s.stateOfKey(s.agent.Fingerprint), s.agent.Peer
 	onCA := func(text, action string) *finding.Remedy {
 		return finding.NeedsPerson.Remedy(s.onCA(finding.Do(text).By(caCommand(action, id))))
 	}
@@ -56,10 +56,12 @@ func (s standing) report(findings *finding.List) {
 				WithCaveat("Make sure that the report is current and that no other host uses this certname, since "+
 					"cleaning it locks that host out."))
 	}
-	lookOnHost := finding.NeedsPerson.Remedy(finding.Do("see what that host needs, and do not clean the certname").
-		By(nodetrustElsewhere("doctor").Switch("live", true)).On(peer.Host))
+	askOnHost := func(text string) finding.Step {
+		return finding.Do(text).By(nodetrustElsewhere("doctor").Switch("live", true)).On(peer.Host)
+	}
+	lookOnHost := finding.NeedsPerson.Remedy(askOnHost("see what that host needs, and do not clean the certname"))
 	held := fingerprintsIn(peer, finding.AgentCertificate, id)
-	isOthers := s.signed.exists() && s.signed.key != key
+	isOthers := state == otherKeySigned
 	switch {
 	case isOthers && slices.Contains(held, s.signed.fingerprint):
 		// The host has that very certificate, and its own report says that the key does not match.
@@ -74,16 +76,16 @@ func (s standing) report(findings *finding.List) {
 				s.ca, id, peer), lookOnHost)
 	case isOthers:
 		reportTaken("a certificate")
-	case s.signed.exists() && s.isRevoked:
+	case state == keyRevoked:
 		findings.Add(finding.PuppetCertRevoked, id,
 			fmt.Sprintf("%s has revoked the certificate of %s. According to %s, that host still has the same key",
 				s.ca, id, peer),
-			finding.NeedsDecision.Remedy(finding.Do("if the host should be let back in, get the steps for that").
-				By(nodetrustElsewhere("doctor").Switch("live", true)).On(peer.Host)).WithCaveat(mayBeMeant))
-	case s.signed.exists():
-	case s.request.exists() && s.request.key != key:
+			finding.NeedsDecision.Remedy(askOnHost("if the host should be let back in, get the steps for that")).
+				WithCaveat(mayBeMeant))
+	case state == keySigned:
+	case state == otherKeyRequested:
 		reportTaken("a pending request")
-	case s.request.exists():
+	case state == keyRequested:
 		findings.Add(finding.PuppetRequestPending, id,
 			fmt.Sprintf("the certificate request of %s is waiting to be signed. It has the fingerprint %s, and the "+
 				"same key as in %s",
@@ -93,8 +95,7 @@ func (s standing) report(findings *finding.List) {
 		findings.AddAs(finding.Warning, finding.PuppetCertMissing, id,
 			fmt.Sprintf("according to %s, %s has a certificate, but %s has none under that certname. If the "+
 				"certificate was cleaned, it is also revoked", peer, id, s.ca),
-			finding.NeedsPerson.Remedy(finding.Do("find out whether the server accepts the certificate").
-				By(nodetrustElsewhere("doctor").Switch("live", true)).On(peer.Host)))
+			finding.NeedsPerson.Remedy(askOnHost("find out whether the server accepts the certificate")))
 	case len(fingerprintsIn(peer, finding.AgentRequest, id)) > 0:
 		findings.Add(finding.PuppetRequestPending, id,
 			fmt.Sprintf("according to %s, %s is waiting for a certificate, but %s has no request from it", peer, id,

@@ -1,0 +1,48 @@
+package doctor
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+)
+
+func TestAPeersEvidenceIsReadWhateverItsSize(t *testing.T) {
+	for _, records := range []int{1, 5000} {
+		sent := Report{Schema: finding.Schema, Command: "doctor", Result: Diagnosis{Status: Passed, Time: time.Now()}}
+		for range records {
+			sent.Result.Evidence = append(sent.Result.Evidence, finding.Evidence{
+				Tool: finding.Salt, Kind: finding.MinionKey, ID: "web1", Fingerprint: fingerprintA, Text: "digest",
+			})
+		}
+		data, err := json.MarshalIndent(sent, "", "  ")
+		machinetest.Must(t, err)
+		peers, err := ReadPeers(append(data, data...), "file", time.Now())
+		if err != nil || len(peers) != 2 {
+			t.Fatalf("%d records: %d peers, %v", records, len(peers), err)
+		}
+		if diff := cmp.Diff(sent.Result.Evidence, peers[1].Evidence); diff != "" {
+			t.Errorf("evidence (-sent +read):\n%s", diff)
+		}
+	}
+}
+
+func TestAPeerThatIsNoReportIsRefusedWithTheReason(t *testing.T) {
+	const start = `{"schema":1,"command":"doctor",`
+	for input, want := range map[string]string{
+		`[1]`:                                "not the output of nodetrust doctor",
+		`{"schema":2,"command":"doctor"}`:    "newer nodetrust",
+		start + `"error":{"message":"why"}}`: "doctor failed: why",
+		start + `"result":{"status":"passed","evidence":7}}`: "damaged at evidence",
+		"[" + strings.Repeat("0,", mostValues) + "0]":        "more values",
+	} {
+		if _, err := ReadPeers([]byte(input), "file", time.Now()); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.60s gives %v, want %q", input, err, want)
+		}
+	}
+}
