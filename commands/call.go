@@ -13,6 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
+	"github.com/nodetrust/nodetrust/internal/change/journal"
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -29,8 +30,8 @@ type call struct {
 	m         *machine.Machine
 	usedStdin bool
 	outcome   outcome
-	// changed is what has been changed so far, for when a panic keeps the command from saying so.
-	changed []plan.Change
+	// journal records what the command changes. It is nil until the command starts.
+	journal *journal.Writer
 	// relayedExit is set once a helper service has run the call and delivered its report.
 	relayedExit *exitCode
 }
@@ -51,6 +52,11 @@ func (c *call) exclusive(flags ...cli.Flag) error {
 
 // dryRun reports whether --check was given.
 func (c *call) dryRun() bool { return c.has(checkFlag) }
+
+// mode is how the call changes the machine.
+func (c *call) mode() plan.Mode {
+	return plan.Mode{DryRun: c.dryRun(), Force: c.has(forceFlag), Journal: c.journal}
+}
 
 // inputName is how messages name a file that was handed in.
 func inputName(path string) string {

@@ -5,12 +5,14 @@ package commands
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"runtime/debug"
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/nodetrust/nodetrust/internal/change/plan"
+	"github.com/nodetrust/nodetrust/internal/change/journal"
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/parallel"
 	"github.com/nodetrust/nodetrust/internal/machine/windows/localsystem"
@@ -57,7 +59,10 @@ func runIn(app *cli.App, args []string, streams streams) (exit exitCode) {
 
 func (c *call) deliverPanic(cause *parallel.Panic) exitCode {
 	_, _ = c.streams.err.Write(cause.Stack)
-	o := changeOutcome(c.changed, nil)
+	o := changeOutcome(nil, nil)
+	if c.journal != nil {
+		o = changeOutcome(c.journal.Changes, nil)
+	}
 	o.answer = undecided
 	return c.deliver(c.judge(o, cause))
 }
@@ -91,12 +96,29 @@ func action(run func(*call) (outcome, error)) cli.ActionFunc {
 			return err
 		}
 		defer c.showProgress()()
-		c.m.Changed = func(action, path, detail string) {
-			c.changed = append(c.changed, plan.Change{Action: plan.Action(action), Path: path, Detail: detail})
-		}
+		c.journal = journal.Open(c.m, c.name(), journalPolicies[c.name()])
 		c.outcome, err = run(c)
-		return err
+		return c.closeJournal(err)
 	}
+}
+
+// journalPolicies are the exceptions. Every other command is recorded step by step, if it changes anything.
+var journalPolicies = map[string]journal.Policy{
+	"repair": journal.Always, "undo": journal.Never,
+	"pki reset": journal.NameOnly, "identity delete": journal.NameOnly, "identity enroll": journal.NameOnly,
+}
+
+// closeJournal ends the run, and returns the command's error together with its own.
+func (c *call) closeJournal(err error) error {
+	c.journal.Restart(c.outcome.restarts)
+	closeErr := c.journal.Close()
+	if why := c.journal.Unwritable; why != nil && len(c.journal.Changes) > 0 {
+		c.outcome.findings.Add(finding.Unrecorded, c.name(), "the changes were made, but history does not list them "+
+			"and undo cannot take them back, because the journal could not be written: "+why.Error(), nil)
+	} else if closeErr != nil {
+		return errors.Join(err, closeErr)
+	}
+	return err
 }
 
 func (c *call) openMachine() (err error) {

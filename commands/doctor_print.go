@@ -35,7 +35,7 @@ func (r doctorResult) print(p *printer) {
 	p.prose("verdict: ", r.Verdict)
 }
 
-// recommendRepair names the faults whose printed command repair would run too, since only repair can be undone.
+// recommendRepair names the faults whose printed command repair would run too.
 func (r doctorResult) recommendRepair(p *printer) {
 	var ids []finding.ID
 	flags := "the same flags"
@@ -56,8 +56,7 @@ func (r doctorResult) recommendRepair(p *printer) {
 	}
 	if len(ids) > 0 {
 		p.line("")
-		p.prose("", "The repair command, with "+flags+", also fixes "+text.Join(ids)+
-			". Unlike the commands above, it can be undone.")
+		p.prose("", "The repair command, with "+flags+", also fixes "+text.Join(ids)+".")
 	}
 }
 

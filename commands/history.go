@@ -14,10 +14,11 @@ import (
 func historyCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "history",
-		Usage: "List the repairs that were made on this machine",
-		Description: describe(`Lists each run of "nodetrust repair" that changed something, oldest first, with the
-number that "nodetrust undo" takes. The JSON has every change.`,
-			example{"What was repaired here?", "nodetrust history"},
+		Usage: "List the changes that nodetrust has made on this machine",
+		Description: describe(`Lists each run of a command that changed something, oldest first, with the number
+that "nodetrust undo" takes. The JSON has every change. An ordinary user has a
+history of their own.`,
+			example{"What was changed here?", "nodetrust history"},
 		),
 		Action: action(runHistory),
 	}
@@ -31,6 +32,7 @@ type historyRun struct {
 	Run      journal.RunName `json:"run"`
 	Time     time.Time       `json:"time"`
 	Status   journal.Status  `json:"status"`
+	Command  string          `json:"command"`
 	Account  string          `json:"account"`
 	Repaired []journal.Fault `json:"repaired"`
 	// Changes of an interrupted run are those that it set out to make.
@@ -42,7 +44,8 @@ func runHistory(c *call) (outcome, error) {
 	var result historyResult
 	for _, record := range records {
 		result.Runs = append(result.Runs, historyRun{
-			Run: record.Name, Time: record.Time, Status: record.Status, Account: record.Account,
+			Run: record.Name, Time: record.Time, Status: record.Status, Command: record.Command,
+			Account:  record.Account,
 			Repaired: record.Repaired, Changes: plan.Changes(record.Steps),
 		})
 	}
@@ -50,16 +53,22 @@ func runHistory(c *call) (outcome, error) {
 }
 
 func (r historyResult) print(p *printer) {
-	rows := [][]string{{"RUN", "TIME", "STATUS", "CHANGES", "REPAIRED"}}
+	rows := [][]string{{"RUN", "TIME", "COMMAND", "STATUS", "CHANGES", "REPAIRED"}}
 	for _, run := range r.Runs {
+		changes, repaired := "-", "-"
+		if run.Status != journal.Irreversible {
+			changes = text.Count(len(run.Changes), "change")
+		}
+		if len(run.Repaired) > 0 {
+			repaired = describeFaults(run.Repaired)
+		}
 		rows = append(rows, []string{
-			string(run.Run), run.Time.Format(time.RFC3339), string(run.Status), text.Count(len(run.Changes), "change"),
-			describeFaults(run.Repaired),
+			string(run.Run), run.Time.Format(time.RFC3339), run.Command, string(run.Status), changes, repaired,
 		})
 	}
 	if len(r.Runs) > 0 {
 		p.table(rows)
 	} else if p.ok {
-		p.prose("", "No repair has changed anything on this machine. "+onlyRepairIsRecorded)
+		p.line("No repair has changed anything on this machine, and no other command has.")
 	}
 }

@@ -80,7 +80,7 @@ func identityAction(run func(*call, identity.Options) (outcome, error)) cli.Acti
 			URL: c.text(identityURLFlag), Account: c.text(identityAccountFlag),
 			Store: identity.Store(c.text(identityStoreFlag)), Netrc: c.text(identityNetrcFlag),
 			OSAccount: c.text(identityOSAccountFlag), Name: c.text(identityNameFlag),
-			CertFile: c.text(identityCertFlag), DryRun: c.dryRun(), Force: c.has(forceFlag),
+			CertFile: c.text(identityCertFlag), DryRun: c.dryRun(), Force: c.has(forceFlag), Journal: c.journal,
 			Certificate: func() ([]byte, error) { return c.readInput(c.text(identityCertFlag), limit.Key) },
 		}
 		o.Timeout = c.duration(identityTimeoutFlag)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/nodetrust/nodetrust/internal/change/journal"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/pki"
 )
@@ -36,8 +37,8 @@ denied when only one of them is changed.`,
 			}
 			// The arguments are the caller's files, also with --root.
 			own := machine.Running()
-			own.Progress, own.Changed = c.m.Progress, c.m.Changed
-			repair, err := pki.Normalize(own, expandFiles(c.args), c.repairMode())
+			own.Progress, c.journal = c.m.Progress, journal.Open(own, c.name(), c.journal.Policy)
+			repair, err := pki.Normalize(own, expandFiles(c.args), c.mode())
 			return changeOutcome(repair.Changes, repair.Findings), err
 		}),
 	}

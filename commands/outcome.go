@@ -51,6 +51,8 @@ type outcome struct {
 	answer   answer
 	// changes counts what was changed or, with --check, what would be.
 	changes int
+	// restarts are the services whose files were changed.
+	restarts []plan.Restart
 	// valueOnly makes value all that standard output holds; the findings then go to standard error.
 	valueOnly bool
 	value     string

@@ -39,9 +39,10 @@ Exit 0: everything now follows the rules. 1: something was refused or is missing
 			if err != nil {
 				return outcome{}, err
 			}
-			options := ownership.FixOptions{DryRun: c.dryRun(), Force: c.has(forceFlag)}
-			changes, findings, err := ownership.Fix(c.m, request, options)
-			return changeOutcome(changes, findings), withNextStep(err, findings, adviceToGiveARule)
+			done, err := ownership.Apply(c.m, request, c.mode())
+			o := changeOutcome(done.Changes, done.Findings)
+			o.restarts = done.Restarts
+			return o, withNextStep(err, done.Findings, adviceToGiveARule)
 		}),
 	}
 }

@@ -33,7 +33,7 @@ func TestAPanicIsExit3AndTellsWhatWasChanged(t *testing.T) {
 			machinetest.Write(t, disk, machinetest.Files{"etc/hostname": "web1", "etc/passwd": "", "var/lib/kept": ""})
 			app := newApp()
 			app.Command("history").Action = action(func(c *call) (outcome, error) {
-				_, err := plan.Run(c.m, false, func(p *plan.Plan) error {
+				_, err := plan.Run(c.m, c.mode(), func(p *plan.Plan) error {
 					p.Lock("/etc")
 					return p.Write("/etc/made", machine.Content{Data: []byte("made")}, "a test")
 				})

@@ -47,8 +47,6 @@ func (c *call) pkiScope() pki.Scope {
 	}
 }
 
-func (c *call) repairMode() pki.Mode { return pki.Mode{DryRun: c.dryRun(), Force: c.has(forceFlag)} }
-
 type pkiRepairResult struct {
 	changeResult
 	Dir         string `json:"dir"`
@@ -68,7 +66,7 @@ func (r pkiRepairResult) print(p *printer) {
 
 func repairOutcome(repair pki.Repair, err error) (outcome, error) {
 	o := changeOutcome(repair.Changes, repair.Findings)
-	o.result = newPKIRepairResult(repair)
+	o.result, o.restarts = newPKIRepairResult(repair), repair.Restarts
 	return o, err
 }
 

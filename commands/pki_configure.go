@@ -53,7 +53,7 @@ what salt-key prints in Salt 3008 and later works only together with --master-pu
 				}
 				want.MasterKey = in.Key
 			}
-			return repairOutcome(pki.Configure(c.m, c.pkiScope(), want, c.repairMode()))
+			return repairOutcome(pki.Configure(c.m, c.pkiScope(), want, c.mode()))
 		}),
 	}
 }

@@ -54,11 +54,11 @@ the rejection of a minion id.`,
 				if want.Timeout, err = c.serverTimeout(); err != nil {
 					return outcome{}, err
 				}
-				return reconcileOutcome(pki.ReconcileMaster(c.m, c.pkiScope(), want, c.repairMode()))
+				return reconcileOutcome(pki.ReconcileMaster(c.m, c.pkiScope(), want, c.mode()))
 			case c.has(pkiKeepFlag):
 				return outcome{}, c.usageError("--keep is for a master, so it needs --id")
 			}
-			return reconcileOutcome(pki.ReconcileMinion(c.m, c.pkiScope(), pin, c.repairMode()))
+			return reconcileOutcome(pki.ReconcileMinion(c.m, c.pkiScope(), pin, c.mode()))
 		}),
 	}
 }
@@ -76,7 +76,7 @@ func (r pkiReconcileResult) print(p *printer) {
 }
 
 func reconcileOutcome(repair pki.Repair, err error) (outcome, error) {
-	o := changeOutcome(repair.Changes, repair.Findings)
+	o, err := repairOutcome(repair, err)
 	o.result = pkiReconcileResult{newPKIRepairResult(repair), repair.SaltVersion, repair.SaltVersionSource}
 	return o, err
 }

@@ -6,9 +6,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/nodetrust/nodetrust/internal/change/journal"
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/repair"
 	"github.com/nodetrust/nodetrust/pki"
 )
 
@@ -81,7 +80,7 @@ func runPKIRenew(c *call) (outcome, error) {
 	case isForOwn && isForHosts:
 		return outcome{}, c.usageError("renew with --crl or --ca first, and the hosts' certificates in a second call")
 	case isForOwn:
-		return puppetRepairOutcome(pki.Renew(c.m, scope, own, c.repairMode()))
+		return puppetRepairOutcome(pki.Renew(c.m, scope, own, c.mode()))
 	case !isForHosts:
 		return outcome{}, c.usageError("pki renew needs --crl, --ca, --server, --certname or --expiring")
 	}
@@ -89,8 +88,11 @@ func runPKIRenew(c *call) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	renew := func(m *machine.Machine) (pki.Repair, error) { return pki.RenewHosts(m, scope, hosts, c.repairMode()) }
-	return puppetRepairOutcome(repair.Record(c.m, finding.PuppetCertRenewed, renew))
+	renewed, err := pki.RenewHosts(c.m, scope, hosts, c.mode())
+	if err == nil { // The history thus tells this renewal from that of the CA's own files.
+		c.journal.Run.Repaired = []journal.Fault{{ID: finding.PuppetCertRenewed, Subject: renewed.Dir}}
+	}
+	return puppetRepairOutcome(renewed, err)
 }
 
 func (c *call) hostRenewal(validFor time.Duration) (pki.HostRenewal, error) {

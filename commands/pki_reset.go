@@ -37,7 +37,7 @@ On a syndic, and while the minion or agent is running, it needs --force.`,
 					"pki reset destroys keys and keeps no backup. Add --yes to confirm, or --check to see what it " +
 						"would remove")
 			}
-			o, err := repairOutcome(pki.Reset(c.m, c.pkiScope(), c.repairMode()))
+			o, err := repairOutcome(pki.Reset(c.m, c.pkiScope(), c.mode()))
 			o.findings = append(o.findings, identity.Remaining(c.m)...)
 			return o, err
 		}),

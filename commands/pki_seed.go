@@ -47,7 +47,7 @@ is already there, it is replaced only with --force, and is then kept as a backup
 			if err != nil {
 				return outcome{}, err
 			}
-			return repairOutcome(pki.Seed(c.m, c.pkiScope(), in.Key, c.text(pkiSeedIDFlag), c.repairMode()))
+			return repairOutcome(pki.Seed(c.m, c.pkiScope(), in.Key, c.text(pkiSeedIDFlag), c.mode()))
 		}),
 	}
 }

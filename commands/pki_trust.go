@@ -68,11 +68,11 @@ func (c *call) trustSaltMaster(pin keys.Pin) (pki.Repair, error) {
 		if err != nil {
 			return pki.Repair{}, err
 		}
-		return pki.TrustBySignIn(c.ctx, c.m, scope, pin, timeout, c.repairMode())
+		return pki.TrustBySignIn(c.ctx, c.m, scope, pin, timeout, c.mode())
 	}
 	in, err := (&keyReader{c: c}).read(c.text(pkiMasterPubFlag))
 	if err != nil {
 		return pki.Repair{}, err
 	}
-	return pki.Trust(c.m, scope, in.Key, pin, c.repairMode())
+	return pki.Trust(c.m, scope, in.Key, pin, c.mode())
 }

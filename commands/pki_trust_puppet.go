@@ -49,7 +49,7 @@ func trustPuppetCA(c *call, pin keys.Pin) (outcome, error) {
 		}
 		from.Name, from.Data = inputName(path), data
 	}
-	return puppetRepairOutcome(pki.TrustCA(c.ctx, c.m, c.pkiScope(), from, pin, c.repairMode()))
+	return puppetRepairOutcome(pki.TrustCA(c.ctx, c.m, c.pkiScope(), from, pin, c.mode()))
 }
 
 // puppetRepairResult is that of a repair whose fingerprint is a CA's.

@@ -71,14 +71,14 @@ func runRepair(c *call) (outcome, error) {
 		return outcome{}, err
 	}
 	done, err := repair.Run(c.ctx, c.m,
-		repair.Options{Options: checks, DryRun: c.dryRun(), Operator: c.operator()})
+		repair.Options{Options: checks, DryRun: c.dryRun(), Journal: c.journal, Operator: c.operator()})
 	result := repairResult{
 		Run: done.Run, Changes: done.Changes, Repaired: done.Repaired, Restart: done.Services(),
 		Status: done.Diagnosis.Status, Verdict: done.Diagnosis.Verdict,
 		undoCommand: c.m.Nodetrust("undo", string(done.Run)).String(),
 	}
 	if err == nil && c.has(restartFlag) && !c.dryRun() {
-		result.Restarted = repair.RestartServices(c.ctx, c.m, &done)
+		result.Restarted = repair.RestartServices(c.ctx, c.m, c.mode(), &done)
 	}
 	result.findings = done.Findings.Sorted()
 	return outcome{result: result, findings: done.Findings, changes: len(done.Changes)}, err

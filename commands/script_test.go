@@ -35,6 +35,7 @@ func storyParams(dir string) testscript.Params {
 	return testscript.Params{
 		Dir: dir, RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
+			env.Setenv("NODETRUST_STATE_DIR", filepath.Join(env.WorkDir, ".state"))
 			env.Setenv("FIXTURES", machinetest.Fixture(""))
 			// A program built with -race otherwise sleeps for a second as it exits.
 			env.Setenv("GORACE", "atexit_sleep_ms=0")

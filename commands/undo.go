@@ -1,6 +1,8 @@
 package commands
 
 import (
+	"time"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/nodetrust/nodetrust/internal/change/journal"
@@ -11,16 +13,17 @@ import (
 func undoCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "undo",
-		Usage:     "Undo a repair",
+		Usage:     "Undo the changes of a repair, or of another command",
 		ArgsUsage: "[RUN]",
 		Description: describe(`It restores the file contents, owners, modes, ACLs, registry values and Credential
-Manager entries that a run of "nodetrust repair" changed, even if that run was killed
-halfway. Without RUN it undoes the last run that is not undone yet.
-If any of them has changed since the repair, it changes nothing. With --force it goes
+Manager entries that a run in "nodetrust history" changed, even if that run was killed
+halfway. Without RUN it undoes the last run that is not undone yet. If that is pki reset,
+identity delete or identity enroll, which cannot be undone, it says so and stops.
+If anything has changed since the run, it changes nothing. With --force it goes
 ahead, and keeps that later change in a backup. A file that was replaced since is never
 opened to other accounts: --force leaves it as it is. A denied or pending key that a Salt
 master has filed since is no obstacle.`,
-			example{"Undo the last repair", "nodetrust undo"},
+			example{"Undo the last change", "nodetrust undo"},
 			example{"See what undoing run 3 would change", "nodetrust undo 3 --check"},
 		),
 		Flags:  []cli.Flag{forceFlag, checkFlag, asSystemFlag},
@@ -31,30 +34,34 @@ master has filed since is no obstacle.`,
 type undoResult struct {
 	// Run is empty if there is none to take back.
 	Run     journal.RunName `json:"run"`
+	Command string          `json:"command"`
+	Time    time.Time       `json:"time,omitzero"`
 	Changes []plan.Change   `json:"changes"`
 	Restart []string        `json:"restart"`
 }
 
 func runUndo(c *call) (outcome, error) {
-	options := repair.UndoOptions{DryRun: c.dryRun(), Force: c.has(forceFlag)}
+	options := repair.UndoOptions{DryRun: c.dryRun(), Force: c.has(forceFlag), Journal: c.journal}
 	if len(c.args) > 0 {
 		if options.Run = journal.RunName(c.args[0]); options.Run == "" {
-			return outcome{}, c.usageError("RUN is empty. Leave it out to undo the last repair")
+			return outcome{}, c.usageError("RUN is empty. Leave it out to undo the last run")
 		}
 	}
 	done, err := repair.Undo(c.m, options)
-	result := undoResult{Run: done.Run, Changes: done.Changes, Restart: done.Services()}
+	result := undoResult{
+		Run: done.Run, Command: done.Undone.Command, Time: done.Undone.Time,
+		Changes: done.Changes, Restart: done.Services(),
+	}
 	return outcome{result: result, findings: done.Findings, changes: len(done.Changes)}, err
 }
 
-const onlyRepairIsRecorded = "Only repair and the renewal of hosts' certificates are recorded. Other commands, such " +
-	"as pki reconcile, cannot be undone, but they keep each key that they replace in a directory named " +
-	"nodetrust-backup."
-
 func (r undoResult) print(p *printer) {
 	if r.Run == "" && p.ok {
-		p.prose("", "There is no repair to undo. "+onlyRepairIsRecorded)
+		p.line("There is no repair to undo, and no other change.")
 		return
+	}
+	if r.Run != "" {
+		p.line("Run %s was %s, at %s.", r.Run, r.Command, r.Time.Format(time.RFC3339))
 	}
 	p.changes(r.Changes)
 	if p.ok && !p.dryRun {

@@ -14,7 +14,7 @@ func (s *scope) change(build func(contents) ([]step, error)) ([]plan.Change, err
 	if err != nil {
 		return nil, err
 	}
-	return plan.Run(s.m, s.options.DryRun, func(p *plan.Plan) error {
+	return plan.Run(s.m, s.options.mode(), func(p *plan.Plan) error {
 		for _, dir := range lockDirs {
 			p.Lock(dir)
 		}

@@ -47,7 +47,7 @@ func Configure(m *machine.Machine, o Options) (Setup, error) {
 		lockDir, _ = m.Home() // Windows always has one
 	}
 	setup.Findings = s.plaintextFindings()
-	setup.Changes, err = plan.Run(m, o.DryRun, func(p *plan.Plan) error {
+	setup.Changes, err = plan.Run(m, o.mode(), func(p *plan.Plan) error {
 		p.Lock(lockDir)
 		s.config = conjurconf.Load(m)
 		if err := s.planSettings(p, setup, t); err != nil || p.IsEmpty() {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
@@ -175,11 +176,11 @@ func (t keyTrial) verdict() (findings finding.List, isDecided bool) {
 }
 
 // replaceOp puts a key that works in place of a dead one, unless either place has changed since the server was asked.
-func (dead heldKey) replaceOp(good heldKey) finding.Op {
-	return func(_ context.Context, dryRun bool) (finding.List, error) {
+func (dead heldKey) replaceOp(good heldKey) plan.Op {
+	return func(_ context.Context, mode plan.Mode) (plan.Done, error) {
 		store := *dead.scope
-		store.options.DryRun = dryRun
-		_, err := store.change(func(c contents) ([]step, error) {
+		store.options = store.options.in(mode)
+		changes, err := store.change(func(c contents) ([]step, error) {
 			copies := where(store.ownEntries(c), func(e entry) bool { return e.Identity == dead.id })
 			if now, _ := good.heldIdentity(); now != good.id || len(copies) == 0 {
 				return nil, nil
@@ -187,6 +188,6 @@ func (dead heldKey) replaceOp(good heldKey) finding.Op {
 			_, steps, err := c.put(edit{Identity: good.id, own: copies})
 			return steps, err
 		})
-		return nil, err
+		return plan.Done{Changes: changes}, err
 	}
 }

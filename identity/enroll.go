@@ -222,7 +222,7 @@ func (e *enrolment) underStoreLocks(work func() error) error {
 	if err != nil {
 		return err
 	}
-	lock, err := plan.Hold(e.m, dirs...)
+	lock, err := plan.Hold(e.m, e.options.mode(), dirs...)
 	defer lock.Release()
 	if e.report.Changes = append(e.report.Changes, plan.Changes(lock.Done)...); err != nil {
 		return err

@@ -75,10 +75,10 @@ func (e *enrolment) save(context.Context) (phase, error) {
 	return confirming, nil
 }
 
-// reportUnplanned reports a change that no plan has made, and so none has told the machine of.
+// reportUnplanned reports a change that no plan has made, and so none has told the journal of.
 func (e *enrolment) reportUnplanned(change plan.Change) {
 	e.report.Changes = append(e.report.Changes, change)
-	e.m.NoteChange(string(change.Action), change.Path, change.Detail)
+	e.options.mode().Note(change)
 }
 
 const recoveryPrefix = "nodetrust-recovery-"

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/nodetrust/nodetrust/internal/change/plan"
+	"github.com/nodetrust/nodetrust/internal/change/journal"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 	"github.com/nodetrust/nodetrust/internal/testrig/conjurtest"
 )
@@ -25,17 +25,16 @@ func TestAKeyThatIsOnItsWayOutlastsTheContext(t *testing.T) {
 	equal(t, "redemptions", 1, server.Redemptions())
 }
 
-func TestTheMachineHearsOfARedeemedTokenAndOfTheRecoveryFile(t *testing.T) {
+func TestTheJournalHearsOfARedeemedTokenAndOfTheRecoveryFile(t *testing.T) {
 	server, m := conjurtest.New(t), machinetest.Linux(t, files{})
 	server.Intercept(func(http.ResponseWriter, *http.Request) bool {
 		machinetest.Write(t, machinetest.Root(m), files{netrcFile + "/": ""}) // No key can be saved there.
 		return false
 	})
-	var heard []plan.Change
-	m.Changed = func(action, path, detail string) {
-		heard = append(heard, plan.Change{Action: plan.Action(action), Path: path, Detail: detail})
-	}
-	report, err := Enroll(t.Context(), m, optionsFor(server), node.Login, validToken)
+	o, writer := optionsFor(server), journal.Open(m, "identity enroll", journal.NameOnly)
+	o.Journal = writer
+	report, err := Enroll(t.Context(), m, o, node.Login, validToken)
+	heard := writer.Changes
 	equal(t, "the error", "unknown", class(err))
 	equal(t, "the last two changes", report.Changes[len(report.Changes)-2:], heard[max(len(heard)-2, 0):])
 	equal(t, "the first of them", enrollAction, report.Changes[len(report.Changes)-2].Action)

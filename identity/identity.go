@@ -64,6 +64,16 @@ type Options struct {
 	BeforeRedeeming func()
 	// DryRun plans changes without making them. Force makes those that are refused as unsafe.
 	DryRun, Force bool
+	// Journal, unless nil, records each change.
+	Journal plan.Recorder
+}
+
+func (o Options) mode() plan.Mode { return plan.Mode{DryRun: o.DryRun, Journal: o.Journal} }
+
+// in returns the options for a remedy that repair carries out.
+func (o Options) in(mode plan.Mode) Options {
+	o.DryRun, o.Journal = mode.DryRun, mode.Journal
+	return o
 }
 
 // Place is the store that a call used.

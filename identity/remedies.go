@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/conjur/appliance"
 	"github.com/nodetrust/nodetrust/internal/conjur/conjurconf"
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -195,12 +196,10 @@ func (s *scope) migrateFrom(place Place, there []entry) *finding.Remedy {
 		append(steps, finding.Do("copy the entry that remains").By(s.command("migrate")))...)
 }
 
-func (s *scope) migrateOp() finding.Op {
-	return func(_ context.Context, dryRun bool) (finding.List, error) {
-		o := s.commandOptions()
-		o.DryRun = dryRun
-		_, err := Migrate(s.m.WithoutSettingsCache(), o)
-		return nil, err // The next look at the machine names whatever remains.
+func (s *scope) migrateOp() plan.Op {
+	return func(_ context.Context, mode plan.Mode) (plan.Done, error) {
+		report, err := Migrate(s.m.WithoutSettingsCache(), s.commandOptions().in(mode))
+		return plan.Done{Changes: report.Changes}, err // The next look at the machine names whatever remains.
 	}
 }
 
@@ -268,12 +267,10 @@ func (s *scope) configureCommand() shell.Call {
 	return s.commandWith(o, "configure").Flag("account", o.Account)
 }
 
-func (s *scope) configureOp() finding.Op {
-	return func(_ context.Context, dryRun bool) (finding.List, error) {
-		o := s.configureOptions()
-		o.DryRun = dryRun
-		setup, err := Configure(s.m.WithoutSettingsCache(), o)
-		return setup.Findings, err
+func (s *scope) configureOp() plan.Op {
+	return func(_ context.Context, mode plan.Mode) (plan.Done, error) {
+		setup, err := Configure(s.m.WithoutSettingsCache(), s.configureOptions().in(mode))
+		return plan.Done{Changes: setup.Changes, Findings: setup.Findings}, err
 	}
 }
 

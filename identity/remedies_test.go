@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/conjur/conjurconf"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -93,10 +94,10 @@ func TestRemediesSayWhatTheyNeed(t *testing.T) {
 			if f.Remedy.Op == nil {
 				return
 			}
-			must(f.Remedy.Op(t.Context(), true))(t)
+			must(plan.CarryOut(t.Context(), f.Remedy, plan.Mode{DryRun: true}))(t)
 			_, findings = diagnoseIdentity(m)
 			finds(t, findings, string(c.id))
-			must(f.Remedy.Op(t.Context(), false))(t)
+			must(plan.CarryOut(t.Context(), f.Remedy, plan.Mode{}))(t)
 			_, findings = diagnoseIdentity(m)
 			finds(t, findings)
 		})

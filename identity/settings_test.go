@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
@@ -171,7 +172,7 @@ func TestDiagnose(t *testing.T) {
 				if !strings.HasPrefix(f.Fix, "nodetrust identity migrate ") || !strings.Contains(f.Fix, "--root") {
 					t.Errorf("the fix is %s", f.Fix)
 				}
-				must(f.Remedy.Op(t.Context(), false))(t)
+				must(plan.CarryOut(t.Context(), f.Remedy, plan.Mode{}))(t)
 				_, findings = diagnoseIdentity(m)
 				finds(t, findings)
 			}

@@ -10,6 +10,9 @@ var (
 	notChanged = topic("Changes that were not made")
 	Refused    = notChanged.declare("change.refused", Error)
 
+	notRecorded = topic("Changes that cannot be undone")
+	Unrecorded  = notRecorded.declare("change.unrecorded", Warning)
+
 	services       = topic("Services")
 	Restart        = services.declare("service.restart", Info)
 	ServiceStopped = services.declare("service.stopped", Warning)

@@ -2,7 +2,6 @@ package finding
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"strings"
 
@@ -46,9 +45,8 @@ type Remedy struct {
 	Spared []string `json:"-"`
 }
 
-// Op changes the machine that was examined, through package plan, which records each step.
-// It looks at the machine afresh, so running it twice does no harm. It returns what to restart, and any warnings.
-type Op func(ctx context.Context, dryRun bool) (List, error)
+// Op changes the machine that was examined. It is a plan.Op, which this package stands below.
+type Op interface{ IsOp() }
 
 // Step is one thing to do: an instruction, a command, or a command with the words that lead up to it.
 type Step struct {

@@ -11,16 +11,12 @@ import (
 )
 
 // Mode says how a repair runs.
-type Mode struct {
-	// DryRun returns the plan and writes nothing.
-	DryRun bool
-	// Force goes ahead where the repair would refuse.
-	Force bool
-}
+type Mode = plan.Mode
 
 // Repair is what a repair did or, in a dry run, would do.
 type Repair struct {
 	Changes  []plan.Change
+	Restarts []plan.Restart
 	Findings finding.List
 	// Dir is the key directory, and Fingerprint is Salt's for the key that it now holds.
 	Dir, Fingerprint string
@@ -31,14 +27,15 @@ type Repair struct {
 // Editor plans one repair of a key directory.
 type Editor struct {
 	*plan.Plan
-	Machine  *machine.Machine
-	Findings finding.List
+	Machine *machine.Machine
+	// Done takes what the repair has to say. Edit fills in its changes.
+	plan.Done
 }
 
 // Edit carries out what build plans, with dir locked.
 func Edit(m *machine.Machine, dir string, mode Mode, build func(*Editor) error) (Repair, error) {
 	var e *Editor
-	changes, err := plan.Run(m, mode.DryRun, func(p *plan.Plan) error {
+	changes, err := plan.Run(m, mode, func(p *plan.Plan) error {
 		p.Lock(dir)
 		e = &Editor{Plan: p, Machine: m}
 		return build(e)
@@ -46,11 +43,12 @@ func Edit(m *machine.Machine, dir string, mode Mode, build func(*Editor) error) 
 	if err != nil {
 		// A daemon that is running may hold the only sound pair, so it must not be restarted on half a repair.
 		// The notes, too, are of what the whole repair would have led to.
+		e.Restarts = nil
 		e.Findings = slices.DeleteFunc(e.Findings, func(f finding.Finding) bool {
 			return f.ID == finding.Restart || f.ID == finding.KeyNote
 		})
 	}
-	return Repair{Changes: changes, Findings: e.Findings, Dir: dir}, err
+	return Repair{Changes: changes, Restarts: e.Restarts, Findings: e.Findings, Dir: dir}, err
 }
 
 // Install makes f hold content. What it holds now goes to the backups in the directory beside.
@@ -77,10 +75,15 @@ func (e *Editor) Retire(f File, beside, detail string) error {
 	return e.Remove(f.Path, detail)
 }
 
+// Done is the part of a repair that every operation has.
+func (r Repair) Done() plan.Done {
+	return plan.Done{Changes: r.Changes, Restarts: r.Restarts, Findings: r.Findings}
+}
+
 // Op lets repair carry out one of the single-purpose repairs.
-func Op(repair func(Mode) (Repair, error)) finding.Op {
-	return func(_ context.Context, dryRun bool) (finding.List, error) {
-		done, err := repair(Mode{DryRun: dryRun})
-		return done.Findings, err
+func Op(repair func(Mode) (Repair, error)) plan.Op {
+	return func(_ context.Context, mode Mode) (plan.Done, error) {
+		repaired, err := repair(mode)
+		return repaired.Done(), err
 	}
 }

@@ -11,8 +11,8 @@ import (
 )
 
 // Reset runs the removal of a node's own keys from the directories that a survey found.
-// It removes nothing if any of them could not be read.
-func Reset(m *machine.Machine, found Survey, mode Mode, build func(*Editor) error) (Repair, error) {
+// It removes nothing if any of them could not be read. The journal forgets them, and the files that held the id.
+func Reset(m *machine.Machine, found Survey, idFiles []string, mode Mode, build func(*Editor) error) (Repair, error) {
 	if unread := found.Findings.With(finding.Incomplete); len(unread) > 0 {
 		return Repair{Findings: unread}, nil
 	}
@@ -33,19 +33,23 @@ func Reset(m *machine.Machine, found Survey, mode Mode, build func(*Editor) erro
 	if err != nil {
 		return repair, err
 	}
-	forgotten, err := journal.Forget(m, found.Dirs[0].Tool, resetPaths(m, found, repair.Changes), mode.DryRun)
+	paths := resetPaths(m, found, idFiles, repair.Changes)
+	forgotten, err := journal.Forget(m, found.Dirs[0].Tool, paths, mode.DryRun)
 	repair.Changes = append(repair.Changes, forgotten...)
 	return repair, err
 }
 
 // resetPaths are the directories that a reset has gone through and its other files, as the journal names them.
-func resetPaths(m *machine.Machine, found Survey, changes []plan.Change) (paths []string) {
+func resetPaths(m *machine.Machine, found Survey, idFiles []string, changes []plan.Change) (paths []string) {
 	add := func(path string) {
 		resolved, _ := m.Resolve(path) // No step has a path that leads nowhere.
 		paths = append(paths, cmp.Or(resolved, path))
 	}
 	for _, dir := range found.Dirs {
 		add(dir.Path)
+	}
+	for _, path := range idFiles {
+		add(path)
 	}
 	for _, change := range changes {
 		add(change.Path)

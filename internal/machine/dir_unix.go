@@ -110,3 +110,6 @@ func (h dirHandle) readQuickly(name string, most int64) ([]byte, bool) {
 }
 
 func callerOwner() Owner { return Owner{UID: UID(os.Geteuid()), GID: GID(os.Getegid())} }
+
+// IsPrivileged reports whether nodetrust runs as root.
+func IsPrivileged() bool { return os.Geteuid() == 0 }

@@ -41,10 +41,6 @@ type Machine struct {
 	Invoker *Invoker
 	// Progress, unless nil, hears how far a long job has come. Use Report to call it.
 	Progress func(what string, done int)
-	// Changed, unless nil, hears of each change as soon as it is made. Use NoteChange to call it.
-	Changed func(action, path, detail string)
-	// Journal, unless nil, records each change so that it can be taken back.
-	Journal Journal
 
 	root      string // where the disk is mounted; empty for the running system
 	namedOS   bool
@@ -54,12 +50,6 @@ type Machine struct {
 	unmounted []Unmounted
 	// tempFiles holds the half-written files of each directory that was swept. It is nil without ForManyWrites.
 	tempFiles map[string][]string
-}
-
-// Journal is what this package knows of plan.Recorder, which stands above it.
-type Journal interface {
-	// Begin is called before a change takes its locks.
-	Begin() error
 }
 
 // Account is the account that a process runs as.
@@ -133,13 +123,6 @@ func recognise(root string) OS {
 
 // IsMounted reports whether this is a disk and not the running system.
 func (m *Machine) IsMounted() bool { return m.root != "" }
-
-// NoteChange tells whoever watches that a change has been made.
-func (m *Machine) NoteChange(action, path, detail string) {
-	if m.Changed != nil {
-		m.Changed(action, path, detail)
-	}
-}
 
 // Report tells whoever watches that a long job has got through done items.
 func (m *Machine) Report(what string, done int) {

@@ -156,7 +156,7 @@ func (dirHandle) privateDirAttributes(mode Mode) (*windows.SecurityAttributes, e
 	}
 	descriptor := sddl.Only(sddl.SID(caller.String()), true)
 	// Salt's installer sets aside a directory that any other account owns.
-	if windows.GetCurrentProcessToken().IsElevated() {
+	if IsPrivileged() {
 		descriptor.Owner = sddl.Administrators
 	}
 	return attributesOf(descriptor)
@@ -180,3 +180,6 @@ func (h dirHandle) tryLock(name string) (release func(), err error) {
 	}
 	return func() { _ = file.Close() }, nil
 }
+
+// IsPrivileged reports whether nodetrust runs elevated, as an administrator or as LocalSystem.
+func IsPrivileged() bool { return windows.GetCurrentProcessToken().IsElevated() }

@@ -110,9 +110,9 @@ func (e editor) replaceCertificateIn(h holder, c certificate) error {
 		data = slices.Concat(before, data, bytes.TrimLeft(after, "\r\n"))
 	}
 	for _, service := range h.services {
-		e.Findings.Add(finding.Restart, service,
+		e.AdviseRestart(service,
 			service+" goes on with its old certificate until it is made to read the new one",
-			finding.NeedsPerson.Remedy(e.reloadStep(e.Machine, service)))
+			e.reloadStep(e.Machine, service))
 	}
 	return e.replace(h.certs.file, data, renewedCertificate)
 }

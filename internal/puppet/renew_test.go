@@ -221,16 +221,15 @@ func TestARevocationDuringARenewalSurvivesItAndItsUndo(t *testing.T) {
 	plain, old := s.start().m, s.ca.Issue("old")
 	revoked := files{caCRLs: s.ca.CRLs(puppettest.Expired, old)}
 	revoked[crlPath] = revoked[caCRLs]
-	recorded, writer := journal.Attach(plain)
-	recorded.Journal = &revokingJournal{writer, func() { machinetest.Write(t, machinetest.Root(plain), revoked) }}
-	s.m = recorded
-	s.renew(puppet.Renewal{CRLs: true})
+	writer := journal.Open(plain, "pki renew", journal.IfPossible)
+	revoking := &revokingJournal{writer, func() { machinetest.Write(t, machinetest.Root(plain), revoked) }}
+	_, err := puppet.Renew(plain, keydir.Scope{}, puppet.Renewal{CRLs: true}, keydir.Mode{Journal: revoking})
+	machinetest.Must(t, err)
 	machinetest.Must(t, writer.Close())
-	s.m = plain
 	s.wantRevoked(old)
 	s.finds()
 
-	_, err := repair.Undo(plain, repair.UndoOptions{})
+	_, err = repair.Undo(plain, repair.UndoOptions{})
 	machinetest.Must(t, err)
 	s.wantDisk(revoked)
 }

@@ -16,7 +16,7 @@ func Reset(m *machine.Machine, scope keydir.Scope, mode keydir.Mode) (keydir.Rep
 	if err != nil {
 		return keydir.Repair{}, err
 	}
-	return keydir.Reset(m, survey, mode, func(e *keydir.Editor) error {
+	return keydir.Reset(m, survey, nil, mode, func(e *keydir.Editor) error {
 		for _, d := range dirs {
 			if err := d.reset(e); err != nil {
 				return err

@@ -3,6 +3,7 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,8 @@ type Options struct {
 	doctor.Options
 	// DryRun plans the remedies of the first round, and writes nothing.
 	DryRun bool
+	// Journal records the run, and is closed by it. Nil stands for the machine's own.
+	Journal *journal.Writer
 	// Operator, unless nil, is asked for what the evidence does not settle.
 	Operator Operator
 }
@@ -42,10 +45,12 @@ type Outcome struct {
 	// Run is empty if nothing was changed.
 	Run     journal.RunName
 	Changes []plan.Change
+	// Undone is the run that an undo chose, as it was recorded.
+	Undone journal.Run
 	// Repaired are the faults that the changes are for.
 	Repaired []journal.Fault
 	// Restart are this machine's services whose files were changed.
-	Restart []journal.Restart
+	Restart []plan.Restart
 	// Diagnosis and Findings are of the last look at the machine.
 	Diagnosis doctor.Diagnosis
 	Findings  finding.List
@@ -56,6 +61,7 @@ type repairer struct {
 	m       *machine.Machine
 	journal *journal.Writer
 	options Options
+	changes []plan.Change
 	// remarks are what the remedies said of their changes, and failures why the last round's made none.
 	remarks, failures finding.List
 	// asked holds the faults that the operator has been asked about.
@@ -64,12 +70,12 @@ type repairer struct {
 
 // Run repairs a machine. With an error, the Outcome still holds what was changed.
 func Run(ctx context.Context, m *machine.Machine, options Options) (Outcome, error) {
-	r := repairer{options: options, asked: map[journal.Fault]bool{}}
-	r.m, r.journal = journal.Attach(m)
+	r := repairer{m: m, options: options, asked: map[journal.Fault]bool{}}
+	r.journal = cmp.Or(options.Journal, journal.Open(m, "repair", journal.Always))
 	diagnosis, findings, err := r.repeat(ctx)
 	r.withholdRestarts(findings)
 	err = errors.Join(err, r.journal.Close())
-	changes := r.journal.Changes
+	changes := r.changes
 	if options.DryRun {
 		changes = withoutRepeats(changes) // no remedy saw what the others would have done
 	}
@@ -151,33 +157,27 @@ func (r *repairer) noteRepaired(f finding.Finding) {
 
 // apply runs one Op, and reports whether it changed anything. One that fails does not stop the others.
 func (r *repairer) apply(ctx context.Context, f finding.Finding) bool {
-	before := r.journal.Steps
-	remarks, err := f.Remedy.Op(ctx, r.options.DryRun)
+	done, err := plan.CarryOut(ctx, f.Remedy, plan.Mode{DryRun: r.options.DryRun, Journal: r.journal})
 	if refusal, isRefusal := finding.Refusal(err); isRefusal {
 		r.failures = append(r.failures, refusal)
 	} else if err != nil {
 		r.failures.Add(finding.Incomplete, f.Subject, fmt.Sprintf("could not repair %s: %v", f.ID, err),
 			finding.Manual(finding.Advice(err)))
 	}
-	changed := r.journal.Steps > before
-	for _, remark := range remarks {
+	changed := len(done.Changes) > 0
+	if changed {
+		r.changes = append(r.changes, done.Changes...)
+		r.journal.Restart(done.Restarts)
+	}
+	for _, remark := range done.Findings {
 		switch {
 		case remark.Severity == finding.Error || remark.ID == finding.Incomplete:
 			r.failures = append(r.failures, remark)
 		case changed:
 			r.remarks = append(r.remarks, remark)
-			r.noteRestart(remark)
 		}
 	}
 	return changed && err == nil
-}
-
-func (r *repairer) noteRestart(f finding.Finding) {
-	isKnown := func(restart journal.Restart) bool { return restart.Service == f.Subject }
-	isHere := f.Remedy != nil && f.Remedy.Host == "" && len(f.Remedy.Argv) > 0
-	if run := &r.journal.Run; f.ID == finding.Restart && isHere && !slices.ContainsFunc(run.Restart, isKnown) {
-		run.Restart = append(run.Restart, journal.Restart{Service: f.Subject, Argv: f.Remedy.Argv})
-	}
 }
 
 // withholdRestarts takes back the restart of each service that a remaining fault would not let come up again.
@@ -188,7 +188,7 @@ func (r *repairer) withholdRestarts(remaining finding.List) {
 		}
 		isSpared := func(service string) bool { return slices.Contains(f.Remedy.Spared, service) }
 		run := &r.journal.Run
-		run.Restart = slices.DeleteFunc(run.Restart, func(s journal.Restart) bool { return isSpared(s.Service) })
+		run.Restart = slices.DeleteFunc(run.Restart, func(s plan.Restart) bool { return isSpared(s.Service) })
 		r.remarks = slices.DeleteFunc(r.remarks, func(remark finding.Finding) bool {
 			return remark.ID == finding.Restart && isSpared(remark.Subject)
 		})

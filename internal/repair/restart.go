@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
@@ -18,7 +19,7 @@ var errLeftStopped = errors.New("its unit is not running, and is disabled or mas
 
 // RestartServices has the running system's service manager restart the services whose files a repair changed.
 // It returns their names, less those that failed or were left stopped, and brings the findings up to date.
-func RestartServices(ctx context.Context, m *machine.Machine, o *Outcome) (restarted []string) {
+func RestartServices(ctx context.Context, m *machine.Machine, mode plan.Mode, o *Outcome) (restarted []string) {
 	for _, restart := range o.Restart {
 		service, command := restart.Service, finding.Run(m.Shell().Call(restart.Argv...))
 		err := restartService(ctx, m, restart)
@@ -34,7 +35,7 @@ func RestartServices(ctx context.Context, m *machine.Machine, o *Outcome) (resta
 			continue
 		}
 		restarted = append(restarted, service)
-		m.NoteChange("restart", service, "")
+		mode.Note(plan.Change{Action: "restart", Path: service})
 		o.Findings = slices.DeleteFunc(o.Findings, func(f finding.Finding) bool {
 			return f.Subject == service && (f.ID == finding.Restart || f.ID == finding.ServiceStopped)
 		})

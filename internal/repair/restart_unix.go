@@ -17,14 +17,14 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/nodetrust/nodetrust/internal/change/journal"
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
 // restartPatience outlasts the start of a Puppet Server.
 const restartPatience = 6 * time.Minute
 
-func restartService(ctx context.Context, m *machine.Machine, restart journal.Restart) error {
+func restartService(ctx context.Context, m *machine.Machine, restart plan.Restart) error {
 	ctx, cancel := context.WithTimeout(ctx, restartPatience)
 	defer cancel()
 	argv := restart.Argv

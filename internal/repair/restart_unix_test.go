@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/nodetrust/nodetrust/internal/change/journal"
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 )
@@ -22,12 +23,13 @@ func TestOnlyARestartThatHappenedIsTold(t *testing.T) {
 		dir := t.TempDir()
 		machinetest.Must(t, os.WriteFile(filepath.Join(dir, "systemctl"), []byte(systemctl), 0o755))
 		t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
-		m, told := machinetest.Linux(t, nil), 0
-		m.Changed = func(string, string, string) { told++ }
-		demo := journal.Restart{Service: "demo", Argv: []string{"systemctl", "restart", "demo"}}
-		outcome := Outcome{Restart: []journal.Restart{demo}}
+		m := machinetest.Linux(t, nil)
+		writer := journal.Open(m, "repair", journal.Always)
+		demo := plan.Restart{Service: "demo", Argv: []string{"systemctl", "restart", "demo"}}
+		outcome := Outcome{Restart: []plan.Restart{demo}}
 
-		restarted := RestartServices(t.Context(), m, &outcome)
+		restarted := RestartServices(t.Context(), m, plan.Mode{Journal: writer}, &outcome)
+		told := len(writer.Changes)
 		failures := outcome.Findings.With(finding.Incomplete)
 		if told != len(restarted) || len(restarted)+len(failures) != 1 || (told == 1) != (wantFailure == "") ||
 			told == 0 && !strings.Contains(failures[0].Message, wantFailure) {

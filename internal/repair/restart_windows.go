@@ -20,7 +20,7 @@ const stopPatience = 2 * time.Minute
 // errRunsThisJob is final on Windows, where stopping a service ends every process that it has started.
 var errRunsThisJob = errors.New("a restart would cut off the job that is running nodetrust")
 
-func restartService(ctx context.Context, _ *machine.Machine, restart journal.Restart) error {
+func restartService(ctx context.Context, _ *machine.Machine, restart plan.Restart) error {
 	manager, err := mgr.Connect()
 	if err != nil {
 		return err

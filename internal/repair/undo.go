@@ -19,6 +19,8 @@ type UndoOptions struct {
 	DryRun bool
 	// Force also takes back a target that has changed since, and leaves out one that cannot be taken back.
 	Force bool
+	// Journal, unless nil, hears of each change.
+	Journal plan.Recorder
 }
 
 // History returns the runs, oldest first. One that cannot be read is a finding, and does not hide the others.
@@ -51,7 +53,10 @@ func Undo(m *machine.Machine, options UndoOptions) (Outcome, error) {
 	if err != nil || record.Name == "" {
 		return Outcome{}, err
 	}
-	u := undoer{m: m, record: record, options: options, outcome: Outcome{Run: record.Name}}
+	u := undoer{m: m, record: record, options: options, outcome: Outcome{Run: record.Name, Undone: record.Run}}
+	if record.Status == journal.Irreversible {
+		return u.outcome, refuseIrreversible(m, record.Run)
+	}
 	if err = u.checkAccount(); err == nil {
 		err = u.undo()
 	}
@@ -85,6 +90,22 @@ func choose(m *machine.Machine, wanted journal.RunName) (journal.Record, error) 
 	return journal.Record{}, nil
 }
 
+// refuseIrreversible names the run before it, which is taken only when the operator asks for it by its number.
+func refuseIrreversible(m *machine.Machine, run journal.Run) error {
+	records, _, _ := History(m) // What cannot be read is not offered.
+	var remedy *finding.Remedy
+	for _, earlier := range records {
+		if earlier.Name == run.Name {
+			break
+		} else if earlier.Status != journal.Undone && earlier.Status != journal.Irreversible {
+			remedy = finding.NeedsDecision.Remedy(finding.Do("if you mean " + earlier.String() + ", give its number").
+				By(m.Nodetrust("undo").Args(string(earlier.Name))))
+		}
+	}
+	return finding.Refuse(finding.Refused, "run "+string(run.Name), run.String()+" cannot be undone, because that "+
+		"command keeps no copy of the keys that it removes or replaces. Nothing was undone", remedy)
+}
+
 // undoer takes one run back.
 type undoer struct {
 	m       *machine.Machine
@@ -107,19 +128,19 @@ func (u *undoer) checkAccount() error {
 	if err != nil || strings.EqualFold(caller.Name, u.record.Account) {
 		return err
 	}
-	remedy := finding.Manual("run the undo as the account that made the repair")
+	remedy := finding.Manual("run the undo as the account that made the changes")
 	if strings.EqualFold(u.record.Account, u.m.LocalSystem().Name) {
 		undo := u.m.AsSystem(u.m.Nodetrust("undo").Args(string(u.record.Name)))
 		remedy = finding.NeedsPerson.Remedy(finding.Run(undo))
 	}
 	return finding.Refuse(finding.Refused, u.record.Account,
-		fmt.Sprintf("the repair in run %s changed the Credential Manager vault of %s, which %s cannot open",
+		fmt.Sprintf("run %s changed the Credential Manager vault of %s, which %s cannot open",
 			u.record.Name, u.record.Account,
 			caller.Name), remedy)
 }
 
 func (u *undoer) undo() (err error) {
-	if u.outcome.Changes, err = plan.Run(u.m, true, u.build); err != nil || u.options.DryRun {
+	if u.outcome.Changes, err = plan.Run(u.m, plan.Mode{DryRun: true}, u.build); err != nil || u.options.DryRun {
 		return err
 	}
 	u.outcome.Changes = nil
@@ -143,7 +164,7 @@ func (u *undoer) undo() (err error) {
 
 // restoreTargets works under the locks that the run itself held.
 func (u *undoer) restoreTargets() error {
-	lock, err := plan.HoldExisting(u.m, u.record.Locks)
+	lock, err := plan.HoldExisting(u.m, plan.Mode{Journal: u.options.Journal}, u.record.Locks)
 	defer lock.Release()
 	if err != nil {
 		return err
@@ -202,7 +223,7 @@ func (u *undoer) adviseRestart() {
 	u.outcome.Restart = u.record.Restart
 	for _, restart := range u.record.Restart {
 		u.outcome.Findings.Add(finding.Restart, restart.Service,
-			restart.Service+" reads its keys when it starts. If it was restarted after the repair, restart it again",
+			restart.Service+" reads its keys when it starts. If it was restarted after the run, restart it again",
 			finding.NeedsPerson.Remedy(finding.Run(u.m.Shell().Call(restart.Argv...))))
 	}
 }

@@ -24,9 +24,9 @@ import (
 // record carries out plans as one run.
 func record(t testing.TB, m *machine.Machine, builders ...plan.Builder) {
 	t.Helper()
-	recorded, writer := journal.Attach(m)
+	writer := journal.Open(m, "repair", journal.Always)
 	for _, build := range builders {
-		_, err := plan.Run(recorded, false, func(p *plan.Plan) error {
+		_, err := plan.Run(m, plan.Mode{Journal: writer}, func(p *plan.Plan) error {
 			p.Lock(m.Abs(m.Separator()))
 			return build(p)
 		})
@@ -267,7 +267,7 @@ func TestABadJournalIsNeverObeyed(t *testing.T) {
 		harm func(path string) error
 		says string
 	}{
-		{"1/run.json", edit(`"version":1`, `"version":2,"parts":{}`), "a newer nodetrust"},
+		{"1/run.json", edit(`"version":2`, `"version":3,"parts":{}`), "a newer nodetrust"},
 		{"1/run.json", edit(`"done"`, `"gone"`), damaged},
 		{"1/run.json", cut, damaged},
 		{"1/steps-1.json", cut, damaged},

@@ -31,9 +31,9 @@ func edit(m *machine.Machine, dir string, mode keydir.Mode, build func(editor) e
 // adviseRestart says that a daemon reads its keys only when it starts.
 func (e editor) adviseRestart(config *saltconf.Config) {
 	if !e.IsEmpty() {
-		e.Findings.Add(finding.Restart, config.Service,
+		e.AdviseRestart(config.Service,
 			config.Service+" reads its keys only when it starts, so restart it if it is running",
-			finding.NeedsPerson.Remedy(finding.Run(config.RestartCommand(e.m))))
+			finding.Run(config.RestartCommand(e.m)))
 	}
 }
 

@@ -82,6 +82,7 @@ func (e editor) generate(dir string, old pair, key *keys.Key) error {
 		if err := e.Write(old.private.Path, secret, "the private key"); err != nil {
 			return err
 		}
+		e.MarkOnlyCopy(private)
 	}
 	if old.public.Exists() {
 		return nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/doctor"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
@@ -246,9 +247,9 @@ func TestAChangedMasterKeyIsTrustedOnlyOnProof(t *testing.T) {
 	}
 	only(t, examine(t, m, asking(t, inquiry.SignIn, fingerprintA)), finding.SaltMasterKeyChanged, fingerprintA)
 	remedy := only(t, examine(t, m, peer(finding.MasterKey)), finding.SaltMasterKeyChanged, "").Remedy
-	restarts, err := remedy.Op(t.Context(), false)
+	restarts, err := plan.CarryOut(t.Context(), remedy, plan.Mode{})
 	machinetest.Must(t, err)
-	only(t, restarts, finding.Restart, "salt-minion")
+	only(t, restarts.Findings, finding.Restart, "salt-minion")
 	only(t, examine(t, m, asking(t, inquiry.SignIn)), "", "")
 }
 

@@ -16,7 +16,7 @@ import (
 // Normalize rewrites key files in the text that every Salt accepts. If one of them
 // cannot be read or parsed, none is changed.
 func Normalize(m *machine.Machine, paths []string, mode keydir.Mode) (keydir.Repair, error) {
-	all, err := normalizeEach(m, paths, keydir.Mode{DryRun: true})
+	all, err := normalizeEach(m, paths, keydir.Mode{DryRun: true, Journal: mode.Journal})
 	if err != nil {
 		return keydir.Repair{}, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/text/shell"
@@ -25,11 +26,11 @@ func (a *auditor) normalizeRemedy(f keydir.File) *finding.Remedy {
 }
 
 // normalizeOp leaves out the warning about the other side's text, which the remedy has weighed already.
-func (a *auditor) normalizeOp(f keydir.File) finding.Op {
+func (a *auditor) normalizeOp(f keydir.File) plan.Op {
 	m, d := a.m, a.daemon
-	return func(_ context.Context, dryRun bool) (finding.List, error) {
+	return keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) {
 		dir := lockDirOf(m, f.Path)
-		repair, err := edit(m, dir, keydir.Mode{DryRun: dryRun}, func(e editor) error {
+		repair, err := edit(m, dir, mode, func(e editor) error {
 			err := e.normalize(f.Path, dir)
 			if m.SamePath(m.Dir(f.Path), d.Path) { // a master reads its minions' keys at each sign-in
 				e.adviseRestart(d.config)
@@ -37,46 +38,47 @@ func (a *auditor) normalizeOp(f keydir.File) finding.Op {
 			return err
 		})
 		isOfOtherSide := func(f finding.Finding) bool { return f.ID == finding.SaltKeyText }
-		return slices.DeleteFunc(repair.Findings, isOfOtherSide), err
-	}
+		repair.Findings = slices.DeleteFunc(repair.Findings, isOfOtherSide)
+		return repair, err
+	})
 }
 
 // seedOp installs a minion's pair from a private key that it has already.
-func (a *auditor) seedOp(key *keys.Key, id string) finding.Op {
+func (a *auditor) seedOp(key *keys.Key, id string) plan.Op {
 	m, scope := a.m, a.scope()
 	return keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) { return Seed(m, scope, key, id, mode) })
 }
 
 // acceptOp makes a key that the master holds in some state the accepted one. keep may be empty.
-func (a *storeAuditor) acceptOp(id string, key *keys.Key, keep keydir.State) finding.Op {
+func (a *storeAuditor) acceptOp(id string, key *keys.Key, keep keydir.State) plan.Op {
 	m, scope := a.m, a.scope()
 	want := Acceptance{
 		ID: id, Pin: pinOf(key), Keep: keep, SaltVersion: a.options.SaltVersion, Timeout: a.inquiry.Timeout,
 	}
-	return func(ctx context.Context, dryRun bool) (finding.List, error) {
-		done, err := ReconcileMaster(ctx, m, scope, want, keydir.Mode{DryRun: dryRun})
-		return done.Findings, err
+	return func(ctx context.Context, mode plan.Mode) (plan.Done, error) {
+		done, err := ReconcileMaster(ctx, m, scope, want, mode)
+		return done.Done(), err
 	}
 }
 
 // sweepOp removes a half-written file of nodetrust's own. That is no change which anyone would want to take back.
-func (a *storeAuditor) sweepOp(state keydir.State, name string) finding.Op {
+func (a *storeAuditor) sweepOp(state keydir.State, name string) plan.Op {
 	m, store := a.m, a.store
-	return func(_ context.Context, dryRun bool) (finding.List, error) {
-		if dryRun {
-			return nil, nil
+	return func(_ context.Context, mode plan.Mode) (plan.Done, error) {
+		if mode.DryRun {
+			return plan.Done{}, nil
 		}
 		unlock, err := m.Lock(store.Path) // its writer may still be at work
 		if err != nil {
-			return nil, err
+			return plan.Done{}, err
 		}
 		defer unlock()
-		return nil, m.Remove(m.Join(store.Dir(state), name))
+		return plan.Done{}, m.Remove(m.Join(store.Dir(state), name))
 	}
 }
 
 // activateOp makes one of a minion's keys the one that its service sends.
-func (a *auditor) activateOp(key *keys.Key) finding.Op {
+func (a *auditor) activateOp(key *keys.Key) plan.Op {
 	m, scope := a.m, a.scope()
 	return keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) {
 		return ReconcileMinion(m, scope, pinOf(key), mode)

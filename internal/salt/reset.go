@@ -26,27 +26,32 @@ func Reset(m *machine.Machine, scope keydir.Scope, mode keydir.Mode) (keydir.Rep
 			daemons, survey.Dirs = append(daemons, proxy), append(survey.Dirs, proxy.Dir)
 		}
 	}
-	return keydir.Reset(m, survey, mode, func(e *keydir.Editor) error {
-		return editor{e, m}.reset(daemons, scope.ConfigDir, mode)
+	var idFiles []string
+	for _, d := range daemons {
+		if !d.isNamed && d.Role != keydir.Proxy {
+			idFiles = append(idFiles, d.config.IDFile, m.Join(d.config.ConfigDir, "minion_id"))
+		}
+	}
+	slices.Sort(idFiles)
+	return keydir.Reset(m, survey, idFiles, mode, func(e *keydir.Editor) error {
+		return editor{e, m}.reset(daemons, idFiles, scope.ConfigDir, mode)
 	})
 }
 
-func (e editor) reset(daemons []daemon, configDir string, mode keydir.Mode) error {
+func (e editor) reset(daemons []daemon, idFiles []string, configDir string, mode keydir.Mode) error {
 	syndics, err := saltconf.Active(e.m, saltconf.Syndic, configDir)
 	if err != nil && !machine.IsHiveError(err) { // the directory was named, and Windows has no syndic
 		return err
 	}
-	isPair := func(name string) bool { return e.m.SamePath(name, "minion.pem") || e.m.SamePath(name, "minion.pub") }
-	var idFiles []string
+	isOwn := func(name string) bool { // The backups of the drop-in are here too, and may hold an id.
+		return e.m.SamePath(name, "minion.pem") || e.m.SamePath(name, "minion.pub") || name == dropInName
+	}
 	for _, d := range daemons {
 		if err := d.whyUnconfirmed(); err != nil {
 			return err
 		}
-		if err := e.Purge(d.Path, isPair); err != nil {
+		if err := e.Purge(d.Path, isOwn); err != nil {
 			return err
-		}
-		if !d.isNamed && d.Role != keydir.Proxy {
-			idFiles = append(idFiles, d.config.IDFile, e.m.Join(d.config.ConfigDir, "minion_id"))
 		}
 		if d.Active && d.config.IDSource == saltconf.FromSettings {
 			e.WarnOfFixedName(d.config.Settings.Get("id").Origin.String(), "id", d.ID)
@@ -64,9 +69,11 @@ func (e editor) reset(daemons []daemon, configDir string, mode keydir.Mode) erro
 		}
 	}
 	// The id goes last, since the directory's name may depend on it.
-	slices.Sort(idFiles)
-	for _, path := range slices.Compact(idFiles) {
+	for _, path := range idFiles {
 		if err := e.Remove(path, "the cached minion id"); err != nil {
+			return err
+		}
+		if err := e.Purge(e.m.Dir(path), func(name string) bool { return name == e.m.Base(path) }); err != nil {
 			return err
 		}
 	}

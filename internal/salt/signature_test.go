@@ -5,6 +5,7 @@ import (
 	"maps"
 	"testing"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
@@ -58,9 +59,9 @@ func TestAStoredSignatureIsMadeAgainOnlyWhereItIsProvenStale(t *testing.T) {
 				t.Fatalf("found %+v, with %+v", found, found.Remedy)
 			}
 			if isAutomatic {
-				restarts, err := found.Remedy.Op(t.Context(), false)
+				restarts, err := plan.CarryOut(t.Context(), found.Remedy, plan.Mode{})
 				machinetest.Must(t, err)
-				only(t, restarts.With(finding.Restart), finding.Restart, "salt-master")
+				only(t, restarts.Findings.With(finding.Restart), finding.Restart, "salt-master")
 				if got := string(keydir.Read(m, "/"+tt.file).Data); got != good {
 					t.Errorf("the new signature is %q, want %q", got, good)
 				}

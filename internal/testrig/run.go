@@ -80,6 +80,7 @@ func Nodetrust(t testing.TB, stdin string, args ...string) Result {
 	t.Helper()
 	command := exec.Command(Binary(t), args...)
 	command.Stdin = strings.NewReader(stdin)
+	command.Env = append(os.Environ(), "NODETRUST_STATE_DIR="+t.TempDir()) // This machine's journal is left alone.
 	return Run(t, command)
 }
 

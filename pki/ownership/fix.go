@@ -14,40 +14,43 @@ import (
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/claims"
 )
 
-// FixOptions say how far Fix may go.
-type FixOptions struct {
-	// DryRun returns the changes without making them.
-	DryRun bool
-	// Force makes changes that Puppet would undo. It lifts no other refusal.
-	Force bool
-}
+// FixOptions say how far Fix may go. Force makes changes that Puppet would undo, and lifts no other refusal.
+type FixOptions = plan.Mode
 
 // Fix makes the smallest changes that satisfy the request's rules, and returns them sorted
 // by path. The findings are what it had to leave. If the cached catalog would undo any
 // change, it makes none unless forced. A mistake in the rules stops it before any change.
 func Fix(m *machine.Machine, request Request, options FixOptions) ([]plan.Change, finding.List, error) {
-	changes, r, err := fix(m, request, options)
-	if err == nil && len(r.edits) == 0 {
-		r.pointToConflicts()
-	}
-	return changes, r.s.findings, err
+	done, err := Apply(m, request, options)
+	return done.Changes, done.Findings, err
 }
 
-// fix is Fix, less the advice for when there is nothing to change. It returns the plan that it followed.
-func fix(m *machine.Machine, request Request, options FixOptions) ([]plan.Change, *repair, error) {
+// Apply is Fix, and also returns the services that have gained access which they lacked.
+func Apply(m *machine.Machine, request Request, options FixOptions) (plan.Done, error) {
+	done, r, err := fix(m, request, options)
+	if err == nil && len(r.edits) == 0 {
+		r.pointToConflicts()
+		done.Findings = r.s.findings
+	}
+	slices.SortStableFunc(done.Changes, func(a, b plan.Change) int { return cmp.Compare(a.Path, b.Path) })
+	return done, err
+}
+
+// fix is Apply, less the advice for when there is nothing to change. It returns the plan that it followed.
+func fix(m *machine.Machine, request Request, options FixOptions) (plan.Done, *repair, error) {
 	var r *repair
-	changes, err := plan.Run(m, options.DryRun, func(p *plan.Plan) (err error) {
+	changes, err := plan.Run(m, options, func(p *plan.Plan) (err error) {
 		if r, err = planRepair(m, request); err == nil && r.mayProceed(options.Force) {
 			p.Lock(r.lockDir())
 			r.addSteps(p)
 		}
 		return err
 	})
+	done := plan.Done{Changes: changes, Findings: r.s.findings}
 	if err == nil && len(changes) > 0 {
-		r.adviseAftermath()
+		r.adviseAftermath(&done)
 	}
-	slices.SortStableFunc(changes, func(a, b plan.Change) int { return cmp.Compare(a.Path, b.Path) })
-	return changes, r, err
+	return done, r, err
 }
 
 // repair is the plan for one request.
@@ -234,22 +237,22 @@ func (r *repair) mayProceed(force bool) bool {
 }
 
 // adviseAftermath says which services have gained access that they lacked, and which change will not last.
-func (r *repair) adviseAftermath() {
+func (r *repair) adviseAftermath(done *plan.Done) {
 	isAdvised := map[string]bool{}
 	for _, e := range r.deepestFirst() {
 		for _, n := range e.needs {
 			switch {
 			case r.m.IsWindows() || n.isMet(e.Info.Kind, e.from):
 			case n.access == toConnect:
-				r.s.findings.AddAs(finding.Info, IDUnreadable, e.named,
+				done.Findings.AddAs(finding.Info, IDUnreadable, e.named,
 					fmt.Sprintf("Salt creates %s again each time it starts, so "+
 						"this change lasts only until then. To make it permanent, add %s to the group %s",
 						e.named, n.name, r.m.GroupName(e.Info.GID)), nil)
 			case n.daemon != nil && !isAdvised[n.daemon.service]:
 				isAdvised[n.daemon.service] = true
-				r.s.findings.Add(finding.Restart, n.daemon.service,
+				done.AdviseRestart(n.daemon.service,
 					n.daemon.service+" could not use some of its files. If it has stopped or still fails, restart it",
-					finding.NeedsPerson.Remedy(finding.Run(n.daemon.restart)))
+					finding.Run(n.daemon.restart))
 			}
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
@@ -102,10 +103,10 @@ func (a adviser) remedyFor(f finding.Finding) *finding.Remedy {
 }
 
 // fixOp lets repair run Fix. It never forces, so what Puppet would undo is refused there too.
-func fixOp(m *machine.Machine, request Request) finding.Op {
-	return func(_ context.Context, dryRun bool) (finding.List, error) {
-		_, r, err := fix(m.WithoutSettingsCache(), request, FixOptions{DryRun: dryRun})
-		return r.s.findings, err
+func fixOp(m *machine.Machine, request Request) plan.Op {
+	return func(_ context.Context, mode plan.Mode) (plan.Done, error) {
+		done, _, err := fix(m.WithoutSettingsCache(), request, mode)
+		return done, err
 	}
 }
 

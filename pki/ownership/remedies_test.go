@@ -4,6 +4,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 	"github.com/nodetrust/nodetrust/pki/ownership"
@@ -61,11 +62,11 @@ func TestWhatPuppetWouldUndoNeedsAPerson(t *testing.T) {
 func TestTheOperationOfARemedyRepairsItsOwnPathAlone(t *testing.T) {
 	d := newDisk(t, machinetest.Files{"a": "", "b": ""})
 	request := policy("- {path: /a, mode: 600}\n- {path: /b, mode: 600}")
-	op := d.checks(request, "ownership.mode /a", "ownership.mode /b")[0].Remedy.Op
-	_, err := op(t.Context(), true)
+	remedy := d.checks(request, "ownership.mode /a", "ownership.mode /b")[0].Remedy
+	_, err := plan.CarryOut(t.Context(), remedy, plan.Mode{DryRun: true})
 	machinetest.Must(t, err)
 	d.checks(request, "ownership.mode /a", "ownership.mode /b")
-	_, err = op(t.Context(), false)
+	_, err = plan.CarryOut(t.Context(), remedy, plan.Mode{})
 	machinetest.Must(t, err)
 	d.checks(request, "ownership.mode /b")
 }

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
@@ -64,9 +65,9 @@ func (d disk) isCured(want ...string) (remarks finding.List) {
 		if f.Remedy.Needs != finding.NeedsNothing {
 			d.t.Fatalf("%s needs more than repair has: %s", f.Subject, f.Fix)
 		}
-		more, err := f.Remedy.Op(d.t.Context(), false)
+		more, err := plan.CarryOut(d.t.Context(), f.Remedy, plan.Mode{})
 		machinetest.Must(d.t, err)
-		remarks = append(remarks, more...)
+		remarks = append(remarks, more.Findings...)
 	}
 	d.checks(fitting)
 	return remarks

@@ -13,15 +13,20 @@ import (
 // What cannot be read or trusted stays as it is, since no undo would follow it.
 func Forget(m *machine.Machine, tool finding.Tool, paths []string, dryRun bool) (changes []plan.Change, err error) {
 	if !dryRun {
+		// A journal that has nothing to forget need not be writable.
+		if changes, _ := Forget(m, tool, paths, true); len(changes) == 0 {
+			return nil, nil
+		}
 		unlock, err := Lock(m)
 		if err != nil {
 			return nil, err
 		}
 		defer unlock()
 	}
-	isForgotten := func(s plan.Transition) bool {
-		return slices.ContainsFunc(paths, func(path string) bool { return m.Within(path, s.Target.Path) })
+	isBelow := func(file string) bool {
+		return slices.ContainsFunc(paths, func(path string) bool { return m.Within(path, file) })
 	}
+	isForgotten := func(s plan.Transition) bool { return isBelow(s.Target.Path) }
 	names, _ := Names(m)
 	for _, name := range names {
 		record, err := Read(m, name)
@@ -29,6 +34,7 @@ func Forget(m *machine.Machine, tool finding.Tool, paths []string, dryRun bool) 
 			continue
 		}
 		record.Steps = slices.DeleteFunc(record.Steps, isForgotten)
+		record.Repaired = slices.DeleteFunc(record.Repaired, func(f Fault) bool { return isBelow(f.Subject) })
 		change := plan.Change{Action: plan.Remove, Path: m.Join(Dir(m), string(name)), Detail: "a repair of these keys"}
 		if len(record.Steps) > 0 {
 			change.Action, change.Detail = plan.Replace, "the same run, without its changes to these keys"
@@ -52,7 +58,7 @@ func rewrite(m *machine.Machine, record Record, tool finding.Tool) error {
 	run.Repaired = slices.DeleteFunc(run.Repaired, func(f Fault) bool {
 		return strings.HasPrefix(string(f.ID), string(tool)+".")
 	})
-	run.Restart = slices.DeleteFunc(run.Restart, func(r Restart) bool {
+	run.Restart = slices.DeleteFunc(run.Restart, func(r plan.Restart) bool {
 		return strings.Contains(r.Service, string(tool))
 	})
 	run.Parts = 0

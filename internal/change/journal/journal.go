@@ -1,4 +1,4 @@
-// Package journal keeps the record of each repair, from which undo takes it back.
+// Package journal keeps the record of each command that changed the machine, from which undo takes it back.
 //
 // Each run has a directory, named by a number that counts up, since the clock of a broken machine
 // cannot be trusted to order them. It holds run.json, and the steps in steps-1.json, steps-2.json and so on.
@@ -7,6 +7,7 @@
 package journal
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"time"
@@ -17,7 +18,8 @@ import (
 )
 
 // Version is the format that is written, and the newest that is read.
-const Version = 1
+// Version 1 had no command, since it held only repairs, and no irreversible runs.
+const Version = 2
 
 // RunName is a run's number, in decimal.
 type RunName string
@@ -42,6 +44,8 @@ const (
 	// PartlyUndone is a run whose undo failed or was killed. Another undo finishes it.
 	PartlyUndone Status = "partly-undone"
 	Undone       Status = "undone"
+	// Irreversible is a run that destroyed a key, here or on a server. It has no steps.
+	Irreversible Status = "irreversible"
 )
 
 // Run is what run.json holds.
@@ -50,6 +54,8 @@ type Run struct {
 	Name    RunName   `json:"run"`
 	Time    time.Time `json:"time"`
 	Status  Status    `json:"status"`
+	// Command is the name alone, such as "ownership fix". Its arguments may hold a secret, or name the machine.
+	Command string `json:"command"`
 	// Account is who made the run. On Windows its vault is the one that the steps mean.
 	Account string `json:"account"`
 	// Parts is the number of files of steps.
@@ -57,19 +63,18 @@ type Run struct {
 	// Repaired are the findings that the run acted on.
 	Repaired []Fault `json:"repaired"`
 	// Restart are the services whose files it changed.
-	Restart []Restart `json:"restart"`
+	Restart []plan.Restart `json:"restart"`
+}
+
+// String says which run it is, and from when.
+func (r Run) String() string {
+	return fmt.Sprintf("run %s (%s, at %s)", r.Name, r.Command, r.Time.Format(time.RFC3339))
 }
 
 // Fault names a finding.
 type Fault struct {
 	ID      finding.ID `json:"id"`
 	Subject string     `json:"subject"`
-}
-
-// Restart is a service of this machine, and the command that restarts it.
-type Restart struct {
-	Service string   `json:"service"`
-	Argv    []string `json:"argv"`
 }
 
 // part is what a file of steps holds.
@@ -82,10 +87,23 @@ const runFile = "run.json"
 
 func partFile(number int) string { return fmt.Sprintf("steps-%d.json", number) }
 
-// stateDir is nodetrust's own directory. Its lock is held by the one repair or undo that is at work.
+// stateDir is nodetrust's own directory. Its lock is held by the one run or undo that is at work.
+// A disk has one, and the running system has another for each ordinary user.
 func stateDir(m *machine.Machine) string {
-	if m.IsWindows() {
+	chosen, isUsers := m.Getenv("NODETRUST_STATE_DIR"), !m.IsMounted() && !machine.IsPrivileged()
+	switch {
+	case !m.IsMounted() && chosen != "":
+		return m.Abs(chosen)
+	case m.IsWindows() && isUsers:
+		return m.Join(cmp.Or(m.Getenv("LOCALAPPDATA"), m.Expand("%ProgramData%")), "nodetrust")
+	case m.IsWindows():
 		return m.Expand(`%ProgramData%\nodetrust`)
+	case isUsers && m.IsAbs(m.Getenv("XDG_STATE_HOME")):
+		return m.Join(m.Getenv("XDG_STATE_HOME"), "nodetrust")
+	case isUsers:
+		if home, _ := m.Home(); m.IsAbs(home) && m.Exists(home) {
+			return m.Join(home, ".local", "state", "nodetrust")
+		}
 	}
 	return "/var/lib/nodetrust"
 }

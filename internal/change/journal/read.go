@@ -59,8 +59,9 @@ func Read(m *machine.Machine, name RunName) (Record, error) {
 	} else if err != nil {
 		return record, err
 	}
-	isKnown := slices.Contains([]Status{Interrupted, Done, PartlyUndone, Undone}, record.Status)
-	if record.Version < 1 || record.Name != name || record.Parts < 1 || !isKnown {
+	record.Command = cmp.Or(record.Command, "repair")
+	hasSteps := slices.Contains([]Status{Interrupted, Done, PartlyUndone, Undone}, record.Status) && record.Parts > 0
+	if record.Version < 1 || record.Name != name || !hasSteps && record.Status != Irreversible {
 		return record, damaged(dir.PathOf(runFile), errors.New("it does not describe run "+string(name)))
 	}
 	for number := 1; number <= record.Parts; number++ {

@@ -50,7 +50,7 @@ func checkTrusted(m *machine.Machine, dir *machine.Dir, name string) error {
 	if err != nil || why == "" {
 		return err
 	}
-	return fmt.Errorf("the repair journal cannot be trusted, because an account other than root or an administrator "+
+	return fmt.Errorf("the journal cannot be trusted, because an account other than root or an administrator "+
 		"could have written %s (%s). Move %s away to start a new journal", path, why, stateDir(m))
 }
 

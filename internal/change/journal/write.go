@@ -2,9 +2,11 @@ package journal
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
@@ -14,45 +16,66 @@ import (
 // stepsPerPart keeps each file of steps far below the limit at which it is read.
 const stepsPerPart = 10_000
 
+// Policy says what is recorded of a command.
+type Policy int
+
+// The policies.
+const (
+	// IfPossible records every step. Where the journal cannot be written, as in an image build, the command goes on.
+	IfPossible Policy = iota
+	// Always is for changes that nobody has asked for one by one. None is made unless it is recorded.
+	Always
+	// NameOnly is for a command that destroys a key. It keeps no backup, and no path or digest that would tell
+	// whose key it was. It does not take the journal's lock, so it may wait for a server.
+	NameOnly
+	// Never is for undo.
+	Never
+)
+
 // Writer records one run. It is a plan.Recorder, and writes nothing until there is a step to record.
 type Writer struct {
 	// Run has no name until a step is recorded. The caller fills in what was repaired, and what to restart.
-	Run Run
-	// Changes are those that were made or, in a dry run, would be.
+	Run    Run
+	Policy Policy
+	// Changes are those that have been made so far, recorded or not.
 	Changes []plan.Change
-	// Steps counts the steps behind them.
-	Steps int
+	// Unwritable is why the run is not in the journal, although its policy would have it there.
+	Unwritable error
 
 	m      *machine.Machine
 	unlock func()
-	// hasFailed says that a step failed, and isHalfDone that it changed its target all the same.
-	hasFailed, isHalfDone bool
+	// hasChanged says that a step changed its target, even if it then failed.
+	hasChanged, hasFailed, isClosed bool
 }
 
-// Attach returns the same machine, with a Writer that records its changes.
-func Attach(m *machine.Machine) (*machine.Machine, *Writer) {
-	recorded, writer := *m, &Writer{m: m}
-	recorded.Journal = writer
-	return &recorded, writer
+// Open returns the Writer for one run of a command.
+func Open(m *machine.Machine, command string, policy Policy) *Writer {
+	return &Writer{m: m, Run: Run{Command: command}, Policy: policy}
 }
+
+// KeepsBackups implements plan.Recorder.
+func (w *Writer) KeepsBackups() bool { return w.Policy == IfPossible || w.Policy == Always }
 
 // Begin takes the journal's lock, and keeps it until Close.
 func (w *Writer) Begin() (err error) {
-	if w.unlock != nil {
+	if w.unlock != nil || w.Unwritable != nil || !w.KeepsBackups() {
 		return nil
 	}
 	if err = makeDirs(w.m); err == nil {
 		w.unlock, err = w.m.Lock(stateDir(w.m))
 	}
-	return notRecorded(err)
+	return w.judge(err)
 }
 
-func notRecorded(err error) error {
-	if err == nil {
+// judge returns the error with which a failure to write the journal stops the command, if it does.
+func (w *Writer) judge(err error) error {
+	// A run that is recorded in part would be undone in part.
+	mustRecord := w.Policy == Always || w.Run.Parts > 0 || w.KeepsBackups() && errors.Is(err, machine.ErrLocked)
+	if err == nil || !mustRecord {
+		w.Unwritable = err
 		return nil
 	}
-	return fmt.Errorf("the repair journal could not be written, and nodetrust makes no change that it could not "+
-		"undo: %w", err)
+	return fmt.Errorf("the journal could not be written, and nodetrust makes no change that it could not undo: %w", err)
 }
 
 func makeDirs(m *machine.Machine) error {
@@ -80,16 +103,23 @@ func makeDirs(m *machine.Machine) error {
 
 // Intend records steps.
 func (w *Writer) Intend(steps []plan.Transition, lockDirs []string) error {
+	if w.Policy == Never || w.Unwritable != nil || w.Policy == NameOnly && w.Run.Name != "" {
+		return nil
+	}
 	if w.Run.Name == "" {
 		if err := w.start(); err != nil {
-			return notRecorded(err)
+			return w.judge(err)
 		}
+	}
+	if w.Policy == NameOnly {
+		// On Windows, a local account is called after its machine.
+		w.Run.Status, w.Run.Account, steps = Irreversible, w.Run.Account[strings.LastIndex(w.Run.Account, `\`)+1:], nil
 	}
 	run, err := writeSteps(w.m, w.Run, steps, lockDirs)
 	if err == nil {
 		w.Run = run
 	}
-	return notRecorded(err)
+	return w.judge(err)
 }
 
 // writeSteps stores steps behind those that a run has, and returns the run as it is then stored.
@@ -105,6 +135,15 @@ func writeSteps(m *machine.Machine, run Run, steps []plan.Transition, lockDirs [
 
 // start gives the run the next number.
 func (w *Writer) start() error {
+	if err := makeDirs(w.m); err != nil {
+		return err
+	}
+	// No other lock is taken under this one, so it can be taken under any.
+	unlock, err := w.m.Lock(Dir(w.m))
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	entries, err := w.m.ReadDir(Dir(w.m))
 	if err != nil {
 		return err
@@ -134,37 +173,50 @@ func write[File Run | part](m *machine.Machine, run RunName, name string, file F
 	return m.WriteFile(m.Join(Dir(m), string(run), name), machine.Content{Data: append(data, '\n'), Secret: true})
 }
 
-// Did notes steps that were carried out.
-func (w *Writer) Did(steps ...plan.Transition) {
-	w.Steps += len(steps)
-	w.Changes = append(w.Changes, plan.Changes(steps)...)
+// Did notes a step that was carried out.
+func (w *Writer) Did(step plan.Transition) {
+	w.hasChanged, w.Changes = true, append(w.Changes, step.Changes...)
 }
 
 // Failed notes a step that failed.
 func (w *Writer) Failed(step plan.Transition) {
 	now, err := plan.Observe(w.m, step.Target)
-	w.hasFailed, w.isHalfDone = true, w.isHalfDone || err != nil || !step.Before.Matches(now)
+	w.hasFailed, w.hasChanged = true, w.hasChanged || err != nil || !step.Before.Matches(now)
 }
 
-// Close ends the run. One that changed nothing leaves no record, and loses its name.
+// Restart adds services to those whose files the run has changed.
+func (w *Writer) Restart(restarts []plan.Restart) {
+	for _, restart := range restarts {
+		if !slices.ContainsFunc(w.Run.Restart, func(known plan.Restart) bool { return known.Service == restart.Service }) {
+			w.Run.Restart = append(w.Run.Restart, restart)
+		}
+	}
+}
+
+// Close ends the run, unless it has ended. One that changed nothing leaves no record, and loses its name.
 func (w *Writer) Close() error {
-	if w.unlock != nil {
+	if w.isClosed {
+		return nil
+	}
+	if w.isClosed = true; w.unlock != nil {
 		defer w.unlock()
 	}
 	name := w.Run.Name
 	switch {
-	case name == "":
-		return nil
-	case w.Steps == 0 && !w.isHalfDone:
+	case name != "" && (!w.hasChanged || w.Unwritable != nil):
 		w.Run.Name = ""
 		return removeTree(w.m, w.m.Join(Dir(w.m), string(name)))
+	case w.hasChanged && w.Policy == NameOnly:
+		return w.Intend(nil, nil) // Its only change may have been on a server.
+	case name == "":
+		return nil
 	case !w.hasFailed:
 		w.Run.Status = Done
 	}
 	return write(w.m, name, runFile, w.Run)
 }
 
-// Lock keeps other repairs and undos away.
+// Lock keeps other runs and undos away.
 func Lock(m *machine.Machine) (unlock func(), err error) {
 	if !m.MayExist(stateDir(m)) {
 		return func() {}, nil

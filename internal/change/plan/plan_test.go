@@ -23,7 +23,7 @@ func locking(dir string, build Builder) Builder {
 }
 
 func run(m *machine.Machine, lockDir string, build Builder) ([]Change, error) {
-	return Run(m, false, locking(lockDir, build))
+	return Run(m, Mode{}, locking(lockDir, build))
 }
 
 func write(m *machine.Machine, path string, content machine.Content) ([]Change, error) {

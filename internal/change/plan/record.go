@@ -22,38 +22,37 @@ func OriginalOfVaultBackup(target string) (original string, isBackup bool) {
 	return original, isBackup
 }
 
-// Recorder hears of every step on a machine whose Journal it is, so that the steps can be taken back.
+// Recorder hears of every step, so that the steps can be taken back.
 type Recorder interface {
-	machine.Journal
+	// KeepsBackups reports whether the steps are to be undone one day, so that none may lose bytes.
+	KeepsBackups() bool
+	// Begin is called before a change takes its locks.
+	Begin() error
 	// Intend is told of steps before the first of them is carried out. If it fails, none is.
 	Intend(steps []Transition, lockDirs []string) error
-	// Did is told of the steps that were carried out or, in a dry run, would be.
-	Did(steps ...Transition)
+	// Did is told of a step that was carried out.
+	Did(step Transition)
 	// Failed is told of a step that failed, and may be half done.
 	Failed(step Transition)
 }
 
-// noRecorder is the Recorder of the single-purpose commands, which keep backups and no journal.
+// noRecorder is for the programs that use the libraries, which keep no journal.
 type noRecorder struct{}
 
+func (noRecorder) KeepsBackups() bool                  { return false }
 func (noRecorder) Begin() error                        { return nil }
 func (noRecorder) Intend([]Transition, []string) error { return nil }
-func (noRecorder) Did(...Transition)                   {}
+func (noRecorder) Did(Transition)                      {}
 func (noRecorder) Failed(Transition)                   {}
 
-func recorderOf(m *machine.Machine) Recorder {
-	if recorder, ok := m.Journal.(Recorder); ok {
-		return recorder
-	}
-	return noRecorder{}
-}
+func (mode Mode) recorder() Recorder { return cmp.Or[Recorder](mode.Journal, noRecorder{}) }
 
-// reversible returns the plan with a backup in front of each step that would lose bytes, if a journal is
-// being kept. The journal holds no secret, so it can only say where the bytes are.
+// Note tells the journal of a change that no plan has made, such as a request to a server.
+func (mode Mode) Note(change Change) { mode.recorder().Did(Transition{Changes: []Change{change}}) }
+
+// reversible returns the plan with a backup in front of each step that would lose bytes.
+// The journal holds no secret, so it can only say where the bytes are.
 func (p *Plan) reversible() (*Plan, error) {
-	if p.m.Journal == nil {
-		return p, nil
-	}
 	safe := New(p.m)
 	safe.lockDirs = p.lockDirs
 	for _, s := range p.steps {

@@ -24,16 +24,16 @@ func (e *OverlapError) Error() string {
 	return e.Target.Path + " would be changed by two repairs at once, so nothing was changed"
 }
 
-// Run calls the builders to learn what must change. With dryRun it returns those changes.
+// Run calls the builders to learn what must change. In a dry run it returns those changes.
 // Otherwise it takes the builders' locks as one, calls them again in case another run came
 // first, and returns the changes it made, also when one fails.
 //
 // If a target is immutable or on a read-only file system, Run fails before its first step, and so
 // does a dry run. When there is nothing to do, not even a lock is written.
-func Run(m *machine.Machine, dryRun bool, builders ...Builder) ([]Change, error) {
+func Run(m *machine.Machine, mode Mode, builders ...Builder) ([]Change, error) {
 	first := New(m)
 	withWork, err := first.buildAll(builders)
-	if err != nil && !dryRun {
+	if err != nil && !mode.DryRun {
 		// Without the lock, the builders may have seen another run's work half done.
 		awaitOthers(m, first.lockDirs)
 		first = New(m)
@@ -42,15 +42,14 @@ func Run(m *machine.Machine, dryRun bool, builders ...Builder) ([]Change, error)
 	if err != nil {
 		return nil, err
 	}
-	first, err = first.finish()
+	first, err = first.finish(mode.recorder())
 	if err != nil || len(first.steps) == 0 {
 		return nil, err
 	}
-	if dryRun {
-		recorderOf(m).Did(first.steps...)
+	if mode.DryRun {
 		return Changes(first.steps), nil
 	}
-	lock, err := first.lock()
+	lock, err := first.lock(mode)
 	defer lock.Release()
 	if err == nil {
 		err = lock.Apply(withWork...)
@@ -103,10 +102,11 @@ func (p *Plan) build(position int, builder Builder) error {
 }
 
 // finish returns the plan as it is to be carried out, or the reason why one of its steps is bound to fail.
-func (p *Plan) finish() (*Plan, error) {
-	p, err := p.reversible()
-	if err != nil {
-		return nil, err
+func (p *Plan) finish(recorder Recorder) (_ *Plan, err error) {
+	if recorder.KeepsBackups() {
+		if p, err = p.reversible(); err != nil {
+			return nil, err
+		}
 	}
 	return p, p.checkTargets()
 }
@@ -130,14 +130,15 @@ type Lock struct {
 	// Done holds the steps that were carried out, in order.
 	Done []Transition
 
-	m       *machine.Machine
-	dirs    []string
-	unlocks []func()
+	m        *machine.Machine
+	recorder Recorder
+	dirs     []string
+	unlocks  []func()
 }
 
 // Hold makes directories if need be and locks them, for a caller that has more to do under
 // the lock than one plan. Even with an error, the Lock says what was done and must be released.
-func Hold(m *machine.Machine, dirs ...string) (*Lock, error) {
+func Hold(m *machine.Machine, mode Mode, dirs ...string) (*Lock, error) {
 	p := New(m)
 	for _, dir := range dirs {
 		p.Lock(dir)
@@ -148,28 +149,28 @@ func Hold(m *machine.Machine, dirs ...string) (*Lock, error) {
 	if err := p.checkTargets(); err != nil {
 		return &Lock{m: m}, err
 	}
-	return p.lock()
+	return p.lock(mode)
 }
 
 // HoldExisting locks those of the directories that exist. Even with an error, the Lock must be released.
-func HoldExisting(m *machine.Machine, dirs []string) (*Lock, error) {
+func HoldExisting(m *machine.Machine, mode Mode, dirs []string) (*Lock, error) {
 	p := New(m)
 	p.lockDirs = slices.DeleteFunc(slices.Clone(dirs), func(dir string) bool { return !m.MayExist(dir) })
 	if len(p.lockDirs) == 0 {
-		return &Lock{m: m}, nil
+		return &Lock{m: m, recorder: mode.recorder()}, nil
 	}
-	return p.lock()
+	return p.lock(mode)
 }
 
 // lock makes the lock directories that the plan makes, and takes the locks. Every run
 // takes them in the same order, so that no two runs wait for each other.
-func (p *Plan) lock() (*Lock, error) {
-	lock := &Lock{m: p.m}
+func (p *Plan) lock(mode Mode) (*Lock, error) {
+	lock := &Lock{m: p.m, recorder: mode.recorder()}
 	if len(p.lockDirs) == 0 {
 		return lock, errors.New("the plan names no directory to lock")
 	}
 	// The journal has a lock of its own, which comes before all others.
-	if err := recorderOf(p.m).Begin(); err != nil {
+	if err := lock.recorder.Begin(); err != nil {
 		return lock, err
 	}
 	for _, dir := range p.lockDirs {
@@ -212,7 +213,7 @@ func (l *Lock) Apply(builders ...Builder) error {
 			return err
 		}
 	}
-	p, err := p.finish()
+	p, err := p.finish(l.recorder)
 	if err != nil {
 		return err
 	}
@@ -224,8 +225,7 @@ func (l *Lock) carryOut(steps []Transition) error {
 	if len(steps) == 0 {
 		return nil
 	}
-	recorder := recorderOf(l.m)
-	if err := recorder.Intend(steps, l.dirs); err != nil {
+	if err := l.recorder.Intend(steps, l.dirs); err != nil {
 		return err
 	}
 	l.Done = slices.Grow(l.Done, len(steps))
@@ -233,15 +233,12 @@ func (l *Lock) carryOut(steps []Transition) error {
 	for _, s := range steps {
 		if err := execute(m, s); err != nil {
 			if !errors.As(err, new(*machine.OvertakenError)) { // that step has changed nothing
-				recorder.Failed(s)
+				l.recorder.Failed(s)
 			}
 			return err
 		}
 		l.Done = append(l.Done, s)
-		recorder.Did(s)
-		for _, change := range s.Changes {
-			l.m.NoteChange(string(change.Action), change.Path, change.Detail)
-		}
+		l.recorder.Did(s)
 		if len(l.Done)%1024 == 0 {
 			m.Report("changes made", len(l.Done))
 		}

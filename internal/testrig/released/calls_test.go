@@ -35,6 +35,7 @@ func TestExitCodesAndJSONKeys(t *testing.T) {
 			Files: []string{"testdata/calls.txtar"}, RequireExplicitExec: true,
 			Setup: func(env *testscript.Env) error {
 				env.Vars = append(env.Vars, variables...)
+				env.Setenv("NODETRUST_STATE_DIR", t.TempDir())
 				return nil
 			},
 			Cmds: map[string]func(*testscript.TestScript, bool, []string){"call": notes.call, "copytree": copyTree},
