@@ -83,7 +83,7 @@ func Examine(ctx context.Context, m *machine.Machine, options Options) (Diagnosi
 	byCheck := withCauses(all.Findings)
 	findings := byCheck.Sorted()
 	diagnosis := Diagnosis{
-		Status: statusOf(findings), Asked: options.Asked, Time: m.Now().UTC().Truncate(time.Second),
+		Status: StatusOf(findings...), Asked: options.Asked, Time: m.Now().UTC().Truncate(time.Second),
 		Components: slices.Compact(slices.Sorted(slices.Values(all.Components))),
 		Expiries:   all.Expiries, Evidence: all.Evidence, Waiting: all.Waiting,
 		Listed: options.List, Uplinks: all.Uplinks, Machine: marksOf(m),
@@ -149,7 +149,7 @@ func (run *checkRun) status(all finding.List) Status {
 		return NotApplicable
 	}
 	isAnothers := func(f finding.Finding) bool { return f.Check != string(run.Name) }
-	return statusOf(slices.DeleteFunc(slices.Clone(all), isAnothers))
+	return StatusOf(slices.DeleteFunc(slices.Clone(all), isAnothers)...)
 }
 
 // add adds what one check saw.

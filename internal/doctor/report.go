@@ -79,13 +79,20 @@ const (
 	Skipped       Status = "skipped"
 )
 
-func statusOf(findings finding.List) Status {
-	switch {
-	case findings.Proves(finding.Error):
+// Statuses are those that findings give, the worst first.
+var Statuses = []Status{Failed, Unknown, Warning, Passed}
+
+// Rank is the status's place among Statuses.
+func (s Status) Rank() int { return slices.Index(Statuses, s) }
+
+// StatusOf is the worst status that one of the findings gives.
+func StatusOf(findings ...finding.Finding) Status {
+	switch list := finding.List(findings); {
+	case list.Proves(finding.Error):
 		return Failed
-	case len(findings.With(finding.Incomplete)) > 0:
+	case list.Has(finding.Incomplete):
 		return Unknown
-	case findings.Proves(finding.Warning):
+	case list.Proves(finding.Warning):
 		return Warning
 	}
 	return Passed
@@ -114,8 +121,7 @@ func (d Diagnosis) verdict(findings finding.List, assumedSalt string) string {
 	}
 	checks := text.Count(len(ran), "check")
 	word := verdictWords[d.Status]
-	outages := slices.Concat(findings.With(finding.ServiceStopped), findings.With(finding.ServiceFailing))
-	if d.Status == Warning && len(outages) > 0 {
+	if d.Status == Warning && (findings.Has(finding.ServiceStopped) || findings.Has(finding.ServiceFailing)) {
 		word = "may be down" // The files show no error, but the service says otherwise.
 	}
 	sentences := []string{fmt.Sprintf("%s: %s found %s.", word, checks, describe(findings.Tally()))}

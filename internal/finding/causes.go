@@ -17,7 +17,7 @@ func (f Finding) Following(cause ID) Finding {
 // CauseOf returns the first of the id's declared causes that is in the list, or "".
 func (l List) CauseOf(id ID) ID {
 	for _, cause := range declarations[id].causes {
-		if slices.ContainsFunc(l, func(f Finding) bool { return f.ID == cause }) {
+		if l.Has(cause) {
 			return cause
 		}
 	}

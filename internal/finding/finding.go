@@ -81,6 +81,11 @@ func (l List) Proves(least Severity) bool {
 	return slices.ContainsFunc(l, func(f Finding) bool { return f.ID != Incomplete && f.Severity.AtLeast(least) })
 }
 
+// Has reports whether a finding has the given id.
+func (l List) Has(id ID) bool {
+	return slices.ContainsFunc(l, func(f Finding) bool { return f.ID == id })
+}
+
 // With returns the findings that have the given id.
 func (l List) With(id ID) List {
 	var found List

@@ -18,7 +18,7 @@ func oneForEachMachine(answers []*Host) []*Host {
 		h.Status = statusOf(h.Findings)
 	}
 	slices.SortStableFunc(answers, func(a, b *Host) int {
-		return cmp.Or(b.time().Compare(a.time()), cmp.Compare(statusRank(a.Status), statusRank(b.Status)))
+		return cmp.Or(b.time().Compare(a.time()), cmp.Compare(a.Status.Rank(), b.Status.Rank()))
 	})
 	var hosts, silent []*Host
 	// Most reports have a name and a boot of their own, and need no search.

@@ -60,7 +60,7 @@ func summarise(hosts []*Host, c *comparison) Summary {
 		Unreported: c.unreported(hosts),
 	}
 	for _, h := range hosts {
-		if h.Status = statusOf(h.Findings); statusRank(h.Status) < statusRank(summary.Status) {
+		if h.Status = statusOf(h.Findings); h.Status.Rank() < summary.Status.Rank() {
 			summary.Status = h.Status
 		}
 	}
@@ -81,28 +81,11 @@ func (s Summary) Findings() (findings finding.List) {
 	return findings
 }
 
-// statuses are in the order of the worst first.
-var statuses = []doctor.Status{doctor.Failed, doctor.Unknown, doctor.Warning, doctor.Passed}
-
-func statusRank(status doctor.Status) int { return slices.Index(statuses, status) }
-
-func statusFor(id finding.ID, severity finding.Severity) doctor.Status {
-	switch {
-	case id == finding.Incomplete:
-		return doctor.Unknown
-	case severity == finding.Error:
-		return doctor.Failed
-	case severity == finding.Warning:
-		return doctor.Warning
-	}
-	return doctor.Passed
-}
-
 // statusOf leaves out the symptoms, since the cause of one on a master may be another host's.
 func statusOf(findings []Finding) doctor.Status {
 	worst := doctor.Passed
 	for _, f := range findings {
-		if status := statusFor(f.ID, f.Severity); f.CausedBy == "" && statusRank(status) < statusRank(worst) {
+		if status := doctor.StatusOf(f.Finding); f.CausedBy == "" && status.Rank() < worst.Rank() {
 			worst = status
 		}
 	}
@@ -117,7 +100,7 @@ func causesOf(hosts []*Host) (causes []Cause) {
 	places := map[kind]int{}
 	for _, h := range hosts {
 		for _, f := range h.Findings {
-			if f.CausedBy != "" || statusFor(f.ID, f.Severity) == doctor.Passed {
+			if f.CausedBy != "" || doctor.StatusOf(f.Finding) == doctor.Passed {
 				continue
 			}
 			i, isKnown := places[kind{f.ID, f.Severity}]
@@ -132,7 +115,7 @@ func causesOf(hosts []*Host) (causes []Cause) {
 			causes[i].Count = len(causes[i].Hosts)
 		}
 	}
-	rank := func(c Cause) int { return statusRank(statusFor(c.ID, c.Severity)) }
+	rank := func(c Cause) int { return doctor.StatusOf(c.Example).Rank() }
 	slices.SortFunc(causes, func(a, b Cause) int {
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(b.Count, a.Count), cmp.Compare(a.ID, b.ID))
 	})
@@ -211,7 +194,7 @@ func (c *comparison) verdict(hosts []*Host) string {
 		}
 	}
 	var parts []string
-	for _, status := range statuses {
+	for _, status := range doctor.Statuses {
 		if counts[status] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[status], statusWords[status]))
 		}

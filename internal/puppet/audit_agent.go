@@ -77,7 +77,7 @@ func (a *auditor) auditAgent() {
 func (a *auditor) foldUnderPartialBundle(trusted chain) {
 	certs := slices.Concat(trusted.cas.items, readBundle(a.m, a.setting("hostcert"), parseCertificates).items)
 	isPartial := slices.ContainsFunc(certs, trusted.hasOnlyCRLOfIssuer)
-	if isPartial && len(a.Findings.With(finding.PuppetCertUntrusted)) > 0 {
+	if isPartial && a.Findings.Has(finding.PuppetCertUntrusted) {
 		a.Findings.FoldUnder(finding.PuppetCertUntrusted, func(f finding.Finding) bool {
 			return f.ID == finding.PuppetCRLUntrusted && f.Subject == trusted.crls.path
 		})

@@ -110,13 +110,12 @@ func (c certificate) expiry() keydir.Expiry {
 	return keydir.Expiry{Path: c.path, Kind: certificateDates.name, Name: c.name(), NotAfter: c.NotAfter}
 }
 
-func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
-
 func (a *auditor) checkDates(kind datedKind, start time.Time, end keydir.Expiry, renewal *finding.Remedy) {
 	now, what := a.options.At, kind.phrase+" "+end.Name
 	if now.Before(start) {
 		a.Findings.Add(kind.notYetValid, end.Path,
-			fmt.Sprintf("%s is not valid until %s, and the time is now %s", what, timestamp(start), timestamp(now)),
+			fmt.Sprintf("%s is not valid until %s, and the time is now %s", what, text.Timestamp(start),
+				text.Timestamp(now)),
 			checkClocks)
 	}
 	if end.NotAfter.IsZero() { // a CRL need not end
@@ -126,12 +125,12 @@ func (a *auditor) checkDates(kind datedKind, start time.Time, end keydir.Expiry,
 	a.Expiries = append(a.Expiries, end)
 	if left := end.NotAfter.Sub(now); left < 0 {
 		a.Findings.Add(kind.expired, end.Path,
-			fmt.Sprintf("%s expired on %s", what, timestamp(end.NotAfter)),
+			fmt.Sprintf("%s expired on %s", what, text.Timestamp(end.NotAfter)),
 			renewal.WithCaveat(strings.TrimSpace(
 				"Check the clock first. It says that today is "+now.UTC().Format(time.DateOnly)+". "+renewal.Caveat)))
 	} else if left < a.options.ExpiresIn {
 		a.Findings.Add(kind.expiring, end.Path,
 			fmt.Sprintf("%s expires in %s, on %s", what, text.Count(int(left/day), "day"),
-				timestamp(end.NotAfter)), renewal)
+				text.Timestamp(end.NotAfter)), renewal)
 	}
 }

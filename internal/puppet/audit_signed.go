@@ -168,7 +168,7 @@ func (s *signedAudit) reportDeadNodes() {
 	})
 	for _, c := range s.dead {
 		note := finding.New(finding.KeyNote, c.path,
-			fmt.Sprintf("the certificate %s expired on %s", c.name(), timestamp(c.NotAfter)), nil)
+			fmt.Sprintf("the certificate %s expired on %s", c.name(), text.Timestamp(c.NotAfter)), nil)
 		s.Findings = append(s.Findings, note.Following(finding.PuppetCADeadNodes))
 	}
 	dir, latest := s.setting("signeddir"), s.dead[0]
@@ -180,7 +180,7 @@ func (s *signedAudit) reportDeadNodes() {
 	s.Findings.Add(finding.PuppetCADeadNodes, dir,
 		fmt.Sprintf("the CA has %s in %s. %s %s, on %s. Such a host is gone, or gets no catalog; the CA and its "+
 			"other agents are not affected", text.Count(len(s.dead), "expired certificate"), dir, which, name,
-			timestamp(latest.NotAfter)),
+			text.Timestamp(latest.NotAfter)),
 		finding.NeedsDecision.Remedy(
 			finding.Do("for a host that is still in use and was never revoked, sign its certificate again").
 				By(s.dir.renewHostCommand(s.m, name, false)),

@@ -12,6 +12,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetservice"
+	"github.com/nodetrust/nodetrust/internal/text"
 )
 
 // LiveReport is what an agent's servers add to the audit of its files.
@@ -158,6 +159,7 @@ func (j *judge) reportSkew(s *server, byItsClock *judge) {
 	now := j.m.Now()
 	j.Findings.AddAs(severity, finding.ClockSkew, s.Address(),
 		fmt.Sprintf("this machine's clock says %s, but the clock of the Puppet server %s says %s. Each checks the "+
-			"dates of certificates and CRLs by its own clock", timestamp(now), s.Address(), timestamp(now.Add(s.skew))),
+			"dates of certificates and CRLs by its own clock", text.Timestamp(now), s.Address(),
+			text.Timestamp(now.Add(s.skew))),
 		finding.Manual("set the clock that is wrong, and keep both synchronised with NTP"))
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/text"
 )
 
 // isBesideCA reports whether the agent's bundle and CRLs are the copies of a CA on this machine,
@@ -132,14 +133,14 @@ func (j *judge) wouldCure(fresh chain) bool {
 func (j *judge) reportOfferedCRLOutOfDate(ca *server, list crl, renew *finding.Remedy) {
 	id, dates := finding.PuppetCRLExpired, list.period()
 	message := fmt.Sprintf("the CRL of %s that the CA %s serves expired on %s, so its server refuses every agent",
-		list.issuer(), ca.Address(), timestamp(dates.End))
+		list.issuer(), ca.Address(), text.Timestamp(dates.End))
 	if j.options.At.Before(dates.Start) {
 		if dates.Start.Sub(j.options.At) < toleratedSkew {
 			return
 		}
 		id, renew = finding.PuppetCRLNotYetValid, checkClocks
 		message = fmt.Sprintf("the CRL of %s that the CA %s serves is not valid until %s", list.issuer(),
-			ca.Address(), timestamp(dates.Start))
+			ca.Address(), text.Timestamp(dates.Start))
 	}
 	if j.Findings.FoldUnder(id, func(f finding.Finding) bool { return f.Subject == j.setting("hostcrl") }) {
 		renew = finding.NeedsPerson.Remedy(renew.Steps[0]).

@@ -80,9 +80,10 @@ func (j *judge) faultOf(s, ca *server) *finding.Finding {
 				clip(text.Join(own.hostNames())), s.Host), j.nameRemedy(s))
 	case j.options.At.Before(own.NotBefore):
 		return fault(finding.PuppetCertNotYetValid,
-			"has a certificate that is not valid until "+timestamp(own.NotBefore), checkClocks)
+			"has a certificate that is not valid until "+text.Timestamp(own.NotBefore), checkClocks)
 	case j.options.At.After(own.NotAfter):
-		return fault(finding.PuppetCertExpired, "has a certificate that expired on "+timestamp(own.NotAfter), onServer)
+		return fault(finding.PuppetCertExpired, "has a certificate that expired on "+text.Timestamp(own.NotAfter),
+			onServer)
 	case isRevoked:
 		return fault(finding.PuppetCertRevoked, "has a certificate that its CA has revoked", onServer)
 	}

@@ -69,7 +69,7 @@ func (a *auditor) judgeRecord(own credentials, record nodeRecord) {
 	}
 	switch {
 	case a.dir.ID == "" || slices.ContainsFunc(a.Findings, isUnclear):
-	case len(a.Findings.With(finding.PuppetCertRenewed)) > 0:
+	case a.Findings.Has(finding.PuppetCertRenewed):
 	case len(own.certs) > 0:
 		a.judgeEnrolled(own.certs[0], record)
 	case a.m.MayExist(certPath):

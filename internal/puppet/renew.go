@@ -12,6 +12,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/internal/text/pemfile"
 	"github.com/nodetrust/nodetrust/keys"
 )
@@ -201,7 +202,7 @@ func (r *renewer) endFor(what string, old time.Time, lifetime time.Duration) (en
 	case old.IsZero():
 		return old, true
 	case r.ValidFor > 0 && old.Sub(end) >= margin:
-		r.outlasting = append(r.outlasting, what+" is valid until "+timestamp(old))
+		r.outlasting = append(r.outlasting, what+" is valid until "+text.Timestamp(old))
 	default:
 		r.isMet = true
 	}
@@ -219,7 +220,7 @@ func (r *renewer) refuseToShorten() error {
 	r.Findings = nil
 	return finding.Refuse(finding.Refused, r.Path,
 		fmt.Sprintf("a renewal never shortens anything, so nothing was changed. --valid-for would end on %s, but %s",
-			timestamp(r.now.Add(r.ValidFor)), r.outlasting[0]),
+			text.Timestamp(r.now.Add(r.ValidFor)), r.outlasting[0]),
 		finding.Manual("give --valid-for a longer time in days, such as 7300d, or leave it out. The unit m is minutes"))
 }
 
@@ -235,12 +236,12 @@ func (r *renewer) datesFor(c certificate, lifetime time.Duration) (dates period,
 
 func (r *renewer) noteStillValid(c certificate) {
 	r.Findings.Add(finding.KeyNote, c.path,
-		fmt.Sprintf("the certificate %s is already valid until %s", c.name(), timestamp(c.NotAfter)), nil)
+		fmt.Sprintf("the certificate %s is already valid until %s", c.name(), text.Timestamp(c.NotAfter)), nil)
 }
 
 func (r *renewer) noteNewEnd(old, renewed certificate) {
 	r.Findings.Add(finding.KeyNote, old.path, fmt.Sprintf("the end of the certificate %s moves from %s to %s",
-		old.name(), timestamp(old.NotAfter), timestamp(renewed.NotAfter)), nil)
+		old.name(), text.Timestamp(old.NotAfter), text.Timestamp(renewed.NotAfter)), nil)
 }
 
 func (r *renewer) renewCertificates() error {

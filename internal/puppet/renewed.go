@@ -8,6 +8,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/text"
 )
 
 // What an agent does about the certificate that its CA has for it, when that is better than the one that it holds.
@@ -33,7 +34,7 @@ func (a *auditor) checkOfferedCertificate(own credentials, offered offeredCertif
 	}
 	path := a.setting("hostcert")
 	message := fmt.Sprintf("%s has a certificate for this agent's key that is valid until %s. ", offered.source,
-		timestamp(offered.NotAfter))
+		text.Timestamp(offered.NotAfter))
 	take := a.dir.op(a.m, func(e editor) error { return e.takeCertificate(offered.certificate) })
 	severity, remedy := finding.Error, a.dir.downloadRemedy(a.m)
 	if a.dir.isSeenByRepair() {
@@ -41,7 +42,7 @@ func (a *auditor) checkOfferedCertificate(own credentials, offered offeredCertif
 	}
 	if works {
 		severity = finding.Warning
-		message += "The agent still uses an earlier one, which ends on " + timestamp(own.certs[0].NotAfter)
+		message += "The agent still uses an earlier one, which ends on " + text.Timestamp(own.certs[0].NotAfter)
 	} else {
 		message += "The agent does not have it, and has no other that it can use in " + path
 	}

@@ -98,7 +98,7 @@ func (c chain) checkPinned(pins []keys.Pin, now time.Time) error {
 				ca.name())
 		case !ca.period().holds(now):
 			return fmt.Errorf("its certificate %s is valid from %s to %s, and this machine's clock says %s", ca.name(),
-				timestamp(ca.NotBefore), timestamp(ca.NotAfter), timestamp(now))
+				text.Timestamp(ca.NotBefore), text.Timestamp(ca.NotAfter), text.Timestamp(now))
 		case c.isRevoked(ca):
 			return fmt.Errorf("its certificate %s is revoked", ca.name())
 		}

@@ -68,7 +68,7 @@ func (a *storeAuditor) seenSince(after time.Time) (count int, areMost bool) {
 // When salt-key deletes a key, it deletes that data too.
 func (a *storeAuditor) checkLostMinions() {
 	config, dir := a.daemon.config, a.store.Dir(keydir.Accepted)
-	if len(a.held[keydir.Accepted]) > 0 || a.m.HasEntries(dir) && len(a.Findings.With(finding.Incomplete)) > 0 ||
+	if len(a.held[keydir.Accepted]) > 0 || a.m.HasEntries(dir) && a.Findings.Has(finding.Incomplete) ||
 		config.Flag("preserve_minion_cache", false) || !a.daemon.isConfigured(a.m) {
 		return
 	}

@@ -22,6 +22,10 @@ type settledFinding struct {
 	subject string
 }
 
+func (r *LiveReport) settle(id finding.ID, subject string) {
+	r.settled = append(r.settled, settledFinding{id, subject})
+}
+
 // Settles reports whether a finding that was made from the files alone has given way to this report.
 func (r *LiveReport) Settles(f finding.Finding) bool {
 	return slices.Contains(r.settled, settledFinding{f.ID, f.Subject})

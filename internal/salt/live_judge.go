@@ -36,7 +36,7 @@ func (j judge) judgeAll() {
 		j.checkPublisher(a)
 	}
 	if len(j.Findings) == before && j.disprovesLoggedFailure() {
-		j.settled = append(j.settled, settledFinding{finding.ServiceFailing, j.config.Service})
+		j.settle(finding.ServiceFailing, j.config.Service)
 	}
 }
 

@@ -40,7 +40,7 @@ func (a *auditor) lostKeyRemedy(p pair) *finding.Remedy {
 	case a.daemon.Role == keydir.Master:
 		return finding.Manual("restore the master's key pair from a backup, because every minion would refuse " +
 			"a new one").Sparing(running...)
-	case !canRepair || len(a.Findings.With(finding.SaltSplit)) > 0:
+	case !canRepair || a.Findings.Has(finding.SaltSplit):
 		return restore.Sparing(running...)
 	}
 	// A crash leaves an empty file, or one that holds only zeros. Anything else may still be of use to someone.

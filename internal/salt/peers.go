@@ -129,7 +129,7 @@ func (a *auditor) compareWithMasters(own keydir.File, hostsMaster bool) {
 		}
 		masters = append(masters, claim)
 		// A sign-in is newer than any report, and with two keys here the question is which one to send.
-		if own.Key != nil && a.inquiry.Asked != inquiry.SignIn && len(a.Findings.With(finding.SaltSplit)) == 0 {
+		if own.Key != nil && a.inquiry.Asked != inquiry.SignIn && !a.Findings.Has(finding.SaltSplit) {
 			s.fingerprint = d.fingerprint(own.Key)
 			s.report(&a.Findings)
 		}
