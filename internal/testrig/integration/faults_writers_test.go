@@ -3,13 +3,17 @@
 package integration
 
 import (
+	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 	"github.com/nodetrust/nodetrust/internal/testrig/conjurtest"
 	"github.com/nodetrust/nodetrust/internal/testrig/puppettest"
+	"github.com/nodetrust/nodetrust/internal/text/pemfile"
 )
 
 // writer is a command that changes a disk, with a disk on which it has work to do.
@@ -44,7 +48,30 @@ func writers(t *testing.T) map[string]writer {
 	ca, earlier := puppettest.NewCA(t), puppettest.NewCA(t)
 	const puppetCA, agent = "etc/puppetlabs/puppetserver/ca/", "etc/puppetlabs/puppet/ssl/"
 	expiredCRLs := ca.CRLs(puppettest.Expired, ca.Issue("old"))
+	server := ca.Redated(ca.Issue("hub"), puppettest.Expired)
+	web1 := ca.Redated(ca.Issue("web1"), puppettest.Expired)
+	renewal := func(flags string) writer {
+		disk := machinetest.Files{
+			"etc/puppetlabs/puppet/puppet.conf": "[main]\ncertname = hub\nserver = localhost\n",
+			puppetCA + "ca_crt.pem":             ca.Bundle(), puppetCA + "ca_key.pem": ca.Signing.KeyPEM(),
+			puppetCA + "ca_crl.pem": ca.CRLs(puppettest.Valid), puppetCA + "inventory.txt": "",
+			puppetCA + "signed/hub.pem": server.PEM(), puppetCA + "signed/web1.pem": web1.PEM(),
+			agent + "certs/ca.pem": ca.Bundle(), agent + "certs/hub.pem": server.PEM(),
+			agent + "private_keys/hub.pem": server.KeyPEM(),
+		}
+		hideDates := hide(`\d{4}-\S+UTC`, "DATE")
+		return writer{line: "pki renew " + flags, disk: disk, generalise: func(content string) string {
+			isOld := slices.Contains(slices.Collect(maps.Values(disk)), content)
+			if certs, err := pemfile.Certificates([]byte(content)); !isOld && err == nil && len(certs) > 0 {
+				return fmt.Sprint(len(certs), " with the renewed ", certs[0].Subject)
+			}
+			return hideDates(content)
+		}}
+	}
 	return map[string]writer{
+		"renew the server": renewal("--server"),
+		"renew a host":     renewal("--certname web1"),
+		"renew the CA":     renewal("--ca --valid-for 9000d"),
 		"renew": {line: "pki renew --crl", disk: machinetest.Files{
 			puppetCA + "ca_crt.pem": ca.Bundle(), puppetCA + "ca_key.pem": ca.Signing.KeyPEM(),
 			puppetCA + "ca_crl.pem": expiredCRLs, agent + "crl.pem": expiredCRLs,
