@@ -59,6 +59,14 @@ func TestFilesThatRootHasTakenFromASaltMasterAreCured(t *testing.T) {
 	manualLeadsTo(t, hub, "though it works under sudo", finding.OwnershipUnwritable)
 	requireCauses(t, hub, "ownership.unwritable "+pending)
 	repairAndUndo(t, hub, pending, "")
+	// As it starts, Salt also sets the group, which is no obstacle to undo.
+	const owners = "stat -c %U:%G " + pending
+	hub.Run(owners).Says("salt:root")
+	hub.Run("systemctl restart salt-master").Exits(0)
+	hub.WaitForSaltMaster()
+	hub.Run(owners).Says("salt:salt")
+	hub.Run("nodetrust undo && " + owners).Exits(0).Says("root:root")
+	hub.Run("nodetrust repair").Exits(0)
 	web1.Run("systemctl restart salt-minion").Exits(0)
 	hub.AcceptKey("web1")
 	web1.WaitForSaltMinion()
