@@ -8,6 +8,7 @@ import (
 	"errors"
 	"os"
 	"runtime/debug"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -96,6 +97,9 @@ func action(run func(*call) (outcome, error)) cli.ActionFunc {
 			return err
 		}
 		defer c.showProgress()()
+		if slices.Contains(c.command.Flags, cli.Flag(checkFlag)) && !c.dryRun() {
+			journal.ClearLocks(c.m)
+		}
 		c.journal = journal.Open(c.m, c.name(), journalPolicies[c.name()])
 		c.outcome, err = run(c)
 		return c.closeJournal(err)

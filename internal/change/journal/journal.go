@@ -79,8 +79,8 @@ type Fault struct {
 
 // part is what a file of steps holds.
 type part struct {
-	Locks []string          `json:"locks"`
-	Steps []plan.Transition `json:"steps"`
+	Locks []machine.ExactName `json:"locks"`
+	Steps []plan.Transition   `json:"steps"`
 }
 
 const runFile = "run.json"

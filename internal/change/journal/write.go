@@ -44,6 +44,7 @@ type Writer struct {
 
 	m      *machine.Machine
 	unlock func()
+	locks  []machine.ExactName
 	// hasChanged says that a step changed its target, even if it then failed.
 	hasChanged, hasFailed, isClosed bool
 }
@@ -57,12 +58,17 @@ func Open(m *machine.Machine, command string, policy Policy) *Writer {
 func (w *Writer) KeepsBackups() bool { return w.Policy == IfPossible || w.Policy == Always }
 
 // Begin takes the journal's lock, and keeps it until Close.
-func (w *Writer) Begin() (err error) {
-	if w.unlock != nil || w.Unwritable != nil || !w.KeepsBackups() {
+func (w *Writer) Begin(lockDirs []string) (err error) {
+	if w.Unwritable != nil || !w.KeepsBackups() {
 		return nil
 	}
-	if err = makeDirs(w.m); err == nil {
-		w.unlock, err = w.m.Lock(stateDir(w.m))
+	if w.unlock == nil {
+		if err = makeDirs(w.m); err == nil {
+			w.unlock, err = w.m.Lock(stateDir(w.m))
+		}
+	}
+	if err == nil {
+		w.noteLocks(lockDirs)
 	}
 	return w.judge(err)
 }
@@ -126,7 +132,7 @@ func (w *Writer) Intend(steps []plan.Transition, lockDirs []string) error {
 func writeSteps(m *machine.Machine, run Run, steps []plan.Transition, lockDirs []string) (Run, error) {
 	for chunk := range slices.Chunk(steps, stepsPerPart) {
 		run.Parts++
-		if err := write(m, run.Name, partFile(run.Parts), part{Locks: lockDirs, Steps: chunk}); err != nil {
+		if err := write(m, run.Name, partFile(run.Parts), part{Locks: exactNames(lockDirs), Steps: chunk}); err != nil {
 			return run, err
 		}
 	}
@@ -200,6 +206,7 @@ func (w *Writer) Close() error {
 	}
 	if w.isClosed = true; w.unlock != nil {
 		defer w.unlock()
+		_ = w.m.Remove(locksFile(w.m)) // A list that stays names only locks that are gone.
 	}
 	name := w.Run.Name
 	switch {

@@ -17,6 +17,8 @@ type Plan struct {
 	m        *machine.Machine
 	steps    []Transition
 	lockDirs []string
+	// idleLockDirs are those of the builders that found nothing to do.
+	idleLockDirs []string
 	// stepsAt holds the indexes of the steps that change each location.
 	stepsAt map[location][]int
 	backups map[version]string

@@ -27,7 +27,7 @@ type Recorder interface {
 	// KeepsBackups reports whether the steps are to be undone one day, so that none may lose bytes.
 	KeepsBackups() bool
 	// Begin is called before a change takes its locks.
-	Begin() error
+	Begin(lockDirs []string) error
 	// Intend is told of steps before the first of them is carried out. If it fails, none is.
 	Intend(steps []Transition, lockDirs []string) error
 	// Did is told of a step that was carried out.
@@ -40,7 +40,7 @@ type Recorder interface {
 type noRecorder struct{}
 
 func (noRecorder) KeepsBackups() bool                  { return false }
-func (noRecorder) Begin() error                        { return nil }
+func (noRecorder) Begin([]string) error                { return nil }
 func (noRecorder) Intend([]Transition, []string) error { return nil }
 func (noRecorder) Did(Transition)                      {}
 func (noRecorder) Failed(Transition)                   {}

@@ -42,6 +42,9 @@ func Run(m *machine.Machine, mode Mode, builders ...Builder) ([]Change, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !mode.DryRun {
+		m.ClearLocks(first.idleLockDirs...) // A run that was killed after its last step has left nothing else to do.
+	}
 	first, err = first.finish(mode.recorder())
 	if err != nil || len(first.steps) == 0 {
 		return nil, err
@@ -91,7 +94,7 @@ func (p *Plan) build(position int, builder Builder) error {
 		return err
 	}
 	if p.IsEmpty() {
-		p.lockDirs = p.lockDirs[:locks]
+		p.lockDirs, p.idleLockDirs = p.lockDirs[:locks], append(p.idleLockDirs, p.lockDirs[locks:]...)
 	}
 	for _, s := range p.steps[p.builderStart:] {
 		if p.stepsAt[p.locate(s.Target)][0] < p.builderStart {
@@ -170,7 +173,7 @@ func (p *Plan) lock(mode Mode) (*Lock, error) {
 		return lock, errors.New("the plan names no directory to lock")
 	}
 	// The journal has a lock of its own, which comes before all others.
-	if err := lock.recorder.Begin(); err != nil {
+	if err := lock.recorder.Begin(p.lockDirs); err != nil {
 		return lock, err
 	}
 	for _, dir := range p.lockDirs {

@@ -3,14 +3,9 @@
 package integration
 
 import (
-	"maps"
 	"os"
-	"os/exec"
-	"strings"
 	"sync"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 	"github.com/nodetrust/nodetrust/internal/testrig"
@@ -33,28 +28,10 @@ func newRepairTrial(t *testing.T) repairTrial {
 	return repairTrial{newTrial(t, w), &trial{writer: writer{line: "undo"}, t: t}}
 }
 
-// withoutJournal leaves out what differs between an undisturbed run and one that was finished by a second.
-func withoutJournal(state map[string]fileState) map[string]fileState {
-	state = maps.Clone(state)
-	maps.DeleteFunc(state, func(name string, _ fileState) bool { return strings.HasPrefix(name, "var/lib/nodetrust/") })
-	return state
-}
-
-func (tr repairTrial) want(root string, state map[string]fileState, after testrig.Result) {
-	tr.t.Helper()
-	if diff := cmp.Diff(withoutJournal(state), withoutJournal(tr.state(root))); diff != "" {
-		tr.t.Fatalf("the disk (-want +got):\n%s\nafter %s", diff, after)
-	}
-}
-
 // checkBothWaysOut shows that a disturbed repair can be finished, and on a copy of the disk that it can be undone.
 func (tr repairTrial) checkBothWaysOut(root string, result testrig.Result) {
 	tr.t.Helper()
-	copied := openDir(tr.t)
-	testrig.Run(tr.t, exec.Command("cp", "-a", root+"/.", copied)).Exits(0)
-	tr.undo.run(copied, testrig.Binary(tr.t)).Exits(0)
-	tr.want(copied, tr.before, result)
-
+	tr.checkUndo(root, result)
 	tr.run(root, testrig.Binary(tr.t)).Exits(0)
 	tr.want(root, tr.after, result)
 }

@@ -33,13 +33,17 @@ var changingCalls = []string{"mkdirat", "flock", "write", "fchown", "fchownat", 
 
 func TestAFaultAtEachStep(t *testing.T) {
 	for name, w := range writers(t) {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			trial := newTrial(t, w)
-			for _, fault := range []string{"signal=KILL", "error=ENOSPC", "error=EACCES"} {
-				trial.injectEverywhere(fault, trial.freshDisk, trial.checkAftermath)
-			}
-		})
+		for _, fault := range []string{"signal=KILL", "error=ENOSPC", "error=EACCES"} {
+			t.Run(name+" "+fault, func(t *testing.T) {
+				t.Parallel()
+				trial := newTrial(t, w)
+				check := trial.checkAftermath
+				if fault == "signal=KILL" {
+					check = trial.checkKilled
+				}
+				trial.injectEverywhere(fault, trial.freshDisk, check)
+			})
+		}
 	}
 }
 

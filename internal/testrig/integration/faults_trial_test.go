@@ -19,6 +19,8 @@ import (
 	"github.com/nodetrust/nodetrust/internal/testrig"
 )
 
+const stateDir = "var/lib/nodetrust/"
+
 // fileState is all that matters of a file.
 type fileState struct {
 	Content string
@@ -70,7 +72,8 @@ func (tr *trial) freshDisk() string {
 func (tr *trial) command(root string, program ...string) *exec.Cmd {
 	args := strings.Fields(strings.ReplaceAll(tr.line, "DISK", root))
 	command := exec.Command(program[0], slices.Concat(program[1:], args, []string{"--root", root})...)
-	command.Stdin, command.Env = strings.NewReader(tr.stdin), append(os.Environ(), "NODETRUST_AS_MAIN=1")
+	command.Stdin, command.Env = strings.NewReader(tr.stdin), append(os.Environ(), "NODETRUST_AS_MAIN=1",
+		"NODETRUST_STATE_DIR="+filepath.Join(root, stateDir))
 	return command
 }
 
@@ -90,8 +93,8 @@ func (tr *trial) state(root string) map[string]fileState {
 		if strings.HasSuffix(name, ".bak") {
 			file.UID = 0 // it is the original's, before or after that was mended
 		}
-		// A killed run leaves its lock, which is empty and which the next one takes over.
-		if !strings.HasPrefix(filepath.Base(name), machine.LockName) {
+		// The journal differs between an undisturbed run and one that was finished by a second. No lock is to stay.
+		if !strings.HasPrefix(name, stateDir) || strings.HasPrefix(filepath.Base(name), machine.LockName) {
 			state[name] = file
 		}
 	}
@@ -105,6 +108,31 @@ func holds(state map[string]fileState, content string) bool {
 		}
 	}
 	return false
+}
+
+func (tr *trial) want(root string, state map[string]fileState, after testrig.Result) {
+	tr.t.Helper()
+	if diff := cmp.Diff(state, tr.state(root)); diff != "" {
+		tr.t.Fatalf("the disk (-want +got):\n%s\nafter %s", diff, after)
+	}
+}
+
+// checkUndo shows on a copy of the disk that a disturbed run can be undone.
+func (tr *trial) checkUndo(root string, result testrig.Result) {
+	tr.t.Helper()
+	copied, undo := openDir(tr.t), trial{writer: writer{line: "undo"}, t: tr.t}
+	testrig.Run(tr.t, exec.Command("cp", "-a", root+"/.", copied)).Exits(0)
+	undo.run(copied, testrig.Binary(tr.t)).Exits(0)
+	tr.want(copied, tr.before, result)
+}
+
+// checkKilled is checkAftermath for a run that had no say in how it ended, and so has recorded all that it did.
+func (tr *trial) checkKilled(root string, result testrig.Result) {
+	tr.t.Helper()
+	if !tr.skipsUndo {
+		tr.checkUndo(root, result)
+	}
+	tr.checkAftermath(root, result)
 }
 
 // checkAftermath holds a disturbed run to the promises of every write.
@@ -133,6 +161,9 @@ func (tr *trial) checkAftermath(root string, result testrig.Result) {
 	}
 	now = tr.state(root)
 	for name := range now {
+		if result.Code == 0 && strings.HasPrefix(filepath.Base(name), machine.LockName) {
+			delete(now, name) // Its removal was what failed, and no run has followed.
+		}
 		// A key that could not be stored stays in the recovery file that the message named.
 		if _, expected := tr.after[name]; !expected && strings.Contains(result.Stdout+result.Stderr, "/"+name) {
 			delete(now, name)

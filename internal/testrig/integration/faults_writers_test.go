@@ -22,6 +22,8 @@ type writer struct {
 	line, stdin  string
 	disk         machinetest.Files
 	needsNoSpace bool
+	// skipsUndo is for a command that cannot be undone, or not on a copy of the disk, or not without keeping a new key.
+	skipsUndo bool
 	// generalise hides what differs from run to run.
 	generalise func(content string) string
 }
@@ -57,7 +59,8 @@ func writers(t *testing.T) map[string]writer {
 			puppetCA + "ca_crl.pem": ca.CRLs(puppettest.Valid), puppetCA + "inventory.txt": "",
 			puppetCA + "signed/hub.pem": server.PEM(), puppetCA + "signed/web1.pem": web1.PEM(),
 			agent + "certs/ca.pem": ca.Bundle(), agent + "certs/hub.pem": server.PEM(),
-			agent + "private_keys/hub.pem": server.KeyPEM(),
+			agent + "private_keys/hub.pem": server.KeyPEM(), puppetCA + "root_key.pem": ca.Root.KeyPEM(),
+			"etc/puppetlabs/puppetserver/conf.d/ca.conf": "",
 		}
 		hideDates := hide(`\d{4}-\S+UTC`, "DATE")
 		return writer{line: "pki renew " + flags, disk: disk, generalise: func(content string) string {
@@ -88,10 +91,10 @@ func writers(t *testing.T) map[string]writer {
 				agent + "certs/web1.pem": earlier.Issue("web1").PEM(),
 			}},
 		"key normalize": {
-			line: "key normalize DISK/k.pem DISK/k.pub", disk: machinetest.Files{"k.pem": keyFixture(t,
+			skipsUndo: true, line: "key normalize DISK/k.pem DISK/k.pub", disk: machinetest.Files{"k.pem": keyFixture(t,
 				"a-private-pkcs1-crlf.pem"), "k.pub": keyFixture(t, "a-crlf.pub")},
 		},
-		"key generate": {line: "key generate --dir /keys/new", generalise: hide(`(?m)^[A-Za-z0-9+/=]+\n`, "")},
+		"key generate": {skipsUndo: true, line: "key generate --dir /keys/new", generalise: hide(`(?m)^[A-Za-z0-9+/=]+\n`, "")},
 		"seed afresh": {
 			line: "pki seed --key-file - --id web1", stdin: privateA,
 			disk: machinetest.Files{"etc/salt/minion": "user: salt", "etc/passwd": passwd},
@@ -114,7 +117,7 @@ func writers(t *testing.T) map[string]writer {
 			line: "pki reconcile --id web1 --fingerprint " + saltFingerprintA,
 			disk: machinetest.Files{master + "minions/web1": publicB, master + "minions_denied/web1": publicA},
 		},
-		"reset": {line: "pki reset --tool salt --yes", disk: pairB, needsNoSpace: true},
+		"reset": {skipsUndo: true, line: "pki reset --tool salt --yes", disk: pairB, needsNoSpace: true},
 		"identity store": {
 			line: "identity store --login host/web1 --key-file -" + appliance, stdin: "1inventedkey",
 			disk: machinetest.Files{"etc/conjur.identity": others},
@@ -123,13 +126,13 @@ func writers(t *testing.T) map[string]writer {
 			line: "identity migrate" + appliance, disk: machinetest.Files{"etc/conjur.identity": misnamed},
 		},
 		"identity delete": {
-			line: "identity delete" + appliance, disk: machinetest.Files{"etc/conjur.identity": misnamed},
+			skipsUndo: true, line: "identity delete" + appliance, disk: machinetest.Files{"etc/conjur.identity": misnamed},
 		},
 		"identity configure": {
 			line: "identity configure --account acme" + appliance,
 			disk: machinetest.Files{"etc/conjur.conf": "# kept\nversion: 5\n"},
 		},
-		"identity enroll": {line: "identity enroll --host-id web1 --token-file - --account acme --url " +
+		"identity enroll": {skipsUndo: true, line: "identity enroll --host-id web1 --token-file - --account acme --url " +
 			conjurtest.NewPlain(t).URL, stdin: conjurtest.Token,
 			disk:       machinetest.Files{"etc/conjur.identity": others},
 			generalise: hide(`password [a-z0-9]{40,}`, "password NEW")},
