@@ -19,7 +19,7 @@ func TestTheLockOfAKilledRunDoesNotBlockTheService(t *testing.T) {
 	sandbox.Run(`
 		mkdir -p /srv/keys; openssl genrsa 2048 | openssl rsa -pubout | sed 's/$/\r/' >/srv/keys/minion.pub
 		chown -R 65534:65534 /srv/keys
-	` + killedAt("flock", normalize) + "ls -A /srv/keys").Says(".nodetrust-lock")
+	` + killedAt("flock", "-P /srv/keys/.nodetrust-lock "+normalize) + "ls -A /srv/keys").Says(".nodetrust-lock")
 	// An earlier release left its lock to root.
 	sandbox.Run("cp -a /srv/keys /srv/older; chown root /srv/older/.nodetrust-lock; "+
 		asNobody+"nodetrust key normalize /srv/older/minion.pub").
