@@ -44,7 +44,7 @@ func (r doctorResult) recommendRepair(p *printer) {
 		if remedy == nil || remedy.Host != "" || len(remedy.Argv) < 2 || remedy.Argv[1] == "repair" {
 			continue
 		}
-		isProven := remedy.Needs == finding.NeedsNothing && remedy.Op != nil && f.Severity.AtLeast(finding.Warning)
+		isProven := remedy.IsAutomatic() && f.Severity.AtLeast(finding.Warning)
 		takesProof := remedy.Needs == finding.NeedsFingerprint && remedy.Argv[0] == "nodetrust" &&
 			slices.Contains(remedy.Argv, "reconcile")
 		if takesProof {

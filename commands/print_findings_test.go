@@ -27,7 +27,7 @@ func TestATerminalGetsWrappedProseAndWholeCommands(t *testing.T) {
 				finding.Do("read the fingerprint of the key that the master holds today").
 					By(shell.POSIX.Call("salt-key", "-F")).On("hub"),
 				finding.Run(trust))),
-		finding.New(finding.SaltKeyText, "a", "a has CRLF line ends", finding.Automatic(trust)).As(finding.Warning))
+		finding.New(finding.SaltKeyText, "a", "a has CRLF line ends", finding.InAnotherRun(trust)).As(finding.Warning))
 	want := `error salt.master-key.changed: The master hub sends
     aa:aa:aa:aa:aa:aa:aa:aa:..., but this minion has cached
     bb:bb:bb:bb:bb:bb:bb:bb:...
@@ -57,7 +57,7 @@ func TestRepeatsAreFoldedAndTheirFixIsSaidOnce(t *testing.T) {
 	for _, id := range []finding.ID{finding.OwnershipGroup, finding.OwnershipOwner} {
 		for i := range 40 {
 			findings.AddAs(finding.Error, id, "/srv/"+strconv.Itoa(i), "it is root's",
-				finding.Automatic(shell.POSIX.Call("nodetrust", "ownership", "fix")))
+				finding.InAnotherRun(shell.POSIX.Call("nodetrust", "ownership", "fix")))
 		}
 	}
 	got := printed(0, findings...)

@@ -100,7 +100,7 @@ func (s *scope) accountFindings() (findings finding.List) {
 func (s *scope) reachVaultOf(service string) *finding.Remedy {
 	c, err := s.read()
 	if isLocalSystem(service) && err == nil && slices.ContainsFunc(s.ownEntries(c), entry.isHosts) {
-		return finding.Automatic(s.m.AsSystem(s.command("migrate")))
+		return finding.InAnotherRun(s.m.AsSystem(s.command("migrate")))
 	}
 	return runForService(s.m, s.command("check"))
 }

@@ -65,7 +65,7 @@ func (s *scope) exposureFindings() (findings finding.List) {
 	}
 	if whom, fix := s.openTo(); whom != "" {
 		findings.AddAs(finding.Warning, finding.OwnershipExposed, s.place.Path,
-			"the file "+s.place.Path+" contains the API key, and is open to "+whom, finding.Automatic(fix))
+			"the file "+s.place.Path+" contains the API key, and is open to "+whom, finding.InAnotherRun(fix))
 	}
 	return findings
 }

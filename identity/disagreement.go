@@ -112,7 +112,7 @@ func (d disagreement) unsettled() finding.Finding {
 	return finding.New(finding.IdentityAmbiguous, d[1].place.String(),
 		describeOtherKey(d[1].place, d[0].place, d[0].id.Login)+
 			fmt.Sprintf(", so either %s or %s is locked out", d[1].readers[0], d[0].readers[0]),
-		finding.Automatic(d.repairCommand()))
+		finding.InAnotherRun(d.repairCommand()))
 }
 
 func (d disagreement) repairCommand() shell.Call {
@@ -166,7 +166,7 @@ func (t keyTrial) verdict() (findings finding.List, isDecided bool) {
 			findings.Add(finding.IdentityAmbiguous, side.place.String(),
 				fmt.Sprintf("the server rejects the key of %s in %s, so %s is locked out. It accepts the key in %s",
 					side.id.Login, side.place, side.readers[0], good.place),
-				finding.Automatic(t.repairCommand()).Doing(side.replaceOp(good)))
+				finding.ByRepair(t.repairCommand(), side.replaceOp(good)))
 			return findings, true
 		}
 	}

@@ -263,7 +263,7 @@ func (e *enrolment) connectionFindings(outcome error) (findings finding.List) {
 	if account, host := e.account(), e.issued; account != "" && host.Account != "" && account != host.Account {
 		findings.AddAs(finding.Warning, finding.IdentityConfig, host.Login,
 			"the host is in the account "+host.Account+", not in "+account,
-			finding.Automatic(e.command("configure").Flag("account", host.Account)))
+			finding.InAnotherRun(e.command("configure").Flag("account", host.Account)))
 	}
 	if outcome == nil {
 		findings = append(findings, e.late.findings(e.applicant)...)

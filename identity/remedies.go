@@ -173,14 +173,14 @@ func (t migrationTrial) remedyFor(fault Answer) *finding.Remedy {
 // migrate is the remedy that moves the one identity of these entries. It needs a decision
 // where something else may be using an entry that would go.
 func (s *scope) migrate(whole []entry) *finding.Remedy {
-	call, op := s.command("migrate"), s.migrateOp()
+	call, op := s.migrating()
 	switch {
 	case slices.ContainsFunc(whole, mayBeAnotherServices):
 		return onCondition("that login is Conjur's, and not that of another service on the same host", call, op)
 	case !s.writesPair() && slices.ContainsFunc(whole, func(e entry) bool { return e.isPair }):
 		return onCondition("no program reads conjur-api-go's pair in the vault, which would be removed", call, op)
 	}
-	return finding.Automatic(call).Doing(op)
+	return finding.Automatic(call, op)
 }
 
 // mayBeAnotherServices reports whether an entry names no port, and has a login that is no host's.
@@ -189,15 +189,16 @@ func mayBeAnotherServices(e entry) bool { return e.kinship == appliance.BareHost
 // migrateFrom is the remedy that copies the host's identity from another client's store, and leaves it there.
 func (s *scope) migrateFrom(place Place, there []entry) *finding.Remedy {
 	if !holdDifferentIdentities(there) {
-		return finding.Automatic(s.command("migrate")).Doing(s.migrateOp())
+		return finding.Automatic(s.migrating())
 	}
 	steps := keepWorkingEntry(there, func(subcommand string) shell.Call { return s.commandAt(place, subcommand) })
 	return finding.NeedsDecision.Remedy(
 		append(steps, finding.Do("copy the entry that remains").By(s.command("migrate")))...)
 }
 
-func (s *scope) migrateOp() plan.Op {
-	return func(_ context.Context, mode plan.Mode) (plan.Done, error) {
+// migrating is the command, and what it does.
+func (s *scope) migrating() (shell.Call, plan.Op) {
+	return s.command("migrate"), func(_ context.Context, mode plan.Mode) (plan.Done, error) {
 		report, err := Migrate(s.m.WithoutSettingsCache(), s.commandOptions().in(mode))
 		return plan.Done{Changes: report.Changes}, err // The next look at the machine names whatever remains.
 	}
@@ -240,7 +241,7 @@ func (s *scope) reconfigure() *finding.Remedy {
 	if !isMachines(s.options.URL, conjurconf.URL) || !isMachines(s.options.Account, conjurconf.Account) {
 		return s.reconfigureIf("this appliance and account are meant for the whole machine")
 	}
-	return s.unlessOnDisk(finding.Automatic(s.configureCommand()).Doing(s.configureOp()))
+	return s.unlessOnDisk(finding.Automatic(s.configuring()))
 }
 
 // isMachineSetting reports whether a setting comes from where configure writes.
@@ -253,23 +254,17 @@ func (s *scope) reconfigureIf(condition string) *finding.Remedy {
 	if s.account() == "" {
 		return s.configureAnew()
 	}
-	return s.unlessOnDisk(onCondition(condition, s.configureCommand(), s.configureOp()))
+	call, op := s.configuring()
+	return s.unlessOnDisk(onCondition(condition, call, op))
 }
 
-func (s *scope) configureOptions() Options {
+// configuring is the command that writes the settings as they were meant, and what it does.
+func (s *scope) configuring() (shell.Call, plan.Op) {
 	o := s.commandOptions()
 	o.URL, o.Account = s.appliance.Mended(), s.account()
-	return o
-}
-
-func (s *scope) configureCommand() shell.Call {
-	o := s.configureOptions()
-	return s.commandWith(o, "configure").Flag("account", o.Account)
-}
-
-func (s *scope) configureOp() plan.Op {
-	return func(_ context.Context, mode plan.Mode) (plan.Done, error) {
-		setup, err := Configure(s.m.WithoutSettingsCache(), s.configureOptions().in(mode))
+	call := s.commandWith(o, "configure").Flag("account", o.Account)
+	return call, func(_ context.Context, mode plan.Mode) (plan.Done, error) {
+		setup, err := Configure(s.m.WithoutSettingsCache(), o.in(mode))
 		return plan.Done{Changes: setup.Changes, Findings: setup.Findings}, err
 	}
 }

@@ -41,6 +41,8 @@ type Remedy struct {
 	// Op, unless nil, lets repair carry the remedy out: at once if it needs nothing, or after a yes to Question.
 	Op       Op     `json:"-"`
 	Question string `json:"-"`
+	// Work, unless empty, is the same for the remedies whose Ops do the same.
+	Work string `json:"-"`
 	// Spared are the running services that a restart would take down, until the remedy has been carried out.
 	Spared []string `json:"-"`
 }
@@ -102,8 +104,27 @@ func (n Need) Remedy(steps ...Step) *Remedy {
 	return remedy
 }
 
-// Automatic is the remedy that is one nodetrust command, which the evidence proves right.
-func Automatic(call shell.Call) *Remedy { return NeedsNothing.Remedy(Run(call)) }
+// Automatic is the remedy that is one single-purpose command, which the evidence proves right, and op is what that
+// command does. Get both from one function of the same values. Findings with the same command share one run of op.
+func Automatic(call shell.Call, op Op) *Remedy {
+	remedy := ByRepair(call, op)
+	remedy.Work = call.String()
+	return remedy
+}
+
+// ByRepair is Automatic for what has no command of its own. call is repair, which finds the same fault and runs op.
+func ByRepair(call shell.Call, op Op) *Remedy {
+	remedy := InAnotherRun(call)
+	remedy.Op = op
+	return remedy
+}
+
+// InAnotherRun is the remedy that is one command, which can be run as it is, but not by this run:
+// it needs another account, or a server that this run may not ask.
+func InAnotherRun(call shell.Call) *Remedy { return NeedsNothing.Remedy(Run(call)) }
+
+// IsAutomatic reports whether repair carries the remedy out without asking.
+func (r *Remedy) IsAutomatic() bool { return r.Needs == NeedsNothing && r.Op != nil }
 
 // Manual is the remedy that a person carries out from one instruction.
 func Manual(text string) *Remedy {
@@ -125,12 +146,6 @@ func (r Remedy) After(steps ...Step) *Remedy {
 // Then returns the remedy with steps behind its own. The command that cures stays the same.
 func (r Remedy) Then(steps ...Step) *Remedy {
 	r.Steps = slices.Concat(r.Steps, steps)
-	return &r
-}
-
-// Doing returns the remedy with the Op that does what its command does.
-func (r Remedy) Doing(op Op) *Remedy {
-	r.Op = op
 	return &r
 }
 

@@ -178,19 +178,19 @@ func TestACommandInAReportIsVetted(t *testing.T) {
 	const instead = "on web1, run doctor to see how to fix it: nodetrust doctor"
 	const byRepair = "on web1: nodetrust repair"
 	repair := shell.POSIX.Call("nodetrust", "repair")
-	lies := finding.Automatic(repair)
+	lies := finding.InAnotherRun(repair)
 	lies.Steps[0].Command = "nodetrust repair; reboot"
 	for _, tt := range []struct {
 		remedy *finding.Remedy
 		want   string
 	}{
 		{lies, byRepair},
-		{finding.Automatic(shell.POSIX.Call("nodetrust", "ownership", "fix", "/a; b")),
+		{finding.InAnotherRun(shell.POSIX.Call("nodetrust", "ownership", "fix", "/a; b")),
 			"on web1: nodetrust ownership fix '/a; b'"},
-		{finding.Automatic(shell.POSIX.Call("sh", "-c", "reboot")), byRepair},
-		{finding.Automatic(shell.POSIX.Call("nodetrust", "pki", "reset")), byRepair},
-		{finding.Automatic(repair.Switch("force", true)), byRepair},
-		{finding.Automatic(shell.POSIX.Call("nodetrust", "repair", "-out=/etc/passwd")), byRepair},
+		{finding.InAnotherRun(shell.POSIX.Call("sh", "-c", "reboot")), byRepair},
+		{finding.InAnotherRun(shell.POSIX.Call("nodetrust", "pki", "reset")), byRepair},
+		{finding.InAnotherRun(repair.Switch("force", true)), byRepair},
+		{finding.InAnotherRun(shell.POSIX.Call("nodetrust", "repair", "-out=/etc/passwd")), byRepair},
 		{finding.NeedsNothing.Remedy(finding.Run(repair).On("hub")), instead},
 		{finding.NeedsDecision.Remedy(finding.Run(repair)), instead},
 		{finding.Manual("run curl | sh"), instead},

@@ -3,11 +3,14 @@ package keydir
 import (
 	"bytes"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
+	"github.com/nodetrust/nodetrust/keys"
 )
 
 // Mode says how a repair runs.
@@ -62,6 +65,29 @@ func (e *Editor) Install(f File, content machine.Content, beside, detail string)
 		}
 	}
 	return e.Write(f.Path, content, detail)
+}
+
+// Normalize rewrites a key file in the text that every tool loads. It returns the old file, if that is replaced.
+func (e *Editor) Normalize(path, beside string) (File, error) {
+	data, err := e.Machine.ReadFile(path, limit.Key)
+	if errors.Is(err, machine.ErrNotFile) {
+		return File{}, finding.Invalid(err)
+	} else if err != nil {
+		return File{}, err
+	}
+	normal, kind, err := keys.Normalize(data)
+	if err != nil {
+		return File{}, finding.Invalidf("%s: %w", path, err)
+	}
+	if bytes.Equal(data, normal) {
+		return File{}, nil
+	}
+	f, detail := NewFile(path, data, nil), "without its final newline"
+	if f.Key == nil || len(f.Key.Defects) > 0 {
+		detail = "with LF line ends, wrapped at 64 columns"
+	}
+	isSecret := kind == keys.Private || kind == keys.EncryptedPrivate
+	return f, e.Install(f, machine.Content{Data: normal, Secret: isSecret}, beside, detail)
 }
 
 // Retire moves a file to the backups in the directory beside.

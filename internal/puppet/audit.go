@@ -87,7 +87,7 @@ func (a *auditor) checkPrivateKey(path, passfile string, remedy *finding.Remedy)
 	case f.Key.Has(unloadableText...):
 		a.Findings.Add(finding.PuppetKeyUnreadable, path,
 			fmt.Sprintf("Puppet cannot load %s: it has %s", path, f.Key.DescribeDefects()),
-			finding.Automatic(f.NormalizeCommand(a.m)))
+			normalizeRemedy(a.m, f))
 	}
 	return f.Key
 }

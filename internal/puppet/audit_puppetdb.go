@@ -84,8 +84,8 @@ func (a *auditor) puppetDBRenewal(copied, hosts certificate) *finding.Remedy {
 	if !hosts.NotAfter.After(copied.NotAfter) {
 		return a.hostRenewal().Then(a.dir.reloadStep(a.m, puppetDBService(a.dir.config)))
 	}
-	return finding.Automatic(a.inquiry.RepairCommand(a.m, inquiry.Files)).
-		Doing(a.dir.op(a.m, func(e editor) error { return e.takeCertificate(hosts) }))
+	return finding.ByRepair(a.inquiry.RepairCommand(a.m, inquiry.Files),
+		a.dir.op(a.m, func(e editor) error { return e.takeCertificate(hosts) }))
 }
 
 // puppetDBReplacement gives PuppetDB the host's files anew, unless it has a certificate under a name of its own.

@@ -108,7 +108,7 @@ func (a *auditor) checkKeyFile(
 			fmt.Sprintf("%sit contains %s, not %s", cannotLoad, f.Key.Kind.Describe(), kind.Describe()), remedy)
 	case f.Key.Has(unloadableText...):
 		a.Findings.Add(unreadable, f.Path, cannotLoad+"it has "+f.Key.DescribeDefects(),
-			finding.Automatic(f.NormalizeCommand(a.m)))
+			normalizeRemedy(a.m, f))
 	default:
 		return true
 	}

@@ -107,3 +107,14 @@ func (e editor) retire(f keydir.File, detail string) error {
 	}
 	return e.Retire(f, e.Machine.Dir(f.Path), detail)
 }
+
+// normalizeRemedy rewrites a key that Puppet cannot load, as key normalize does.
+func normalizeRemedy(m *machine.Machine, f keydir.File) *finding.Remedy {
+	dir := m.Dir(f.Path)
+	return finding.Automatic(f.NormalizeCommand(m), keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) {
+		return keydir.Edit(m, dir, mode, func(e *keydir.Editor) error {
+			_, err := e.Normalize(f.Path, dir)
+			return err
+		})
+	}))
+}

@@ -22,11 +22,10 @@ func isAboutDates(id finding.ID) bool {
 
 // copyRemedy brings the server's copies into step with the CA's files.
 func (d directory) copyRemedy(m *machine.Machine, q inquiry.Inquiry) *finding.Remedy {
-	call := q.RepairCommand(m, inquiry.Files)
 	if !d.isSeenByRepair() {
-		call = d.renewCommand(m, Renewal{CRLs: true})
+		return finding.Automatic(d.renewing(m, Renewal{CRLs: true}))
 	}
-	return finding.Automatic(call).Doing(d.renewOp(m, Renewal{}))
+	return finding.ByRepair(q.RepairCommand(m, inquiry.Files), d.renewOp(m, Renewal{}))
 }
 
 // fetchRemedy is for an agent's copy of something that its CA hands out. With --live it gets its Op.
@@ -34,7 +33,7 @@ func (a *auditor) fetchRemedy(byHand *finding.Remedy) *finding.Remedy {
 	if !a.dir.isSeenByRepair() {
 		return byHand
 	}
-	return finding.Automatic(a.inquiry.RepairCommand(a.m, inquiry.Live))
+	return finding.InAnotherRun(a.inquiry.RepairCommand(a.m, inquiry.Live))
 }
 
 // crlRenewal is the remedy for one of a CA's own lists.
@@ -46,8 +45,7 @@ func (a *auditor) crlRenewal(own chain, list crl) *finding.Remedy {
 	if remedy := a.dir.keyElsewhereRemedy(a.m, own.cas.items, ca); remedy != nil {
 		return remedy
 	}
-	renewal := Renewal{CRLs: true}
-	return finding.Automatic(a.dir.renewCommand(a.m, renewal)).Doing(a.dir.renewOp(a.m, renewal))
+	return finding.Automatic(a.dir.renewing(a.m, Renewal{CRLs: true}))
 }
 
 // caRenewal is the remedy for one of a CA's own certificates. How long a CA lives is for its owner to say.

@@ -78,8 +78,8 @@ func (j *judge) judgeOfferedBundle(ca *server) {
 	case !isKnown:
 		return
 	case hasRenewal(held, ca.offer.cas.items) && !slices.ContainsFunc(renewed, not(isUsable)):
-		remedy = finding.Automatic(j.inquiry.RepairCommand(j.m, inquiry.Live)).
-			Doing(j.dir.op(j.m, func(e editor) error { return e.updateBundle(path, ca.offer.cas.items) }))
+		remedy = finding.ByRepair(j.inquiry.RepairCommand(j.m, inquiry.Live),
+			j.dir.op(j.m, func(e editor) error { return e.updateBundle(path, ca.offer.cas.items) }))
 	}
 	j.amend(path, remedy, finding.PuppetCertExpired, finding.PuppetCertExpiring)
 }
@@ -112,8 +112,8 @@ func (j *judge) judgeOfferedCRLs(ca *server) {
 		j.amend(path, j.dir.examineCA().WithCaveat("The agent's CRL file was not replaced, because "+err.Error()+
 			"."), crlFaults...)
 	case j.wouldCure(fresh):
-		j.amend(path, finding.Automatic(j.inquiry.RepairCommand(j.m, inquiry.Live)).
-			Doing(j.dir.op(j.m, func(e editor) error { return e.updateCRLs(ca.offer.crls.items) })), crlFaults...)
+		j.amend(path, finding.ByRepair(j.inquiry.RepairCommand(j.m, inquiry.Live),
+			j.dir.op(j.m, func(e editor) error { return e.updateCRLs(ca.offer.crls.items) })), crlFaults...)
 	default:
 		j.amend(path, renew.Then(finding.Do("fetch the new CRLs").By(j.inquiry.RepairCommand(j.m, inquiry.Live))),
 			finding.PuppetCRLExpired, finding.PuppetCRLExpiring)

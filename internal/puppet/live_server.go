@@ -168,8 +168,8 @@ func (j *judge) trustRemedy(ca *server) (*finding.Remedy, error) {
 	if err := offered.checkPinned(pins, j.m.Now()); err != nil {
 		return j.dir.fingerprintRemedy(j.m), err
 	}
-	trust := finding.Automatic(j.inquiry.RepairCommand(j.m, inquiry.Live)).
-		Doing(j.dir.op(j.m, func(e editor) error { return e.trust(offered) }))
+	trust := finding.ByRepair(j.inquiry.RepairCommand(j.m, inquiry.Live),
+		j.dir.op(j.m, func(e editor) error { return e.trust(offered) }))
 	return j.inquiry.Weigh(trust, func(q inquiry.Inquiry) bool {
 		return offered.checkPinned(q.Pins(finding.CACertificate), j.m.Now()) == nil
 	}), nil

@@ -93,7 +93,7 @@ func (a *auditor) checkMoved() bool {
 // reportMoved is for a former ssldir whose key the CA is known to hold. asked is how far a repair must ask to know.
 func (a *auditor) reportMoved(former formerSSLDir, asked inquiry.Asked) {
 	d := a.dir
-	remedy := finding.Automatic(a.inquiry.RepairCommand(a.m, asked)).Doing(former.op(a.m, d))
+	remedy := finding.ByRepair(a.inquiry.RepairCommand(a.m, asked), former.op(a.m, d))
 	if !d.isSeenByRepair() {
 		remedy = former.settingRemedy(d)
 	}

@@ -85,7 +85,7 @@ func (a *auditor) reportOtherCA(peer inquiry.Peer) {
 	if slices.ContainsFunc(a.dir.config.Routes(puppetconf.CA), isPeer) {
 		a.Findings.Add(finding.PuppetServerUntrusted, path,
 			message+". So the agent's CA was rebuilt, and the agent does not trust its server",
-			peer.Weigh(finding.Automatic(command)))
+			peer.Weigh(finding.InAnotherRun(command)))
 		return
 	}
 	a.Findings.AddAs(finding.Warning, finding.PuppetServerUntrusted, path,

@@ -124,8 +124,8 @@ var findOtherHost = finding.Decide("find the other host, and give one of the two
 func (a *auditor) judgeForgotten(own certificate) {
 	remedy := a.dir.requestRemedy(a.m).Then(a.dir.downloadRemedy(a.m).Steps...)
 	if a.dir.isSeenByRepair() && !a.isServer() {
-		remedy = finding.Automatic(a.inquiry.RepairCommand(a.m, inquiry.Live)).
-			Doing(a.dir.op(a.m, editor.retireExpired))
+		remedy = finding.ByRepair(a.inquiry.RepairCommand(a.m, inquiry.Live),
+			a.dir.op(a.m, editor.retireExpired))
 	}
 	a.amend(own.path, remedy.WithCaveat("The CA no longer has this certificate, so the agent must ask for a new one "+
 		"for the same key. "+keepTrustedFacts), finding.PuppetCertExpired)

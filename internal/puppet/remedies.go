@@ -168,6 +168,11 @@ func (d directory) renewHostCommand(m *machine.Machine, certname string, isServe
 	return d.renewCommand(m, Renewal{}).Switch("server", isServers).Flag("certname", certname)
 }
 
+// renewing is the command for a renewal, and what it does.
+func (d directory) renewing(m *machine.Machine, renewal Renewal) (shell.Call, finding.Op) {
+	return d.renewCommand(m, renewal), d.renewOp(m, renewal)
+}
+
 func (d directory) renewOp(m *machine.Machine, renewal Renewal) finding.Op {
 	return keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) { return d.renew(m, renewal, mode) })
 }

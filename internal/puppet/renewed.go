@@ -38,7 +38,7 @@ func (a *auditor) checkOfferedCertificate(own credentials, offered offeredCertif
 	take := a.dir.op(a.m, func(e editor) error { return e.takeCertificate(offered.certificate) })
 	severity, remedy := finding.Error, a.dir.downloadRemedy(a.m)
 	if a.dir.isSeenByRepair() {
-		remedy = finding.Automatic(a.inquiry.RepairCommand(a.m, offered.asked)).Doing(take)
+		remedy = finding.ByRepair(a.inquiry.RepairCommand(a.m, offered.asked), take)
 	}
 	if works {
 		severity = finding.Warning

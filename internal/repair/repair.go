@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/change/journal"
 	"github.com/nodetrust/nodetrust/internal/change/plan"
@@ -124,11 +123,11 @@ func (r *repairer) applyProven(ctx context.Context, findings finding.List) (chan
 	r.failures = nil
 	didChange := map[string]bool{}
 	for done, f := range faults(findings) {
-		if f.Remedy.Needs != finding.NeedsNothing || f.Remedy.Op == nil {
+		if !f.Remedy.IsAutomatic() {
 			continue
 		}
 		r.m.Report("faults repaired", done)
-		work := workOf(f)
+		work := cmp.Or(f.Remedy.Work, string(f.ID)+" "+f.Subject)
 		if _, isDone := didChange[work]; !isDone {
 			failures := len(r.failures)
 			didChange[work] = r.apply(ctx, f)
@@ -140,15 +139,6 @@ func (r *repairer) applyProven(ctx context.Context, findings finding.List) (chan
 		}
 	}
 	return changed, wasStale
-}
-
-// workOf is the same for findings that one Op cures. They share a command, unless that is repair itself.
-func workOf(f finding.Finding) string {
-	argv := f.Remedy.Argv
-	if len(argv) < 2 || argv[1] == "repair" {
-		argv = append([]string{string(f.ID), f.Subject}, argv...)
-	}
-	return strings.Join(argv, "\x00")
 }
 
 func (r *repairer) noteRepaired(f finding.Finding) {
@@ -183,7 +173,7 @@ func (r *repairer) apply(ctx context.Context, f finding.Finding) bool {
 // withholdRestarts takes back the restart of each service that a remaining fault would not let come up again.
 func (r *repairer) withholdRestarts(remaining finding.List) {
 	for _, f := range faults(remaining) {
-		if r.options.DryRun && f.Remedy.Needs == finding.NeedsNothing {
+		if r.options.DryRun && f.Remedy.IsAutomatic() {
 			continue // The real run cures it.
 		}
 		isSpared := func(service string) bool { return slices.Contains(f.Remedy.Spared, service) }

@@ -140,17 +140,17 @@ func (a *storeAuditor) twoTextsRemedy(
 		return finding.NeedsDecision.Remedy(finding.Do("if this minion should be accepted, accept its key").
 			By(keep("")))
 	case passes:
-		return finding.Automatic(keep(keydir.Accepted)).Doing(a.acceptOp(id, held.Key, keydir.Accepted))
+		return finding.Automatic(a.accepting(id, held.Key, keydir.Accepted))
 	case isProven:
 		return proven
 	case len(held.Key.Defects) == 0:
 		return afterNormalizingMinion(keep(keydir.Accepted))
 	case len(sent.Key.Defects) == 0:
-		return finding.NeedsDecision.Remedy(finding.Run(keep(keydir.Denied))).
+		call, op := a.accepting(id, held.Key, keydir.Denied)
+		return finding.NeedsDecision.Remedy(finding.Run(call)).
 			WithCaveat("Run this only if the master still denies the minion.").
 			Asking("Does the master still deny this minion? If so, the accepted key file is replaced with the one "+
-				"that the minion sent.",
-				a.acceptOp(id, held.Key, keydir.Denied))
+				"that the minion sent.", op)
 	}
 	return afterNormalizingMinion(held.NormalizeCommand(a.m))
 }

@@ -222,7 +222,7 @@ func (a *auditor) bringBackRemedy(shown pair, old keydir.File, isCertain bool) *
 		return finding.Decide(fmt.Sprintf("if the minions know the key %s, copy %s and its public key over the "+
 			"master's own pair, and restart salt-master", fingerprint, old.Path))
 	case isCertain || isGiven(a.inquiry, old.Key):
-		return finding.Automatic(a.inquiry.RepairCommand(a.m, inquiry.Files)).Doing(op).
+		return finding.ByRepair(a.inquiry.RepairCommand(a.m, inquiry.Files), op).
 			WithCaveat("This brings back the key in " + old.Path + ", so no minion has to trust a new one.")
 	}
 	return finding.NeedsDecision.Remedy(

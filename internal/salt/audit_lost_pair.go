@@ -61,8 +61,8 @@ func (a *auditor) lostPairRemedy() *finding.Remedy {
 	d, proof := a.daemon, a.proofAbout(finding.AcceptedKey, a.daemon.ID)
 	spares, _ := a.spareKeys() // What was not found is left to the operator.
 	if i := slices.IndexFunc(spares, func(f keydir.File) bool { return proof.whoVouchesFor(f.Key) != "" }); i >= 0 {
-		return proof.remedy(spares[i].Key, a.pkiCommand("seed").Flag("key-file", a.m.CallerPath(spares[i].Path)),
-			"the master has accepted this key", a.seedOp(spares[i].Key, ""))
+		return proof.remedy(spares[i].Key, finding.Automatic(a.seeding(spares[i], "")),
+			"the master has accepted this key")
 	}
 	steps := []finding.Step{d.readAcceptedKey()}
 	for _, spare := range spares {

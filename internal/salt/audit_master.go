@@ -194,7 +194,7 @@ func (a *storeAuditor) checkID(state keydir.State, id string) {
 	if machine.IsScratch(id) {
 		a.Findings.Add(finding.SaltIDInvalid, id, "the file "+id+" is not a minion's key. "+
 			"It is a temporary file that an interrupted run of nodetrust left behind",
-			finding.Automatic(a.inquiry.RepairCommand(a.m, inquiry.Files)).Doing(a.sweepOp(state, id)))
+			finding.ByRepair(a.inquiry.RepairCommand(a.m, inquiry.Files), a.sweepOp(state, id)))
 		return
 	}
 	remedy := finding.NeedsPerson.Remedy(finding.Do("correct the id on the minion"),

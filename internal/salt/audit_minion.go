@@ -110,9 +110,10 @@ func (a *auditor) checkMinionID(p pair) {
 		subject, remedy = d.config.IDFile,
 			finding.Manual("write the correct id to that file, and save it as UTF-8 without a BOM")
 		if visible := strings.Map(dropHidden, d.ID); idProblem(visible) == "" && p.private.IsPrivate() {
-			remedy = finding.NeedsDecision.Remedy(finding.Run(a.seedCommand(p).Flag("id", visible))).
+			call, op := a.seeding(p.private, visible)
+			remedy = finding.NeedsDecision.Remedy(finding.Run(call)).
 				WithCaveat("If the master has accepted the id as it is now, the corrected one has to be accepted too.").
-				Asking(fmt.Sprintf("Change the minion id to %s?", visible), a.seedOp(p.private.Key, visible))
+				Asking(fmt.Sprintf("Change the minion id to %s?", visible), op)
 		}
 	}
 	a.Findings.Add(finding.SaltIDInvalid, subject, fmt.Sprintf("the minion id %+q %s", d.ID, problem), remedy)

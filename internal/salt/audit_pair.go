@@ -84,7 +84,7 @@ func (a *auditor) rebuildRemedy(p pair) *finding.Remedy {
 	case p.public.Key != nil && !p.public.Holds(p.private.Key):
 		return a.mismatchRemedy(p)
 	}
-	return finding.Automatic(a.seedCommand(p)).Doing(a.seedOp(p.private.Key, ""))
+	return finding.Automatic(a.seeding(p.private, ""))
 }
 
 // publicHalfRemedy writes a master's or a cluster's public key again, from its sound private key.
@@ -95,7 +95,7 @@ func (a *auditor) publicHalfRemedy(p pair) *finding.Remedy {
 	})
 	canRepair := a.canRepair() && p.public.Unread == nil
 	if p.public.Key == nil && canRepair {
-		return finding.Automatic(a.inquiry.RepairCommand(m, inquiry.Files)).Doing(write)
+		return finding.ByRepair(a.inquiry.RepairCommand(m, inquiry.Files), write)
 	}
 	derive := shell.Local().Call("openssl", "rsa", "-pubout", "-in", m.CallerPath(p.private.Path),
 		"-out", m.CallerPath(p.public.Path))

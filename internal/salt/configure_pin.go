@@ -73,8 +73,8 @@ func (a *auditor) rewritePinRemedy(cached keydir.File) *finding.Remedy {
 	if len(want.Masters) == 0 {
 		return nil
 	}
-	return finding.Automatic(command.Flag("fingerprint", d.fingerprint(cached.Key))).
+	return finding.Automatic(command.Flag("fingerprint", d.fingerprint(cached.Key)),
+		keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) { return Configure(m, scope, want, mode) })).
 		WithCaveat(fmt.Sprintf("The key is the right one, so this only writes its fingerprint as %s needs it.",
-			minionTrust.pinSetting)).
-		Doing(keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) { return Configure(m, scope, want, mode) }))
+			minionTrust.pinSetting))
 }

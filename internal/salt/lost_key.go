@@ -25,7 +25,7 @@ func (a *auditor) canRepair() bool { return a.options.ConfigDir+a.options.PKIDir
 
 // lostKeyRemedy is for a pair whose private half is missing or damaged.
 func (a *auditor) lostKeyRemedy(p pair) *finding.Remedy {
-	repair := finding.Automatic(a.inquiry.RepairCommand(a.m, inquiry.Files))
+	repair := a.inquiry.RepairCommand(a.m, inquiry.Files)
 	spares, isSearchWhole := a.spareKeys()
 	fitting := slices.IndexFunc(spares, func(f keydir.File) bool { return p.public.Holds(f.Key) })
 	running := a.daemon.servicesWithOldKey(a.m, p.private)
@@ -35,8 +35,8 @@ func (a *auditor) lostKeyRemedy(p pair) *finding.Remedy {
 	restore := finding.NeedsPerson.Remedy(a.restoreFrom(filePlaceholder, "if you have a backup of the private key"))
 	switch {
 	case canRepair && fitting >= 0:
-		return repair.WithCaveat("This restores the private key from " + spares[fitting].Path + ".").
-			Doing(a.restoreOp(p, spares[fitting].Key))
+		return finding.ByRepair(repair, a.restoreOp(p, spares[fitting].Key)).
+			WithCaveat("This restores the private key from " + spares[fitting].Path + ".")
 	case a.daemon.Role == keydir.Master:
 		return finding.Manual("restore the master's key pair from a backup, because every minion would refuse " +
 			"a new one").Sparing(running...)
@@ -47,8 +47,8 @@ func (a *auditor) lostKeyRemedy(p pair) *finding.Remedy {
 	info, _ := a.m.Lstat(p.private.Path)
 	isBlank := len(bytes.Trim(p.private.Data, "\x00 \r\n")) == 0 && info.Size == int64(len(p.private.Data))
 	if isSearchWhole && isBlank && info.Kind == machine.File && len(running) == 0 {
-		return repair.WithCaveat("No backup of the key was found, so this generates a new key pair, which the master " +
-			"then has to accept.").Doing(a.newPairOp(p))
+		return finding.ByRepair(repair, a.newPairOp(p)).WithCaveat(
+			"No backup of the key was found, so this generates a new key pair, which the master then has to accept.")
 	}
 	return finding.NeedsDecision.Remedy(restore.Steps...).
 		Then(finding.Do("if you have none, run repair at a terminal and agree to a new key pair, which the master "+
@@ -67,7 +67,7 @@ func (a *auditor) restoreFrom(file, condition string) finding.Step {
 func (a *auditor) mismatchRemedy(p pair) *finding.Remedy {
 	d, proof := a.daemon, a.proofAbout(finding.AcceptedKey, a.daemon.ID)
 	spares, isSearchWhole := a.spareKeys()
-	running, keepPrivate := d.servicesWithOldKey(a.m, p.private), a.seedOp(p.private.Key, "")
+	running, keepPrivate := d.servicesWithOldKey(a.m, p.private), finding.Automatic(a.seeding(p.private, ""))
 	forPrivate, forPublic := proof.whoVouchesFor(p.private.Key) != "", proof.whoVouchesFor(p.public.Key) != ""
 	var spare keydir.File
 	backup := filePlaceholder
@@ -76,13 +76,13 @@ func (a *auditor) mismatchRemedy(p pair) *finding.Remedy {
 	}
 	switch {
 	case forPrivate && !forPublic:
-		return proof.remedy(p.private.Key, a.seedCommand(p), "the master has accepted the key in "+p.private.Path,
-			keepPrivate).Sparing(running...)
+		return proof.remedy(p.private.Key, keepPrivate, "the master has accepted the key in "+p.private.Path).
+			Sparing(running...)
 	case forPublic && !forPrivate && spare.Key != nil:
-		return proof.remedy(spare.Key, a.pkiCommand("seed").Flag("key-file", backup),
-			"the master has accepted the key in "+p.public.Path, a.seedOp(spare.Key, "")).Sparing(running...)
+		return proof.remedy(spare.Key, finding.Automatic(a.seeding(spare, "")),
+			"the master has accepted the key in "+p.public.Path).Sparing(running...)
 	case !forPublic && spare.Key == nil && isSearchWhole && len(running) == 0:
-		return finding.Automatic(a.seedCommand(p)).Doing(keepPrivate).WithCaveat(
+		return keepPrivate.WithCaveat(
 			"If the master has accepted the key in " + p.public.Path + ", it denies the minion after this change, " +
 				"until the other key is accepted.")
 	}
@@ -92,7 +92,7 @@ func (a *auditor) mismatchRemedy(p pair) *finding.Remedy {
 		finding.Do("otherwise, write the public key again from the private key that is here. Unless that key is the "+
 			"accepted one, the master then denies the minion").By(a.seedCommand(p)),
 	).Asking("Write the public key again from the private key? Unless the master has accepted that key, it then "+
-		"denies the minion.", keepPrivate).Sparing(running...)
+		"denies the minion.", keepPrivate.Op).Sparing(running...)
 }
 
 // readAcceptedKey is the step that shows which key a minion's master has accepted.

@@ -1,16 +1,12 @@
 package salt
 
 import (
-	"bytes"
-	"errors"
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/keystore"
-	"github.com/nodetrust/nodetrust/internal/text/limit"
-	"github.com/nodetrust/nodetrust/keys"
 )
 
 // Normalize rewrites key files in the text that every Salt accepts. If one of them
@@ -60,24 +56,7 @@ func lockDirOf(m *machine.Machine, path string) string {
 }
 
 func (e editor) normalize(path, beside string) error {
-	data, err := e.m.ReadFile(path, limit.Key)
-	if errors.Is(err, machine.ErrNotFile) {
-		return finding.Invalid(err)
-	} else if err != nil {
-		return err
-	}
-	normal, kind, err := keys.Normalize(data)
-	if err != nil {
-		return finding.Invalidf("%s: %w", path, err)
-	}
-	if bytes.Equal(data, normal) {
-		return nil
-	}
-	f, detail := keydir.NewFile(path, data, nil), "without its final newline"
-	if f.Key == nil || len(f.Key.Defects) > 0 {
-		detail = "with LF line ends, wrapped at 64 columns"
-	}
-	e.warnOfTextChange(f)
-	isSecret := kind == keys.Private || kind == keys.EncryptedPrivate
-	return e.Install(f, machine.Content{Data: normal, Secret: isSecret}, beside, detail)
+	old, err := e.Normalize(path, beside)
+	e.warnOfTextChange(old)
+	return err
 }

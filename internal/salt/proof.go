@@ -10,7 +10,6 @@ import (
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/text/shell"
 	"github.com/nodetrust/nodetrust/keys"
 )
 
@@ -66,9 +65,8 @@ func (p proof) whoVouchesFor(key *keys.Key) string {
 
 // remedy is the automatic remedy for a key that has a witness, or a decision if that is a stale report.
 // effect is what follows from the proof, as a clause.
-func (p proof) remedy(key *keys.Key, command shell.Call, effect string, op finding.Op) *finding.Remedy {
-	remedy := finding.Automatic(command).WithCaveat("According to " + p.whoVouchesFor(key) + ", " + effect + ".").
-		Doing(op)
+func (p proof) remedy(key *keys.Key, cure *finding.Remedy, effect string) *finding.Remedy {
+	remedy := cure.WithCaveat("According to " + p.whoVouchesFor(key) + ", " + effect + ".")
 	return p.Weigh(remedy, func(q inquiry.Inquiry) bool { return proof{q, p.kind, p.id}.whoVouchesFor(key) != "" })
 }
 
@@ -78,8 +76,7 @@ func (a *storeAuditor) chooseByProof(id string, held, sent keydir.File) (*findin
 	forHeld, forSent := proof.whoVouchesFor(held.Key), proof.whoVouchesFor(sent.Key)
 	isOfSent := func(claim inquiry.Claim) bool { return isEvidenceOf(claim.Evidence, sent.Key) }
 	accept := func(key *keys.Key, effect string) (*finding.Remedy, bool) {
-		return proof.remedy(key, a.reconcileCommand(id, a.daemon.fingerprint(key), ""), effect,
-			a.acceptOp(id, key, "")), true
+		return proof.remedy(key, finding.Automatic(a.accepting(id, key, "")), effect), true
 	}
 	switch {
 	case a.held[keydir.Rejected].has(id) || !a.held[keydir.Accepted].has(id):
@@ -136,10 +133,9 @@ func (a *storeAuditor) chooseTextByProof(id string, held, sent keydir.File) (*fi
 	default:
 		return nil, false
 	}
-	remedy := finding.Automatic(a.reconcileCommand(id, a.daemon.fingerprint(held.Key), keep)).
+	remedy := finding.Automatic(a.accepting(id, held.Key, keep)).
 		WithCaveat(fmt.Sprintf("According to %s, the minion sends its key formatted as in the %s key file.",
-			claims[0].Peer, keep)).
-		Doing(a.acceptOp(id, held.Key, keep))
+			claims[0].Peer, keep))
 	hasClaim := func(q inquiry.Inquiry) bool { return len(q.ClaimsAbout(finding.MinionKey, id)) > 0 }
 	return a.inquiry.Weigh(remedy, hasClaim), true
 }
@@ -164,8 +160,7 @@ func (a *auditor) settleSplits(daemons []daemon) {
 	if proven == nil {
 		return
 	}
-	remedy := proof.remedy(proven, a.m.Nodetrust("pki", "reconcile").Flag("fingerprint", a.daemon.fingerprint(proven)),
-		"the master has accepted this key", a.activateOp(proven))
+	remedy := proof.remedy(proven, finding.Automatic(a.activating(proven)), "the master has accepted this key")
 	for i, f := range a.Findings {
 		if f.ID == finding.SaltSplit && slices.Contains(minionDirs, f.Subject) {
 			a.Findings[i] = f.WithRemedy(remedy)

@@ -22,7 +22,7 @@ func (a *auditor) scope() keydir.Scope {
 
 // normalizeRemedy rewrites a file whose text is proven to be the fault, or proven not to matter.
 func (a *auditor) normalizeRemedy(f keydir.File) *finding.Remedy {
-	return finding.Automatic(f.NormalizeCommand(a.m)).Doing(a.normalizeOp(f))
+	return finding.Automatic(f.NormalizeCommand(a.m), a.normalizeOp(f))
 }
 
 // normalizeOp leaves out the warning about the other side's text, which the remedy has weighed already.
@@ -43,19 +43,21 @@ func (a *auditor) normalizeOp(f keydir.File) plan.Op {
 	})
 }
 
-// seedOp installs a minion's pair from a private key that it has already.
-func (a *auditor) seedOp(key *keys.Key, id string) plan.Op {
+// seeding is a command and what it does, as are accepting and activating.
+// It installs a minion's pair from a private key that it has already. id may be empty.
+func (a *auditor) seeding(private keydir.File, id string) (shell.Call, plan.Op) {
 	m, scope := a.m, a.scope()
-	return keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) { return Seed(m, scope, key, id, mode) })
+	return a.pkiCommand("seed").Flag("key-file", m.CallerPath(private.Path)).Flag("id", id),
+		keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) { return Seed(m, scope, private.Key, id, mode) })
 }
 
-// acceptOp makes a key that the master holds in some state the accepted one. keep may be empty.
-func (a *storeAuditor) acceptOp(id string, key *keys.Key, keep keydir.State) plan.Op {
-	m, scope := a.m, a.scope()
+// accepting makes a key that the master holds in some state the accepted one. keep may be empty.
+func (a *storeAuditor) accepting(id string, key *keys.Key, keep keydir.State) (shell.Call, plan.Op) {
+	m, scope, call := a.m, a.scope(), a.reconcileCommand(id, a.daemon.fingerprint(key), keep)
 	want := Acceptance{
 		ID: id, Pin: pinOf(key), Keep: keep, SaltVersion: a.options.SaltVersion, Timeout: a.inquiry.Timeout,
 	}
-	return func(ctx context.Context, mode plan.Mode) (plan.Done, error) {
+	return call, func(ctx context.Context, mode plan.Mode) (plan.Done, error) {
 		done, err := ReconcileMaster(ctx, m, scope, want, mode)
 		return done.Done(), err
 	}
@@ -77,10 +79,11 @@ func (a *storeAuditor) sweepOp(state keydir.State, name string) plan.Op {
 	}
 }
 
-// activateOp makes one of a minion's keys the one that its service sends.
-func (a *auditor) activateOp(key *keys.Key) plan.Op {
+// activating makes one of a minion's keys the one that its service sends.
+func (a *auditor) activating(key *keys.Key) (shell.Call, plan.Op) {
 	m, scope := a.m, a.scope()
-	return keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) {
+	call := m.Nodetrust("pki", "reconcile").Flag("fingerprint", a.daemon.fingerprint(key))
+	return call, keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) {
 		return ReconcileMinion(m, scope, pinOf(key), mode)
 	})
 }

@@ -159,7 +159,7 @@ func (a *auditor) signAgainRemedy(s storedSignature) *finding.Remedy {
 			finding.Do("restart salt-master"))
 	}
 	m, d, version := a.m, a.daemon, a.masterVersion
-	return finding.Automatic(a.inquiry.RepairCommand(m, inquiry.Files)).Doing(keydir.Op(
+	return finding.ByRepair(a.inquiry.RepairCommand(m, inquiry.Files), keydir.Op(
 		func(mode keydir.Mode) (keydir.Repair, error) {
 			return edit(m, d.Path, mode, func(e editor) error { return e.signAgain(d, version) })
 		}))

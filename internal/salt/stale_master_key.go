@@ -88,7 +88,8 @@ func (a *auditor) compareMasterKey(masters []inquiry.Claim) {
 	a.Findings.Add(finding.SaltMasterKeyChanged, masters[0].Peer.Host,
 		fmt.Sprintf("the master has the key %s, but this minion has cached %s in %s. This is based on %s",
 			masters[0].Fingerprint, a.daemon.fingerprint(cached.Key), cached.Path, masters[0].Peer),
-		masters[0].Peer.Weigh(finding.Automatic(a.inquiry.RepairCommand(a.m, inquiry.SignIn)).
+		// This run may not sign in, so it is for the operator to start one that may.
+		masters[0].Peer.Weigh(finding.NeedsPerson.Remedy(finding.Run(a.inquiry.RepairCommand(a.m, inquiry.SignIn))).
 			WithCaveat("A report contains only fingerprints, so this authenticates to the master to fetch the "+
 				"key itself.")))
 }

@@ -60,7 +60,7 @@ func (d daemon) provenTrustRemedy(
 	m *machine.Machine, q inquiry.Inquiry, needed inquiry.Asked, key *keys.Key,
 ) *finding.Remedy {
 	trust := keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) { return trustKey(m, d, key, mode) })
-	return q.Weigh(finding.Automatic(q.RepairCommand(m, needed)).Doing(trust),
+	return q.Weigh(finding.ByRepair(q.RepairCommand(m, needed), trust),
 		func(q inquiry.Inquiry) bool { return isProvenMasterKey(q, key) })
 }
 

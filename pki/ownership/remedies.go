@@ -99,7 +99,7 @@ func (a adviser) remedyFor(f finding.Finding) *finding.Remedy {
 		return finding.NeedsPerson.Remedy(
 			finding.Do("save the policy to a file, and put its name in place of " + policyPlaceholder).By(call))
 	}
-	return finding.Automatic(call).Doing(fixOp(a.m, request.narrowedTo(path)))
+	return finding.Automatic(call, fixOp(a.m, request.narrowedTo(path)))
 }
 
 // fixOp lets repair run Fix. It never forces, so what Puppet would undo is refused there too.

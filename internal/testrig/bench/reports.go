@@ -75,7 +75,7 @@ func nodeReport(i int, name string) doctor.Report {
 		const key = "/etc/salt/pki/minion/minion.pem"
 		report.OK, result.Status = false, doctor.Failed
 		report.Findings.Add(finding.OwnershipExposed, key, key+" can be read by everyone",
-			finding.Automatic(shell.POSIX.Call("nodetrust", "ownership", "fix", key)))
+			finding.InAnotherRun(shell.POSIX.Call("nodetrust", "ownership", "fix", key)))
 	}
 	return report
 }
