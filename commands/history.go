@@ -24,8 +24,12 @@ history of their own.`,
 	}
 }
 
+const ownJournal = "This is your own history. Root, or an elevated administrator, has a separate one."
+
 type historyResult struct {
 	Runs []historyRun `json:"runs"`
+
+	isUsersOwn bool
 }
 
 type historyRun struct {
@@ -41,7 +45,7 @@ type historyRun struct {
 
 func runHistory(c *call) (outcome, error) {
 	records, findings, err := repair.History(c.m)
-	var result historyResult
+	result := historyResult{isUsersOwn: journal.IsUsersOwn(c.m)}
 	for _, record := range records {
 		result.Runs = append(result.Runs, historyRun{
 			Run: record.Name, Time: record.Time, Status: record.Status, Command: record.Command,
@@ -69,6 +73,9 @@ func (r historyResult) print(p *printer) {
 	if len(r.Runs) > 0 {
 		p.table(rows)
 	} else if p.ok {
-		p.line("No repair has changed anything on this machine, and no other command has.")
+		p.line("No repair has changed anything, and no other command has.")
+	}
+	if r.isUsersOwn {
+		p.line(ownJournal)
 	}
 }

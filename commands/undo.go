@@ -38,6 +38,8 @@ type undoResult struct {
 	Time    time.Time       `json:"time,omitzero"`
 	Changes []plan.Change   `json:"changes"`
 	Restart []string        `json:"restart"`
+
+	isUsersOwn bool
 }
 
 func runUndo(c *call) (outcome, error) {
@@ -50,7 +52,7 @@ func runUndo(c *call) (outcome, error) {
 	done, err := repair.Undo(c.m, options)
 	result := undoResult{
 		Run: done.Run, Command: done.Undone.Command, Time: done.Undone.Time,
-		Changes: done.Changes, Restart: done.Services(),
+		Changes: done.Changes, Restart: done.Services(), isUsersOwn: journal.IsUsersOwn(c.m),
 	}
 	return outcome{result: result, findings: done.Findings, changes: len(done.Changes)}, err
 }
@@ -58,6 +60,9 @@ func runUndo(c *call) (outcome, error) {
 func (r undoResult) print(p *printer) {
 	if r.Run == "" && p.ok {
 		p.line("There is no repair to undo, and no other change.")
+		if r.isUsersOwn {
+			p.line(ownJournal)
+		}
 		return
 	}
 	if r.Run != "" {

@@ -90,7 +90,7 @@ func partFile(number int) string { return fmt.Sprintf("steps-%d.json", number) }
 // stateDir is nodetrust's own directory. Its lock is held by the one run or undo that is at work.
 // A disk has one, and the running system has another for each ordinary user.
 func stateDir(m *machine.Machine) string {
-	chosen, isUsers := m.Getenv("NODETRUST_STATE_DIR"), !m.IsMounted() && !machine.IsPrivileged()
+	chosen, isUsers := m.Getenv("NODETRUST_STATE_DIR"), IsUsersOwn(m)
 	switch {
 	case !m.IsMounted() && chosen != "":
 		return m.Abs(chosen)
@@ -107,6 +107,9 @@ func stateDir(m *machine.Machine) string {
 	}
 	return "/var/lib/nodetrust"
 }
+
+// IsUsersOwn reports whether the journal is an ordinary user's, which has none of root's runs.
+func IsUsersOwn(m *machine.Machine) bool { return !m.IsMounted() && !machine.IsPrivileged() }
 
 const runsName = "journal"
 

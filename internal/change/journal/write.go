@@ -193,7 +193,8 @@ func (w *Writer) Failed(step plan.Transition) {
 // Restart adds services to those whose files the run has changed.
 func (w *Writer) Restart(restarts []plan.Restart) {
 	for _, restart := range restarts {
-		if !slices.ContainsFunc(w.Run.Restart, func(known plan.Restart) bool { return known.Service == restart.Service }) {
+		isSame := func(known plan.Restart) bool { return known.Service == restart.Service }
+		if !slices.ContainsFunc(w.Run.Restart, isSame) {
 			w.Run.Restart = append(w.Run.Restart, restart)
 		}
 	}

@@ -144,7 +144,8 @@ func (p *Plan) Remove(path, detail string) error {
 	}
 	before, err := p.expect(target)
 	if err == nil && before.Exists {
-		p.Add(Transition{Changes: []Change{{Action: Remove, Path: path, Detail: detail}}, Target: target, Before: before})
+		change := Change{Action: Remove, Path: path, Detail: detail}
+		p.Add(Transition{Changes: []Change{change}, Target: target, Before: before})
 	}
 	return err
 }
