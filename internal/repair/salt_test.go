@@ -126,7 +126,7 @@ func TestReportsAreComparedInBothDirections(t *testing.T) {
 		"sound": {hub(files{"minions/web1": a}), web1(b), "", ""},
 		"another master key": {
 			hub(files{"minions/web1": a}), web1(third),
-			"salt.master-key.changed web1 person", "salt.master-key.changed hub nothing",
+			"salt.master-key.changed web1 person", "salt.master-key.changed hub person",
 		},
 		"another minion key": {
 			hub(files{"minions/web1": third}), web1(b),
