@@ -60,7 +60,7 @@ func (w *Writer) KeepsBackups() bool { return w.Policy == IfPossible || w.Policy
 // Begin takes the journal's lock, and keeps it until Close.
 func (w *Writer) Begin(lockDirs []string) (err error) {
 	if w.Unwritable != nil || !w.KeepsBackups() {
-		return nil
+		return nil //nolint:nilerr // Unwritable is a warning, which the command gives at its end.
 	}
 	if w.unlock == nil {
 		if err = makeDirs(w.m); err == nil {
@@ -110,7 +110,7 @@ func makeDirs(m *machine.Machine) error {
 // Intend records steps.
 func (w *Writer) Intend(steps []plan.Transition, lockDirs []string) error {
 	if w.Policy == Never || w.Unwritable != nil || w.Policy == NameOnly && w.Run.Name != "" {
-		return nil
+		return nil //nolint:nilerr // as in Begin
 	}
 	if w.Run.Name == "" {
 		if err := w.start(); err != nil {
