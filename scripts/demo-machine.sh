@@ -38,6 +38,8 @@ put etc/salt/pki/minion/minion.pem 400 <"$keys/a-private-pkcs1.pem"
 put etc/salt/pki/minion/minion.pub <"$keys/a-no-final-newline.pub"
 
 # 3. The master's copy of web1's key has CRLF line ends.
+put etc/salt/pki/master/master.pem 400 <"$keys/b-private-pkcs1.pem"
+printf %s "$(cat "$keys/b-lf.pub")" | put etc/salt/pki/master/master.pub
 put etc/salt/pki/master/minions/web1 <"$keys/a-crlf.pub"
 put etc/salt/pki/master/minions_denied/web1 <"$keys/a-lf.pub"
 

@@ -42,6 +42,9 @@ func (a *auditor) explainNoKeys() {
 			return
 		}
 	}
+	if a.checkLostSSLDir() {
+		return
+	}
 	a.Findings.Add(finding.KeyNote, d.Path,
 		"the ssldir "+d.Path+" has no keys, so this Puppet has never asked a server for a certificate", nil)
 }
@@ -176,6 +179,9 @@ func (a *auditor) checkHostFiles(trusted chain, files hostFiles) {
 	}
 	certs := readBundle(a.m, files.cert, parseCertificates)
 	runAgent := finding.Manual("run the agent, which asks the CA for its certificate")
+	if !certs.isAbsent {
+		runAgent = runAgent.After(finding.Do("move that file away, because the agent stops at it"))
+	}
 	switch {
 	case certs.isAbsent && hasRequest: // once there is a certificate, Puppet never looks at the request again
 		a.reportWaitingRequest(request, key, files.cert)

@@ -77,6 +77,7 @@ func (a *auditor) auditServer(server directory) {
 		a.Findings.CouldNotCheck(serverName, err)
 		return
 	}
+	a.checkLostCA(server)
 	own := service{serverName, a.serverReplacement(server), a.serverRenewal(server, nil)}
 	keyPath, certPath := server.config.Get("hostprivkey"), server.config.Get("hostcert")
 	showsOwn := !jetty.IsPlainOnly &&

@@ -66,6 +66,8 @@ func TestOnlyAMinionThatIsDownGetsANewKeyUnasked(t *testing.T) {
 	}{
 		"emptied under the minion":      {damage: files{pem: ""}, started: hourAgo, remains: []string{unreadable}},
 		"emptied, with a backup":        {damage: files{pem: "", backup: own}, started: hourAgo},
+		"emptied, with a copy":          {damage: files{pem: "", pem + ".orig": own}},
+		"emptied, with a copied dir":    {damage: files{pem: "", "etc/salt/pki/minion.bak/minion.pem": own}},
 		"emptied before it started":     {damage: files{pem: ""}, started: time.Hour, isNew: true},
 		"foreign, under the minion":     {damage: files{pem: foreign}, started: hourAgo, remains: []string{mismatch}},
 		"foreign, and stopped":          {damage: files{pem: foreign}, isNew: true},
@@ -220,6 +222,18 @@ func TestAMasterThatHasLostKeys(t *testing.T) {
 			mustUndo(t, m, UndoOptions{})
 			wantTree(t, m, before)
 		})
+	}
+}
+
+func TestAMasterThatHasLostMostAcceptedKeysIsWarned(t *testing.T) {
+	const grains = "var/cache/salt/master/grains/"
+	disk := with(master(files{"minions/web1": key(t, "b-lf.pub")}), files{salt3008: "", grains + "web1.p": "\x80"})
+	for lost, want := range []int{0, 1} {
+		disk[grains+strings.Repeat("db", lost+1)+".p"] = "\x80"
+		found := repairSalt(t, machinetest.Linux(t, disk), inquiry.Inquiry{}).Findings
+		if len(found.With(finding.SaltMinionsLost)) != want {
+			t.Errorf("with %d keys lost: %v", lost+1, found)
+		}
 	}
 }
 

@@ -46,6 +46,8 @@ func (a *storeAuditor) checkLostMasterKey(shown pair) (isUsurped bool) {
 			a.bringBackRemedy(shown, shown.private, true).Sparing(a.runningMaster()...))
 	case a.checkAbandonedKey(shown):
 		return true
+	case len(a.held[keydir.Accepted]) > 0 && a.checkReplacedMasterKey(shown.private):
+		return true
 	default:
 		a.checkFreshKey(shown)
 	}
@@ -192,9 +194,9 @@ func (a *storeAuditor) checkFreshKey(shown pair) {
 	}
 	// Salt 3008 also writes the key when it only moves it to the name of its id: after an upgrade, or a restore.
 	isUpgraded := hasSalt3008(a.m) && layout == miniondata.Classic
-	spares, _ := a.spareKeys()
-	isOlderCopy := func(f keydir.File) bool { return f.Holds(shown.private.Key) && a.written(f).Before(made) }
-	if seen, _ := a.seenSince(made); seen > 0 || isUpgraded || slices.ContainsFunc(spares, isOlderCopy) {
+	// A master that was running when the key was written went on with its old one.
+	inUseSince := slices.MaxFunc([]time.Time{made, run.Since}, time.Time.Compare)
+	if seen, _ := a.seenSince(inUseSince); seen > 0 || isUpgraded || a.hasOlderCopy(shown.private) {
 		return
 	}
 	severity, when := finding.Warning, "was written" // It may as well have been restored.
@@ -202,7 +204,7 @@ func (a *storeAuditor) checkFreshKey(shown pair) {
 		severity, when = finding.Error, "was written as it started"
 	}
 	a.Findings.AddAs(severity, finding.SaltMasterKeyLost, d.Path,
-		fmt.Sprintf("this master's key (%s) %s at %s, and none of its minions has been heard from since. "+
+		fmt.Sprintf("this master's key (%s) %s at %s, and no minion has answered under that key. "+
 			"A master generates a key when it finds none, and every minion that knows the old one refuses it",
 			d.fingerprint(shown.private.Key), when, text.Timestamp(made)),
 		finding.NeedsDecision.Remedy(

@@ -64,25 +64,31 @@ func (a *storeAuditor) seenSince(after time.Time) (count int, areMost bool) {
 	return len(seen), hasMost()
 }
 
-// checkLostMinions finds a master that has data of its minions, and no accepted key.
+// checkLostMinions finds a master that has data of its minions, and no accepted key for most of them.
 // When salt-key deletes a key, it deletes that data too.
 func (a *storeAuditor) checkLostMinions() {
 	config, dir := a.daemon.config, a.store.Dir(keydir.Accepted)
-	if len(a.held[keydir.Accepted]) > 0 || a.m.HasEntries(dir) && a.Findings.Has(finding.Incomplete) ||
+	if a.m.HasEntries(dir) && a.Findings.Has(finding.Incomplete) ||
 		config.Flag("preserve_minion_cache", false) || !a.daemon.isConfigured(a.m) {
 		return
 	}
 	layout := a.cacheLayout()
 	cached, cache := a.cachedMinions(layout), layout.Dir(a.m, config.CacheDir)
-	if len(cached) == 0 {
+	accepted := a.held[keydir.Accepted]
+	lost := slices.DeleteFunc(slices.Clone(cached), accepted.has)
+	if 2*len(lost) <= len(cached) { // A few keys are also removed by hand.
 		return
 	}
-	message := fmt.Sprintf("there is no accepted key in %s, though %s shows that this master has served %s. "+
-		"No minion gets a job", dir, cache, text.Count(len(cached), "minion"))
+	severity, message := finding.Error, fmt.Sprintf("there is no accepted key in %s, though %s shows that this "+
+		"master has served %s. No minion gets a job", dir, cache, text.Count(len(cached), "minion"))
+	if len(accepted) > 0 {
+		severity, message = finding.Warning, fmt.Sprintf("there is no key in %s for %d of the %d minions that %s "+
+			"shows this master to have served. They get no jobs", dir, len(lost), len(cached), cache)
+	}
 	if a.reportAsSymptom(finding.SaltMinionsLost, dir, message) {
 		return
 	}
-	a.Findings.Add(finding.SaltMinionsLost, dir, message, finding.NeedsDecision.Remedy(
+	a.Findings.AddAs(severity, finding.SaltMinionsLost, dir, message, finding.NeedsDecision.Remedy(
 		finding.Do("restore that directory from a backup, and the master's key pair too if it was lost with it"),
 		finding.Do("if you have no backup, list the keys that the minions send again, and accept each with salt-key "+
 			"once you have compared its fingerprint").By(a.pkiCommand("audit").Switch("list", true)),

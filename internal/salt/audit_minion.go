@@ -27,6 +27,7 @@ func (a *auditor) auditMinion() {
 	if !a.checkLostPair(p) {
 		a.checkPair(p, minionUse, a.rebuildRemedy(p))
 	}
+	a.checkReplacedIdentity(p)
 	a.checkLinkedMinionKey(p)
 	if p.public.Key != nil && loadErrorInEveryVersion(p.public) == nil {
 		a.checkSentText(p)

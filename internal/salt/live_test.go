@@ -154,7 +154,7 @@ func TestASignInIsJudgedAsTheMinionWould(t *testing.T) {
 		"verified, not signed":     {settings: verify, id: signature, words: "does not sign its key"},
 		"another key, well signed": {answer: signed(a), settings: verify, files: files{cachedFile: b, verifier: b}},
 		"another key, stale signature": {answer: signed(b), settings: verify, files: files{cachedFile: b, verifier: b},
-			id: signature, words: "on 127.0.0.1, renew the stored signature if it is out of date: nodetrust repair"},
+			id: signature, words: "renew the stored signature if it is out of date: nodetrust repair"},
 		"stale signature, not looked at": {answer: signed(b), settings: verify, files: files{verifier: b}},
 		"stale signature, always looked at": {answer: signed(b), settings: verify + always, files: files{verifier: b},
 			id: signature, words: "cannot be verified with"},

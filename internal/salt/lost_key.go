@@ -101,18 +101,20 @@ func (d daemon) readAcceptedKey() finding.Step {
 		By(shell.POSIX.Call("nodetrust", "pki", "audit", "--list")).On(d.masterName())
 }
 
-// spareKeys returns the private keys in the backups, and in the directories that the daemon does not use.
+// spareKeys returns the private keys in the backups, in a minion's copies such as minion.pem.bak, and in the
+// directories that the daemon does not use.
 // A master's may bear any name, since 3008 names it after the id.
 func (a *auditor) spareKeys() (spares []keydir.File, isWhole bool) {
-	name := "minion.pem"
+	// What operators add to the name of a copy. A master's are left out, since nothing shows which of them is right.
+	name, copies := "minion.pem", "*"
 	if a.daemon.Role == keydir.Master {
-		name = "*.pem"
+		name, copies = "*.pem", ""
 	}
 	daemons, err := withUnusedDirs(a.m, a.daemon.Role, []daemon{a.daemon})
 	isWhole = err == nil
 	for _, d := range daemons {
 		backups, backupsErr := a.m.Glob(a.m.Join(glob.Literal(d.Path), plan.BackupDir, name+".*.bak"))
-		files, filesErr := a.m.Glob(a.m.Join(glob.Literal(d.Path), name))
+		files, filesErr := a.m.Glob(a.m.Join(glob.Literal(d.Path)+copies, name+copies))
 		isWhole = isWhole && backupsErr == nil && filesErr == nil
 		for _, path := range append(backups, files...) {
 			f := keydir.Read(a.m, path)

@@ -69,7 +69,7 @@ func (s Service) Running(m *machine.Machine) (machine.Run, error) {
 // It is for Unix; machine.WindowsService says the same of Windows. With an error, the State holds what is known.
 func (s Service) Read(m *machine.Machine) (State, error) {
 	unit, err := m.Unit(s.Name)
-	if err != nil {
+	if err = cmp.Or(err, s.checkSeesOurFiles(unit)); err != nil {
 		return State{}, unknownStartError{s.Name, err}
 	}
 	next, nextErr := s.startOfUnit(m, unit)

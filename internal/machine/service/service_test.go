@@ -121,6 +121,7 @@ func TestAStartThatCannotBeToldIsAnError(t *testing.T) {
 		"ExecStart=/usr/bin/salt-minion -c /a":     "a second ExecStart",
 		"EnvironmentFile=/etc/gone":                "/etc/gone does not exist",
 		"DynamicUser=yes":                          "a new account",
+		"BindPaths=/srv/id:/etc/salt/pki/minion":   "files of its own in /etc/salt/pki/minion",
 		"RootDirectory=/srv/jail":                  "files of its own",
 	} {
 		_, err := minion.Read(withUnit(t, lines, files{"opt/loop": "#!/bin/sh\nexec /opt/loop\n"}))

@@ -27,11 +27,6 @@ func (s Service) startOfUnit(m *machine.Machine, unit machine.Unit) (Start, erro
 	}}
 	r.readAccount()
 	r.readVariables()
-	for _, name := range []string{"RootDirectory", "RootImage"} {
-		if root := unit.Setting(name); root.Value != "" {
-			r.fail(root, fmt.Errorf("%s gives it files of its own", name))
-		}
-	}
 	commands := unit.Settings("ExecStart")
 	if len(commands) > 1 && unit.Setting("Type").Value != "oneshot" {
 		r.fail(commands[1], errors.New("systemd refuses a second ExecStart, unless an empty one comes before it"))
@@ -49,6 +44,27 @@ func (s Service) startOfUnit(m *machine.Machine, unit machine.Unit) (Start, erro
 		failure = fmt.Errorf("%s: %w", command.File, err)
 	}
 	return r.start, cmp.Or(r.err, failure)
+}
+
+// checkSeesOurFiles fails if the unit shows the daemon other files than the machine has under the same names.
+func (s Service) checkSeesOurFiles(unit machine.Unit) error {
+	for _, name := range []string{"RootDirectory", "RootImage"} {
+		if root := unit.Setting(name); root.Value != "" {
+			return fmt.Errorf("%s: %s gives it files of its own", root.File, name)
+		}
+	}
+	for _, name := range []string{"BindPaths", "BindReadOnlyPaths"} {
+		for _, setting := range unit.Settings(name) {
+			for bind := range strings.FieldsSeq(setting.Value) {
+				paths := strings.Split(strings.TrimPrefix(bind, "-"), ":")
+				// Each of a tool's default directories has the tool's name in its path, as its account does.
+				if len(paths) > 1 && paths[0] != paths[1] && strings.Contains(paths[1], s.Account) {
+					return fmt.Errorf("%s: %s gives it files of its own in %s", setting.File, name, paths[1])
+				}
+			}
+		}
+	}
+	return nil
 }
 
 func (r *unitReader) fail(setting machine.UnitSetting, err error) {

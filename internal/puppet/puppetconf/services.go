@@ -8,6 +8,15 @@ import (
 
 // IsCADisabled reports whether Puppet Server is set up to leave signing to another machine.
 func (i Install) IsCADisabled(m *machine.Machine) (bool, error) {
+	return i.startsService(m, "certificate-authority-disabled-service")
+}
+
+// IsCAEnabled reports whether Puppet Server is set up to sign. With no list of services, it is neither.
+func (i Install) IsCAEnabled(m *machine.Machine) (bool, error) {
+	return i.startsService(m, "certificate-authority-service")
+}
+
+func (i Install) startsService(m *machine.Machine, name string) (bool, error) {
 	if !i.HasServer {
 		return false, nil
 	}
@@ -25,7 +34,7 @@ func (i Install) IsCADisabled(m *machine.Machine) (bool, error) {
 		}
 		for _, line := range lines {
 			service, _, _ := strings.Cut(strings.ReplaceAll(line, ";", "#"), "#")
-			if strings.Contains(service, "certificate-authority-disabled-service") {
+			if strings.Contains(service, name) {
 				return true, nil
 			}
 		}

@@ -33,6 +33,17 @@ func TestARunningMinionKeepsItsIdentityUntilSomeoneDecides(t *testing.T) {
 	refused := web1.Run("nodetrust pki reset --tool salt --yes --json").Exits(1).Has("changed", "false")
 	restartAndPing(hub, web1)
 
+	// A sound pair, or an id, that only the next start would use. No other repair brings that start on.
+	for path, replace := range map[string]string{
+		pem: "cp foreign/minion.p* " + minionKeys, "/etc/salt/minion_id": "echo web9 >/etc/salt/minion_id",
+	} {
+		web1.Run("cp -a " + path + " before; " + replace + "; rm " + minionKeys + "/minion.pub").Exits(0)
+		web1.Run("nodetrust repair --restart --json").Exits(0).Finds("service.stale").Has("result.restarted.#", "0")
+		web1.Run("cp -a before "+path+"; rm "+minionKeys+"/minion.pub; nodetrust repair --restart --json").
+			Exits(0).Finds().Has("result.restarted.#", "1")
+		restartAndPing(hub, web1)
+	}
+
 	// With no backup, a yes at a terminal gives the minion a new key, and says how the master accepts it.
 	web1.Run(": >" + pem).Exits(0)
 	repair := web1.Doctor().Exits(1).Command(finding.SaltKeyUnreadable, "nodetrust repair")
@@ -84,6 +95,11 @@ func TestAMasterThatHasLostItsKeysSaysSo(t *testing.T) {
 	const restore = "cp -a /run/saved/. " + masterKeys
 	hub.Run("rm -rf /run/saved; cp -a " + masterKeys + " /run/saved; rm -r " + masterKeys + "/minions").Exits(0)
 	hub.Doctor().Exits(1).FindsErrors("salt.minions.lost")
+
+	hub.Run(restore + "; rm -rf /run/foreign; nodetrust key generate --dir /run/foreign; cd " + masterKeys +
+		"; cat /run/foreign/minion.pem >master.pem; cat /run/foreign/minion.pub >master.pub").Exits(0)
+	hub.Run("salt web1 test.ping").Exits(0)
+	checkRepairChangesNothing(t, hub, "--restart").Exits(3).Says("while the master was running")
 
 	hub.Run(restore + "; rm " + masterKeys + "/*.p[eu][mb]").Exits(0)
 	checkRepairChangesNothing(t, hub, "--restart").Exits(1).FindsErrors("salt.master-key.lost").

@@ -5,6 +5,7 @@ rules:
   - {path: $pki_dir, owner: $owners, max_mode: "0775", optional: true}
   - {path: $pki_dir, recurse: true, max_mode: "0775", readable_by: $service, optional: true}
   - {path: $pki_dir/*.pem, type: file, owner: $owners, private: true, optional: true}
+  - {path: "$pki_dir/*.pem[.~]*", type: file, private: true, optional: true}
   - {path: $daemon_secrets, type: file, private: true, readable_by: $service, optional: true}
   - {path: $secrets, type: file, private: true, optional: true}
   - {path: $settings, readable_by: $service, optional: true}
