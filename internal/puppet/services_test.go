@@ -7,6 +7,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/testrig/puppettest"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 const (
@@ -147,7 +148,8 @@ func TestTheServersNames(t *testing.T) {
 		"dns_alt_names": {set("dns_alt_names = DNS:" + name + ", lb"),
 			warning(finding.PuppetServerName, certPath, person, "lists lb, which")},
 		"dns_alt_names that came too late": {set("dns_alt_names = " + alias + "\nserver = " + alias),
-			fault(finding.PuppetServerName, alias+":8140", person, "--server --dns-alt-names "+name+","+alias)},
+			fault(finding.PuppetServerName, alias+":8140", person,
+				"--server --dns-alt-names "+shell.Local().Quote(name+","+alias))},
 		"dns_alt_names that it has": {func(s *site) {
 			s.set("dns_alt_names = lb,DNS:" + alias + "\nserver = " + alias)
 			s.put(s.ca.Issue(name, name, "lb", alias), certPath, keyPath)
