@@ -164,6 +164,11 @@ func (tr *trial) checkAftermath(root string, result testrig.Result) {
 		if result.Code == 0 && strings.HasPrefix(filepath.Base(name), machine.LockName) {
 			delete(now, name) // Its removal was what failed, and no run has followed.
 		}
+		// A renewal that is finished a second later has other dates, and keeps a backup of the first ones.
+		if _, expected := tr.after[name]; !expected && strings.HasPrefix(tr.line, "pki renew") &&
+			strings.HasSuffix(name, ".bak") && holds(tr.after, now[name].Content) {
+			delete(now, name)
+		}
 		// A key that could not be stored stays in the recovery file that the message named.
 		if _, expected := tr.after[name]; !expected && strings.Contains(result.Stdout+result.Stderr, "/"+name) {
 			delete(now, name)
