@@ -111,6 +111,9 @@ func (e *enrolment) run(ctx context.Context) error {
 		deciding: e.decide, copying: e.copyKey, queuing: e.queue,
 		redeeming: e.redeem, saving: e.save, confirming: e.confirm,
 	}
+	if dirs, err := e.lockDirs(); err == nil && !e.options.DryRun {
+		e.m.ClearLocks(dirs...) // An enrolment that was killed after it had stored its key leaves nothing else to do.
+	}
 	defer e.unlock()
 	for pause := firstPause; e.phase != finished; {
 		next, err := phases[e.phase](ctx)
