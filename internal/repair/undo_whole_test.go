@@ -26,6 +26,7 @@ func TestWhatAServiceChangesByItselfIsNoObstacle(t *testing.T) {
 	type change func(path string) error
 	chown := func(uid, gid int) change { return func(path string) error { return os.Chown(path, uid, gid) } }
 	chmod := func(mode os.FileMode) change { return func(path string) error { return os.Chmod(path, mode) } }
+	both := func(a, b change) change { return func(path string) error { return cmp.Or(a(path), b(path)) } }
 	write := func(path string) error { return os.WriteFile(path, []byte("later"), 0o644) }
 	rewriting := func(path string) plan.Builder { return writing(path, "new") }
 	giving := func(path string) plan.Builder {
@@ -44,13 +45,13 @@ func TestWhatAServiceChangesByItselfIsNoObstacle(t *testing.T) {
 		"Salt takes its cache":      {"/var/cache/salt/minion", giving, chown(700, 701), false},
 		"Salt caches a master":      {pki + "/minion_master.pub", removing, write, false},
 		"someone takes a CRL":       {ssl + "/crl.pem", giving, chmod(0o644), true},
-		"Puppet takes its ssldir":   {ssl, giving, func(p string) error { return cmp.Or(chown(0, 0)(p), chmod(0o771)(p)) }, false},
+		"Puppet takes its ssldir":   {ssl, giving, both(chown(0, 0), chmod(0o771)), false},
 		"Puppet fetches a CRL":      {ssl + "/crl.pem", rewriting, write, false},
 		"someone sets a group":      {pki + "/minion.pem", giving, chown(700, 5), true},
 		"someone opens a key":       {pki + "/minion.pem", rewriting, chmod(0o666), true},
 		"someone replaces a key":    {pki + "/minion.pem", rewriting, write, true},
 		"someone gives Salt a file": {"/etc/passwd", giving, chown(700, 701), true},
-		"Salt closes its keys":      {pki, giving, func(p string) error { return cmp.Or(chown(700, 701)(p), chmod(0o700)(p)) }, false},
+		"Salt closes its keys":      {pki, giving, both(chown(700, 701), chmod(0o700)), false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := machinetest.Linux(t, files{
@@ -90,9 +91,12 @@ func TestALaterRunIsNotTakenForAService(t *testing.T) {
 
 func TestAnyFileNameIsTakenBack(t *testing.T) {
 	machinetest.NeedUnix(t)
-	for _, name := range []string{"d/" + strings.Repeat("€", 85), "d/" + strings.Repeat("n", 255), "d/caf\xe9", "\xff/a"} {
+	for _, name := range []string{
+		"d/" + strings.Repeat("€", 85), "d/" + strings.Repeat("n", 255), "d/caf\xe9", "\xff/a",
+	} {
 		m := machinetest.Linux(t, files{"d/": ""})
-		if os.MkdirAll(m.CallerPath(m.Dir("/"+name)), 0o755) != nil || os.WriteFile(m.CallerPath("/"+name), nil, 0o644) != nil {
+		if os.MkdirAll(m.CallerPath(m.Dir("/"+name)), 0o755) != nil ||
+			os.WriteFile(m.CallerPath("/"+name), nil, 0o644) != nil {
 			continue // this file system takes only UTF-8 names
 		}
 		machinetest.Write(t, machinetest.Root(m), files{name: "old", "link": "-> " + name})

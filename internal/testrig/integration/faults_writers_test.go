@@ -94,7 +94,8 @@ func writers(t *testing.T) map[string]writer {
 			skipsUndo: true, line: "key normalize DISK/k.pem DISK/k.pub", disk: machinetest.Files{"k.pem": keyFixture(t,
 				"a-private-pkcs1-crlf.pem"), "k.pub": keyFixture(t, "a-crlf.pub")},
 		},
-		"key generate": {skipsUndo: true, line: "key generate --dir /keys/new", generalise: hide(`(?m)^[A-Za-z0-9+/=]+\n`, "")},
+		"key generate": {skipsUndo: true, line: "key generate --dir /keys/new",
+			generalise: hide(`(?m)^[A-Za-z0-9+/=]+\n`, "")},
 		"seed afresh": {
 			line: "pki seed --key-file - --id web1", stdin: privateA,
 			disk: machinetest.Files{"etc/salt/minion": "user: salt", "etc/passwd": passwd},
