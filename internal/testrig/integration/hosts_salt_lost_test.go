@@ -35,7 +35,8 @@ func TestARunningMinionKeepsItsIdentityUntilSomeoneDecides(t *testing.T) {
 
 	// A sound pair, or an id, that only the next start would use. No other repair brings that start on.
 	for path, replace := range map[string]string{
-		pem: "cp foreign/minion.p* " + minionKeys, "/etc/salt/minion_id": "echo web9 >/etc/salt/minion_id",
+		pem:                   "nodetrust key generate --dir other; cp other/minion.pem " + pem,
+		"/etc/salt/minion_id": "echo web9 >/etc/salt/minion_id",
 	} {
 		web1.Run("cp -a " + path + " before; " + replace + "; rm " + minionKeys + "/minion.pub").Exits(0)
 		web1.Run("nodetrust repair --restart --json").Exits(0).Finds("service.stale").Has("result.restarted.#", "0")
