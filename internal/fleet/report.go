@@ -39,7 +39,8 @@ func (h *Host) take(report doctor.Report, options Options) {
 	}
 	if status := statusOf(h.Findings); r.Status != doctor.Passed && r.Status != doctor.Warning &&
 		status != doctor.Failed && status != doctor.Unknown {
-		h.couldNotCheck("the report has the status " + text.Excerpt(string(r.Status)) + ", but no finding that says why")
+		h.couldNotCheck("the report has the status " + text.Excerpt(string(r.Status)) +
+			", but no finding that says why")
 	}
 }
 

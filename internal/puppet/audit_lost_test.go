@@ -23,7 +23,8 @@ func TestALostCAIsToldFromAServerThatIsNone(t *testing.T) {
 		"an empty volume": {func(s *site) { s.disk[caDir+"/"] = "" }, lost},
 		"a dangling link": {func(s *site) { s.disk[caDir] = "-> /srv/ca" }, lost},
 		"a compiler": {func(s *site) {
-			s.disk[services] = "#" + s.disk[services] + "puppetlabs.services.ca.certificate-authority-disabled-service/x"
+			s.disk[services] = "#" + s.disk[services] +
+				"puppetlabs.services.ca.certificate-authority-disabled-service/x"
 		}, nil},
 		"before its first start": {func(s *site) { s.removeDir(sslDir) }, nil},
 	})

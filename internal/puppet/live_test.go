@@ -66,7 +66,8 @@ func TestWhatTheServerShowsOfItself(t *testing.T) {
 		"a name that is a command": {func(s *site) { s.server.Own = s.ca.Issue("x; reboot\n\x1b[2J") },
 			fault(finding.PuppetServerName, "SERVER", person, "use one of the names"), false},
 		"its certificate has expired": {func(s *site) { s.server.Own = s.ca.Redated(s.server.Own, puppettest.Expired) },
-			fault(finding.PuppetCertExpired, "SERVER", person, "find out what is wrong with the server's certificate"), false},
+			fault(finding.PuppetCertExpired, "SERVER", person, "find out what is wrong with the server's certificate"),
+			false},
 		"its certificate is revoked": {func(s *site) {
 			s.server.Documents[puppettest.CRLPath] = s.ca.CRLs(puppettest.Valid, s.server.Own)
 		}, fault(finding.PuppetCertRevoked, "SERVER", person, "its CA has revoked"), false},
