@@ -2,6 +2,7 @@ package puppet
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math/big"
 	"slices"
@@ -75,6 +76,13 @@ func (e editor) updateInventory(certs []certificate) error {
 	if machine.IsAbsent(err) {
 		return nil
 	} else if err != nil {
+		return err
+	}
+	leftovers, err := e.Machine.Leftovers(path)
+	for _, leftover := range leftovers {
+		err = cmp.Or(err, e.Remove(leftover, "left by a run that was killed"))
+	}
+	if err != nil {
 		return err
 	}
 	return e.replaceSharedWithServer(keydir.File{Path: path, Data: old, Damage: errNoKey},
