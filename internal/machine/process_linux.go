@@ -39,7 +39,9 @@ func processesIn(proc string, boot time.Time, isWanted func(words []string) bool
 			found = append(found, p)
 		}
 	}
-	slices.SortStableFunc(found, func(a, b Process) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.PID, b.PID)) })
+	slices.SortStableFunc(found, func(a, b Process) int {
+		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.PID, b.PID))
+	})
 	// With hidepid, or in a chroot without /proc, even the first process is hidden.
 	if _, err := os.ReadFile(filepath.Join(proc, "1", "cmdline")); err != nil {
 		return found, fmt.Errorf("%s does not show every process: %w", proc, err)

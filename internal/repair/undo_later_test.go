@@ -46,7 +46,8 @@ func closedKey(t *testing.T, from machine.Protection) *machine.Machine {
 func dropDigests(t *testing.T, m *machine.Machine) {
 	path := m.CallerPath(journal.Dir(m) + "/1/steps-1.json")
 	steps, err := os.ReadFile(path)
-	machinetest.Must(t, cmp.Or(err, os.WriteFile(path, regexp.MustCompile(`,"protects":"\w+"`).ReplaceAll(steps, nil), 0)))
+	steps = regexp.MustCompile(`,"protects":"\w+"`).ReplaceAll(steps, nil)
+	machinetest.Must(t, cmp.Or(err, os.WriteFile(path, steps, 0)))
 	time.Sleep(20 * time.Millisecond)
 }
 
@@ -62,8 +63,10 @@ func TestUndoOpensNoKeyThatWasReplacedSince(t *testing.T) {
 		}},
 	}
 	replacements := map[string]func(m *machine.Machine) error{
-		"in place":  func(m *machine.Machine) error { return os.WriteFile(m.CallerPath(keyPath), []byte(laterKey), 0) },
-		"by rename": func(m *machine.Machine) error { return os.Rename(m.CallerPath("/d/next"), m.CallerPath(keyPath)) },
+		"in place": func(m *machine.Machine) error { return os.WriteFile(m.CallerPath(keyPath), []byte(laterKey), 0) },
+		"by rename": func(m *machine.Machine) error {
+			return os.Rename(m.CallerPath("/d/next"), m.CallerPath(keyPath))
+		},
 	}
 	journals := map[string]func(*testing.T, *machine.Machine){
 		"with digests": func(*testing.T, *machine.Machine) {}, "without digests": dropDigests,

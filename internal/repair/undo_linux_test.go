@@ -35,7 +35,9 @@ func TestAttributesAndLabelsSurviveAChangeAndItsUndo(t *testing.T) {
 			check("replaced")
 			mustUndo(t, m, UndoOptions{})
 			check("restored")
-			for _, builders := range [][]plan.Builder{{removing("/d/one")}, {removing("/d/one"), writing("/d/one", "new")}} {
+			for _, builders := range [][]plan.Builder{
+				{removing("/d/one")}, {removing("/d/one"), writing("/d/one", "new")},
+			} {
 				record(t, m, builders...)
 				mustUndo(t, m, UndoOptions{})
 				check("brought back")

@@ -73,7 +73,8 @@ func Read(m *machine.Machine, name RunName) (Record, error) {
 		if len(steps.Steps) == 0 || slices.ContainsFunc(steps.Steps, isIncomplete) {
 			return record, damaged(dir.PathOf(partFile(number)), errors.New("a step is missing or incomplete"))
 		}
-		record.Steps, record.Locks = append(record.Steps, steps.Steps...), append(record.Locks, plainNames(steps.Locks)...)
+		record.Steps = append(record.Steps, steps.Steps...)
+		record.Locks = append(record.Locks, plainNames(steps.Locks)...)
 	}
 	record.Written, err = m.ModTime(dir.PathOf(runFile))
 	return record, err

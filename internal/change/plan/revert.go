@@ -52,7 +52,8 @@ func (p *Plan) Revert(r Reversal) (Obstacles, error) {
 	backups := backupsIn(r.Steps)
 	for _, h := range slices.Backward(p.histories(r.Steps)) {
 		target, original := h.target(), h.states()[0]
-		if strings.ContainsRune(string(original.Backup), utf8.RuneError) { // Version 1 garbled a name that is not UTF-8.
+		// Version 1 garbled a name that is not UTF-8.
+		if strings.ContainsRune(string(original.Backup), utf8.RuneError) {
 			original.Backup = cmp.Or(backups[original.Digest], original.Backup)
 		}
 		now, err := Observe(p.m, target)

@@ -127,13 +127,15 @@ func writers(t *testing.T) map[string]writer {
 			line: "identity migrate" + appliance, disk: machinetest.Files{"etc/conjur.identity": misnamed},
 		},
 		"identity delete": {
-			skipsUndo: true, line: "identity delete" + appliance, disk: machinetest.Files{"etc/conjur.identity": misnamed},
+			skipsUndo: true, line: "identity delete" + appliance,
+			disk: machinetest.Files{"etc/conjur.identity": misnamed},
 		},
 		"identity configure": {
 			line: "identity configure --account acme" + appliance,
 			disk: machinetest.Files{"etc/conjur.conf": "# kept\nversion: 5\n"},
 		},
-		"identity enroll": {skipsUndo: true, line: "identity enroll --host-id web1 --token-file - --account acme --url " +
+		"identity enroll": {skipsUndo: true, line: "identity enroll --host-id web1 --token-file - " +
+			"--account acme --url " +
 			conjurtest.NewPlain(t).URL, stdin: conjurtest.Token,
 			disk:       machinetest.Files{"etc/conjur.identity": others},
 			generalise: hide(`password [a-z0-9]{40,}`, "password NEW")},

@@ -49,7 +49,8 @@ func TestAClosedPasswdFileNeverHidesAHome(t *testing.T) {
 func TestOutIsNoMoreOpenThanAFileThatTheShellMakes(t *testing.T) {
 	sandbox := testrig.NewSandbox(t)
 	for umask, mode := range map[string]string{"077": "600", "027": "640", "000": "644"} {
-		sandbox.Run("umask " + umask + "; nodetrust version --out " + mode + "; stat -c mode=%a " + mode).Says("mode=" + mode)
+		sandbox.Run("umask " + umask + "; nodetrust version --out " + mode + "; stat -c mode=%a " + mode).
+			Says("mode=" + mode)
 	}
 	// A file that exists keeps its mode, as a collector needs.
 	sandbox.Run("umask 077; nodetrust version --json --out 644; stat -c mode=%a 644").Says("mode=644")
