@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/windows/svc"
 	"golang.org/x/sys/windows/svc/mgr"
 
-	"github.com/nodetrust/nodetrust/internal/change/journal"
+	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
