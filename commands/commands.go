@@ -62,6 +62,7 @@ func (c *call) deliverPanic(cause *parallel.Panic) exitCode {
 	_, _ = c.streams.err.Write(cause.Stack)
 	o := changeOutcome(nil, nil)
 	if c.journal != nil {
+		c.journal.Abandon()
 		o = changeOutcome(c.journal.Changes, nil)
 	}
 	o.answer = undecided

@@ -224,6 +224,14 @@ func (w *Writer) Close() error {
 	return write(w.m, name, runFile, w.Run)
 }
 
+// Abandon lets go of a run that was cut short at an unknown point. Its record stays as a kill would have left it.
+func (w *Writer) Abandon() {
+	if !w.isClosed && w.unlock != nil {
+		w.unlock()
+	}
+	w.isClosed = true
+}
+
 // Lock keeps other runs and undos away.
 func Lock(m *machine.Machine) (unlock func(), err error) {
 	if !m.MayExist(stateDir(m)) {
