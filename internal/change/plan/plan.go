@@ -17,13 +17,9 @@ type Plan struct {
 	m        *machine.Machine
 	steps    []Transition
 	lockDirs []string
-	// idleLockDirs are those of the builders that found nothing to do.
-	idleLockDirs []string
 	// stepsAt holds the indexes of the steps that change each location.
 	stepsAt map[location][]int
 	backups map[version]string
-	// builderStart is the index of the first step of the builder that is at work.
-	builderStart int
 }
 
 // location is the same for targets that are one thing, such as a file and its permissions.
@@ -46,10 +42,10 @@ func New(m *machine.Machine) *Plan {
 // Steps returns the steps so far.
 func (p *Plan) Steps() []Transition { return p.steps }
 
-// IsEmpty reports whether the builder that is at work has found nothing to do so far.
-func (p *Plan) IsEmpty() bool { return len(p.steps) == p.builderStart }
+// IsEmpty reports whether there is nothing to do so far.
+func (p *Plan) IsEmpty() bool { return len(p.steps) == 0 }
 
-// Lock names the directory that must be locked while the builder's steps are carried out.
+// Lock names the directory that must be locked while the steps are carried out.
 // If it may be missing, the builder must also plan to make it.
 func (p *Plan) Lock(dir string) { p.lockDirs = append(p.lockDirs, dir) }
 

@@ -8,45 +8,35 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
-// Builder adds one package's steps to a plan, and names their lock with Plan.Lock.
+// Builder adds a change's steps to a plan, and names their lock with Plan.Lock.
 // It is called more than once, so it must only read, and must start afresh each time.
 type Builder func(*Plan) error
 
-// OverlapError says that two builders would change the same thing. Each has judged it as it
-// is now, so the later one would undo the other's work. It belongs in a run of its own.
-type OverlapError struct {
-	Target Target
-	// Builder is the position of the later one among Run's builders.
-	Builder int
-}
-
-func (e *OverlapError) Error() string {
-	return e.Target.Path + " would be changed by two repairs at once, so nothing was changed"
-}
-
-// Run calls the builders to learn what must change. In a dry run it returns those changes.
-// Otherwise it takes the builders' locks as one, calls them again in case another run came
+// Run calls build to learn what must change. In a dry run it returns those changes.
+// Otherwise it takes the plan's locks as one, calls build again in case another run came
 // first, and returns the changes it made, also when one fails.
 //
 // If a target is immutable or on a read-only file system, Run fails before its first step, and so
 // does a dry run. When there is nothing to do, not even a lock is written.
-func Run(m *machine.Machine, mode Mode, builders ...Builder) ([]Change, error) {
+func Run(m *machine.Machine, mode Mode, build Builder) ([]Change, error) {
 	first := New(m)
-	withWork, err := first.buildAll(builders)
+	err := build(first)
 	if err != nil && !mode.DryRun {
-		// Without the lock, the builders may have seen another run's work half done.
+		// Without the lock, the builder may have seen another run's work half done.
 		awaitOthers(m, first.lockDirs)
 		first = New(m)
-		withWork, err = first.buildAll(builders)
+		err = build(first)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if !mode.DryRun {
-		m.ClearLocks(first.idleLockDirs...) // A run that was killed after its last step has left nothing else to do.
+	if first.IsEmpty() {
+		if !mode.DryRun {
+			m.ClearLocks(first.lockDirs...) // A run that was killed after its last step has left nothing else to do.
+		}
+		return nil, nil
 	}
-	first, err = first.finish(mode.recorder())
-	if err != nil || len(first.steps) == 0 {
+	if first, err = first.finish(mode.recorder()); err != nil {
 		return nil, err
 	}
 	if mode.DryRun {
@@ -55,24 +45,9 @@ func Run(m *machine.Machine, mode Mode, builders ...Builder) ([]Change, error) {
 	lock, err := first.lock(mode)
 	defer lock.Release()
 	if err == nil {
-		err = lock.Apply(withWork...)
+		err = lock.Apply(build)
 	}
 	return Changes(lock.Done), err
-}
-
-// buildAll returns the builders, with nil in place of each that found nothing to do.
-// Its lock will not be held, so it must not find work later.
-func (p *Plan) buildAll(builders []Builder) ([]Builder, error) {
-	withWork := make([]Builder, len(builders))
-	for i, builder := range builders {
-		if err := p.build(i, builder); err != nil {
-			return nil, err
-		}
-		if !p.IsEmpty() {
-			withWork[i] = builder
-		}
-	}
-	return withWork, nil
 }
 
 // awaitOthers waits for the runs that hold a lock on any of the directories. It makes no lock where there is none.
@@ -84,24 +59,6 @@ func awaitOthers(m *machine.Machine, dirs []string) {
 			}
 		}
 	}
-}
-
-// build lets one builder add its steps.
-func (p *Plan) build(position int, builder Builder) error {
-	p.builderStart = len(p.steps)
-	locks := len(p.lockDirs)
-	if err := builder(p); err != nil {
-		return err
-	}
-	if p.IsEmpty() {
-		p.lockDirs, p.idleLockDirs = p.lockDirs[:locks], append(p.idleLockDirs, p.lockDirs[locks:]...)
-	}
-	for _, s := range p.steps[p.builderStart:] {
-		if p.stepsAt[p.locate(s.Target)][0] < p.builderStart {
-			return &OverlapError{Target: s.Target, Builder: position}
-		}
-	}
-	return nil
 }
 
 // finish returns the plan as it is to be carried out, or the reason why one of its steps is bound to fail.
@@ -205,16 +162,11 @@ func (p *Plan) lock(mode Mode) (*Lock, error) {
 	return lock, nil
 }
 
-// Apply plans with the builders that are not nil, and carries out their steps until one fails.
-func (l *Lock) Apply(builders ...Builder) error {
+// Apply plans with build, and carries out its steps until one fails.
+func (l *Lock) Apply(build Builder) error {
 	p := New(l.m)
-	for i, builder := range builders {
-		if builder == nil {
-			continue
-		}
-		if err := p.build(i, builder); err != nil {
-			return err
-		}
+	if err := build(p); err != nil || p.IsEmpty() {
+		return err
 	}
 	p, err := p.finish(l.recorder)
 	if err != nil {
