@@ -13,6 +13,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/python"
+	"github.com/nodetrust/nodetrust/internal/truth"
 	"github.com/nodetrust/nodetrust/pki/ownership"
 )
 
@@ -300,7 +301,7 @@ func (c *check) applyVerdict() error {
 		if i < 0 {
 			return errExpanded
 		}
-		c.verdict.Allowed, c.verdict.Deciding = target.Yes, c.verdict.Trials[i]
+		c.verdict.Allowed, c.verdict.Deciding = truth.Yes, c.verdict.Trials[i]
 	}
 	if t := c.verdict.Deciding; t != nil {
 		c.answer.Rule, c.answer.RuleOwner, c.answer.RuleSource = t.String(), t.Owner, t.Entry.Origin.String()
@@ -308,9 +309,9 @@ func (c *check) applyVerdict() error {
 		c.explainScope(t)
 	}
 	switch {
-	case c.verdict.Allowed == target.Yes:
+	case c.verdict.Allowed == truth.Yes:
 		c.answer.Decision, c.answer.Reason = Allow, c.whyAllowed()
-	case c.verdict.Allowed == target.Maybe:
+	case c.verdict.Allowed == truth.Maybe:
 		return c.verdict.Cause
 	case c.login.UnseenRules != nil:
 		return c.login.UnseenRules

@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
-	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/internal/text/glob"
+	"github.com/nodetrust/nodetrust/internal/truth"
 )
 
 func (c *check) whyAllowed() string {
@@ -21,7 +21,7 @@ func (c *check) whyAllowed() string {
 		return "the rule allows " + c.Function
 	case t.CoversAll():
 		reason = "the rule allows " + t.Function + " on any minion"
-	case c.verdict.Target.HasAny() == target.No:
+	case c.verdict.Target.HasAny() == truth.No:
 		reason = "the rule allows " + t.Function +
 			", and any rule covers a target that matches no minion on this master"
 	default:
@@ -30,7 +30,7 @@ func (c *check) whyAllowed() string {
 	if len(c.calls) > 1 {
 		reason += ". If one of a job's functions is allowed, Salt allows them all"
 	}
-	if c.verdict.Target.HasAny() == target.No && !c.ordersMasters() {
+	if c.verdict.Target.HasAny() == truth.No && !c.ordersMasters() {
 		reason += ". No job is created, because there is no minion to run it"
 	}
 	return reason
@@ -48,7 +48,7 @@ func (c *check) whyDenied(v *acl.Verdict, version string) string {
 			c.User, c.Kind, c.Kind)
 	case t == nil || t.Grant == acl.OtherFunction:
 		return fmt.Sprintf("no rule for %s allows %s%s", c.User, c.Function, c.globHint())
-	case t.Grant == acl.Breaks && t.Fits == target.Yes:
+	case t.Grant == acl.Breaks && t.Fits == truth.Yes:
 		lint := c.m.Nodetrust("access", "lint").Flag("config-dir", c.options.ConfigDir)
 		return "Salt fails on this rule, and so denies the job. For details, run: " + lint.String()
 	case t.Grant == acl.OtherArguments && c.Kind == Runner && c.hidesRunnerArguments:
@@ -69,7 +69,7 @@ func (c *check) whyDenied(v *acl.Verdict, version string) string {
 	if certain, possible := v.Uncovered(); len(certain)+len(possible) == 0 {
 		reason += ". Other rules cover the rest, but a single rule must cover the whole job, so send one job for " +
 			"each rule"
-	} else if c.ordersMasters() && v == &c.verdict && t.Scope.HasAny() == target.No {
+	} else if c.ordersMasters() && v == &c.verdict && t.Scope.HasAny() == truth.No {
 		reason += ". The rule matches no minion on this master, because " + knowsNothingBelow
 		if c.refusesEmptyRule {
 			reason += ". Salt " + version + " denies a narrower target too. To fix that, " + syndicAdvice
@@ -112,10 +112,10 @@ func (c *check) explainScope(t *acl.Trial) {
 		c.findings.Add(finding.AccessCacheMissing, "minion_data_cache",
 			"minion_data_cache is False, so the rule covers every minion, whatever its target says", c.enableCache())
 	}
-	for _, id := range keepListed(t.Scope.ForLackOfData(target.Yes), c.answer.Minions) {
+	for _, id := range keepListed(t.Scope.ForLackOfData(truth.Yes), c.answer.Minions) {
 		c.warnMissing(id, "is covered by the rule only because this master has no cached data for it")
 	}
-	for _, id := range keepListed(t.Scope.ForLackOfData(target.No), c.answer.Minions) {
+	for _, id := range keepListed(t.Scope.ForLackOfData(truth.No), c.answer.Minions) {
 		c.warnMissing(id, "is left out of the rule only because this master has no cached data for it")
 	}
 	c.reportFaults(t.Scope.Faults, "")

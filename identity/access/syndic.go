@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/acl"
-	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/internal/truth"
 )
 
 const knowsNothingBelow = "a master of masters has no keys, grains or pillar for the minions behind its syndics"
@@ -95,7 +95,7 @@ func (c *check) atSyndic(inventory *Inventory, answer *SyndicAnswer) error {
 		answer.Decision, answer.Reason = Unknown, "this master's decision is not known"
 	case c.answer.Decision == Deny:
 		answer.Decision, answer.Reason = NotSent, "this master denies the job"
-	case !c.ordersMasters() && c.verdict.Target.HasAny() == target.No:
+	case !c.ordersMasters() && c.verdict.Target.HasAny() == truth.No:
 		answer.Decision, answer.Reason = NotSent,
 			"without order_masters, no job is created for a target that matches no minion on this master"
 	default:

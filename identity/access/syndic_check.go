@@ -12,6 +12,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/salt/python"
 	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/internal/truth"
 )
 
 // syndicCheck follows an allowed job down to one syndic.
@@ -36,11 +37,11 @@ func (s *syndicCheck) run() error {
 		return nil
 	}
 	switch {
-	case s.result.Checked && verdict.Allowed == target.Maybe:
+	case s.result.Checked && verdict.Allowed == truth.Maybe:
 		return verdict.Cause
-	case s.result.Checked && verdict.Allowed == target.No && s.login.UnseenRules != nil:
+	case s.result.Checked && verdict.Allowed == truth.No && s.login.UnseenRules != nil:
 		return s.login.UnseenRules
-	case s.result.Checked && verdict.Allowed == target.No:
+	case s.result.Checked && verdict.Allowed == truth.No:
 		s.result.Outside, _ = verdict.Uncovered()
 		s.refuse(s.whyDenied(&verdict, s.result.Version))
 		return nil
@@ -154,7 +155,7 @@ func (s *syndicCheck) warnOfMissingData(meant acl.Verdict) {
 			continue
 		}
 		s.reportFaults(t.Scope.Faults, s.result.ID)
-		for _, id := range keepListed(t.Scope.ForLackOfData(target.Yes), s.result.Minions) {
+		for _, id := range keepListed(t.Scope.ForLackOfData(truth.Yes), s.result.Minions) {
 			s.findings.Add(finding.AccessCacheMissing, id,
 				fmt.Sprintf("the minion %s is covered by the rule only because the syndic %s has no cached "+
 					"data for it", id,

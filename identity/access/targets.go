@@ -9,6 +9,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/internal/truth"
 )
 
 // TargetType is Salt's name for a kind of target. As in Salt, one that is not listed here matches nobody.
@@ -67,7 +68,7 @@ type Match struct {
 }
 
 func (m *Match) fill(set *target.Set) {
-	m.Minions, m.WithoutData, m.Unsure = set.Matched(), set.ForLackOfData(target.Yes), set.Unsure()
+	m.Minions, m.WithoutData, m.Unsure = set.Matched(), set.ForLackOfData(truth.Yes), set.Unsure()
 }
 
 // Targets returns the minions that the machine's master matches. If the answer is not whole, there is an error too.
@@ -106,7 +107,7 @@ func (ms *master) targets(t Target, match *Match) error {
 
 // matchesNobody reports whether a sound target is known to match nobody.
 func matchesNobody(set *target.Set) bool {
-	return set.HasAny() == target.No && set.Malformed == "" && !set.HasFatalFault()
+	return set.HasAny() == truth.No && set.Malformed == "" && !set.HasFatalFault()
 }
 
 func unsureError(set *target.Set) error {
@@ -137,10 +138,10 @@ func (ms *master) explainTarget(t Target, set *target.Set) {
 		ms.findings.Add(finding.AccessCacheMissing, "minion_data_cache",
 			"minion_data_cache is False, so on this master the target matches every accepted key", ms.enableCache())
 	}
-	for _, id := range set.ForLackOfData(target.Yes) {
+	for _, id := range set.ForLackOfData(truth.Yes) {
 		ms.warnMissing(id, "matches only because this master has no cached data for it")
 	}
-	for _, id := range set.ForLackOfData(target.No) {
+	for _, id := range set.ForLackOfData(truth.No) {
 		ms.warnMissing(id, "is left out only because this master has no cached data for it")
 	}
 	ms.reportFaults(set.Faults, "")

@@ -7,6 +7,7 @@ import (
 	"github.com/nodetrust/nodetrust/identity/access/internal/argument"
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/salt/python"
+	"github.com/nodetrust/nodetrust/internal/truth"
 )
 
 // Judge is a master's way of deciding on a job for minions.
@@ -54,7 +55,7 @@ func (j Judge) try(rule Rule, call argument.Call) *Trial {
 	if !hasTarget {
 		name, functions = rule.Entry, rule.Entry
 	}
-	trial := &Trial{Rule: rule, Function: call.Function, Fits: target.Yes}
+	trial := &Trial{Rule: rule, Function: call.Function, Fits: truth.Yes}
 	trial.Grant, trial.Item = j.grant(functions, call)
 	isSkipped := !hasTarget && name.Kind != python.Str
 	isNotForMinions := IsRunnerOrWheel(name) && (j.ReadsKeyFirst && hasTarget || trial.Grant == OtherFunction)
@@ -94,7 +95,7 @@ func (j Judge) resolve(v *Verdict, spec target.Spec) error {
 	var scoped []*Trial
 	for _, t := range v.Trials {
 		if key, ok := t.Key(); ok && t.fromLDAP && IsDirectoryQuery(key) {
-			t.Fits = target.Maybe
+			t.Fits = truth.Maybe
 		} else if ok {
 			keys, scoped = append(keys, key), append(scoped, t)
 		}
@@ -111,10 +112,10 @@ func (j Judge) resolve(v *Verdict, spec target.Spec) error {
 	return nil
 }
 
-func (j Judge) fits(job *target.Set, t *Trial) target.Truth {
+func (j Judge) fits(job *target.Set, t *Trial) truth.Value {
 	switch {
 	case j.ReadsKeyFirst && t.CoversAll():
-		return target.Yes
+		return truth.Yes
 	case j.RefusesEmptyRule:
 		return job.FitsIn(t.Scope).And(t.Scope.HasAny())
 	}
@@ -131,7 +132,7 @@ func (s Settings) RunnerOrWheel(rules []Rule, kind string, call argument.Call) (
 			name = rule.Entry
 		}
 		trial := func(call argument.Call) {
-			t := &Trial{Rule: rule, Function: call.Function, Grant: Granted, Item: name, Fits: target.Yes}
+			t := &Trial{Rule: rule, Function: call.Function, Grant: Granted, Item: name, Fits: truth.Yes}
 			if hasList {
 				t.Grant, t.Item = s.grant(functions, call)
 			}
@@ -139,7 +140,7 @@ func (s Settings) RunnerOrWheel(rules []Rule, kind string, call argument.Call) (
 		}
 		switch {
 		case name.Kind == python.Str && name.Text == "" || hasList && name.Kind != python.Str:
-			v.Trials = append(v.Trials, &Trial{Rule: rule, Grant: Breaks, Item: functions, Fits: target.Yes})
+			v.Trials = append(v.Trials, &Trial{Rule: rule, Grant: Breaks, Item: functions, Fits: truth.Yes})
 		case name.Text == "@"+module:
 			trial(argument.Call{Function: function, Args: call.Args, Kwargs: call.Kwargs})
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/salt/python"
+	"github.com/nodetrust/nodetrust/internal/truth"
 )
 
 // Trial is one rule held against one function of a job.
@@ -18,7 +19,7 @@ type Trial struct {
 	// Item is the function pattern that came nearest, or all of them if none matched.
 	Item python.Value
 	// Fits says whether the rule takes the job's target.
-	Fits target.Truth
+	Fits truth.Value
 	// Scope is whom the rule covers. It is nil for a rule without a target, and for one that only LDAP can resolve.
 	Scope *target.Set
 }
@@ -45,7 +46,7 @@ func (t Trial) String() string {
 
 // Verdict is the decision on a job, with what led to it.
 type Verdict struct {
-	Allowed target.Truth
+	Allowed truth.Value
 	// Cause says why Allowed is Maybe.
 	Cause error
 	// Target is whom the job's target matches; nil for a runner or wheel.
@@ -64,18 +65,18 @@ func (v *Verdict) decide(isFree bool) {
 	var open []*Trial
 	allowed := isFree
 	for _, t := range v.Trials {
-		if t.Grant.IsFinal() && t.Fits == target.Yes {
+		if t.Grant.IsFinal() && t.Fits == truth.Yes {
 			v.Deciding, allowed = t, t.Grant == Granted
 			break
-		} else if t.Grant.IsFinal() && t.Fits == target.Maybe {
+		} else if t.Grant.IsFinal() && t.Fits == truth.Maybe {
 			open = append(open, t)
 		}
 	}
 	switch i := slices.IndexFunc(open, func(t *Trial) bool { return (t.Grant == Granted) != allowed }); {
 	case i >= 0:
-		v.Allowed, v.Deciding, v.Cause = target.Maybe, open[i], v.WhyUnknown()
+		v.Allowed, v.Deciding, v.Cause = truth.Maybe, open[i], v.WhyUnknown()
 	case allowed:
-		v.Allowed = target.Yes
+		v.Allowed = truth.Yes
 	case v.Deciding == nil && len(v.Trials) > 0:
 		v.Deciding = v.nearest()
 	}
@@ -88,7 +89,7 @@ func (v *Verdict) WhyUnknown() error {
 		case !t.Grant.IsFinal():
 		case t.Scope != nil && t.Scope.Cause != nil:
 			return t.Scope.Cause
-		case t.Scope == nil && t.Fits == target.Maybe:
+		case t.Scope == nil && t.Fits == truth.Maybe:
 			return errDirectory
 		}
 	}

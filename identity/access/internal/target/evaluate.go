@@ -3,46 +3,8 @@ package target
 import (
 	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
 	"github.com/nodetrust/nodetrust/internal/salt/python"
+	"github.com/nodetrust/nodetrust/internal/truth"
 )
-
-// Truth is an answer that may be unknown.
-type Truth uint8
-
-// The answers.
-const (
-	No Truth = iota
-	Maybe
-	Yes
-)
-
-// And is No if either answer is, and Yes only if both are.
-func (t Truth) And(other Truth) Truth {
-	switch {
-	case t == No || other == No:
-		return No
-	case t == Maybe || other == Maybe:
-		return Maybe
-	}
-	return Yes
-}
-
-// Or is Yes if either answer is, and No only if both are.
-func (t Truth) Or(other Truth) Truth { return t.Not().And(other.Not()).Not() }
-
-// Not swaps Yes and No, and leaves Maybe as it is.
-func (t Truth) Not() Truth {
-	if t == Maybe {
-		return Maybe
-	}
-	return truthOf(t == No)
-}
-
-func truthOf(b bool) Truth {
-	if b {
-		return Yes
-	}
-	return No
-}
 
 type op uint8
 
@@ -74,7 +36,7 @@ type node struct {
 	// byAddress marks ipcidr, which starts from the listed minions and reads every cache entry.
 	byAddress bool
 	// withoutData is the test's answer for a minion that has no cached data.
-	withoutData Truth
+	withoutData truth.Value
 }
 
 func byID(match func(string) bool) *node { return &node{op: opID, matchID: match} }
@@ -91,25 +53,25 @@ func (n *node) reaches(minion miniondata.Minion) bool {
 }
 
 // evaluate takes the answers of the data tests by slot.
-func (n *node) evaluate(minion miniondata.Minion, tests []Truth) Truth {
+func (n *node) evaluate(minion miniondata.Minion, tests []truth.Value) truth.Value {
 	switch n.op {
 	case opID:
-		return truthOf(minion.Listed && n.matchID(minion.ID))
+		return truth.Of(minion.Listed && n.matchID(minion.ID))
 	case opKey:
-		return truthOf(n.reaches(minion))
+		return truth.Of(n.reaches(minion))
 	case opData:
-		return truthOf(n.reaches(minion)).And(tests[n.slot])
+		return truth.Of(n.reaches(minion)).And(tests[n.slot])
 	case opNot:
-		return truthOf(minion.Listed).And(n.operands[0].evaluate(minion, tests).Not())
+		return truth.Of(minion.Listed).And(n.operands[0].evaluate(minion, tests).Not())
 	case opAnd:
-		all := Yes
-		for i := 0; i < len(n.operands) && all != No; i++ {
+		all := truth.Yes
+		for i := 0; i < len(n.operands) && all != truth.No; i++ {
 			all = all.And(n.operands[i].evaluate(minion, tests))
 		}
 		return all
 	}
-	some := No
-	for i := 0; i < len(n.operands) && some != Yes; i++ {
+	some := truth.No
+	for i := 0; i < len(n.operands) && some != truth.Yes; i++ {
 		some = some.Or(n.operands[i].evaluate(minion, tests))
 	}
 	return some

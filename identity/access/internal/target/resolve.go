@@ -9,6 +9,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
 	"github.com/nodetrust/nodetrust/internal/salt/payload"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
+	"github.com/nodetrust/nodetrust/internal/truth"
 )
 
 // Set is whom an expression matches.
@@ -26,7 +27,7 @@ type Set struct {
 }
 
 type answer struct {
-	truth Truth
+	holds truth.Value
 	// forLackOfData means that the minion has no data, and that with data the answer could be another.
 	forLackOfData bool
 }
@@ -96,49 +97,50 @@ func (s *Set) judge(index int, record *miniondata.Record) error {
 	minion := s.minions[index]
 	// Salt has a fixed answer for a minion without data; withUnknowns has Maybe there, to tell when that made the
 	// difference.
-	var space [2][8]Truth
+	var space [2][8]truth.Value
 	asSalt, withUnknowns, lacksData := space[0][:0], space[1][:0], false
 	for _, n := range s.tests {
-		truth, err := s.runTest(n, index, record.Bank(n.bank))
+		holds, err := s.runTest(n, index, record.Bank(n.bank))
 		if err != nil {
 			return err
 		}
-		asSalt = append(asSalt, truth)
+		asSalt = append(asSalt, holds)
 		if record.Bank(n.bank).State == miniondata.Missing {
-			truth, lacksData = Maybe, true
+			holds, lacksData = truth.Maybe, true
 		}
-		withUnknowns = append(withUnknowns, truth)
+		withUnknowns = append(withUnknowns, holds)
 	}
-	truth := s.root.evaluate(minion, asSalt)
-	s.answers[index] = answer{truth, lacksData && truth != Maybe && s.root.evaluate(minion, withUnknowns) == Maybe}
-	if truth == Maybe {
+	holds := s.root.evaluate(minion, asSalt)
+	forLackOfData := lacksData && holds != truth.Maybe && s.root.evaluate(minion, withUnknowns) == truth.Maybe
+	s.answers[index] = answer{holds, forLackOfData}
+	if holds == truth.Maybe {
 		s.noteCause(index, record)
 	}
 	return nil
 }
 
-func (s *Set) runTest(n *node, index int, data *miniondata.Data) (Truth, error) {
+func (s *Set) runTest(n *node, index int, data *miniondata.Data) (truth.Value, error) {
 	if !s.minions[index].HasKey && !n.byAddress {
-		return No, nil
+		return truth.No, nil
 	}
 	switch data.State {
 	case miniondata.Missing:
 		return n.withoutData, nil
 	case miniondata.Unknown:
 		if errors.Is(data.Cause, limit.ErrExceeded) {
-			return Maybe, data.Cause
+			return truth.Maybe, data.Cause
 		}
-		return Maybe, nil
+		return truth.Maybe, nil
 	case miniondata.Corrupt, miniondata.Unusable:
 		s.noteFault(index, *data)
-		return No, nil
+		return truth.No, nil
 	}
 	matched, err := n.test(data.Value)
 	if _, isSalts := errors.AsType[malformedError](err); isSalts {
 		s.noteFault(index, miniondata.Data{State: miniondata.Corrupt, Cause: err})
 		err = nil
 	}
-	return truthOf(matched), err
+	return truth.Of(matched), err
 }
 
 func (s *Set) noteFault(index int, data miniondata.Data) {
@@ -171,30 +173,34 @@ func (s *Set) ids(keep func(index int, a answer) bool) []string {
 }
 
 // Matched returns the ids that are known to match, sorted like every list here.
-func (s *Set) Matched() []string { return s.ids(func(_ int, a answer) bool { return a.truth == Yes }) }
+func (s *Set) Matched() []string {
+	return s.ids(func(_ int, a answer) bool { return a.holds == truth.Yes })
+}
 
 // Unsure returns the ids whose answer depends on data that could not be read.
-func (s *Set) Unsure() []string { return s.ids(func(_ int, a answer) bool { return a.truth == Maybe }) }
+func (s *Set) Unsure() []string {
+	return s.ids(func(_ int, a answer) bool { return a.holds == truth.Maybe })
+}
 
 // ForLackOfData returns the ids that got that answer only because their data is missing.
-func (s *Set) ForLackOfData(truth Truth) []string {
-	return s.ids(func(_ int, a answer) bool { return a.forLackOfData && a.truth == truth })
+func (s *Set) ForLackOfData(holds truth.Value) []string {
+	return s.ids(func(_ int, a answer) bool { return a.forLackOfData && a.holds == holds })
 }
 
 // HasAny reports whether anybody matches.
-func (s *Set) HasAny() Truth {
-	some := No
+func (s *Set) HasAny() truth.Value {
+	some := truth.No
 	for _, a := range s.answers {
-		some = some.Or(a.truth)
+		some = some.Or(a.holds)
 	}
 	return some
 }
 
 // FitsIn reports whether other matches everybody that s does. Both come from one cache.
-func (s *Set) FitsIn(other *Set) Truth {
-	all := Yes
+func (s *Set) FitsIn(other *Set) truth.Value {
+	all := truth.Yes
 	for i, a := range s.answers {
-		all = all.And(a.truth.Not().Or(other.answers[i].truth))
+		all = all.And(a.holds.Not().Or(other.answers[i].holds))
 	}
 	return all
 }
@@ -203,14 +209,14 @@ func (s *Set) FitsIn(other *Set) Truth {
 // is certain, and those for which it may be so.
 func (s *Set) Outside(others ...*Set) (certain, possible []string) {
 	for i, a := range s.answers {
-		outside := a.truth
+		outside := a.holds
 		for _, other := range others {
-			outside = outside.And(other.answers[i].truth.Not())
+			outside = outside.And(other.answers[i].holds.Not())
 		}
 		switch outside {
-		case Yes:
+		case truth.Yes:
 			certain = append(certain, s.minions[i].ID)
-		case Maybe:
+		case truth.Maybe:
 			possible = append(possible, s.minions[i].ID)
 		}
 	}

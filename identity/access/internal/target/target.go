@@ -13,6 +13,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/salt/python"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/internal/text/glob"
+	"github.com/nodetrust/nodetrust/internal/truth"
 )
 
 // Type is a kind of target, by Salt's name for it.
@@ -232,7 +233,7 @@ func (c *compiler) list(ids []string) *node {
 
 func (c *compiler) dataTerm(kind Type, pattern, delimiter string) *node {
 	n := &node{op: opData, slot: len(c.tests), bank: miniondata.Grains, byAddress: kind == IPCIDR}
-	n.withoutData = truthOf(n.byAddress || !c.NeedsData)
+	n.withoutData = truth.Of(n.byAddress || !c.NeedsData)
 	switch {
 	case c.Cache.IsOff:
 		c.IgnoresText = true

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/truth"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/chmod"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/command"
 )
@@ -49,7 +50,7 @@ func (s actorClaims) modes() chmod.Sequence {
 }
 
 // undoes reports whether s changes a file that is as other leaves it.
-func (ix *Index) undoes(s, other actorClaims) command.Truth {
+func (ix *Index) undoes(s, other actorClaims) truth.Value {
 	attribute := s.last().attribute
 	// A find that tests the very attribute that it sets may pass over such a file.
 	s.applied = slices.DeleteFunc(slices.Clone(s.applied), func(r appliedClaim) bool {
@@ -57,11 +58,11 @@ func (ix *Index) undoes(s, other actorClaims) command.Truth {
 	})
 	switch {
 	case len(s.applied) == 0:
-		return command.No
+		return truth.No
 	case attribute == Mode:
-		return command.TruthOf(!s.modes().Agrees(other.modes(), s.isDir()))
+		return truth.Of(!s.modes().Agrees(other.modes(), s.isDir()))
 	}
-	isAllowed := command.No
+	isAllowed := truth.No
 	for _, allowed := range s.last().values {
 		isAllowed = isAllowed.Or(ix.names.same(attribute, allowed, other.last().values[0]))
 	}
@@ -76,9 +77,9 @@ func (ix *Index) asLeftBy(s actorClaims, file command.File) command.File {
 		}
 		return file
 	}
-	file.Has = func(attribute Attribute, value string) command.Truth {
+	file.Has = func(attribute Attribute, value string) truth.Value {
 		if attribute != set.attribute {
-			return command.Maybe
+			return truth.Maybe
 		}
 		return ix.names.same(attribute, value, set.values[0])
 	}

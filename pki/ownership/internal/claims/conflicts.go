@@ -8,7 +8,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
-	"github.com/nodetrust/nodetrust/pki/ownership/internal/command"
+	"github.com/nodetrust/nodetrust/internal/truth"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/runs"
 )
 
@@ -174,14 +174,14 @@ func (s *conflictSearch) findDisagreement(sides []actorClaims) disagreement {
 			if a.Resource == b.Resource || !s.bothKeepActing(a, b) {
 				continue
 			}
-			truth := s.undoes(a, b).And(s.undoes(b, a))
-			if truth == command.No {
+			holds := s.undoes(a, b).And(s.undoes(b, a))
+			if holds == truth.No {
 				continue
 			}
 			attribute := a.last().attribute
 			isInvolved[i], isInvolved[j] = true, true
 			c.pairs = append(c.pairs, partyPair{b.Resource, a.Resource, attribute})
-			if truth == command.Yes {
+			if holds == truth.Yes {
 				c.state = surerOf(c.state, s.stateOf(a, b))
 			}
 		}

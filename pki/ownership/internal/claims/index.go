@@ -15,6 +15,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 	"github.com/nodetrust/nodetrust/internal/text/glob"
+	"github.com/nodetrust/nodetrust/internal/truth"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/catalog"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/command"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/runs"
@@ -218,7 +219,7 @@ func (ix *Index) WouldUndo(path string, kind machine.Kind, attribute Attribute, 
 	}
 	var parties []Party
 	for _, s := range groupByActor(attribute, at, ix.claimsOn(at)) {
-		if !s.runsOnce && !s.onRefresh && ix.undoes(s, proposed) != command.No {
+		if !s.runsOnce && !s.onRefresh && ix.undoes(s, proposed) != truth.No {
 			parties = append(parties, ix.party(s))
 		}
 	}

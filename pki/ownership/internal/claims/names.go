@@ -9,8 +9,8 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/windows/sddl"
+	"github.com/nodetrust/nodetrust/internal/truth"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/catalog"
-	"github.com/nodetrust/nodetrust/pki/ownership/internal/command"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/runs"
 )
 
@@ -62,40 +62,40 @@ func (n *names) onMachine(attribute Attribute, name string) string {
 }
 
 // same reports whether two values mean one account. It is Maybe for a name whose number is not known.
-func (n *names) same(attribute Attribute, a, b string) command.Truth {
+func (n *names) same(attribute Attribute, a, b string) truth.Value {
 	if a == b || n.m.IsWindows() {
-		return command.TruthOf(a == b || n.windowsKey(a) == n.windowsKey(b))
+		return truth.Of(a == b || n.windowsKey(a) == n.windowsKey(b))
 	}
 	_, aIsNumber := asNumber(a)
 	_, bIsNumber := asNumber(b)
 	switch numbers := n.numbers[attribute]; {
 	case aIsNumber && bIsNumber:
-		return command.No
+		return truth.No
 	case aIsNumber:
 		return n.hasNumber(attribute, b, a)
 	case bIsNumber:
 		return n.hasNumber(attribute, a, b)
 	case numbers[a] != "" && numbers[b] != "":
-		return command.TruthOf(numbers[a] == numbers[b])
+		return truth.Of(numbers[a] == numbers[b])
 	}
 	number := n.onMachine(attribute, a)
-	return command.TruthOf(number != "" && number == n.onMachine(attribute, b))
+	return truth.Of(number != "" && number == n.onMachine(attribute, b))
 }
 
-func (n *names) hasNumber(attribute Attribute, name, number string) command.Truth {
+func (n *names) hasNumber(attribute Attribute, name, number string) truth.Value {
 	known := n.numbers[attribute][name]
 	if known == "" {
 		known = n.onMachine(attribute, name)
 	}
 	switch {
 	case known != "":
-		return command.TruthOf(known == number)
+		return truth.Of(known == number)
 	case attribute == Group && name == "wheel" && number == "0":
-		return command.Yes // as on the BSDs
+		return truth.Yes // as on the BSDs
 	case n.byNumbers[attribute][number] != "" || n.m.IsMounted() && n.nameOf(attribute, number) != number:
-		return command.No
+		return truth.No
 	}
-	return command.Maybe
+	return truth.Maybe
 }
 
 func (n *names) windowsKey(name string) string {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/text/glob"
+	"github.com/nodetrust/nodetrust/internal/truth"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/chmod"
 )
 
@@ -19,7 +20,7 @@ type File struct {
 	Names []string
 	Kind  machine.Kind
 	// Has, unless nil, tells whether the file has an owner or a group.
-	Has func(Attribute, string) Truth
+	Has func(Attribute, string) truth.Value
 	// Mode is nil if unknown.
 	Mode *machine.Mode
 }
@@ -99,12 +100,12 @@ func (f *Filter) MaySelect(file File) bool {
 			v.file = File{Start: file.Start, Names: file.Names[:depth], Kind: machine.Directory}
 		}
 		if depth >= f.minDepth {
-			v.evaluate(f.expression, Yes)
+			v.evaluate(f.expression, truth.Yes)
 		}
-		if v.reached != No && (isLast || f.descendants) {
+		if v.reached != truth.No && (isLast || f.descendants) {
 			return true
 		}
-		if v.pruned == Yes {
+		if v.pruned == truth.Yes {
 			break
 		}
 	}
@@ -115,11 +116,11 @@ func (f *Filter) MaySelect(file File) bool {
 type visit struct {
 	action          *term
 	file            File
-	reached, pruned Truth
+	reached, pruned truth.Value
 }
 
 // evaluate returns t's truth, given how sure it is that find gets as far as t.
-func (v *visit) evaluate(t *term, isReached Truth) Truth {
+func (v *visit) evaluate(t *term, isReached truth.Value) truth.Value {
 	if t == v.action {
 		v.reached = isReached
 	}
@@ -127,20 +128,20 @@ func (v *visit) evaluate(t *term, isReached Truth) Truth {
 	case "!":
 		return v.evaluate(t.operands[0], isReached).Not()
 	case "-a":
-		all := Yes
+		all := truth.Yes
 		for _, operand := range t.operands {
 			all = all.And(v.evaluate(operand, isReached.And(all)))
 		}
 		return all
 	case "-o":
-		some := No
+		some := truth.No
 		for _, operand := range t.operands {
 			some = some.Or(v.evaluate(operand, isReached.And(some.Not())))
 		}
 		return some
 	case "-prune":
 		v.pruned = v.pruned.Or(isReached)
-		return Yes
+		return truth.Yes
 	}
 	return v.file.passes(t)
 }
@@ -150,21 +151,21 @@ func (f File) path() string {
 	return strings.Join(append([]string{strings.TrimSuffix(f.Start, "/")}, f.Names...), "/")
 }
 
-func (f File) passes(t *term) Truth {
+func (f File) passes(t *term) truth.Value {
 	switch t.name {
 	case "-true", "-print", "-print0", "-depth", "-xdev", "-mount":
-		return Yes
+		return truth.Yes
 	case "-false":
-		return No
+		return truth.No
 	case "-name":
-		return TruthOf(glob.Match(t.argument, path.Base(f.path())))
+		return truth.Of(glob.Match(t.argument, path.Base(f.path())))
 	case "-iname":
-		return TruthOf(glob.Match(strings.ToLower(t.argument), strings.ToLower(path.Base(f.path()))))
+		return truth.Of(glob.Match(strings.ToLower(t.argument), strings.ToLower(path.Base(f.path()))))
 	case "-path", "-wholename":
-		return TruthOf(glob.Match(t.argument, f.path()))
+		return truth.Of(glob.Match(t.argument, f.path()))
 	case "-type":
 		letter := map[machine.Kind]string{machine.File: "f", machine.Directory: "d", machine.Link: "l"}[f.Kind]
-		return TruthOf(slices.Contains(strings.Split(t.argument, ","), letter))
+		return truth.Of(slices.Contains(strings.Split(t.argument, ","), letter))
 	case "-user", "-uid":
 		return f.has(Owner, t.argument)
 	case "-group", "-gid":
@@ -172,27 +173,27 @@ func (f File) passes(t *term) Truth {
 	case "-perm":
 		return f.hasPermissions(t.argument)
 	}
-	return Maybe
+	return truth.Maybe
 }
 
-func (f File) has(attribute Attribute, value string) Truth {
+func (f File) has(attribute Attribute, value string) truth.Value {
 	if f.Has == nil || strings.IndexAny(value, "+-") == 0 {
-		return Maybe
+		return truth.Maybe
 	}
 	return f.Has(attribute, value)
 }
 
-func (f File) hasPermissions(argument string) Truth {
+func (f File) hasPermissions(argument string) truth.Value {
 	spec, err := chmod.Parse(strings.TrimLeft(argument, "-/+"))
 	if err != nil || f.Mode == nil {
-		return Maybe
+		return truth.Maybe
 	}
 	switch bits := spec.Apply(0, f.Kind == machine.Directory); argument[0] {
 	case '-':
-		return TruthOf(*f.Mode&bits == bits)
+		return truth.Of(*f.Mode&bits == bits)
 	case '/', '+':
-		return TruthOf(*f.Mode&bits != 0 || bits == 0)
+		return truth.Of(*f.Mode&bits != 0 || bits == 0)
 	default:
-		return TruthOf(*f.Mode == bits)
+		return truth.Of(*f.Mode == bits)
 	}
 }
