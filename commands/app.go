@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/nodetrust/nodetrust/internal/lists"
 )
 
 // newApp lists everything that nodetrust does. Help, completion and the man page are made from it.
@@ -82,9 +84,5 @@ func leafCommands(commands []*cli.Command) iter.Seq2[string, *cli.Command] {
 }
 
 func subcommandNames(command *cli.Command) []string {
-	var names []string
-	for _, subcommand := range command.Subcommands {
-		names = append(names, subcommand.Name)
-	}
-	return names
+	return lists.Map(command.Subcommands, func(subcommand *cli.Command) string { return subcommand.Name })
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/nodetrust/nodetrust/internal/lists"
 )
 
 // allowedValues are the only values that a flag allows. urfave/cli has no such flag of its own.
@@ -37,13 +39,7 @@ func anyOf[S ~string](f *cli.StringSliceFlag, values ...S) *choiceListFlag {
 }
 
 // choices spells the values of a named type.
-func choices[S ~string](values ...S) []string {
-	allowed := make([]string, len(values))
-	for i, value := range values {
-		allowed[i] = string(value)
-	}
-	return allowed
-}
+func choices[S ~string](values ...S) []string { return lists.Convert[string](values) }
 
 func choicesOf(f cli.Flag) []string {
 	if limited, ok := f.(interface{ allowed() []string }); ok {
@@ -54,22 +50,12 @@ func choicesOf(f cli.Flag) []string {
 
 func flagName(f cli.Flag) string { return f.Names()[0] }
 
-func flagNames(command *cli.Command) []string {
-	var names []string
-	for _, f := range command.Flags {
-		names = append(names, flagName(f))
-	}
-	return names
-}
+func flagNames(command *cli.Command) []string { return lists.Map(command.Flags, flagName) }
 
 // findFlag returns nil if the command has no flag of that name or alias.
 func findFlag(command *cli.Command, name string) cli.Flag {
-	for _, f := range command.Flags {
-		if slices.Contains(f.Names(), name) {
-			return f
-		}
-	}
-	return nil
+	found, _ := lists.Find(command.Flags, func(f cli.Flag) bool { return slices.Contains(f.Names(), name) })
+	return found
 }
 
 func takesValue(f cli.Flag) bool { return f.(cli.DocGenerationFlag).TakesValue() }

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/nodetrust/nodetrust/internal/lists"
 )
 
 // appHelpTemplate lists every command, where urfave/cli's own would list only the groups.
@@ -39,10 +41,7 @@ const examplesHeading = "\n\nExamples:\n"
 // describe makes a command's Description. about is a few sentences, wrapped by hand, that say
 // what the exit codes mean.
 func describe(about string, examples ...example) string {
-	paragraphs := make([]string, len(examples))
-	for i, e := range examples {
-		paragraphs[i] = "  # " + e.purpose + "\n  " + e.line
-	}
+	paragraphs := lists.Map(examples, func(e example) string { return "  # " + e.purpose + "\n  " + e.line })
 	return about + examplesHeading + strings.Join(paragraphs, "\n\n")
 }
 

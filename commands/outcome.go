@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -145,9 +146,7 @@ func (r *report) fail(err error) {
 func oneLine(err error) string {
 	var parts []string
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		for _, part := range joined.Unwrap() {
-			parts = append(parts, part.Error())
-		}
+		parts = lists.Map(joined.Unwrap(), error.Error)
 	}
 	if strings.Join(parts, "\n") == err.Error() {
 		return strings.Join(parts, "; ")

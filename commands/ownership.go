@@ -8,6 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
 	"github.com/nodetrust/nodetrust/pki/ownership"
@@ -58,9 +59,7 @@ func (c *call) ownershipRequest() (ownership.Request, error) {
 		ReadableBy: c.list(ownershipReadableByFlag), WritableBy: c.list(ownershipWritableByFlag),
 		Private: c.has(ownershipPrivateFlag), Recurse: c.has(ownershipRecurseFlag),
 	}}
-	for _, name := range c.list(ownershipProfileFlag) {
-		request.Profiles = append(request.Profiles, ownership.Profile(name))
-	}
+	request.Profiles = lists.Convert[ownership.Profile](c.list(ownershipProfileFlag))
 	for _, path := range expandFiles(c.list(ownershipPolicyFlag)) {
 		data, err := c.readInput(path, limit.Settings)
 		if err != nil {

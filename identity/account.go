@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/windows/sddl"
 	"github.com/nodetrust/nodetrust/internal/text/shell"
@@ -127,11 +128,7 @@ func runAs(account string) *finding.Remedy {
 
 // wrongAccount returns the finding that proves that the Puppet service reads another vault than the caller's.
 func wrongAccount(findings finding.List) (finding.Finding, bool) {
-	i := slices.IndexFunc(findings, func(f finding.Finding) bool {
+	return lists.Find(findings, func(f finding.Finding) bool {
 		return f.ID == finding.IdentityAccount && f.Severity == finding.Error
 	})
-	if i < 0 {
-		return finding.Finding{}, false
-	}
-	return findings[i], true
 }

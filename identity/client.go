@@ -9,6 +9,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/conjur/appliance"
 	"github.com/nodetrust/nodetrust/internal/conjur/conjurconf"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 )
 
 // program is a reader of identities. They are ordered by whose settings count first.
@@ -137,21 +138,12 @@ func (r reader) severity() finding.Severity {
 
 type readers []reader
 
-func (all readers) find(p program) (reader, bool) {
-	i := slices.IndexFunc(all, func(r reader) bool { return r.program == p })
-	if i < 0 {
-		return reader{}, false
-	}
-	return all[i], true
-}
-
 func (all readers) has(p program) bool {
-	_, ok := all.find(p)
-	return ok
+	return slices.ContainsFunc(all, func(r reader) bool { return r.program == p })
 }
 
 // puppetAccepts reports whether conjur-puppet is among the readers, and some release takes the name.
 func (all readers) puppetAccepts(name string, store Store) bool {
-	r, ok := all.find(conjurPuppet)
+	r, ok := lists.Find(all, func(r reader) bool { return r.program == conjurPuppet })
 	return ok && r.appliance.PuppetAccepts(name, store == Vault)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/conjur/appliance"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -80,13 +81,7 @@ func (e entry) selector() string {
 	return e.name
 }
 
-func describe(entries []entry) string {
-	labels := make([]string, len(entries))
-	for i, e := range entries {
-		labels[i] = e.String()
-	}
-	return text.Join(labels)
-}
+func describe(entries []entry) string { return text.Join(lists.Map(entries, entry.String)) }
 
 // edit asks a store to give its readers an identity.
 type edit struct {

@@ -13,6 +13,7 @@ import (
 	"github.com/nodetrust/nodetrust/identity/conjur"
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
@@ -186,10 +187,7 @@ func (e *enrolment) queue(context.Context) (phase, error) {
 	if err := e.underStoreLocks(func() error { return nil }); err != nil { // That makes the directories.
 		return 0, err
 	}
-	var locks []string
-	for _, store := range e.stores() {
-		locks = append(locks, store.enrolmentLock())
-	}
+	locks := lists.Map(e.stores(), (*scope).enrolmentLock)
 	slices.Sort(locks) // so that no two enrolments wait for each other
 	for _, lock := range slices.Compact(locks) {
 		unlock, err := e.m.LockAs(e.m.Dir(lock), e.m.Base(lock))

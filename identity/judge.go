@@ -7,6 +7,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/conjur/appliance"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -117,11 +118,7 @@ func explain(faults []Answer) string {
 }
 
 func clientsOf(answers []Answer) string {
-	names := make([]string, len(answers))
-	for i, a := range answers {
-		names[i] = a.Client
-	}
-	return text.Join(names)
+	return text.Join(lists.Map(answers, func(a Answer) string { return a.Client }))
 }
 
 func describeRivals(whole []entry) string {

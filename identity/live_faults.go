@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/conjur/conjurconf"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry/dial"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -106,11 +108,7 @@ func (p *probe) explainCertificate(
 }
 
 func namesOf(certificate *x509.Certificate) []string {
-	names := append([]string{}, certificate.DNSNames...)
-	for _, address := range certificate.IPAddresses {
-		names = append(names, address.String())
-	}
-	return names
+	return slices.Concat(certificate.DNSNames, lists.Map(certificate.IPAddresses, net.IP.String))
 }
 
 func describeNames(certificate *x509.Certificate) string {

@@ -6,6 +6,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
@@ -88,10 +89,7 @@ func (v vaultContents) askPuppet(r reader, release release, own []entry) (a Answ
 	case len(found) == 0 || all(takes, func(t Answer) bool { return t.Outcome == Found && t.got == found[0].got }):
 		a = takes[0]
 	default:
-		names := make([]string, len(takes))
-		for i, take := range takes {
-			names[i] = take.Name
-		}
+		names := lists.Map(takes, func(take Answer) string { return take.Name })
 		slices.Sort(names)
 		a = takes[0]
 		a.set(Ambiguous, finding.IdentityAmbiguous,

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -44,13 +45,7 @@ func (d Defect) Describe() string {
 }
 
 // DescribeDefects lists the defects in a phrase: "a UTF-8 BOM and CRLF line ends".
-func (k *Key) DescribeDefects() string {
-	phrases := make([]string, len(k.Defects))
-	for i, d := range k.Defects {
-		phrases[i] = d.Describe()
-	}
-	return text.Join(phrases)
-}
+func (k *Key) DescribeDefects() string { return text.Join(lists.Map(k.Defects, Defect.Describe)) }
 
 func encodingDefects(data []byte) []Defect {
 	switch encoding := text.EncodingOf(data); {

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"golang.org/x/crypto/ssh"
 )
 
@@ -36,14 +37,10 @@ var hashes = []Hash{
 
 // ParseHash finds a hash by its name, in either case.
 func ParseHash(name string) (Hash, error) {
-	var names []string
-	for _, h := range hashes {
-		if strings.EqualFold(h.name, name) {
-			return h, nil
-		}
-		names = append(names, h.name)
+	if h, isKnown := lists.Find(hashes, func(h Hash) bool { return strings.EqualFold(h.name, name) }); isKnown {
+		return h, nil
 	}
-	return Hash{}, fmt.Errorf("the hash %q is not one of %s", name, strings.Join(names, ", "))
+	return Hash{}, fmt.Errorf("the hash %q is not one of %s", name, strings.Join(lists.Map(hashes, Hash.String), ", "))
 }
 
 func (h Hash) String() string { return h.name }

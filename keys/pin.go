@@ -13,6 +13,7 @@ import (
 	"strings"
 	"unicode/utf16"
 
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -64,12 +65,7 @@ func withoutFileName(line string) string {
 
 // hashOf finds the hash under which data has this fingerprint.
 func (p Pin) hashOf(data []byte) (Hash, bool) {
-	for _, h := range hashes {
-		if h.function.Size() == len(p.digest) && bytes.Equal(h.sum(data), p.digest) {
-			return h, true
-		}
-	}
-	return Hash{}, false
+	return lists.Find(hashes, func(h Hash) bool { return p.Fits(h) && bytes.Equal(h.sum(data), p.digest) })
 }
 
 // IsOf reports whether the pin is the hash of exactly these bytes, such as a certificate's DER.

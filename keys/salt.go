@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/salt/python"
 	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 )
@@ -47,11 +48,7 @@ func behaviourOf(version SaltVersion) behaviour {
 
 // SaltVersions returns the first release of each run that treats a key's text alike, oldest first.
 func SaltVersions() []SaltVersion {
-	versions := make([]SaltVersion, len(behaviours))
-	for i, b := range behaviours {
-		versions[i] = b.since
-	}
-	return versions
+	return lists.Map(behaviours, func(b behaviour) SaltVersion { return b.since })
 }
 
 // SaltSentText is what a minion of that version sends its master for the text of its minion.pub.

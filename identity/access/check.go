@@ -11,6 +11,7 @@ import (
 	"github.com/nodetrust/nodetrust/identity/access/internal/argument"
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/python"
 	"github.com/nodetrust/nodetrust/internal/truth"
@@ -200,11 +201,7 @@ func (c *check) groups() ([]string, error) {
 		return nil, err
 	}
 	gids, err := c.m.GroupsOf(user)
-	var names []string
-	for _, gid := range gids {
-		names = append(names, c.m.GroupName(gid))
-	}
-	return names, err
+	return lists.Map(gids, c.m.GroupName), err
 }
 
 func (c *check) judgeJob() (err error) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/internal/truth"
@@ -131,8 +132,9 @@ func (ms *master) explainTarget(t Target, set *target.Set) {
 		ms.findings.Add(finding.AccessTargetSuspect, t.String(), pitfall, nil)
 	}
 	if len(set.UnknownIDs) > 0 {
+		quoted := lists.Map(set.UnknownIDs, func(id string) string { return `"` + id + `"` })
 		ms.findings.AddAs(finding.Info, finding.AccessTargetSuspect, t.String(),
-			"this master has no accepted key for "+quoteAll(set.UnknownIDs), nil)
+			"this master has no accepted key for "+text.Join(quoted), nil)
 	}
 	if set.IgnoresText {
 		ms.findings.Add(finding.AccessCacheMissing, "minion_data_cache",
@@ -145,12 +147,4 @@ func (ms *master) explainTarget(t Target, set *target.Set) {
 		ms.warnMissing(id, "is left out only because this master has no cached data for it")
 	}
 	ms.reportFaults(set.Faults, "")
-}
-
-func quoteAll(ids []string) string {
-	quoted := make([]string, len(ids))
-	for i, id := range ids {
-		quoted[i] = `"` + id + `"`
-	}
-	return text.Join(quoted)
 }

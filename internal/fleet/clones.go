@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -44,7 +45,7 @@ var whatClonesShare = map[finding.EvidenceKind]string{
 }
 
 func cloneFinding(own finding.Evidence, clones []*Host) finding.Finding {
-	last := clones[len(clones)-1]
+	last, labels := clones[len(clones)-1], lists.Map(clones, func(h *Host) string { return h.Label })
 	step := finding.Do("if this host should get a new key, see what a reset would remove").
 		By(last.shell().Call("nodetrust", "pki", "reset").Flag("tool", string(own.Tool)).Switch("check", true))
 	if own.Kind == finding.ConjurLogin {
@@ -52,16 +53,8 @@ func cloneFinding(own finding.Evidence, clones []*Host) finding.Finding {
 			By(last.shell().Call("nodetrust", "identity", "enroll", "--help"))
 	}
 	return finding.New(finding.FleetClone, own.ID,
-		fmt.Sprintf("the hosts %s have "+whatClonesShare[own.Kind], text.Join(labels(clones)), own.ID),
+		fmt.Sprintf("the hosts %s have "+whatClonesShare[own.Kind], text.Join(labels), own.ID),
 		finding.NeedsDecision.Remedy(step.On(last.where())).
 			WithCaveat("One of them can keep the identity. If only one is running, because the machine was moved or "+
 				"renamed between its reports, leave the older report out."))
-}
-
-func labels(hosts []*Host) []string {
-	names := make([]string, len(hosts))
-	for i, h := range hosts {
-		names[i] = h.Label
-	}
-	return names
 }

@@ -118,13 +118,10 @@ func (index machineIndex) findOrAdd(h *Host) (newer *Host) {
 }
 
 // identities are the keys and logins that only this machine should have.
-func (h *Host) identities() (own []finding.Evidence) {
-	for _, e := range h.evidence {
-		if e.Kind == finding.MinionKey || e.Kind == finding.AgentKey || e.Kind == finding.ConjurLogin {
-			own = append(own, e)
-		}
-	}
-	return own
+func (h *Host) identities() []finding.Evidence {
+	return filter(h.evidence, func(e finding.Evidence) bool {
+		return e.Kind == finding.MinionKey || e.Kind == finding.AgentKey || e.Kind == finding.ConjurLogin
+	})
 }
 
 // overlap is what two reports have in common.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/lists"
 )
 
 // server is a Salt master or a Puppet CA whose report has come.
@@ -46,10 +47,7 @@ func serversOn(h *Host) (servers []*server) {
 }
 
 func (h *Host) first(kind finding.EvidenceKind) (finding.Evidence, bool) {
-	if i := slices.IndexFunc(h.evidence, func(e finding.Evidence) bool { return e.Kind == kind }); i >= 0 {
-		return h.evidence[i], true
-	}
-	return finding.Evidence{}, false
+	return lists.Find(h.evidence, func(e finding.Evidence) bool { return e.Kind == kind })
 }
 
 func (h *Host) recordsOf(tool finding.Tool) map[string][]finding.Evidence {

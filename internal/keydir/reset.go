@@ -3,10 +3,12 @@ package keydir
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/change/journal"
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
@@ -40,21 +42,13 @@ func Reset(m *machine.Machine, found Survey, idFiles []string, mode Mode, build 
 }
 
 // resetPaths are the directories that a reset has gone through and its other files, as the journal names them.
-func resetPaths(m *machine.Machine, found Survey, idFiles []string, changes []plan.Change) (paths []string) {
-	add := func(path string) {
+func resetPaths(m *machine.Machine, found Survey, idFiles []string, changes []plan.Change) []string {
+	dirs := lists.Map(found.Dirs, func(dir Dir) string { return dir.Path })
+	changed := lists.Map(changes, func(change plan.Change) string { return change.Path })
+	return lists.Map(slices.Concat(dirs, idFiles, changed), func(path string) string {
 		resolved, _ := m.Resolve(path) // No step has a path that leads nowhere.
-		paths = append(paths, cmp.Or(resolved, path))
-	}
-	for _, dir := range found.Dirs {
-		add(dir.Path)
-	}
-	for _, path := range idFiles {
-		add(path)
-	}
-	for _, change := range changes {
-		add(change.Path)
-	}
-	return paths
+		return cmp.Or(resolved, path)
+	})
 }
 
 // RequireStopped refuses a reset that would destroy the key of a running service. A dry run goes on, with a warning.

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine/windows/hive"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
@@ -109,12 +110,8 @@ func (r *diskRegistry) Strings(key, name string) ([]string, error) {
 }
 
 func valueNamed(values []hive.Value, name string) hive.Value {
-	for _, value := range values {
-		if strings.EqualFold(value.Name, name) {
-			return value
-		}
-	}
-	return hive.Value{}
+	value, _ := lists.Find(values, func(v hive.Value) bool { return strings.EqualFold(v.Name, name) })
+	return value
 }
 
 func (r *diskRegistry) read(key string) ([]hive.Value, error) {

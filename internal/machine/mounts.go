@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
@@ -24,7 +25,7 @@ func (m *Machine) CheckHasSystem() error {
 		"its etc or Windows directory", m.root)
 }
 
-func (m *Machine) findUnmounted() (found []Unmounted) {
+func (m *Machine) findUnmounted() []Unmounted {
 	var points []string
 	fstab, _ := m.ReadFile("/etc/fstab", limit.Settings) // An image has none.
 	for _, line := range text.Lines(fstab) {
@@ -43,10 +44,7 @@ func (m *Machine) findUnmounted() (found []Unmounted) {
 		points = append(points, "/var")
 	}
 	slices.Sort(points) // The outermost comes first.
-	for _, point := range slices.Compact(points) {
-		found = append(found, Unmounted{point, m.hostPath(point)})
-	}
-	return found
+	return lists.Map(slices.Compact(points), func(at string) Unmounted { return Unmounted{at, m.hostPath(at)} })
 }
 
 // fileSystemsInMemory hold nothing while the machine is off.

@@ -3,6 +3,8 @@ package machine
 import (
 	"io/fs"
 	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/lists"
 )
 
 // Registry is HKEY_LOCAL_MACHINE in its 64-bit view. Keys and value names ignore case.
@@ -72,12 +74,8 @@ func (m *Machine) RegistryValues(key string) ([]RegistryValue, error) {
 // RegistryText reads one value, and reports whether it is there. Without a registry it is not.
 func (m *Machine) RegistryText(key, name string) (string, bool, error) {
 	values, err := m.RegistryValues(key)
-	for _, value := range values {
-		if strings.EqualFold(value.Name, name) {
-			return value.Text, true, nil
-		}
-	}
-	return "", false, ignoreAbsent(err)
+	value, isThere := lists.Find(values, func(v RegistryValue) bool { return strings.EqualFold(v.Name, name) })
+	return value.Text, isThere, ignoreAbsent(err)
 }
 
 // registryStrings reads a list of strings. One that is absent is empty.

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/lists"
 )
 
 const localUnitDir = "/etc/systemd/system"
@@ -166,11 +168,7 @@ func (m *Machine) dropIns(dirs []string) ([]string, error) {
 			}
 		}
 	}
-	var files []string
-	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		files = append(files, byName[name])
-	}
-	return files, nil
+	return lists.Map(slices.Sorted(maps.Keys(byName)), func(name string) string { return byName[name] }), nil
 }
 
 type defaultEnvironmentKey struct{}

@@ -4,16 +4,13 @@ import (
 	"bytes"
 	"fmt"
 	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/lists"
 )
 
 // FindCredential returns the generic credential of a name, in any letter case.
 func FindCredential(credentials []Credential, target string) (Credential, bool) {
-	for _, c := range credentials {
-		if !c.Foreign && strings.EqualFold(c.Target, target) {
-			return c, true
-		}
-	}
-	return Credential{}, false
+	return lists.Find(credentials, func(c Credential) bool { return !c.Foreign && strings.EqualFold(c.Target, target) })
 }
 
 // WriteCredential writes an entry of the vault, and reads it back.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/python"
 	"github.com/nodetrust/nodetrust/internal/text"
@@ -124,10 +125,7 @@ func (d daemon) dropInSettings(m *machine.Machine) python.Value {
 
 // dropIn quotes every value, since YAML reads some ids and fingerprints as numbers.
 func (s MinionSettings) dropIn(finger string) []byte {
-	masters := make([]string, len(s.Masters))
-	for i, name := range s.Masters {
-		masters[i] = strconv.QuoteToASCII(name)
-	}
+	masters := lists.Map(s.Masters, strconv.QuoteToASCII)
 	master := masters[0]
 	if len(masters) > 1 {
 		master = "[" + strings.Join(masters, ", ") + "]"

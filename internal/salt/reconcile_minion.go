@@ -7,6 +7,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/keys"
@@ -46,10 +47,7 @@ func ReconcileMinion(m *machine.Machine, scope keydir.Scope, pin keys.Pin, mode 
 
 // pinnedPrivateKey finds the private key that the pin is of.
 func (e editor) pinnedPrivateKey(daemons []daemon, pairs []pair, pin keys.Pin) (*keys.Key, error) {
-	var files []keydir.File
-	for _, p := range pairs {
-		files = append(files, p.files()...)
-	}
+	files := slices.Concat(lists.Map(pairs, pair.files)...)
 	i := slices.IndexFunc(files, func(f keydir.File) bool { return f.Key != nil && pin.Matches(f.Key) })
 	if i < 0 {
 		return nil, e.noSuchKey(daemons, files, pin)
@@ -74,10 +72,7 @@ func (e editor) pinnedPrivateKey(daemons []daemon, pairs []pair, pin keys.Pin) (
 }
 
 func (e editor) noSuchKey(daemons []daemon, files []keydir.File, pin keys.Pin) error {
-	var dirs []string
-	for _, d := range daemons {
-		dirs = append(dirs, d.Path)
-	}
+	dirs := lists.Map(daemons, func(d daemon) string { return d.Path })
 	message := "no key pair in " + text.Join(dirs) + " has that fingerprint" + explainUnmatchedPin(files, pin)
 	remedy := finding.NeedsPerson.Remedy(
 		finding.Do("if this machine is the master, add --id to say which minion the key belongs to"),

@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/salt/python"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 	"github.com/nodetrust/nodetrust/keys"
@@ -37,10 +39,8 @@ func (d daemon) fingerprint(key *keys.Key) string { return key.SaltFingerprint(d
 
 // masterName is the first master that a minion or syndic is set to use.
 func (d daemon) masterName() string {
-	for _, name := range d.config.Settings.Get("master").Members() {
-		if name.IsTrue() {
-			return name.String()
-		}
+	if name, isSet := lists.Find(d.config.Settings.Get("master").Members(), python.Value.IsTrue); isSet {
+		return name.String()
 	}
 	return "salt"
 }

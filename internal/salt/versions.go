@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/keys"
@@ -68,9 +69,5 @@ func describeVersions(some []keys.SaltVersion) string {
 	case len(some) > 1 && slices.Equal(some, all[:len(some)]):
 		return "Salt before " + all[len(some)].String()
 	}
-	names := make([]string, len(some))
-	for i, version := range some {
-		names[i] = version.String()
-	}
-	return "Salt " + text.Join(names)
+	return "Salt " + text.Join(lists.Map(some, keys.SaltVersion.String))
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/nodetrust/nodetrust/internal/lists"
 )
 
 // IsHidden reports whether r moves the cursor, changes the terminal or shows as nothing.
@@ -37,10 +39,7 @@ func Escape(s string) string {
 // Join lists items as a sentence would: "a, b and c". A long list is cut short with a count.
 func Join[S ~string](items []S) string {
 	const most = 8
-	var words []string
-	for _, item := range items[:min(len(items), most)] {
-		words = append(words, string(item))
-	}
+	words := lists.Convert[string](items[:min(len(items), most)])
 	if len(items) > most {
 		words = append(words, fmt.Sprintf("%d more", len(items)-most))
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/claims"
 )
@@ -36,12 +37,12 @@ func (d dispute) isCompletedBy(c claims.Conflict) bool {
 }
 
 func (d dispute) attributes() string {
-	return text.Join(mapped(d.conflicts, func(c claims.Conflict) claims.Attribute { return c.Attribute }))
+	return text.Join(lists.Map(d.conflicts, func(c claims.Conflict) claims.Attribute { return c.Attribute }))
 }
 
 // valueOf is what the party at that position sets, spelled as chown takes it.
 func (d dispute) valueOf(party int) string {
-	return strings.Join(mapped(d.conflicts, func(c claims.Conflict) string { return c.Parties[party].Value }), ":")
+	return strings.Join(lists.Map(d.conflicts, func(c claims.Conflict) string { return c.Parties[party].Value }), ":")
 }
 
 // describeParties says who sets what.
@@ -49,7 +50,7 @@ func (d dispute) describeParties() string {
 	if sweeper := len(d.Parties) - 1; len(d.Paths) > 0 {
 		return fmt.Sprintf("%s sets the %s of %s there to %s, but that is undone by %s",
 			d.Parties[sweeper].Describe(), d.attributes(), text.Count(len(d.Paths), "path"), d.valueOf(sweeper),
-			summarize(mapped(d.Parties[:sweeper], claims.Party.Describe)))
+			summarize(lists.Map(d.Parties[:sweeper], claims.Party.Describe)))
 	}
 	var others []string
 	for i := 1; i < len(d.Parties); i++ {
@@ -69,7 +70,7 @@ func summarize(names []string) string {
 }
 
 func resourcesOf(parties []claims.Party) string {
-	return summarize(mapped(parties, func(p claims.Party) string { return p.Resource }))
+	return summarize(lists.Map(parties, func(p claims.Party) string { return p.Resource }))
 }
 
 func (d dispute) describeEffects() string {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/permission"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/claims"
@@ -75,7 +76,7 @@ func (c *checker) deny(path string, n need, reasons ...string) {
 func (c *checker) reportObstacles(path string, n need, obstacles []permission.Obstacle, err error) bool {
 	recordUnlessGone(&c.s.findings, path, err)
 	if len(obstacles) > 0 {
-		c.deny(path, n, mapped(obstacles, func(o permission.Obstacle) string { return o.ReasonAbout(path) })...)
+		c.deny(path, n, lists.Map(obstacles, func(o permission.Obstacle) string { return o.ReasonAbout(path) })...)
 	}
 	return len(obstacles) > 0
 }
@@ -126,7 +127,7 @@ func (c *checker) wrongGroup(f file, is string) {
 }
 
 func joinWithOr(allowed []principal) string {
-	return strings.Join(mapped(allowed, func(p principal) string { return p.name }), " or ")
+	return strings.Join(lists.Map(allowed, func(p principal) string { return p.name }), " or ")
 }
 
 func (c *checker) checkMode(f file) {
@@ -140,7 +141,7 @@ func (c *checker) checkMode(f file) {
 			p.Mode)
 	case len(f.modes) > 0:
 		c.fault(finding.OwnershipMode, f.named, "%s has mode %s, not %s", f.named, p.Mode,
-			strings.Join(mapped(f.modes, machine.Mode.String), " or "))
+			strings.Join(lists.Map(f.modes, machine.Mode.String), " or "))
 	default:
 		c.fault(finding.OwnershipMode, f.named, "%s has mode %s, and should have at most %s", f.named, p.Mode,
 			p.Mode&^excess)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/catalog"
@@ -179,7 +180,7 @@ func conflictOf(c claims.Conflict, advice string) Conflict {
 		c.Paths = []string{c.Path}
 	}
 	return Conflict{
-		Path: c.Path, Paths: c.Paths, Attribute: string(c.Attribute), Parties: mapped(c.Parties, partyOf),
+		Path: c.Path, Paths: c.Paths, Attribute: string(c.Attribute), Parties: lists.Map(c.Parties, partyOf),
 		Refreshes: c.Refreshes, Runs: c.Runs, Advice: advice,
 	}
 }

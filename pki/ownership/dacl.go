@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/windows/sddl"
 	"github.com/nodetrust/nodetrust/internal/text"
@@ -62,7 +63,7 @@ func (c *checker) checkDescriptor(f file, d sddl.Descriptor) error {
 	}
 	open, err := d.OpenTo()
 	if len(open) > 0 {
-		c.fault(finding.OwnershipExposed, f.named, "%s is open to %s", f.named, text.Join(mapped(open, name)))
+		c.fault(finding.OwnershipExposed, f.named, "%s is open to %s", f.named, text.Join(lists.Map(open, name)))
 	}
 	return err
 }

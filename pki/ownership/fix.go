@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/windows/sddl"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/claims"
@@ -265,14 +266,9 @@ func (r *repair) deepestFirst() []*edit {
 
 func (r *repair) addSteps(p *plan.Plan) {
 	for _, e := range r.deepestFirst() {
-		changes := make([]plan.Change, len(e.changes))
-		for i, s := range e.changes {
-			changes[i] = plan.Change{
-				Action: actions[s.attribute],
-				Path:   e.Path,
-				Detail: "from " + s.from + " to " + s.to,
-			}
-		}
+		changes := lists.Map(e.changes, func(s attributeChange) plan.Change {
+			return plan.Change{Action: actions[s.attribute], Path: e.Path, Detail: "from " + s.from + " to " + s.to}
+		})
 		switch {
 		case len(changes) == 0:
 		case r.m.IsWindows():

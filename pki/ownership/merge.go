@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/text/glob"
 )
@@ -50,7 +51,7 @@ func merge(path string, bindings []binding, kind machine.Kind) (*requirements, e
 	for _, b := range bindings {
 		allowed, forbidden := b.modesFor(kind)
 		if modes.from != nil && compareCloseness(b, *modes.from) > 0 {
-			modes.values = mapped(modes.values, func(mode machine.Mode) machine.Mode { return mode &^ forbidden })
+			modes.values = lists.Map(modes.values, func(mode machine.Mode) machine.Mode { return mode &^ forbidden })
 		}
 		if !owners.add(b, b.asks.owners, principal.is) || !groups.add(b, b.asks.groups, principal.is) ||
 			!modes.add(b, allowed, func(a, b machine.Mode) bool { return a == b }) {
@@ -78,7 +79,7 @@ func (r *rule) modesFor(kind machine.Kind) (allowed []machine.Mode, forbidden ma
 	allowed, forbidden = r.asks.modes, r.asks.forbidden
 	if kind == machine.Directory && r.Recurse && r.only == "" {
 		searchable := func(mode machine.Mode) machine.Mode { return mode | mode&0o444>>2 }
-		allowed, forbidden = mapped(allowed, searchable), allBits&^searchable(allBits&^forbidden)
+		allowed, forbidden = lists.Map(allowed, searchable), allBits&^searchable(allBits&^forbidden)
 	}
 	if kind == machine.Directory {
 		forbidden &^= setgidAndSticky
@@ -108,12 +109,4 @@ func (c *choice[T]) add(b binding, values []T, equal func(a, b T) bool) bool {
 	}
 	c.values, c.from = values, &b
 	return len(values) > 0
-}
-
-func mapped[From, To any](values []From, f func(From) To) []To {
-	var out []To
-	for _, value := range values {
-		out = append(out, f(value))
-	}
-	return out
 }

@@ -10,6 +10,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/internal/text/yamldoc"
@@ -194,10 +195,7 @@ func (p policyParser) rule(node *yaml.Node) (pathRule, error) {
 }
 
 func (r *pathRule) set(key string, node *yaml.Node) error {
-	var values []string
-	for _, item := range items(node) {
-		values = append(values, scalar(item))
-	}
+	values := lists.Map(items(node), scalar)
 	if len(values) == 0 || slices.Contains(values, "") {
 		return fmt.Errorf("%s needs a value, or a list of plain values", key)
 	}

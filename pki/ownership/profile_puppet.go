@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet/hiera"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
@@ -125,8 +126,8 @@ func (f profileReader) addCA(v variables, c *puppetconf.Config) {
 	if f.m.IsWindows() || !f.m.MayExist(c.Get("cakey")) || f.isCADisabled(c) {
 		return
 	}
-	v["$ca_written"] = mapped([]string{"cadir", "signeddir", "csrdir"}, c.Get)
-	v["$ca_replaced"], v["$crl_copy"] = mapped([]string{"serial", "cacrl"}, c.Get), []string{c.Get("hostcrl")}
+	v["$ca_written"] = lists.Map([]string{"cadir", "signeddir", "csrdir"}, c.Get)
+	v["$ca_replaced"], v["$crl_copy"] = lists.Map([]string{"serial", "cacrl"}, c.Get), []string{c.Get("hostcrl")}
 	// Puppet Server 7 appends to its inventory, and 8 replaces it. An unknown version must be able to do both.
 	major, isKnown := c.MajorVersion()
 	if !isKnown || major < 8 {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/permission"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
@@ -124,7 +125,7 @@ func (f profileReader) saltDaemon(c *saltconf.Config) variables {
 }
 
 func (f profileReader) joinEach(dir string, names []string) []string {
-	return mapped(names, func(name string) string { return f.m.Join(dir, name) })
+	return lists.Map(names, func(name string) string { return f.m.Join(dir, name) })
 }
 
 func (f profileReader) socketDir(c *saltconf.Config) string {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/conjur/conjurconf"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 	"github.com/nodetrust/nodetrust/internal/text"
@@ -168,7 +169,7 @@ func (f profileValues) expand(m *machine.Machine, template pathRule) []pathRule 
 		return nil
 	}
 	variable, below, _ := strings.Cut(template.path, "/")
-	return mapped(f.variables[variable], func(path string) pathRule {
+	return lists.Map(f.variables[variable], func(path string) pathRule {
 		rule := template
 		rule.path, rule.namedBy = m.Join(path, below), f.namedBy[path]
 		return rule
@@ -215,7 +216,7 @@ func (f profileReader) groupIDs(service string, names []string) []machine.GID {
 	}
 	groups, err := lookUpAll(f.m, names, findGroup)
 	recordError(f.findings, service, err)
-	return mapped(groups, func(group principal) machine.GID { return machine.GID(group.id) })
+	return lists.Map(groups, func(group principal) machine.GID { return machine.GID(group.id) })
 }
 
 // service returns the account that a daemon runs as, if its access can be worked out.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/permission"
 	"github.com/nodetrust/nodetrust/internal/text"
@@ -38,10 +39,10 @@ func (s *survey) warnOfRelapse(puppet *claims.Index, f file) {
 	if i := slices.IndexFunc(f.needs, func(n need) bool { return !n.isMet(f.Info.Kind, next) }); i >= 0 {
 		harm = "lock " + f.needs[i].name + " out of it"
 	}
-	settings := mapped(pending, func(c pendingChange) string {
+	settings := lists.Map(pending, func(c pendingChange) string {
 		return fmt.Sprintf("%s sets its %s to %s", c.party.Describe(), c.attribute, c.party.Value)
 	})
-	parties := slices.Compact(mapped(pending, func(c pendingChange) string { return c.party.Describe() }))
+	parties := slices.Compact(lists.Map(pending, func(c pendingChange) string { return c.party.Describe() }))
 	s.findings.AddAs(finding.Warning, finding.OwnershipConflict, f.named,
 		fmt.Sprintf("%s is correct now, but the next Puppet run will %s: %s", f.named, harm, text.Join(settings)),
 		finding.Manual("change "+text.Join(parties)+" before the next Puppet run"))

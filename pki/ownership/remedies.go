@@ -6,6 +6,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
@@ -30,7 +31,7 @@ func withRemedies(m *machine.Machine, request Request, faults finding.List) find
 	for _, f := range faults {
 		a.faultsIn[a.treeOf(f.Subject)]++
 	}
-	return mapped(faults, func(f finding.Finding) finding.Finding { return f.WithRemedy(a.remedyFor(f)) })
+	return lists.Map(faults, func(f finding.Finding) finding.Finding { return f.WithRemedy(a.remedyFor(f)) })
 }
 
 // withCauses folds each fault of access under that of a directory above it, if that one's remedy cures both.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
@@ -41,7 +42,7 @@ func (r Request) givenRules(m *machine.Machine) ([]pathRule, error) {
 		if len(r.Paths) == 0 {
 			return nil, finding.Invalidf("name a path for the rule to apply to")
 		}
-		written = mapped(r.Paths, func(path string) pathRule { return pathRule{Rule: r.Rule, path: path} })
+		written = lists.Map(r.Paths, func(path string) pathRule { return pathRule{Rule: r.Rule, path: path} })
 	}
 	for _, policy := range r.Policies {
 		rules, err := policyParser{name: policy.Name, ruleKeys: ruleKeys}.parse(policy.Data)
@@ -105,7 +106,8 @@ func (r Request) fixCall(m *machine.Machine, path string) shell.Call {
 	call = call.Flag("max-mode", r.Rule.MaxMode)
 	addEach("readable-by", r.Rule.ReadableBy)
 	addEach("writable-by", r.Rule.WritableBy)
-	return call.Switch("private", r.Rule.Private).Switch("recurse", r.Rule.Recurse).Args(mapped(r.Paths, m.Abs)...)
+	call = call.Switch("private", r.Rule.Private).Switch("recurse", r.Rule.Recurse)
+	return call.Args(lists.Map(r.Paths, m.Abs)...)
 }
 
 func (r Request) hasStreamedPolicy() bool {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
@@ -15,7 +16,7 @@ func locksFile(m *machine.Machine) string { return m.Join(stateDir(m), "locks.js
 // noteLocks adds to the locksFile. Without it the run is no less safe, so a failure is passed over.
 func (w *Writer) noteLocks(dirs []string) {
 	known := len(w.locks)
-	for _, dir := range exactNames(dirs) {
+	for _, dir := range lists.Convert[machine.ExactName](dirs) {
 		if !slices.Contains(w.locks, dir) {
 			w.locks = append(w.locks, dir)
 		}
@@ -30,21 +31,7 @@ func (w *Writer) noteLocks(dirs []string) {
 func ClearLocks(m *machine.Machine) {
 	var dirs []machine.ExactName
 	if data, err := m.ReadFile(locksFile(m), limit.Settings); err == nil && json.Unmarshal(data, &dirs) == nil {
-		m.ClearLocks(plainNames(dirs)...)
+		m.ClearLocks(lists.Convert[string](dirs)...)
 	}
 	m.ClearLocks(Dir(m), stateDir(m))
-}
-
-func exactNames(paths []string) (names []machine.ExactName) {
-	for _, path := range paths {
-		names = append(names, machine.ExactName(path))
-	}
-	return names
-}
-
-func plainNames(names []machine.ExactName) (paths []string) {
-	for _, name := range names {
-		paths = append(paths, string(name))
-	}
-	return paths
 }

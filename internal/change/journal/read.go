@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
@@ -74,7 +75,7 @@ func Read(m *machine.Machine, name RunName) (Record, error) {
 			return record, damaged(dir.PathOf(partFile(number)), errors.New("a step is missing or incomplete"))
 		}
 		record.Steps = append(record.Steps, steps.Steps...)
-		record.Locks = append(record.Locks, plainNames(steps.Locks)...)
+		record.Locks = append(record.Locks, lists.Convert[string](steps.Locks)...)
 	}
 	record.Written, err = m.ModTime(dir.PathOf(runFile))
 	return record, err

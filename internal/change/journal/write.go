@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
@@ -132,7 +133,8 @@ func (w *Writer) Intend(steps []plan.Transition, lockDirs []string) error {
 func writeSteps(m *machine.Machine, run Run, steps []plan.Transition, lockDirs []string) (Run, error) {
 	for chunk := range slices.Chunk(steps, stepsPerPart) {
 		run.Parts++
-		if err := write(m, run.Name, partFile(run.Parts), part{Locks: exactNames(lockDirs), Steps: chunk}); err != nil {
+		stored := part{Locks: lists.Convert[machine.ExactName](lockDirs), Steps: chunk}
+		if err := write(m, run.Name, partFile(run.Parts), stored); err != nil {
 			return run, err
 		}
 	}

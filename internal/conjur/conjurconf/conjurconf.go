@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
@@ -179,11 +180,7 @@ type name struct {
 }
 
 func same(keys ...Key) []name {
-	names := make([]name, len(keys))
-	for i, key := range keys {
-		names[i] = name{spelling: string(key), key: key}
-	}
-	return names
+	return lists.Map(keys, func(key Key) name { return name{spelling: string(key), key: key} })
 }
 
 // merge lays a file, if it exists, over the settings so far.

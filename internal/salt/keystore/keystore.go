@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/parallel"
 	"github.com/nodetrust/nodetrust/internal/salt/python"
@@ -26,11 +27,7 @@ var dirNames = map[keydir.State]string{
 
 // DirNames returns the names of the states' directories.
 func DirNames() []string {
-	names := make([]string, len(States))
-	for i, state := range States {
-		names[i] = dirNames[state]
-	}
-	return names
+	return lists.Map(States, func(state keydir.State) string { return dirNames[state] })
 }
 
 // listCacheName is the file among the accepted keys in which a master caches their names.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/payload"
 	"github.com/nodetrust/nodetrust/internal/salt/python"
@@ -86,10 +87,7 @@ func (s Store) cachedIDs() ([]string, error) {
 		return nil, fmt.Errorf("%s is corrupt (%w), so Salt cannot match any minion by its id. Delete the file", path,
 			err)
 	}
-	ids := make([]string, len(list.Items))
-	for i, id := range list.Items {
-		ids[i] = id.String()
-	}
+	ids := lists.Map(list.Items, python.Value.String)
 	slices.Sort(ids)
 	return ids, nil
 }

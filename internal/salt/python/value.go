@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/nodetrust/nodetrust/internal/lists"
 )
 
 // Kind is a Python type.
@@ -171,10 +173,7 @@ func (v Value) Repr() string {
 	case Str:
 		return quote([]rune(v.Text), unicode.IsPrint)
 	case Bytes:
-		runes := make([]rune, len(v.Text))
-		for i := range runes {
-			runes[i] = rune(v.Text[i])
-		}
+		runes := lists.Map([]byte(v.Text), func(b byte) rune { return rune(b) })
 		return "b" + quote(runes, func(r rune) bool { return r >= ' ' && r <= '~' })
 	case Time:
 		return timeRepr(v.Text)

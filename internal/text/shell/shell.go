@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -20,11 +21,7 @@ const (
 
 // Command joins words into a command line.
 func (s Shell) Command(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = s.Quote(word)
-	}
-	return strings.Join(quoted, " ")
+	return strings.Join(lists.Map(words, s.Quote), " ")
 }
 
 // Quote makes word one literal argument, written in visible characters alone.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/salt/python"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/internal/text/glob"
@@ -194,12 +195,8 @@ func (l *linter) runnerOrWheel(name python.Value) {
 
 func (l *linter) skipped(entry python.Value) {
 	if entry.Kind == python.Dict && len(entry.Keys) > 1 {
-		var keys []string
-		for _, key := range entry.Keys {
-			keys = append(keys, AsYAML(key))
-		}
 		l.invalid(entry, "give each key its own dash, or indent what belongs under the first key",
-			"Salt skips this entry, because it has several keys: %s", text.Join(keys))
+			"Salt skips this entry, because it has several keys: %s", text.Join(lists.Map(entry.Keys, AsYAML)))
 	} else {
 		l.invalid(entry, "correct the nesting, or put it in quotes",
 			"Salt skips the entry %s, which is neither a string nor a mapping with one key", AsYAML(entry))

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/salt/python"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
@@ -105,10 +106,7 @@ func (l *linter) reportOpenEnded() {
 	if len(l.openEnded) == 0 {
 		return
 	}
-	var spelled []string
-	for _, pattern := range l.openEnded {
-		spelled = append(spelled, AsYAML(pattern))
-	}
+	spelled := lists.Map(l.openEnded, AsYAML)
 	slices.Sort(spelled)
 	l.report(Flaw{
 		finding.Info, l.openEnded[0].Origin,

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/argument"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/salt/python"
 )
 
@@ -20,11 +21,7 @@ type Rule struct {
 // RulesOf returns the rules under a key, or false if Salt fails on them.
 func RulesOf(owner, list python.Value) ([]Rule, bool) {
 	entries, ok := iterate(list)
-	rules := make([]Rule, len(entries))
-	for i, entry := range entries {
-		rules[i] = Rule{Owner: owner.String(), Entry: entry}
-	}
-	return rules, ok
+	return lists.Map(entries, func(entry python.Value) Rule { return Rule{Owner: owner.String(), Entry: entry} }), ok
 }
 
 // iterate is Python's for loop. Where a list was meant, text gives its characters and a mapping its keys.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
 	"github.com/nodetrust/nodetrust/internal/salt/python"
 	"github.com/nodetrust/nodetrust/internal/text"
@@ -185,15 +186,8 @@ func (c *compiler) term(kind Type, pattern, delimiter string) (*node, error) {
 		}
 		return nil, malformed("a range target needs a range_server, and this master sets none")
 	}
-	return nil, malformed("Salt has no target type %q, only %s", kind, strings.Join(names(Types()), ", "))
-}
-
-func names(types []Type) []string {
-	spelled := make([]string, len(types))
-	for i, kind := range types {
-		spelled[i] = string(kind)
-	}
-	return spelled
+	return nil, malformed("Salt has no target type %q, only %s", kind,
+		strings.Join(lists.Convert[string](Types()), ", "))
 }
 
 func (c *compiler) glob(pattern string) *node {

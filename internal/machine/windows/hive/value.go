@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/nodetrust/nodetrust/internal/lists"
 )
 
 // Kind is the type of a value.
@@ -150,9 +152,5 @@ func decodeName(data []byte, isNarrow bool) string {
 	if !isNarrow {
 		return decodeWide(data)
 	}
-	name := make([]rune, len(data))
-	for i, b := range data {
-		name[i] = rune(b)
-	}
-	return string(name)
+	return string(lists.Map(data, func(b byte) rune { return rune(b) }))
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/lists"
 )
 
 // Clue holds pieces of text in lower case. A path has the clue if it contains one of them, in any case.
@@ -63,9 +65,6 @@ func (t *term) clues() []Clue {
 // CluesOfPattern returns the text between the wildcards of a pattern, as far as its first bracket.
 func CluesOfPattern(pattern string) []Clue {
 	pattern, _, _ = strings.Cut(strings.ToLower(pattern), "[")
-	var clues []Clue
-	for piece := range strings.FieldsFuncSeq(pattern, func(r rune) bool { return r == '*' || r == '?' }) {
-		clues = append(clues, Clue{piece})
-	}
-	return clues
+	pieces := strings.FieldsFunc(pattern, func(r rune) bool { return r == '*' || r == '?' })
+	return lists.Map(pieces, func(piece string) Clue { return Clue{piece} })
 }

@@ -2,6 +2,8 @@
 // It parses, and never runs anything.
 package command
 
+import "github.com/nodetrust/nodetrust/internal/lists"
+
 // Attribute is what is set.
 type Attribute string
 
@@ -58,10 +60,6 @@ func ReadLine(line, cwd string, environment []string) Analysis {
 // ReadArgs reads a command that is given as an array, and so meets no shell.
 func ReadArgs(args []string, cwd string, environment []string) Analysis {
 	s := newScope(cwd, environment)
-	words := make([]word, len(args))
-	for i, arg := range args {
-		words[i] = word{text: arg}
-	}
-	s.run(words, nil)
+	s.run(lists.Map(args, func(arg string) word { return word{text: arg} }), nil)
 	return s.Analysis
 }
