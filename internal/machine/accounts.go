@@ -6,8 +6,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
+	"github.com/nodetrust/nodetrust/internal/lists"
+	"github.com/nodetrust/nodetrust/internal/machine/parallel"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
@@ -44,15 +45,9 @@ type query struct {
 	key   string
 }
 
-type answer struct {
-	record record
-	err    error
-}
-
 type accounts struct {
-	mutex   sync.Mutex
-	tables  map[database][]record
-	answers map[query]answer
+	tables  parallel.Memo[database, []record]
+	answers parallel.Memo[query, record]
 }
 
 // unknownAccountError is an IsAbsent error.
@@ -105,8 +100,6 @@ func (m *Machine) GroupName(gid GID) string {
 
 // GroupsOf returns the user's primary and supplementary groups, sorted.
 func (m *Machine) GroupsOf(user User) ([]GID, error) {
-	m.accounts.mutex.Lock()
-	defer m.accounts.mutex.Unlock()
 	table, err := m.table(groupTable)
 	if err != nil {
 		return nil, err
@@ -160,40 +153,23 @@ func parseRecords(table database, data []byte) []record {
 
 // table returns the machine's own file, after which root is 0 even if the file does not say so.
 func (m *Machine) table(name database) ([]record, error) {
-	if records, ok := m.accounts.tables[name]; ok {
-		return records, nil
-	}
-	data, err := m.ReadFile("/etc/"+string(name), limit.Settings)
-	if err != nil && !IsAbsent(err) {
-		return nil, err
-	}
-	root := record{"root", "", "0", "0", "", "/root"}
-	if name == groupTable {
-		root = record{"root", "", "0", ""}
-	}
-	if m.accounts.tables == nil {
-		m.accounts.tables, m.accounts.answers = map[database][]record{}, map[query]answer{}
-	}
-	m.accounts.tables[name] = append(parseRecords(name, data), root)
-	return m.accounts.tables[name], nil
+	return m.accounts.tables.Get(name, func() ([]record, error) {
+		data, err := m.ReadFile("/etc/"+string(name), limit.Settings)
+		root := record{"root", "", "0", "0", "", "/root"}
+		if name == groupTable {
+			root = record{"root", "", "0", ""}
+		}
+		return append(parseRecords(name, data), root), ignoreAbsent(err)
+	})
 }
 
 func (m *Machine) lookUp(q query) (record, error) {
-	m.accounts.mutex.Lock()
-	defer m.accounts.mutex.Unlock()
-	if known, ok := m.accounts.answers[q]; ok {
-		return known.record, known.err
-	}
-	table, err := m.table(q.table)
-	if err != nil {
-		return nil, err
-	}
-	var found answer
-	if i := slices.IndexFunc(table, func(r record) bool { return r[q.field] == q.key }); i >= 0 {
-		found.record = table[i]
-	} else {
-		found.record, found.err = m.directoryRecord(q)
-	}
-	m.accounts.answers[q] = found
-	return found.record, found.err
+	return m.accounts.answers.Get(q, func() (record, error) {
+		table, err := m.table(q.table)
+		found, isThere := lists.Find(table, func(r record) bool { return r[q.field] == q.key })
+		if isThere || err != nil {
+			return found, err
+		}
+		return m.directoryRecord(q)
+	})
 }

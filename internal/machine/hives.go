@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/lists"
+	"github.com/nodetrust/nodetrust/internal/machine/parallel"
 	"github.com/nodetrust/nodetrust/internal/machine/windows/hive"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
@@ -61,19 +62,8 @@ type diskRegistry struct {
 	// variables is the machine's environment.
 	variables func() (Variables, error)
 
-	mutex sync.Mutex
-	hives map[hiveName]loadedHive
-	keys  map[string]readKey
-}
-
-type loadedHive struct {
-	hive *hive.Hive
-	err  error
-}
-
-type readKey struct {
-	values []hive.Value
-	err    error
+	hives parallel.Memo[hiveName, *hive.Hive]
+	keys  parallel.Memo[string, []hive.Value]
 }
 
 // findHives returns nil for a disk that has no hive files.
@@ -82,7 +72,7 @@ func (m *Machine) findHives() *diskRegistry {
 	if !m.IsWindows() || !slices.ContainsFunc(signs, m.MayExist) {
 		return nil
 	}
-	r := &diskRegistry{m: m, hives: map[hiveName]loadedHive{}, keys: map[string]readKey{}}
+	r := &diskRegistry{m: m}
 	r.variables = sync.OnceValues(r.readVariables)
 	return r
 }
@@ -123,15 +113,8 @@ func (r *diskRegistry) read(key string) ([]hive.Value, error) {
 		}
 		key = strings.ToUpper(set) + rest
 	}
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	known, isKnown := r.keys[key]
-	if !isKnown {
-		name, path, _ := strings.Cut(key, `\`)
-		known.values, known.err = r.lookUp(hiveName(name), path)
-		r.keys[key] = known
-	}
-	return known.values, known.err
+	name, path, _ := strings.Cut(key, `\`)
+	return r.keys.Get(key, func() ([]hive.Value, error) { return r.lookUp(hiveName(name), path) })
 }
 
 // controlSet is the key that CurrentControlSet stands for.
@@ -159,15 +142,11 @@ func (r *diskRegistry) lookUp(name hiveName, path string) ([]hive.Value, error) 
 		return nil, &HiveError{name.path(), errors.Unwrap(err)}
 	}
 	defer func() { _ = file.Close() }()
-	loaded, isLoaded := r.hives[name]
-	if !isLoaded {
-		loaded.hive, loaded.err = r.load(name, file)
-		r.hives[name] = loaded
+	loaded, err := r.hives.Get(name, func() (*hive.Hive, error) { return r.load(name, file) })
+	if err != nil {
+		return nil, &HiveError{name.path(), err}
 	}
-	if loaded.err != nil {
-		return nil, &HiveError{name.path(), loaded.err}
-	}
-	values, err := loaded.hive.Values(file, path)
+	values, err := loaded.Values(file, path)
 	if errors.Is(err, hive.ErrNoKey) {
 		return nil, fs.ErrNotExist
 	} else if err != nil {

@@ -3,11 +3,12 @@ package python
 import (
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/dlclark/regexp2/v2"
+
+	"github.com/nodetrust/nodetrust/internal/machine/parallel"
 )
 
 // ErrUndecided is in the chain of the error for a pattern that Python accepts, but whose
@@ -27,14 +28,9 @@ const (
 // not be decided, nothing matches any more and Err says why, so a caller can ask many
 // questions and look for a failure once. The zero value is ready, and safe to share.
 type Regexes struct {
-	compiled sync.Map // from a pattern to its compiled
+	compiled parallel.Memo[string, *regexp2.Regexp]
 	spent    atomic.Int64
 	failure  atomic.Pointer[error]
-}
-
-type compiled struct {
-	regex *regexp2.Regexp
-	err   error
 }
 
 // Check returns what re.compile would raise, or nil.
@@ -74,16 +70,13 @@ func (r *Regexes) Err() error {
 func (r *Regexes) fail(err error) { r.failure.CompareAndSwap(nil, &err) }
 
 func (r *Regexes) compile(pattern string) (*regexp2.Regexp, error) {
-	known, ok := r.compiled.Load(pattern)
-	if !ok {
+	return r.compiled.Get(pattern, func() (*regexp2.Regexp, error) {
 		regex, err := compileRegex(pattern)
 		if errors.Is(err, ErrUndecided) {
 			r.fail(err)
 		}
-		known, _ = r.compiled.LoadOrStore(pattern, compiled{regex, err})
-	}
-	c := known.(compiled)
-	return c.regex, c.err
+		return regex, err
+	})
 }
 
 func compileRegex(pattern string) (*regexp2.Regexp, error) {
