@@ -74,12 +74,11 @@ func (m *Machine) UserByID(uid UID) (User, error) {
 
 // Group finds a group by name.
 func (m *Machine) Group(name string) (Group, error) {
-	return groupOf(m.lookUp(query{groupTable, nameField, name}))
-}
-
-// GroupByID finds a group by number.
-func (m *Machine) GroupByID(gid GID) (Group, error) {
-	return groupOf(m.lookUp(query{groupTable, idField, fmt.Sprint(gid)}))
+	r, err := m.lookUp(query{groupTable, nameField, name})
+	if err != nil {
+		return Group{}, err
+	}
+	return Group{Name: r[nameField], GID: GID(r.number(idField))}, nil
 }
 
 // UserName is an account's name, or its number if it has none.
@@ -92,8 +91,8 @@ func (m *Machine) UserName(uid UID) string {
 
 // GroupName is a group's name, or its number if it has none.
 func (m *Machine) GroupName(gid GID) string {
-	if group, err := m.GroupByID(gid); err == nil {
-		return group.Name
+	if r, err := m.lookUp(query{groupTable, idField, fmt.Sprint(gid)}); err == nil {
+		return r[nameField]
 	}
 	return fmt.Sprint(gid)
 }
@@ -124,13 +123,6 @@ func userOf(r record, err error) (User, error) {
 		user.Home = r[5]
 	}
 	return user, nil
-}
-
-func groupOf(r record, err error) (Group, error) {
-	if err != nil {
-		return Group{}, err
-	}
-	return Group{Name: r[nameField], GID: GID(r.number(idField))}, nil
 }
 
 func (r record) number(field int) uint32 {

@@ -29,6 +29,9 @@ type ACLEntry struct {
 	Rights Mode `json:"rights"`
 }
 
+// IsNamed reports whether the entry is for a user or a group that it names.
+func (e ACLEntry) IsNamed() bool { return e.Tag == ACLUser || e.Tag == ACLGroup }
+
 // ACL is a file's access ACL. It is nil for a file that has its mode alone.
 type ACL []ACLEntry
 
@@ -72,8 +75,6 @@ func (m *Machine) HasModes() bool { return !m.IsWindows() && runtime.GOOS != "wi
 
 const aclVersion, aclHeaderSize, aclEntrySize = 2, 4, 8
 
-func (t ACLTag) isNamed() bool { return t == ACLUser || t == ACLGroup }
-
 func decodeACL(data []byte) (ACL, error) {
 	order := binary.LittleEndian
 	if len(data)%aclEntrySize != aclHeaderSize || order.Uint32(data) != aclVersion {
@@ -82,7 +83,7 @@ func decodeACL(data []byte) (ACL, error) {
 	var acl ACL
 	for data = data[aclHeaderSize:]; len(data) > 0; data = data[aclEntrySize:] {
 		entry := ACLEntry{Tag: ACLTag(order.Uint16(data)), Rights: Mode(order.Uint16(data[2:]))}
-		if entry.Tag.isNamed() {
+		if entry.IsNamed() {
 			entry.ID = order.Uint32(data[4:])
 		}
 		acl = append(acl, entry)
@@ -94,7 +95,7 @@ func (acl ACL) encode() []byte {
 	order := binary.LittleEndian
 	data := order.AppendUint32(nil, aclVersion)
 	for _, entry := range acl {
-		if !entry.Tag.isNamed() {
+		if !entry.IsNamed() {
 			entry.ID = ^uint32(0)
 		}
 		data = order.AppendUint16(data, uint16(entry.Tag))

@@ -1,14 +1,14 @@
 package machine
 
 import (
-	"errors"
 	"fmt"
-	"io"
+	"io/fs"
 	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
@@ -61,10 +61,7 @@ func (m *Machine) ResolveSafely(path string) (string, error) {
 	if refusal := trail.RefusePlanted(path); refusal != nil {
 		return "", refusal
 	}
-	if IsAbsent(err) {
-		err = nil
-	}
-	return trail.Path, err
+	return trail.Path, ignoreAbsent(err)
 }
 
 // RefusePlanted returns the refusal of ResolveSafely for a way to path that was traced already, or nil.
@@ -88,6 +85,15 @@ func isTrusted(link FollowedLink) bool {
 	sharedWithGroup := parent.Mode&0o020 != 0 && parent.GID != 0 && parent.GID != caller.GID
 	shared := (parent.Mode&0o002 != 0 || sharedWithGroup) && parent.Mode&sticky == 0
 	return ours(link.Info.UID) && ours(parent.UID) && !shared
+}
+
+// openSafely opens a directory for a change, with the refusals of ResolveSafely.
+func (m *Machine) openSafely(path string) (*Dir, error) {
+	resolved, err := m.ResolveSafely(path)
+	if err != nil {
+		return nil, err
+	}
+	return m.openResolved(resolved)
 }
 
 func (m *Machine) openResolved(resolved string) (*Dir, error) {
@@ -120,17 +126,11 @@ func (d *Dir) Entries() ([]Entry, error) {
 		return nil, pathError(d.Path, err)
 	}
 	defer func() { _ = file.Close() }()
-	var entries []Entry
-	for err == nil {
-		batch, readErr := file.ReadDir(1024)
-		for _, entry := range batch {
-			entries = append(entries, Entry{Name: entry.Name(), Kind: kindOf(entry.Type())})
-		}
-		err = readErr
-	}
-	if !errors.Is(err, io.EOF) {
+	listed, err := file.ReadDir(-1)
+	if err != nil {
 		return nil, pathError(d.Path, err)
 	}
+	entries := lists.Map(listed, func(e fs.DirEntry) Entry { return Entry{Name: e.Name(), Kind: kindOf(e.Type())} })
 	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	return entries, nil
 }

@@ -28,11 +28,7 @@ func (m *Machine) Lock(path string) (unlock func(), err error) { return m.LockAs
 
 // LockAs is Lock for a lock of another name, which must start with LockName. It holds up only runs that ask for it.
 func (m *Machine) LockAs(path, name string) (unlock func(), err error) {
-	resolved, err := m.ResolveSafely(path)
-	if err != nil {
-		return nil, err
-	}
-	dir, err := m.openResolved(resolved)
+	dir, err := m.openSafely(path)
 	if err != nil {
 		return nil, err
 	}
@@ -58,11 +54,7 @@ func (m *Machine) LockAs(path, name string) (unlock func(), err error) {
 // ClearLocks removes the locks that killed runs left in directories. It waits for none, and leaves those that are held.
 func (m *Machine) ClearLocks(paths ...string) {
 	for _, path := range paths {
-		resolved, err := m.ResolveSafely(path)
-		if err != nil {
-			continue
-		}
-		if dir, err := m.openResolved(resolved); err == nil {
+		if dir, err := m.openSafely(path); err == nil {
 			dir.clearLocks()
 			dir.Close()
 		}

@@ -2,6 +2,7 @@ package machine
 
 import (
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -112,13 +113,7 @@ func (o OS) Within(dir, p string) bool {
 // Names splits p into the names after its volume. It keeps "..", whose meaning depends on links.
 func (o OS) Names(p string) []string {
 	_, rest := o.cut(p)
-	var names []string
-	for name := range strings.SplitSeq(rest, "/") {
-		if name != "" && name != "." {
-			names = append(names, name)
-		}
-	}
-	return names
+	return slices.DeleteFunc(strings.Split(rest, "/"), func(name string) bool { return name == "" || name == "." })
 }
 
 // top is the root directory of p's volume.

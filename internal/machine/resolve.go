@@ -178,10 +178,7 @@ func (m *Machine) hostPath(resolved string) string {
 // Resolve returns path without links. A part that does not exist is kept as it is.
 func (m *Machine) Resolve(path string) (string, error) {
 	trail, err := m.Trace(path)
-	if IsAbsent(err) {
-		err = nil
-	}
-	return trail.Path, err
+	return trail.Path, ignoreAbsent(err)
 }
 
 // CallerPath is how the caller names a file of the machine, for a flag such as --key-file.

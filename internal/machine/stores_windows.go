@@ -24,9 +24,6 @@ func (*Machine) systemCaller() (Account, error) {
 		return Account{}, err
 	}
 	// With no domain controller in reach an account has no name, but still its SID.
-	account := Account{Name: sid.String(), SID: sddl.SID(sid.String())}
-	if name, domain, _, err := sid.LookupAccount(""); err == nil {
-		account.Name = domain + `\` + name
-	}
-	return account, nil
+	name, _ := accountOf(sddl.SID(sid.String()))
+	return Account{Name: name, SID: sddl.SID(sid.String())}, nil
 }

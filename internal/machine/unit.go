@@ -55,11 +55,11 @@ func (m *Machine) Unit(name string) (Unit, error) {
 
 func (m *Machine) readUnit(name string) (Unit, error) {
 	unit := Unit{settings: map[string][]UnitSetting{}}
-	links, err := m.unitLinks(name)
+	allLinks, err := m.allUnitLinks()
 	if err != nil {
 		return unit, err
 	}
-	names := []string{name}
+	links, names := allLinks[name], []string{name}
 	if prefix, instance, _ := strings.Cut(name, "@"); instance != "" {
 		names = append(names, prefix+"@")
 	}
@@ -108,14 +108,9 @@ func (m *Machine) firstUnitFile(paths []string) (found string, isMasked bool, er
 	return "", isMasked, nil
 }
 
-// unitLinks returns the links by which a service starts at boot.
-func (m *Machine) unitLinks(name string) ([]string, error) {
-	links, err := m.allUnitLinks()
-	return links[name], err
-}
-
 type unitLinksKey struct{}
 
+// allUnitLinks returns, for each service, the links by which it starts at boot.
 func (m *Machine) allUnitLinks() (map[string][]string, error) {
 	return Cached(m, unitLinksKey{}, func() (map[string][]string, error) {
 		links := map[string][]string{}

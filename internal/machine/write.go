@@ -135,11 +135,7 @@ func (m *Machine) Remove(path string) error {
 	if err != nil {
 		return ignoreAbsent(err)
 	}
-	parent, err := m.ResolveSafely(m.Dir(m.Abs(path)))
-	if err != nil {
-		return err
-	}
-	dir, err := m.openResolved(parent)
+	dir, err := m.openSafely(m.Dir(m.Abs(path)))
 	if err != nil {
 		return err
 	}

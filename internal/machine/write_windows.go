@@ -3,6 +3,7 @@ package machine
 import (
 	"errors"
 	"os"
+	"slices"
 	"time"
 	"unsafe"
 
@@ -102,10 +103,7 @@ func (h dirHandle) createFile(
 func retryBriefly(try func() error, passing ...error) error {
 	for attempt := 0; ; attempt++ {
 		err := try()
-		again := false
-		for _, target := range passing {
-			again = again || errors.Is(err, target)
-		}
+		again := slices.ContainsFunc(passing, func(target error) bool { return errors.Is(err, target) })
 		if !again || attempt == 40 {
 			return err
 		}

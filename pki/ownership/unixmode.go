@@ -20,8 +20,6 @@ func maskOf(p machine.Protection) machine.Mode { return p.Mode & groupBits >> 3 
 
 func withMask(mode, mask machine.Mode) machine.Mode { return mode&^groupBits | mask<<3 }
 
-func isNamed(e machine.ACLEntry) bool { return e.Tag == machine.ACLUser || e.Tag == machine.ACLGroup }
-
 // ownMode is the mode with the owning group's real rights in place of the mask.
 func ownMode(p machine.Protection) machine.Mode {
 	for _, entry := range p.ACL {
@@ -56,7 +54,7 @@ func withOwnMode(p machine.Protection, mode machine.Mode) machine.Protection {
 	mask := group
 	p.ACL = slices.Clone(p.ACL)
 	for i, entry := range p.ACL {
-		if isNamed(entry) {
+		if entry.IsNamed() {
 			mask |= entry.Rights & oldMask
 		} else if entry.Tag == machine.ACLOwningGroup {
 			p.ACL[i].Rights = group
@@ -74,7 +72,7 @@ func withMode(p machine.Protection, mode machine.Mode) machine.Protection {
 // withGrant adds rights to one entry, which it makes if need be. An entry that the
 // mask has kept from a right loses that right, so that no one else gains anything.
 func withGrant(p machine.Protection, grant machine.ACLEntry) machine.Protection {
-	if p.ACL == nil && !isNamed(grant) {
+	if p.ACL == nil && !grant.IsNamed() {
 		return withMode(p, p.Mode|grant.Rights<<3)
 	}
 	acl := slices.Clone(p.ACL)
@@ -88,11 +86,11 @@ func withGrant(p machine.Protection, grant machine.ACLEntry) machine.Protection 
 	}
 	if maskOf(p) == 0 && p.Mode&7 != 0 {
 		// Under an empty mask Linux gives the named entries what others have. Any mask would take that away.
-		acl = slices.DeleteFunc(acl, isNamed)
+		acl = slices.DeleteFunc(acl, machine.ACLEntry.IsNamed)
 	}
 	unmasked := grant.Rights &^ maskOf(p)
 	for i, entry := range acl {
-		if isNamed(entry) || entry.Tag == machine.ACLOwningGroup {
+		if entry.IsNamed() || entry.Tag == machine.ACLOwningGroup {
 			acl[i].Rights &^= unmasked
 		}
 	}
@@ -111,7 +109,7 @@ func withGrant(p machine.Protection, grant machine.ACLEntry) machine.Protection 
 // entriesBeyondMode leaves out the entries that only mirror the mode.
 func entriesBeyondMode(acl machine.ACL) machine.ACL {
 	return slices.DeleteFunc(slices.Clone(acl), func(e machine.ACLEntry) bool {
-		return !isNamed(e) && e.Tag != machine.ACLOwningGroup
+		return !e.IsNamed() && e.Tag != machine.ACLOwningGroup
 	})
 }
 

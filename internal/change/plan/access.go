@@ -23,8 +23,7 @@ func (p *Plan) SetPermissions(examined machine.Place, from, to machine.Protectio
 }
 
 func permissionsState(p machine.Protection) State {
-	owner := p.Owner
-	return State{Exists: true, Access: Access{Owner: &owner, Mode: p.Mode, ACL: p.ACL}}
+	return State{Exists: true, Access: Access{Owner: &p.Owner, Mode: p.Mode, ACL: p.ACL}}
 }
 
 // SetOwnerAndMode plans a chown and chmod of the file or directory that change.Path leads to.

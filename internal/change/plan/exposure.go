@@ -44,7 +44,7 @@ func (a Access) readers() []reader {
 		case entry.Rights&read == 0:
 		case entry.Tag == machine.ACLOwningGroup:
 			readers = append(readers, reader{isGroup: true, id: uint32(a.Owner.GID)})
-		case entry.Tag == machine.ACLUser || entry.Tag == machine.ACLGroup:
+		case entry.IsNamed():
 			readers = append(readers, reader{isGroup: entry.Tag == machine.ACLGroup, id: entry.ID})
 		}
 	}

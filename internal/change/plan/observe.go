@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/machine/permission"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
@@ -81,11 +82,8 @@ func observePath(m *machine.Machine, target Target) (State, error) {
 func observeAccess(m *machine.Machine, path string, info machine.Info) (Access, error) {
 	switch {
 	case m.HasModes():
-		acl, err := m.ACL(path)
-		if errors.Is(err, machine.ErrNoACLs) {
-			err = nil
-		}
-		return Access{Owner: &info.Owner, Mode: info.Mode, ACL: acl}, err
+		p, err := permission.Of(m, machine.Place{Path: path, Info: info})
+		return permissionsState(p).Access, err
 	case m.IsWindows() && m.Security != nil:
 		descriptor, err := m.Security.Descriptor(m.CallerPath(path))
 		return Access{Descriptor: descriptor.String()}, err
