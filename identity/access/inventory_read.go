@@ -169,9 +169,8 @@ type boundedJSON struct {
 	// failure is the source's own, and refusal the limit that was passed.
 	failure, refusal error
 	// sinceMinion counts the bytes since the last whole minion, which is what a decoder holds.
-	total, sinceMinion  int64
-	depth               int
-	inString, isEscaped bool
+	total, sinceMinion int64
+	shape              limit.JSON
 }
 
 func (b *boundedJSON) Read(buffer []byte) (int, error) {
@@ -183,31 +182,12 @@ func (b *boundedJSON) Read(buffer []byte) (int, error) {
 		b.failure = err
 	}
 	b.total, b.sinceMinion = b.total+int64(n), b.sinceMinion+int64(n)
-	b.refusal = cmp.Or(b.follow(buffer[:n]), limit.Export.Check("it", b.total),
-		limit.ExportPart.Check("a part of it", b.sinceMinion))
+	b.refusal = cmp.Or(limit.Export.Check("it", b.total), limit.ExportPart.Check("a part of it", b.sinceMinion))
+	if !b.shape.Follow(buffer[:n], maxInventoryDepth) {
+		b.refusal = limit.TooDeep("its values")
+	}
 	if b.refusal != nil {
 		return 0, b.refusal
 	}
 	return n, err
-}
-
-// follow keeps track of the nesting.
-func (b *boundedJSON) follow(data []byte) error {
-	for _, c := range data {
-		switch {
-		case b.isEscaped:
-			b.isEscaped = false
-		case c == '"':
-			b.inString = !b.inString
-		case b.inString:
-			b.isEscaped = c == '\\'
-		case c == '[' || c == '{':
-			if b.depth++; b.depth > maxInventoryDepth {
-				return limit.TooDeep("its values")
-			}
-		case c == ']' || c == '}':
-			b.depth--
-		}
-	}
-	return nil
 }

@@ -114,3 +114,34 @@ func (s Size) CheckFile(name string, file *os.File) (int64, error) {
 	}
 	return 0, nil
 }
+
+// JSON follows the brackets of a JSON text, whole or piece by piece, before any of it is built.
+type JSON struct {
+	// Values is about how many it has had so far.
+	Values              int
+	depth               int
+	inString, isEscaped bool
+}
+
+// Follow takes the next piece, and reports whether the nesting has stayed within most levels.
+func (j *JSON) Follow(piece []byte, most int) bool {
+	for _, c := range piece {
+		switch {
+		case j.isEscaped:
+			j.isEscaped = false
+		case c == '"':
+			j.inString = !j.inString
+		case j.inString:
+			j.isEscaped = c == '\\'
+		case c == '[' || c == '{':
+			if j.depth, j.Values = j.depth+1, j.Values+1; j.depth > most {
+				return false
+			}
+		case c == ',':
+			j.Values++
+		case c == ']' || c == '}':
+			j.depth--
+		}
+	}
+	return true
+}

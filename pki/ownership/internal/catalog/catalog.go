@@ -179,27 +179,12 @@ func Parse(name string, data []byte) (*Catalog, error) {
 
 // checkLimits refuses a catalog that would not fit in memory, before any of it is built.
 func checkLimits(name string, data []byte) error {
-	depth, values, inString := 0, 0, false
-	for i := 0; i < len(data) && depth <= limit.Nesting; i++ {
-		switch c := data[i]; {
-		case c == '"':
-			inString = !inString
-		case inString && c == '\\':
-			i++
-		case inString:
-		case c == '[' || c == '{':
-			depth, values = depth+1, values+1
-		case c == ',':
-			values++
-		case c == ']' || c == '}':
-			depth--
-		}
-	}
-	if depth > limit.Nesting {
+	var shape limit.JSON
+	if !shape.Follow(data, limit.Nesting) {
 		return limit.TooDeep(name)
 	}
 	resources := bytes.Count(data, []byte(`"title"`))
-	return cmp.Or(limit.Resources.Check(name, resources), limit.CatalogValues.Check(name, values))
+	return cmp.Or(limit.Resources.Check(name, resources), limit.CatalogValues.Check(name, shape.Values))
 }
 
 func (c *Catalog) index() {
