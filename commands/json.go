@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"slices"
 	"strings"
 	"unicode/utf16"
 )
@@ -26,16 +27,10 @@ func encodeJSON[T any](value T) ([]byte, error) {
 
 // escapeToASCII spells the other characters of a JSON text as \u escapes.
 func escapeToASCII(data []byte) []byte {
-	others := 0
-	for _, b := range data {
-		if b > '~' {
-			others++
-		}
-	}
-	if others == 0 {
+	if !slices.ContainsFunc(data, func(b byte) bool { return b > '~' }) {
 		return data
 	}
-	ascii := make([]byte, 0, len(data)+others*len(`\u0000`))
+	ascii := make([]byte, 0, len(data))
 	for _, r := range string(data) {
 		if r <= '~' {
 			ascii = append(ascii, byte(r))

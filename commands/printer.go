@@ -4,11 +4,12 @@ import (
 	"bytes"
 	"fmt"
 	"strings"
-	"unicode/utf8"
+	"text/tabwriter"
 
 	"github.com/mitchellh/go-wordwrap"
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -53,21 +54,14 @@ func (p *printer) wrap(lead, sentences, indent string) string {
 
 // table prints rows in aligned columns.
 func (p *printer) table(rows [][]string) {
-	var widths []int
+	var aligned strings.Builder
+	columns := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
-		for i, cell := range row {
-			if i == len(widths) {
-				widths = append(widths, 0)
-			}
-			widths[i] = max(widths[i], utf8.RuneCountInString(text.Escape(cell)))
-		}
+		_, _ = fmt.Fprintln(columns, strings.Join(lists.Map(row, text.Escape), "\t")) // a Builder does not fail
 	}
-	for _, row := range rows {
-		var line strings.Builder
-		for i, cell := range row {
-			fmt.Fprintf(&line, "%-*s  ", widths[i], text.Escape(cell))
-		}
-		p.line("%s", strings.TrimRight(line.String(), " "))
+	_ = columns.Flush()
+	for line := range strings.Lines(aligned.String()) {
+		p.line("%s", strings.TrimRight(line, " \n"))
 	}
 }
 

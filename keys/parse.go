@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"encoding/asn1"
 	"encoding/base64"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"slices"
@@ -199,12 +198,7 @@ func (b block) open(passphrase []byte) (private crypto.PrivateKey, err error) {
 	if b.label == encryptedLabel {
 		return pkcs8.ParsePKCS8PrivateKey(b.der, passphrase)
 	}
-	headers := map[string]string{}
-	if b.cipher != "" {
-		headers["Proc-Type"], headers["DEK-Info"] = "4,ENCRYPTED", b.cipher
-	}
-	return ssh.ParseRawPrivateKeyWithPassphrase(
-		pem.EncodeToMemory(&pem.Block{Type: b.label, Headers: headers, Bytes: b.der}), passphrase)
+	return ssh.ParseRawPrivateKeyWithPassphrase(b.encode(), passphrase)
 }
 
 // Normalize returns data as PEM with LF line ends, 64 columns and no final newline, and

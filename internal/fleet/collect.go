@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -34,16 +33,10 @@ type Collector struct {
 	hasAnswers   bool
 	waiting      []answer
 	waitingBytes int
-	// reader and buffer serve one file after another.
-	reader *bufio.Reader
-	buffer []byte
 }
 
 // NewCollector returns a Collector that has read nothing.
-func NewCollector(options Options) *Collector {
-	const size = 64 << 10
-	return &Collector{options: options, reader: bufio.NewReaderSize(nil, size), buffer: make([]byte, size)}
-}
+func NewCollector(options Options) *Collector { return &Collector{options: options} }
 
 // carrier is what has brought a report.
 type carrier int
@@ -115,7 +108,9 @@ func (c *Collector) readFile(path string, entry fs.DirEntry) error {
 
 // Read reads a file or a stream in any of the forms that reports come in.
 // What is in none of them is a host that is unknown, and no error.
-func (c *Collector) Read(name string, r io.Reader) error { return newParser(c, name, r).parse() }
+func (c *Collector) Read(name string, r io.Reader) error {
+	return (&parser{lines: newLines(name, r), collector: c}).parse()
+}
 
 func (c *Collector) add(a answer) error {
 	count := len(c.hosts) + len(c.waiting) + 1

@@ -25,9 +25,9 @@ type lines struct {
 	err error
 }
 
-func newLines(name string, r io.Reader, buffer []byte) *lines {
+func newLines(name string, r io.Reader) *lines {
 	scanner := bufio.NewScanner(text.NewReader(r))
-	scanner.Buffer(buffer, int(limit.Document.Bytes))
+	scanner.Buffer(nil, int(limit.Document.Bytes))
 	// The scanner offers all of a line again after each read, and a master's report is one line of many megabytes.
 	searched := 0
 	scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {

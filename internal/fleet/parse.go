@@ -20,11 +20,6 @@ type parser struct {
 	answers int
 }
 
-func newParser(c *Collector, name string, r io.Reader) *parser {
-	c.reader.Reset(r)
-	return &parser{lines: newLines(name, c.reader, c.buffer), collector: c}
-}
-
 // blanks may stand between values. Files that were joined keep their BOMs.
 const blanks = " \t\r" + text.BOM
 

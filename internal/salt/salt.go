@@ -5,6 +5,7 @@
 package salt
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/keydir"
@@ -80,17 +81,7 @@ func (p pair) files() []keydir.File { return []keydir.File{p.private, p.public} 
 
 func (p pair) exists() bool { return p.private.Exists() || p.public.Exists() }
 
-func (p pair) readError() error {
-	if p.private.Unread != nil {
-		return p.private.Unread
-	}
-	return p.public.Unread
-}
+func (p pair) readError() error { return cmp.Or(p.private.Unread, p.public.Unread) }
 
 // presented is the key that the pair shows to the other side: that of the .pub, if there is one.
-func (p pair) presented() *keys.Key {
-	if p.public.Key != nil {
-		return p.public.Key
-	}
-	return p.private.Key
-}
+func (p pair) presented() *keys.Key { return cmp.Or(p.public.Key, p.private.Key) }

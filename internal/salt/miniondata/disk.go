@@ -38,8 +38,7 @@ func (l Layout) Dir(m *machine.Machine, cacheDir string) string {
 
 // IsUsed reports whether the cache may have an entry in this layout.
 func (l Layout) IsUsed(m *machine.Machine, cacheDir string) bool {
-	entries, err := m.ReadDir(l.Dir(m, cacheDir))
-	return len(entries) > 0 || err != nil && !machine.IsAbsent(err)
+	return m.HasEntries(l.Dir(m, cacheDir))
 }
 
 // Disk says where and how a master keeps its minions' data.

@@ -3,6 +3,9 @@ package python
 import (
 	"strings"
 	"unicode"
+
+	"golang.org/x/text/cases"
+	"golang.org/x/text/language"
 )
 
 // IsSpace is str.isspace, which counts four more control characters than Go does.
@@ -16,14 +19,5 @@ func Lower(s string) string {
 	if !strings.ContainsAny(s, "İΣ") {
 		return strings.ToLower(s)
 	}
-	runes := []rune(strings.ReplaceAll(s, "İ", "i\u0307"))
-	isCased := func(i int) bool {
-		return i >= 0 && i < len(runes) && unicode.In(runes[i], unicode.Upper, unicode.Lower, unicode.Title)
-	}
-	for i, r := range runes {
-		if r == 'Σ' && isCased(i-1) && !isCased(i+1) {
-			runes[i] = 'ς'
-		}
-	}
-	return strings.ToLower(string(runes))
+	return cases.Lower(language.Und).String(s)
 }
