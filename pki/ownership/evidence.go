@@ -71,16 +71,14 @@ func (q *conflictReader) read(evidence Evidence) error {
 			return parse(name, data)
 		}
 	}
-	var catalogs []Input
-	if evidence.Catalog != nil {
-		catalogs = []Input{*evidence.Catalog}
-	}
 	setCatalog := func(name string, data []byte) (err error) {
 		q.catalog, err = catalog.Parse(name, data)
 		return err
 	}
-	if err := q.readEach(catalogs, whole(setCatalog)); err != nil {
-		return err
+	if evidence.Catalog != nil {
+		if err := q.readEach([]Input{*evidence.Catalog}, whole(setCatalog)); err != nil {
+			return err
+		}
 	}
 	if err := q.readEach(evidence.Reports, whole(q.addReport)); err != nil {
 		return err

@@ -161,7 +161,7 @@ func (r *repair) openRoutes(t *target) {
 
 func (r *repair) letPass(dir machine.Place, n need) {
 	t := r.s.target(dir)
-	t.passage = withNeeds(t.passage, n.toPassThrough())
+	t.passage = withNeeds(t.passage, need{account: n.account, access: toEnter, daemon: n.daemon})
 }
 
 // keepRouteOpen stops another rule from closing a directory that lets an account through now.

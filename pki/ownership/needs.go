@@ -100,11 +100,6 @@ func (n need) obstacles(m *machine.Machine, place machine.Place) ([]permission.O
 		m.UserName(place.Info.UID), m.GroupName(place.Info.GID))}}, nil
 }
 
-// toPassThrough is the need for each directory on the way to the file.
-func (n need) toPassThrough() need {
-	return need{account: n.account, access: toEnter, daemon: n.daemon}
-}
-
 // withNeeds adds needs to a list, which holds each access of an account once.
 func withNeeds(needs []need, more ...need) []need {
 	for _, n := range more {

@@ -199,63 +199,38 @@ func (r *pathRule) set(key string, node *yaml.Node) error {
 	if len(values) == 0 || slices.Contains(values, "") {
 		return fmt.Errorf("%s needs a value, or a list of plain values", key)
 	}
-	if key == "mode" || key == "max_mode" {
-		if _, err := parseModes(values); err != nil {
-			return err
-		}
+	modes, err := parseModes(values)
+	if err != nil && (key == "mode" || key == "max_mode" || key == "ignored_with") {
+		return err
 	}
-	switch key {
-	case "owner":
-		r.Owners = values
-	case "group":
-		r.Groups = values
-	case "mode":
-		r.Modes = values
-	case "readable_by":
-		r.ReadableBy = values
-	case "writable_by":
-		r.WritableBy = values
-	case "ignored_with":
-		modes, err := parseModes(values)
-		if err != nil {
-			return err
-		}
+	several := map[string]*[]string{
+		"owner": &r.Owners, "group": &r.Groups, "mode": &r.Modes,
+		"readable_by": &r.ReadableBy, "writable_by": &r.WritableBy,
+	}
+	texts := map[string]*string{"path": &r.path, "max_mode": &r.MaxMode, "because": &r.because}
+	switches := map[string]*bool{
+		"private": &r.Private, "recurse": &r.Recurse, "hand_over": &r.handOver, "optional": &r.optional,
+	}
+	switch value := values[0]; {
+	case several[key] != nil:
+		*several[key] = values
+	case specialAccessKeys[key] != "":
+		r.specialAccess = map[access][]string{specialAccessKeys[key]: values}
+	case key == "ignored_with":
 		r.ignoredWith = modes[0]
-	default:
-		if a, isAccess := specialAccessKeys[key]; isAccess {
-			r.specialAccess = map[access][]string{a: values}
-			return nil
+	case len(values) > 1:
+		return fmt.Errorf("%s takes one value, not %s", key, text.Join(values))
+	case texts[key] != nil:
+		*texts[key] = value
+	case switches[key] != nil:
+		*switches[key], err = parseBool(key, value)
+		return err
+	case key == "type":
+		if r.only = machine.Kind(value); r.only != machine.File && r.only != machine.Directory {
+			return fmt.Errorf("type must be file or directory, not %q", value)
 		}
-		if len(values) > 1 {
-			return fmt.Errorf("%s takes one value, not %s", key, text.Join(values))
-		}
-		return r.setSingle(key, values[0])
 	}
 	return nil
-}
-
-func (r *pathRule) setSingle(key, value string) (err error) {
-	switch key {
-	case "path":
-		r.path = value
-	case "max_mode":
-		r.MaxMode = value
-	case "type":
-		if r.only = machine.Kind(value); r.only != machine.File && r.only != machine.Directory {
-			err = fmt.Errorf("type must be file or directory, not %q", value)
-		}
-	case "private":
-		r.Private, err = parseBool(key, value)
-	case "recurse":
-		r.Recurse, err = parseBool(key, value)
-	case "hand_over":
-		r.handOver, err = parseBool(key, value)
-	case "because":
-		r.because = value
-	case "optional":
-		r.optional, err = parseBool(key, value)
-	}
-	return err
 }
 
 func parseBool(key, value string) (bool, error) {

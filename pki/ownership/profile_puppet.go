@@ -123,7 +123,11 @@ func (f profileReader) addServer(v variables, server, agent *puppetconf.Config) 
 
 // addCA lists what the server writes as a CA. A compiler may keep the files of a CA that it no longer runs.
 func (f profileReader) addCA(v variables, c *puppetconf.Config) {
-	if f.m.IsWindows() || !f.m.MayExist(c.Get("cakey")) || f.isCADisabled(c) {
+	if f.m.IsWindows() || !f.m.MayExist(c.Get("cakey")) {
+		return
+	}
+	isDisabled, err := c.IsCADisabled(f.m)
+	if recordUnlessGone(f.findings, c.ServerDir(), err); isDisabled {
 		return
 	}
 	v["$ca_written"] = lists.Map([]string{"cadir", "signeddir", "csrdir"}, c.Get)
@@ -145,12 +149,6 @@ func (f profileReader) addCA(v variables, c *puppetconf.Config) {
 	if dir := f.m.Dir(c.Get("hostcrl")); f.m.Within(c.Get("ssldir"), dir) {
 		v["$crl_copy_dir"] = []string{dir}
 	}
-}
-
-func (f profileReader) isCADisabled(c *puppetconf.Config) bool {
-	isDisabled, err := c.IsCADisabled(f.m)
-	recordUnlessGone(f.findings, c.ServerDir(), err)
-	return isDisabled
 }
 
 // settingPaths leaves out a setting for which puppet.conf gives a mode of its own, which Puppet enforces.

@@ -3,6 +3,7 @@ package ownership
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -96,7 +97,7 @@ func (a adviser) remedyFor(f finding.Finding) *finding.Remedy {
 			WithCaveat("As long as the cached catalog would undo the repair, the command changes nothing, and says " +
 				"how to make the change anyway.")
 	}
-	if request.hasStreamedPolicy() {
+	if slices.ContainsFunc(request.Policies, func(p Policy) bool { return p.IsStream }) {
 		return finding.NeedsPerson.Remedy(
 			finding.Do("save the policy to a file, and put its name in place of " + policyPlaceholder).By(call))
 	}

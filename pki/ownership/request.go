@@ -88,9 +88,7 @@ func (r Request) fixCall(m *machine.Machine, path string) shell.Call {
 			call = call.Flag(flag, value)
 		}
 	}
-	for _, profile := range r.Profiles {
-		call = call.Flag("profile", string(profile))
-	}
+	addEach("profile", lists.Convert[string](r.Profiles))
 	for _, policy := range r.Policies {
 		if policy.IsStream {
 			policy.Name = policyPlaceholder
@@ -108,8 +106,4 @@ func (r Request) fixCall(m *machine.Machine, path string) shell.Call {
 	addEach("writable-by", r.Rule.WritableBy)
 	call = call.Switch("private", r.Rule.Private).Switch("recurse", r.Rule.Recurse)
 	return call.Args(lists.Map(r.Paths, m.Abs)...)
-}
-
-func (r Request) hasStreamedPolicy() bool {
-	return slices.ContainsFunc(r.Policies, func(p Policy) bool { return p.IsStream })
 }

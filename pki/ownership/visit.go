@@ -87,13 +87,15 @@ func walk(m *machine.Machine, top string, findings *finding.List, enter func(pla
 		defer dir.Close()
 		entries, err := dir.Entries()
 		recordUnlessGone(findings, dir.Path, err)
-		described := describe(dir, entries)
+		// The entries are looked at on several processors, since a walk is mostly those system calls.
+		infos, errs := make([]machine.Info, len(entries)), make([]error, len(entries))
+		parallel.Each(len(entries), func(i int) { infos[i], errs[i] = dir.Lstat(entries[i].Name) })
 		for i, entry := range entries {
 			if machine.IsScratch(entry.Name) {
 				continue
 			}
-			info := described[i].info
-			recordUnlessGone(findings, dir.Path, described[i].err)
+			info := infos[i]
+			recordUnlessGone(findings, dir.Path, errs[i])
 			wanted := info.Kind == machine.File || info.Kind == machine.Directory
 			if wanted && enter(machine.Place{Path: dir.PathOf(entry.Name), Info: info}, entry.Name) &&
 				info.Kind == machine.Directory {
@@ -102,20 +104,6 @@ func walk(m *machine.Machine, top string, findings *finding.List, enter func(pla
 		}
 	}
 	descend(m.OpenDir(top))
-}
-
-type description struct {
-	info machine.Info
-	err  error
-}
-
-// describe looks at a directory's entries on several processors, since a walk is mostly those system calls.
-func describe(dir *machine.Dir, entries []machine.Entry) []description {
-	described := make([]description, len(entries))
-	parallel.Each(len(entries), func(i int) {
-		described[i].info, described[i].err = dir.Lstat(entries[i].Name)
-	})
-	return described
 }
 
 // recordUnlessGone lets a file vanish during a walk, as the files of a running service do.

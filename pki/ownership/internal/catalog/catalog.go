@@ -214,10 +214,5 @@ func refKey(ref string) string {
 	return ref
 }
 
-// Find returns the resource with that title, name or alias, or nil. A nil Catalog has none.
-func (c *Catalog) Find(ref string) *Resource {
-	if c == nil {
-		return nil
-	}
-	return c.byRef[refKey(ref)]
-}
+// Find returns the resource with that title, name or alias, or nil.
+func (c *Catalog) Find(ref string) *Resource { return c.byRef[refKey(ref)] }

@@ -66,8 +66,6 @@ func (s Spec) OfPuppet() Spec {
 // IsOctal reports whether the mode names every bit.
 func (s Spec) IsOctal() bool { return s.actions == nil }
 
-func (s Spec) String() string { return s.text }
-
 // Apply returns the mode that a file has afterwards.
 func (s Spec) Apply(mode machine.Mode, isDir bool) machine.Mode {
 	switch {

@@ -51,10 +51,9 @@ func (ix *Index) addFile(r *catalog.Resource) {
 	ix.managed[key] = true
 	depth := 0
 	if r.Is("recurse") || r.Text("recurse") == "inf" {
+		depth = anyDepth
 		if limit, err := strconv.Atoi(r.Text("recurselimit")); err == nil {
 			depth = limit
-		} else {
-			depth = anyDepth
 		}
 	}
 	switch ensure := r.Text("ensure"); {

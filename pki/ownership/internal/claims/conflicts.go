@@ -15,7 +15,7 @@ import (
 // State is how sure a conflict is.
 type State int
 
-// The states.
+// The states. Of the first three, each says more than the next.
 const (
 	// Live is a fight that goes on, or that the catalog predicts.
 	Live State = iota
@@ -26,14 +26,6 @@ const (
 	// Unplaced is a change that an Exec keeps making to a relative path, from a directory that nothing shows.
 	Unplaced
 )
-
-// surerOf returns the state that says more: Live if either is, and Undecided only if both are.
-func surerOf(a, b State) State {
-	if a == Live || b == Undecided {
-		return a
-	}
-	return b
-}
 
 // Conflict is a fight over one attribute of one file, or of all the files that one command sweeps.
 type Conflict struct {
@@ -182,7 +174,7 @@ func (s *conflictSearch) findDisagreement(sides []actorClaims) disagreement {
 			isInvolved[i], isInvolved[j] = true, true
 			c.pairs = append(c.pairs, partyPair{b.Resource, a.Resource, attribute})
 			if holds == truth.Yes {
-				c.state = surerOf(c.state, s.stateOf(a, b))
+				c.state = min(c.state, s.stateOf(a, b))
 			}
 		}
 	}

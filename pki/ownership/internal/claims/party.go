@@ -44,10 +44,6 @@ func resourceParty(reference, file string, line int) Party {
 	return party
 }
 
-func settingParty(name string) Party {
-	return Party{Kind: Setting, Title: name, Resource: "Setting[" + name + "]"}
-}
-
 // IsSetting reports whether the party is Puppet itself.
 func (p Party) IsSetting() bool { return p.Kind == Setting }
 

@@ -1,6 +1,7 @@
 package claims
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -44,9 +45,8 @@ func (ix *Index) placeRelativePaths() {
 		}
 		shownDir := ix.workDirShownBy(fileChanges, changes)
 		for _, s := range changes {
-			dirs := []string{ix.workDirOfClaims(claimsByExec[exec], cwd, s), shownDir, cwd}
-			if i := slices.IndexFunc(dirs, func(dir string) bool { return dir != "" }); i >= 0 {
-				ix.placed[s] = ix.m.Join(dirs[i], s.Path)
+			if dir := cmp.Or(ix.workDirOfClaims(claimsByExec[exec], cwd, s), shownDir, cwd); dir != "" {
+				ix.placed[s] = ix.m.Join(dir, s.Path)
 			}
 		}
 	}

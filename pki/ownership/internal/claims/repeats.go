@@ -40,7 +40,7 @@ func (s *conflictSearch) conflictBehind(series *runs.Series) *Conflict {
 		return nil
 	}
 	if known := s.byPair[c.pairs[0]]; known != nil {
-		known.State = surerOf(known.State, c.state)
+		known.State = min(known.State, c.state)
 		return known
 	}
 	s.report(at, c)

@@ -17,7 +17,7 @@ func (ix *Index) addSettings(c *puppetconf.Config) {
 	isKnown := ix.m.MayExist(c.Get("ssldir")) || ix.m.MayExist(c.File) || ix.namesSSLDir(c)
 	for _, setting := range puppetconf.SSLSettings {
 		path, own := ix.links.resolve(c.Get(setting.Name), true), c.Metadata(setting.Name)
-		a := &actor{Party: settingParty(setting.Name)}
+		a := &actor{Party: Party{Kind: Setting, Title: setting.Name, Resource: "Setting[" + setting.Name + "]"}}
 		values := map[Attribute]string{Owner: user, Group: group, Mode: cmp.Or(own.Mode, setting.Mode)}
 		for attribute, given := range map[Attribute]string{Owner: own.Owner, Group: own.Group} {
 			if given == "root" {

@@ -93,7 +93,10 @@ func (s *scope) statement(statement *syntax.Stmt, input []word) []word {
 	}
 	switch c := statement.Cmd.(type) {
 	case *syntax.CallExpr:
-		return s.call(c, input)
+		if len(c.Args) == 0 {
+			s.assign(c.Assigns)
+		}
+		return s.run(s.words(c.Args), input)
 	case *syntax.BinaryCmd:
 		if c.Op == syntax.Pipe || c.Op == syntax.PipeAll {
 			return s.subshell().statement(c.Y, s.subshell().statement(c.X, input))
@@ -148,11 +151,4 @@ func (s *scope) assign(assigns []*syntax.Assign) {
 			s.variables[a.Name.Value] = s.expand(a.Value.Parts, true)
 		}
 	}
-}
-
-func (s *scope) call(c *syntax.CallExpr, input []word) []word {
-	if len(c.Args) == 0 {
-		s.assign(c.Assigns)
-	}
-	return s.run(s.words(c.Args), input)
 }
