@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
+	"github.com/nodetrust/nodetrust/internal/conjur/appliance"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
@@ -16,13 +17,6 @@ type backup struct {
 	// name is its path, or its name in the vault.
 	name string
 	held []entry
-}
-
-func (b backup) remove(p *plan.Plan, detail string) error {
-	if b.store == Vault {
-		return p.DeleteCredential(b.name, detail)
-	}
-	return p.Remove(b.name, detail)
 }
 
 // backups looks beside the file, and beside a link to it, where earlier releases kept them.
@@ -75,12 +69,14 @@ func (v vaultContents) backups() (found []backup, _ error) {
 // removeBackups plans to remove each backup that has an entry of the scope's appliance that must go.
 func (s *scope) removeBackups(p *plan.Plan, c contents, mustGo func(entry) bool, detail string) error {
 	backups, err := c.backups()
+	isToGo := func(e entry) bool { return s.kinship(e.name) > appliance.Variant && mustGo(e) }
 	for _, b := range backups {
-		if slices.ContainsFunc(b.held, func(e entry) bool {
-			e.kinship = s.kinship(e.name)
-			return isSurelyOwn(e) && mustGo(e)
-		}) {
-			err = cmp.Or(err, b.remove(p, detail))
+		switch {
+		case !slices.ContainsFunc(b.held, isToGo):
+		case b.store == Vault:
+			err = cmp.Or(err, p.DeleteCredential(b.name, detail))
+		default:
+			err = cmp.Or(err, p.Remove(b.name, detail))
 		}
 	}
 	return err

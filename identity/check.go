@@ -71,23 +71,11 @@ func (s *scope) groups() ([]*scope, error) {
 	if len(s.options.Clients) == 0 && s.place.Store == Vault {
 		clients = append(clients, Client{program: conjurAPIGo})
 	}
-	var groups []*scope
-	for _, c := range clients {
-		alone, err := s.forClients(c)
-		if err != nil {
-			return nil, err
-		}
-		i := slices.IndexFunc(groups, func(g *scope) bool {
-			// In the vault each client has a format of its own, and so a remedy of its own.
-			return g.place == alone.place && g.isSame(alone.appliance) &&
-				(g.place.Store == Netrc || g.readers.has(c.program))
-		})
-		if i < 0 {
-			groups = append(groups, alone)
-		} else if groups[i], err = s.forClients(append(groups[i].options.Clients, c)...); err != nil {
-			return nil, err
-		}
-	}
+	groups, err := s.divide(clients, func(g, alone *scope) bool {
+		// In the vault each client has a format of its own, and so a remedy of its own.
+		return g.place == alone.place && g.isSame(alone.appliance) &&
+			(g.place.Store == Netrc || g.readers.has(alone.readers[0].program))
+	})
 	for _, g := range groups {
 		for i := range g.readers {
 			g.readers[i].advisory = len(s.options.Clients) == 0 && s.mayBeUnused(g.readers[i], g.place)
@@ -98,7 +86,7 @@ func (s *scope) groups() ([]*scope, error) {
 			g.options = s.options // A fix then has no flags that the caller did not give.
 		}
 	}
-	return groups, nil
+	return groups, err
 }
 
 func (s *scope) forClients(clients ...Client) (*scope, error) {

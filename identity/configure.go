@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodetrust/nodetrust/identity/conjur"
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/conjur/conjurconf"
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -30,7 +29,7 @@ func Configure(m *machine.Machine, o Options) (Setup, error) {
 	if err := cmp.Or(err, s.needSoundURL()); err != nil {
 		return Setup{}, err
 	}
-	setup := Setup{URL: s.appliance.Raw, Account: cmp.Or(s.account(), conjur.DefaultAccount(s.appliance.Raw))}
+	setup := Setup{URL: s.appliance.Raw, Account: s.accountToAsk()}
 	if err := checkAccount(setup.Account); err != nil {
 		return setup, err
 	}

@@ -1,13 +1,10 @@
 package identity
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"strings"
 
-	"github.com/nodetrust/nodetrust/identity/conjur"
-	"github.com/nodetrust/nodetrust/internal/conjur/conjurconf"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
@@ -24,7 +21,7 @@ func Evidence(m *machine.Machine) []finding.Evidence {
 		return nil
 	}
 	appliance := strings.ToLower(s.appliance.PuppetName())
-	account := cmp.Or(s.setting(conjurconf.Account).Text, conjur.DefaultAccount(s.appliance.Raw))
+	account := s.accountToAsk()
 	return []finding.Evidence{{
 		Tool: finding.Conjur, Kind: finding.ConjurLogin, ID: match.Login, Source: match.Place.String(),
 		Fingerprint: fmt.Sprintf("%x", sha256.Sum256([]byte(appliance+"\n"+account+"\n"+match.Login))),

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
@@ -47,12 +48,8 @@ func Migrate(m *machine.Machine, o Options) (Report, error) {
 }
 
 func namesIn(answers []Answer) []string {
-	var names []string
-	for _, a := range answers {
-		if a.Outcome == Found {
-			names = append(names, a.Name)
-		}
-	}
+	found := where(answers, func(a Answer) bool { return a.Outcome == Found })
+	names := lists.Map(found, func(a Answer) string { return a.Name })
 	slices.Sort(names)
 	return slices.Compact(names)
 }

@@ -52,20 +52,25 @@ func (s *scope) splitChosenClients() (*scope, error) {
 
 // byPlace gives a scope for each place that the clients read.
 func (s *scope) byPlace(clients []Client) ([]*scope, error) {
-	var stores []*scope
+	return s.divide(clients, func(group, alone *scope) bool { return group.isAt(alone.place) })
+}
+
+// divide gives a scope for each group of clients. joins says whether the client of alone belongs to a group.
+func (s *scope) divide(clients []Client, joins func(group, alone *scope) bool) ([]*scope, error) {
+	var groups []*scope
 	for _, c := range clients {
 		alone, err := s.forClients(c)
 		if err != nil {
 			return nil, err
 		}
-		i := slices.IndexFunc(stores, func(store *scope) bool { return store.isAt(alone.place) })
+		i := slices.IndexFunc(groups, func(group *scope) bool { return joins(group, alone) })
 		if i < 0 {
-			stores = append(stores, alone)
-		} else if stores[i], err = s.forClients(append(stores[i].options.Clients, c)...); err != nil {
+			groups = append(groups, alone)
+		} else if groups[i], err = s.forClients(append(groups[i].options.Clients, c)...); err != nil {
 			return nil, err
 		}
 	}
-	return stores, nil
+	return groups, nil
 }
 
 func (s *scope) isAt(place Place) bool {

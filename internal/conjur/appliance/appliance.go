@@ -55,7 +55,7 @@ func parseAddress(s string) (address, error) {
 	}
 	var a address
 	if scheme, rest, ok := strings.Cut(s, "://"); ok {
-		if a.scheme, s = strings.ToLower(scheme), rest; defaultPort(a.scheme) == 0 {
+		if a.scheme, s = strings.ToLower(scheme), rest; defaultPorts[a.scheme] == 0 {
 			return address{}, errors.New("its scheme is neither https nor http")
 		}
 	}
@@ -73,18 +73,10 @@ func parseAddress(s string) (address, error) {
 	return a, nil
 }
 
-func defaultPort(scheme string) int {
-	switch scheme {
-	case "https":
-		return 443
-	case "http":
-		return 80
-	}
-	return 0
-}
+var defaultPorts = map[string]int{"https": 443, "http": 80}
 
 func (a address) effectivePort() int {
-	return cmp.Or(a.port, defaultPort(a.scheme), defaultPort("https"))
+	return cmp.Or(a.port, defaultPorts[a.scheme], defaultPorts["https"])
 }
 
 // IsPlain reports whether the URL asks for no TLS.
@@ -106,7 +98,7 @@ func (a Appliance) rubyForm() string {
 	switch {
 	case a.scheme == "":
 		return a.Raw
-	case a.effectivePort() == defaultPort(a.scheme):
+	case a.effectivePort() == defaultPorts[a.scheme]:
 		return a.scheme + "://" + a.host + a.path
 	}
 	return a.scheme + "://" + a.hostPort() + a.path
@@ -187,7 +179,7 @@ func (a Appliance) Kinship(name string) Kinship {
 		return Same
 	case samePort && nearPath:
 		return Variant
-	case nearPath && other.effectivePort() == defaultPort(other.scheme) && a.effectivePort() == defaultPort(a.scheme):
+	case nearPath && other.effectivePort() == defaultPorts[other.scheme] && a.effectivePort() == defaultPorts[a.scheme]:
 		return OtherScheme
 	}
 	return Stranger

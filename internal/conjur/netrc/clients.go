@@ -1,6 +1,7 @@
 package netrc
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -25,13 +26,6 @@ func encodingError(data []byte) error {
 		return fmt.Errorf("%w but %s", ErrEncoding, encoding)
 	}
 	return nil
-}
-
-func (r Reading) ifWhole() Reading {
-	if r.Login == "" || r.Password == "" {
-		return Reading{}
-	}
-	return r
 }
 
 // AsPuppet reads as conjur-puppet does: the first two words of each line, with nothing
@@ -85,11 +79,10 @@ func AsGo(data []byte, name string) (Reading, error) {
 type fields map[string]string
 
 func readingOf(e fields) Reading {
-	r := Reading{Name: e[machineWord], Login: e[loginWord], Password: e[passwordWord]}
-	if r.Name == "" {
-		r.Name = defaultWord
+	if e[loginWord] == "" || e[passwordWord] == "" {
+		return Reading{}
 	}
-	return r.ifWhole()
+	return Reading{Name: cmp.Or(e[machineWord], defaultWord), Login: e[loginWord], Password: e[passwordWord]}
 }
 
 func goEntries(content string) ([]fields, error) {
