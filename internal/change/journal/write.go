@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -152,17 +153,14 @@ func (w *Writer) start() error {
 		return err
 	}
 	defer unlock()
-	entries, err := w.m.ReadDir(Dir(w.m))
-	if err != nil {
+	entries, listErr := w.m.ReadDir(Dir(w.m))
+	caller, callerErr := w.m.Caller()
+	if err := cmp.Or(listErr, callerErr); err != nil {
 		return err
 	}
 	last := 0
 	for _, entry := range entries {
 		last = max(last, RunName(entry.Name).number())
-	}
-	caller, err := w.m.Caller()
-	if err != nil {
-		return err
 	}
 	name := RunName(strconv.Itoa(last + 1))
 	if err := w.m.MakeDir(w.m.Join(Dir(w.m), string(name)), 0o700, nil); err != nil {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -22,8 +23,12 @@ func execute(m *machine.Machine, s Transition) error {
 		return setPermissions(m, s)
 	case kind == DACL:
 		return setDescriptor(m, s)
+	case !s.After.Exists && kind == RegistryValue:
+		return m.Registry.Delete(s.Target.Path, s.Target.Value)
+	case !s.After.Exists && kind == VaultEntry:
+		return m.Vault.Delete(s.Target.Path)
 	case !s.After.Exists:
-		return remove(m, s.Target)
+		return m.Remove(s.Target.Path)
 	case kind == Directory:
 		return m.MakeDir(s.Target.Path, s.After.Mode, s.After.Owner)
 	case s.After.Type == machine.Link:
@@ -37,17 +42,6 @@ func execute(m *machine.Machine, s Transition) error {
 		})
 	}
 	return writeFile(m, s)
-}
-
-func remove(m *machine.Machine, target Target) error {
-	switch target.Kind {
-	case RegistryValue:
-		return m.Registry.Delete(target.Path, target.Value)
-	case VaultEntry:
-		return m.Vault.Delete(target.Path)
-	default:
-		return m.Remove(target.Path)
-	}
 }
 
 // writeFile reads a secret back, since the file may be about to become its only copy.
@@ -91,12 +85,9 @@ func setPermissions(m *machine.Machine, s Transition) error {
 
 // setDescriptor reads the result back, since FAT and some shares accept a DACL and keep none.
 func setDescriptor(m *machine.Machine, s Transition) error {
-	before, err := sddl.Parse(s.Before.Descriptor)
-	if err != nil {
-		return err
-	}
-	after, err := sddl.Parse(s.After.Descriptor)
-	if err != nil {
+	before, beforeErr := sddl.Parse(s.Before.Descriptor)
+	after, afterErr := sddl.Parse(s.After.Descriptor)
+	if err := cmp.Or(beforeErr, afterErr); err != nil {
 		return err
 	}
 	if err := m.Security.SetDescriptor(m.CallerPath(s.Target.Path), after); err != nil {

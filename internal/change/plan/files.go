@@ -2,6 +2,7 @@ package plan
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"path"
 	"strings"
@@ -164,12 +165,9 @@ func (p *Plan) BackUp(path, beside string) error {
 	} else if err != nil {
 		return err
 	}
-	original, err := p.m.Stat(path)
-	if err != nil {
-		return err
-	}
-	parent, err := p.m.Stat(beside)
-	if err != nil {
+	original, originalErr := p.m.Stat(path)
+	parent, parentErr := p.m.Stat(beside)
+	if err := cmp.Or(originalErr, parentErr); err != nil {
 		return err
 	}
 	dir := p.m.Join(beside, BackupDir)

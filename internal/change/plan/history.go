@@ -34,25 +34,17 @@ func (h history) isContested() bool {
 }
 
 // target is the file or entry, or its permissions if nothing else of it was changed.
-func (h history) target() Target {
-	for _, s := range h {
-		if !s.Target.isAccess() {
-			return s.Target
-		}
-	}
-	return h[0].Target
+func (h history) target() Target { return h.firstOfContent().Target }
+
+// firstOfContent is the first step that changes more than access, or else the very first.
+func (h history) firstOfContent() Transition {
+	return h[max(0, slices.IndexFunc(h, func(s Transition) bool { return !s.Target.isAccess() }))]
 }
 
 // states returns every state that the target passed through, from the original to the last.
 func (h history) states() []State {
-	state := h[0].Before
-	for _, s := range h {
-		if !s.Target.isAccess() {
-			state = s.Before
-			state.Access = h[0].Before.Access
-			break
-		}
-	}
+	state := h.firstOfContent().Before
+	state.Access = h[0].Before.Access
 	states := []State{state}
 	for _, s := range h {
 		if s.Target.isAccess() {

@@ -32,20 +32,11 @@ func Observe(m *machine.Machine, target Target) (State, error) {
 
 // checkReachable fails for a kind of target that this machine does not have.
 func checkReachable(m *machine.Machine, target Target) error {
-	var isReachable bool
-	switch target.Kind {
-	case File, Directory:
-		isReachable = true
-	case Permissions:
-		isReachable = m.HasModes()
-	case DACL:
-		isReachable = m.Security != nil
-	case RegistryValue:
-		isReachable = m.Registry != nil
-	case VaultEntry:
-		isReachable = m.Vault != nil
+	isReachable := map[Kind]bool{
+		File: true, Directory: true, Permissions: m.HasModes(), DACL: m.Security != nil,
+		RegistryValue: m.Registry != nil, VaultEntry: m.Vault != nil,
 	}
-	if !isReachable {
+	if !isReachable[target.Kind] {
 		return fmt.Errorf("%s: a target of the kind %q cannot be read or changed here", target.Path, target.Kind)
 	}
 	return nil
