@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/nodetrust/nodetrust/internal/lists"
 )
 
 //go:embed completions
@@ -52,9 +54,7 @@ func complete(app *cli.App, kind string, typed []string, out io.Writer) exitCode
 	case last != nil && takesValue(last):
 		candidates = choicesOf(last)
 	case kind == "flag":
-		for _, name := range flagNames(line.command) {
-			candidates = append(candidates, "--"+name)
-		}
+		candidates = lists.Map(flagNames(line.command), func(name string) string { return "--" + name })
 	case line.name() == "completion":
 		candidates = shells
 	default:

@@ -156,11 +156,9 @@ func oneLine(err error) string {
 
 // host is the examined machine's name, or the caller's for a disk that records none.
 func (c *call) host() string {
-	if c.m != nil {
-		if name := c.m.Hostname(); name != "" {
-			return name
-		}
+	own, _ := os.Hostname()
+	if c.m == nil {
+		return own
 	}
-	name, _ := os.Hostname()
-	return name
+	return cmp.Or(c.m.Hostname(), own)
 }

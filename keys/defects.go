@@ -48,13 +48,9 @@ func (d Defect) Describe() string {
 func (k *Key) DescribeDefects() string { return text.Join(lists.Map(k.Defects, Defect.Describe)) }
 
 func encodingDefects(data []byte) []Defect {
-	switch encoding := text.EncodingOf(data); {
-	case encoding.IsUTF16():
-		return []Defect{UTF16}
-	case encoding == text.UTF8BOM:
-		return []Defect{BOM}
-	}
-	return nil
+	return map[text.Encoding][]Defect{
+		text.UTF16LE: {UTF16}, text.UTF16BE: {UTF16}, text.UTF8BOM: {BOM},
+	}[text.EncodingOf(data)]
 }
 
 func defectsOf(data []byte, b block) []Defect {

@@ -7,7 +7,6 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -76,13 +75,10 @@ func (p Pin) IsOf(data []byte) bool {
 
 // IsOfNothing reports whether this is the hash of empty input. Salt prints that for
 // every file of fewer than three lines, so it names no key and matches none.
-func (p Pin) IsOfNothing() bool {
-	_, ok := p.hashOf(nil)
-	return ok
-}
+func (p Pin) IsOfNothing() bool { return p.IsOf(nil) }
 
 // SaltText is the pin as master_finger needs it: in lower case, with colons.
-func (p Pin) SaltText() string { return strings.ReplaceAll(fmt.Sprintf("% x", p.digest), " ", ":") }
+func (p Pin) SaltText() string { return colonHex(p.digest) }
 
 // LooksLikeSalts reports whether the pin was written as Salt writes one, in either case, and not as openssl,
 // OpenSSH or Puppet do. Only the key can show what was hashed.

@@ -171,15 +171,11 @@ func (e editor) replacePair(d daemon, old pair, key *keys.Key) error {
 	if err != nil {
 		return err
 	}
-	target, err := e.prepareDir(d)
-	if err != nil {
-		return err
-	}
 	public := key.PublicPEM()
 	if old.public.Holds(key) {
 		public = old.public.Data // the other side holds this very text
 	}
-	return e.installPair(target, old, private, public)
+	return e.installPair(d, old, private, public)
 }
 
 // warnOfNewKey is for a minion that will send key in place of the one in its old public file.

@@ -125,10 +125,7 @@ func (e editor) activate(daemons []daemon, pairs []pair, key *keys.Key, pin keys
 	if err != nil {
 		return err
 	}
-	target, err := e.prepareDir(daemons[0])
-	if err != nil {
-		return err
-	}
+	target := daemons[0]
 	if err := e.installPair(target, pairs[0], private, public); err != nil {
 		return err
 	}

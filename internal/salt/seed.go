@@ -16,10 +16,8 @@ func Seed(m *machine.Machine, scope keydir.Scope, key *keys.Key, id string, mode
 	if _, err := key.PrivatePEM(); err != nil {
 		return keydir.Repair{}, finding.Invalidf("the key to seed: %w", err)
 	}
-	if id != "" {
-		if problem := idProblem(id); problem != "" {
-			return keydir.Repair{}, finding.Invalidf("--id %+q %s", id, problem)
-		}
+	if id != "" && idProblem(id) != "" {
+		return keydir.Repair{}, finding.Invalidf("--id %+q %s", id, idProblem(id))
 	}
 	if err := requireRSA(key, "the key to seed"); err != nil {
 		return keydir.Repair{}, err
@@ -95,10 +93,6 @@ func (e editor) seed(d daemon, key *keys.Key, id string, force bool) error {
 				finding.Do("if the key that is here is no longer needed, `nodetrust pki seed --help` says how to "+
 					"replace it")))
 	}
-	target, err := e.prepareDir(d)
-	if err != nil {
-		return err
-	}
 	private, err := privateText(key, old.private)
 	if err != nil {
 		return err
@@ -112,7 +106,7 @@ func (e editor) seed(d daemon, key *keys.Key, id string, force bool) error {
 	case old.public.Key != nil:
 		e.warnOfNewKey(d, key, old.public)
 	}
-	if err := e.installPair(target, old, private, public); err != nil || id == "" {
+	if err := e.installPair(d, old, private, public); err != nil || id == "" {
 		return err
 	}
 	if err := d.config.Unconfirmed; err != nil {

@@ -106,8 +106,12 @@ func (e editor) secure(target targetDir, path string, mode, forbidden machine.Mo
 	return nil
 }
 
-// installPair puts a pair into target. The private half goes first: from it alone a later run can finish.
-func (e editor) installPair(target targetDir, old pair, private, public []byte) error {
+// installPair gives a daemon a pair. The private half goes first: from it alone a later run can finish.
+func (e editor) installPair(d daemon, old pair, private, public []byte) error {
+	target, err := e.prepareDir(d)
+	if err != nil {
+		return err
+	}
 	if user := target.config.User; target.lacksAccount {
 		// Salt takes over the key directory when it starts, but not the files directly in it.
 		e.Findings.Add(finding.OwnershipUnreadable, old.private.Path,

@@ -1,6 +1,7 @@
 package hiera
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -53,10 +54,7 @@ func configFiles(m *machine.Machine, c *puppetconf.Config, findings *finding.Lis
 		separator = ";"
 	}
 	configs := []string{c.Get("hiera_config")}
-	environments := c.Get("environmentpath")
-	if environments == "" {
-		environments = m.Join(c.Get("codedir"), "environments")
-	}
+	environments := cmp.Or(c.Get("environmentpath"), m.Join(c.Get("codedir"), "environments"))
 	for dir := range strings.SplitSeq(environments, separator) {
 		pattern := m.Join(dir, "*", "hiera.yaml")
 		matches, err := m.Glob(pattern)
@@ -115,16 +113,11 @@ func valuesIn(written, path string) map[string]string {
 	return values
 }
 
+var interpolation = regexp.MustCompile(`%\{[^}]*\}`)
+
 // fillIn replaces each %{variable} of a path.
 func fillIn(path string, value func(variable string) string) string {
-	var filled strings.Builder
-	for {
-		before, rest, _ := strings.Cut(path, "%{")
-		variable, after, closed := strings.Cut(rest, "}")
-		if !closed {
-			return filled.String() + path
-		}
-		filled.WriteString(before + value(strings.TrimPrefix(variable, "::")))
-		path = after
-	}
+	return interpolation.ReplaceAllStringFunc(path, func(match string) string {
+		return value(strings.TrimPrefix(match[2:len(match)-1], "::"))
+	})
 }
