@@ -236,10 +236,8 @@ func (h *Host) knownIDs() []string {
 // label sorts the hosts, and tells apart those that have one name.
 func label(hosts []*Host) {
 	slices.SortFunc(hosts, func(a, b *Host) int {
-		if byName := strings.Compare(a.Name, b.Name); byName != 0 {
-			return byName
-		}
-		return cmp.Or(strings.Compare(a.file, b.file), cmp.Compare(a.line, b.line), strings.Compare(a.target, b.target))
+		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.file, b.file), cmp.Compare(a.line, b.line),
+			strings.Compare(a.target, b.target))
 	})
 	for i, h := range hosts {
 		isShared := i > 0 && hosts[i-1].Name == h.Name || i+1 < len(hosts) && hosts[i+1].Name == h.Name

@@ -213,31 +213,9 @@ func (d *decoder) pair(dict *python.DictBuilder, pick Pick, depth int) (err erro
 	return err
 }
 
-// shortASCIISize returns the size of the string that data starts with, if that is short and in ASCII, or else 0.
-// Most of a minion's grains are such strings, and passing over them is most of the work on a target.
-func shortASCIISize(data []byte) int {
-	if len(data) == 0 || data[0] < msgpcode.FixedStrLow || data[0] > msgpcode.FixedStrHigh {
-		return 0
-	}
-	size := 1 + int(data[0]&msgpcode.FixedStrMask)
-	if size > len(data) {
-		return 0
-	}
-	for _, b := range data[1:size] {
-		if b >= utf8.RuneSelf {
-			return 0
-		}
-	}
-	return size
-}
-
 // skip checks a value without building its strings, lists and mappings.
 // The library's own Skip checks neither text nor depth.
 func (d *decoder) skip(depth int) (err error) {
-	if size := shortASCIISize(d.unread.Bytes()); size > 0 {
-		d.unread.Next(size)
-		return nil
-	}
 	var length int
 	switch code := d.nextCode(); {
 	case msgpcode.IsString(code):

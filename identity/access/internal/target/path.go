@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/argument"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine/parallel"
 	"github.com/nodetrust/nodetrust/internal/salt/python"
 	"github.com/nodetrust/nodetrust/internal/text/glob"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
@@ -64,18 +64,14 @@ type search struct {
 	kind              Type
 	regexes           *python.Regexes
 	patternsMatchKeys bool
-	parsed            sync.Map // This holds the value of each step as YAML.
+	parsed            parallel.Memo[string, python.Value] // This holds the value of each step as YAML.
 }
 
 func (s *search) usesRegex() bool { return s.kind == GrainPCRE || s.kind == PillarPCRE }
 
 func (s *search) asYAML(step string) python.Value {
-	value, known := s.parsed.Load(step)
-	if !known {
-		value = argument.Value(step)
-		s.parsed.Store(step, value)
-	}
-	return value.(python.Value)
+	value, _ := s.parsed.Get(step, func() (python.Value, error) { return argument.Value(step), nil })
+	return value
 }
 
 // walk is a search of one minion's data.
