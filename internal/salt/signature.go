@@ -3,7 +3,7 @@ package salt
 import (
 	"encoding/base64"
 	"fmt"
-	"strings"
+	"regexp"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
@@ -47,13 +47,9 @@ func (a *auditor) checkVerifier() {
 	}
 }
 
+var notBase64 = regexp.MustCompile(`[^A-Za-z0-9+/]+`)
+
 // decodeBase64 reads base64 as Python does, which skips what is not of the alphabet.
 func decodeBase64(text string) ([]byte, error) {
-	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
-	return base64.RawStdEncoding.DecodeString(strings.Map(func(r rune) rune {
-		if strings.ContainsRune(alphabet, r) {
-			return r
-		}
-		return -1
-	}, text))
+	return base64.RawStdEncoding.DecodeString(notBase64.ReplaceAllString(text, ""))
 }

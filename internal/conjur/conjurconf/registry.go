@@ -1,9 +1,9 @@
 package conjurconf
 
 import (
+	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -31,18 +31,12 @@ func RegistryName(key Key) string {
 	}[key]
 }
 
+var beforeCapital = regexp.MustCompile(`(?s)(.)(\p{Lu})`)
+
 // keyOf is conjur-puppet's reading of a value's name. It puts "_" between a character and
 // a capital, and then skips both, so ApplianceURL becomes appliance_ur_l.
 func keyOf(name string) Key {
-	var key strings.Builder
-	for rest := []rune(name); len(rest) > 0; rest = rest[1:] {
-		key.WriteRune(rest[0])
-		if len(rest) > 1 && unicode.IsUpper(rest[1]) {
-			key.WriteString("_" + string(rest[1]))
-			rest = rest[1:]
-		}
-	}
-	return Key(strings.ToLower(key.String()))
+	return Key(strings.ToLower(beforeCapital.ReplaceAllString(name, "${1}_${2}")))
 }
 
 // isMeantFor reports whether a value's name is some spelling of key.

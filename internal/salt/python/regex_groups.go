@@ -2,9 +2,9 @@ package python
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
-	"unicode"
 )
 
 const flagLetters = "aiLmsux"
@@ -28,7 +28,7 @@ func (t *translator) group() piece {
 		return t.capture()
 	case t.take("P<"):
 		name := t.until(">")
-		if _, taken := t.names[name]; taken || !isIdentifier(name) {
+		if _, taken := t.names[name]; taken || !identifier.MatchString(name) {
 			return t.fail("bad or repeated group name")
 		}
 		t.names[name] = len(t.groups) + 1
@@ -53,14 +53,7 @@ func (t *translator) group() piece {
 	return t.fail("unknown extension")
 }
 
-func isIdentifier(name string) bool {
-	for i, r := range name {
-		if r != '_' && !unicode.IsLetter(r) && (i == 0 || !unicode.IsDigit(r)) {
-			return false
-		}
-	}
-	return name != ""
-}
+var identifier = regexp.MustCompile(`^[\pL_][\pL\p{Nd}_]*$`)
 
 func (t *translator) enclosed(opening string) piece {
 	body, _ := t.alternatives()

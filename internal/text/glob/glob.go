@@ -2,24 +2,19 @@
 // * and ? match any character, [!a] negates, and there are no escapes.
 package glob
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
 
 // HasMagic reports whether pattern can match anything but itself.
 func HasMagic(pattern string) bool { return strings.ContainsAny(pattern, "*?[") }
 
+var toShield = regexp.MustCompile(`[*?[ ]|^-`)
+
 // Literal returns the pattern that matches name and nothing else. It also shields what a
 // command line would lose or misread: a leading dash, and spaces.
-func Literal(name string) string {
-	var pattern strings.Builder
-	for i := range len(name) {
-		if c := name[i : i+1]; HasMagic(c) || c == " " || c == "-" && i == 0 {
-			pattern.WriteString("[" + c + "]")
-		} else {
-			pattern.WriteString(c)
-		}
-	}
-	return pattern.String()
-}
+func Literal(name string) string { return toShield.ReplaceAllString(name, "[$0]") }
 
 // Match reports whether all of name fits pattern. Case matters.
 func Match(pattern, name string) bool {

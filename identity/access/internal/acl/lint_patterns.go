@@ -2,6 +2,7 @@ package acl
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,11 +21,7 @@ const lookalikes = `
 	service.enabled pkg.upgrade_available pkg.version_cmp test.arg_repr key.list_all key.gen_accept key.accept_dict
 	key.delete_dict`
 
-func isWord(s string) bool {
-	return s != "" && !strings.ContainsFunc(s, func(r rune) bool {
-		return r != '_' && (r < '0' || r > '9') && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z')
-	})
-}
+var isWord = regexp.MustCompile(`^\w+$`).MatchString
 
 // regex reports whether a pattern can match anything.
 func (l *linter) regex(pattern python.Value) bool {

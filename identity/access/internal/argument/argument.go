@@ -2,9 +2,9 @@
 package argument
 
 import (
+	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/salt/python"
@@ -74,7 +74,7 @@ func ParseCall(function string, words []string) Call {
 	for _, word := range words {
 		name, value, hasEquals := strings.Cut(word, "=")
 		value = strings.TrimSuffix(value, "\n")
-		if hasEquals && isKeyword(name) && !strings.HasPrefix(value, "=") && !strings.Contains(value, "\n") {
+		if hasEquals && keyword.MatchString(name) && !strings.HasPrefix(value, "=") && !strings.Contains(value, "\n") {
 			kwargs.Set(python.NewStr(name), Value(value))
 		} else {
 			call.Args = append(call.Args, Value(word))
@@ -84,14 +84,7 @@ func ParseCall(function string, words []string) Call {
 	return call
 }
 
-func isKeyword(name string) bool {
-	for i, r := range name {
-		if r != '_' && !unicode.IsLetter(r) && (i == 0 || !unicode.IsNumber(r) && r != '.' && r != '-') {
-			return false
-		}
-	}
-	return name != ""
-}
+var keyword = regexp.MustCompile(`^[\pL_][\pL\pN_.-]*$`)
 
 // Value reads a word as YAML, except where Salt fears that something would be lost.
 func Value(word string) python.Value {
