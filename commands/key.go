@@ -7,9 +7,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/salt"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
 	"github.com/nodetrust/nodetrust/keys"
-	"github.com/nodetrust/nodetrust/pki"
 )
 
 func keyCommands() []*cli.Command {
@@ -35,16 +35,16 @@ func (r *keyReader) askPassphrase() ([]byte, error) {
 	return r.passphrase, nil
 }
 
-func (r *keyReader) read(path string) (pki.Input, error) {
+func (r *keyReader) read(path string) (salt.Input, error) {
 	data, err := r.c.readInput(path, limit.Key)
 	if err != nil {
-		return pki.Input{}, err
+		return salt.Input{}, err
 	}
 	return r.parse(inputName(path), data)
 }
 
-func (r *keyReader) parse(name string, data []byte) (pki.Input, error) {
-	in, ask := pki.Input{Name: name, Data: data}, r.askPassphrase
+func (r *keyReader) parse(name string, data []byte) (salt.Input, error) {
+	in, ask := salt.Input{Name: name, Data: data}, r.askPassphrase
 	if r.allowsNonKey && !r.c.has(passphraseFlag) {
 		ask = nil
 	}

@@ -8,9 +8,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/nodetrust/nodetrust/internal/salt"
 	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 	"github.com/nodetrust/nodetrust/keys"
-	"github.com/nodetrust/nodetrust/pki"
 )
 
 var (
@@ -59,7 +59,7 @@ type keyCompareResult struct {
 	SaltVersionSource saltversion.Source `json:"salt_version_source"`
 	MinionVersion     string             `json:"minion_version"`
 
-	a, b             pki.Input
+	a, b             salt.Input
 	isPending        bool
 	showsSaltVerdict bool
 }
@@ -148,7 +148,7 @@ func runKeyCompare(c *call) (outcome, error) {
 		}
 	}
 	if o.result = r; r.showsSaltVerdict {
-		o.findings = pki.ExplainSignIn(r.a, r.b, signIn, master)
+		o.findings = salt.ExplainSignIn(r.a, r.b, signIn, master.Version)
 	}
 	return o, nil
 }

@@ -7,9 +7,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/salt"
 	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 	"github.com/nodetrust/nodetrust/keys"
-	"github.com/nodetrust/nodetrust/pki"
 )
 
 var (
@@ -106,7 +106,7 @@ func newKeyFingerprinter(c *call) (keyFingerprinter, error) {
 	return f, finding.Invalid(cmp.Or(hashErr, versionErr, pinErr))
 }
 
-func (f keyFingerprinter) describe(path string, in pki.Input) (keyFingerprintFile, error) {
+func (f keyFingerprinter) describe(path string, in salt.Input) (keyFingerprintFile, error) {
 	file := keyFingerprintFile{Path: path, Kind: "invalid"}
 	if errors.Is(in.Damage, keys.ErrEncrypted) {
 		file.Kind = keys.EncryptedPrivate
@@ -152,7 +152,7 @@ func runKeyFingerprint(c *call) (outcome, error) {
 			continue
 		}
 		r.Files, o.value = append(r.Files, file), file.Fingerprint
-		o.findings = append(o.findings, pki.Inspect(in, f.pin)...)
+		o.findings = append(o.findings, salt.Inspect(in, f.pin)...)
 	}
 	o.result = r
 	return o, errors.Join(failures...)

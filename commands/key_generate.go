@@ -5,7 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/nodetrust/nodetrust/pki"
+	"github.com/nodetrust/nodetrust/internal/salt"
 )
 
 var (
@@ -35,7 +35,7 @@ exit 0. If anything else has those names, the command refuses, with exit 1.`,
 			if c.has(keyBitsFlag) && (err != nil || bits <= 0) {
 				return outcome{}, c.usageError("--bits takes a number, such as 4096")
 			}
-			return repairOutcome(pki.Generate(c.m, c.text(keyDirFlag), c.text(keyNameFlag), bits, c.mode()))
+			return repairOutcome(salt.Generate(c.m, c.text(keyDirFlag), c.text(keyNameFlag), bits, c.mode()))
 		}),
 	}
 }

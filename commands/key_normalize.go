@@ -7,7 +7,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/change/journal"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/pki"
+	"github.com/nodetrust/nodetrust/internal/salt"
 )
 
 func keyNormalizeCommand() *cli.Command {
@@ -38,7 +38,7 @@ denied when only one of them is changed.`,
 			// The arguments are the caller's files, also with --root.
 			own := machine.Running()
 			own.Progress, c.journal = c.m.Progress, journal.Open(own, c.name(), c.journal.Policy)
-			repair, err := pki.Normalize(own, expandFiles(c.args), c.mode())
+			repair, err := salt.Normalize(own, expandFiles(c.args), c.mode())
 			return changeOutcome(repair.Changes, repair.Findings), err
 		}),
 	}

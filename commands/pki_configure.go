@@ -3,7 +3,7 @@ package commands
 import (
 	"github.com/urfave/cli/v2"
 
-	"github.com/nodetrust/nodetrust/pki"
+	"github.com/nodetrust/nodetrust/internal/salt"
 )
 
 var (
@@ -43,7 +43,7 @@ what salt-key prints in Salt 3008 and later works only together with --master-pu
 			if err != nil {
 				return outcome{}, err
 			}
-			want := pki.MinionSettings{
+			want := salt.MinionSettings{
 				Masters: c.list(pkiMasterFlag), MasterFinger: pin, ID: c.text(pkiConfigureIDFlag),
 			}
 			if c.has(pkiConfigureKeyFlag) {
@@ -53,7 +53,7 @@ what salt-key prints in Salt 3008 and later works only together with --master-pu
 				}
 				want.MasterKey = in.Key
 			}
-			return repairOutcome(pki.Configure(c.m, c.pkiScope(), want, c.mode()))
+			return repairOutcome(salt.Configure(c.m.WithSettingsCache(), c.pkiScope(), want, c.mode()))
 		}),
 	}
 }

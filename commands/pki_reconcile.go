@@ -3,6 +3,7 @@ package commands
 import (
 	"github.com/urfave/cli/v2"
 
+	"github.com/nodetrust/nodetrust/internal/salt"
 	"github.com/nodetrust/nodetrust/pki"
 )
 
@@ -42,23 +43,24 @@ the rejection of a minion id.`,
 			serverTimeoutFlag, checkFlag,
 		},
 		Action: action(func(c *call) (outcome, error) {
+			m := c.m.WithSettingsCache()
 			pin, err := c.fingerprintFrom(pkiFingerprintFlag)
 			switch {
 			case err != nil:
 				return outcome{}, err
 			case c.has(pkiMinionIDFlag):
-				want := pki.Acceptance{
+				want := salt.Acceptance{
 					ID: c.text(pkiMinionIDFlag), Pin: pin, Keep: pki.State(c.text(pkiKeepFlag)),
 					SaltVersion: c.text(saltVersionFlag),
 				}
 				if want.Timeout, err = c.serverTimeout(); err != nil {
 					return outcome{}, err
 				}
-				return reconcileOutcome(pki.ReconcileMaster(c.m, c.pkiScope(), want, c.mode()))
+				return reconcileOutcome(salt.ReconcileMaster(c.ctx, m, c.pkiScope(), want, c.mode()))
 			case c.has(pkiKeepFlag):
 				return outcome{}, c.usageError("--keep is for a master, so it needs --id")
 			}
-			return reconcileOutcome(pki.ReconcileMinion(c.m, c.pkiScope(), pin, c.mode()))
+			return reconcileOutcome(salt.ReconcileMinion(m, c.pkiScope(), pin, c.mode()))
 		}),
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/change/journal"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/puppet"
 	"github.com/nodetrust/nodetrust/pki"
 )
 
@@ -60,7 +61,7 @@ server may keep running. If it needs a private key that is kept offline, it says
 }
 
 func runPKIRenew(c *call) (outcome, error) {
-	own := pki.Renewal{CRLs: c.has(pkiRenewCRLFlag), Certificates: c.has(pkiRenewCAFlag)}
+	own := puppet.Renewal{CRLs: c.has(pkiRenewCRLFlag), Certificates: c.has(pkiRenewCAFlag)}
 	if c.has(pkiValidForFlag) {
 		const longest = 100 * 366 * 24 * time.Hour
 		var ok bool
@@ -80,7 +81,7 @@ func runPKIRenew(c *call) (outcome, error) {
 	case isForOwn && isForHosts:
 		return outcome{}, c.usageError("renew with --crl or --ca first, and the hosts' certificates in a second call")
 	case isForOwn:
-		return puppetRepairOutcome(pki.Renew(c.m, scope, own, c.mode()))
+		return puppetRepairOutcome(puppet.Renew(c.m.WithSettingsCache(), scope, own, c.mode()))
 	case !isForHosts:
 		return outcome{}, c.usageError("pki renew needs --crl, --ca, --server, --certname or --expiring")
 	}
@@ -88,15 +89,15 @@ func runPKIRenew(c *call) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	renewed, err := pki.RenewHosts(c.m, scope, hosts, c.mode())
+	renewed, err := puppet.RenewHosts(c.m.WithSettingsCache(), scope, hosts, c.mode())
 	if err == nil { // The history thus tells this renewal from that of the CA's own files.
 		c.journal.Run.Repaired = []journal.Fault{{ID: finding.PuppetCertRenewed, Subject: renewed.Dir}}
 	}
 	return puppetRepairOutcome(renewed, err)
 }
 
-func (c *call) hostRenewal(validFor time.Duration) (pki.HostRenewal, error) {
-	hosts := pki.HostRenewal{
+func (c *call) hostRenewal(validFor time.Duration) (puppet.HostRenewal, error) {
+	hosts := puppet.HostRenewal{
 		Server: c.has(pkiRenewServerFlag), ValidFor: validFor,
 		Certnames: splitAtCommas(c.list(pkiRenewCertnameFlag)), AltNames: splitAtCommas(c.list(pkiAltNamesFlag)),
 	}

@@ -3,7 +3,7 @@ package commands
 import (
 	"github.com/urfave/cli/v2"
 
-	"github.com/nodetrust/nodetrust/pki"
+	"github.com/nodetrust/nodetrust/internal/salt"
 )
 
 var (
@@ -47,7 +47,8 @@ is already there, it is replaced only with --force, and is then kept as a backup
 			if err != nil {
 				return outcome{}, err
 			}
-			return repairOutcome(pki.Seed(c.m, c.pkiScope(), in.Key, c.text(pkiSeedIDFlag), c.mode()))
+			m := c.m.WithSettingsCache()
+			return repairOutcome(salt.Seed(m, c.pkiScope(), in.Key, c.text(pkiSeedIDFlag), c.mode()))
 		}),
 	}
 }

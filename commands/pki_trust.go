@@ -3,6 +3,7 @@ package commands
 import (
 	"github.com/urfave/cli/v2"
 
+	"github.com/nodetrust/nodetrust/internal/salt"
 	"github.com/nodetrust/nodetrust/keys"
 	"github.com/nodetrust/nodetrust/pki"
 )
@@ -68,11 +69,11 @@ func (c *call) trustSaltMaster(pin keys.Pin) (pki.Repair, error) {
 		if err != nil {
 			return pki.Repair{}, err
 		}
-		return pki.TrustBySignIn(c.ctx, c.m, scope, pin, timeout, c.mode())
+		return salt.TrustBySignIn(c.ctx, c.m.WithSettingsCache(), scope, pin, timeout, c.mode())
 	}
 	in, err := (&keyReader{c: c}).read(c.text(pkiMasterPubFlag))
 	if err != nil {
 		return pki.Repair{}, err
 	}
-	return pki.Trust(c.m, scope, in.Key, pin, c.mode())
+	return salt.Trust(c.m.WithSettingsCache(), scope, in.Key, pin, c.mode())
 }

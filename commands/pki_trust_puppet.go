@@ -3,6 +3,7 @@ package commands
 import (
 	"github.com/urfave/cli/v2"
 
+	"github.com/nodetrust/nodetrust/internal/puppet"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
 	"github.com/nodetrust/nodetrust/keys"
 	"github.com/nodetrust/nodetrust/pki"
@@ -40,7 +41,7 @@ func trustPuppetCA(c *call, pin keys.Pin) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	from := pki.CASource{Timeout: timeout}
+	from := puppet.CASource{Timeout: timeout}
 	if c.has(pkiCAFileFlag) {
 		path := c.text(pkiCAFileFlag)
 		data, err := c.readInput(path, limit.Settings)
@@ -49,7 +50,7 @@ func trustPuppetCA(c *call, pin keys.Pin) (outcome, error) {
 		}
 		from.Name, from.Data = inputName(path), data
 	}
-	return puppetRepairOutcome(pki.TrustCA(c.ctx, c.m, c.pkiScope(), from, pin, c.mode()))
+	return puppetRepairOutcome(puppet.Trust(c.ctx, c.m.WithSettingsCache(), c.pkiScope(), from, pin, c.mode()))
 }
 
 // puppetRepairResult is that of a repair whose fingerprint is a CA's.

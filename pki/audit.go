@@ -7,8 +7,6 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet"
 	"github.com/nodetrust/nodetrust/internal/salt"
-	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
-	"github.com/nodetrust/nodetrust/keys"
 )
 
 // Locate returns every key directory in scope, active ones first within a role.
@@ -58,13 +56,4 @@ func Audit(m *machine.Machine, options AuditOptions) (*Report, error) {
 	}
 	report.Sort()
 	return report, nil
-}
-
-// Inspect remarks on what Salt would make of a file's text, and says why a pin, if given, does not match it.
-func Inspect(in Input, pin *keys.Pin) finding.List { return salt.Inspect(in, pin) }
-
-// ExplainSignIn gives the cause and the next step for a sign-in that fails, or that
-// works only with this version. The stored file is a, and the presented one b.
-func ExplainSignIn(a, b Input, signIn keys.SignIn, master saltversion.Choice) finding.List {
-	return salt.ExplainSignIn(a, b, signIn, master.Version)
 }

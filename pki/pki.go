@@ -1,17 +1,13 @@
-// Package pki locates, audits and repairs the key directories of Salt and Puppet.
+// Package pki locates, audits and resets the key directories of Salt and Puppet.
 // Package identity/node makes the machine that its functions take.
 //
-// Locate and Audit only read. Each repair works out what must change from what is on the
-// disk, so a second run changes nothing and a run after a crash finishes the job. No
-// repair loses a key: what it replaces goes to a private backup first. Only Reset, whose
-// job that is, destroys one.
+// Locate and Audit only read. Reset works out what must go from what is on the disk,
+// so a second run changes nothing and a run after a crash finishes the job.
 package pki
 
 import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
-	"github.com/nodetrust/nodetrust/internal/puppet"
-	"github.com/nodetrust/nodetrust/internal/salt"
 )
 
 // Tool is whose keys are meant.
@@ -57,12 +53,4 @@ type (
 	Mode = keydir.Mode
 	// Repair is what a repair did or, in a dry run, would do.
 	Repair = keydir.Repair
-	// Acceptance says which key a master is to accept for an id.
-	Acceptance = salt.Acceptance
-	// Input is a file that the caller handed in.
-	Input = salt.Input
-	// CASource is where a Puppet CA's bundle is to come from.
-	CASource = puppet.CASource
-	// Renewal says what a Puppet CA is to sign again.
-	Renewal = puppet.Renewal
 )

@@ -13,6 +13,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+	"github.com/nodetrust/nodetrust/internal/salt"
 	"github.com/nodetrust/nodetrust/keys"
 )
 
@@ -73,7 +74,7 @@ func draw(rt *rapid.T, choices map[string][]string) files {
 func TestSeedingForAnAccountThatIsYetToComeIsNoSuccess(t *testing.T) {
 	machinetest.NeedUnix(t)
 	m := machinetest.Linux(t, files{"etc/salt/minion": "user: salt", "etc/passwd": "root:x:0:0::/root:/bin/sh\n"})
-	repair, err := Seed(m, Scope{}, fixtureKey(t, privateB), "", Mode{})
+	repair, err := salt.Seed(m, Scope{}, fixtureKey(t, privateB), "", Mode{})
 	machinetest.Must(t, err)
 	if len(repair.Findings.With(finding.OwnershipUnreadable)) != 1 || !repair.Findings.Proves(finding.Error) {
 		t.Errorf("found %v", repair.Findings)
@@ -92,9 +93,9 @@ func TestMinionRepairsConverge(t *testing.T) {
 		seed, force := rapid.Bool().Draw(rt, "seed"), rapid.Bool().Draw(rt, "force")
 		went := checkRepair(t, m, func(dryRun bool) (Repair, error) {
 			if seed {
-				return Seed(m, Scope{}, fixtureKey(t, privateA), "", Mode{DryRun: dryRun, Force: force})
+				return salt.Seed(m, Scope{}, fixtureKey(t, privateA), "", Mode{DryRun: dryRun, Force: force})
 			}
-			return ReconcileMinion(m, Scope{}, pinOf(t, fingerprintA), Mode{DryRun: dryRun})
+			return salt.ReconcileMinion(m, Scope{}, pinOf(t, fingerprintA), Mode{DryRun: dryRun})
 		})
 		hasPrivate := strings.Contains(disk["minion.pem"]+disk[unused+"minion.pem"], "@a-")
 		if seed && force && !went || !seed && went != hasPrivate || seed && !force && went &&
@@ -118,14 +119,14 @@ func TestMasterRepairsConverge(t *testing.T) {
 			"minions_pre/web1": texts, "minions_rejected/web1": {plainA}})
 		disk["minions/web2"] = "@c-rsa4096.pub"
 		m := machinetest.Linux(t, under(t, "etc/salt/pki/master", disk))
-		want := Acceptance{
+		want := salt.Acceptance{
 			ID: "web1", Pin: pinOf(t, fingerprintA),
 			Keep: rapid.SampledFrom([]State{"", keydir.Accepted, keydir.Denied}).
 				Draw(rt, "keep"), SaltVersion: "3004",
 		}
 		force := rapid.Bool().Draw(rt, "force")
 		if !checkRepair(t, m, func(dryRun bool) (Repair, error) {
-			return ReconcileMaster(m, Scope{}, want, Mode{DryRun: dryRun, Force: force})
+			return salt.ReconcileMaster(t.Context(), m, Scope{}, want, Mode{DryRun: dryRun, Force: force})
 		}) {
 			return
 		}
@@ -143,7 +144,7 @@ func TestSeedGivesTheFilesToTheMinionsUser(t *testing.T) {
 	m := machinetest.Linux(t, files{"etc/salt/minion": "user: salt\nappend_minionid_config_dirs: [pki_dir]",
 		"etc/passwd": "salt:x:700:701::/:/bin/false"})
 	checkRepair(t, m, func(dryRun bool) (Repair, error) {
-		return Seed(m, Scope{}, fixtureKey(t, privateA), "web1", Mode{DryRun: dryRun})
+		return salt.Seed(m, Scope{}, fixtureKey(t, privateA), "web1", Mode{DryRun: dryRun})
 	})
 	for name, mode := range map[string]machine.Mode{"": 0o700, "minion.pem": 0o400, "minion.pub": 0o644} {
 		if info, err := m.Stat("/etc/salt/pki/minion/web1/" + name); err != nil || info.Mode != mode ||
@@ -164,7 +165,7 @@ func TestSeedCoversTheWindowsInstallersChoice(t *testing.T) {
 	} {
 		m := machinetest.Windows(t, tt.files)
 		checkRepair(t, m, func(dryRun bool) (Repair, error) {
-			return Seed(m, Scope{}, fixtureKey(t, privateA), "", Mode{DryRun: dryRun})
+			return salt.Seed(m, Scope{}, fixtureKey(t, privateA), "", Mode{DryRun: dryRun})
 		})
 		var got []string
 		for _, path := range slices.Sorted(maps.Keys(machinetest.Snapshot(t, machinetest.Root(m)))) {

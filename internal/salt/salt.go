@@ -1,7 +1,8 @@
 // Package salt finds, audits and repairs the keys of a Salt minion, proxy minion, syndic or master.
 //
 // Locate and Audit only read. Each repair works out what must change from what is on the disk,
-// so a second run changes nothing, and a run after a crash finishes the job.
+// so a second run changes nothing, and a run after a crash finishes the job. No repair loses a key:
+// what it replaces goes to a private backup first. Only Reset, whose job that is, destroys one.
 package salt
 
 import (
