@@ -64,3 +64,6 @@ type Choice struct {
 	Version
 	Source Source
 }
+
+// Describe is the version with the reason for it: "3006.8 (installed)".
+func (c Choice) Describe() string { return fmt.Sprintf("%s (%s)", c.Version, c.Source) }
