@@ -83,11 +83,9 @@ func (b *block) payload() string {
 	if strings.Contains(payload, `\`) {
 		payload = strings.NewReplacer(`\n`, "\n", `\r`, "\r").Replace(payload)
 	}
-	if strings.Contains(payload, ":") {
-		if headers := cipherHeaders.FindStringSubmatch(payload); headers != nil {
-			b.cipher = headers[1]
-			return payload[len(headers[0]):]
-		}
+	if headers := cipherHeaders.FindStringSubmatch(payload); headers != nil {
+		b.cipher = headers[1]
+		return payload[len(headers[0]):]
 	}
 	return payload
 }

@@ -112,12 +112,7 @@ func (d *Dir) PathOf(name string) string {
 	return strings.TrimSuffix(d.Path, d.m.Separator()) + d.m.Separator() + name
 }
 
-func (d *Dir) fail(name string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return pathError(d.PathOf(name), err)
-}
+func (d *Dir) fail(name string, err error) error { return pathError(d.PathOf(name), err) }
 
 // Entries lists the directory, sorted by name.
 func (d *Dir) Entries() ([]Entry, error) {

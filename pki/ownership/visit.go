@@ -3,7 +3,6 @@ package ownership
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -57,11 +56,7 @@ func (s *survey) visitTree(top string, trees []binding, see func(file)) error {
 	}
 	builtIn := !slices.ContainsFunc(trees, func(b binding) bool { return !b.builtIn })
 	walk(s.m, top, &s.findings, func(place machine.Place, name string) bool {
-		key := place.Path
-		if s.m.IsWindows() {
-			key = strings.ToLower(key)
-		}
-		if s.targets[key] != nil || builtIn && slices.Contains(neverNeeded, name) {
+		if s.targets[s.m.PathKey(place.Path)] != nil || builtIn && slices.Contains(neverNeeded, name) {
 			return false
 		}
 		if d := byKind[place.Info.Kind]; !d.isEmpty() {

@@ -23,8 +23,8 @@ type Store struct {
 	// plainBytes is the size of their banks as JSON.
 	plainBytes int64
 	// sample is what the compressed minions refer to. It is nil until the Store has grown large.
-	sample                     []byte
-	compressors, decompressors sync.Pool
+	sample      []byte
+	compressors sync.Pool
 }
 
 // storedMinion is an Entry whose grains and pillar stand one after the other in banks.
@@ -76,7 +76,7 @@ func (s *Store) startCompressing(banks []byte) bool {
 	return s.sample != nil
 }
 
-// compress cannot fail, and nor can decompress: the level is valid, and both work in memory.
+// compress cannot fail, and nor can reading it back: the level is valid, and both work in memory.
 func (s *Store) compress(plain []byte) []byte {
 	const fastestLevelWithSample = 2
 	var compressed bytes.Buffer
@@ -92,23 +92,11 @@ func (s *Store) compress(plain []byte) []byte {
 	return bytes.Clone(compressed.Bytes())
 }
 
-func (s *Store) decompress(compressed []byte, size int) []byte {
-	decompressor, isReused := s.decompressors.Get().(io.Reader)
-	if isReused {
-		_ = decompressor.(flate.Resetter).Reset(bytes.NewReader(compressed), s.sample)
-	} else {
-		decompressor = flate.NewReaderDict(bytes.NewReader(compressed), s.sample)
-	}
-	defer s.decompressors.Put(decompressor)
-	plain := make([]byte, size)
-	_, _ = io.ReadFull(decompressor, plain)
-	return plain
-}
-
 func (s *Store) entry(minion storedMinion) Entry {
 	banks := minion.banks
 	if minion.isCompressed {
-		banks = s.decompress(banks, minion.grainsSize+minion.pillarSize)
+		banks = make([]byte, minion.grainsSize+minion.pillarSize)
+		_, _ = io.ReadFull(flate.NewReaderDict(bytes.NewReader(minion.banks), s.sample), banks)
 	}
 	entry := Entry{ID: minion.id, GrainsState: minion.grainsState, PillarState: minion.pillarState}
 	if minion.grainsSize > 0 {

@@ -166,9 +166,8 @@ func (d *decoder) scalar(code byte) (python.Value, error) {
 }
 
 func (d *decoder) list(depth int) (python.Value, error) {
-	const mostReserved = 256 // A greater length may be a lie that the bytes left do not yet show.
 	length, err := d.containerLength(d.library.DecodeArrayLen, depth)
-	items := make([]python.Value, 0, min(length, mostReserved))
+	var items []python.Value // The length may be a lie that the bytes left do not yet show.
 	for ; err == nil && length > 0; length-- {
 		var item python.Value
 		item, err = d.value(nil, depth+1)

@@ -8,9 +8,6 @@ import (
 
 // checkSize refuses a document whose tree would not fit in memory, before the parser builds it.
 func checkSize(name string, data []byte) error {
-	if len(data) < limit.Values.Most/2 {
-		return nil
-	}
 	return limit.Values.Check(name, countValues(data))
 }
 

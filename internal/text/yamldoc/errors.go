@@ -20,9 +20,7 @@ type syntaxError struct {
 	cause string
 }
 
-func secondDocument(name string, line int, data []byte) error {
-	return syntaxError{line, "a second document starts here"}.explain(name, data)
-}
+const secondDocument = "a second document starts here"
 
 // explain gives the line and the cause, and nothing of the document, which may hold passwords.
 func (e syntaxError) explain(name string, data []byte) error {

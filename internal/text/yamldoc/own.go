@@ -29,7 +29,7 @@ func ParseOwn(name string, data []byte) (*yaml.Node, error) {
 		if err = decoder.Decode(&second); errors.Is(err, io.EOF) {
 			return expand(name, &document, func(n *yaml.Node) ([]*yaml.Node, *yaml.Node) { return n.Content, n.Alias })
 		} else if err == nil {
-			return nil, secondDocument(name, second.Line, data)
+			return nil, syntaxError{second.Line, secondDocument}.explain(name, data)
 		}
 	}
 	problem := syntaxError{cause: strings.TrimPrefix(err.Error(), "yaml: ")}
