@@ -105,8 +105,6 @@ func (c Client) releases() []release {
 // isPython marks the clients that read only a netrc, with Python's library.
 func (c Client) isPython() bool { return c.program == ansible || c.program == pythonCLI }
 
-func (c Client) canReadVault() bool { return !c.isPython() && len(c.releases()) > 0 }
-
 func (c Client) settingsIn(config conjurconf.Config) conjurconf.Settings {
 	switch c.program {
 	case conjurPuppet:

@@ -243,7 +243,10 @@ func (e *enrolment) redeem(ctx context.Context) (phase, error) {
 	host, err := client.Patient(e.patience()).CreateHost(ctx, token, hostID(e.login))
 	if err != nil {
 		e.report.Reply = replyOf(err)
-		e.late.note(err)
+		if errors.Is(err, conjur.ErrUncertain) {
+			e.late.lastFailure = err
+			e.late.open++
+		}
 		return 0, serverError(err, e.login,
 			finding.Manual("get a new token from this host's host factory, and check --host-id"))
 	}

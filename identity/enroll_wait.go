@@ -33,13 +33,6 @@ type lateRequests struct {
 	open int
 }
 
-func (l *lateRequests) note(err error) {
-	if errors.Is(err, conjur.ErrUncertain) {
-		l.lastFailure = err
-		l.open++
-	}
-}
-
 // findings warns of a request that had not been seen to land when the watch ended.
 func (l *lateRequests) findings(a applicant) (findings finding.List) {
 	if l.open > 0 {

@@ -136,7 +136,7 @@ func (s *scope) checkChoices() error {
 		return finding.Invalidf("only Windows has the wincred store. Use --store netrc")
 	}
 	for _, r := range s.readers {
-		if !r.canReadVault() {
+		if r.isPython() || len(r.releases()) == 0 {
 			return finding.Invalidf("%s cannot read Windows Credential Manager. Name a file with --netrc", r)
 		}
 	}

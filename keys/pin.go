@@ -5,6 +5,7 @@ import (
 	"crypto/rsa"
 	"crypto/x509"
 	"encoding/base64"
+	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"regexp"
@@ -144,10 +145,7 @@ type variant struct {
 func variantsOf(k *Key) []variant {
 	canonical := string(k.PublicPEM())
 	crlf := strings.ReplaceAll(canonical, "\n", "\r\n")
-	var wide []byte
-	for _, unit := range utf16.Encode([]rune(text.BOM + crlf + "\r\n")) {
-		wide = append(wide, byte(unit), byte(unit>>8))
-	}
+	wide, _ := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune(text.BOM+crlf+"\r\n"))) // of a fixed size
 	body := base64.StdEncoding.EncodeToString(k.spki)
 	var wrapped []byte
 	for line := range slices.Chunk([]byte(body), 76) {

@@ -124,20 +124,14 @@ type reply struct {
 	wasSent bool
 }
 
-// progress is how far a request has come.
-type progress struct{ isConnected, isAnswered atomic.Bool }
-
-func (p *progress) follow(ctx context.Context) context.Context {
-	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		ConnectDone:          func(_, _ string, err error) { p.isConnected.CompareAndSwap(false, err == nil) },
-		GotFirstResponseByte: func() { p.isAnswered.Store(true) },
-	})
-}
-
 // send makes one request, and returns before the body is read. A transport follows no redirect.
 func (c *Client) send(ctx context.Context, method string, r request) (*http.Response, error) {
-	var got progress
-	call, err := http.NewRequestWithContext(got.follow(ctx), method, c.base.String()+r.path, strings.NewReader(r.body))
+	var isConnected, isAnswered atomic.Bool
+	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		ConnectDone:          func(_, _ string, err error) { isConnected.CompareAndSwap(false, err == nil) },
+		GotFirstResponseByte: func() { isAnswered.Store(true) },
+	})
+	call, err := http.NewRequestWithContext(traced, method, c.base.String()+r.path, strings.NewReader(r.body))
 	if err != nil {
 		return nil, err
 	}
@@ -152,9 +146,9 @@ func (c *Client) send(ctx context.Context, method string, r request) (*http.Resp
 	switch {
 	case err == nil:
 		return response, nil
-	case ctx.Err() != nil && !got.isConnected.Load():
+	case ctx.Err() != nil && !isConnected.Load():
 		err = &net.OpError{Op: "dial", Net: "tcp", Err: ctx.Err()}
-	case got.isAnswered.Load() && dial.FailureOf(err) == dial.Other:
+	case isAnswered.Load() && dial.FailureOf(err) == dial.Other:
 		err = errors.New("its reply is not HTTP")
 	case errors.As(err, new(tls.RecordHeaderError)):
 		err = errors.New("it does not speak TLS. Check the URL's scheme and port")

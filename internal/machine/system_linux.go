@@ -16,14 +16,19 @@ const (
 	labelAttribute = "security.selinux"
 )
 
+// unlessUnset drops the error for an attribute that the file, or its file system, does not have.
+func unlessUnset(err error) error {
+	if errors.Is(err, unix.ENODATA) || errors.Is(err, unix.ENOTSUP) {
+		return nil
+	}
+	return err
+}
+
 // getAttribute returns nil for an attribute that the file, or its file system, does not have.
 func getAttribute(get func(buffer []byte) (int, error)) ([]byte, error) {
 	size, err := get(nil)
-	if errors.Is(err, unix.ENODATA) || errors.Is(err, unix.ENOTSUP) {
-		return nil, nil
-	}
 	if err != nil {
-		return nil, err
+		return nil, unlessUnset(err)
 	}
 	value := make([]byte, size)
 	size, err = get(value)
@@ -38,21 +43,13 @@ func copyACL(from, to *os.File, private bool) error {
 		return err
 	}
 	if acl == nil {
-		return dropACL(to)
+		return unlessUnset(unix.Fremovexattr(int(to.Fd()), aclAttribute))
 	}
 	const permissionOffset = 2
 	if private && len(acl) >= aclEntrySize {
 		acl[len(acl)-aclEntrySize+permissionOffset] = 0 // the entry for others is the last
 	}
 	return writeACL(to, acl)
-}
-
-func dropACL(file *os.File) error {
-	err := unix.Fremovexattr(int(file.Fd()), aclAttribute)
-	if errors.Is(err, unix.ENODATA) || errors.Is(err, unix.ENOTSUP) {
-		return nil
-	}
-	return err
 }
 
 // freezingFlag uses statx because, unlike lsattr's ioctl, it needs no right to read the file.

@@ -3,6 +3,7 @@
 package machine
 
 import (
+	"cmp"
 	"errors"
 	"os"
 
@@ -20,11 +21,7 @@ func (h dirHandle) create(name string, content Content, aclFrom string) (err err
 	if err != nil {
 		return err
 	}
-	defer func() {
-		if closeErr := file.Close(); err == nil {
-			err = closeErr
-		}
-	}()
+	defer func() { err = cmp.Or(err, file.Close()) }()
 	if err := content.Send(file); err != nil {
 		return err
 	}

@@ -107,10 +107,8 @@ func explainUnmatchedPin(files []keydir.File, pin keys.Pin) string {
 }
 
 func (e editor) activate(daemons []daemon, pairs []pair, key *keys.Key, pin keys.Pin) error {
-	var privates []keydir.File
 	var public []byte
 	for _, p := range pairs {
-		privates = append(privates, p.private)
 		// The master holds the text that was sent to it, so a text that can work is kept as it is.
 		usable := p.public.Holds(key) && p.public.Key.Kind == keys.Public &&
 			loadError(p.public, keys.Public, keys.SaltVersions()...) == nil
@@ -121,7 +119,7 @@ func (e editor) activate(daemons []daemon, pairs []pair, key *keys.Key, pin keys
 	if public == nil {
 		public = key.PublicPEM()
 	}
-	private, err := privateText(key, privates...)
+	private, err := privateText(key, lists.Map(pairs, func(p pair) keydir.File { return p.private })...)
 	if err != nil {
 		return err
 	}

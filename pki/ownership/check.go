@@ -22,7 +22,10 @@ func Check(m *machine.Machine, request Request) (Coverage, finding.List, error) 
 	}
 	c := checker{s: s, m: m}
 	for _, t := range s.selected() {
-		c.checkRoutes(t)
+		for _, a := range s.routes(t) {
+			obstacles, err := a.need.unix.OnTheWay(m, a.trail)
+			c.reportObstacles(a.named, a.need, obstacles, err)
+		}
 	}
 	judge := c.checkUnix
 	if m.IsWindows() {
@@ -79,13 +82,6 @@ func (c *checker) reportObstacles(path string, n need, obstacles []permission.Ob
 		c.deny(path, n, lists.Map(obstacles, func(o permission.Obstacle) string { return o.ReasonAbout(path) })...)
 	}
 	return len(obstacles) > 0
-}
-
-func (c *checker) checkRoutes(t *target) {
-	for _, a := range c.s.routes(t) {
-		obstacles, err := a.need.unix.OnTheWay(c.m, a.trail)
-		c.reportObstacles(a.named, a.need, obstacles, err)
-	}
 }
 
 func (c *checker) checkUnix(f file) {

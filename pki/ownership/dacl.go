@@ -25,13 +25,6 @@ func (n need) isMetOnWindows(d sddl.Descriptor) (allowed bool, deniedAs sddl.SID
 	return d.CanRead(n.token)
 }
 
-func (n need) grantOnWindows(d sddl.Descriptor) sddl.Descriptor {
-	if n.access == toWrite {
-		return d.WithWriter(n.token[0])
-	}
-	return d.WithReader(n.token[0])
-}
-
 func (c *checker) checkWindows(f file) {
 	d, err := descriptorOf(c.m, f)
 	if err == nil {
@@ -128,7 +121,11 @@ func (r *repair) correctedDescriptor(f file, d sddl.Descriptor) (sddl.Descriptor
 			return d, refuseExposure(f.named,
 				fmt.Sprintf("an entry for %s would open the private key %s to every account", n.name, f.named))
 		}
-		d = n.grantOnWindows(d)
+		if n.access == toWrite {
+			d = d.WithWriter(n.token[0])
+		} else {
+			d = d.WithReader(n.token[0])
+		}
 		if _, deniedAs, _ := n.isMetOnWindows(d); deniedAs != "" {
 			return d, finding.Refuse(n.access.faultID(), f.named,
 				fmt.Sprintf("access to %s is denied to %s by an entry that someone added to its DACL. That entry was "+

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"strings"
 
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/permission"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
@@ -18,9 +19,18 @@ func Observe(m *machine.Machine, target Target) (State, error) {
 	switch {
 	case err != nil:
 	case target.Kind == RegistryValue:
-		state, err = observeRegistryValue(m, target)
+		var values []machine.RegistryValue
+		values, err = m.Registry.Values(target.Path)
+		isNamed := func(value machine.RegistryValue) bool { return strings.EqualFold(value.Name, target.Value) }
+		if value, ok := lists.Find(values, isNamed); ok {
+			state = registryState(value)
+		}
 	case target.Kind == VaultEntry:
-		state, err = observeVaultEntry(m, target)
+		var credentials []machine.Credential
+		credentials, err = m.Vault.List()
+		if credential, ok := machine.FindCredential(credentials, target.Path); ok {
+			state = vaultState(credential)
+		}
 	default:
 		state, err = observePath(m, target)
 	}
@@ -82,27 +92,9 @@ func observeAccess(m *machine.Machine, path string, info machine.Info) (Access, 
 	return Access{}, nil
 }
 
-func observeRegistryValue(m *machine.Machine, target Target) (State, error) {
-	values, err := m.Registry.Values(target.Path)
-	for _, value := range values {
-		if strings.EqualFold(value.Name, target.Value) {
-			return registryState(value), err
-		}
-	}
-	return State{}, err
-}
-
 func registryState(value machine.RegistryValue) State {
 	entry := Entry{Name: value.Name, IsDWORD: value.IsDWORD, Text: value.Text}
 	return State{Exists: true, Digest: digestOf([]byte(value.Text)), Entry: entry}
-}
-
-func observeVaultEntry(m *machine.Machine, target Target) (State, error) {
-	credentials, err := m.Vault.List()
-	if credential, ok := machine.FindCredential(credentials, target.Path); ok {
-		return vaultState(credential), err
-	}
-	return State{}, err
 }
 
 func vaultState(c machine.Credential) State {

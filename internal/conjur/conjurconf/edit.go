@@ -109,10 +109,8 @@ func spell(setting Setting, comment string, top *yaml.Node) []string {
 	value.LineComment = comment
 	data, _ := yaml.Marshal(map[Key]*yaml.Node{setting.Key: value}) // a string can always be encoded
 	lines := text.Lines(data)
-	for i := range lines {
-		if top != nil {
-			lines[i] = strings.Repeat(" ", top.Column-1) + lines[i]
-		}
+	for i := 0; top != nil && i < len(lines); i++ {
+		lines[i] = strings.Repeat(" ", top.Column-1) + lines[i]
 	}
 	return lines
 }

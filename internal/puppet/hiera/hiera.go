@@ -2,6 +2,7 @@
 package hiera
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -28,7 +29,8 @@ func parse(name string, data []byte) ([]Pair, error) {
 		return nil, err
 	}
 	if text(top, "version") != "5" {
-		if backends := get(top, "backends"); backends != nil && !holds(backends, "eyaml") {
+		isEyaml := func(item *yaml.Node) bool { return strings.TrimPrefix(item.Value, ":") == "eyaml" }
+		if backends := get(top, "backends"); backends != nil && !slices.ContainsFunc(yamldoc.Items(backends), isEyaml) {
 			return nil, nil
 		}
 		return []Pair{pairOf(get(top, "eyaml"))}, nil
@@ -36,10 +38,8 @@ func parse(name string, data []byte) ([]Pair, error) {
 	var pairs []Pair
 	defaults := get(top, "defaults")
 	for _, level := range yamldoc.Items(get(top, "hierarchy")) {
-		options := get(level, "options")
-		if options == nil {
-			options = get(defaults, "options") // a level's own options replace these, and are not merged with them
-		}
+		// A level's own options replace the default ones, and are not merged with them.
+		options := cmp.Or(get(level, "options"), get(defaults, "options"))
 		if backend := backendOf(level, defaults); strings.Contains(backend, "eyaml") {
 			pairs = append(pairs, pairOf(options))
 		}
@@ -76,9 +76,3 @@ func get(mapping *yaml.Node, key string) *yaml.Node {
 }
 
 func text(mapping *yaml.Node, key string) string { return yamldoc.Text(get(mapping, key)) }
-
-func holds(list *yaml.Node, name string) bool {
-	return slices.ContainsFunc(yamldoc.Items(list), func(item *yaml.Node) bool {
-		return strings.TrimPrefix(item.Value, ":") == name
-	})
-}

@@ -1,6 +1,7 @@
 package hocon
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -184,10 +185,7 @@ func (r *resolver) stack(n *node) (*node, error) {
 			n.earlier = later
 		}
 	}
-	if n.earlier == nil {
-		return &node{}, nil
-	}
-	return n.earlier, nil
+	return cmp.Or(n.earlier, &node{}), nil
 }
 
 func (r *resolver) join(n *node) (*node, error) {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -53,7 +54,14 @@ func appendValue(out []byte, v python.Value) []byte {
 	case python.List:
 		return appendMembers(out, v, "[]")
 	case python.Dict:
-		return appendDict(out, v)
+		if !slices.ContainsFunc(v.Keys, isNoPlainKey) {
+			return appendMembers(out, v, "{}")
+		}
+		pairs := python.Value{Kind: python.List}
+		for i, key := range v.Keys {
+			pairs.Items = append(pairs.Items, key, v.Items[i])
+		}
+		return appendTagged(out, pairsTag, pairs)
 	}
 	if v.Kind == python.Float && strings.Contains(v.Text, "n") {
 		return appendTagged(out, floatTag, python.NewStr(v.Text))
@@ -61,17 +69,8 @@ func appendValue(out []byte, v python.Value) []byte {
 	return append(out, strings.ToLower(v.Text)...)
 }
 
-func appendDict(out []byte, v python.Value) []byte {
-	for _, key := range v.Keys {
-		if key.Kind != python.Str || strings.HasPrefix(key.Text, "$") {
-			pairs := python.Value{Kind: python.List}
-			for i, key := range v.Keys {
-				pairs.Items = append(pairs.Items, key, v.Items[i])
-			}
-			return appendTagged(out, pairsTag, pairs)
-		}
-	}
-	return appendMembers(out, v, "{}")
+func isNoPlainKey(key python.Value) bool {
+	return key.Kind != python.Str || strings.HasPrefix(key.Text, "$")
 }
 
 func appendMembers(out []byte, v python.Value, brackets string) []byte {

@@ -1,6 +1,7 @@
 package python
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -75,10 +76,7 @@ func translate(pattern string) (string, error) {
 func (t *translator) fail(message string) piece { return t.stop(errors.New(message)) }
 
 func (t *translator) stop(err error) piece {
-	if t.err == nil {
-		t.err = err
-	}
-	t.rest = nil
+	t.err, t.rest = cmp.Or(t.err, err), nil
 	return piece{}
 }
 

@@ -3,6 +3,7 @@
 package sddl
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -36,12 +37,7 @@ var aliases = map[string]SID{
 }
 
 // ParseSID expands a two-letter alias. One that depends on the domain, such as DU, is kept.
-func ParseSID(s string) SID {
-	if sid, ok := aliases[s]; ok {
-		return sid
-	}
-	return SID(s)
-}
+func ParseSID(s string) SID { return cmp.Or(aliases[s], SID(s)) }
 
 // IsBroad reports whether s stands for more or less anyone who can log on.
 func (s SID) IsBroad() bool {

@@ -28,21 +28,6 @@ func (ix *Index) UnknownExecs() []UnknownExec {
 	return execs
 }
 
-func newActor(resource, file string, line int) *actor {
-	return &actor{Party: resourceParty(resource, file, line)}
-}
-
-func (ix *Index) addCatalog() {
-	for _, r := range ix.catalog.Resources {
-		switch {
-		case r.Type == "File":
-			ix.addFile(r)
-		case r.Type == "Exec" && !r.Is("noop"):
-			ix.addExec(r)
-		}
-	}
-}
-
 func (ix *Index) addFile(r *catalog.Resource) {
 	// With links => manage, which is the default, a File at a link owns the link.
 	isLink := linkTarget(r) != ""
@@ -66,7 +51,7 @@ func (ix *Index) addFile(r *catalog.Resource) {
 	case depth > 0 && ix.links.kindOnDisk(path) == "":
 		ix.kinds[key] = machine.Directory
 	}
-	a := newActor(r.Ref(), r.File, r.Line)
+	a := &actor{Party: resourceParty(r.Ref(), r.File, r.Line)}
 	for _, attribute := range attributes {
 		if values := r.Parameters[string(attribute)].Items; isSettable(attribute, values) {
 			ix.add(claim{
@@ -98,7 +83,7 @@ func (ix *Index) addNamedPath(path string) {
 }
 
 func (ix *Index) addExec(r *catalog.Resource) {
-	a := newActor(r.Ref(), r.File, r.Line)
+	a := &actor{Party: resourceParty(r.Ref(), r.File, r.Line)}
 	a.runsOnce, a.onRefresh = r.Text("creates") != "", r.Is("refreshonly")
 	a.isGuarded = r.Text("unless")+r.Text("onlyif") != ""
 	analysis := ix.read(r)

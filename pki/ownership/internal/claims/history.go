@@ -35,7 +35,7 @@ func (ix *Index) addHistory() {
 }
 
 func (ix *Index) actorOf(s *runs.Series) *actor {
-	a := newActor(s.Resource, s.File, s.Line)
+	a := &actor{Party: resourceParty(s.Resource, s.File, s.Line)}
 	if r := ix.catalog.Find(s.Resource); r != nil {
 		a.File, a.Line = r.File, r.Line
 	} else if generator := ix.generatorOf(s); generator != nil {

@@ -101,7 +101,13 @@ func NewIndex(m *machine.Machine, c *catalog.Catalog, history *runs.History, set
 	}
 	ix.names, ix.links = newNames(m, ix.catalog, ix.history), newLinks(m, ix.catalog)
 	ix.series = ix.history.Series()
-	ix.addCatalog()
+	for _, r := range ix.catalog.Resources {
+		if r.Type == "File" {
+			ix.addFile(r)
+		} else if r.Type == "Exec" && !r.Is("noop") {
+			ix.addExec(r)
+		}
+	}
 	for i, config := range settings {
 		if config != nil && (i == 0 || ix.namesSSLDir(config)) {
 			ix.addSettings(config)

@@ -35,12 +35,6 @@ type Filter struct {
 	descendants bool
 }
 
-func (f *Filter) withDescendants() *Filter {
-	wider := *f
-	wider.descendants = true
-	return &wider
-}
-
 // Key is equal for two filters that select alike, as far as can be told without the files.
 // It holds the command's own words, so it is not for showing.
 func (f *Filter) Key() string {

@@ -70,7 +70,8 @@ func (s *scope) readSetter(name string, args []word) {
 		target.Follows = !onLink || target.Follows
 		target.Recursive = target.Recursive || options.recursive
 		if target.Filter != nil && options.recursive {
-			target.Filter = target.Filter.withDescendants()
+			target.Filter = new(*target.Filter) // Other commands may have the same one.
+			target.Filter.descendants = true
 		}
 		for _, effect := range settings {
 			effect.Target = target

@@ -2,6 +2,7 @@ package command
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -44,11 +45,7 @@ func (s *scope) markUnknown(why, program string, setsSomething bool) {
 	}
 }
 
-func mentionsSetter(text string) bool {
-	return slices.ContainsFunc([]string{"chown", "chgrp", "chmod"}, func(name string) bool {
-		return strings.Contains(text, name)
-	})
-}
+var mentionsSetter = regexp.MustCompile(`chown|chgrp|chmod`).MatchString
 
 func (s *scope) line(line string) {
 	const longest = 128 << 10 // Linux passes no longer argument to a shell

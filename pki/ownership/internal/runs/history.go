@@ -200,11 +200,7 @@ func (h *History) Scheduled(resource string) []string { return h.scheduled[resou
 
 // Runs is the least number of whole runs, other than --noop, that the inputs hold.
 func (h *History) Runs() int {
-	most := 0
-	for _, n := range h.finished {
-		most = max(most, n)
-	}
-	return most
+	return slices.Max(slices.AppendSeq([]int{0}, maps.Values(h.finished)))
 }
 
 func shortHost(host string) string {
