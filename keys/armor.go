@@ -83,9 +83,11 @@ func (b *block) payload() string {
 	if strings.Contains(payload, `\`) {
 		payload = strings.NewReplacer(`\n`, "\n", `\r`, "\r").Replace(payload)
 	}
-	if headers := cipherHeaders.FindStringSubmatch(payload); headers != nil {
-		b.cipher = headers[1]
-		return payload[len(headers[0]):]
+	if strings.Contains(payload, ":") {
+		if headers := cipherHeaders.FindStringSubmatch(payload); headers != nil {
+			b.cipher = headers[1]
+			return payload[len(headers[0]):]
+		}
 	}
 	return payload
 }
