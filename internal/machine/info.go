@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime"
 	"syscall"
 )
 
@@ -91,8 +92,11 @@ func pathError(path string, err error) error {
 }
 
 // IsAbsent reports whether err says that a file, account or entry does not exist.
-// Any other error leaves that open.
-func IsAbsent(err error) bool { return errors.Is(err, fs.ErrNotExist) }
+// Any other error leaves that open. Windows has an error of its own for a name that no file can have, such as *.pem.
+func IsAbsent(err error) bool {
+	const invalidName = syscall.Errno(123)
+	return errors.Is(err, fs.ErrNotExist) || runtime.GOOS == "windows" && errors.Is(err, invalidName)
+}
 
 // Failures that are a fault of the file and not of the caller's rights.
 var (
