@@ -37,3 +37,10 @@ func freezingFlag(path string) freeze {
 	}
 	return freeze{}
 }
+
+// protectSocket refuses, since only Linux can hold a socket's file in place while it is changed.
+func (dirHandle) protectSocket(string, FileID, Protection) error { return ErrNotFile }
+
+func (dirHandle) createUnnamed() (*os.File, error) { return nil, errNoUnnamedFiles }
+
+func (dirHandle) giveName(*os.File, string) error { return errNoUnnamedFiles }

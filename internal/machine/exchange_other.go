@@ -1,7 +1,0 @@
-//go:build !linux
-
-package machine
-
-import "errors"
-
-func (dirHandle) exchange(_, _ string) error { return errors.ErrUnsupported }
