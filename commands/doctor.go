@@ -33,14 +33,15 @@ func doctorCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "doctor",
 		Usage: "Run every read-only check that fits this machine",
-		Description: describe(`It finds out which of Salt, Puppet and Conjur this machine has, and checks them. It
-groups the problems by cause, says what to do about each, and ends with a verdict.
-It changes nothing, and uses the network only with --live or --sign-in.
-Exit 0: no error was found. 1: an error was found. 3: no error was found, but a check
-could not run. With --format nagios the exit codes are those of a Nagios plugin.`,
+		Description: describe(`It finds this machine's Salt, Puppet and Conjur services, and tries to prove that each
+works: from its files, its daemon, its log, and one real request to its server. It says
+what to do about each problem, and ends with a verdict. It changes nothing. The formats
+for monitoring ask a server only when this machine shows trouble, and --offline never does.
+Exit 0: no error was found. 1: a service is down, or an error was found. 3: something
+could not be told. With --format nagios the exit codes are those of a Nagios plugin.`,
 			example{"What is wrong here?", "nodetrust doctor"},
-			example{"Ask the Salt masters, Puppet servers and Conjur too", "nodetrust doctor --live"},
-			example{"Does the master accept this minion?", "nodetrust doctor --sign-in"},
+			example{"Without the network", "nodetrust doctor --offline"},
+			example{"Would the master accept this minion, which has not run yet?", "nodetrust doctor --sign-in"},
 			example{"On Windows, with the vault that the Puppet service reads", "nodetrust doctor --as-system"},
 			example{"A machine that does not boot, from its disk", "nodetrust doctor --root /mnt/disk"},
 			example{"Every Salt minion", "salt '*' cmd.run 'nodetrust doctor --json' --out=json | nodetrust fleet -"},
@@ -50,7 +51,7 @@ could not run. With --format nagios the exit codes are those of a Nagios plugin.
 			},
 		),
 		Flags: []cli.Flag{
-			liveFlag, signInFlag, serverTimeoutFlag, peerFlag, doctorListNodesFlag,
+			offlineFlag, liveFlag, signInFlag, serverTimeoutFlag, peerFlag, doctorListNodesFlag,
 			doctorOnlyFlag, doctorSkipFlag, doctorListFlag, formatFlag, saltVersionFlag, expiresInFlag, atFlag,
 			soonestFlag, asSystemFlag,
 		},
@@ -63,6 +64,8 @@ type doctorResult struct {
 	findings finding.List
 	// at is when the dates were judged.
 	at time.Time
+	// isDisk means a mounted disk, on which no service can be shown to work.
+	isDisk bool
 }
 
 type doctorListResult struct {
@@ -101,7 +104,9 @@ func runDoctor(c *call) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	result := doctorResult{Diagnosis: diagnosis, findings: findings, at: cmp.Or(options.At, diagnosis.Time)}
+	result := doctorResult{
+		Diagnosis: diagnosis, findings: findings, at: cmp.Or(options.At, diagnosis.Time), isDisk: c.m.IsMounted(),
+	}
 	return outcome{result: result, findings: findings}, nil
 }
 
@@ -129,12 +134,16 @@ func (c *call) doctorOptions() (doctor.Options, error) {
 	}
 	q, err := c.inquiry()
 	if err == nil && !q.IsLive() && !c.has(doctorListFlag) && !slices.ContainsFunc(checks, isOffline) {
-		err = c.usageError("the chosen checks ask a server, so they need --live")
+		err = c.usageError("the chosen checks ask a server, so they need --live with --root, and cannot be --offline")
 	}
-	return doctor.Options{
+	options := doctor.Options{
 		Checks: checks, SaltVersion: audit.SaltVersion, At: audit.At, ExpiresIn: audit.ExpiresIn, List: audit.List,
 		Inquiry: q,
-	}, err
+	}
+	if q.IsUnprompted {
+		options.OnlyInTrouble = c.sparedTools()
+	}
+	return options, err
 }
 
 func isOffline(check doctor.Check) bool { return !check.IsLive() }

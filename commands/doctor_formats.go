@@ -56,9 +56,14 @@ func renderNagios(_ *call, r report) ([]byte, error) {
 	inert := strings.NewReplacer("|", `\x7c`).Replace
 	tally := r.Findings.Tally()
 	p := &printer{}
-	p.line("NODETRUST %s - %s | errors=%d;;;0 warnings=%d;;;0 unchecked=%d;;;0",
-		nagiosStates[nagiosExit(r)], inert(diagnosis(r).Verdict), tally.Errors, tally.Warnings, tally.Unchecked)
+	d := diagnosis(r)
+	p.line("NODETRUST %s - %s | errors=%d;;;0 warnings=%d;;;0 unchecked=%d;;;0 down=%d;;;0",
+		nagiosStates[nagiosExit(r)], inert(d.Verdict), tally.Errors, tally.Warnings, tally.Unchecked,
+		len(d.ServicesThat(finding.Down)))
 	details := &printer{}
+	if !d.isDisk {
+		details.services(d.Services, d.findings)
+	}
 	details.findings(slices.DeleteFunc(r.Findings.Causes(), func(f finding.Finding) bool {
 		return f.Severity == finding.Info
 	}))
@@ -112,6 +117,7 @@ func renderPrometheus(c *call, r report) ([]byte, error) {
 			m.sample(oneIf(isOK), "check", string(check.Name))
 		}
 	}
+	m.services(d.Services)
 	m.gauge("findings", "The number of findings.")
 	for list := r.Findings; len(list) > 0; {
 		n := sameKind(list)
@@ -120,6 +126,23 @@ func renderPrometheus(c *call, r report) ([]byte, error) {
 	}
 	m.expiries(d, c.number(soonestFlag), c.has(soonestFlag))
 	return m.Bytes(), nil
+}
+
+func (m *metrics) services(services []finding.Service) {
+	m.gauge("service_state", "1 for the state that the service is in.")
+	for _, s := range services {
+		for _, state := range finding.ServiceStates {
+			m.sample(oneIf(s.State == state), "service", s.Name, "state", string(state))
+		}
+	}
+	m.gauge("service_link_ok", "1 if the link is proven, and 0 if it is broken or unknown.")
+	for _, s := range services {
+		for _, link := range s.Links {
+			if link.Status != finding.NotAsked {
+				m.sample(oneIf(link.Status == finding.Proven), "service", s.Name, "link", string(link.Name))
+			}
+		}
+	}
 }
 
 // expiries writes a series for each certificate and CRL or, if it is limited, for the soonest and a count of all.
@@ -149,6 +172,8 @@ type facts struct {
 	Components []doctor.Component `json:"components"`
 	Errors     []finding.ID       `json:"errors"`
 	Warnings   []finding.ID       `json:"warnings"`
+	// Services has each service's state, by its name.
+	Services map[string]finding.ServiceState `json:"services"`
 }
 
 // renderFacts writes key=value lines, which every Facter reads from a .txt file or a
@@ -156,6 +181,11 @@ type facts struct {
 func renderFacts(c *call, r report) ([]byte, error) {
 	d := diagnosis(r)
 	f := facts{OK: r.OK, Status: d.Status, Asked: d.Asked, Components: d.Components}
+	f.Services = map[string]finding.ServiceState{}
+	var states []string
+	for _, s := range d.Services {
+		f.Services[s.Name], states = s.State, append(states, s.Name+":"+string(s.State))
+	}
 	for _, found := range r.Findings {
 		switch found.Severity {
 		case finding.Error:
@@ -174,6 +204,7 @@ func renderFacts(c *call, r report) ([]byte, error) {
 		{"ok", strconv.FormatBool(f.OK)}, {"status", string(f.Status)}, {"asked", string(f.Asked)},
 		{"components", strings.Join(asStrings(f.Components), ",")},
 		{"errors", strings.Join(choices(f.Errors...), ",")}, {"warnings", strings.Join(choices(f.Warnings...), ",")},
+		{"services", strings.Join(states, ",")},
 	} {
 		p.line("nodetrust_%s=%s", fact[0], cmp.Or(fact[1], "none")) // Facter drops a fact with no value
 	}

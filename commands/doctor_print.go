@@ -11,7 +11,9 @@ import (
 
 func (r doctorResult) print(p *printer) {
 	p.tookFindings = true
-	if len(r.Components) > 0 {
+	if !r.isDisk && len(r.Services) > 0 {
+		p.services(r.Services, r.findings)
+	} else if len(r.Components) > 0 {
 		p.line("found: %s", strings.Join(asStrings(r.Components), ", "))
 	}
 	for _, group := range groupByTopic(r.findings.Causes()) {

@@ -21,6 +21,13 @@ type fleetResult struct {
 
 func (r fleetResult) print(p *printer) {
 	p.tookFindings = true
+	for _, o := range r.Outages[:min(len(r.Outages), mostOfOneKind)] {
+		p.prose("", fmt.Sprintf("%s is %s on %s: %s", o.Service, o.State, text.Count(len(o.Hosts), "host"),
+			text.Join(o.Labels)))
+	}
+	if len(r.Outages) > 0 {
+		p.line("")
+	}
 	for _, cause := range r.Causes {
 		heading := p.wrap("", fmt.Sprintf("%s %s on %s: %s", cause.Severity, cause.ID, text.Count(cause.Count, "host"),
 			text.Join(cause.Labels)), "    ")

@@ -8,19 +8,21 @@ import (
 	"github.com/nodetrust/nodetrust/internal/doctor"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/machine/service"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
 	"github.com/nodetrust/nodetrust/keys"
 )
 
 // The flags with which doctor and repair look beyond this machine's files.
 var (
-	liveFlag = &cli.BoolFlag{
+	offlineFlag = &cli.BoolFlag{Name: "offline", Usage: "ask no server, and open no socket"}
+	liveFlag    = &cli.BoolFlag{
 		Name:  "live",
-		Usage: "also ask the Salt masters, Puppet servers and Conjur appliance; this changes nothing on them",
+		Usage: "ask every Salt master, Puppet server and Conjur appliance, but do not authenticate as a minion",
 	}
 	signInFlag = &cli.BoolFlag{
 		Name:  "sign-in",
-		Usage: "like --live, and also authenticate once as this minion; a master lists an unknown key as pending",
+		Usage: "like --live, and authenticate as this minion even if it never has; a master lists a new key as pending",
 	}
 	serverTimeoutFlag = &cli.DurationFlag{
 		Name: "timeout", Value: inquiry.DefaultTimeout,
@@ -43,13 +45,36 @@ func (c *call) serverTimeout() (time.Duration, error) {
 	return 0, c.usageError("--timeout takes a time that is more than zero, such as 10s")
 }
 
+// sparedTools returns the tools whose servers a call without flags leaves alone while this machine shows no trouble:
+// all for monitoring, and otherwise the one whose own job or run has made the call.
+func (c *call) sparedTools() (tools []finding.Tool) {
+	if format := c.text(formatFlag); format != "text" && format != "json" && format != "" {
+		return []finding.Tool{finding.Salt, finding.Puppet, finding.Conjur}
+	}
+	programs := map[string]finding.Tool{
+		"salt-minion": finding.Salt, "salt-proxy": finding.Salt, "salt-call": finding.Salt, "puppet": finding.Puppet,
+	}
+	for program, tool := range programs {
+		if job, _ := service.JobOf(program); job != 0 { // A parent that is hidden is no job of the caller's.
+			tools = append(tools, tool)
+		}
+	}
+	return tools
+}
+
 // inquiry reads the flags that say how far to ask, and the proof that they supply.
 func (c *call) inquiry() (q inquiry.Inquiry, err error) {
 	switch {
+	case c.has(offlineFlag) && (c.has(liveFlag) || c.has(signInFlag)):
+		return q, c.usageError("--offline cannot be used with --live or --sign-in")
+	case c.has(offlineFlag):
+		c.m.UnitHasFailed = nil
 	case c.has(signInFlag):
 		q.Asked = inquiry.SignIn
 	case c.has(liveFlag):
 		q.Asked = inquiry.Live
+	case !c.m.IsMounted():
+		q.Asked, q.IsUnprompted = inquiry.SignIn, true
 	}
 	if q.Timeout, err = c.serverTimeout(); err != nil {
 		return q, err

@@ -27,20 +27,19 @@ deletes. On a terminal it asks you when a fix needs a decision.
 "nodetrust undo" reverses its changes.
 It exits 0 if no error remains, and otherwise as doctor does.`,
 			example{"See what would change", "nodetrust repair --check"},
-			example{"Fix what can be fixed without asking a server, and restart the services",
-				"nodetrust repair --restart"},
+			example{"Fix what can be fixed, and restart the services", "nodetrust repair --restart"},
 			example{
 				"On a minion whose master has a new key",
-				"nodetrust repair --sign-in --fingerprint $READ_ON_MASTER",
+				"nodetrust repair --restart --fingerprint $READ_ON_MASTER",
 			},
 			example{
 				"On the master, after web2 was rebuilt",
-				"ssh web2 nodetrust doctor --json | nodetrust repair --live --peer -",
+				"ssh web2 nodetrust doctor --json | nodetrust repair --peer -",
 			},
 		),
 		Flags: []cli.Flag{
-			liveFlag, signInFlag, serverTimeoutFlag, proofFlag, peerFlag, doctorOnlyFlag, doctorSkipFlag, restartFlag,
-			saltVersionFlag, expiresInFlag, checkFlag, asSystemFlag,
+			offlineFlag, liveFlag, signInFlag, serverTimeoutFlag, proofFlag, peerFlag, doctorOnlyFlag, doctorSkipFlag,
+			restartFlag, saltVersionFlag, expiresInFlag, checkFlag, asSystemFlag,
 		},
 		Action: action(runRepair),
 	}
@@ -54,9 +53,10 @@ type repairResult struct {
 	// Restart are the services whose files were changed, and Restarted those that --restart has dealt with.
 	Restart   []string `json:"restart"`
 	Restarted []string `json:"restarted"`
-	// Status and Verdict are doctor's, after the changes.
-	Status  doctor.Status `json:"status"`
-	Verdict string        `json:"verdict"`
+	// Status, Verdict and Services are doctor's, after the changes.
+	Status   doctor.Status     `json:"status"`
+	Verdict  string            `json:"verdict"`
+	Services []finding.Service `json:"services"`
 
 	findings    finding.List
 	undoCommand string
@@ -74,7 +74,7 @@ func runRepair(c *call) (outcome, error) {
 		repair.Options{Options: checks, DryRun: c.dryRun(), Journal: c.journal, Operator: c.operator()})
 	result := repairResult{
 		Run: done.Run, Changes: done.Changes, Repaired: done.Repaired, Restart: done.Services(),
-		Status: done.Diagnosis.Status, Verdict: done.Diagnosis.Verdict,
+		Status: done.Diagnosis.Status, Verdict: done.Diagnosis.Verdict, Services: done.Diagnosis.Services,
 		undoCommand: c.m.Nodetrust("undo", string(done.Run)).String(),
 	}
 	if err == nil && c.has(restartFlag) && !c.dryRun() {

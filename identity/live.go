@@ -19,6 +19,8 @@ import (
 type LiveDiagnosis struct {
 	// Findings include those of Diagnose that kept a key from being tried.
 	Findings finding.List
+	// Proof has the links that the requests have tried.
+	Proof finding.Service
 	// replaced are the findings of Diagnose that an error in Findings stands for.
 	replaced finding.List
 	// judged are the sources of pinned certificates about which Findings has the last word.
@@ -53,7 +55,7 @@ func DiagnoseLive(ctx context.Context, m *machine.Machine, timeout time.Duration
 		asking.Go(func() { p.run(ctx) })
 	}
 	asking.Wait()
-	var diagnosis LiveDiagnosis
+	diagnosis := LiveDiagnosis{Proof: proofOf(probes[:planned])}
 	for _, t := range trials {
 		if findings, isDecided := t.verdict(); isDecided {
 			diagnosis.Findings = append(diagnosis.Findings, findings...)

@@ -87,7 +87,7 @@ func (c Check) Selectors() []string {
 	return selectors
 }
 
-// IsLive reports whether the check asks a server. It then runs only with --live or --sign-in.
+// IsLive reports whether the check asks a server.
 func (c Check) IsLive() bool { return c.Extends != "" }
 
 func (n CheckName) group() string {
@@ -156,6 +156,13 @@ func checkConjur(_ context.Context, env Env) (Result, error) {
 	case diagnosis.Applies:
 		result := Result{Findings: diagnosis.Findings, Components: []Component{"conjur"}}
 		result.Evidence = identity.Evidence(env.Machine)
+		clients := finding.Service{
+			Name: identity.ServiceName, Reads: func(f finding.Finding) bool { return f.Check == string(ConjurIdentity) },
+		}
+		for _, login := range result.Evidence {
+			clients.ID = login.ID
+		}
+		result.Services = []finding.Service{clients}
 		for _, p := range diagnosis.Pinned {
 			result.Expiries = append(result.Expiries, keydir.Expiry{
 				Path: p.Source, Kind: "certificate", NotAfter: p.Certificate.NotAfter,
@@ -171,7 +178,8 @@ func checkConjur(_ context.Context, env Env) (Result, error) {
 
 func askConjur(ctx context.Context, env Env) (Result, error) {
 	diagnosis, err := identity.DiagnoseLive(ctx, env.Machine, env.Timeout)
-	return Result{Findings: diagnosis.Findings, Withdraws: diagnosis.Settles}, err
+	services := []finding.Service{diagnosis.Proof}
+	return Result{Findings: diagnosis.Findings, Services: services, Withdraws: diagnosis.Settles}, err
 }
 
 func checkOwners(_ context.Context, env Env) (Result, error) {
@@ -195,11 +203,11 @@ func askPuppetServers(ctx context.Context, env Env) (Result, error) {
 }
 
 func checkSaltServices(_ context.Context, env Env) (Result, error) {
-	findings, err := saltservice.Check(env.Machine, env.Asked)
-	return Result{Findings: findings}, err
+	report, err := saltservice.Check(env.Machine, env.Asked)
+	return Result{Findings: report.Findings, Services: report.Services}, err
 }
 
 func checkPuppetServices(_ context.Context, env Env) (Result, error) {
-	findings, err := puppetservice.Check(env.Machine, env.Asked)
-	return Result{Findings: findings}, err
+	report, err := puppetservice.Check(env.Machine, env.Asked)
+	return Result{Findings: report.Findings, Services: report.Services}, err
 }

@@ -4,7 +4,6 @@ package doctor
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -13,7 +12,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
-	"github.com/nodetrust/nodetrust/internal/machine/parallel"
+	"github.com/nodetrust/nodetrust/internal/machine/service"
 	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 )
 
@@ -28,6 +27,8 @@ type Options struct {
 	ExpiresIn time.Duration
 	// List adds a master's or CA's record of every node to the evidence.
 	List bool
+	// OnlyInTrouble are the tools whose servers are asked only if this machine shows that something is amiss.
+	OnlyInTrouble []finding.Tool
 	inquiry.Inquiry
 }
 
@@ -45,6 +46,7 @@ type Env struct {
 // Result is what one check saw. It may come with an error, and then holds what was seen before it.
 type Result struct {
 	Findings   finding.List
+	Services   []finding.Service
 	Evidence   []finding.Evidence
 	Uplinks    []finding.Uplink
 	Components []Component
@@ -69,29 +71,26 @@ func Examine(ctx context.Context, m *machine.Machine, options Options) (Diagnosi
 	}
 	options.Asked = cmp.Or(options.Asked, inquiry.Files)
 	options.Timeout = cmp.Or(options.Timeout, inquiry.DefaultTimeout)
-	runs := runChecks(ctx, Env{Machine: m.WithSettingsCache(), Options: options})
-	var all Result
-	for _, run := range runs {
-		all.add(run)
-	}
+	all := gather(ctx, Env{Machine: m.WithSettingsCache(), Options: options})
 	// Finding nothing proves nothing of an empty mount point, or of a directory inside a disk.
 	if err := m.CheckHasSystem(); err != nil && len(all.Components)+len(all.Findings) == 0 {
 		return Diagnosis{}, nil, err
 	}
 	all.foldUnmounted(m)
+	services := all.judgeServices()
 	// Two checks may find the same fault. It is listed once, and counts for the status of both.
 	byCheck := withCauses(all.Findings)
 	findings := byCheck.Sorted()
 	diagnosis := Diagnosis{
-		Status: StatusOf(findings...), Asked: options.Asked, Time: m.Now().UTC().Truncate(time.Second),
+		Status: StatusOf(findings...), Asked: all.asked, Time: m.Now().UTC().Truncate(time.Second),
 		Components: slices.Compact(slices.Sorted(slices.Values(all.Components))),
 		Expiries:   all.Expiries, Evidence: all.Evidence, Waiting: all.Waiting,
-		Listed: options.List, Uplinks: all.Uplinks, Machine: marksOf(m),
+		Listed: options.List, Uplinks: all.Uplinks, Machine: marksOf(m), Services: services,
 	}
-	for _, run := range runs {
+	for _, run := range all.runs {
 		diagnosis.Checks = append(diagnosis.Checks, CheckStatus{run.Name, run.Summary, run.status(byCheck)})
 	}
-	diagnosis.Verdict = diagnosis.verdict(findings, all.AssumedSalt)
+	diagnosis.Verdict = diagnosis.verdict(findings, all.AssumedSalt, !service.IsObservable(m))
 	return diagnosis, findings, nil
 }
 
@@ -105,78 +104,4 @@ func (all *Result) foldUnmounted(m *machine.Machine) {
 			}
 		}
 	}
-}
-
-// checkRun is a check with what it returned.
-type checkRun struct {
-	Check
-	isChosen bool
-	result   Result
-	err      error
-}
-
-// runChecks asks all servers at once, and reads the files meanwhile. Without --live it leaves the live checks out.
-func runChecks(ctx context.Context, env Env) []*checkRun {
-	var runs []*checkRun
-	for _, check := range Checks() {
-		if !check.IsLive() || env.IsLive() {
-			isChosen := slices.ContainsFunc(env.Checks, func(chosen Check) bool { return chosen.Name == check.Name })
-			runs = append(runs, &checkRun{Check: check, isChosen: isChosen})
-		}
-	}
-	var live parallel.Group
-	for _, run := range runs {
-		if run.isChosen && run.IsLive() {
-			live.Go(func() { run.result, run.err = run.Run(ctx, env) })
-		}
-	}
-	for _, run := range runs {
-		if run.isChosen && !run.IsLive() {
-			run.result, run.err = run.Run(ctx, env)
-		}
-	}
-	live.Wait()
-	return runs
-}
-
-func (run *checkRun) applies() bool { return !errors.Is(run.err, finding.ErrNotApplicable) }
-
-func (run *checkRun) status(all finding.List) Status {
-	switch {
-	case !run.isChosen:
-		return Skipped
-	case !run.applies():
-		return NotApplicable
-	}
-	isAnothers := func(f finding.Finding) bool { return f.Check != string(run.Name) }
-	return StatusOf(slices.DeleteFunc(slices.Clone(all), isAnothers)...)
-}
-
-// add adds what one check saw.
-func (all *Result) add(run *checkRun) {
-	result := run.result
-	if run.applies() && run.err != nil {
-		result.Findings.CouldNotCheck(string(run.Name), run.err)
-	}
-	if result.Withdraws != nil {
-		all.Findings = slices.DeleteFunc(all.Findings, result.Withdraws)
-	}
-	// The findings of a check that does not apply say why it leaves out something that the machine has.
-	if run.applies() || len(all.Components) > 0 {
-		for _, f := range result.Findings {
-			f.Check = string(run.Name)
-			all.Findings = append(all.Findings, f)
-		}
-	}
-	if !run.applies() {
-		return
-	}
-	all.Evidence = append(all.Evidence, result.Evidence...)
-	all.Uplinks = append(all.Uplinks, result.Uplinks...)
-	all.Components = append(all.Components, result.Components...)
-	all.Expiries = append(all.Expiries, result.Expiries...)
-	all.AssumedSalt = cmp.Or(result.AssumedSalt, all.AssumedSalt)
-	all.Waiting.Pending += result.Waiting.Pending
-	all.Waiting.Rejected += result.Waiting.Rejected
-	all.Waiting.Requests += result.Waiting.Requests
 }

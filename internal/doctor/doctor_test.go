@@ -52,7 +52,7 @@ func TestACheckThatFailsNeverPasses(t *testing.T) {
 	for want, err := range map[Status]error{
 		Passed: nil, Unknown: errors.New("it broke"), NotApplicable: finding.NotApplicable("there is nothing here"),
 	} {
-		var all Result
+		var all gathered
 		run := &checkRun{Check: Check{Name: "test"}, isChosen: true, err: err}
 		all.add(run)
 		if got := run.status(all.Findings); got != want {

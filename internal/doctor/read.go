@@ -42,6 +42,7 @@ func ReadReport(value *fastjson.Value, list []finding.Evidence) (Report, error) 
 		Status: Status(result.text("status")), Asked: inquiry.Asked(result.text("asked")),
 		Time: result.time("time"), Listed: result.value.GetBool("listed"), Machine: readMarks(result.object("machine")),
 		Components: each(result, "components", func(o object) Component { return Component(o.text()) }),
+		Services:   each(result, "services", readService),
 		Checks:     each(result, "checks", readCheck),
 		Expiries:   each(result, "expiries", readExpiry),
 		Uplinks:    each(result, "uplinks", readUplink),
@@ -96,6 +97,20 @@ func readFinding(o object) finding.Finding {
 
 func readCheck(o object) CheckStatus {
 	return CheckStatus{Name: CheckName(o.text("name")), Status: Status(o.text("status"))}
+}
+
+// readService keeps only the links that are broken or unknown.
+func readService(o object) finding.Service {
+	s := finding.Service{Name: o.text("name"), ID: o.text("id"), State: finding.ServiceState(o.text("state"))}
+	if s.State == finding.Working {
+		return s
+	}
+	for _, link := range each(o, "links", func(link object) object { return link }) {
+		if status := finding.LinkStatus(link.text("status")); status == finding.Broken || status == finding.Undecided {
+			s.Set(finding.LinkName(link.text("name")), status, link.text("detail"))
+		}
+	}
+	return s
 }
 
 func readMarks(o object) Marks {

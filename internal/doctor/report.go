@@ -1,10 +1,7 @@
 package doctor
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -24,6 +21,7 @@ type Diagnosis struct {
 	// Time is when the machine was examined, by its own clock.
 	Time       time.Time          `json:"time"`
 	Components []Component        `json:"components"`
+	Services   []finding.Service  `json:"services"`
 	Checks     []CheckStatus      `json:"checks"`
 	Expiries   []keydir.Expiry    `json:"expiries"`
 	Evidence   []finding.Evidence `json:"evidence"`
@@ -109,64 +107,12 @@ func (d Diagnosis) ChecksThat(statuses ...Status) []string {
 	return names
 }
 
-var verdictWords = map[Status]string{Passed: "healthy", Warning: "working", Failed: "broken", Unknown: "could not tell"}
-
-func (d Diagnosis) verdict(findings finding.List, assumedSalt string) string {
-	ran, skipped := d.ChecksThat(Passed, Warning, Failed, Unknown), d.ChecksThat(Skipped)
-	switch {
-	case len(ran) == 0 && len(skipped) > 0:
-		return "nothing to check: none of the chosen checks fits this machine."
-	case len(ran) == 0:
-		return "nothing to check: this machine has no Salt, Puppet or Conjur identity."
+// ServicesThat returns the names of the services that are in a state.
+func (d Diagnosis) ServicesThat(state finding.ServiceState) (names []string) {
+	for _, service := range d.Services {
+		if service.State == state {
+			names = append(names, service.Name)
+		}
 	}
-	checks := text.Count(len(ran), "check")
-	word := verdictWords[d.Status]
-	if d.Status == Warning && (findings.Has(finding.ServiceStopped) || findings.Has(finding.ServiceFailing)) {
-		word = "may be down" // The files show no error, but the service says otherwise.
-	}
-	sentences := []string{fmt.Sprintf("%s: %s found %s.", word, checks, describe(findings.Tally()))}
-	if len(skipped) > 0 {
-		sentences = append(sentences, "You left out "+text.Count(len(skipped), "check")+".")
-	}
-	if waiting := d.Waiting.describe(); len(waiting) > 0 {
-		sentences = append(sentences, "This server has "+text.Join(waiting)+".")
-	}
-	if d.Waiting.Pending > 0 {
-		sentences = append(sentences, "A minion gets no jobs while its key is pending; salt-key lists them.")
-	}
-	sentences = append(sentences, d.describeAsked(ran))
-	if assumedSalt != "" {
-		sentences = append(sentences, "Salt's version could not be found, so "+assumedSalt+" was assumed.")
-	}
-	return strings.Join(sentences, " ")
-}
-
-func describe(tally finding.Tally) string {
-	var counts []string
-	if tally.Errors > 0 {
-		counts = append(counts, text.Count(tally.Errors, "error"))
-	}
-	if tally.Warnings > 0 {
-		counts = append(counts, text.Count(tally.Warnings, "warning"))
-	}
-	found := cmp.Or(text.Join(counts), "no fault")
-	if tally.Unchecked > 0 {
-		found += ", and " + text.Count(tally.Unchecked, "thing") + " could not be checked"
-	}
-	return found
-}
-
-// describeAsked says what was not asked, since a fault that only a server can see may hide there.
-func (d Diagnosis) describeAsked(ran []string) string {
-	didRun := func(check Check) bool { return check.IsLive() && slices.Contains(ran, string(check.Name)) }
-	isSignInLeft := d.Asked == inquiry.Live && slices.Contains(ran, string(liveSalt))
-	switch {
-	case d.Asked == inquiry.Files:
-		return "Only this machine's files were read, and no server was asked. Add --live to ask its servers too."
-	case !slices.ContainsFunc(Checks(), didRun):
-		return "Only this machine's files were read, and no server was asked, since these checks found none to ask."
-	case isSignInLeft:
-		return "The servers were asked, but not whether the Salt master accepts this minion. Add --sign-in to ask that."
-	}
-	return "The servers were asked."
+	return names
 }

@@ -16,7 +16,7 @@ var (
 	services       = topic("Services")
 	Restart        = services.declare("service.restart", Info)
 	ServiceStopped = services.declare("service.stopped", Warning)
-	ServiceFailing = services.declare("service.failing", Warning,
+	ServiceFailing = services.declare("service.failing", Error,
 		"salt.master.unreachable", "salt.master-key.changed", "salt.master-key.signature", "salt.master-key.invalid",
 		"salt.master-finger.mismatch", "salt.signin.pending", "salt.signin.refused", "salt.signin.full",
 		"salt.pki.split", "salt.key.unreadable", "salt.pair.mismatch", "salt.master-key.lost", "salt.pair.lost",

@@ -23,11 +23,13 @@ type Options struct {
 
 // Summary is a fleet at a glance.
 type Summary struct {
-	Status   doctor.Status `json:"status"`
-	Verdict  string        `json:"verdict"`
-	Hosts    []*Host       `json:"hosts"`
-	Causes   []Cause       `json:"causes"`
-	Expiries []Expiry      `json:"expiries"`
+	Status  doctor.Status `json:"status"`
+	Verdict string        `json:"verdict"`
+	Hosts   []*Host       `json:"hosts"`
+	// Outages are the services that are down or stopped, with their hosts.
+	Outages  []Outage `json:"outages"`
+	Causes   []Cause  `json:"causes"`
+	Expiries []Expiry `json:"expiries"`
 	// Unreported are the accepted ids and signed certificates for which no report came.
 	Unreported []Unreported `json:"unreported"`
 }
@@ -45,7 +47,9 @@ type Host struct {
 	// Time is when the report was made. It is nil for a release that does not say, and where no report came.
 	Time       *time.Time         `json:"time"`
 	Components []doctor.Component `json:"components"`
-	Findings   []Finding          `json:"findings"`
+	// Services have only the links that keep them from working.
+	Services []finding.Service `json:"services"`
+	Findings []Finding         `json:"findings"`
 
 	origin
 	// hasReport is false for a host that did not answer, or sent something else.

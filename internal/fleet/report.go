@@ -13,7 +13,7 @@ import (
 func (h *Host) take(report doctor.Report, options Options) {
 	r := report.Result
 	h.Components, h.asked, h.marks, h.skipped = r.Components, r.Asked, r.Machine, r.ChecksThat(doctor.Skipped)
-	if !r.Time.IsZero() {
+	if h.Services = r.Services; !r.Time.IsZero() {
 		h.Time = new(r.Time)
 	}
 	h.evidence = slices.DeleteFunc(r.Evidence, func(e finding.Evidence) bool { return e.Fingerprint == "" })

@@ -39,6 +39,31 @@ func (l *HostList) add(h *Host) {
 	}
 }
 
+// Outage is a service that is down, or stopped, on some hosts.
+type Outage struct {
+	Service string               `json:"service"`
+	State   finding.ServiceState `json:"state"`
+	HostList
+}
+
+func outagesOf(hosts []*Host) (outages []Outage) {
+	for _, state := range []finding.ServiceState{finding.Down, finding.Stopped} {
+		places := map[string]int{}
+		for _, h := range hosts {
+			for _, s := range h.Services {
+				if s.State != state {
+					continue
+				}
+				if _, isKnown := places[s.Name]; !isKnown {
+					places[s.Name], outages = len(outages), append(outages, Outage{Service: s.Name, State: state})
+				}
+				outages[places[s.Name]].add(h)
+			}
+		}
+	}
+	return outages
+}
+
 // Expiry is a certificate or CRL that ends soon, with the hosts that hold it.
 type Expiry struct {
 	Kind     string    `json:"kind"`
@@ -57,7 +82,7 @@ type Unreported struct {
 func summarise(hosts []*Host, c *comparison) Summary {
 	summary := Summary{
 		Status: doctor.Passed, Hosts: hosts, Causes: causesOf(hosts), Expiries: expiriesOf(hosts),
-		Unreported: c.unreported(hosts),
+		Outages: outagesOf(hosts), Unreported: c.unreported(hosts),
 	}
 	for _, h := range hosts {
 		if h.Status = statusOf(h.Findings); h.Status.Rank() < summary.Status.Rank() {

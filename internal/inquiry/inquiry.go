@@ -31,6 +31,9 @@ const DefaultTimeout = 5 * time.Second
 // Inquiry is what the operator has allowed and supplied. The zero Inquiry reads files, and has no proof.
 type Inquiry struct {
 	Asked Asked
+	// IsUnprompted means that no flag has asked for the servers. They are then sent nothing that the daemons have not
+	// sent themselves.
+	IsUnprompted bool
 	// Timeout is for each server, from the look-up of its name to the last byte of its last answer.
 	Timeout time.Duration
 	// Fingerprints are those given with --fingerprint.
@@ -65,7 +68,10 @@ func (q Inquiry) Pins(kind finding.EvidenceKind) []keys.Pin {
 // RepairCommand is the repair that has this inquiry's proof, and asks at least as far as needed.
 func (q Inquiry) RepairCommand(m *machine.Machine, needed Asked) shell.Call {
 	signsIn := needed == SignIn || q.Asked == SignIn
-	call := m.Nodetrust("repair").Switch("sign-in", signsIn).Switch("live", !signsIn && (needed == Live || q.IsLive()))
+	call := m.Nodetrust("repair")
+	if !q.IsUnprompted {
+		call = call.Switch("sign-in", signsIn).Switch("live", !signsIn && (needed == Live || q.IsLive()))
+	}
 	for _, given := range q.Fingerprints {
 		call = call.Flag("fingerprint", given.Text)
 	}

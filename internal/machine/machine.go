@@ -35,6 +35,10 @@ type Machine struct {
 	Now    func() time.Time
 	// Processes is nil on a mounted disk, where nothing runs, and on Windows, which has WindowsServiceRun.
 	Processes ProcessTable
+	// SystemLog is nil on a mounted disk.
+	SystemLog SystemLog
+	// UnitHasFailed asks systemd. It is nil on a mounted disk, and where no socket may be opened.
+	UnitHasFailed func(service string) bool
 	// Caller is the account that nodetrust runs as.
 	Caller func() (Account, error)
 	// Invoker is nil unless nodetrust runs as LocalSystem for an administrator.
@@ -64,6 +68,7 @@ type Account struct {
 func Running() *Machine {
 	m := &Machine{
 		OS: OS(runtime.GOOS), Security: systemSecurity(), Getenv: os.Getenv, Now: time.Now, accounts: &accounts{},
+		SystemLog: systemLog, UnitHasFailed: systemUnitHasFailed,
 	}
 	m.Registry, m.Vault = systemStores()
 	m.Caller = m.systemCaller

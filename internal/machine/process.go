@@ -11,6 +11,8 @@ type Process struct {
 	IsTitle bool
 	// Since is when it started.
 	Since time.Time
+	// IsFrozen means that a signal, or its control group, has suspended it.
+	IsFrozen bool
 	// Owner and Groups decide what it may open.
 	Owner
 	Groups []GID

@@ -93,7 +93,7 @@ func (d procDir) describe(p *Process, boot time.Time) bool {
 		p.Groups = append(p.Groups, GID(number(gid)))
 	}
 	p.Dir, _ = os.Readlink(filepath.Join(string(d), "cwd"))
-	p.Unit = d.unit()
+	p.Unit, p.IsFrozen = d.unit(), fields[0] == "T" || d.isInFrozenGroup()
 	if !p.IsTitle {
 		p.Variables = d.variables()
 	}
@@ -115,6 +115,12 @@ func (d procDir) unit() string {
 		}
 	}
 	return ""
+}
+
+func (d procDir) isInFrozenGroup() bool {
+	_, group, _ := strings.Cut("\n"+string(d.read("cgroup")), "\n0::")
+	events, _ := os.ReadFile(filepath.Join("/sys/fs/cgroup", strings.TrimSpace(group), "cgroup.events"))
+	return bytes.Contains(events, []byte("frozen 1"))
 }
 
 func (d procDir) variables() map[string]string {

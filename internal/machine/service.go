@@ -7,6 +7,12 @@ type Run struct {
 	IsRunning bool
 	// Since is when it started. It is zero if it does not run, or if Windows hides that from the caller.
 	Since time.Time
+	// PID is its first process.
+	PID int
+	// IsFrozen means that it runs, but has been suspended.
+	IsFrozen bool
+	// HasDied means that Windows has seen it fail.
+	HasDied bool
 }
 
 // WindowsServiceRun asks the service manager of a running Windows. It opens no socket.

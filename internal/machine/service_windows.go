@@ -26,11 +26,16 @@ func systemServiceRun(name string) (Run, error) {
 	opened := mgr.Service{Name: name, Handle: handle}
 	defer func() { _ = opened.Close() }()
 	status, err := opened.Query()
-	// The wrapper that runs Salt pauses the service while it waits to start a daemon that keeps exiting.
-	if err != nil || status.State == svc.Stopped || status.State == svc.Paused {
+	switch code := windows.Errno(status.Win32ExitCode); {
+	case err != nil:
 		return Run{}, err
+	case status.State == svc.Paused:
+		// The wrapper that runs Salt pauses the service while it waits to start a daemon that keeps exiting.
+		return Run{HasDied: true}, nil
+	case status.State == svc.Stopped:
+		return Run{HasDied: code != windows.NO_ERROR && code != windows.ERROR_SERVICE_NEVER_STARTED}, nil
 	}
-	return Run{IsRunning: true, Since: startOf(status.ProcessId)}, nil
+	return Run{IsRunning: true, Since: startOf(status.ProcessId), PID: int(status.ProcessId)}, nil
 }
 
 func startOf(pid uint32) time.Time {

@@ -5,14 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"time"
-	"unsafe"
 
-	"golang.org/x/sys/windows"
 	"golang.org/x/sys/windows/svc"
 	"golang.org/x/sys/windows/svc/mgr"
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/machine/service"
 )
 
 const stopPatience = 2 * time.Minute
@@ -26,63 +25,37 @@ func restartService(ctx context.Context, _ *machine.Machine, restart plan.Restar
 		return err
 	}
 	defer func() { _ = manager.Disconnect() }()
-	service, err := manager.OpenService(restart.Service)
+	opened, err := manager.OpenService(restart.Service)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = service.Close() }()
-	status, err := service.Query()
+	defer func() { _ = opened.Close() }()
+	status, err := opened.Query()
 	if err == nil && status.State != svc.Stopped {
-		err = stop(ctx, service, status.ProcessId)
+		err = stop(ctx, opened)
 	}
 	if err != nil {
 		return err
 	}
-	return service.Start()
+	return opened.Start()
 }
 
-func stop(ctx context.Context, service *mgr.Service, pid uint32) error {
-	if isAncestor, err := descendsFrom(pid); err != nil {
+func stop(ctx context.Context, opened *mgr.Service) error {
+	if job, err := service.JobOf(opened.Name); err != nil {
 		return fmt.Errorf("could not tell whether it is running nodetrust: %w", err)
-	} else if isAncestor {
+	} else if job != 0 {
 		return errRunsThisJob
 	}
 	ctx, cancel := context.WithTimeout(ctx, stopPatience)
 	defer cancel()
-	status, err := service.Control(svc.Stop)
+	status, err := opened.Control(svc.Stop)
 	for err == nil && status.State != svc.Stopped {
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("it did not stop within %s", stopPatience)
 		case <-time.After(200 * time.Millisecond):
-			status, err = service.Query()
+			status, err = opened.Query()
 		}
 	}
 	return err
-}
-
-func descendsFrom(ancestor uint32) (bool, error) {
-	snapshot, err := windows.CreateToolhelp32Snapshot(windows.TH32CS_SNAPPROCESS, 0)
-	if err != nil {
-		return false, err
-	}
-	defer func() { _ = windows.CloseHandle(snapshot) }()
-	parents := map[uint32]uint32{}
-	process := windows.ProcessEntry32{Size: uint32(unsafe.Sizeof(windows.ProcessEntry32{}))}
-	for err = windows.Process32First(snapshot, &process); err == nil; err = windows.Process32Next(snapshot, &process) {
-		parents[process.ProcessID] = process.ParentProcessID
-	}
-	if !errors.Is(err, windows.ERROR_NO_MORE_FILES) {
-		return false, err
-	}
-	// Windows reuses ids, so the parents may form a ring. Deleting each on the way ends it.
-	for pid := windows.GetCurrentProcessId(); pid != 0; {
-		if pid == ancestor {
-			return true, nil
-		}
-		parent := parents[pid]
-		delete(parents, pid)
-		pid = parent
-	}
-	return false, nil
 }

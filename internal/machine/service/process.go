@@ -19,6 +19,7 @@ type Daemon struct {
 	// could choose its arguments so as to be given files by a repair.
 	IsTrusted bool
 
+	pid    int
 	since  time.Time
 	worker machine.Process
 	// hasVariables is false if they are hidden, or its title has overwritten them, as Salt's does.
@@ -73,7 +74,7 @@ func (s Service) Processes(m *machine.Machine) ([]Daemon, error) {
 
 func (s Service) daemonOf(m *machine.Machine, p machine.Process) Daemon {
 	arguments, _ := s.Arguments(p.Words)
-	d := Daemon{Unit: p.Unit, since: p.Since, worker: p, hasVariables: p.Variables != nil, Start: Start{
+	d := Daemon{Unit: p.Unit, pid: p.PID, since: p.Since, worker: p, hasVariables: p.Variables != nil, Start: Start{
 		Arguments: arguments, IsTitle: p.IsTitle, Dir: p.Dir, User: m.UserName(p.UID),
 		Source: fmt.Sprintf("the running process %d", p.PID), variables: map[string]Variable{},
 	}}

@@ -18,41 +18,40 @@ import (
 // Report is what is known of a tool's services.
 type Report struct {
 	Findings finding.List
+	// Services are those that the machine uses.
+	Services []finding.Service
 	// HasEvidence means that some service should be running, or has left a log or a report.
 	HasEvidence bool
 }
 
 // Result is the report as a check returns it.
-func (r Report) Result() (finding.List, error) {
-	if !r.HasEvidence && len(r.Findings) == 0 {
-		return nil, finding.ErrNotApplicable
+func (r Report) Result() (Report, error) {
+	if !r.HasEvidence && len(r.Findings)+len(r.Services) == 0 {
+		return r, finding.ErrNotApplicable
 	}
-	return r.Findings, nil
+	return r, nil
 }
 
-// CheckState warns of a service that is enabled and is not running, or whose unit has changed under it.
+// CheckState returns the service with its running link, for the caller to complete and list if the machine uses it.
+// It warns of one that is enabled and has been stopped, or whose unit has changed under it.
 // effect says what it breaks that the service is not running.
-func (r *Report) CheckState(m *machine.Machine, service Service, effect string) {
-	isExpected, err := service.isExpected(m)
-	var run machine.Run
-	if isExpected && err == nil {
-		run, err = service.Running(m)
-	}
+func (r *Report) CheckState(m *machine.Machine, service Service, effect string) finding.Service {
+	proof := service.proveRunning(m)
+	isExpected, err := service.IsExpected(m)
+	running := proof.Link(finding.RunningLink)
 	r.HasEvidence = r.HasEvidence || isExpected
-	start := m.Shell().Call("systemctl", "start", service.Name)
-	if m.IsWindows() {
-		start = m.Shell().Call("Restart-Service", service.Name) // It also starts one that is paused.
-	}
 	switch {
 	case err != nil:
 		r.Findings.CouldNotCheck(service.Name, fmt.Errorf("whether it is running: %w", err))
-	case isExpected && !run.IsRunning:
+	case isExpected && running.Status == finding.Undecided:
+		r.Findings.CouldNotCheck(service.Name, fmt.Errorf("whether it is running: %s", running.Detail))
+	case isExpected && proof.IsStopped:
 		r.Findings.Add(finding.ServiceStopped, service.Name,
-			fmt.Sprintf("%s is enabled but is not running, so %s", service.Name, effect),
-			finding.NeedsPerson.Remedy(finding.Do("unless it was stopped on purpose, start it").By(start)))
+			fmt.Sprintf("%s is enabled but is not running, so %s", service.Name, effect), proof.Remedy)
 	default:
 		r.checkStale(m, service)
 	}
+	return proof
 }
 
 // checkStale warns of a running daemon whose next start will lead it to other settings or keys.
@@ -81,18 +80,20 @@ type Failure struct {
 	Time       time.Time
 }
 
-// mostQuoted bounds the quotation, since a line may hold whatever a server sent.
-const mostQuoted = 400
+// Describe is the detail of the working link that the failure breaks.
+func (f Failure) Describe() string {
+	return fmt.Sprintf("it failed at %s, and there is no sign that it has worked since. %s says: %s",
+		text.Timestamp(f.Time), f.File, Quote(f.Line))
+}
 
-// WarnFailing warns of a failure that no success has followed.
+// Finding is the error for a failure that no success has followed.
+func (f Failure) Finding(service string, remedy *finding.Remedy) finding.Finding {
+	return finding.New(finding.ServiceFailing, service, service+strings.TrimPrefix(f.Describe(), "it"), remedy)
+}
+
+// WarnFailing warns of a failure that is not known to stop the service now, such as one on a mounted disk.
 func (r *Report) WarnFailing(service string, failure Failure, remedy *finding.Remedy) {
-	line := []rune(failure.Line)
-	if len(line) > mostQuoted {
-		line = append(line[:mostQuoted], []rune("...")...)
-	}
-	r.Findings.Add(finding.ServiceFailing, service,
-		fmt.Sprintf(`%s failed at %s, and there is no sign that it has worked since. %s says: "%s"`,
-			service, text.Timestamp(failure.Time), failure.File, string(line)), remedy)
+	r.Findings = append(r.Findings, failure.Finding(service, remedy).As(finding.Warning))
 }
 
 // AskServer is the remedy that asks the server for the cause, as far as is needed and has not been done.

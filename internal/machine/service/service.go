@@ -94,7 +94,8 @@ func (s Service) Read(m *machine.Machine) (State, error) {
 	case running == nil:
 		err = nextErr
 	default:
-		state.Run, state.Worker = machine.Run{IsRunning: true, Since: running.since}, running.worker
+		state.Worker = running.worker
+		state.Run = machine.Run{IsRunning: true, Since: running.since, PID: running.pid, IsFrozen: state.Worker.IsFrozen}
 		if state.IsUnproven = !running.IsTrusted; state.IsUnproven {
 			err = nextErr
 			break
@@ -202,8 +203,8 @@ func (e unknownStartError) Error() string {
 
 func (e unknownStartError) Unwrap() error { return e.cause }
 
-// isExpected reports whether the daemon should be running, since it starts at boot.
-func (s Service) isExpected(m *machine.Machine) (bool, error) {
+// IsExpected reports whether the daemon should be running, since it starts at boot.
+func (s Service) IsExpected(m *machine.Machine) (bool, error) {
 	if m.IsWindows() && !m.IsMounted() {
 		registered, err := m.WindowsService(s.Name)
 		return registered.Start == machine.StartsAtBoot, err

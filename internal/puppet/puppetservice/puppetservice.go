@@ -14,10 +14,10 @@ import (
 const Agent = "puppet"
 
 // Check warns of a service that is enabled and stopped, and of a last run that an identity error kept from its catalog.
-func Check(m *machine.Machine, asked inquiry.Asked) (finding.List, error) {
+func Check(m *machine.Machine, asked inquiry.Asked) (service.Report, error) {
 	installs := puppetconf.Installs(m, "")
 	if len(installs) == 0 {
-		return nil, finding.ErrNotApplicable
+		return service.Report{}, finding.ErrNotApplicable
 	}
 	install := installs[0]
 	var report service.Report
@@ -27,7 +27,7 @@ func Check(m *machine.Machine, asked inquiry.Asked) (finding.List, error) {
 	}
 	config, err := puppetconf.Load(m, install, puppetconf.Agent, nil)
 	if err != nil {
-		return report.Findings, err
+		return report, err
 	}
 	if !config.IsSound() {
 		return report.Result() // The defaults of settings that do not load say nothing of where the report is.
@@ -36,10 +36,10 @@ func Check(m *machine.Machine, asked inquiry.Asked) (finding.List, error) {
 	if machine.IsAbsent(err) {
 		return report.Result()
 	} else if err != nil {
-		return report.Findings, err
+		return report, err
 	}
 	if failure, hasFailed := run.identityFailure(); hasFailed {
 		report.WarnFailing(Agent, failure, service.AskServer(m, asked, inquiry.Live))
 	}
-	return report.Findings, nil
+	return report, nil
 }

@@ -42,8 +42,9 @@ func TestTheLastRunIsQuotedIfItWasTurnedAway(t *testing.T) {
 		"a resource's failure":     {report: strings.ReplaceAll(revoked, "source: Puppet", "source: File[x]")},
 	} {
 		t.Run(name, func(t *testing.T) {
-			findings, err := Check(agentWith(t, c.report), inquiry.Files)
+			report, err := Check(agentWith(t, c.report), inquiry.Files)
 			machinetest.Must(t, err)
+			findings := report.Findings
 			if c.quotes == "" && len(findings) == 0 {
 				return
 			} else if c.quotes == "" || len(findings) != 1 {

@@ -17,12 +17,12 @@ var effects = map[saltconf.Role]string{
 }
 
 // Check warns of each daemon that is enabled and stopped, or whose log ends in an identity error.
-func Check(m *machine.Machine, asked inquiry.Asked) (finding.List, error) {
+func Check(m *machine.Machine, asked inquiry.Asked) (service.Report, error) {
 	var report service.Report
 	for _, role := range []saltconf.Role{saltconf.Minion, saltconf.Master, saltconf.Syndic} {
 		configs, err := saltconf.Active(m, role, "")
 		if err != nil {
-			return report.Findings, err
+			return report, err
 		}
 		for _, config := range configs {
 			report.CheckState(m, config.Daemon(), effects[role])

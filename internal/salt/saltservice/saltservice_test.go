@@ -60,7 +60,8 @@ func minionLogging(log string) files {
 // onlyWarning returns the message of the one warning for a service, or "" if there is no finding.
 func onlyWarning(t *testing.T, m *machine.Machine, service string) string {
 	t.Helper()
-	findings, err := Check(m, inquiry.Files)
+	report, err := Check(m, inquiry.Files)
+	findings := report.Findings
 	if err != nil && !errors.Is(err, finding.ErrNotApplicable) {
 		t.Fatal(err)
 	}

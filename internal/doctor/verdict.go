@@ -1,0 +1,96 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/text"
+)
+
+var verdictWords = map[Status]string{Passed: "healthy", Warning: "working", Failed: "broken", Unknown: "could not tell"}
+
+func (d Diagnosis) verdict(findings finding.List, assumedSalt string, isDisk bool) string {
+	ran, skipped := d.ChecksThat(Passed, Warning, Failed, Unknown), d.ChecksThat(Skipped)
+	switch {
+	case len(ran) == 0 && len(skipped) > 0:
+		return "nothing to check: none of the chosen checks fits this machine."
+	case len(ran) == 0:
+		return "nothing to check: this machine has no Salt, Puppet or Conjur identity."
+	}
+	sentences := []string{d.headline(findings, len(ran), isDisk)}
+	if len(skipped) > 0 {
+		sentences = append(sentences, "You left out "+text.Count(len(skipped), "check")+".")
+	}
+	if waiting := d.Waiting.describe(); len(waiting) > 0 {
+		sentences = append(sentences, "This server has "+text.Join(waiting)+".")
+	}
+	if d.Waiting.Pending > 0 {
+		sentences = append(sentences, "A minion gets no jobs while its key is pending; salt-key lists them.")
+	}
+	if limit := d.describeAsked(ran, isDisk); limit != "" {
+		sentences = append(sentences, limit)
+	}
+	if assumedSalt != "" {
+		sentences = append(sentences, "Salt's version could not be found, so "+assumedSalt+" was assumed.")
+	}
+	return strings.Join(sentences, " ")
+}
+
+// headline names the services that do not work, or else counts what was found.
+func (d Diagnosis) headline(findings finding.List, checks int, isDisk bool) string {
+	word := verdictWords[d.Status]
+	down, stopped := d.ServicesThat(finding.Down), d.ServicesThat(finding.Stopped)
+	switch {
+	case len(down) > 0 && !isDisk:
+		return fmt.Sprintf("%s: %s down.", word, withVerb(down))
+	case d.Status == Warning && len(stopped) > 0:
+		return fmt.Sprintf("stopped: %s not running.", withVerb(stopped))
+	case d.Status == Warning && isDisk && findings.Has(finding.ServiceFailing):
+		word = "may be down" // The files show no error, but the log says otherwise.
+	}
+	return fmt.Sprintf("%s: %s found %s.", word, text.Count(checks, "check"), describe(findings.Tally()))
+}
+
+func withVerb(services []string) string {
+	if len(services) == 1 {
+		return services[0] + " is"
+	}
+	return text.Join(services) + " are"
+}
+
+func describe(tally finding.Tally) string {
+	var counts []string
+	if tally.Errors > 0 {
+		counts = append(counts, text.Count(tally.Errors, "error"))
+	}
+	if tally.Warnings > 0 {
+		counts = append(counts, text.Count(tally.Warnings, "warning"))
+	}
+	found := cmp.Or(text.Join(counts), "no fault")
+	if tally.Unchecked > 0 {
+		found += ", and " + text.Count(tally.Unchecked, "thing") + " could not be checked"
+	}
+	return found
+}
+
+// describeAsked says what was not asked, since a fault that only a server can see may hide there.
+func (d Diagnosis) describeAsked(ran []string, isDisk bool) string {
+	didRun := func(check Check) bool { return check.IsLive() && slices.Contains(ran, string(check.Name)) }
+	switch {
+	case d.Asked == inquiry.Files && isDisk:
+		return "Only files were checked, and no server was asked. Add --live to ask its servers too."
+	case isDisk && !slices.ContainsFunc(Checks(), didRun):
+		return "Only files were checked, since these checks found no server to ask."
+	case d.Asked == inquiry.Files:
+		return "No server was asked."
+	case d.Asked == inquiry.Live && slices.Contains(ran, string(liveSalt)):
+		return "The servers were asked, but not whether the Salt master accepts this minion. Add --sign-in to ask that."
+	case isDisk:
+		return "The servers were asked, but no daemon could be seen."
+	}
+	return ""
+}
