@@ -91,7 +91,22 @@ func Examine(ctx context.Context, m *machine.Machine, options Options) (Diagnosi
 		diagnosis.Checks = append(diagnosis.Checks, CheckStatus{run.Name, run.Summary, run.status(byCheck)})
 	}
 	diagnosis.Verdict = diagnosis.verdict(findings, all.AssumedSalt, !service.IsObservable(m))
+	if options.IsUnprompted {
+		diagnosis.Asked = diagnosis.reallyAsked()
+	}
 	return diagnosis, findings, nil
+}
+
+// reallyAsked says how far a run has gone that was free to ask what it liked.
+func (d Diagnosis) reallyAsked() inquiry.Asked {
+	hasAsked := func(s finding.Service) bool { return s.Link(finding.ReachableLink).Status != finding.NotAsked }
+	switch {
+	case !slices.ContainsFunc(d.Services, hasAsked):
+		return inquiry.Files
+	case d.AskedOf(finding.Salt) == inquiry.SignIn:
+		return inquiry.SignIn
+	}
+	return inquiry.Live
 }
 
 // foldUnmounted makes one finding of all the paths that a check could not read on a file system that is not mounted.

@@ -99,18 +99,17 @@ func readCheck(o object) CheckStatus {
 	return CheckStatus{Name: CheckName(o.text("name")), Status: Status(o.text("status"))}
 }
 
-// readService keeps only the links that are broken or unknown.
 func readService(o object) finding.Service {
-	s := finding.Service{Name: o.text("name"), ID: o.text("id"), State: finding.ServiceState(o.text("state"))}
-	if s.State == finding.Working {
-		return s
+	return finding.Service{
+		Name: o.text("name"), ID: o.text("id"), State: finding.ServiceState(o.text("state")),
+		Links: each(o, "links", readLink),
 	}
-	for _, link := range each(o, "links", func(link object) object { return link }) {
-		if status := finding.LinkStatus(link.text("status")); status == finding.Broken || status == finding.Undecided {
-			s.Set(finding.LinkName(link.text("name")), status, link.text("detail"))
-		}
+}
+
+func readLink(o object) finding.Link {
+	return finding.Link{
+		Name: finding.LinkName(o.text("name")), Status: finding.LinkStatus(o.text("status")), Detail: o.text("detail"),
 	}
-	return s
 }
 
 func readMarks(o object) Marks {

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -105,6 +106,25 @@ func (d Diagnosis) ChecksThat(statuses ...Status) []string {
 		}
 	}
 	return names
+}
+
+// AskedOf returns how far a tool's client, which is a minion or an agent, has really asked its server.
+func (d Diagnosis) AskedOf(tool finding.Tool) inquiry.Asked {
+	if len(d.Services) == 0 {
+		return d.Asked // An earlier release asked all servers or none.
+	}
+	asked := inquiry.Files
+	for _, s := range d.Services {
+		isClient := s.Name == "puppet" || strings.Contains(s.Name, "salt") && !strings.HasSuffix(s.Name, "master")
+		switch {
+		case !isClient || !strings.Contains(s.Name, string(tool)):
+		case tool == finding.Salt && s.Link(finding.AcceptedLink).Status != finding.NotAsked:
+			return inquiry.SignIn
+		case s.Link(finding.ReachableLink).Status != finding.NotAsked:
+			asked = inquiry.Live
+		}
+	}
+	return asked
 }
 
 // ServicesThat returns the names of the services that are in a state.

@@ -89,7 +89,11 @@ func (c *comparison) compare(n node) {
 
 // hasAsked reports whether the node has itself asked its server, since that made its report.
 func (n node) hasAsked(s *server, asked ...inquiry.Asked) bool {
-	return slices.Contains(asked, n.asked) && !n.time().Before(s.time()) &&
+	howFar := n.askedSalt
+	if n.Tool == finding.Puppet {
+		howFar = n.askedPuppet
+	}
+	return slices.Contains(asked, howFar) && !n.time().Before(s.time()) &&
 		!n.has(finding.SaltMasterUnreachable, finding.PuppetServerUnreachable, finding.Incomplete)
 }
 

@@ -57,8 +57,10 @@ type Host struct {
 	// silentAt is, for such a host, when Salt asked it, if Salt says so.
 	silentAt time.Time
 	// skipped are the checks that --only or --skip left out of every report of the machine.
-	skipped  []string
-	asked    inquiry.Asked
+	skipped []string
+	// asked is how far its doctor has gone with any server, and the others with its master and its Puppet server.
+	asked, askedSalt, askedPuppet inquiry.Asked
+
 	marks    doctor.Marks
 	evidence []finding.Evidence
 	uplinks  []finding.Uplink

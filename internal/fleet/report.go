@@ -13,7 +13,12 @@ import (
 func (h *Host) take(report doctor.Report, options Options) {
 	r := report.Result
 	h.Components, h.asked, h.marks, h.skipped = r.Components, r.Asked, r.Machine, r.ChecksThat(doctor.Skipped)
-	if h.Services = r.Services; !r.Time.IsZero() {
+	h.askedSalt, h.askedPuppet = r.AskedOf(finding.Salt), r.AskedOf(finding.Puppet)
+	for _, s := range r.Services {
+		s.Links = slices.Concat(s.LinksThat(finding.Broken), s.LinksThat(finding.Undecided))
+		h.Services = append(h.Services, s)
+	}
+	if !r.Time.IsZero() {
 		h.Time = new(r.Time)
 	}
 	h.evidence = slices.DeleteFunc(r.Evidence, func(e finding.Evidence) bool { return e.Fingerprint == "" })

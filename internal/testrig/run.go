@@ -24,10 +24,10 @@ import (
 // Checkout is a path from the top of the repository.
 func Checkout(name string) string { return machinetest.Fixture("../" + name) }
 
-func build(goos, name string) func() (string, error) {
+func build(goos, name, source string) func() (string, error) {
 	return sync.OnceValues(func() (string, error) {
 		path := Checkout("build/test/" + name)
-		command := exec.Command("go", "build", "-o", path, ".")
+		command := exec.Command("go", "build", "-o", path, source)
 		command.Dir, command.Env = Checkout(""), append(os.Environ(), "CGO_ENABLED=0", "GOOS="+goos)
 		if out, err := command.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("%w: %s", err, out)
@@ -36,7 +36,18 @@ func build(goos, name string) func() (string, error) {
 	})
 }
 
-var linuxBinary, windowsBinary = build("linux", "nodetrust"), build("windows", "nodetrust.exe")
+var (
+	linuxBinary, windowsBinary = build("linux", "nodetrust", "."), build("windows", "nodetrust.exe", ".")
+	unexplained                = build("linux", "unexplained", "./internal/testrig/integration/testdata/unexplained")
+)
+
+// Unexplained builds, once, a doctor whose checks name no cause, and returns its path.
+func Unexplained(t testing.TB) string {
+	t.Helper()
+	path, err := unexplained()
+	machinetest.Must(t, err)
+	return path
+}
 
 // Binary builds nodetrust once, and returns its path.
 func Binary(t testing.TB) string {

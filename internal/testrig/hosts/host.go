@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	_ "embed" // for the scripts
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 	"github.com/nodetrust/nodetrust/internal/testrig"
 )
 
@@ -114,6 +116,19 @@ func (h *Host) RunWithInput(stdin, script string) testrig.Result {
 func (h *Host) Doctor(flags ...string) testrig.Result {
 	h.Network.t.Helper()
 	return h.Run(strings.Join(append([]string{"nodetrust doctor --json"}, flags...), " "))
+}
+
+// Unexplained runs a doctor whose checks name no cause, so that only the proof can fail it.
+func (h *Host) Unexplained() testrig.Result {
+	t := h.Network.t
+	t.Helper()
+	const path = "/usr/local/bin/unexplained"
+	if h.Run("test -x "+path).Code != 0 {
+		program, err := os.ReadFile(testrig.Unexplained(t))
+		machinetest.Must(t, err)
+		h.RunWithInput(string(program), "install /dev/stdin "+path).Exits(0)
+	}
+	return h.Run(path)
 }
 
 // Read returns the contents of a file.

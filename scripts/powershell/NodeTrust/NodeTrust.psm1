@@ -160,7 +160,7 @@ function Test-NodeTrust {
     [CmdletBinding()]
     param(
         [string[]] $Only, [string[]] $Skip, [ValidateSet('error', 'warning')] [string] $FailOn, [string[]] $ArgumentList,
-        [string] $Root, [switch] $Live, [switch] $SignIn, [string[]] $Peer, $Timeout, [switch] $AsSystem
+        [string] $Root, [switch] $Offline, [switch] $Live, [switch] $SignIn, [string[]] $Peer, $Timeout, [switch] $AsSystem
     )
     Invoke-Program (@('doctor') + @(ConvertTo-Flag $PSBoundParameters))
 }
@@ -173,7 +173,7 @@ function Repair-NodeTrust {
     [CmdletBinding(SupportsShouldProcess)]
     param(
         [string[]] $Only, [string[]] $Skip, [string[]] $Fingerprint, [switch] $Restart, [switch] $Check, [string[]] $ArgumentList,
-        [string] $Root, [switch] $Live, [switch] $SignIn, [string[]] $Peer, $Timeout, [switch] $AsSystem
+        [string] $Root, [switch] $Offline, [switch] $Live, [switch] $SignIn, [string[]] $Peer, $Timeout, [switch] $AsSystem
     )
     Invoke-Change $PSCmdlet (@('repair') + @(ConvertTo-Flag $PSBoundParameters))
 }

@@ -25,7 +25,8 @@ Report = dict[str, Any]
 # Flags that choose the output are left out: the report must come back, and --out would let a caller who may only
 # run doctor write any file.
 _COMMON_FLAGS = [
-    "live", "sign_in", "timeout", "peer", "only", "skip", "salt_version", "expires_in", "root", "os", "fail_on",
+    "offline", "live", "sign_in", "timeout", "peer", "only", "skip", "salt_version", "expires_in", "root", "os",
+    "fail_on",
 ]
 _FLAGS = {
     "doctor": [*_COMMON_FLAGS, "list", "at"],

@@ -62,6 +62,7 @@ def _changes(report: Report) -> dict[str, object]:
 def _comment(report: Report) -> str:
     result = report["result"]
     lines = [report.get("error", {}).get("message"), result.get("verdict")]
+    lines += [f"{service['name']}: {service['state']}" for service in result.get("services", [])]
     for finding in report["findings"]:
         if not finding["caused_by"]:
             lines.append(f"{finding['severity']} {finding['id']}: {finding['message']}")

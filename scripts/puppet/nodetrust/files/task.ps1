@@ -17,7 +17,7 @@ function Exit-WithoutReport([string] $Message) {
 }
 
 $flags = @()
-foreach ($name in 'only', 'skip', 'fail_on', 'live', 'sign_in', 'timeout', 'list', 'fingerprint', 'restart') {
+foreach ($name in 'only', 'skip', 'fail_on', 'offline', 'live', 'sign_in', 'timeout', 'list', 'fingerprint', 'restart') {
     $value = [Environment]::GetEnvironmentVariable("PT_$name")
     $flag = '--' + $name.Replace('_', '-')
     if (-not $value -or $value -cin 'null', 'false') { continue }

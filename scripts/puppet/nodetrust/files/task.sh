@@ -15,7 +15,7 @@ text_after() {
 	printf '%s\n' "$report" | sed -En 's/.*'"$1"'"(([^"\\]|\\.)*)".*/\1/p'
 }
 
-for name in only skip fail_on live sign_in timeout list fingerprint restart; do
+for name in only skip fail_on offline live sign_in timeout list fingerprint restart; do
 	eval "value=\${PT_$name-}"
 	flag=--$(echo "$name" | sed 's/_/-/')
 	case $value in

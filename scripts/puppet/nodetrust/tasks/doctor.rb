@@ -6,7 +6,7 @@
 require_relative '../lib/puppet_x/nodetrust'
 
 parameters = JSON.parse($stdin.read)
-flags = %w[only skip fail_on live sign_in timeout list].flat_map do |name|
+flags = %w[only skip fail_on offline live sign_in timeout list].flat_map do |name|
   flag = "--#{name.tr('_', '-')}"
   Array(parameters[name] || nil).map { |value| value == true ? flag : "#{flag}=#{value}" }
 end
