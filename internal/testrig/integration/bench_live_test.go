@@ -37,14 +37,14 @@ func compareSpeed(b *testing.B, host *hosts.Host, ours, reference string) {
 	b.ReportMetric(median(ourTimes)/median(referenceTimes), "ratio")
 }
 
-// The goal is a ratio of 0.1.
-func BenchmarkSignInAgainstSaltCall(b *testing.B) {
+// The goal is a ratio of 0.05.
+func BenchmarkTheProofAgainstSaltCall(b *testing.B) {
 	web1 := hosts.NewNetwork(b).SaltMaster("hub", hosts.NewestSalt).AcceptedSaltMinion("web1", hosts.NewestSalt)
-	compareSpeed(b, web1, "nodetrust doctor --sign-in", "salt-call test.ping")
+	compareSpeed(b, web1, "nodetrust doctor", "salt-call test.ping")
 }
 
-// The goal is a ratio of 0.1.
-func BenchmarkLiveAgainstAPuppetRun(b *testing.B) {
+// The goal is a ratio of 0.05.
+func BenchmarkTheProofAgainstAPuppetRun(b *testing.B) {
 	web1 := enrolledAgent(hosts.PuppetServer(b), "web1")
-	compareSpeed(b, web1, "nodetrust doctor --live", "puppet agent --test --noop")
+	compareSpeed(b, web1, "nodetrust doctor", "puppet agent --test --noop")
 }
