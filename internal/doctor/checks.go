@@ -14,7 +14,6 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/puppet"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
-	"github.com/nodetrust/nodetrust/internal/puppet/puppetservice"
 	"github.com/nodetrust/nodetrust/internal/salt"
 	"github.com/nodetrust/nodetrust/internal/salt/saltservice"
 	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
@@ -199,7 +198,7 @@ func checkAccessRules(_ context.Context, env Env) (Result, error) {
 
 func askPuppetServers(ctx context.Context, env Env) (Result, error) {
 	report, err := puppet.Live(ctx, env.Machine, env.AuditOptions(), env.Inquiry)
-	return Result{Findings: report.Findings, Withdraws: report.Settles}, err
+	return Result{Findings: report.Findings, Services: report.Services, Withdraws: report.Settles}, err
 }
 
 func checkSaltServices(_ context.Context, env Env) (Result, error) {
@@ -208,6 +207,6 @@ func checkSaltServices(_ context.Context, env Env) (Result, error) {
 }
 
 func checkPuppetServices(_ context.Context, env Env) (Result, error) {
-	report, err := puppetservice.Check(env.Machine, env.Asked)
+	report, err := puppet.Services(env.Machine, env.Asked)
 	return Result{Findings: report.Findings, Services: report.Services}, err
 }

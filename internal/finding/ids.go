@@ -24,7 +24,9 @@ var (
 		"puppet.cert.revoked", "puppet.cert.taken", "puppet.cert.refused", "puppet.cert.expired",
 		"puppet.cert.not-yet-valid", "puppet.cert.untrusted", "puppet.crl.expired", "puppet.crl.not-yet-valid",
 		"puppet.crl.untrusted", "puppet.key.mismatch", "puppet.csr.pending", "clock.skew", "puppet.cert.renewed",
-		"puppet.ssldir.moved", "puppet.ca.fingerprint")
+		"puppet.ssldir.moved", "puppet.ca.fingerprint", "puppet.cert.name", "puppet.request.forbidden",
+		"puppet.crl.missing", "puppet.cert.missing", "puppet.key.missing", "puppet.key.unreadable",
+		"puppet.config.invalid")
 	ServiceStale = services.declare("service.stale", Warning)
 
 	clock     = topic("The clock is wrong")
@@ -50,6 +52,7 @@ var (
 	PuppetRequestPending = puppetAdmission.declare("puppet.csr.pending", Error, "puppet.cert.taken")
 	PuppetCertRefused    = puppetAdmission.declare("puppet.cert.refused", Error,
 		"puppet.server.untrusted", "clock.skew")
+	PuppetRequestForbidden = puppetAdmission.declare("puppet.request.forbidden", Error, "puppet.cert.name")
 
 	conjurTrust = topic("The Conjur server's certificate is not trusted")
 	IdentityTLS = conjurTrust.declare("identity.tls", Error)

@@ -21,6 +21,12 @@ type LogEntry struct {
 // those of its unit in the journal, or of its source in Windows's Application log.
 type SystemLog func(service string) ([]LogEntry, error)
 
+// TaggedBy stands, on Unix, for a service's name where root runs a program outside any unit of its own.
+// It selects what the program has sent to syslog under that tag.
+func TaggedBy(tag string) string { return tagPrefix + tag }
+
+const tagPrefix = "SYSLOG_IDENTIFIER="
+
 // ErrNoSystemLog means that the system keeps no log that the caller can read.
 var ErrNoSystemLog = errors.New("there is no journal to read")
 

@@ -2,6 +2,7 @@ package puppet
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 
 	"github.com/nodetrust/nodetrust/internal/keydir"
@@ -16,14 +17,16 @@ type credentials struct {
 	key     *keys.Key
 	certs   []certificate
 	request keydir.File
+	// unread is why the key or the certificate could not be read.
+	unread error
 }
 
 func (d directory) readCredentials(m *machine.Machine) credentials {
+	key := readPrivateKey(m, d.config.Get("hostprivkey"), d.config.Get("passfile"))
+	certs := readBundle(m, d.config.Get("hostcert"), parseCertificates)
 	return credentials{
-		trusted: d.readTrusted(m),
-		key:     readPrivateKey(m, d.config.Get("hostprivkey"), d.config.Get("passfile")).Key,
-		certs:   readBundle(m, d.config.Get("hostcert"), parseCertificates).items,
-		request: keydir.Read(m, d.config.Get("hostcsr")),
+		trusted: d.readTrusted(m), key: key.Key, certs: certs.items, request: keydir.Read(m, d.config.Get("hostcsr")),
+		unread: cmp.Or(key.Unread, certs.unread),
 	}
 }
 

@@ -34,9 +34,11 @@ type server struct {
 	skew time.Duration
 	// offer is what it holds as a CA, if it was asked as one.
 	offer offer
-	// admission says what it made of the agent's certificate, and admissionDetail says how that showed.
+	// admission says what it made of the agent's certificate, and admissionDetail what it answered.
 	admission       admission
 	admissionDetail string
+	// node is the name under which it was asked.
+	node string
 }
 
 // admission is a server's answer to an agent's certificate.
@@ -46,9 +48,10 @@ const (
 	notShown admission = iota
 	admitted
 	turnedAway
-	// forbidden means that it took the certificate, and its rules deny the agent its own node.
+	// forbidden means that it took the certificate, and its rules deny the agent its catalog.
 	forbidden
-	undecided
+	// failed means that it took the certificate, and then answered with an error.
+	failed
 )
 
 // servers are an agent's servers for each service, in the order in which it tries them. One may serve both.
@@ -57,8 +60,8 @@ type servers map[puppetconf.Service][]*server
 // asker puts the questions of one agent. It reads no settings, so its methods may run at the same time.
 type asker struct {
 	credentials
-	certname, environment string
-	now                   func() time.Time
+	certname, node, environment string
+	now                         func() time.Time
 }
 
 // askServers asks all servers of these services at once.
@@ -87,6 +90,7 @@ func (d directory) askServers(
 		}
 	}
 	q := asker{credentials: own, certname: d.ID, environment: d.config.Get("environment"), now: m.Now}
+	q.node = cmp.Or(d.config.NodeName(), d.lastNode, d.ID)
 	var asking parallel.Group
 	for _, s := range all {
 		asking.Go(func() {
@@ -202,13 +206,17 @@ func (c credentials) identity() (identity tls.Certificate, ok bool) {
 	return tls.Certificate{Certificate: [][]byte{c.certs[0].Raw}, PrivateKey: c.key.Signer()}, true
 }
 
-// askAdmission learns whether the server takes the agent's certificate. It first asks what costs the server least.
+// askAdmission asks for the agent's node, as a run does. Since a run can do without that, a 403 counts only if the
+// catalog is denied too.
 func (q asker) askAdmission(known *puppetapi.Session, s *server) error {
-	reply, err := known.Ask(puppetapi.Expirations)
-	if err == nil && reply.Status != http.StatusOK { // a compiler has no CA, and an older CA lacks that route
-		reply, err = known.Ask(puppetapi.Node(q.certname, q.environment))
+	reply, err := known.Ask(puppetapi.Node(q.node, q.environment))
+	s.node, s.admissionDetail = q.node, "answers "+describeReply(reply)+" when asked for the node "+q.node
+	if err == nil && reply.Status == http.StatusForbidden {
+		if catalog, err := known.Ask(puppetapi.Catalog(q.node)); err == nil && catalog.Status == http.StatusBadRequest {
+			s.admission, s.admissionDetail = admitted, "lets "+q.node+" ask for its catalog"
+			return nil
+		}
 	}
-	s.admissionDetail = statusText(reply)
 	switch {
 	case err != nil && known.WasTurnedAway(err):
 		s.admission = turnedAway
@@ -221,7 +229,7 @@ func (q asker) askAdmission(known *puppetapi.Session, s *server) error {
 	case reply.Status == http.StatusForbidden, reply.Status == http.StatusUnauthorized:
 		s.admission = forbidden
 	default:
-		s.admission = undecided
+		s.admission = failed
 	}
 	return nil
 }

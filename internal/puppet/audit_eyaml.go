@@ -6,12 +6,20 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/puppet/hiera"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
+	"github.com/nodetrust/nodetrust/internal/puppet/puppetservice"
 	"github.com/nodetrust/nodetrust/keys"
 )
 
 var restoreEyaml = finding.Manual("restore the key pair that the data was encrypted for, from a backup or from " +
 	"another server").WithCaveat("Do not make a new key pair, because it cannot decrypt the values that are already " +
 	"there.")
+
+// undecryptable explains a catalog that failed at a value which the server's eyaml key does not open.
+func undecryptable(word puppetservice.Word) finding.Finding {
+	return finding.New(finding.PuppetKeyMismatch, "eyaml",
+		"the server's eyaml key cannot decrypt a value in the Hiera data. Most likely the key pair was replaced, and "+
+			"the data was not encrypted again. "+word.File+" names the file", restoreEyaml)
+}
 
 // auditEyaml examines each pair that a hiera.yaml names. eyaml pays no heed to the dates of its certificate.
 func (a *auditor) auditEyaml(compiler *puppetconf.Config) {

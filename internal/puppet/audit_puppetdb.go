@@ -25,7 +25,7 @@ func (a *auditor) auditPuppetDB() {
 	host := a.dir.readCredentials(a.m)
 	certs := readBundle(a.m, db.Cert, parseCertificates).items
 	isHosts := len(certs) == 0 || certs[0].Subject.CommonName == a.dir.ID
-	s := service{name: puppetDBName, replacement: a.puppetDBReplacement(db, isHosts)}
+	s := presenter{name: puppetDBName, replacement: a.puppetDBReplacement(db, isHosts)}
 	chains := []chain{host.trusted}
 	if a.localCA != nil {
 		chains = append(chains, a.localCA.readOwnChain(a.m))
@@ -57,7 +57,7 @@ func (a *auditor) auditPuppetDB() {
 }
 
 // checkPuppetDBBundle examines the CAs by which PuppetDB judges its clients, and returns them.
-func (a *auditor) checkPuppetDBBundle(s service, path string, host credentials, sharesCA bool) bundle[certificate] {
+func (a *auditor) checkPuppetDBBundle(s presenter, path string, host credentials, sharesCA bool) bundle[certificate] {
 	cas := readBundle(a.m, path, parseCertificates)
 	if a.localCA != nil && a.isSameFile(a.localCA.config.Get("cacert"), path) ||
 		!checkLoads(a, cas, finding.PuppetCertMissing, "PuppetDB's CA bundle", s.replacement) {

@@ -78,7 +78,7 @@ func (a *auditor) auditServer(server directory) {
 		return
 	}
 	a.checkLostCA(server)
-	own := service{serverName, a.serverReplacement(server), a.serverRenewal(server, nil)}
+	own := presenter{serverName, a.serverReplacement(server), a.serverRenewal(server, nil)}
 	keyPath, certPath := server.config.Get("hostprivkey"), server.config.Get("hostcert")
 	showsOwn := !jetty.IsPlainOnly &&
 		(!jetty.NamesFiles() || a.isSameFile(jetty.Cert, certPath) && a.isSameFile(jetty.Key, keyPath))
@@ -94,7 +94,7 @@ func (a *auditor) auditServer(server directory) {
 	case hasFiles:
 		put := finding.Do("put a valid certificate and its key at the paths that ssl-cert and ssl-key name in " +
 			jetty.File)
-		shown := service{
+		shown := presenter{
 			name: serverName, replacement: finding.NeedsPerson.Remedy(put).Then(a.restart(server.config.ServiceName())),
 		}
 		if a.isAgents("hostcert", jetty.Cert) && a.isAgents("hostprivkey", jetty.Key) {
@@ -111,7 +111,7 @@ func (a *auditor) auditServer(server directory) {
 }
 
 // checkServersOwnFiles examines the files that puppet.conf gives the server, where they are not the agent's.
-func (a *auditor) checkServersOwnFiles(server directory, own service, isShown bool) {
+func (a *auditor) checkServersOwnFiles(server directory, own presenter, isShown bool) {
 	keyPath, certPath := server.config.Get("hostprivkey"), server.config.Get("hostcert")
 	if a.isSameFile(a.setting("hostcert"), certPath) && a.isSameFile(a.setting("hostprivkey"), keyPath) {
 		return
@@ -158,7 +158,7 @@ func (a *auditor) checkServersTrust(bundlePath, crlPath string) chain {
 	trusted := newChain(cas, crls)
 	if !isCovered(bundlePath, "localcacert", "cacert", nil) &&
 		checkLoads(a, cas, finding.PuppetCertMissing, "the server's CA bundle", replaceCABundle) {
-		a.checkCADates(service{name: serverName, replacement: replaceCABundle}, cas.items)
+		a.checkCADates(presenter{name: serverName, replacement: replaceCABundle}, cas.items)
 	}
 	if !isCovered(crlPath, "hostcrl", "cacrl", a.copies.crls) {
 		remedy := finding.Manual("replace the file with the current ca_crl.pem from the CA")
@@ -168,7 +168,7 @@ func (a *auditor) checkServersTrust(bundlePath, crlPath string) chain {
 }
 
 // checkCADates passes over a CA that the bundle also holds with later dates.
-func (a *auditor) checkCADates(s service, cas []certificate) {
+func (a *auditor) checkCADates(s presenter, cas []certificate) {
 	for _, ca := range cas {
 		outlasts := func(c certificate) bool { return c.name() == ca.name() && c.NotAfter.After(ca.NotAfter) }
 		if !slices.ContainsFunc(cas, outlasts) {

@@ -12,7 +12,7 @@ import (
 )
 
 // checkServerNames holds the certificate that the server shows against the names that it is meant to answer to.
-func (a *auditor) checkServerNames(server directory, s service, certPath, port string) {
+func (a *auditor) checkServerNames(server directory, s presenter, certPath, port string) {
 	certs := readBundle(a.m, certPath, parseCertificates).items
 	if len(certs) == 0 {
 		return

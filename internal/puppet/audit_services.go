@@ -37,8 +37,8 @@ func (a *auditor) auditServices() {
 	}
 }
 
-// service is a program that shows a certificate to its clients.
-type service struct {
+// presenter is a program that shows a certificate to its clients.
+type presenter struct {
 	name string
 	// replacement gets it a sound key and certificate.
 	replacement *finding.Remedy
@@ -47,7 +47,7 @@ type service struct {
 }
 
 // checkPair checks a service's key and the dates of its certificate, and returns the certificates of that file.
-func (a *auditor) checkPair(s service, keyPath, certPath string) []certificate {
+func (a *auditor) checkPair(s presenter, keyPath, certPath string) []certificate {
 	key := a.checkKeyOf(s.name, keyPath, s.replacement)
 	certs := readBundle(a.m, certPath, parseCertificates)
 	if !checkLoads(a, certs, finding.PuppetCertMissing, s.name+"'s certificate", s.replacement) {
@@ -64,7 +64,7 @@ func (a *auditor) checkPair(s service, keyPath, certPath string) []certificate {
 	return certs.items
 }
 
-func (a *auditor) checkDatesOf(s service, c certificate) {
+func (a *auditor) checkDatesOf(s presenter, c certificate) {
 	kind := certificateDates
 	kind.phrase = s.name + "'s certificate"
 	a.Counts.Certificates++
@@ -116,7 +116,7 @@ func (a *auditor) checkKeyFile(
 }
 
 // checkIssuerAndRevocation checks that one of the chains vouches for a service's certificate, and none revokes it.
-func (a *auditor) checkIssuerAndRevocation(s service, presented []certificate, chains ...chain) {
+func (a *auditor) checkIssuerAndRevocation(s presenter, presented []certificate, chains ...chain) {
 	own := presented[0]
 	chains = slices.DeleteFunc(chains, func(c chain) bool { return len(c.cas.items) == 0 })
 	switch {

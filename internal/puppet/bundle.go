@@ -65,6 +65,11 @@ func (c certificate) isForHost(host string) bool {
 	return named.VerifyHostname(host) == nil || slices.Contains(named.DNSNames, host)
 }
 
+// mayServe reports whether OpenSSL takes the certificate from a server.
+func (c certificate) mayServe() bool {
+	return len(c.ExtKeyUsage)+len(c.UnknownExtKeyUsage) == 0 || slices.Contains(c.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
+}
+
 func certificatesOf(parsed []*x509.Certificate, source string) []certificate {
 	certs := make([]certificate, len(parsed))
 	for i, c := range parsed {

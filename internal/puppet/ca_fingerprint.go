@@ -62,10 +62,17 @@ func (d directory) caFingerprintRemedy() *finding.Remedy {
 		finding.Do(d.config.LineToSet("ca_fingerprint", finding.FingerprintPlaceholder)))
 }
 
+// refusesBundleOf reports whether an agent that has no bundle would refuse the one that it is sent.
+func (j *judge) refusesBundleOf(ca *server) bool {
+	given := j.setting("ca_fingerprint")
+	return given != "" && j.own.trusted.cas.isAbsent && ca.offer.failure == nil &&
+		!strings.EqualFold(given, caFingerprintOf(ca.offer.cas.file.Data))
+}
+
 // judgeCAFingerprint holds the setting against the bundle that an agent which has none would be sent.
 func (j *judge) judgeCAFingerprint(ca *server) {
 	given, wanted := j.setting("ca_fingerprint"), caFingerprintOf(ca.offer.cas.file.Data)
-	if given == "" || !j.own.trusted.cas.isAbsent || strings.EqualFold(given, wanted) {
+	if !j.refusesBundleOf(ca) {
 		return
 	}
 	remedy := j.dir.caFingerprintRemedy()

@@ -76,7 +76,7 @@ func (c chain) pathOf(presented []certificate) []certificate {
 func (c chain) verifies(presented []certificate, host string, at time.Time) bool {
 	path := c.pathOf(presented)
 	isUnusable := func(link certificate) bool { return !link.period().holds(at) || c.isRevoked(link) }
-	return len(path) > 0 && path[0].isForHost(host) && !slices.ContainsFunc(path, isUnusable)
+	return len(path) > 0 && path[0].isForHost(host) && path[0].mayServe() && !slices.ContainsFunc(path, isUnusable)
 }
 
 // vouchesFor reports whether a certificate is for that certname and key, is from one of the CAs, and is not revoked.

@@ -10,31 +10,34 @@ import (
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/machine/parallel"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
-	"github.com/nodetrust/nodetrust/internal/puppet/puppetservice"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
-// LiveReport is what an agent's servers add to the audit of its files.
+// LiveReport is what the servers' answers add to the audit of a machine's files.
 type LiveReport struct {
 	Findings finding.List
-	// settled holds the findings of the audit that a server's answer has replaced.
+	Services []finding.Service
+	// settled holds the findings of the checks before it that a server's answer has replaced.
 	settled finding.List
-	// isAllWell means that a server has taken the agent's certificate, and that nothing else is in the way.
-	isAllWell bool
 }
 
-// Settles reports whether a server's answer has replaced a finding of Audit, or shown that a failed run is past.
+// Settles reports whether a server's answer has replaced a finding, or disproved a failure.
 func (r LiveReport) Settles(f finding.Finding) bool {
-	if f.ID == finding.ServiceFailing && f.Subject == puppetservice.Agent {
-		return r.isAllWell
-	}
 	return slices.ContainsFunc(r.settled, func(settled finding.Finding) bool {
 		return settled.ID == f.ID && settled.Subject == f.Subject && settled.Message == f.Message
 	})
 }
 
-// Live asks the servers and the CA of this machine's agent, and changes nothing on them. options.At must be set.
+// settle takes back the findings of the local check that have this id and subject.
+func (r *LiveReport) settle(seen seenServices, id finding.ID, subject string) {
+	r.settled = append(r.settled, slices.DeleteFunc(seen.Findings.With(id),
+		func(f finding.Finding) bool { return f.Subject != subject })...)
+}
+
+// Live asks the servers and the CA of this machine's agent, and its own Puppet Server and PuppetDB. It changes nothing
+// on them. options.At must be set.
 func Live(ctx context.Context, m *machine.Machine, options keydir.AuditOptions, q inquiry.Inquiry) (LiveReport, error) {
 	dirs, survey, err := locate(m, options.Scope)
 	if err != nil {
@@ -45,10 +48,41 @@ func Live(ctx context.Context, m *machine.Machine, options keydir.AuditOptions, 
 	case i < 0 && len(survey.Findings) > 0, i >= 0 && !dirs[i].config.IsSound():
 		// The defaults of settings that do not load say nothing of which server was meant.
 		return LiveReport{Findings: survey.Findings}, nil
-	case i < 0 || !dirs[i].hasKeys(m) && !dirs[i].config.NamesServer():
+	case i < 0:
 		return LiveReport{}, finding.ErrNotApplicable
 	}
-	agent := dirs[i]
+	seen, _ := seeServices(m, q.Asked) // The local check reports it.
+	questions, asksAsAgent := dirs[i].ownServers(seen, q), dirs[i].mayAsk(seen, q.IsUnprompted)
+	if len(questions) == 0 && !asksAsAgent {
+		return LiveReport{}, finding.ErrNotApplicable
+	}
+	ownCtx, cancel := context.WithTimeout(ctx, q.Timeout)
+	defer cancel()
+	var asking parallel.Group
+	proofs := make([]*selfProof, len(questions))
+	for i, ask := range questions {
+		asking.Go(func() { proofs[i] = ask(ownCtx) })
+	}
+	var report LiveReport
+	if asksAsAgent {
+		report = askAsAgent(ctx, dirs, dirs[i], seen, options, q)
+	}
+	asking.Wait()
+	for _, p := range proofs {
+		report.Findings, report.Services = append(report.Findings, p.findings...), append(report.Services, p.Service)
+		if p.findings.Has(finding.ServiceStale) {
+			report.settle(seen, finding.ServiceStale, p.Name)
+		}
+	}
+	return report, nil
+}
+
+func askAsAgent(
+	ctx context.Context, dirs []directory, agent directory, seen seenServices, options keydir.AuditOptions,
+	q inquiry.Inquiry,
+) LiveReport {
+	m := seen.Machine
+	agent.lastNode = seen.agent.Node
 	own := agent.readCredentials(m)
 	asked := agent.askServers(ctx, m, own, q.Timeout, puppetconf.Catalogs, puppetconf.CA)
 	judgeAt := func(at time.Time) *judge {
@@ -56,7 +90,7 @@ func Live(ctx context.Context, m *machine.Machine, options keydir.AuditOptions, 
 		a := &auditor{Report: &keydir.Report{}, m: m, options: options, inquiry: q, isForAgent: true}
 		a.audit(dirs)
 		a.dir = agent
-		j := &judge{auditor: a, own: own, offline: slices.Clone(a.Findings)}
+		j := &judge{auditor: a, own: own, seen: seen, offline: slices.Clone(a.Findings)}
 		j.judge(asked)
 		return j
 	}
@@ -70,23 +104,24 @@ func Live(ctx context.Context, m *machine.Machine, options keydir.AuditOptions, 
 		}
 		j.reportSkew(s, byItsClock)
 	}
-	return j.report(), nil
+	return j.report(asked)
 }
 
 // judge carries on from the audit of the files, and corrects its findings by what the servers said.
 type judge struct {
 	*auditor
-	own credentials
+	own  credentials
+	seen seenServices
 	// offline holds the findings as the audit left them.
 	offline finding.List
-	// isAdmitted means that a server has taken the agent's certificate.
+	// isAdmitted means that the server which the agent would come to has served it.
 	isAdmitted bool
 }
 
 func (j *judge) judge(asked servers) {
-	j.isAdmitted = slices.ContainsFunc(asked[puppetconf.Catalogs],
-		func(s *server) bool { return s.admission == admitted })
-	ca := j.chooseCA(asked[puppetconf.CA])
+	chosen, ca := chooseServer(asked[puppetconf.Catalogs]), j.chooseCA(asked[puppetconf.CA])
+	j.isAdmitted = chosen.admission == admitted
+	j.requireCRLsOf(chosen, ca)
 	if ca != nil {
 		j.dir.caHost = ca.Host
 		j.judgeOffer(ca)
@@ -113,7 +148,7 @@ func (j *judge) chooseCA(candidates []*server) *server {
 }
 
 // report sorts the findings into those that are new, and those of the audit that are gone.
-func (j *judge) report() (report LiveReport) {
+func (j *judge) report(asked servers) (report LiveReport) {
 	for _, f := range j.Findings {
 		// Until a server has taken the certificate, a fault in the files is this check's answer too.
 		isInTheWay := !j.isAdmitted && (f.Severity == finding.Error || f.ID == finding.Incomplete)
@@ -121,9 +156,24 @@ func (j *judge) report() (report LiveReport) {
 			report.Findings = append(report.Findings, f)
 		}
 	}
-	report.isAllWell = j.isAdmitted && !report.Findings.Proves(finding.Error)
 	report.settled = slices.DeleteFunc(j.offline,
 		func(f finding.Finding) bool { return slices.Contains(j.Findings, f) })
+	if report.Findings.Has(finding.PuppetRequestForbidden) {
+		report.settle(j.seen, finding.PuppetRequestForbidden, j.dir.ID)
+	}
+	proof := j.proveAgent(asked, j.chooseCA(asked[puppetconf.CA]))
+	if proof.Link(finding.ServedLink).Status == finding.Proven {
+		proof.WorksUntilRestart = j.hasWorkedWithItsFiles()
+		if j.disproves(asked) {
+			proof.Set(finding.WorkingLink, finding.Proven, "what failed at "+text.Timestamp(j.seen.agent.Time)+
+				" has just been shown to work")
+			report.settle(j.seen, finding.ServiceFailing, proof.Name)
+		}
+	}
+	// An agent that has left no trace is in use as soon as it is seen that it could not have.
+	if j.seen.agent.IsUsed || !j.seen.hostsServer && len(proof.LinksThat(finding.Broken)) > 0 {
+		report.Services = append(report.Services, proof)
+	}
 	return report
 }
 

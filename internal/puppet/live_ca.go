@@ -33,7 +33,11 @@ func (j *judge) judgeOffer(ca *server) {
 				failure), nil)
 	case errors.Is(failure, errNeedsCertificate) && len(j.own.certs) > 0: // the refusal of that certificate is reported
 	case failure != nil:
-		j.Findings.Add(finding.PuppetServerUnreachable, ca.Address(),
+		severity := finding.Warning // An agent that has all its files goes on without a refresh.
+		if j.needsCA() {
+			severity = finding.Error
+		}
+		j.Findings.AddAs(severity, finding.PuppetServerUnreachable, ca.Address(),
 			fmt.Sprintf("the Puppet CA %s cannot be used: %s", ca.Address(), clip(failure.Error())),
 			finding.Manual("check the settings ca_server and ca_port in "+j.dir.config.File+
 				", and puppetserver.log on that server"))

@@ -19,31 +19,40 @@ import (
 // isSigned reports whether a CA that the agent trusts has signed the server's certificate.
 func (j *judge) isSigned(s *server) bool { return len(j.own.trusted.pathOf(s.presented)) > 0 }
 
-// judgeServers reports each server that the agent cannot use. That is only a warning if it has another to go to.
-func (j *judge) judgeServers(asked servers, ca *server) {
-	severities := map[*server]finding.Severity{}
-	for _, candidates := range asked {
-		hasSound := slices.ContainsFunc(candidates, func(s *server) bool { return j.faultOf(s, ca) == nil })
-		for _, s := range candidates {
-			if !hasSound {
-				severities[s] = finding.Error
-			} else if severities[s] == "" {
-				severities[s] = finding.Warning
-			}
-		}
+// weighFault says how much it matters that the agent cannot use a server, and why if that is little.
+func (j *judge) weighFault(s, ca *server, asked servers) (severity finding.Severity, remark string) {
+	const hasAnother = ". The agent has another server that it can use"
+	isSound := func(s *server) bool { return j.faultOf(s, ca) == nil }
+	isCA := slices.Contains(asked[puppetconf.CA], s)
+	switch {
+	case slices.Contains(asked[puppetconf.Catalogs], s) && !isSound(chooseServer(asked[puppetconf.Catalogs])):
+		return finding.Error, ""
+	case !isCA || ca != nil && isSound(ca):
+		return finding.Warning, hasAnother
+	case j.needsCA():
+		return finding.Error, ""
+	case s.failure == nil && len(j.dir.config.RefreshIntervals()) > 0:
+		return finding.Error, ". Each run stops there once the agent's CA bundle or CRL is due to be refreshed"
 	}
+	return finding.Warning, ". The agent has its certificate, and does not need its CA to get a catalog"
+}
+
+// judgeServers reports each server that the agent cannot use. That is only a warning if it can do without it.
+func (j *judge) judgeServers(asked servers, ca *server) {
+	var judged []*server
 	for _, s := range slices.Concat(asked[puppetconf.Catalogs], asked[puppetconf.CA]) {
-		severity, isLeft := severities[s]
-		delete(severities, s)
-		if isLeft && s.failure == nil { // what answers under the name counts, and not this machine's files
+		if slices.Contains(judged, s) {
+			continue
+		}
+		if judged = append(judged, s); s.failure == nil { // what answers under the name counts, and not the files
 			j.drop(s.Address(), finding.PuppetServerName)
 		}
 		f := j.faultOf(s, ca)
-		if !isLeft || f == nil {
+		if f == nil {
 			continue
 		}
-		if f.ID != finding.Incomplete && severity == finding.Warning {
-			f.Severity, f.Message = severity, f.Message+". The agent has another server that it can use"
+		if severity, remark := j.weighFault(s, ca, asked); f.ID != finding.Incomplete {
+			f.Severity, f.Message = severity, f.Message+remark
 		}
 		if f.ID == finding.PuppetServerUntrusted { // the server's own word replaces a peer's report
 			j.drop(j.setting("localcacert"), f.ID)
@@ -84,6 +93,8 @@ func (j *judge) faultOf(s, ca *server) *finding.Finding {
 	case j.options.At.After(own.NotAfter):
 		return fault(finding.PuppetCertExpired, "has a certificate that expired on "+text.Timestamp(own.NotAfter),
 			onServer)
+	case !own.mayServe():
+		return fault(finding.PuppetServerUntrusted, "has a certificate that is not meant for a server", onServer)
 	case isRevoked:
 		return fault(finding.PuppetCertRevoked, "has a certificate that its CA has revoked", onServer)
 	}
@@ -104,16 +115,19 @@ func (d directory) unreachable(s *server, timeout time.Duration) finding.Finding
 	if errors.As(s.failure, new(tls.RecordHeaderError)) {
 		why = "what listens on that port does not speak TLS, so it is not a Puppet Server"
 	}
-	through := ""
 	if s.api.Proxy != nil {
-		through = " through the proxy " + s.api.Proxy.Host
+		return finding.New(finding.PuppetServerUnreachable, s.Address(),
+			fmt.Sprintf("the Puppet server %s cannot be used through the proxy %s, which %s names: %s", s.Address(),
+				s.api.Proxy.Host, d.config.ProxyOrigin(), why),
+			finding.Manual("make sure that the proxy runs and may connect to that port, or else correct or remove "+
+				d.config.ProxyOrigin()+", and restart the agent's service if it has one"))
 	}
 	settings := "the SRV records of the domain"
 	if s.Setting != "srv_domain" {
 		settings = "the setting " + s.Setting + " and the port in " + d.config.File
 	}
 	return finding.New(finding.PuppetServerUnreachable, s.Address(),
-		fmt.Sprintf("the Puppet server %s cannot be used%s: %s", s.Address(), through, why),
+		fmt.Sprintf("the Puppet server %s cannot be used: %s", s.Address(), why),
 		finding.Manual("make sure that puppetserver is running there and that no firewall is in the way, and check "+
 			settings))
 }
@@ -134,6 +148,9 @@ func (j *judge) nameRemedy(s *server) *finding.Remedy {
 // explainUntrusted is for a server whose certificate is from a CA that the agent does not know.
 func (j *judge) explainUntrusted(s, ca *server) (string, *finding.Remedy) {
 	message := fmt.Sprintf("has a certificate that no CA in %s has signed. ", j.setting("localcacert"))
+	if remedy, isPossible := j.issuersRemedy(s, ca); isPossible {
+		return message + "It is from a new signing CA under the root that the agent trusts", remedy
+	}
 	if ca != nil && j.isSigned(ca) {
 		return message + "The agent's CA has not changed, so this is the wrong server, or it has the wrong certificate",
 			finding.Manual("check the setting " + s.Setting + ", and have the CA sign that server's certificate")
@@ -175,6 +192,10 @@ func (j *judge) trustRemedy(ca *server) (*finding.Remedy, error) {
 	}), nil
 }
 
+func examine(s *server) *finding.Remedy {
+	return finding.NeedsPerson.Remedy(finding.Do("look for the cause").By(nodetrustElsewhere("doctor")).On(s.Host))
+}
+
 // judgeAdmission reports a server that does not take the agent's certificate, if nothing else explains that.
 func (j *judge) judgeAdmission(candidates []*server) {
 	hasCause := slices.ContainsFunc(j.Findings, func(f finding.Finding) bool {
@@ -193,20 +214,12 @@ func (j *judge) judgeAdmission(candidates []*server) {
 			j.Findings.AddAs(severity, finding.PuppetCertRefused, s.Address(),
 				fmt.Sprintf("the Puppet server %s closes the connection when this agent presents its certificate, "+
 					"and the reason cannot be seen from this machine. The server's own copy of the CRL or of the CA "+
-					"bundle may be out of date", s.Address()),
-				finding.NeedsPerson.Remedy(
-					finding.Do("look for the cause").By(nodetrustElsewhere("doctor")).On(s.Host)))
+					"bundle may be out of date", s.Address()), examine(s))
 		case s.admission == forbidden:
-			j.Findings.AddAs(severity, finding.PuppetCertRefused, s.Address(),
-				fmt.Sprintf("the Puppet server %s answers %s when %s presents its certificate and asks for its own "+
-					"node object",
-					s.Address(), s.admissionDetail, j.dir.ID),
-				finding.NeedsPerson.Remedy(finding.Do("look in puppetserver.log for the auth.conf rule that denies "+
-					"the request, and check for a proxy that does not pass the certificate on").On(s.Host)))
-		case s.admission == undecided:
-			j.Findings.CouldNotCheck(s.Address(),
-				fmt.Errorf("the Puppet server %s answers %s, so it is not known whether it accepts this agent",
-					s.Address(), s.admissionDetail))
+			j.Findings = append(j.Findings, j.dir.forbidden(s.node, s.Host, "its request for a catalog").As(severity))
+		case s.admission == failed && j.isAdmitted:
+			j.Findings.AddAs(severity, finding.ServiceFailing, s.Address(),
+				"the Puppet server "+s.Address()+" "+s.admissionDetail, examine(s))
 		case s.admission == notShown && len(j.own.certs) > 0 && !j.isAdmitted && !j.Findings.Proves(finding.Error):
 			j.Findings.CouldNotCheck(s.Address(),
 				fmt.Errorf("the Puppet server %s was not sent this agent's certificate, because the server or the "+

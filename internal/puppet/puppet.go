@@ -19,6 +19,8 @@ type directory struct {
 	scope keydir.Scope
 	// caHost is the CA that answered, if the servers were asked.
 	caHost string
+	// lastNode is the name under which the agent last asked for a catalog, if that is known.
+	lastNode string
 }
 
 // fingerprint is what Puppet prints for a file. It is empty unless the file holds a certificate or request.

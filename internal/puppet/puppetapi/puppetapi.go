@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"net/url"
 	"sync"
-	"time"
 
 	"github.com/nodetrust/nodetrust/internal/inquiry/dial"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
@@ -33,12 +32,13 @@ type Question struct {
 	size limit.Size
 }
 
-// The questions that are the same for every agent. Only Expirations needs a client certificate.
+// The questions that are the same for every agent. Only PuppetDBVersion needs a client certificate.
 var (
-	Status      = Question{"/status/v1/simple", limit.ShortAnswer}
-	CABundle    = Certificate("ca")
-	CRLs        = Question{"/puppet-ca/v1/certificate_revocation_list/ca", limit.LongAnswer}
-	Expirations = Question{"/puppet-ca/v1/expirations", limit.ShortAnswer}
+	Status          = Question{"/status/v1/simple", limit.ShortAnswer}
+	CABundle        = Certificate("ca")
+	CRLs            = Question{"/puppet-ca/v1/certificate_revocation_list/ca", limit.LongAnswer}
+	Services        = Question{"/status/v1/services", limit.ShortAnswer}
+	PuppetDBVersion = Question{"/pdb/meta/v1/version", limit.ShortAnswer}
 )
 
 // Certificate asks for what the CA has signed under a name, even if it is revoked.
@@ -57,14 +57,21 @@ func Node(certname, environment string) Question {
 	return Question{"/puppet/v3/node/" + url.PathEscape(certname) + "?" + query, limit.LongAnswer}
 }
 
-// Reply is a server's answer.
-type Reply struct {
-	Status int
-	Body   []byte
-	// Date is the server's time, or zero if it gave none.
-	Date time.Time
-	// IsFromPuppet reports whether the reply names a version of Puppet.
-	IsFromPuppet bool
+// Catalog asks whether an agent may have its catalog. For want of an environment the server compiles none, and
+// answers 400 once its rules have let the request through. It logs that as an error.
+func Catalog(node string) Question {
+	return Question{"/puppet/v3/catalog/" + url.PathEscape(node), limit.ShortAnswer}
+}
+
+// Plugins is the request with which each run begins.
+func Plugins(environment string) Question {
+	query := url.Values{"environment": {environment}, "recurse": {"false"}}.Encode()
+	return Question{"/puppet/v3/file_metadatas/plugins?" + query, limit.ShortAnswer}
+}
+
+// CertificateStatus asks what `puppetserver ca` asks about a name.
+func CertificateStatus(certname string) Question {
+	return Question{"/puppet-ca/v1/certificate_status/" + url.PathEscape(certname), limit.ShortAnswer}
 }
 
 // Session is a series of questions to one server, all of which end when its context does.
@@ -113,11 +120,11 @@ func (s *Session) verify(state tls.ConnectionState) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	needsTrust := s.identity != nil || s.presented != nil && s.server.IsTrusted(s.presented)
-	if needsTrust && !s.server.IsTrusted(state.PeerCertificates) {
-		return ErrNotTrusted
-	}
 	if s.presented == nil {
 		s.presented = state.PeerCertificates
+	}
+	if needsTrust && !s.server.IsTrusted(state.PeerCertificates) {
+		return ErrNotTrusted
 	}
 	return nil
 }

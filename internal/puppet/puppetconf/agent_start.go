@@ -144,6 +144,29 @@ func (c *Config) getenv(name string) string {
 	return c.m.Getenv(name)
 }
 
+// proxyVariables are those of the agent's environment that decide how it reaches its servers.
+var proxyVariables = []string{"http_proxy", "HTTP_PROXY", "no_proxy", "NO_PROXY"}
+
+// ChangedAtStart names the arguments and variables that the agent's next start will give other values.
+func (i Install) ChangedAtStart() (changed []string) {
+	if i.agent == nil {
+		return nil
+	}
+	now, next := i.agent.settings, settingsIn(i.agent.Next)
+	for _, name := range strings.Fields(settingNames) {
+		if now[name].value != next[name].value && name != "daemonize" {
+			changed = append(changed, "--"+name)
+		}
+	}
+	for _, name := range proxyVariables {
+		loaded, _ := i.agent.Getenv(name) // as in getenv
+		if stated, _ := i.agent.Next.Getenv(name); loaded.Value != stated.Value {
+			changed = append(changed, name)
+		}
+	}
+	return changed
+}
+
 // AgentAccount is the account that the agent's service runs as, with the groups that the service adds to it.
 // It is empty for root.
 func (i Install) AgentAccount() (user string, groups []string) {

@@ -38,6 +38,8 @@ var pathDefaults = map[string]string{
 	"statedir":        "$vardir/state",
 	"client_datadir":  "$vardir/client_data",
 	"lastrunreport":   "$statedir/last_run_report.yaml",
+	"lastrunfile":     "$publicdir/last_run_summary.yaml",
+	"csr_attributes":  "$confdir/csr_attributes.yaml",
 	"reportdir":       "$vardir/reports",
 	"libdir":          "$vardir/lib",
 	"bucketdir":       "$vardir/bucket",
@@ -49,6 +51,9 @@ var pathDefaults = map[string]string{
 	"graphdir":        "$statedir/graphs",
 	"deviceconfdir":   "$confdir/devices",
 	"environmentpath": "$codedir/environments",
+
+	"agent_catalog_run_lockfile": "$statedir/agent_catalog_run.lock",
+	"agent_disabled_lockfile":    "$statedir/agent_disabled.lock",
 }
 
 var textDefaults = map[string]string{

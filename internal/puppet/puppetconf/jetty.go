@@ -3,6 +3,7 @@ package puppetconf
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"path"
 	"strings"
 
@@ -20,11 +21,21 @@ type Jetty struct {
 	Keystore string
 	// TLSPort is empty if the settings open no port for TLS, and IsPlainOnly means that they open one without.
 	TLSPort     string
+	TLSHost     string
 	IsPlainOnly bool
 }
 
 // NamesFiles reports whether any PEM file is set. Puppet Server then takes none from puppet.conf.
 func (j Jetty) NamesFiles() bool { return j.Key+j.Cert+j.CA+j.CRL != "" }
+
+// OwnRoute is where the server listens for TLS, as seen from its own machine.
+func (j Jetty) OwnRoute() Route {
+	host := cmp.Or(j.TLSHost, "localhost")
+	if address, err := netip.ParseAddr(strings.Trim(host, "[]")); err == nil && address.IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	return Route{Host: host, Port: j.TLSPort, Setting: "ssl-host"}
+}
 
 // Unset returns the settings that Jetty requires together, and that are not there.
 func (j Jetty) Unset() (names []string) {
@@ -57,7 +68,7 @@ func jettyOf(m *machine.Machine, section hocon.Value) (j Jetty, err error) {
 	}
 	j.Key, j.Cert, j.Chain = file("ssl-key"), file("ssl-cert"), file("ssl-cert-chain")
 	j.CA, j.CRL, j.Keystore = file("ssl-ca-cert"), file("ssl-crl-path"), get("keystore")
-	if j.TLSPort = get("ssl-port"); j.TLSPort == "" && get("ssl-host") != "" {
+	if j.TLSHost, j.TLSPort = get("ssl-host"), get("ssl-port"); j.TLSPort == "" && j.TLSHost != "" {
 		j.TLSPort = "8081" // Jetty's default, in Puppet Server too
 	}
 	j.IsPlainOnly = j.TLSPort == "" && get("port")+get("host") != ""

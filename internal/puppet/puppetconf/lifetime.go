@@ -40,14 +40,11 @@ func (c *Config) Lifetimes() (lifetimes Lifetimes, err error) {
 
 // parseSpan reads a time such as 5y, "1y 30d" or a number of seconds. As in Puppet Server, 50 years is the most.
 func parseSpan(s string) (span time.Duration, isValid bool) {
-	const day, longest = 24 * time.Hour, 50 * 365 * 24 * time.Hour
-	units := map[string]time.Duration{
-		"": time.Second, "s": time.Second, "m": time.Minute, "h": time.Hour, "d": day, "y": 365 * day,
-	}
+	const longest = 50 * 365 * 24 * time.Hour
 	part := regexp.MustCompile(`(\d+)\s*([smhdy]?)`)
 	for _, match := range part.FindAllStringSubmatch(s, -1) {
 		count, _ := strconv.ParseInt(match[1], 10, 64) // one that is too large comes back as the largest
-		unit := units[match[2]]
+		unit := timeUnits[match[2]]
 		span = min(span+min(time.Duration(count), longest/unit)*unit, longest)
 	}
 	return span, span > 0 && strings.TrimSpace(part.ReplaceAllString(s, "")) == ""

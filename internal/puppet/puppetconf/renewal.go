@@ -22,17 +22,36 @@ func (c *Config) RenewalLead() (lead time.Duration, isKnown bool) {
 	if isKnown && major < firstToRenew {
 		return 0, true
 	}
+	return c.duration("hostcert_renewal_interval", DefaultRenewalLead), isKnown
+}
+
+// RefreshIntervals says, by the setting that names it, how old a file may be before the agent fetches it again.
+func (c *Config) RefreshIntervals() map[string]time.Duration {
 	const day = 24 * time.Hour
-	units := map[string]time.Duration{
-		"": time.Second, "s": time.Second, "m": time.Minute, "h": time.Hour, "d": day, "y": 365 * day,
+	intervals := map[string]time.Duration{}
+	major, _ := c.MajorVersion() // An unknown one is not known to refresh.
+	if major >= firstToRenew {
+		intervals["localcacert"] = c.duration("ca_refresh_interval", day)
 	}
-	interval := c.Get("hostcert_renewal_interval")
-	number := strings.TrimRight(interval, "smhdy")
+	if (major >= firstToRenew || c.IsSetInFile("crl_refresh_interval")) && c.Get("certificate_revocation") != "false" {
+		intervals["hostcrl"] = c.duration("crl_refresh_interval", day)
+	}
+	return intervals
+}
+
+// duration reads a setting such as 30d or 3600.
+func (c *Config) duration(name string, fallback time.Duration) time.Duration {
+	value := c.Get(name)
+	number := strings.TrimRight(value, "smhdy")
 	count, err := strconv.ParseUint(number, 10, 32)
 	if err != nil {
-		return DefaultRenewalLead, isKnown
+		return fallback
 	}
-	return time.Duration(count) * units[interval[len(number):]], isKnown
+	return time.Duration(count) * timeUnits[value[len(number):]]
+}
+
+var timeUnits = map[string]time.Duration{
+	"": time.Second, "s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour, "y": 365 * 24 * time.Hour,
 }
 
 // MajorVersion reads the version from the file that Puppet's own packages leave, or else from Puppet's source.

@@ -64,7 +64,7 @@ func (c *Config) NamesServer() bool {
 
 // SRVDomain is the domain whose SRV records name the servers. It is empty if the agent uses none.
 func (c *Config) SRVDomain() string {
-	if !slices.Contains([]string{"true", "yes"}, strings.ToLower(c.Get("use_srv_records"))) {
+	if !c.IsTrue("use_srv_records") {
 		return ""
 	}
 	_, domain, _ := strings.Cut(c.m.FQDN(), ".")
@@ -113,6 +113,52 @@ func (c *Config) Proxy(route Route) *url.URL {
 		proxy.User = url.UserPassword(user, cmp.Or(password, setting("http_proxy_password")))
 	}
 	return proxy
+}
+
+// ProxyOrigin says where the agent's proxy is set.
+func (c *Config) ProxyOrigin() string {
+	for _, name := range proxyVariables[:2] {
+		if c.getenv(name) == "" {
+			continue
+		}
+		source := "the environment"
+		if start := c.start(); start != nil {
+			variable, _ := start.Getenv(name) // as in getenv
+			source = cmp.Or(variable.Source, source)
+		}
+		return "the variable " + name + " in " + source
+	}
+	return "the setting http_proxy_host at " + c.Origin("http_proxy_host")
+}
+
+// NodeName is the name under which the agent asks for its catalog. It is empty if that is the value of a fact which
+// only Facter knows.
+func (c *Config) NodeName() string {
+	host, _, _ := strings.Cut(c.m.Hostname(), ".")
+	switch c.Get("node_name_fact") {
+	case "":
+		return c.Get("node_name_value")
+	case "clientcert":
+		return c.Get("certname")
+	case "hostname":
+		return host
+	}
+	return ""
+}
+
+// NodeNameSetting is the setting that gives the agent a node name of its own, if any does.
+func (c *Config) NodeNameSetting() string {
+	for _, name := range []string{"node_name_fact", "node_name_value"} {
+		if c.IsSetInFile(name) && c.Get(name) != "" {
+			return name
+		}
+	}
+	return ""
+}
+
+// IsTrue reports whether a setting is turned on.
+func (c *Config) IsTrue(name string) bool {
+	return slices.Contains([]string{"true", "yes"}, strings.ToLower(c.Get(name)))
 }
 
 // isExempt reports whether no_proxy covers a route. Puppet holds each entry against the end of the name.

@@ -74,9 +74,14 @@ func (i Install) readServerSettings(m *machine.Machine, dir string) ServerSettin
 	return s
 }
 
+// isServerFile reports whether a server reads a file that lies among its settings.
+func isServerFile(file string) bool {
+	return slices.Contains([]string{".conf", ".json", ".ini", ".properties", ".edn", ".yaml", ".yml"}, path.Ext(file))
+}
+
 func readServerFile(m *machine.Machine, file string) (hocon.Value, error) {
 	isHOCON := slices.Contains([]string{".conf", ".json"}, path.Ext(file))
-	if !isHOCON && !slices.Contains([]string{".ini", ".properties", ".edn", ".yaml", ".yml"}, path.Ext(file)) {
+	if !isServerFile(file) {
 		return hocon.Value{}, nil
 	}
 	data, err := m.ReadFile(file, limit.Settings)

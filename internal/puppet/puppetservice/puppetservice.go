@@ -1,45 +1,55 @@
-// Package puppetservice tells, without the network, whether Puppet's agent and server
-// are running, and whether the agent's last run got through to its server.
+// Package puppetservice gives, without the network, the links that show whether Puppet's agent, Puppet Server and
+// PuppetDB work: whether each runs, whether it has read its files since they changed, and what it last said.
 package puppetservice
 
 import (
+	"fmt"
+
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/service"
-	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
+	"github.com/nodetrust/nodetrust/internal/text"
 )
 
 // Agent is the name of the agent's service.
 const Agent = "puppet"
 
-// Check warns of a service that is enabled and stopped, and of a last run that an identity error kept from its catalog.
-func Check(m *machine.Machine, asked inquiry.Asked) (service.Report, error) {
-	installs := puppetconf.Installs(m, "")
-	if len(installs) == 0 {
-		return service.Report{}, finding.ErrNotApplicable
+// Checker adds the services of one machine to its report.
+type Checker struct {
+	service.Report
+	Machine *machine.Machine
+}
+
+// setWorking gives a service the working link that its last word decides, and reports any failure.
+func (c *Checker) setWorking(proof *finding.Service, word Word, remedy *finding.Remedy) {
+	isRunning := service.IsObservable(c.Machine)
+	switch {
+	case word.Outcome == Failed && !isRunning:
+		c.WarnFailing(proof.Name, word.Failure, remedy)
+	case word.Outcome == Failed:
+		proof.Set(finding.WorkingLink, finding.Broken, word.Describe())
+		c.Findings = append(c.Findings, word.Finding(proof.Name, remedy))
+	case word.Outcome == Unrelated:
+		c.Findings.AddAs(finding.Warning, finding.ServiceFailing, proof.Name,
+			fmt.Sprintf("%s failed at %s, but not because of a key or certificate. %s says: %s", proof.Name,
+				text.Timestamp(word.Time), word.File, service.Quote(word.Line)),
+			finding.Manual("correct the code or the setting that the message names"))
+		if isRunning {
+			proof.Set(finding.WorkingLink, finding.Proven, "its last failure was not about identity")
+		}
+	case word.Outcome == Succeeded && isRunning:
+		proof.Set(finding.WorkingLink, finding.Proven,
+			fmt.Sprintf("%s shows no failure since %s", word.File, text.Timestamp(word.Time)))
 	}
-	install := installs[0]
-	var report service.Report
-	report.CheckState(m, install.AgentDaemon(), "it makes no scheduled runs")
-	if install.HasServer {
-		report.CheckState(m, install.ServerDaemon(), "no agent gets a certificate or a catalog from it")
-	}
-	config, err := puppetconf.Load(m, install, puppetconf.Agent, nil)
-	if err != nil {
-		return report, err
-	}
-	if !config.IsSound() {
-		return report.Result() // The defaults of settings that do not load say nothing of where the report is.
-	}
-	run, err := readLastRun(m, config.Get("lastrunreport"))
-	if machine.IsAbsent(err) {
-		return report.Result()
-	} else if err != nil {
-		return report, err
-	}
-	if failure, hasFailed := run.identityFailure(); hasFailed {
-		report.WarnFailing(Agent, failure, service.AskServer(m, asked, inquiry.Live))
-	}
-	return report, nil
+}
+
+// setStale records that a daemon runs with something that has changed since. That alone does not stop it.
+func (c *Checker) setStale(proof *finding.Service, detail string, remedy *finding.Remedy) {
+	proof.Set(finding.CurrentLink, finding.Broken, detail)
+	proof.WorksUntilRestart = true
+	c.Findings.Add(finding.ServiceStale, proof.Name, proof.Name+" is not current: "+detail, remedy)
+}
+
+func (c *Checker) systemctl(step, verb, unit string) *finding.Remedy {
+	return finding.NeedsPerson.Remedy(finding.Do(step).By(c.Machine.Shell().Call("systemctl", verb, unit)))
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"io"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/service"
 	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 	"github.com/nodetrust/nodetrust/internal/text/yamldoc"
 )
 
@@ -22,36 +22,81 @@ import (
 // resources, and asks for the catalog before it logs anything about them.
 const headSize = 1 << 20
 
-// lastRun is the errors that Puppet itself logged in its last run, in order.
-type lastRun []service.Failure
+// tailSize is enough for the few keys that follow the resources.
+const tailSize = 4 << 10
 
-func readLastRun(m *machine.Machine, path string) (lastRun, error) {
+// readReport returns the run in last_run_report.yaml.
+func readReport(m *machine.Machine, path string) (r run, err error) {
 	file, err := m.Open(path)
 	if err != nil {
-		return nil, err
+		return r, err
 	}
 	defer func() { _ = file.Close() }()
 	head, err := io.ReadAll(io.LimitReader(text.NewReader(file), headSize))
 	if err != nil {
-		return nil, err
+		return r, err
 	}
-	top, err := yamldoc.Parse(path, upToEndOfLog(head))
-	if err != nil {
-		return nil, err
-	} else if top == nil || top.Kind != yaml.MappingNode {
-		return nil, finding.Invalidf("%s is not a Puppet report", path)
-	}
-	field := func(node *yaml.Node, name string) string { return yamldoc.Text(yamldoc.Get(node, name)) }
-	written, _ := m.ModTime(path) // The file has just been read.
-	var run lastRun
-	for _, entry := range yamldoc.Items(yamldoc.Get(top, "logs")) {
-		if strings.TrimPrefix(field(entry, "level"), ":") == "err" && field(entry, "source") == "Puppet" {
-			line, _, _ := strings.Cut(field(entry, "message"), "\n")
-			logged, _ := time.Parse(time.RFC3339Nano, cmp.Or(field(entry, "time"), field(top, "time")))
-			run = append(run, service.Failure{File: path, Line: line, Time: cmp.Or(logged, written)})
+	tail := head
+	if len(head) == headSize {
+		if tail, err = m.ReadTail(path, tailSize); err != nil {
+			return r, err
 		}
 	}
-	return run, nil
+	written, _ := m.ModTime(path) // The file has just been read.
+	return parseReport(path, head, tail, written)
+}
+
+func parseReport(path string, head, tail []byte, written time.Time) (r run, err error) {
+	top, err := yamldoc.Parse(path, upToEndOfLog(head))
+	if err != nil {
+		return r, err
+	} else if top == nil || top.Kind != yaml.MappingNode {
+		return r, finding.Invalidf("%s is not a Puppet report", path)
+	}
+	r = run{
+		source: path, end: written, node: field(top, "host"), isApplied: hasValue(top, "configuration_version"),
+		isFromCache: bytes.Contains(tail, []byte("\ncached_catalog_status: on_failure")),
+	}
+	for _, entry := range yamldoc.Items(yamldoc.Get(top, "logs")) {
+		if asked, isSaid := strings.CutPrefix(field(entry, "message"), "Requesting catalog from "); isSaid {
+			r.server, _, _ = strings.Cut(asked, " ")
+		}
+		if strings.TrimPrefix(field(entry, "level"), ":") != "err" {
+			continue
+		}
+		line, _, _ := strings.Cut(field(entry, "message"), "\n")
+		logged, _ := time.Parse(time.RFC3339Nano, cmp.Or(field(entry, "time"), field(top, "time")))
+		failure := service.Failure{File: path, Line: line, Time: cmp.Or(logged, written)}
+		if source := field(entry, "source"); source == "Puppet" {
+			r.errors = append(r.errors, failure)
+		} else if source != "Facter" {
+			r.resourceErrors = append(r.resourceErrors, failure)
+		}
+	}
+	return r, nil
+}
+
+func field(node *yaml.Node, name string) string { return yamldoc.Text(yamldoc.Get(node, name)) }
+
+func hasValue(node *yaml.Node, name string) bool {
+	value := yamldoc.Get(node, name)
+	return value != nil && value.ShortTag() != "!!null"
+}
+
+// readSummary returns the run in last_run_summary.yaml, which is written even where reports are turned off.
+// isAgents is false if `puppet apply` wrote it, and so the report too.
+func readSummary(m *machine.Machine, path string) (r run, isAgents bool, err error) {
+	data, err := m.ReadFile(path, limit.Settings)
+	if err != nil {
+		return r, true, err
+	}
+	top, err := yamldoc.Parse(path, data)
+	if err != nil {
+		return r, true, err
+	}
+	written, _ := m.ModTime(path) // The file has just been read.
+	r = run{source: path, end: written, isApplied: hasValue(yamldoc.Get(top, "version"), "config")}
+	return r, field(yamldoc.Get(top, "application"), "run_mode") != "user", nil
 }
 
 // afterLog finds the first key of a report that follows its log.
@@ -66,36 +111,4 @@ func upToEndOfLog(head []byte) []byte {
 		return head[:lastEntry]
 	}
 	return head
-}
-
-var (
-	// noCatalog is how the error starts with which a run gives up on its server.
-	noCatalog = regexp.MustCompile(`^(Could not retrieve catalog from remote server|Failed to apply catalog|` +
-		`Could not run Puppet configuration client|Could not select a functional puppet)`)
-	// refusal is a connection that failed, or an agent that was turned away.
-	refusal = regexp.MustCompile(`certificate verify failed|SSL_(read|write|connect)|` +
-		`did not match server certificate|Failed to open TCP connection|timed out connect operation|` +
-		`execution expired|Error 403 on SERVER`)
-	// noRoute says only that there was a refusal earlier in the log.
-	noRoute = regexp.MustCompile(`No more routes to|Could not select a functional puppet`)
-	// serverFault means that the agent was let in. It may quote a refusal that the server itself met.
-	serverFault = regexp.MustCompile(`Error 5\d\d on SERVER`)
-)
-
-// identityFailure returns the error that names why a run got no catalog, unless the server let the agent in.
-// The report's status does not tell, since a run that falls back on its cached catalog counts as a success.
-func (run lastRun) identityFailure() (service.Failure, bool) {
-	end := slices.IndexFunc(run, func(f service.Failure) bool { return noCatalog.MatchString(f.Line) })
-	switch {
-	case end < 0 || serverFault.MatchString(run[end].Line):
-		return service.Failure{}, false
-	case !noRoute.MatchString(run[end].Line):
-		return run[end], refusal.MatchString(run[end].Line)
-	}
-	for _, earlier := range slices.Backward(run[:end]) {
-		if refusal.MatchString(earlier.Line) {
-			return earlier, true
-		}
-	}
-	return run[end], true
 }
