@@ -23,7 +23,9 @@ func withCauses(findings finding.List) finding.List {
 		}
 	}
 	// These are the symptoms whose cause another check finds. The first may in turn explain the last.
-	for _, id := range []finding.ID{finding.SaltSignInRefused, finding.OwnershipMissing, finding.ServiceFailing} {
+	for _, id := range []finding.ID{
+		finding.SaltSignInRefused, finding.PuppetRequestForbidden, finding.OwnershipMissing, finding.ServiceFailing,
+	} {
 		roots := slices.DeleteFunc(findings.Causes(), func(f finding.Finding) bool {
 			return f.Severity != finding.Error || f.ID == id || !id.MayFollow(f.ID)
 		})

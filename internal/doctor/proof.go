@@ -28,7 +28,7 @@ func (all *gathered) addServices(check Check, services []finding.Service) {
 			known.Set(link.Name, link.Status, link.Detail)
 		}
 		known.ID, known.Remedy = cmp.Or(known.ID, service.ID), cmp.Or(known.Remedy, service.Remedy)
-		known.WorksUntilRestart = known.WorksUntilRestart || service.WorksUntilRestart
+		known.WorksUntilRestart = (known.WorksUntilRestart || service.WorksUntilRestart) && !service.IsCutOff
 	}
 }
 
@@ -85,6 +85,10 @@ func (p *proof) verdictFinding(findings finding.List) (finding.Finding, bool) {
 	case p.State == finding.Stopped:
 		isSaid := func(f finding.Finding) bool { return f.ID == finding.ServiceStopped && f.Subject == p.Name }
 		return finding.New(finding.ServiceStopped, p.Name, p.Name+" is not running", p.Remedy),
+			!slices.ContainsFunc(findings, isSaid)
+	case p.State == finding.Working && len(broken) == 1 && broken[0].Name == finding.CurrentLink:
+		isSaid := func(f finding.Finding) bool { return f.ID == finding.ServiceStale && f.Subject == p.Name }
+		return finding.New(finding.ServiceStale, p.Name, p.Name+" is not current: "+broken[0].Detail, p.Remedy),
 			!slices.ContainsFunc(findings, isSaid)
 	case len(broken) > 0:
 		if p.IsStopped {

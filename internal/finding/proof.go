@@ -76,6 +76,8 @@ type Service struct {
 	// WorksUntilRestart means that the running daemon is shown to work with what it has loaded,
 	// so that a broken link will be felt only at its next start.
 	WorksUntilRestart bool `json:"-"`
+	// IsCutOff means that a server's answer shows the daemon to be down now, whatever an earlier check has seen.
+	IsCutOff bool `json:"-"`
 	// Remedy is what to do if it is down and no finding says why.
 	Remedy *Remedy `json:"-"`
 }

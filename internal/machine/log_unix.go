@@ -27,8 +27,12 @@ func systemLog(service string) ([]LogEntry, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), logPatience)
 	defer cancel()
-	command := exec.CommandContext(ctx, "journalctl", "--system", "--boot", "--all", "--output=json",
-		"--lines="+logEntries, "--unit="+service+".service")
+	matches := []string{"--unit=" + service + ".service"}
+	if strings.HasPrefix(service, tagPrefix) {
+		matches = []string{service, "_UID=0"} // Anyone can log under any tag.
+	}
+	command := exec.CommandContext(ctx, "journalctl",
+		append([]string{"--system", "--boot", "--all", "--output=json", "--lines=" + logEntries}, matches...)...)
 	var complaint strings.Builder
 	command.Stderr = &complaint
 	output, err := command.Output()

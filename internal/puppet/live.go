@@ -12,6 +12,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/parallel"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
+	"github.com/nodetrust/nodetrust/internal/puppet/puppetservice"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -69,6 +70,7 @@ func Live(ctx context.Context, m *machine.Machine, options keydir.AuditOptions, 
 	}
 	asking.Wait()
 	for _, p := range proofs {
+		p.IsCutOff = puppetservice.FailsNow(p.Service) || puppetservice.FailsNow(p.state.Service)
 		report.Findings, report.Services = append(report.Findings, p.findings...), append(report.Services, p.Service)
 		if p.findings.Has(finding.ServiceStale) {
 			report.settle(seen, finding.ServiceStale, p.Name)
@@ -162,9 +164,10 @@ func (j *judge) report(asked servers) (report LiveReport) {
 		report.settle(j.seen, finding.PuppetRequestForbidden, j.dir.ID)
 	}
 	proof := j.proveAgent(asked, j.chooseCA(asked[puppetconf.CA]))
-	if proof.Link(finding.ServedLink).Status == finding.Proven {
+	if proof.IsCutOff = puppetservice.FailsNow(proof); proof.Link(finding.ServedLink).Status == finding.Proven {
 		proof.WorksUntilRestart = j.hasWorkedWithItsFiles()
 		if j.disproves(asked) {
+			proof.WorksUntilRestart = j.seen.agent.WorksUntilRestart
 			proof.Set(finding.WorkingLink, finding.Proven, "what failed at "+text.Timestamp(j.seen.agent.Time)+
 				" has just been shown to work")
 			report.settle(j.seen, finding.ServiceFailing, proof.Name)

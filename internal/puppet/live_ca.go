@@ -34,7 +34,7 @@ func (j *judge) judgeOffer(ca *server) {
 	case errors.Is(failure, errNeedsCertificate) && len(j.own.certs) > 0: // the refusal of that certificate is reported
 	case failure != nil:
 		severity := finding.Warning // An agent that has all its files goes on without a refresh.
-		if j.needsCA() {
+		if j.needsCA() || !j.isAdmitted {
 			severity = finding.Error
 		}
 		j.Findings.AddAs(severity, finding.PuppetServerUnreachable, ca.Address(),

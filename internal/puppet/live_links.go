@@ -68,7 +68,7 @@ func (j *judge) proveTrust(s, ca *server) (finding.LinkStatus, string) {
 	case fault != nil && !trusted.verifies(s.presented, s.Host, j.options.At):
 		return finding.Broken, fault.Message
 	case fault != nil:
-		return finding.Undecided, fault.Message + ", which the agent has not heard of yet"
+		return finding.NotAsked, fault.Message + ", which the agent has not heard of yet"
 	case trusted.cas.isAbsent && !j.seen.agent.HasRun():
 		return finding.NotAsked, "it has no CA bundle yet"
 	case len(trusted.cas.items) == 0 && !trusted.cas.isAbsent:

@@ -74,13 +74,19 @@ func TestWhatTheServerShowsOfItself(t *testing.T) {
 		"it refuses the agent": {func(s *site) { s.server.RefusesClients = true },
 			fault(finding.PuppetCertRefused, "SERVER", person, "nodetrust doctor"), true},
 		"its rules deny the agent": {func(s *site) {
-			s.server.Handlers[puppettest.ExpirationsPath] = answers(http.StatusForbidden)
+			s.server.Handlers[puppettest.CatalogPath+name] = answers(http.StatusForbidden)
 			s.server.Handlers[puppettest.NodePath+name] = answers(http.StatusForbidden)
-		}, fault(finding.PuppetCertRefused, "SERVER", person, "auth.conf"), true},
+		}, fault(finding.PuppetRequestForbidden, name, person, "auth.conf"), true},
+		"its rules deny only the node, which a run can do without": {func(s *site) {
+			s.server.Handlers[puppettest.NodePath+name] = answers(http.StatusForbidden)
+		}, nil, true},
+		"the agent asks as another node": {func(s *site) { s.set("node_name_value = other") },
+			fault(finding.PuppetRequestForbidden, name, person, "node_name_value at "+confPath+":1"), true},
+		"the CA is out of reach, and is not needed": {func(s *site) { s.set("ca_port = 1") },
+			warning(finding.PuppetServerUnreachable, "127.0.0.1:1", person, "does not need its CA"), true},
 		"it fails on the agent's node": {func(s *site) {
-			delete(s.server.Documents, puppettest.ExpirationsPath)
 			s.server.Handlers[puppettest.NodePath+name] = answers(http.StatusInternalServerError)
-		}, warning(finding.Incomplete, "SERVER", "", "HTTP 500"), true},
+		}, fault(finding.ServiceFailing, "puppet", person, "HTTP 500"), true},
 		"it is starting": {func(s *site) {
 			s.server.Handlers[puppettest.StatusPath] = answers(http.StatusServiceUnavailable)
 		}, fault(finding.PuppetServerUnreachable, "SERVER", person, "starting"), false},

@@ -75,7 +75,10 @@ func TestAnAnswerThatMakesNoSense(t *testing.T) {
 		if s.server.Handlers[puppettest.BundlePath] = handler; strings.HasPrefix(says, "no complete") {
 			s.q.Timeout = time.Second
 		}
-		s.start().finds(fault(finding.PuppetServerUnreachable, "SERVER", person, says)...)
+		wanted := fault(finding.PuppetServerUnreachable, "SERVER", person, says)
+		// Where the server goes on to serve the agent, only its CA is of no use.
+		wanted[0].isWarning = !strings.HasPrefix(says, "no complete") && !strings.HasPrefix(says, "over")
+		s.start().finds(wanted...)
 	}
 }
 

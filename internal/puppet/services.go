@@ -88,7 +88,7 @@ func (s *seenServices) addAgent(d directory, asked inquiry.Asked) {
 		isAboutAccess := f.ID == finding.OwnershipUnreadable || f.ID == finding.OwnershipUnwritable
 		return isOwn(f) && (user != "" || !isAboutAccess) // Those are the server's, since root can use any file.
 	}
-	s.Services = append(s.Services, s.agent.Service)
+	s.List(s.agent.Service)
 	if s.agent.Link(finding.WorkingLink).Status != finding.Broken {
 		return
 	}
@@ -126,7 +126,7 @@ func (s *seenServices) addServer(agent directory) error {
 	if d.config.IsSound() {
 		s.checkRules(d)
 	}
-	s.Services = append(s.Services, s.server.Service)
+	s.List(s.server.Service)
 	return nil
 }
 
@@ -163,5 +163,5 @@ func (s *seenServices) addPuppetDB(agent directory, java puppetconf.JavaService)
 		s.db.ID = certs[0].Subject.CommonName
 	}
 	s.db.Reads = isAboutAny(m, slices.Concat(atStart, java.Settings, []string{db.CA})...)
-	s.Services = append(s.Services, s.db.Service)
+	s.List(s.db.Service)
 }

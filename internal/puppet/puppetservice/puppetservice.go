@@ -4,6 +4,7 @@ package puppetservice
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -18,6 +19,19 @@ const Agent = "puppet"
 type Checker struct {
 	service.Report
 	Machine *machine.Machine
+}
+
+// FailsNow reports whether a link is broken that no restart is needed to feel.
+func FailsNow(proof finding.Service) bool {
+	return slices.ContainsFunc(proof.LinksThat(finding.Broken), func(link finding.Link) bool {
+		return !slices.Contains([]finding.LinkName{finding.SettingsLink, finding.KeysLink, finding.CurrentLink}, link.Name)
+	})
+}
+
+// List adds a service to the report.
+func (c *Checker) List(proof finding.Service) {
+	proof.WorksUntilRestart = proof.WorksUntilRestart && !FailsNow(proof)
+	c.Services = append(c.Services, proof)
 }
 
 // setWorking gives a service the working link that its last word decides, and reports any failure.

@@ -8,6 +8,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"path"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -20,14 +22,15 @@ const (
 	CRLPath         = "/puppet-ca/v1/certificate_revocation_list/ca"
 	CertificatePath = "/puppet-ca/v1/certificate/"
 	RequestPath     = "/puppet-ca/v1/certificate_request/"
-	ExpirationsPath = "/puppet-ca/v1/expirations"
 	NodePath        = "/puppet/v3/node/"
+	CatalogPath     = "/puppet/v3/catalog/"
 )
 
 // Server stands in for a Puppet Server on loopback. Set its fields, and then start it.
 type Server struct {
 	Own Pair
-	// Documents are the answers by path, and Handlers come before them. Any other path is a 404.
+	// Documents are the answers by path, and Handlers come before them. An agent gets its own node. Any other path is
+	// a 404.
 	Documents map[string]string
 	Handlers  map[string]http.HandlerFunc
 	// RefusesClients makes it end the handshake with a client that shows a certificate, and NeedsClients with one
@@ -42,7 +45,7 @@ type Server struct {
 // NewServer returns the sound server of a CA, with a certificate for 127.0.0.1.
 func NewServer(ca *CA) *Server {
 	return &Server{Own: ca.Issue("127.0.0.1"), Handlers: map[string]http.HandlerFunc{}, Documents: map[string]string{
-		StatusPath: "running", BundlePath: ca.Bundle(), CRLPath: ca.CRLs(Valid), ExpirationsPath: "{}",
+		StatusPath: "running", BundlePath: ca.Bundle(), CRLPath: ca.CRLs(Valid),
 	}}
 }
 
@@ -82,9 +85,24 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request) {
 	switch document, isThere := s.Documents[r.URL.Path]; {
 	case s.Handlers[r.URL.Path] != nil:
 		s.Handlers[r.URL.Path](w, r)
+	case strings.HasPrefix(r.URL.Path, NodePath), strings.HasPrefix(r.URL.Path, CatalogPath):
+		answerAgent(w, r)
 	case !isThere:
 		w.WriteHeader(http.StatusNotFound)
 	default:
 		_, _ = io.WriteString(w, document)
+	}
+}
+
+// answerAgent follows the default auth.conf, and like the real server compiles no catalog without an environment.
+func answerAgent(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("X-Puppet-Version", "8.10.0")
+	switch shown := r.TLS.PeerCertificates; {
+	case len(shown) == 0 || shown[0].Subject.CommonName != path.Base(r.URL.Path):
+		http.Error(w, "Forbidden request: "+r.URL.Path+" (method :get).", http.StatusForbidden)
+	case r.URL.Query().Get("environment") == "":
+		http.Error(w, "The environment must be purely alphanumeric, not 'null'", http.StatusBadRequest)
+	default:
+		_, _ = io.WriteString(w, "{}")
 	}
 }
