@@ -39,6 +39,8 @@ type Machine struct {
 	SystemLog SystemLog
 	// UnitHasFailed asks systemd. It is nil on a mounted disk, and where no socket may be opened.
 	UnitHasFailed func(service string) bool
+	// Sockets is nil but on a running Linux.
+	Sockets SocketTable
 	// Caller is the account that nodetrust runs as.
 	Caller func() (Account, error)
 	// Invoker is nil unless nodetrust runs as LocalSystem for an administrator.
@@ -74,6 +76,9 @@ func Running() *Machine {
 	m.Caller = m.systemCaller
 	if !m.IsWindows() {
 		m.Processes = systemProcesses
+	}
+	if m.OS == Linux {
+		m.Sockets = procSockets("/proc")
 	}
 	return m
 }

@@ -48,7 +48,7 @@ func (c client) askAll(ctx context.Context, q inquiry.Inquiry) []answer {
 }
 
 func (c client) ask(ctx context.Context, a *answer, signsIn bool) error {
-	channel, err := wire.Open(ctx, a.master.String(), c.transport())
+	channel, err := wire.Open(ctx, a.master.String(), wire.Route{Transport: c.transport()})
 	if err != nil {
 		return err
 	}
@@ -73,6 +73,6 @@ func (c client) ask(ctx context.Context, a *answer, signsIn bool) error {
 	}
 	port := cmp.Or(c.PublishPort, a.signIn.PublishPort, saltconf.DefaultPublishPort)
 	a.publisher = saltconf.Endpoint{Host: a.master.Host, Port: port}
-	a.publishErr = wire.ReachPublisher(ctx, saltconf.Endpoint{Host: channel.Host(), Port: port}.String(), c.transport())
+	a.publishErr = wire.ReachPublisher(ctx, saltconf.Endpoint{Host: channel.Host(), Port: port}.String(), wire.Route{Transport: c.transport()})
 	return nil
 }

@@ -15,8 +15,26 @@ import (
 
 // Connect opens a TCP connection to host:port. When ctx ends, every read and write on it fails.
 func Connect(ctx context.Context, address string) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-	if err != nil {
+	return ConnectFrom(ctx, "", address)
+}
+
+// ErrSource is in the chain of the error for a local address that no connection can start from.
+var ErrSource = errors.New("no connection can start from that address")
+
+// ConnectFrom is Connect from one of this machine's addresses or names, or from any if source is empty.
+func ConnectFrom(ctx context.Context, source, address string) (net.Conn, error) {
+	var dialer net.Dialer
+	if source != "" {
+		found, err := net.DefaultResolver.LookupIPAddr(ctx, source)
+		if err != nil {
+			return nil, fmt.Errorf("%w: %s does not resolve", ErrSource, source)
+		}
+		dialer.LocalAddr = &net.TCPAddr{IP: found[0].IP, Zone: found[0].Zone}
+	}
+	conn, err := dialer.DialContext(ctx, "tcp", address)
+	if call, _ := errors.AsType[*os.SyscallError](err); call != nil && call.Syscall == "bind" {
+		return nil, fmt.Errorf("%w: this machine does not have %s", ErrSource, source)
+	} else if err != nil {
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })

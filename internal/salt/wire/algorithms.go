@@ -77,14 +77,9 @@ func (s Signing) Sign(key *keys.Key, message []byte) ([]byte, error) {
 	if !s.IsKnown() {
 		return nil, fmt.Errorf("%q is not one of Salt's signing algorithms", s)
 	}
-	text, err := key.PrivatePEM()
+	private, err := rsaPrivateKey(key)
 	if err != nil {
 		return nil, err
-	}
-	block, _ := pem.Decode(text)
-	private, err := x509.ParsePKCS1PrivateKey(block.Bytes)
-	if err != nil {
-		return nil, errNotRSA
 	}
 	return rsa.SignPKCS1v15(nil, private, signingHashes[s], s.digest(message))
 }
@@ -95,6 +90,10 @@ func (e Encryption) encrypt(key *keys.Key, message []byte) ([]byte, error) {
 		return nil, err
 	}
 	return rsa.EncryptOAEP(encryptionHashes[e].New(), rand.Reader, public, message, nil)
+}
+
+func (e Encryption) decrypt(key *rsa.PrivateKey, sealed []byte) ([]byte, error) {
+	return rsa.DecryptOAEP(encryptionHashes[e].New(), nil, key, sealed, nil)
 }
 
 // maxKeyBits is OpenSSL's limit, and so Salt's. A far longer key from a server would take minutes to use.
@@ -111,4 +110,17 @@ func rsaPublicKey(key *keys.Key) (*rsa.PublicKey, error) {
 		return nil, err
 	}
 	return public.(*rsa.PublicKey), nil
+}
+
+func rsaPrivateKey(key *keys.Key) (*rsa.PrivateKey, error) {
+	text, err := key.PrivatePEM()
+	if err != nil {
+		return nil, err
+	}
+	block, _ := pem.Decode(text)
+	private, err := x509.ParsePKCS1PrivateKey(block.Bytes)
+	if err != nil {
+		return nil, errNotRSA
+	}
+	return private, nil
 }

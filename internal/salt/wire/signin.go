@@ -49,7 +49,7 @@ var (
 		"3004.1 behave")
 )
 
-// Reply is a master's answer to a sign-in. The session's keys, which an accepted one also holds, are not kept.
+// Reply is a master's answer to a sign-in.
 type Reply struct {
 	Verdict Verdict
 	// Only an accepted sign-in has the rest. Key is the master's, which has signed this reply, and KeyText
@@ -60,6 +60,7 @@ type Reply struct {
 	PublishPort  int
 
 	signed, signature []byte
+	sealed            sealedKeys
 }
 
 // IsSignedBy reports whether the master that gave the reply holds the private half of key.
@@ -94,9 +95,11 @@ func (c *Channel) SignIn(dialect Dialect, credentials Credentials) (Reply, error
 		Command: "_auth", ID: credentials.ID, Nonce: randomHex(), PublicKey: &credentials.PublicKey,
 		Encryption: dialect.Encryption, Signing: dialect.Signing,
 	}
+	var token []byte
 	if credentials.MasterKey != nil {
 		var err error
-		if signIn.Token, err = dialect.Encryption.encrypt(credentials.MasterKey, []byte(randomHex())); err != nil {
+		token = []byte(randomHex())
+		if signIn.Token, err = dialect.Encryption.encrypt(credentials.MasterKey, token); err != nil {
 			return Reply{}, err
 		}
 	}
@@ -104,7 +107,9 @@ func (c *Channel) SignIn(dialect Dialect, credentials Credentials) (Reply, error
 	if err != nil {
 		return Reply{}, err
 	}
-	return parseReply(envelope, signIn.Nonce)
+	reply, err := parseReply(envelope, signIn.Nonce)
+	reply.sealed.sentToken = token
+	return reply, err
 }
 
 // randomHex returns 32 digits, as Salt's nonces have.
@@ -156,6 +161,10 @@ func (r Reply) withAcceptance(content python.Value) (Reply, error) {
 		return Reply{}, notSalt("its answer to an authentication request names no publish port")
 	}
 	r.PublishPort = int(port)
+	field := func(name string) []byte { return []byte(textOf(content.Get(name))) }
+	r.sealed = sealedKeys{
+		shared: field("aes"), sharedSignature: field("sig"), token: field("token"), session: field("session"),
+	}
 	r.Key, err = keys.Parse([]byte(r.KeyText), nil)
 	if err != nil || r.Key.Kind != keys.Public || !r.IsSignedBy(r.Key) {
 		return Reply{}, ErrForeignKey

@@ -1,4 +1,4 @@
-// Package wire asks a Salt master what a minion can ask before it has signed in: a ping, and the sign-in itself.
+// Package wire asks a Salt master as a minion does: a ping, the sign-in, and one encrypted request.
 //
 // It sends only requests that are whole and well formed, and never repeats one, because a request that
 // lacks a field can hang one of the master's workers. Every read ends with the context, and is bounded in size.
@@ -56,14 +56,19 @@ func notSalt(why string) error { return fmt.Errorf("%w: %s", ErrNotSalt, why) }
 
 var errTooLong = notSalt(fmt.Sprintf("its answer is longer than %d KiB", maxReply>>10))
 
-// request is the envelope of a request that is not encrypted.
+// request is the envelope of a request.
 type request struct {
-	Encryption string   `msgpack:"enc"`
-	Load       load     `msgpack:"load"`
-	Protocol   Protocol `msgpack:"version"`
+	Encryption string `msgpack:"enc"`
+	// Load is a load, or the bytes of an encrypted one.
+	Load     any      `msgpack:"load"`
+	Protocol Protocol `msgpack:"version"`
+	// Only an encrypted request in protocol 3 has the rest.
+	ID        string     `msgpack:"id,omitempty"`
+	Algorithm Encryption `msgpack:"enc_algo,omitempty"`
+	Signing   Signing    `msgpack:"sig_algo,omitempty"`
 }
 
-// load is a request's content. Only a sign-in has more than the command.
+// load is the content of a request that is not encrypted. Only a sign-in has more than the command.
 type load struct {
 	Command    string     `msgpack:"cmd"`
 	ID         string     `msgpack:"id,omitempty"`
@@ -86,20 +91,27 @@ type Channel struct {
 	exchanger
 }
 
+// Route is how a minion connects to its masters.
+type Route struct {
+	Transport Transport
+	// Source is the local address that it binds, or is empty for any.
+	Source string
+}
+
 // Open connects to a master's request port, at host:port. The Channel works until ctx ends.
-func Open(ctx context.Context, address string, transport Transport) (*Channel, error) {
-	conn, err := dial.Connect(ctx, address)
+func Open(ctx context.Context, address string, route Route) (*Channel, error) {
+	conn, err := dial.ConnectFrom(ctx, route.Source, address)
 	if err != nil {
 		return nil, err
 	}
-	if transport == TCP {
+	if route.Transport == TCP {
 		return &Channel{conn, &tcpStream{conn: conn}}, nil
 	}
 	socket := zmtpSocket{conn}
 	if err := socket.handshake(requester); err != nil {
 		_ = conn.Close()
 		// A master on the tcp transport hangs up on the greeting, but so do many other servers.
-		if dial.FailureOf(err) == dial.Closed && answersOverTCP(ctx, address) {
+		if dial.FailureOf(err) == dial.Closed && answersOverTCP(ctx, address, route.Source) {
 			return nil, ErrOtherTransport
 		}
 		return nil, err
@@ -107,8 +119,8 @@ func Open(ctx context.Context, address string, transport Transport) (*Channel, e
 	return &Channel{conn, socket}, nil
 }
 
-func answersOverTCP(ctx context.Context, address string) bool {
-	channel, err := Open(ctx, address, TCP)
+func answersOverTCP(ctx context.Context, address, source string) bool {
+	channel, err := Open(ctx, address, Route{TCP, source})
 	if err != nil {
 		return false
 	}
@@ -126,7 +138,11 @@ func (c *Channel) Host() string {
 }
 
 func (c *Channel) send(protocol Protocol, content load) (python.Value, error) {
-	reply, err := c.exchange(request{Encryption: "clear", Load: content, Protocol: protocol})
+	return c.deliver(request{Encryption: "clear", Load: content, Protocol: protocol})
+}
+
+func (c *Channel) deliver(envelope request) (python.Value, error) {
+	reply, err := c.exchange(envelope)
 	switch {
 	case err != nil:
 		return reply, err
@@ -148,13 +164,13 @@ func (c *Channel) Ping(protocol Protocol) error {
 }
 
 // ReachPublisher connects to a master's publish port, and hangs up before any job can arrive.
-func ReachPublisher(ctx context.Context, address string, transport Transport) error {
-	conn, err := dial.Connect(ctx, address)
+func ReachPublisher(ctx context.Context, address string, route Route) error {
+	conn, err := dial.ConnectFrom(ctx, route.Source, address)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = conn.Close() }()
-	if transport == TCP {
+	if route.Transport == TCP {
 		return nil // This transport has no greeting.
 	}
 	return zmtpSocket{conn}.handshake(subscriber)

@@ -35,7 +35,7 @@ func fixtureKey(t *testing.T, name string) *keys.Key {
 
 func openMaster(t *testing.T, master *salttest.Master) *Channel {
 	master.PrivateKey = machinetest.ReadFixture(t, "keys/a-private-pkcs1.pem")
-	channel, err := Open(t.Context(), loopback(master.Start(t).Port), ZeroMQ)
+	channel, err := Open(t.Context(), loopback(master.Start(t).Port), Route{Transport: ZeroMQ})
 	machinetest.Must(t, err)
 	t.Cleanup(channel.Close)
 	return channel
@@ -147,7 +147,7 @@ func TestAServerThatIsNoMasterEndsInTime(t *testing.T) {
 			}
 			ctx, cancel := context.WithTimeout(t.Context(), timeout)
 			defer cancel()
-			channel, err := Open(ctx, loopback(salttest.Listen(t, tt.serve)), tt.transport)
+			channel, err := Open(ctx, loopback(salttest.Listen(t, tt.serve)), Route{Transport: tt.transport})
 			if err == nil {
 				defer channel.Close()
 				err = channel.Ping(Protocol3)
