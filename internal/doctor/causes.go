@@ -44,7 +44,7 @@ func areRelated(symptom, cause finding.Finding) bool {
 	switch {
 	case cause.ID == finding.SaltDeniedOtherKey: // On a master it is about any of its minions.
 		return false
-	case symptom.ID == finding.OwnershipMissing:
+	case symptom.ID == finding.OwnershipMissing, cause.ID == finding.ServiceStale:
 		return symptom.Subject == cause.Subject
 	case strings.HasPrefix(string(cause.ID), "salt."):
 		return symptom.Check == string(liveSalt) || symptom.Check == string(saltService)

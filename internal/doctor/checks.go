@@ -108,7 +108,7 @@ func checkSaltKeys(_ context.Context, env Env) (Result, error) { return audit(en
 
 func askSaltMasters(ctx context.Context, env Env) (Result, error) {
 	report, err := salt.AskMasters(ctx, env.Machine, env.Inquiry)
-	return Result{Findings: report.Findings, Withdraws: report.Settles}, err
+	return Result{Findings: report.Findings, Services: report.Services, Withdraws: report.Settles}, err
 }
 
 func checkPuppetKeys(_ context.Context, env Env) (Result, error) {

@@ -20,6 +20,7 @@ var (
 		"salt.master.unreachable", "salt.master-key.changed", "salt.master-key.signature", "salt.master-key.invalid",
 		"salt.master-finger.mismatch", "salt.signin.pending", "salt.signin.refused", "salt.signin.full",
 		"salt.pki.split", "salt.key.unreadable", "salt.pair.mismatch", "salt.master-key.lost", "salt.pair.lost",
+		"salt.session", "salt.master.publish", "service.stale",
 		"salt.denied.other-key", "puppet.server.unreachable", "puppet.server.name", "puppet.server.untrusted",
 		"puppet.cert.revoked", "puppet.cert.taken", "puppet.cert.refused", "puppet.cert.expired",
 		"puppet.cert.not-yet-valid", "puppet.cert.untrusted", "puppet.crl.expired", "puppet.crl.not-yet-valid",
@@ -42,6 +43,10 @@ var (
 	SaltSignInPending = saltSignIn.declare("salt.signin.pending", Error)
 	SaltSignInRefused = saltSignIn.declare("salt.signin.refused", Error, "salt.pki.split", "salt.denied.other-key")
 	SaltSignInFull    = saltSignIn.declare("salt.signin.full", Error)
+
+	saltServing        = topic("The Salt master accepts a minion, but does not serve it")
+	SaltSession        = saltServing.declare("salt.session", Error)
+	SaltResultsDropped = saltServing.declare("salt.results.dropped", Error)
 
 	puppetTrust           = topic("The Puppet agent does not trust its server")
 	PuppetServerName      = puppetTrust.declare("puppet.server.name", Error)

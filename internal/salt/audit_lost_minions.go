@@ -10,7 +10,6 @@ import (
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
 	"github.com/nodetrust/nodetrust/internal/text"
-	"github.com/nodetrust/nodetrust/internal/text/glob"
 )
 
 var cacheLayouts = []miniondata.Layout{miniondata.Classic, miniondata.Split}
@@ -47,18 +46,15 @@ func (a *storeAuditor) seenSince(after time.Time) (count int, areMost bool) {
 		}
 	}
 	hasMost := func() bool { return 2*len(seen) > len(accepted) }
-	jobs, _ := a.m.Glob(a.m.Join(glob.Literal(cacheDir), "jobs", "*", "*")) // What cannot be read shows no minion.
-	for _, job := range jobs {
+	if hasMost() {
+		return len(seen), true
+	}
+	for id := range miniondata.Returns(a.m, cacheDir, after) {
+		if accepted.has(id) {
+			seen[id] = true
+		}
 		if hasMost() {
 			break
-		}
-		if written, _ := a.m.ModTime(job); written.After(after) {
-			returns, _ := a.m.ReadDir(job)
-			for _, entry := range returns {
-				if accepted.has(entry.Name) {
-					seen[entry.Name] = true
-				}
-			}
 		}
 	}
 	return len(seen), hasMost()

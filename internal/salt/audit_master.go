@@ -85,6 +85,7 @@ func (a *auditor) auditMaster() {
 		trusted = shown.presented()
 	}
 	records.checkLostMinions()
+	records.checkSessions()
 	records.compareWithMinions(trusted)
 }
 
@@ -121,6 +122,7 @@ func (a *storeAuditor) audit() {
 			}
 		}
 	}
+	a.excuseLeftoverDenials()
 	a.checkConflictingStates()
 	hosts := a.readHosts()
 	a.checkSharedKeys(hosts)

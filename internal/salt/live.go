@@ -13,6 +13,8 @@ import (
 // LiveReport is what the masters' answers show.
 type LiveReport struct {
 	Findings finding.List
+	// Services have the links that the answers prove or break.
+	Services []finding.Service
 	// settled are the findings of the audit, by id and subject, that the answers have explained or overruled.
 	settled []settledFinding
 }
@@ -31,23 +33,32 @@ func (r *LiveReport) Settles(f finding.Finding) bool {
 	return slices.Contains(r.settled, settledFinding{f.ID, f.Subject})
 }
 
-// AskMasters asks every master of this machine's minion, syndic and proxy minions, all at once.
-// Unless the inquiry allows a sign-in, it changes nothing on them.
+// AskMasters asks every master of this machine's minion, syndic and proxy minions, and the master that runs here,
+// all at once. Unless the inquiry allows a sign-in, it changes nothing on them.
 func AskMasters(ctx context.Context, m *machine.Machine, q inquiry.Inquiry) (*LiveReport, error) {
 	report := &LiveReport{}
-	clients := findClients(m, &report.Findings)
-	if len(clients)+len(report.Findings) == 0 {
+	clients, servers := findClients(m, q, &report.Findings), findServers(m)
+	if len(clients)+len(servers)+len(report.Findings) == 0 {
 		return report, finding.ErrNotApplicable
 	}
 	judges := make([]judge, len(clients))
 	var asking parallel.Group
 	for i, c := range clients {
-		judges[i] = judge{LiveReport: report, client: c, m: m, inquiry: q}
-		asking.Go(func() { judges[i].answers = c.askAll(ctx, q) })
+		judges[i] = report.judgeOf(m, c, q)
+		asking.Go(func() {
+			judges[i].answers = c.askAll(ctx, q)
+			judges[i].askFormerAddress(ctx)
+		})
+	}
+	for _, s := range servers {
+		asking.Go(func() { s.askItself(ctx, q) })
 	}
 	asking.Wait()
 	for _, j := range judges {
 		j.judgeAll()
+	}
+	for _, s := range servers {
+		s.judge(report, q)
 	}
 	return report, nil
 }

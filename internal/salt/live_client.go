@@ -3,11 +3,15 @@ package salt
 import (
 	"errors"
 	"fmt"
+	"net"
+	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
+	"github.com/nodetrust/nodetrust/internal/salt/saltservice"
 	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 	"github.com/nodetrust/nodetrust/internal/salt/wire"
 	"github.com/nodetrust/nodetrust/keys"
@@ -17,9 +21,12 @@ import (
 type client struct {
 	daemon
 	saltconf.Uplink
-	version saltversion.Choice
-	dialect wire.Dialect
-	own     pair
+	// seen is how the daemon stands on this machine.
+	seen      *saltservice.Daemon
+	transport wire.Transport
+	version   saltversion.Choice
+	dialect   wire.Dialect
+	own       pair
 	// cached is its copy of the master's key.
 	cached keydir.File
 	// pinned are the settings that hold its master_finger or syndic_finger.
@@ -27,23 +34,25 @@ type client struct {
 }
 
 // findClients returns the daemons whose masters can be asked, and adds to findings why any other's cannot.
-func findClients(m *machine.Machine, findings *finding.List) []client {
+// Unprompted, it leaves those to the daemon's own word, and asks no default name that the daemon has not tried.
+func findClients(m *machine.Machine, q inquiry.Inquiry, findings *finding.List) []client {
 	syndics, syndicErr := saltconf.Active(m, saltconf.Syndic, "")
 	minions, minionErr := saltconf.Active(m, saltconf.Minion, "")
 	proxies, proxyErr := saltconf.Proxies(m, "")
-	if err := errors.Join(syndicErr, minionErr, proxyErr); err != nil {
+	if err := errors.Join(syndicErr, minionErr, proxyErr); err != nil && !q.IsUnprompted {
 		findings.CouldNotCheck("Salt's masters", err)
 	}
 	var clients []client
 	for _, configs := range [][]*saltconf.Config{minions, syndics, proxies} {
 		for _, config := range configs {
 			d := activeDaemon(config)
-			if !d.isInUse(m, len(syndics) > 0) {
+			if !d.isInUse(m, len(syndics) > 0) || saltservice.Observe(m, config).IsFormerSyndic() {
 				continue
 			}
 			c, err := newClient(m, d)
 			switch {
 			case errors.Is(err, saltconf.ErrMasterless):
+			case q.IsUnprompted && (err != nil || c.IsDefault && !c.seen.HasTried):
 			case err != nil:
 				findings.CouldNotCheck(config.Service, fmt.Errorf("the master was not contacted: %w", err))
 			default:
@@ -71,7 +80,7 @@ func newClient(m *machine.Machine, d daemon) (client, error) {
 	if path, isUnloaded := d.config.Unloaded(); isUnloaded {
 		return client{}, fmt.Errorf("%s cannot be loaded, so it is not known which master to contact", path)
 	}
-	c := client{daemon: d, own: d.ownPair(m), cached: d.cachedMasterKey(m)}
+	c := client{daemon: d, seen: saltservice.Observe(m, d.config), own: d.ownPair(m), cached: d.cachedMasterKey(m)}
 	c.ID = d.config.ID
 	c.version, _ = saltversion.Choose(m, "") // only a version that is given can be invalid
 	var err error
@@ -81,18 +90,40 @@ func newClient(m *machine.Machine, d daemon) (client, error) {
 	if c.pinned, err = (&auditor{m: m, daemon: d}).settingsWithPin(); err != nil {
 		return c, err
 	}
-	if transport := c.transport(); transport != wire.ZeroMQ && transport != wire.TCP {
-		return c, fmt.Errorf("transport is %s, and nodetrust supports only zeromq and tcp", transport)
-	}
-	if ssl := d.config.Settings.Get("ssl"); ssl.IsTrue() && c.transport() == wire.TCP {
-		return c, fmt.Errorf("%s sets ssl, and nodetrust does not support Salt's transports over TLS", ssl.Origin)
+	if c.transport, err = transportOf(d.config); err != nil {
+		return c, err
 	}
 	c.dialect, err = dialectOf(d.config, c.version.Version)
 	return c, err
 }
 
-func (c client) transport() wire.Transport {
-	return wire.Transport(c.config.Text("transport", string(wire.ZeroMQ)))
+// transportOf fails on a transport that nodetrust does not speak.
+func transportOf(config *saltconf.Config) (wire.Transport, error) {
+	transport := wire.Transport(config.Text("transport", string(wire.ZeroMQ)))
+	if transport != wire.ZeroMQ && transport != wire.TCP {
+		return "", fmt.Errorf("transport is %s, and nodetrust supports only zeromq and tcp", transport)
+	}
+	if ssl := config.Settings.Get("ssl"); ssl.IsTrue() && transport == wire.TCP {
+		return "", fmt.Errorf("%s sets ssl, and nodetrust does not support Salt's transports over TLS", ssl.Origin)
+	}
+	return transport, nil
+}
+
+// route binds the address that the daemon would. Like Salt, it ignores an interface that is missing or down.
+func (c client) route() wire.Route {
+	route := wire.Route{Transport: c.transport, Source: c.Source}
+	if c.SourceInterface == "" {
+		return route
+	}
+	if device, err := net.InterfaceByName(c.SourceInterface); err == nil && device.Flags&net.FlagUp != 0 {
+		addresses, _ := device.Addrs() // It then has none to bind.
+		for _, address := range slices.Backward(addresses) {
+			if own, isIP := address.(*net.IPNet); isIP && (own.IP.To4() == nil) == c.config.Flag("ipv6", false) {
+				route.Source = own.IP.String()
+			}
+		}
+	}
+	return route
 }
 
 // noun is what the daemon is called in a sentence.

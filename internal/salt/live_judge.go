@@ -3,48 +3,29 @@ package salt
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/inquiry/dial"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
-	"github.com/nodetrust/nodetrust/internal/salt/saltservice"
 	"github.com/nodetrust/nodetrust/internal/salt/wire"
 	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
-// judge turns the answers of one daemon's masters into findings.
+// judge turns the answers of one daemon's masters into findings and links.
 type judge struct {
-	*LiveReport
 	client
-	m       *machine.Machine
-	inquiry inquiry.Inquiry
-	answers []answer
+	report *LiveReport
+	// Findings is where it adds its own: the report's, or those of one link.
+	Findings *finding.List
+	m        *machine.Machine
+	inquiry  inquiry.Inquiry
+	answers  []answer
 }
 
-func (j judge) judgeAll() {
-	before := len(j.Findings)
-	for _, a := range j.answers {
-		if a.err != nil {
-			j.reportFailure(a)
-			continue
-		}
-		j.checkMasterKey(a)
-		j.checkSignIn(a)
-		j.checkPublisher(a)
-	}
-	if len(j.Findings) == before && j.disprovesLoggedFailure() {
-		j.settle(finding.ServiceFailing, j.config.Service)
-	}
-}
-
-// disprovesLoggedFailure reports whether answers with no fault in them cover what the daemon's log complains of.
-func (j judge) disprovesLoggedFailure() bool {
-	isUnaccepted := func(a answer) bool { return a.signIn.Verdict != wire.Accepted }
-	return len(j.answers) > 0 &&
-		(!slices.ContainsFunc(j.answers, isUnaccepted) || saltservice.DisprovedBy(j.m, j.config) == inquiry.Live)
+func (r *LiveReport) judgeOf(m *machine.Machine, c client, q inquiry.Inquiry) judge {
+	return judge{client: c, report: r, Findings: &r.Findings, m: m, inquiry: q}
 }
 
 // doctorOnMaster is the step that looks at the master from its own side.
@@ -95,9 +76,15 @@ func (j judge) explainUnreachable(a answer) (why string, remedy *finding.Remedy)
 	why = dial.Describe(a.err, j.inquiry.Timeout)
 	checkSettings := fmt.Sprintf("check %s and %s in this %s's configuration", j.MasterSetting, j.PortSetting, j.noun())
 	switch failure := dial.FailureOf(a.err); {
+	case errors.Is(a.err, dial.ErrSource):
+		return fmt.Sprintf("source_address is %s, and %s", j.Source, why),
+			finding.NeedsPerson.Remedy(
+				finding.Do("correct source_address at "+j.config.Settings.Get("source_address").Origin.String()+
+					", or remove it"),
+				finding.Do("restart the "+j.noun()).By(j.config.RestartCommand(j.m)))
 	case errors.Is(a.err, wire.ErrOtherTransport):
-		theirs := map[wire.Transport]wire.Transport{wire.ZeroMQ: wire.TCP, wire.TCP: wire.ZeroMQ}[j.transport()]
-		return fmt.Sprintf("it uses the transport %s, and this %s uses %s", theirs, j.noun(), j.transport()),
+		theirs := map[wire.Transport]wire.Transport{wire.ZeroMQ: wire.TCP, wire.TCP: wire.ZeroMQ}[j.transport]
+		return fmt.Sprintf("it uses the transport %s, and this %s uses %s", theirs, j.noun(), j.transport),
 			finding.Manual(fmt.Sprintf("in this %s's configuration, set transport: %s", j.noun(), theirs))
 	case errors.Is(a.err, wire.ErrOtherSocket):
 		return "that port uses ZeroMQ but does not accept requests, so it is probably the master's publish port",
@@ -141,6 +128,8 @@ func (j judge) checkPublisher(a answer) {
 		message += fmt.Sprintf(". The master says that it publishes on port %d", told)
 		remedy = finding.Manual(fmt.Sprintf("in this %s's configuration, set publish_port: %d", j.noun(), told))
 	case j.PublishPort != 0 || told != 0:
+	case j.inquiry.IsUnprompted && a.signIn.Verdict == "":
+		return // The port was only a guess.
 	case a.master.Port != saltconf.DefaultRequestPort: // A master that has moved one port has likely moved both.
 		j.Findings.CouldNotCheck(a.publisher.String(), fmt.Errorf("the master at %s does not publish on the default "+
 			"port %d, and it reveals its publish port only to a minion that has authenticated", a.master,

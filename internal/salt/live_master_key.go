@@ -40,7 +40,7 @@ func (j judge) checkTrustedMaster(a answer) {
 				"machine's Salt configuration"))
 	}
 	if a.signIn.KeyText != "" { // The audit could only guess at the text that the master sends.
-		j.settle(finding.SaltKeyText, j.cached.Path)
+		j.report.settle(finding.SaltKeyText, j.cached.Path)
 	}
 	isUntrimmed := a.signIn.KeyText != keys.SaltSentText([]byte(a.signIn.KeyText), j.version.Version)
 	if isUntrimmed && signInBehaviourOf(j.version.Version).comparesUntrimmed && !j.verifiesSignature() {
@@ -53,7 +53,7 @@ func (j judge) checkTrustedMaster(a answer) {
 				finding.Do("upgrade Salt if you cannot change the master")))
 	}
 	if mismatch, isWrong := j.pinOfAnotherKey(j.cached); isWrong {
-		j.settle(mismatch.ID, mismatch.Subject)
+		j.report.settle(mismatch.ID, mismatch.Subject)
 		j.reportWrongPin(a, mismatch, j.cached, "has the key that is cached in "+j.cached.Path)
 	}
 }
@@ -69,7 +69,7 @@ func (j judge) pinOfAnotherKey(f keydir.File) (finding.Finding, bool) {
 func (j judge) checkPinOfNewKey(a answer) {
 	sent := keydir.NewFile(j.cached.Path, []byte(a.signIn.KeyText), nil)
 	if mismatch, isMismatch := j.pinMismatch(j.pinned, sent, j.version.Version); isMismatch {
-		j.settle(mismatch.ID, mismatch.Subject)
+		j.report.settle(mismatch.ID, mismatch.Subject)
 		j.reportWrongPin(a, mismatch, sent, "sends a key that this "+j.noun()+" has not cached")
 	}
 }
@@ -89,7 +89,7 @@ func (j judge) reportWrongPin(a answer, mismatch finding.Finding, key keydir.Fil
 
 // reportDamagedCopy gives the audit's finding about a cached file that holds no key a remedy that needs no copying.
 func (j judge) reportDamagedCopy(a answer) {
-	j.settle(finding.SaltMasterKeyInvalid, j.cached.Path)
+	j.report.settle(finding.SaltMasterKeyInvalid, j.cached.Path)
 	j.Findings.Add(finding.SaltMasterKeyInvalid, j.cached.Path,
 		describeUnusableMasterKey(j.cached.Path, j.cached.Damage),
 		j.trustRemedy(a))
@@ -107,7 +107,7 @@ func (j judge) reportChangedKey(a answer) {
 	}
 	message += ". Either the master's key was replaced, or another machine is answering in its place"
 	if mismatch, isWrong := j.pinOfAnotherKey(j.cached); isWrong {
-		j.settle(mismatch.ID, mismatch.Subject)
+		j.report.settle(mismatch.ID, mismatch.Subject)
 		message += fmt.Sprintf(". The %s setting does not match the cached key either", trustOf(j.Role).pinSetting)
 	}
 	if key := a.signIn.Key; key != nil && !isProvenMasterKey(j.inquiry, key) &&

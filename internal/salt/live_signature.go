@@ -41,7 +41,7 @@ func (j judge) verifyKeySignature(a answer) {
 	case verifier.Unread != nil:
 		j.Findings.CouldNotCheck(verifier.Path, verifier.Unread)
 	case verifier.Key == nil && isNeeded:
-		j.Findings = append(j.Findings, j.missingVerifier(verifier))
+		*j.Findings = append(*j.Findings, j.missingVerifier(verifier))
 	case a.signIn.Verdict != wire.Accepted:
 		if isNeeded && j.inquiry.Asked != inquiry.SignIn {
 			j.Findings.Add(finding.KeyNote, subject, fmt.Sprintf("this %s relies on a signature to trust the key of "+

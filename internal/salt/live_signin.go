@@ -14,7 +14,7 @@ import (
 // checkSignIn reports a master that does not let the daemon in.
 func (j judge) checkSignIn(a answer) {
 	subject := a.master.String()
-	if err := j.whyNotSignIn(); err != nil && j.inquiry.Asked == inquiry.SignIn {
+	if err := j.whyNotSignIn(); err != nil && j.inquiry.Asked == inquiry.SignIn && !j.inquiry.IsUnprompted {
 		j.Findings.CouldNotCheck(subject, fmt.Errorf("nodetrust did not try to authenticate to %s: %w", a.master, err))
 	}
 	switch a.signIn.Verdict {

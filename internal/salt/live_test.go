@@ -102,7 +102,8 @@ func only(t *testing.T, findings finding.List, id finding.ID, words string) find
 func signIns(master *salttest.Master) []string {
 	var ids []string
 	for _, request := range master.Requests() {
-		if id, _ := request["load"].(fields)["id"].(string); id != "" && !strings.Contains(id, "/") {
+		load, _ := request["load"].(fields)
+		if id, _ := load["id"].(string); id != "" && !strings.Contains(id, "/") {
 			ids = append(ids, id)
 		}
 	}
@@ -134,6 +135,11 @@ func TestASignInIsJudgedAsTheMinionWould(t *testing.T) {
 			id: finding.SaltSignInPending, words: "salt-key --accept '[-]w[*]'"},
 		"refused": {answer: fields{"ret": false}, id: finding.SaltSignInRefused, words: "--include-rejected"},
 		"full":    {answer: fields{"ret": "full"}, id: finding.SaltSignInFull, words: "raise max_minions"},
+		"no session": {answer: fields{"session": nil}, files: files{installed("3006.30"): ""},
+			id: finding.SaltSession, words: "upgrade the master"},
+		"no session, and none needed": {answer: fields{"session": nil}, files: files{installed("3006.0"): ""}},
+		"a stale source_address": {settings: "source_address: 192.0.2.1",
+			id: finding.SaltMasterUnreachable, words: "correct source_address at /etc/salt/minion.d/test.conf:1"},
 		"changed key": {files: files{cachedFile: b},
 			id: finding.SaltMasterKeyChanged, words: "--sign-in --fingerprint FINGERPRINT"},
 		"changed key, in open mode": {files: files{cachedFile: b}, settings: "open_mode: True"},

@@ -39,7 +39,8 @@ func TrustBySignIn(
 			"Give a copy of it with --master-pub", err)
 	}
 	q := inquiry.Inquiry{Asked: inquiry.SignIn, Timeout: timeout}
-	j := judge{LiveReport: &LiveReport{}, client: c, m: m, inquiry: q, answers: c.askAll(ctx, q)}
+	j := new(LiveReport).judgeOf(m, c, q)
+	j.answers = c.askAll(ctx, q)
 	for _, a := range j.answers {
 		if a.signIn.Key != nil && pin.Matches(a.signIn.Key) {
 			return j.trustSentKey(a, mode)
@@ -67,7 +68,7 @@ func (j judge) whyNoKey(pin keys.Pin) error {
 			j.checkSignIn(a)
 		}
 	}
-	if len(j.Findings) > 0 {
+	if len(*j.Findings) > 0 {
 		f := j.Findings.Sorted()[0]
 		message := f.Message +
 			". A master sends its key only to a minion that has authenticated, so nothing was changed"

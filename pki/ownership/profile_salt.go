@@ -2,10 +2,12 @@ package ownership
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/permission"
@@ -117,6 +119,7 @@ func (f profileReader) saltDaemon(c *saltconf.Config) variables {
 	}
 	v["$writer"], v["$work_owners"], v["$log_dir"] = v["$service"], v["$owners"], f.saltLogDir(c)
 	f.addCacheTrees(v, c)
+	f.addMinionsStart(v, c)
 	gpgKeyDir := f.gpgKeyDir(c)
 	if (c.Role == saltconf.Master || c.Text("gpg_keydir", "") != "") && f.m.HasEntries(gpgKeyDir) {
 		v["$gpg_keydir"], v["$gpg_files"] = []string{gpgKeyDir}, f.joinEach(gpgKeyDir, gpgFiles)
@@ -169,6 +172,47 @@ func (f profileReader) saltLogDir(c *saltconf.Config) []string {
 		return []string{f.m.Dir(log)}
 	}
 	return nil
+}
+
+// addMinionsStart adds what a minion that is not root cannot start, or sign in, without.
+func (f profileReader) addMinionsStart(v variables, c *saltconf.Config) {
+	if c.Role == saltconf.Master {
+		return
+	}
+	v["$above_pki_dir"] = slices.Collect(pathAndParents(f.m, f.m.Dir(c.PKIDir)))
+	if c.Role != saltconf.Minion || c.IsStartedAsRoot() {
+		return
+	}
+	// Salt gets over a pid file that it cannot write, but not over the claim that it writes beside it.
+	pidFile := c.Path(f.m, "pidfile", "/var/run/salt-minion.pid")
+	dir := f.m.Dir(pidFile)
+	claim := f.m.Join(dir, "process_responsibility_"+f.m.Base(pidFile))
+	unit, _ := f.m.Unit(c.Service) // saltLogDir reports a failure.
+	switch {
+	case f.m.MayExist(claim):
+		v["$pid_files"] = []string{claim}
+	case unit.Setting("RuntimeDirectory").Value != "":
+	case strings.Contains(f.m.Base(dir), "salt"):
+		v["$pid_dir"] = []string{dir}
+	default:
+		f.checkSharedPIDDir(c, dir)
+	}
+}
+
+// checkSharedPIDDir is for a directory such as /run, which is never handed out.
+func (f profileReader) checkSharedPIDDir(c *saltconf.Config, dir string) {
+	account, accountErr := permission.Lookup(f.m, c.User)
+	trail, err := f.m.Trace(dir)
+	if run, _ := c.Running(f.m); accountErr != nil || err != nil || run.IsRunning || f.m.IsMounted() {
+		return
+	}
+	if obstacles, _ := account.At(f.m, trail.Place, permission.Write|permission.Search); len(obstacles) > 0 {
+		f.findings.Add(finding.OwnershipUnwritable, dir,
+			fmt.Sprintf("%s is started as %s, which cannot write its pid file in %s, so it exits", c.Service, c.User, dir),
+			finding.NeedsPerson.Remedy(
+				finding.Do("set pidfile to a path that the account can write, such as "+f.m.Join(c.CacheDir, "minion.pid")),
+				finding.Do("start it").By(c.RestartCommand(f.m))))
+	}
 }
 
 // addCacheTrees lists the directories of the cache. The files beside them include root's own key to the master.

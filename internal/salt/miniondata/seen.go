@@ -1,10 +1,12 @@
 package miniondata
 
 import (
+	"iter"
 	"strings"
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/text/glob"
 )
 
 // IDs returns the minions that the cache has in this layout.
@@ -31,4 +33,26 @@ func (l Layout) Written(m *machine.Machine, cacheDir, id string) time.Time {
 	}
 	written, _ := m.ModTime(path)
 	return written
+}
+
+// Returns yields the minion and the time of each result in the job cache, of the jobs that got one after a time.
+// What cannot be read shows no minion.
+func Returns(m *machine.Machine, cacheDir string, after time.Time) iter.Seq2[string, time.Time] {
+	return func(yield func(string, time.Time) bool) {
+		jobs, _ := m.Glob(m.Join(glob.Literal(cacheDir), "jobs", "*", "*"))
+		for _, job := range jobs {
+			if written, _ := m.ModTime(job); !written.After(after) {
+				continue
+			}
+			entries, _ := m.ReadDir(job)
+			for _, entry := range entries {
+				if entry.Kind != machine.Directory {
+					continue
+				}
+				if written, _ := m.ModTime(m.Join(job, entry.Name)); !yield(entry.Name, written) {
+					return
+				}
+			}
+		}
+	}
 }

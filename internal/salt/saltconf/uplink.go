@@ -27,6 +27,10 @@ type Uplink struct {
 	Masters []Endpoint
 	// IsDefault means that no setting names a master.
 	IsDefault bool
+	// IsFailover means that the daemon uses one of its masters at a time.
+	IsFailover bool
+	// Source is the address that it binds, and SourceInterface the interface whose address it binds instead.
+	Source, SourceInterface string
 	// MasterSetting and PortSetting name the settings that give them.
 	MasterSetting, PortSetting string
 	// PublishPort is zero if the daemon takes the port that a master names when it accepts a sign-in.
@@ -55,7 +59,8 @@ func (c *Config) Uplink(m *machine.Machine) (Uplink, error) {
 	case c.Flag("discovery", false) && c.Text("master", "salt") == "salt":
 		return Uplink{}, errors.New("discovery is on, so Salt searches the network for its master")
 	}
-	return Uplink{MasterSetting: "master", PortSetting: "master_port"}.resolve(c.Settings)
+	isFailover := masterType == "failover" || masterType == "distributed"
+	return Uplink{MasterSetting: "master", PortSetting: "master_port", IsFailover: isFailover}.resolve(c.Settings)
 }
 
 // syndicUplink lays the minion's settings over those of the master beside it, as a syndic does.
@@ -89,6 +94,11 @@ func (u Uplink) resolve(settings python.Value) (Uplink, error) {
 	if u.PublishPort == DefaultRequestPort { // Salt takes this number, and not 4505, for "unset".
 		u.PublishPort = 0
 	}
+	if device := settings.Get("source_interface_name"); device.IsTrue() {
+		u.SourceInterface = device.String()
+	} else if address := settings.Get("source_address"); address.IsTrue() {
+		u.Source = address.String()
+	}
 	names := settings.Get(u.MasterSetting).Members()
 	if len(names) == 0 {
 		names, u.IsDefault = []python.Value{python.NewStr("salt")}, true
@@ -103,6 +113,16 @@ func (u Uplink) resolve(settings python.Value) (Uplink, error) {
 		}
 	}
 	return u, nil
+}
+
+// Ports returns where a master is set to listen.
+func (c *Config) Ports() (requests, publisher Endpoint, err error) {
+	requests.Host = strings.Trim(c.Text("interface", "0.0.0.0"), "[]")
+	publisher.Host = requests.Host
+	if requests.Port, err = portSetting(c.Settings, DefaultRequestPort, "ret_port"); err == nil {
+		publisher.Port, err = portSetting(c.Settings, DefaultPublishPort, "publish_port")
+	}
+	return requests, publisher, err
 }
 
 // portSetting returns the first of the named settings that is set, or else fallback.

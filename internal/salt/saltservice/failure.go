@@ -1,142 +1,166 @@
 package saltservice
 
 import (
-	"bytes"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/machine/service"
-	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
-	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
-// failure is an identity error in a log.
-type failure struct {
+// Complaint is what a failure is about, and so what can show that it is over.
+type Complaint string
+
+// The complaints.
+const (
+	// Unreachable is over once the master answers.
+	Unreachable Complaint = "unreachable"
+	// Unanswered is a request that got no reply, and Unadmitted a key that is pending or refused.
+	// Each is over once a sign-in and a request succeed.
+	Unanswered Complaint = "unanswered"
+	Unadmitted Complaint = "unadmitted"
+	// SignInFailed is any other error of a sign-in or a request. It may come from what the daemon has in memory.
+	SignInFailed Complaint = "sign-in"
+	// Crashed is an exception that has ended the daemon, or its attempts to connect.
+	Crashed Complaint = "crash"
+	// JobsLost is about jobs or their results. No question to a master can show that it is over.
+	JobsLost Complaint = "jobs"
+)
+
+// Failure is an error in a daemon's log.
+type Failure struct {
 	service.Failure
-	// disprovedBy is how far the master must be asked to learn whether the failure is over.
-	disprovedBy inquiry.Asked
+	About Complaint
 }
 
-// signInErrors are how the messages start with which a minion or a syndic fails to sign in.
-// Only the start counts, since Salt also logs the output of jobs, which may quote one.
-var signInErrors = []struct {
-	start       string
-	disprovedBy inquiry.Asked
+// complaints sort the messages of a minion, a syndic or a proxy minion by how they start. They need not be complete:
+// isAboutMaster finds the rest. Only the start counts, since Salt also logs the output of jobs, which may quote one.
+var complaints = []struct {
+	start *regexp.Regexp
+	about Complaint
 }{
-	{"The Salt Master has cached the public key for this node", inquiry.SignIn},
-	{"The Salt Master has rejected this minion's public key", inquiry.SignIn},
-	{"The master key has changed", inquiry.SignIn},
-	{"The Salt Master server's public key did not authenticate", inquiry.SignIn},
-	{"The specified fingerprint in the master configuration file", inquiry.SignIn},
-	{"The payload signature did not validate", inquiry.SignIn},
-	{"The master failed to decrypt the random minion token", inquiry.SignIn},
-	{"The master did not send its public-key signature", inquiry.SignIn},
-	{"The masters sent its public-key signature, but", inquiry.SignIn},
-	{"The masters public could not be verified", inquiry.SignIn},
-	{"Received signed public-key from master", inquiry.SignIn},
-	{"Verification public key", inquiry.SignIn},
-	{"This minion is using a encryption algorithm that is not supported", inquiry.SignIn},
-	{"This minion is using a signing algorithm that is not supported", inquiry.SignIn},
-	{"Sign-in attempt failed", inquiry.SignIn},
-	{"No master could be reached or all masters denied", inquiry.SignIn},
-	{"Master hostname: ", inquiry.Live},
-	{"Error while bringing up minion for multi-master", inquiry.Live},
-	{"Error while bringing up syndic for multi-syndic", inquiry.Live},
-	{"Minion unable to successfully connect to a Salt Master", inquiry.Live},
+	{startsWith("The Salt Master has cached the public key", "The Salt Master has rejected this minion's"), Unadmitted},
+	{startsWith("Master hostname: ", "Master address: ", "No master could be resolved", "Error while bringing up ",
+		"Minion unable to successfully connect"), Unreachable},
+	{startsWith("The minion failed to return the job information", "No master could be reached", "Request timed out",
+		"Master is unavailable", "Timeout encountered while sending", "Pillar data could not be refreshed",
+		"Unable to call "), Unanswered},
+	{startsWith("The master key has changed", "The Salt Master server's public key did not authenticate",
+		"The specified fingerprint in the master", "The payload signature did not validate",
+		"The master failed to decrypt", "The masters? .*(signature|verified)", "Received signed public-key from",
+		"Verification public key", "This minion is using a \\w+ algorithm", "Sign-in attempt failed"), SignInFailed},
+}
+
+func startsWith(starts ...string) *regexp.Regexp {
+	return regexp.MustCompile("^(?:" + strings.Join(starts, "|") + ")")
 }
 
 var (
-	// crash is how a message starts whose traceback has ended the daemon, or its attempt to connect.
-	crash = regexp.MustCompile(`^(An un-handled exception was caught|Unexpected error while connecting)`)
-	// keyException is the last line of such a traceback if a key could not be loaded.
-	keyException = regexp.MustCompile(
-		`^[\w.]+Error: .*(RSA key format|bad RSA \w+ key|Permission denied: '.*\.(pem|pub)'|Write access denied)`)
+	crash = startsWith("An un-handled exception was caught", "Unexpected error while connecting",
+		"An error occured while setting up", "Failed to create environment", "Proxy Minion failed to start")
+	// exception is the last line of a traceback.
+	exception = regexp.MustCompile(`^[\w.]+(Error|Exception|Exit)\b`)
+	// unsignedJob is the exception with which a minion drops a job.
+	unsignedJob = regexp.MustCompile(`^[\w.]+Error: Message sign(ing is enabled|ature failed)`)
+	// resultLost is how a master fails to keep a job or its result.
+	resultLost = startsWith("Error in function _(syndic_)?return", "Could not store job information",
+		"Failed to allocate a jid", "prep_jid could not store", "Could not write job invocation cache")
 	// success is logged only at the level info or below.
-	success = regexp.MustCompile(`^(Minion is ready to receive requests|Syndic successfully connected)`)
+	success = startsWith("(Proxy )?Minion is ready to receive requests", "Syndic successfully connected")
+
+	// wireLogger and wireFrame name the code that talks to a master. The daemon's own code is in daemonLogger.
+	wireLogger   = regexp.MustCompile(`^salt\.(crypt|channel|transport\.(zeromq|tcp|ws|base))`)
+	wireFrame    = regexp.MustCompile(`^\s+File ".*salt[/\\](crypt\.py|channel[/\\])`)
+	daemonLogger = regexp.MustCompile(
+		`^(salt\.(minion|metaproxy|pillar|cli\.daemons|scripts|_logging|ext\.tornado)|tornado|asyncio|$)`)
+	wireWords = regexp.MustCompile(
+		`(?i)sign.?in|authenticat|(connect|reach|request).*master|master.*(connect|reach|respond)`)
+	// jobOutput is for the journal, which does not say what code has logged a line.
+	jobOutput = startsWith("stdout: ", "stderr: ", "output: ", "Command ", "A command in ", "Problem executing ",
+		"The return failed for job", `\{`, ".*Got new master aes key")
 )
 
-// failureIn looks for an identity error of the daemon itself. What a master logs about its minions is none.
-func (l logTail) failureIn(r record) (failure, bool) {
-	quoting := func(line string, disprovedBy inquiry.Asked) (failure, bool) {
-		return failure{service.Failure{File: l.path, Line: strings.TrimSpace(line), Time: r.time}, disprovedBy}, true
+// isAboutMaster reports whether an error that is on no list has come from connecting or signing in.
+func (r record) isAboutMaster() bool {
+	switch {
+	case !r.isError() || jobOutput.MatchString(r.lines[0]):
+		return false
+	case wireLogger.MatchString(r.logger):
+		return true
 	}
-	if i := slices.IndexFunc(r.lines, keyException.MatchString); i >= 0 && crash.MatchString(r.lines[0]) {
-		return quoting(r.lines[i], inquiry.SignIn)
+	return daemonLogger.MatchString(r.logger) &&
+		(wireWords.MatchString(r.lines[0]) || slices.ContainsFunc(r.lines, wireFrame.MatchString))
+}
+
+// isCrash passes over those of salt-call and the other commands, which share a daemon's log file.
+func (r record) isCrash() bool {
+	isCommands := func(line string) bool {
+		return strings.Contains(line, ", in salt_call") || strings.Contains(line, ", in salt_main") ||
+			strings.Contains(line, ", in salt_run")
 	}
-	for _, known := range signInErrors {
-		if l.config.Role != saltconf.Master && strings.HasPrefix(r.lines[0], known.start) {
-			return quoting(r.lines[0], known.disprovedBy)
+	return crash.MatchString(r.lines[0]) && !slices.ContainsFunc(r.lines, isCommands)
+}
+
+// clientComplaint is empty for a record that is no failure of a minion, a syndic or a proxy minion.
+func clientComplaint(r record) Complaint {
+	for _, known := range complaints {
+		if known.start.MatchString(r.lines[0]) {
+			return known.about
 		}
 	}
-	return failure{}, false
+	switch {
+	case r.isCrash():
+		return Crashed
+	case !r.isAboutMaster():
+		return ""
+	case slices.ContainsFunc(r.lines, unsignedJob.MatchString):
+		return JobsLost
+	}
+	return SignInFailed
+}
+
+// ownComplaint is for a master or a masterless minion. What a master logs about one of its minions is no failure.
+func ownComplaint(r record) Complaint {
+	switch {
+	case r.isCrash():
+		return Crashed
+	case r.isError() && resultLost.MatchString(r.lines[0]):
+		return JobsLost
+	}
+	return ""
+}
+
+// quotation is the line that says most: the message, or the exception of one that says only that there was one.
+func (r record) quotation(about Complaint) string {
+	isTelling := about != Crashed && about != JobsLost && (about != SignInFailed || wireWords.MatchString(r.lines[0]))
+	for _, line := range slices.Backward(r.lines[1:]) {
+		if !isTelling && exception.MatchString(line) {
+			return line
+		}
+	}
+	return r.lines[0]
 }
 
 // oneAttempt is the time within which the errors of one sign-in are logged.
 const oneAttempt = 500 * time.Millisecond
 
-// unansweredFailure returns the first error of the last failed attempt, which is the one that names the cause,
-// unless the daemon has succeeded since.
-func (l logTail) unansweredFailure() (first failure, isFailing bool) {
+// lastFailure returns the first error of the last failed attempt, which is the one that names the cause, with the time
+// of the attempt's end. It is nil if the log has none, or a success after it.
+func (l logTail) lastFailure(complaintOf func(record) Complaint) (failure *Failure) {
 	var last time.Time
 	for _, r := range slices.Backward(l.records) {
-		if success.MatchString(r.lines[0]) || isFailing && last.Sub(r.time).Abs() > oneAttempt {
+		if success.MatchString(r.lines[0]) || failure != nil && last.Sub(r.time).Abs() > oneAttempt {
 			break
 		}
-		if found, isFailure := l.failureIn(r); isFailure {
-			if first = found; !isFailing {
-				last, isFailing = r.time, true
-			}
+		about := complaintOf(r)
+		if about == "" {
+			continue
 		}
+		if failure == nil {
+			last = r.time
+		}
+		failure = &Failure{service.Failure{File: l.source, Line: r.quotation(about), Time: last}, about}
 	}
-	if !isFailing {
-		return failure{}, false
-	}
-	// The line cannot be newer than its file, whatever zone or clock the daemon had.
-	if written, err := l.m.ModTime(l.path); err == nil && written.Before(last) {
-		last = written
-	}
-	return first, !slices.ContainsFunc(l.signsOfSuccess(), func(path string) bool {
-		changed, _ := l.m.ModTime(path) // A sign that cannot be seen is none.
-		return changed.After(last)
-	})
-}
-
-// signsOfSuccess are the paths that a daemon changes when it works, since it logs no success at the default level.
-func (l logTail) signsOfSuccess() []string {
-	m, config := l.m, l.config
-	settings, name := settingFor(m, config, "pidfile")
-	// A daemon that is started again and fails again logs that after it has written this file.
-	pidFile := settings.Path(m, name, "/var/run/salt-"+string(config.Role)+".pid")
-	switch config.Role {
-	case saltconf.Master:
-		// A mounted disk has no pid file. A master rewrites the other file every minute.
-		return []string{pidFile, m.Join(config.CacheDir, "roots", "mtime_map")}
-	case saltconf.Syndic:
-		return []string{pidFile, m.Join(config.PKIDir, "syndic_master.pub")}
-	}
-	// A minion saves its schedule once it has signed in at its start, and records each job while that runs.
-	dropIns := m.Dir(m.Join(config.ConfigDir, config.Text("default_include", "minion.d/*.conf")))
-	signs := []string{m.Join(dropIns, "_schedule.conf")}
-	if jobs := m.Join(config.CacheDir, "proc"); !l.isLastChangedBySaltCall(jobs) {
-		signs = append(signs, jobs)
-	}
-	return signs
-}
-
-// isLastChangedBySaltCall reports whether the newest job is one of salt-call that is still running.
-// That needs no master, and may be what has started nodetrust.
-func (l logTail) isLastChangedBySaltCall(jobs string) bool {
-	changed, _ := l.m.ModTime(jobs)
-	entries, _ := l.m.ReadDir(jobs)
-	if len(entries) == 0 {
-		return false
-	}
-	newest := l.m.Join(jobs, entries[len(entries)-1].Name) // A job's id is its time.
-	written, _ := l.m.ModTime(newest)
-	job, _ := l.m.ReadFile(newest, limit.Settings)
-	const targetIsSaltCall = "\xa3tgt\xa9salt-call" // This is how msgpack spells that pair.
-	return !written.Before(changed) && bytes.Contains(job, []byte(targetIsSaltCall))
+	return failure
 }

@@ -1,7 +1,11 @@
-// Package saltservice tells, without the network, whether Salt's daemons are running and getting through.
+// Package saltservice tells, without the network, whether Salt's daemons are running, current and getting through.
 package saltservice
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -14,48 +18,146 @@ var effects = map[saltconf.Role]string{
 	saltconf.Minion: "this machine answers no jobs",
 	saltconf.Master: "no minion can authenticate or get a job",
 	saltconf.Syndic: "no job from the master above reaches this master's minions",
+	saltconf.Proxy:  "its device answers no jobs",
 }
 
-// Check warns of each daemon that is enabled and stopped, or whose log ends in an identity error.
+// Check lists Salt's services, each with the links that this machine can show by itself.
 func Check(m *machine.Machine, asked inquiry.Asked) (service.Report, error) {
 	var report service.Report
-	for _, role := range []saltconf.Role{saltconf.Minion, saltconf.Master, saltconf.Syndic} {
+	var failures error
+	for _, role := range []saltconf.Role{saltconf.Minion, saltconf.Master, saltconf.Syndic, saltconf.Proxy} {
 		configs, err := saltconf.Active(m, role, "")
-		if err != nil {
-			return report, err
+		if role == saltconf.Proxy {
+			configs, err = saltconf.Proxies(m, "")
 		}
+		failures = cmp.Or(failures, err)
 		for _, config := range configs {
-			report.CheckState(m, config.Daemon(), effects[role])
-			checkLog(m, config, asked, &report)
+			d := Observe(m, config)
+			proof := report.CheckState(m, config.Daemon(), effects[role])
+			if d.IsService() {
+				d.prove(&proof, asked, &report.Findings)
+				report.Services = append(report.Services, proof)
+			}
 		}
+	}
+	if failures != nil {
+		return report, failures
 	}
 	return report.Result()
 }
 
-func checkLog(m *machine.Machine, config *saltconf.Config, asked inquiry.Asked, report *service.Report) {
-	log, err := readLog(m, config)
-	report.HasEvidence = report.HasEvidence || len(log.records) > 0
-	if err != nil {
-		report.Findings.CouldNotCheck(config.Service, err)
-		return
+func (d *Daemon) prove(proof *finding.Service, asked inquiry.Asked, findings *finding.List) {
+	proof.ID, proof.Reads = d.ID, d.reads
+	if d.logErr != nil && !errors.Is(d.logErr, errNoLog) {
+		findings.CouldNotCheck(d.Service, d.logErr)
 	}
-	failure, isFailing := log.unansweredFailure()
-	switch {
-	case !isFailing:
-	case config.Role == saltconf.Master:
-		report.WarnFailing(config.Service, failure.Failure, finding.NeedsPerson.Remedy(
-			finding.Do("fix the errors that doctor finds in the master's keys, and start the master again").
-				By(config.RestartCommand(m))))
-	default:
-		report.WarnFailing(config.Service, failure.Failure, service.AskServer(m, asked, failure.disprovedBy))
+	isRunning := proof.Link(finding.RunningLink).Status == finding.Proven
+	remedy := d.failureRemedy(asked)
+	if isRunning {
+		proof.Remedy = remedy
+		d.proveWorking(proof)
+		d.proveCurrent(proof, findings)
+	} else if proof.Remedy != nil && !proof.IsStopped {
+		remedy = proof.Remedy
+	}
+	if d.Failure != nil {
+		failing := d.Failure.Finding(d.Service, remedy)
+		if proof.Judge() != finding.Down {
+			failing = failing.As(finding.Warning)
+		}
+		*findings = append(*findings, failing)
+	}
+	if d.Role == saltconf.Master && isRunning {
+		d.checkDroppedResults(proof, findings)
 	}
 }
 
-// DisprovedBy says how far the masters must be asked for a good answer to show that a logged failure is over.
-func DisprovedBy(m *machine.Machine, config *saltconf.Config) inquiry.Asked {
-	log, _ := readLog(m, config) // Check reports a log that cannot be read.
-	if failure, isFailing := log.unansweredFailure(); isFailing {
-		return failure.disprovedBy
+func (d *Daemon) failureRemedy(asked inquiry.Asked) *finding.Remedy {
+	switch {
+	case d.Role == saltconf.Master || d.isMasterless:
+		return finding.NeedsPerson.Remedy(
+			finding.Do("fix the other errors that doctor finds, or those in its log, and start it again").
+				By(d.RestartCommand(d.m)))
+	case d.Failure != nil && d.Failure.About == JobsLost:
+		return finding.NeedsPerson.Remedy(
+			finding.Do("give sign_pub_messages the same value here and on the master, and restart the one that you "+
+				"have changed"),
+			finding.Do("send this minion a job, such as test.ping"))
+	case d.Failure != nil && d.Failure.About == Unreachable:
+		return service.AskServer(d.m, asked, inquiry.Live)
 	}
-	return inquiry.SignIn
+	return service.AskServer(d.m, asked, inquiry.SignIn)
+}
+
+// isFailing reports whether a logged failure stops the daemon, and is not that of one master among several.
+func (d *Daemon) isFailing() bool {
+	if d.Failure == nil || !d.IsConnected() || len(d.uplink.Masters) < 2 {
+		return d.Failure != nil
+	}
+	lacksOne := !d.uplink.IsFailover && len(d.Publishers) < len(d.uplink.Masters)
+	return d.Failure.About != Unreachable && !lacksOne
+}
+
+// DescribeSockets is the evidence that jobs can pass, or cannot. It is empty where the sockets cannot be seen.
+func (d *Daemon) DescribeSockets() string {
+	switch {
+	case !d.SeesSockets:
+		return ""
+	case d.IsConnected():
+		return fmt.Sprintf("it is connected to %s", d.Publishers[0])
+	case d.Role != saltconf.Master:
+		return "it is not connected to a master's publish port, so it gets no jobs"
+	case d.IsDisconnected():
+		return "it does not listen on both its request port and its publish port"
+	}
+	return "it listens on its ports"
+}
+
+func (d *Daemon) proveWorking(proof *finding.Service) {
+	status, detail := d.WorkingButForFailure()
+	if d.isFailing() {
+		status, detail = finding.Broken, d.Failure.Describe()
+	}
+	proof.Set(finding.WorkingLink, status, detail)
+	// Where its sockets cannot be seen, a quiet log does not show that it got as far as loading its key.
+	hasLoaded := d.SeesSockets || d.isMasterless || d.signedInAt().After(d.Run.Since)
+	proof.WorksUntilRestart = hasLoaded && !d.isFailing() && !d.IsDisconnected()
+}
+
+// WorkingButForFailure is the working link of a running daemon, once a logged failure is shown to be over.
+func (d *Daemon) WorkingButForFailure() (status finding.LinkStatus, detail string) {
+	switch unread := cmp.Or(d.socketErr, d.logErr); {
+	case d.IsDisconnected() && d.IsStarting():
+		return finding.Undecided, "it has only just started. Try again in a few seconds"
+	case d.IsDisconnected():
+		return finding.Broken, d.DescribeSockets()
+	case unread != nil:
+		return finding.Undecided, unread.Error()
+	}
+	return finding.Proven, cmp.Or(d.DescribeSockets(), "its log ends in no failure")
+}
+
+// proveCurrent blames a change only where the daemon fails, since a file's time does not say what has changed in it.
+func (d *Daemon) proveCurrent(proof *finding.Service, findings *finding.List) {
+	changed := cmp.Or(d.Changes.Pair, d.Changes.Settings, d.Changes.ID)
+	switch {
+	case d.Run.Since.IsZero():
+	case changed != "" && proof.Link(finding.WorkingLink).Status == finding.Broken:
+		proof.Set(finding.CurrentLink, finding.Broken, changed+" was written after it had started")
+	case d.HasOldKey():
+		proof.Set(finding.CurrentLink, finding.Undecided,
+			"its key pair was written after it had started, and it has run no job since")
+	case d.isConnectedElsewhere():
+		proof.Set(finding.CurrentLink, finding.Undecided,
+			fmt.Sprintf("it is connected to %s, which is no longer where its settings point", d.Publishers[0]))
+	case d.Changes.Settings != "":
+		proof.Set(finding.CurrentLink, finding.Proven, "it works with the settings that it started with")
+		findings.Add(finding.ServiceStale, d.Service,
+			fmt.Sprintf("%s still runs with its earlier settings, because %s was written after it had started",
+				d.Service, d.Changes.Settings),
+			finding.NeedsPerson.Remedy(
+				finding.Do("if the change is meant, and doctor finds no error, restart it").By(d.RestartCommand(d.m))))
+	default:
+		proof.Set(finding.CurrentLink, finding.Proven, "")
+	}
 }

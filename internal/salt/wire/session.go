@@ -94,11 +94,11 @@ type environmentsRequest struct {
 
 // ListEnvironments makes one encrypted request, that of cp.envs, which changes nothing and fires no event.
 // It returns nil if the master answers under the session's key.
-func (c *Channel) ListEnvironments(s Session, now time.Time) error {
+func (c *Channel) ListEnvironments(s Session) error {
 	content := environmentsRequest{Command: "_file_envs", Backend: "roots", Nonce: randomHex()}
 	envelope := request{Encryption: "aes", Protocol: s.dialect.Protocol}
 	if s.dialect.Protocol == Protocol3 {
-		content.ID, content.Time, content.Token = s.id, now.Unix(), s.token
+		content.ID, content.Time, content.Token = s.id, time.Now().Unix(), s.token
 		envelope.ID, envelope.Algorithm, envelope.Signing = s.id, s.dialect.Encryption, s.dialect.Signing
 	}
 	plain, err := msgpack.Marshal(content)

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 
 	"github.com/nodetrust/nodetrust/internal/inquiry/dial"
 	"github.com/nodetrust/nodetrust/internal/salt/python"
@@ -131,10 +132,9 @@ func answersOverTCP(ctx context.Context, address, source string) bool {
 // Close hangs up.
 func (c *Channel) Close() { _ = c.conn.Close() }
 
-// Host is the address at which the master was reached, of the several that its name may have.
-func (c *Channel) Host() string {
-	host, _, _ := net.SplitHostPort(c.conn.RemoteAddr().String())
-	return host
+// Address is the one at which the master was reached, of the several that its name may have.
+func (c *Channel) Address() netip.Addr {
+	return c.conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
 }
 
 func (c *Channel) send(protocol Protocol, content load) (python.Value, error) {

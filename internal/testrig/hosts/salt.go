@@ -48,6 +48,13 @@ func (h *Host) InstallSalt(release, role string) {
 	h.Run("RELEASE=" + quote(release) + " ROLE=" + quote(role) + "\n" + installSaltScript).Exits(0)
 }
 
+// ReplaceSalt puts another release in the place of the installed one. The daemons must have been stopped.
+func (h *Host) ReplaceSalt(release string) {
+	h.Network.t.Helper()
+	h.Run("mount --bind /host/salt/" + quote(release) + "/lib/python3.10/site-packages " +
+		"/opt/saltstack/salt/lib/python3.10/site-packages").Exits(0)
+}
+
 // SaltMaster makes a host whose master runs as salt and listens on the host's address, and waits until it is ready.
 // Each of settings is a line of YAML for master.d/test.conf.
 func (n *Network) SaltMaster(name, release string, settings ...string) *Host {

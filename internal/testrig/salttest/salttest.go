@@ -64,7 +64,7 @@ func Reply(content any) string {
 	return "\x01\x00\x02" + string(binary.BigEndian.AppendUint64(nil, uint64(len(body)))) + string(body)
 }
 
-// Master answers pings and sign-ins over ZeroMQ.
+// Master answers pings, sign-ins and encrypted requests over ZeroMQ.
 type Master struct {
 	// PrivateKey is in PKCS #1.
 	PrivateKey string
@@ -72,6 +72,9 @@ type Master struct {
 	Answer Fields
 	// Unsigned, unless nil, is the whole reply to a sign-in.
 	Unsigned any
+	// Session, unless nil, replaces the session's key, and Refusal, unless empty, the answer to an encrypted request.
+	Session *string
+	Refusal string
 	// Start sets the two ports.
 	Port, PublishPort int
 
@@ -118,7 +121,11 @@ func (m *Master) serve(conn net.Conn, key *rsa.PrivateKey) {
 		m.mutex.Lock()
 		m.requests = append(m.requests, request)
 		m.mutex.Unlock()
-		_, _ = io.WriteString(conn, Reply(m.answer(request["load"].(Fields), key)))
+		if load, isClear := request["load"].(Fields); isClear {
+			_, _ = io.WriteString(conn, Reply(m.answer(load, key)))
+		} else {
+			_, _ = io.WriteString(conn, Reply(m.answerEncrypted(request)))
+		}
 	}
 }
 
@@ -132,6 +139,7 @@ func (m *Master) answer(load Fields, key *rsa.PrivateKey) any {
 	fields := Fields{"ret": false, "nonce": load["nonce"]}
 	if !strings.Contains(load["id"].(string), "/") {
 		fields = Fields{"pub_key": publicText(key), "publish_port": m.PublishPort, "nonce": load["nonce"]}
+		m.addSession(fields, load, key)
 		for name, value := range m.Answer {
 			fields[name] = value
 		}

@@ -14,6 +14,9 @@ rules:
   - {path: $work_paths, owner: $work_owners, readable_by: $service, optional: true}
   - {path: $work_paths, writable_by: $writer, hand_over: true, optional: true}
   - {path: $log_dir, writable_by: $writer, optional: true, because: the daemon makes its log files there}
+  - {path: $pid_files, writable_by: $writer, hand_over: true, optional: true, because: the daemon writes it as it starts}
+  - {path: $pid_dir, writable_by: $writer, optional: true, because: the daemon makes its pid file there}
+  - {path: $above_pki_dir, readable_by: $writer, optional: true, because: a minion lists each directory above its keys}
   - {path: $cache_trees, recurse: true, readable_by: $writer, hand_over: true, optional: true}
   - {path: $cache_trees, recurse: true, type: directory, writable_by: $writer, hand_over: true, optional: true}
   - {path: $rewritten_trees, recurse: true, type: file, changeable_by: $writer, hand_over: true, optional: true}
