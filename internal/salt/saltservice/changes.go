@@ -54,10 +54,10 @@ func setsIdentity(file python.Value) bool {
 // settingsWrittenSince returns the first such file whose settings matter, or "".
 func (d *Daemon) settingsWrittenSince(at time.Time, matters func(file python.Value) bool) string {
 	for _, file := range d.FileSettings {
-		if len(file.Items) == 0 || !matters(file) {
+		if file.Origin == nil || !matters(file) {
 			continue
 		}
-		if path := file.Items[0].Origin.File; !d.isOwnFile(path) && d.written(path).After(at) {
+		if path := file.Origin.File; !d.isOwnFile(path) && d.written(path).After(at) {
 			return path
 		}
 	}
@@ -91,11 +91,11 @@ func (d *Daemon) findChanges() (c Changes) {
 	if d.Role != saltconf.Master && d.written(private).After(loaded) && d.written(public).After(loaded) {
 		c.Pair = private
 	}
-	switch origin := d.Settings.Get("id").Origin.File; {
+	switch origin := d.Settings.Get("id").Origin; {
 	case d.IDSource == saltconf.FromCache && d.written(d.IDFile).After(loaded):
 		c.ID = d.IDFile
-	case d.IDSource == saltconf.FromSettings && d.written(origin).After(d.Run.Since):
-		c.ID = origin
+	case d.IDSource == saltconf.FromSettings && origin != nil && d.written(origin.File).After(d.Run.Since):
+		c.ID = origin.File
 	}
 	keyFiles := []string{private, public, m.Join(d.PKIDir, "minion_master.pub"), m.Join(d.PKIDir, "master_sign.pub")}
 	c.Any = cmp.Or(c.Pair, c.Settings, c.ID, d.firstTouched(slices.DeleteFunc(slices.Clone(d.Files), d.isOwnFile), loaded),

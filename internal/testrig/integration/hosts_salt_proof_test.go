@@ -138,7 +138,8 @@ func TestAMinionThatDoesNotGetStarted(t *testing.T) {
 	web1.Doctor(patient).Exits(0).Has("result.services.0.state", "stopped")
 	hub.Run("test ! -e " + masterKeys + "/minions_pre/web1").Exits(0)
 
-	hub.Write(masterKeys+"/minions_rejected/web1", web1.Read(minionKeys+"/minion.pub"))
+	askMasters(web1, "--sign-in").Exits(1)
+	hub.Run("salt-key --yes --reject web1").Exits(0)
 	web1.Start("salt-minion")
 	web1.WaitUntil("! systemctl is-active salt-minion")
 	hub.Run("salt-key --yes --include-rejected --accept web1").Exits(0)
@@ -175,7 +176,7 @@ func TestAMinionWithOneOfTwoMastersDownRaisesNoAlarm(t *testing.T) {
 	hub := hosts.SharedSaltMaster(t)
 	masters := fmt.Sprintf("master: [%s, '%s:4999']\nauth_timeout: 1\nauth_tries: 1\n", hub.FQDN, hub.FQDN)
 	web1 := hub.AcceptedSaltMinion("web1", hosts.NewestSalt, masters)
-	web1.WaitForLog("salt-minion", "Error while bringing up minion")
+	web1.WaitForLog("salt-minion", "Request timed out")
 	for _, next := range []string{masters + "master_type: failover\nretry_dns: 0\n", ""} {
 		saltWorks(hub, web1)
 		web1.Doctor(patient).Finds("salt.master.unreachable").Says("still has its master at " + requestPort(hub))
