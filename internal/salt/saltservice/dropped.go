@@ -53,10 +53,9 @@ func (d *Daemon) checkDroppedResults(proof *finding.Service, findings *finding.L
 	dropped, hasKeptAny := d.droppedResults()
 	for _, id := range slices.Sorted(maps.Keys(dropped)) {
 		remedy := finding.NeedsPerson.Remedy(
-			finding.Do("set minion_sign_messages: True, with the master's signing_algorithm, and restart "+
-				"salt-minion").On(id),
-			finding.Do("or else turn require_minion_sign_messages and drop_messages_signature_fail off, and restart "+
-				"the master").By(d.RestartCommand(d.m)))
+			finding.Do("to keep the signatures, set minion_sign_messages: True, and restart salt-minion").On(id),
+			finding.Do("either give this master the minion's signing_algorithm (PKCS1v15-SHA1 by default), or turn "+
+				"those two settings off. Then restart it").By(d.RestartCommand(d.m)))
 		if !d.demandsSignatures() {
 			remedy = finding.NeedsPerson.Remedy(finding.Do("restart the master, whose settings no longer ask for that").
 				By(d.RestartCommand(d.m)))

@@ -3,7 +3,6 @@
 package integration
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
@@ -55,7 +54,7 @@ func TestAMasterThatAcceptsAMinionAndDoesNotServeIt(t *testing.T) {
 	saltWorks(hub, web1)
 
 	hub.Write("/etc/salt/master.d/test.conf",
-		"require_minion_sign_messages: True\ndrop_messages_signature_fail: True\n")
+		"require_minion_sign_messages: True\ndrop_messages_signature_fail: True\nsigning_algorithm: PKCS1v15-SHA1\n")
 	restartMaster(hub)
 	hub.WaitUntil("! salt --timeout 1 web1 test.ping && grep -q 'requiring minions to sign' /var/log/salt/master")
 	saltIsDown(hub, finding.SaltResultsDropped, "set minion_sign_messages: True")
@@ -158,7 +157,9 @@ func TestAMinionThatDoesNotGetStarted(t *testing.T) {
 	web1.Write("/etc/systemd/system/salt-minion.service.d/user.conf", "[Service]\nUser=salt\n")
 	web1.Run("systemctl stop salt-minion; rm -f /run/*salt-minion.pid; systemctl daemon-reload; " +
 		"chown -R salt: /etc/salt/minion.d /etc/salt/pki/minion /var/cache/salt /var/log/salt /run/salt").Exits(0)
-	web1.Run("systemctl start salt-minion").Exits(1)
+	web1.Run("systemctl start salt-minion") // It may die before or after it has told systemd that it is ready.
+	web1.WaitForLog("salt-minion", "Permission denied")
+	web1.WaitUntil("! systemctl is-active salt-minion")
 	saltIsDown(web1, finding.OwnershipUnwritable, "cannot write its pid file", "/var/cache/salt/minion/minion.pid")
 
 	web1.Write(minionSettingsFile, "user: salt\npidfile: /var/cache/salt/minion/minion.pid\n")
@@ -174,7 +175,7 @@ func TestAMinionThatDoesNotGetStarted(t *testing.T) {
 func TestAMinionWithOneOfTwoMastersDownRaisesNoAlarm(t *testing.T) {
 	t.Parallel()
 	hub := hosts.SharedSaltMaster(t)
-	masters := fmt.Sprintf("master: [%s, '%s:4999']\nauth_timeout: 1\nauth_tries: 1\n", hub.FQDN, hub.FQDN)
+	masters := "master: [127.0.9.9, " + hub.FQDN + "]\nauth_timeout: 2\nauth_tries: 1\n"
 	web1 := hub.AcceptedSaltMinion("web1", hosts.NewestSalt, masters)
 	web1.WaitForLog("salt-minion", "Request timed out")
 	for _, next := range []string{masters + "master_type: failover\nretry_dns: 0\n", ""} {
