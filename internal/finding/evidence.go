@@ -24,6 +24,9 @@ type Evidence struct {
 	Fingerprint string `json:"fingerprint"`
 	// Text is the SHA-256 of the text in which a minion sends its key, if that is not the text that Salt writes.
 	Text string `json:"text,omitempty"`
+	// Serial is that of an agent's certificate, in hexadecimal, and Issuer the fingerprint of the key that signed it.
+	Serial string `json:"serial,omitempty"`
+	Issuer string `json:"issuer,omitempty"`
 	// Source is the file or the server that it comes from.
 	Source string `json:"source"`
 }

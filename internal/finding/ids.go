@@ -57,6 +57,7 @@ var (
 	PuppetRequestPending = puppetAdmission.declare("puppet.csr.pending", Error, "puppet.cert.taken")
 	PuppetCertRefused    = puppetAdmission.declare("puppet.cert.refused", Error,
 		"puppet.server.untrusted", "clock.skew")
+	PuppetAutosign         = puppetAdmission.declare("puppet.ca.autosign", Error)
 	PuppetRequestForbidden = puppetAdmission.declare("puppet.request.forbidden", Error, "puppet.cert.name")
 
 	conjurTrust = topic("The Conjur server's certificate is not trusted")
@@ -135,7 +136,7 @@ var (
 	PuppetKeyUnreadable = puppetFiles.declare("puppet.key.unreadable", Error)
 	PuppetKeyMismatch   = puppetFiles.declare("puppet.key.mismatch", Error, "puppet.cert.renewed")
 	PuppetCertMissing   = puppetFiles.declare("puppet.cert.missing", Error,
-		"puppet.csr.stale", "puppet.cert.taken", "puppet.csr.pending", "puppet.cert.renewed")
+		"puppet.csr.stale", "puppet.cert.taken", "puppet.csr.pending", "puppet.cert.renewed", "puppet.config.invalid")
 	PuppetCertTaken     = puppetFiles.declare("puppet.cert.taken", Error, "puppet.csr.pending", "puppet.cert.renewed")
 	PuppetCertRevoked   = puppetFiles.declare("puppet.cert.revoked", Error, "puppet.cert.renewed")
 	PuppetCertUntrusted = puppetFiles.declare("puppet.cert.untrusted", Error,

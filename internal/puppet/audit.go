@@ -120,6 +120,18 @@ func (a *auditor) record(kind finding.EvidenceKind, id, fingerprint, source stri
 	}
 }
 
+// recordCertificate adds the agent's certificate to the evidence, with what its CA needs to know of its serial number.
+func (a *auditor) recordCertificate(trusted chain, host certificate) {
+	e := finding.Evidence{
+		Tool: finding.Puppet, Kind: finding.AgentCertificate, ID: a.dir.ID, Fingerprint: host.fingerprint(),
+		Source: host.path,
+	}
+	if issuer, found := trusted.issuerOf(host); found {
+		e.Serial, e.Issuer = host.SerialNumber.Text(16), issuer.keyFingerprint()
+	}
+	a.Evidence = append(a.Evidence, e)
+}
+
 // recordUplink notes which CA the agent takes its key to.
 func (a *auditor) recordUplink(key string) {
 	var cas []string

@@ -52,6 +52,10 @@ func (a *auditor) explainNoKeys() {
 func (a *auditor) auditAgent() {
 	d := a.dir
 	a.checkCAFingerprint()
+	if !d.isNamed {
+		a.Findings = append(a.Findings, d.config.CheckValues()...)
+		a.checkRequestAttributes()
+	}
 	if a.checkMoved() {
 		return
 	}
@@ -74,6 +78,7 @@ func (a *auditor) auditAgent() {
 		a.checkHostFiles(trusted, files)
 	}
 	a.foldUnderPartialBundle(trusted)
+	a.foldUnderAttributes()
 }
 
 // foldUnderPartialBundle is for a CA bundle that has lost one of its two certificates. The CRL of that CA is good.
@@ -211,7 +216,8 @@ func (a *auditor) reportWaitingRequest(request keydir.File, key *keys.Key, certP
 			finding.New(finding.PuppetCertMissing, certPath, message, nil).Following(finding.PuppetRequestStale))
 		return
 	}
-	a.Findings.Add(finding.PuppetCertMissing, certPath, message, d.signRemedy(fingerprint(request)))
+	a.Findings.Add(finding.PuppetCertMissing, certPath, message+describePrivileges(privilegesIn(request)),
+		d.signRemedy(fingerprint(request)))
 }
 
 func (d directory) signRemedy(requestFingerprint string) *finding.Remedy {
@@ -283,7 +289,7 @@ func (a *auditor) checkHostCertificate(trusted chain, host certificate, key *key
 	download := d.onItsHost(a.m, finding.Do("see whether the CA has a good certificate for this key, and if so skip "+
 		"the other steps").By(d.puppetSSL(a.m, "download_cert")))
 	a.listCertificate(d.ID, keydir.Local, host)
-	a.record(finding.AgentCertificate, d.ID, host.fingerprint(), host.path)
+	a.recordCertificate(trusted, host)
 	if key != nil && !host.isFor(key) {
 		a.Findings.Add(finding.PuppetKeyMismatch, host.path,
 			fmt.Sprintf("the certificate %s (%s) does not match its private key, so the agent cannot authenticate",

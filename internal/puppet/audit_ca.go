@@ -63,7 +63,8 @@ func (a *auditor) auditCA() {
 	a.checkCAKeys(own.cas)
 	issued := a.checkSignedCertificates(own)
 	a.eachPEM(a.setting("csrdir"), a.checkWaitingRequest)
-	a.checkNextSerial(own, issued)
+	a.checkAutosign()
+	a.checkNextSerial(own, slices.Concat(issued, a.serialsElsewhere(own)))
 	a.compareWithAgents(own)
 }
 
@@ -137,6 +138,7 @@ func (a *auditor) checkWaitingRequest(id, path string) {
 		return
 	}
 	a.WaitingRequests++
+	a.checkIsSignable(id, f)
 	if a.options.List {
 		a.record(finding.WaitingRequest, id, fingerprint(f), path)
 		a.record(finding.RequestedKey, id, keyFingerprint(f.Key), path)
@@ -157,6 +159,28 @@ func (a *auditor) readText(setting string) (content []byte, known bool) {
 		return nil, false
 	}
 	return text.Decode(data), true
+}
+
+// serialsElsewhere returns the serial numbers of this CA's certificates that lie outside its directory, and so
+// outlast a restore of that from a backup: on the same machine, and in the reports of agents.
+func (a *auditor) serialsElsewhere(own chain) (used []*big.Int) {
+	if len(own.cas.items) == 0 || a.dir.isElsewhere {
+		return nil
+	}
+	local, _ := a.dir.readLocalHost(a.m) // the audit of the agent and the server reports what cannot be read
+	_ = eachPEM(a.m, a.setting("certdir"), func(_, path string) { local.add(a.m, path) })
+	for _, h := range local.holders {
+		if certs := h.certs.items; len(certs) > 0 && !certs[0].IsCA && own.cas.items[0].signed(certs[0]) {
+			used = append(used, certs[0].SerialNumber)
+		}
+	}
+	for _, claim := range a.inquiry.Claims(finding.AgentCertificate) {
+		serial, isGiven := new(big.Int).SetString(claim.Serial, 16)
+		if isGiven && claim.Issuer == own.cas.items[0].keyFingerprint() {
+			used = append(used, serial)
+		}
+	}
+	return used
 }
 
 // checkNextSerial checks that the next serial number is one that was never given out.

@@ -132,6 +132,7 @@ func (j *judge) judge(asked servers) {
 	if ca != nil && ca.offer.failure == nil && (j.isSigned(ca) || j.own.trusted.cas.isAbsent) {
 		j.judgeOwnRecord(ca)
 	}
+	j.foldUnderAttributes()
 	j.judgeAdmission(asked[puppetconf.Catalogs])
 }
 

@@ -187,6 +187,7 @@ func (j *judge) judgeOwnRecord(ca *server) {
 			fmt.Errorf("the CA %s did not say whether it has a certificate or request for %s: %s",
 				ca.Address(), j.dir.ID, clip(o.recordUnknown.Error())))
 	}
+	record.isIssuer = len(j.own.certs) > 0 && o.cas.items[0].signed(j.own.certs[0])
 	record.revokesOwn = len(j.own.certs) > 0 && current.isRevoked(j.own.certs[0])
 	if record.revokesOwn && j.isAdmitted {
 		record.remark = ". The server still accepts it, so the server's copy of the CRL may be out of date"

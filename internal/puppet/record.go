@@ -19,6 +19,8 @@ type nodeRecord struct {
 	// revokesOwn means that the certificate which the agent holds is revoked. remark is added to that finding.
 	revokesOwn bool
 	remark     string
+	// isIssuer means that this very CA has signed the agent's certificate.
+	isIssuer bool
 	// isComplete means that what is not in the record is not on the CA.
 	isComplete bool
 }
@@ -102,6 +104,10 @@ func (a *auditor) judgeEnrolled(own certificate, record nodeRecord) {
 			remedy = finding.Decide("find the host that now uses this certname, and if both hosts are to stay, give " +
 				"this one a different certname and a new certificate")
 		}
+		if record.isComplete && !record.signed.exists() {
+			message += ". If nobody cleaned this certname, the CA was restored from a backup, gave out the serial " +
+				"number again, and has revoked it with another node's certificate"
+		}
 		a.drop(own.path, finding.PuppetCertRevoked)
 		a.Findings.Add(finding.PuppetCertRevoked, own.path, message+record.remark, remedy)
 	case isOthers && !record.isRevoked:
@@ -115,7 +121,22 @@ func (a *auditor) judgeEnrolled(own certificate, record nodeRecord) {
 		renewal := a.hostRenewal().After(d.onCA(finding.Do("put a copy of this agent's certificate into the CA's " +
 			"directory signed, which has lost it")))
 		a.amend(own.path, renewal, finding.PuppetCertExpiring)
+		a.warnOfLostRecord(own, record)
 	}
+}
+
+// warnOfLostRecord is for a good certificate that the CA which signed it does not have.
+func (a *auditor) warnOfLostRecord(own certificate, record nodeRecord) {
+	isSaid := func(f finding.Finding) bool { return f.Subject == own.path }
+	if !record.isIssuer || slices.ContainsFunc(a.Findings, isSaid) {
+		return
+	}
+	a.Findings.AddAs(finding.Warning, finding.PuppetCASerial, own.path,
+		fmt.Sprintf("%s has no record of this agent's certificate. If it was restored from a backup, it may give "+
+			"out the serial number %#x again, and revoking that node would revoke this one too", record.source,
+			own.SerialNumber),
+		finding.NeedsPerson.Remedy(a.dir.onCA(finding.Do("put a copy of this agent's certificate into the CA's "+
+			"directory signed, and see what else that calls for").By(nodetrustElsewhere("doctor")))))
 }
 
 var findOtherHost = finding.Decide("find the other host, and give one of the two a different certname")
@@ -157,7 +178,8 @@ func (a *auditor) judgeUnenrolled(own credentials, record nodeRecord) {
 			d.ID, stories)
 	case state == keyRequested:
 		report(finding.PuppetRequestPending, d.signRemedy(record.request.fingerprint),
-			"has not yet signed the request of %s, which has the fingerprint %s", d.ID, record.request.fingerprint)
+			"has not yet signed the request of %s, which has the fingerprint %s%s", d.ID, record.request.fingerprint,
+			describePrivileges(privilegesIn(own.request)))
 	case own.request.Holds(own.key):
 		report(finding.PuppetRequestPending, d.requestRemedy(a.m),
 			"does not have the request of %s, which was lost or cleaned. The request has the fingerprint %s", d.ID,

@@ -82,7 +82,7 @@ func (s *seenServices) addAgent(d directory, asked inquiry.Asked) {
 	if s.agent = s.Agent(d.config, d.hasKeys(m) && !s.hostsServer, asked); !s.agent.IsUsed {
 		return
 	}
-	isOwn := isAboutAny(m, append(d.keyFiles(), d.config.File)...)
+	isOwn := isAboutAny(m, append(d.keyFiles(), d.config.File, d.config.Get("csr_attributes"))...)
 	user, _ := d.config.AgentAccount()
 	s.agent.Reads = func(f finding.Finding) bool {
 		isAboutAccess := f.ID == finding.OwnershipUnreadable || f.ID == finding.OwnershipUnwritable

@@ -58,9 +58,27 @@ func (f profileReader) puppet(enterprise bool) ([]profileValues, error) {
 			values.variables["$owners"] = own.variables["$owners"]
 		}
 	} else if isShared {
-		return []profileValues{values}, nil
+		return append(f.puppetDB(install), values), nil
 	}
-	return []profileValues{values, own}, nil
+	return append(f.puppetDB(install), values, own), nil
+}
+
+// puppetDB requires that PuppetDB can read its key, its certificate and its CA bundle.
+func (f profileReader) puppetDB(install puppetconf.Install) []profileValues {
+	db, _ := install.FindPuppetDB(f.m) // the audit reports settings that cannot be read
+	if db.Key == "" || !f.hasAccounts() {
+		return nil
+	}
+	user, groups, err := install.PuppetDBAccount(f.m)
+	if err != nil {
+		f.findings.CouldNotCheck(db.Key, err)
+		return nil
+	}
+	files := slices.DeleteFunc([]string{db.Cert, db.Chain, db.CA, db.CRL}, func(path string) bool { return path == "" })
+	return []profileValues{{
+		daemon:    f.puppetDaemon(install.PuppetDBDaemon().Name, groups),
+		variables: variables{"$server": f.service("PuppetDB", user), "$server_inputs": files, "$server_key": {db.Key}},
+	}}
 }
 
 func (f profileReader) puppetDaemon(service string, groups []string) *daemon {
@@ -132,6 +150,9 @@ func (f profileReader) addCA(v variables, c *puppetconf.Config) {
 	}
 	v["$ca_written"] = lists.Map([]string{"cadir", "signeddir", "csrdir"}, c.Get)
 	v["$ca_replaced"], v["$crl_copy"] = lists.Map([]string{"serial", "cacrl"}, c.Get), []string{c.Get("hostcrl")}
+	if autosign := c.AutosignFile(); autosign != "" {
+		v["$server_inputs"] = append(v["$server_inputs"], autosign)
+	}
 	// Puppet Server 7 appends to its inventory, and 8 replaces it. An unknown version must be able to do both.
 	major, isKnown := c.MajorVersion()
 	if !isKnown || major < 8 {

@@ -61,6 +61,14 @@ func (c *Config) ServerGroups() []string {
 	return state.AddedGroups()
 }
 
+// PuppetDBAccount is the user that PuppetDB runs as, with the groups that it has beyond that account's own.
+func (i Install) PuppetDBAccount(m *machine.Machine) (user string, groups []string, err error) {
+	daemon := i.PuppetDBDaemon()
+	user, _, err = statedAccount(m, daemon)
+	state, _ := stateOf(m, daemon) // statedAccount has reported it
+	return cmp.Or(user, daemon.Account), state.AddedGroups(), err
+}
+
 // statedAccount prefers the account that is not root where the process and the unit differ, since root can use
 // that one's files too.
 func statedAccount(m *machine.Machine, daemon service.Service) (user, group string, err error) {

@@ -11,6 +11,17 @@ func (i Install) IsCADisabled(m *machine.Machine) (bool, error) {
 	return i.startsService(m, "certificate-authority-disabled-service")
 }
 
+// AutosignFile is the list of names, or the script, that decides which requests are signed at once. It is empty if
+// the setting says all or none.
+func (c *Config) AutosignFile() string {
+	if !c.IsSetInFile("autosign") {
+		return c.m.Join(c.Get("confdir"), "autosign.conf")
+	} else if path := c.Get("autosign"); c.m.IsAbs(path) {
+		return path
+	}
+	return ""
+}
+
 // IsCAEnabled reports whether Puppet Server is set up to sign. With no list of services, it is neither.
 func (i Install) IsCAEnabled(m *machine.Machine) (bool, error) {
 	return i.startsService(m, "certificate-authority-service")

@@ -62,13 +62,16 @@ func sharedPuppetServer(tree func() string) *sharedServer {
 			return h
 		},
 		// Debian's unit does not count as started until the server answers.
-		waitUntilReady: func(*Host) {},
+		waitUntilReady: func(h *Host) { h.Run("touch /host/loaded").Exits(0) },
+		forget: `
+			if [ /run/puppetserver/restart -nt /host/loaded ]; then systemctl reload puppetserver; touch /host/loaded; fi
+			: >/var/log/puppetserver/puppetserver.log`,
 	}
 }
 
 // PuppetServer lends the test the running Puppet Server 8, named ca, whose CA knows no agent yet. The test may
-// damage /etc/puppet and /var/lib/puppet, which are put back afterwards. It may stop or restart the server too,
-// but then the next test waits for another start.
+// damage /etc/puppet and /var/lib/puppet, which are put back afterwards. It may reload, stop or restart the server
+// too, but then the next test waits for another start.
 func PuppetServer(t testing.TB) *Host {
 	t.Helper()
 	return sharedPuppetServers[Puppet8].borrow(t)

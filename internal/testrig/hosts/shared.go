@@ -14,6 +14,8 @@ type sharedServer struct {
 	// install makes the host, and waitUntilReady follows each start of the service.
 	install        func(*Network) *Host
 	waitUntilReady func(*Host)
+	// forget, unless empty, is a script that ends what is left of the last turn in a server that has kept running.
+	forget string
 
 	turn sync.Mutex
 	host *Host
@@ -42,6 +44,8 @@ func (s *sharedServer) borrow(t testing.TB) *Host {
 	}
 	if s.runningPID(s.host) != s.pid {
 		s.start(s.host)
+	} else if s.forget != "" {
+		s.host.Run(s.forget).Exits(0)
 	}
 	return s.host
 }

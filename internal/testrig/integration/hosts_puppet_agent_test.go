@@ -252,8 +252,10 @@ func TestAnAgentsCRLAndBundleAreCured(t *testing.T) {
 	web1.RunPuppet().Exits(1).Says("did not match expected digest")
 	manualLeadsTo(t, web1, "did not match expected digest", finding.PuppetCAFingerprint)
 	wanted := ca.Run("nodetrust pki locate --role ca --json").Exits(0).At("result.dirs.0.ca_fingerprint")
-	setLine(t, web1, web1.Doctor("--live").Exits(1).Finding(finding.PuppetCAFingerprint), "ca_fingerprint = "+wanted)
-	isCured(web1)
+	failsUnexplained(t, web1)
+	report := hasState(t, web1.Doctor().Exits(1), "puppet", finding.Down)
+	setLine(t, web1, report.Finding(finding.PuppetCAFingerprint), "ca_fingerprint = "+wanted)
+	isCured(web1, ca)
 }
 
 func TestAnAgentThatHasLostSightOfItsKeyIsCured(t *testing.T) {
@@ -266,11 +268,10 @@ func TestAnAgentThatHasLostSightOfItsKeyIsCured(t *testing.T) {
 	web1.Write(puppetConf, sound+"ssldir = /etc/puppet/ssl\n")
 	onlyError(t, web1.Doctor(), finding.PuppetSSLDirMoved, "/etc/puppet/ssl")
 	web1.RunPuppet().Exits(1).Says("does not match its private key")
-	onlyError(t, web1.Doctor("--live"), finding.PuppetSSLDirMoved, "/etc/puppet/ssl")
-	leavesAlone(t, ca, func() {
-		followSteps(t, onlyError(t, web1.Doctor(), finding.PuppetSSLDirMoved, "/etc/puppet/ssl").Remedy.Steps, web1)
-	})
-	isCured(web1)
+	onlyError(t, web1.Doctor("--offline"), finding.PuppetSSLDirMoved, "/etc/puppet/ssl")
+	moved := isDown(t, web1, "puppet", finding.PuppetSSLDirMoved, "/etc/puppet/ssl")
+	leavesAlone(t, ca, func() { followSteps(t, moved.Remedy.Steps, web1) })
+	isCured(web1, ca)
 
 	t.Log("The key is lost, and there is no backup, which the first step asks for.")
 	web1.Write(puppetConf, sound)

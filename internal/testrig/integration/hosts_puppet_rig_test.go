@@ -4,6 +4,7 @@ package integration
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -138,8 +139,39 @@ func waitUntilServerTakes(agent, ca *hosts.Host, takes bool) {
 	agent.WaitUntil(ask)
 }
 
-// isCured requires a clean run of the agent, after which doctor finds nothing.
-func isCured(agent *hosts.Host) {
+// isCured requires a clean run of the agent, after which plain doctor finds nothing there or on the other hosts.
+func isCured(agent *hosts.Host, others ...*hosts.Host) {
 	agent.RunPuppet().Exits(0)
-	agent.Doctor("--live").Exits(0).Finds()
+	agent.Doctor().Exits(0).Finds().Has("result.services.0.state", "working")
+	for _, host := range others {
+		host.Doctor().Exits(0).Finds()
+	}
+}
+
+// workingAgent is enrolledAgent after its first run.
+func workingAgent(ca *hosts.Host, name string) *hosts.Host {
+	agent := idleAgent(ca, name)
+	agent.Run("puppet ssl submit_request").Exits(0)
+	ca.Run("puppetserver ca sign --certname " + agent.FQDN).Exits(0)
+	agent.RunPuppet().Exits(0)
+	return agent
+}
+
+// isDown requires that plain doctor calls a service down, with and without its explanations, and that this cause is
+// its one error. It returns that.
+func isDown(t *testing.T, host *hosts.Host, service string, cause finding.ID, subject string) finding.Finding {
+	t.Helper()
+	failsUnexplained(t, host)
+	return onlyError(t, hasState(t, host.Doctor(), service, finding.Down), cause, subject)
+}
+
+// says requires that a finding's message or remedy has these words.
+func says(t *testing.T, f finding.Finding, parts ...string) finding.Finding {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(f.Message+f.Fix, part) {
+			t.Errorf("want %q in %+v", part, f)
+		}
+	}
+	return f
 }

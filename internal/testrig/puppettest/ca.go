@@ -124,6 +124,21 @@ func (ca *CA) Issue(name string, altNames ...string) Pair {
 	return ca.sign(Pair{template, ca.newKey()}, ca.Signing, Valid)
 }
 
+// IsPuppets reports whether an extension is one of Puppet's own, such as pp_cli_auth.
+func IsPuppets(extension pkix.Extension) bool {
+	return strings.HasPrefix(extension.Id.String(), "1.3.6.1.4.1.34380.")
+}
+
+// Successor makes a new signing CA under the same root.
+func (ca *CA) Successor(name string) *CA {
+	ca.serial++
+	next, template := *ca, *ca.Signing.Certificate
+	template.Subject, template.RawSubject = pkix.Name{CommonName: name}, nil
+	template.SerialNumber, template.Extensions, template.SubjectKeyId = big.NewInt(ca.serial), nil, nil
+	next.Signing = ca.sign(Pair{&template, ca.newKey()}, ca.Root, Valid)
+	return &next
+}
+
 // Redated returns a host's or a CA's certificate with other dates.
 func (ca *CA) Redated(p Pair, days Days) Pair {
 	if p.IsCA {
