@@ -27,7 +27,7 @@ var (
 		"puppet.crl.untrusted", "puppet.key.mismatch", "puppet.csr.pending", "clock.skew", "puppet.cert.renewed",
 		"puppet.ssldir.moved", "puppet.ca.fingerprint", "puppet.cert.name", "puppet.request.forbidden",
 		"puppet.crl.missing", "puppet.cert.missing", "puppet.key.missing", "puppet.key.unreadable",
-		"puppet.config.invalid")
+		"puppet.config.invalid", "puppet.ca.autosign", "ownership.unreadable", "ownership.unwritable", "service.stale")
 	ServiceStale = services.declare("service.stale", Warning)
 
 	clock     = topic("The clock is wrong")

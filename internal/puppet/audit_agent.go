@@ -304,7 +304,7 @@ func (a *auditor) checkHostCertificate(trusted chain, host certificate, key *key
 	}
 	if trusted.isRevoked(host) {
 		a.Findings.Add(finding.PuppetCertRevoked, host.path,
-			fmt.Sprintf("the certificate %s is revoked", host.name()), a.revokedRemedy(host))
+			fmt.Sprintf("the certificate %s is revoked", host.name()), a.revokedRemedy(host, false))
 	}
 	remedy := a.enrolAgain(finding.NeedsPerson, finding.Do("if the CA bundle is the wrong one, replace it with "+
 		"ca_crt.pem from the CA, and skip the other steps, which get a new certificate"), download)

@@ -147,7 +147,7 @@ func (j *judge) disproves(asked servers) bool {
 	}
 	// A run that went elsewhere with the same settings has arguments or variables that are not known here.
 	isSameWay := agent.Changed.After(agent.Time) || !slices.ContainsFunc(agent.Addresses(), not(isTried))
-	return agent.IsRefusal() && !agent.IsStuck && isSameWay
+	return agent.IsRefusal() && !agent.IsStuck && !agent.IsConfined && isSameWay
 }
 
 // hasWorkedWithItsFiles reports whether a run has succeeded since the agent's keys and settings last changed.

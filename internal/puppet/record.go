@@ -98,13 +98,14 @@ func (a *auditor) judgeEnrolled(own certificate, record nodeRecord) {
 	case record.revokesOwn:
 		a.drop(own.path, finding.PuppetCertExpired, finding.PuppetCertExpiring) // it cannot be renewed
 		message := fmt.Sprintf("%s has revoked the certificate %s", record.source, own.name())
-		remedy := a.revokedRemedy(own)
+		isCleaned := record.isComplete && !record.signed.exists()
+		remedy := a.revokedRemedy(own, isCleaned)
 		if isOthers {
 			message += ", and has since signed a different key under this certname"
 			remedy = finding.Decide("find the host that now uses this certname, and if both hosts are to stay, give " +
 				"this one a different certname and a new certificate")
 		}
-		if record.isComplete && !record.signed.exists() {
+		if isCleaned {
 			message += ". If nobody cleaned this certname, the CA was restored from a backup, gave out the serial " +
 				"number again, and has revoked it with another node's certificate"
 		}

@@ -125,11 +125,15 @@ func (a *auditor) enrolAfterRevocation() *finding.Remedy {
 	return remedy.WithCaveat(strings.TrimSpace(mayBeMeant + " " + remedy.Caveat))
 }
 
-func (a *auditor) revokedRemedy(revoked certificate) *finding.Remedy {
+// revokedRemedy gets the agent a new key and certificate. isCleaned means that the CA has nothing under its name.
+func (a *auditor) revokedRemedy(revoked certificate, isCleaned bool) *finding.Remedy {
 	d := a.dir
 	remedy := a.enrolAfterRevocation()
 	if a.isServer() {
 		return remedy
+	}
+	if isCleaned {
+		remedy = finding.NeedsDecision.Remedy(a.newKeySteps()...).WithCaveat(mayBeMeant + " " + keepTrustedFacts)
 	}
 	return remedy.Asking("The agent's certificate is revoked, perhaps on purpose. "+
 		"Move it and its key to a backup, so that the agent can ask for a new one?",

@@ -8,7 +8,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine/service"
 )
 
-const journalName = "the journal"
+const journalName = "The journal"
 
 var (
 	colour = regexp.MustCompile("\x1b\\[[0-9;]*m")

@@ -3,6 +3,7 @@ package puppetservice
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,6 +19,8 @@ type History struct {
 	Word
 	// Node is the name under which the last run that left a report asked, and Server is whom, if it says.
 	Node, Server string
+	// IsConfined means that the daemon's unit does not let it use the network as other programs do.
+	IsConfined bool
 	// unread is why the report could not be read.
 	unread error
 	// stuckSince is when the daemon began to fail before its runs, if it still does.
@@ -53,6 +56,9 @@ func readHistory(m *machine.Machine, c *puppetconf.Config, hasUnit bool) (h Hist
 		h.unread = cmp.Or(h.unread, err)
 	}
 	logged := lastRunIn(entries, runningPID(m, c))
+	if h.IsConfined = hasUnit && isConfined(m); h.IsConfined && logged.source != "" {
+		latest, isAgents = run{}, false // What a run by hand has left says nothing of such a daemon.
+	}
 	if consider(logged.run, 0); logged.isUnfinished && hasUnit {
 		h.stuckSince = logged.errors[0].Time
 	}
@@ -70,6 +76,13 @@ func readHistory(m *machine.Machine, c *puppetconf.Config, hasUnit bool) (h Hist
 		h.Word = latest.word()
 	}
 	return h
+}
+
+func isConfined(m *machine.Machine) bool {
+	unit, _ := m.Unit(Agent) // Whoever loads the settings reports a failure.
+	return slices.ContainsFunc([]string{
+		"PrivateNetwork", "NetworkNamespacePath", "RestrictAddressFamilies", "IPAddressDeny",
+	}, func(name string) bool { return !slices.Contains([]string{"", "no", "false"}, unit.Setting(name).Value) })
 }
 
 // sameRun is how far apart the records of one run may be written.

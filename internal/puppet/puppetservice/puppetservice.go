@@ -53,7 +53,7 @@ func (c *Checker) setWorking(proof *finding.Service, word Word, remedy *finding.
 		}
 	case word.Outcome == Succeeded && isRunning:
 		proof.Set(finding.WorkingLink, finding.Proven,
-			fmt.Sprintf("%s shows no failure since %s", word.File, text.Timestamp(word.Time)))
+			"no failure since "+text.Timestamp(word.Time))
 	}
 }
 

@@ -63,6 +63,10 @@ func (c *Checker) Server(server Server) ServerState {
 		s.Set(finding.WorkingLink, finding.Undecided, err.Error())
 		c.Findings.CouldNotCheck(server.Log, err)
 	}
+	if state, _ := server.Read(m); s.Word.Outcome == Failed && s.Word.isAllowedSince(m, state.User) {
+		s.Set(finding.WorkingLink, finding.Proven, "it may now use the file that it was denied")
+		s.Word = Word{}
+	}
 	c.setWorking(&s.Service, s.Word, finding.Manual("read the lines around that one, and put right what they name. "+
 		"The failure stands until the server has done its work again"))
 	return s

@@ -70,7 +70,7 @@ var (
 	clientsFault = regexp.MustCompile(`^Forbidden request|^Error 4\d\d on SERVER|already has a|ignoring certificate`)
 	// serverFailure is an error of its own in connecting, in using a key, or in serving a request.
 	serverFailure = regexp.MustCompile(`(?i)Server Error|autosign|Failed to execute '/pdb|SSLException|` +
-		`SSLHandshakeException|AccessDeniedException|Permission denied`)
+		`SSLHandshakeException|AccessDeniedException|Permission denied|Operation not permitted`)
 	// clientHungUp is a request that the client did not finish.
 	clientHungUp = regexp.MustCompile(`Idle timeout expired|EofException|Early EOF|ClosedChannelException`)
 )

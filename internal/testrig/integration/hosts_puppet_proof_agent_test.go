@@ -57,7 +57,7 @@ func TestOutagesOfTheAgentsDaemonAreNamed(t *testing.T) {
 	web1.Write(puppetConf, sound+"ca_server = "+ca.Name+"\n")
 	web1.Run("touch -d '3 days ago' " + sslDir + "certs/ca.pem").Exits(0)
 	restartAgent(web1, "did not match server certificate")
-	hasState(t, web1.Doctor("--offline").Exits(1).Says("the journal says"), "puppet", finding.Down)
+	hasState(t, web1.Doctor("--offline").Exits(1).Says("The journal says"), "puppet", finding.Down)
 	isDown(t, web1, "puppet", finding.PuppetServerName, ca.Name+":8140")
 
 	t.Log("The daemon goes on failing with the setting that it has read.")
@@ -68,7 +68,7 @@ func TestOutagesOfTheAgentsDaemonAreNamed(t *testing.T) {
 	t.Log("P25: no server of the list answers, which leaves no report either.")
 	web1.Write(puppetConf, sound+"usecacheonfailure = false\nserver_list = "+ca.FQDN+":8141\n")
 	restartAgent(web1, "Could not select a functional")
-	hasState(t, web1.Doctor("--offline").Exits(1).Says("the journal says", ":8141"), "puppet", finding.Down)
+	hasState(t, web1.Doctor("--offline").Exits(1).Says("The journal says", ":8141"), "puppet", finding.Down)
 	isDown(t, web1, "puppet", finding.PuppetServerUnreachable, ca.FQDN+":8141")
 
 	t.Log("With a second server, the very thing that it complained of is proven. So is that it needs no CA.")

@@ -104,7 +104,7 @@ func TestWhatKeepsANewAgentFromItsCertificateIsNamed(t *testing.T) {
 	failsUnexplained(t, ca)
 	report := ca.Doctor().Exits(1).Says("ownership.unreadable")
 	followSteps(t, report.Finding(finding.PuppetAutosign).Remedy.Steps, ca)
-	says(t, isDown(t, ca, "puppetserver", finding.PuppetAutosign, script), "/bin/shh")
+	says(t, onlyError(t, ca.Doctor(), finding.PuppetAutosign, script), "/bin/shh")
 	ca.Run("sed -i s/shh/sh/ " + script + "; rm -f " + caDir + "requests/*").Exits(0)
 	isCured(web1, ca)
 }

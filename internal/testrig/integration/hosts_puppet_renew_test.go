@@ -38,6 +38,8 @@ func renewAgent(t *testing.T, ca *hosts.Host, _ hosts.PuppetRelease) {
 	ca.Write("/etc/puppet/code/environments/production/manifests/site.pp",
 		"unless $trusted['extensions']['pp_role'] == 'shop' { fail('the role is lost') }\n")
 
+	web1.RunPuppet().Exits(0)
+
 	t.Log("It ends soon. The agent is let in between the two steps.")
 	age(t, web1, ca, endsSoon)
 	steps := onlyWarning(t, web1.Doctor(), finding.PuppetCertExpiring).Remedy.Steps

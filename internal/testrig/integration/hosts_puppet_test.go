@@ -19,7 +19,7 @@ func TestSoundPuppetHostsRaiseNoAlarm(t *testing.T) {
 	web1.Doctor().Exits(0).FindsAll()
 	leavesAlone(t, ca, func() {
 		ca.Doctor("--live").Exits(0).FindsAll()
-		web1.Doctor("--live").Exits(0).FindsAll().Says("The servers were asked")
+		web1.Doctor("--live").Exits(0).FindsAll().Has("result.services.0.links.7.status", "proven")
 	})
 	web1.RunWithInput(ca.Doctor("--list").Stdout, "nodetrust doctor --json --peer -").Exits(0).FindsAll()
 	ca.RunWithInput(web1.Doctor().Stdout, "nodetrust doctor --json --peer -").Exits(0).FindsAll()

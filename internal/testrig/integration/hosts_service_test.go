@@ -88,15 +88,16 @@ func TestPuppetsLastRunIsQuotedUntilOneSucceeds(t *testing.T) {
 	web1.Run("systemctl disable puppet").Exits(0)
 
 	web1.Run("puppet agent --test --serverport 8141").Exits(1)
-	web1.Doctor().Exits(0).FindsAll(failing).Says("Connection refused", "nodetrust doctor --live")
-	web1.Doctor("--live", patient).Exits(0).FindsAll()
+	web1.Doctor("--offline").Exits(1).FindsAll(failing).Says("Connection refused")
+	// That the port of the settings answers says nothing of the one that the run was given.
+	web1.Doctor(patient).Exits(1).FindsAll(failing)
 	web1.RunPuppet().Exits(0)
 	web1.Doctor().Exits(0).FindsAll()
 
 	ca.Run("puppetserver ca revoke --certname " + web1.FQDN).Exits(0)
 	web1.WaitUntil("! puppet agent --test")
-	web1.Doctor().Exits(0).FindsAll(failing).Says("alert certificate")
-	wantCause(t, web1.Doctor("--live", patient).Exits(1), "puppet.cert.revoked")
+	web1.Doctor("--offline").Exits(1).FindsAll(failing).Says("alert certificate")
+	wantCause(t, web1.Doctor(patient).Exits(1), "puppet.cert.revoked")
 }
 
 func TestAStoppedServiceUnderWine(t *testing.T) {

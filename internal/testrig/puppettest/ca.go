@@ -107,7 +107,7 @@ func (ca *CA) newKey() crypto.Signer {
 func (ca *CA) sign(subject, issuer Pair, days Days) Pair {
 	template := *subject.Certificate
 	template.NotBefore, template.NotAfter = days.times()
-	template.ExtraExtensions = template.Extensions
+	template.ExtraExtensions, template.SignatureAlgorithm = template.Extensions, 0 // The issuer's key decides.
 	der, err := x509.CreateCertificate(rand.Reader, &template, issuer.Certificate, subject.Key.Public(), issuer.Key)
 	machinetest.Must(ca.t, err)
 	signed, err := x509.ParseCertificate(der)
