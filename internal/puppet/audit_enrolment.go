@@ -47,7 +47,8 @@ func checkAttributes(path string, data []byte) error {
 		for entry := range slices.Chunk(entries.Content, 2) {
 			// The other names that may stand there are OpenSSL's, and none that is of use has an underscore.
 			fact, isPuppets := strings.CutPrefix(entry[0].Value, "pp_")
-			if strings.Contains(entry[0].Value, "_") && (!isPuppets || !slices.Contains(strings.Fields(registeredFacts), fact)) {
+			isRegistered := isPuppets && slices.Contains(strings.Fields(registeredFacts), fact)
+			if strings.Contains(entry[0].Value, "_") && !isRegistered {
 				return fmt.Errorf("%q is neither a number such as 1.3.6.1.4.1.34380.1.2.1 nor a name that Puppet knows",
 					entry[0].Value)
 			}

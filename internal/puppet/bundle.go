@@ -67,7 +67,8 @@ func (c certificate) isForHost(host string) bool {
 
 // mayServe reports whether OpenSSL takes the certificate from a server.
 func (c certificate) mayServe() bool {
-	return len(c.ExtKeyUsage)+len(c.UnknownExtKeyUsage) == 0 || slices.Contains(c.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
+	return len(c.ExtKeyUsage)+len(c.UnknownExtKeyUsage) == 0 ||
+		slices.Contains(c.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
 }
 
 func certificatesOf(parsed []*x509.Certificate, source string) []certificate {

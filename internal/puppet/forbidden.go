@@ -84,49 +84,46 @@ func (s *seenServices) checkRules(d directory) {
 	}
 }
 
-// findCatalogDenial tries the catalog's rule on the nodes that the CA has signed, or on a compiler on its own name.
-// It is an error only if no agent gets in.
+// findCatalogDenial tries the catalog's rule on the nodes that the CA has signed. It is an error only if none gets in.
 func (d directory) findCatalogDenial(m *machine.Machine, rules puppetconf.Rules) (f finding.Finding, found bool) {
-	var names, denied []string
-	if d.isCA(m) {
-		_ = eachPEM(m, d.config.Get("signeddir"), func(id, _ string) { names = append(names, id) }) // as the audit reports
-	}
-	if names = slices.DeleteFunc(names, func(name string) bool { return name == d.ID }); len(names) == 0 {
-		names = []string{d.ID}
+	const route, mostTried = "/puppet/v3/catalog/", 500
+	askAs := func(name string) (puppetconf.Denial, bool) {
+		// Most nodes are let in by their name, and then their certificates need not be read.
+		denial, isDenied := rules.Denies(puppetconf.Request{Method: "post", Path: route + name, Names: []string{name}})
+		if !isDenied {
+			return denial, false
+		} else if signed := readBundle(m, d.signedPath(m, name), parseCertificates).items; len(signed) > 0 {
+			return rules.Denies(signed[0].request("post", route+name))
+		}
+		return denial, true
 	}
 	var first puppetconf.Denial
-	for _, name := range names {
-		path := "/puppet/v3/catalog/" + name
-		// Most nodes are let in by their name, and then their certificates need not be read.
-		denial, isDenied := rules.Denies(puppetconf.Request{Method: "post", Path: path, Names: []string{name}})
-		if isDenied {
-			if signed := readBundle(m, d.signedPath(m, name), parseCertificates).items; len(signed) > 0 {
-				denial, isDenied = rules.Denies(signed[0].request("post", path))
+	var denied []string
+	tried := 0
+	if d.isCA(m) { // The audit reports a directory that cannot be read.
+		_ = eachPEM(m, d.config.Get("signeddir"), func(name, _ string) {
+			if name == d.ID || tried == mostTried {
+				return
 			}
-		}
-		if isDenied {
-			first, denied = cmp.Or(first, denial), append(denied, name)
-		}
+			tried++
+			if denial, isDenied := askAs(name); isDenied {
+				first, denied = cmp.Or(first, denial), append(denied, name)
+			}
+		})
 	}
-	if len(denied) == 0 {
+	severity, whom := finding.Error, "every agent"
+	switch own, isDenied := askAs(d.ID); {
+	case tried == 0 && isDenied && own.IsForAll:
+		first = own
+	case len(denied) == 0:
 		return f, false
-	}
-	severity, whom := finding.Warning, clip(text.Join(denied))
-	if len(denied) == len(names) && names[0] != d.ID || d.deniesStranger(rules) && len(denied) == len(names) {
-		severity, whom = finding.Error, "every agent"
+	case len(denied) < tried:
+		severity, whom = finding.Warning, clip(text.Join(denied))
 	}
 	return finding.New(finding.PuppetRequestForbidden, rules.File,
 		fmt.Sprintf("%s denies %s its catalog, which the agent sees as Error 403", describeRule(first), whom),
 		finding.NeedsPerson.Remedy(finding.Do(`unless that is meant, have a rule for ^/puppet/v3/catalog/([^/]+)$ `+
 			`allow "$1" the methods get and post`), d.reloadStep(m, d.config.ServiceName()))).As(severity), true
-}
-
-// deniesStranger reports whether the rules also deny a node that is yet to come its catalog.
-func (d directory) deniesStranger(rules puppetconf.Rules) bool {
-	name := "new-" + d.ID
-	_, isDenied := rules.Denies(
-		puppetconf.Request{Method: "post", Path: "/puppet/v3/catalog/" + name, Names: []string{name}})
-	return isDenied
 }
 
 func describeRule(denial puppetconf.Denial) string {

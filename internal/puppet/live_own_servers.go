@@ -27,7 +27,10 @@ func (d directory) ownServers(seen seenServices, q inquiry.Inquiry) (questions [
 	if server, err := d.serverBeside(m); seen.server.IsRunning && err == nil && server.config.IsSound() {
 		if jetty, err := server.config.ServerSettings(m).Jetty(m); isUp(seen.server, jetty, err) {
 			p := server.newSelfProof(m, q, seen.server, jetty)
-			questions = append(questions, func(ctx context.Context) *selfProof { server.askOwnServer(ctx, p); return p })
+			questions = append(questions, func(ctx context.Context) *selfProof {
+				server.askOwnServer(ctx, p)
+				return p
+			})
 		}
 	}
 	if db, err := d.config.FindPuppetDB(m); isUp(seen.db, db.Jetty, err) {
@@ -36,7 +39,10 @@ func (d directory) ownServers(seen seenServices, q inquiry.Inquiry) (questions [
 		if _, hasIdentity := p.client.identity(); !hasIdentity {
 			p.client = credentials{key: readPrivateKey(m, db.Key, "").Key, certs: p.onDisk.items}
 		}
-		questions = append(questions, func(ctx context.Context) *selfProof { askOwnPuppetDB(ctx, p); return p })
+		questions = append(questions, func(ctx context.Context) *selfProof {
+			askOwnPuppetDB(ctx, p)
+			return p
+		})
 	}
 	return questions
 }
@@ -48,7 +54,8 @@ func (d directory) newSelfProof(
 		m: m, q: q, state: state, route: jetty.OwnRoute(), client: d.readCredentials(m),
 		reload: d.reloadStep(m, state.Name),
 	}
-	p.onDisk, p.chains = bundle[certificate]{path: d.config.Get("hostcert"), items: p.client.certs}, []chain{p.client.trusted}
+	p.onDisk = bundle[certificate]{path: d.config.Get("hostcert"), items: p.client.certs}
+	p.chains = []chain{p.client.trusted}
 	if jetty.Cert != "" || jetty.Keystore != "" {
 		p.onDisk = readBundle(m, jetty.Cert, parseCertificates)
 		p.chains = append(p.chains, newChain(readBundle(m, jetty.CA, parseCertificates), bundle[crl]{}))

@@ -8,7 +8,7 @@ import (
 )
 
 func TestOnlyANewerServerSignsInBulk(t *testing.T) {
-	for version, want := range map[string]bool{"7.9.5": false, "8.3.0": false, "8.4.0": true, "9.0.0": true, "": false} {
+	for version, want := range map[string]bool{"7.9.5": false, "8.3.0": false, "8.4.0": true, "9.0": true, "": false} {
 		if got := (Reply{Body: []byte(`{"ca":{"service_version":"` + version + `"}}`)}).SignsInBulk(); got != want {
 			t.Errorf("%q gives %v", version, got)
 		}

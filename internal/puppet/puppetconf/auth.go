@@ -27,6 +27,8 @@ type Denial struct {
 	Origin hocon.Position
 	// WantsExtension means that it would let in a certificate with pp_cli_auth.
 	WantsExtension bool
+	// IsForAll means that it would let in no client at all.
+	IsForAll bool
 }
 
 // Rules are those of auth.conf, in the order in which the server tries them.
@@ -78,11 +80,17 @@ func (r Rules) Denies(request Request) (denial Denial, isDenied bool) {
 		if captures := rule.path.FindStringSubmatch(request.Path); captures != nil {
 			withExtension := request
 			withExtension.MayUseCA = true
-			denial = Denial{rule.Get("name").Text, rule.Get("name").Origin, !rule.denies(withExtension, captures)}
+			isEveryone := func(entry hocon.Value) bool { return entry.Text == "*" }
+			denial = Denial{
+				Rule: rule.Get("name").Text, Origin: rule.Get("name").Origin,
+				WantsExtension: !rule.denies(withExtension, captures),
+				IsForAll: len(oneOrMany(rule.Get("allow"))) == 0 ||
+					slices.ContainsFunc(oneOrMany(rule.Get("deny")), isEveryone),
+			}
 			return denial, rule.denies(request, captures)
 		}
 	}
-	return Denial{Origin: hocon.Position{File: r.File, Line: 1}}, r.File != ""
+	return Denial{Origin: hocon.Position{File: r.File, Line: 1}, IsForAll: true}, r.File != ""
 }
 
 func (r rule) denies(request Request, captures []string) bool {
@@ -120,7 +128,8 @@ func (r Request) isCoveredBy(entry hocon.Value, captures []string) (covers, isKn
 		wanted := extensions.Get("pp_cli_auth").Text + extensions.Get(CLIAuthOID).Text
 		return r.MayUseCA, len(extensions.Fields) == 1 && wanted == "true"
 	}
-	pattern := backReference.ReplaceAllStringFunc(cmp.Or(entry.Text, entry.Get("certname").Text), func(ref string) string {
+	written := cmp.Or(entry.Text, entry.Get("certname").Text)
+	pattern := backReference.ReplaceAllStringFunc(written, func(ref string) string {
 		if n, err := strconv.Atoi(ref[1:]); err == nil && n < len(captures) {
 			return captures[n]
 		}

@@ -24,7 +24,7 @@ type Checker struct {
 // FailsNow reports whether a link is broken that no restart is needed to feel.
 func FailsNow(proof finding.Service) bool {
 	return slices.ContainsFunc(proof.LinksThat(finding.Broken), func(link finding.Link) bool {
-		return !slices.Contains([]finding.LinkName{finding.SettingsLink, finding.KeysLink, finding.CurrentLink}, link.Name)
+		return link.Name != finding.SettingsLink && link.Name != finding.KeysLink && link.Name != finding.CurrentLink
 	})
 }
 

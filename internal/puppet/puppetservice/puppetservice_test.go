@@ -113,7 +113,7 @@ func TestTheJournalHasTheLastWordAfterTheReport(t *testing.T) {
 		"a report that was not sent": {
 			appliedLine + "20 !Could not send report: no\n20 !Wrapped exception:", Succeeded, "",
 		},
-		"a resource that failed": {"20 !'false' returned 1\n20 !(/Stage[main]/X) failed\n" + appliedLine, Succeeded, ""},
+		"a resource that failed": {"20 !'false' returned 1\n20 !(/Stage[main]/X) no\n" + appliedLine, Succeeded, ""},
 		"systemd's own error":    {appliedLine + "1 !Failed to start", Succeeded, ""},
 	} {
 		t.Run(name, func(t *testing.T) {

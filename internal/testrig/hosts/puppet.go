@@ -64,7 +64,8 @@ func sharedPuppetServer(tree func() string) *sharedServer {
 		// Debian's unit does not count as started until the server answers.
 		waitUntilReady: func(h *Host) { h.Run("touch /host/loaded").Exits(0) },
 		forget: `
-			if [ /run/puppetserver/restart -nt /host/loaded ]; then systemctl reload puppetserver; touch /host/loaded; fi
+			if [ /run/puppetserver/restart -nt /host/loaded ]; then systemctl reload puppetserver; fi
+			touch /host/loaded
 			: >/var/log/puppetserver/puppetserver.log`,
 	}
 }

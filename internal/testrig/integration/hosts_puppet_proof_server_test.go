@@ -114,7 +114,7 @@ func TestACARestoredFromABackupIsNamed(t *testing.T) {
 	ca := hosts.PuppetServer(t)
 	const restore = "rsync -a --delete /root/backup/ " + caDir
 	ca.Run("rsync -a --delete " + caDir + " /root/backup/").Exits(0)
-	web1 := workingAgent(ca, "web1")
+	web1 := workingAgent(ca, "old1")
 
 	t.Log("P21: the next serial number is that of a certificate in a report, or on the CA's own machine.")
 	ca.Run(restore).Exits(0)

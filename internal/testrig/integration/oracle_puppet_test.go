@@ -32,8 +32,8 @@ func newPuppetSide(t *testing.T, h *hosts.Host, unit, section string) *puppetSid
 	types := h.Run(`ruby -rpuppet -rjson -e 'puts Puppet.settings.to_h { |name, s| [name, s.class.name] }.to_json'`)
 	machinetest.Must(t, json.Unmarshal([]byte(types.Exits(0).Stdout), &s.types))
 	// Without puppet.conf the agent would look for the default name.
-	s.paths = strings.Fields(h.Run("find " + sslDir + " " + caDir + " " + serverConfDir + "[acw]* /var/cache/puppet/state " +
-		"/var/cache/puppet/client_data -not -type l; true").Stdout)
+	s.paths = strings.Fields(h.Run("find " + sslDir + " " + caDir + " " + serverConfDir + "[acw]* " +
+		"/var/cache/puppet/state /var/cache/puppet/client_data -not -type l; true").Stdout)
 	slices.Sort(s.paths)
 	h.Run("mkdir -p /host/sound; rsync -aAX --delete --relative " + puppetDirs + " /host/sound/").Exits(0)
 	return s
@@ -144,7 +144,8 @@ func TestPuppetIsTheOracleOfRandomOutages(t *testing.T) {
 		}
 		if server.isDirty {
 			script := d.pick("true", "timeout 60 "+reloadServer,
-				"touch /host/restarted; systemctl kill --signal=CONT puppetserver; timeout 140 systemctl restart puppetserver")
+				"touch /host/restarted; systemctl kill --signal=CONT puppetserver; "+
+					"timeout 140 systemctl restart puppetserver")
 			ca.Run(script)
 			story = append(story, "ca# "+script)
 		}
