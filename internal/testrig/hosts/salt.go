@@ -84,6 +84,8 @@ func (h *Host) WaitForSaltMaster() {
 	h.Network.t.Helper()
 	h.WaitUntil("ss -Hltn src " + h.Address + " | awk 'END { exit NR < 2 }' || ! systemctl is-active salt-master")
 	h.Run("systemctl is-active salt-master").Exits(0)
+	// It opens its ports before its worker has loaded, and until then a request waits.
+	h.Run("nodetrust doctor --only live.salt --timeout 60s")
 }
 
 var sharedSaltMaster = sharedServer{

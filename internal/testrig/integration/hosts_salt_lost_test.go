@@ -79,7 +79,7 @@ func TestAMasterOf3008KeepsItsKeyUnderAnotherHostName(t *testing.T) {
 	rename("second", "127.0.9.2")
 	restartMaster(hub)
 	restartUntil(web1, masterKeyRefused)
-	askMasters(web1, "--live").Exits(1).Says("run `nodetrust doctor` there first")
+	saltIsDown(web1, finding.SaltMasterKeyChanged, "run `nodetrust doctor` there first")
 	web1.Write("/root/hub.json", hub.Doctor().Stdout)
 	checkRepairChangesNothing(t, web1, "--sign-in --peer hub.json").Exits(1)
 	cure()
@@ -87,6 +87,7 @@ func TestAMasterOf3008KeepsItsKeyUnderAnotherHostName(t *testing.T) {
 	rename("third", "127.0.9.3")
 	cure()
 	restartAndPing(hub, web1)
+	saltWorks(hub, web1)
 }
 
 func TestAMasterThatHasLostItsKeysSaysSo(t *testing.T) {
@@ -100,7 +101,7 @@ func TestAMasterThatHasLostItsKeysSaysSo(t *testing.T) {
 	hub.Run(restore + "; rm -rf /run/foreign; nodetrust key generate --dir /run/foreign; cd " + masterKeys +
 		"; cat /run/foreign/minion.pem >master.pem; cat /run/foreign/minion.pub >master.pub").Exits(0)
 	hub.Run("salt web1 test.ping").Exits(0)
-	checkRepairChangesNothing(t, hub, "--restart").Exits(3).Says("while the master was running")
+	checkRepairChangesNothing(t, hub, "--restart").Exits(1).Says("while the master was running")
 
 	hub.Run(restore + "; rm " + masterKeys + "/*.p[eu][mb]").Exits(0)
 	checkRepairChangesNothing(t, hub, "--restart").Exits(1).FindsErrors("salt.master-key.lost").
@@ -108,12 +109,14 @@ func TestAMasterThatHasLostItsKeysSaysSo(t *testing.T) {
 
 	restartMaster(hub)
 	restartUntil(web1, masterKeyRefused)
+	saltIsDown(web1, finding.SaltMasterKeyChanged)
 	report := hub.Doctor().Exits(1).FindsErrors("salt.master-key.lost")
 	hub.Run(report.Command(finding.SaltMasterKeyLost, "salt ")).Exits(1).Says("Minion did not return")
 
 	hub.Run(restore).Exits(0)
 	restartMaster(hub)
 	restartAndPing(hub, web1)
+	saltWorks(hub, web1)
 	hub.Doctor().Exits(0).Finds()
 
 	// Salt forgets a minion along with its key, so a master whose last key was deleted is sound.

@@ -32,33 +32,33 @@ func TestSaltsServicesAreFollowedThroughAnOutage(t *testing.T) {
 			web1.Run(report.Command(stopped, "systemctl start")).Exits(0)
 
 			web1.WaitUntil("grep -q '" + isPending + "' /var/log/salt/minion")
-			web1.Doctor().Exits(0).FindsAll(failing).Says(isPending, "nodetrust doctor --live")
-			web1.Doctor("--live", patient).Exits(0).FindsAll(failing).Says("nodetrust doctor --sign-in")
-			wantCause(t, web1.Doctor("--sign-in", patient).Exits(1), "salt.signin.pending")
+			web1.Doctor("--offline").Exits(1).FindsAll(failing).Says(isPending)
+			web1.Doctor("--live", patient).Exits(1).FindsAll(failing).Says("nodetrust doctor --sign-in")
+			wantCause(t, web1.Doctor(patient).Exits(1), "salt.signin.pending")
 
 			// The master's word settles it, although the minion has not tried again.
 			web1.Run("systemctl stop salt-minion").Exits(0)
 			hub.AcceptKey("web1")
-			web1.Doctor().Exits(0).FindsAll(failing, stopped)
-			web1.Doctor("--sign-in", patient).Exits(0).FindsAll(stopped)
+			web1.Doctor("--offline").Exits(0).FindsAll(failing, stopped)
+			web1.Doctor(patient).Exits(0).FindsAll(stopped)
 			// A job that needs no master shows nothing.
-			web1.Run("salt-call --local cmd.run 'nodetrust doctor'").Says(failing)
+			web1.Run("salt-call --local cmd.run 'nodetrust doctor --offline'").Says(failing)
 			web1.Start("salt-minion")
 			web1.WaitForSaltMinion()
-			web1.Doctor().Exits(0).FindsAll()
+			web1.Doctor("--offline").Exits(0).FindsAll()
 
 			// A minion that is let in again while it runs shows that only by its jobs.
 			hub.Run("salt-key --yes --delete web1").Exits(0)
 			web1.Run("salt-call test.ping").Says(isPending)
-			web1.Doctor().Exits(0).FindsAll(failing)
+			web1.Doctor("--offline").Exits(1).FindsAll(failing)
 			hub.AcceptKey("web1")
 			hub.Pings("web1")
-			web1.Doctor().Exits(0).FindsAll()
+			web1.Doctor("--offline").Exits(0).FindsAll()
 
 			hub.Run("systemctl stop salt-master").Exits(0)
 			hub.Doctor("--only service").Exits(0).FindsAll(stopped).Says("salt-master is enabled but is not running")
 			hub.Run("systemctl disable salt-master").Exits(0)
-			hub.Doctor("--only service").Exits(0).FindsAll()
+			hub.Doctor("--only service").Exits(0).FindsAll(stopped).Has("result.services.0.state", "stopped")
 		})
 	}
 }
@@ -69,11 +69,11 @@ func TestAMasterThatCannotReadItsKeyIsQuotedUntilItStarts(t *testing.T) {
 	hub.Run("systemctl stop salt-master; chown root /etc/salt/pki/master/*.pem").Exits(0)
 	hub.Run("systemctl start salt-master") // It may die before or after it has told systemd that it is ready.
 	hub.WaitUntil("! systemctl is-active salt-master")
-	hub.Doctor().Exits(1).FindsAll("ownership.unreadable", failing, stopped).Says("Permission denied")
+	hub.Doctor().Exits(1).FindsAll("ownership.unreadable", failing).Says("Permission denied")
 
 	hub.Run("chown salt /etc/salt/pki/master/*.pem; systemctl start salt-master").Exits(0)
 	hub.WaitForSaltMaster()
-	hub.Doctor().Exits(0).FindsAll()
+	hub.Doctor(patient).Exits(0).FindsAll()
 }
 
 func TestPuppetsLastRunIsQuotedUntilOneSucceeds(t *testing.T) {
