@@ -128,7 +128,7 @@ func (j judge) disprovesLoggedFailure(a answer) bool {
 	switch j.seen.Failure.About {
 	case saltservice.Unreachable:
 		return true
-	case saltservice.JobsLost:
+	case saltservice.JobsLost, saltservice.JobsUnsigned:
 		return false
 	case saltservice.Crashed: // A daemon does not try again after one.
 		return a.isServed() && (j.seen.IsConnected() || !j.seen.Run.IsRunning)

@@ -127,8 +127,9 @@ func (d *Daemon) reads(f finding.Finding) bool {
 	if !m.IsAbs(f.Subject) || isOthersCopy {
 		return false
 	}
-	sockets := d.Path(m, "sock_dir", "/var/run/salt/"+string(d.Role))
-	for _, path := range []string{d.PKIDir, d.KeyStore, d.CacheDir, sockets, d.dropInDir(), d.pidFile(), d.log.source} {
+	for _, path := range []string{
+		d.PKIDir, d.KeyStore, d.CacheDir, d.socketDir(), d.dropInDir(), d.pidFile(), d.log.source,
+	} {
 		if m.IsAbs(path) && (m.Within(path, f.Subject) || m.Within(f.Subject, path)) {
 			return true
 		}

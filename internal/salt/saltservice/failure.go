@@ -24,8 +24,10 @@ const (
 	SignInFailed Complaint = "sign-in"
 	// Crashed is an exception that has ended the daemon, or its attempts to connect.
 	Crashed Complaint = "crash"
-	// JobsLost is about jobs or their results. No question to a master can show that it is over.
-	JobsLost Complaint = "jobs"
+	// JobsLost is a job or a result that could not be written, and JobsUnsigned a job that was dropped for its
+	// signature. No question to a master can show that either is over.
+	JobsLost     Complaint = "jobs"
+	JobsUnsigned Complaint = "unsigned"
 )
 
 // Failure is an error in a daemon's log.
@@ -66,6 +68,10 @@ var (
 	// resultLost is how a master fails to keep a job or its result.
 	resultLost = startsWith("Error in function _(syndic_)?return", "Could not store job information",
 		"Failed to allocate a jid", "prep_jid could not store", "Could not write job invocation cache")
+	// processEnded and systemError are how a job fails before it can run, as on a full disk.
+	processEnded    = startsWith("An un-handled exception from the multiprocessing process '(ProcessPayload|.*_thread_)")
+	systemError     = regexp.MustCompile(`^\w+Error: \[Errno`)
+	scheduleUnsaved = startsWith("Failed to persist the updated schedule")
 	// success is logged only at the level info or below.
 	success = startsWith("(Proxy )?Minion is ready to receive requests", "Syndic successfully connected")
 
@@ -112,10 +118,12 @@ func clientComplaint(r record) Complaint {
 	switch {
 	case r.isCrash():
 		return Crashed
+	case processEnded.MatchString(r.lines[0]) && slices.ContainsFunc(r.lines, systemError.MatchString):
+		return JobsLost
 	case !r.isAboutMaster():
 		return ""
 	case slices.ContainsFunc(r.lines, unsignedJob.MatchString):
-		return JobsLost
+		return JobsUnsigned
 	}
 	return SignInFailed
 }
@@ -133,7 +141,8 @@ func ownComplaint(r record) Complaint {
 
 // quotation is the line that says most: the message, or the exception of one that says only that there was one.
 func (r record) quotation(about Complaint) string {
-	isTelling := about != Crashed && about != JobsLost && (about != SignInFailed || wireWords.MatchString(r.lines[0]))
+	isTelling := slices.Contains([]Complaint{Unreachable, Unanswered, Unadmitted}, about) ||
+		about == SignInFailed && wireWords.MatchString(r.lines[0])
 	for _, line := range slices.Backward(r.lines[1:]) {
 		if !isTelling && exception.MatchString(line) {
 			return line

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -22,6 +23,7 @@ func logged(logger, level, message string) string {
 func TestARunningMinionsLinksComeFromItsSocketsItsFilesAndItsLog(t *testing.T) {
 	const (
 		settings, pem, pub = "etc/salt/minion", "etc/salt/pki/minion/minion.pem", "etc/salt/pki/minion/minion.pub"
+		eventBus           = "var/run/salt/minion/minion_event_ab_pull.ipc"
 		publisher          = "127.0.1.1:4505"
 		unsigned           = "Exception in callback\n  File \"/lib/salt/channel/client.py\", line 1\n" +
 			"salt.exceptions.AuthenticationError: Message signing is enabled but the payload has no signature."
@@ -59,7 +61,10 @@ func TestARunningMinionsLinksComeFromItsSocketsItsFilesAndItsLog(t *testing.T) {
 			want: "proven proven working", says: "warning service.stale"},
 		"and it fails": {disk: files{minionLog: keyChanged}, times: writtenAfter{settings: -time.Minute},
 			remotes: publisher, want: "broken broken down"},
-		"a new pair": {times: writtenAfter{pem: 0, pub: 0}, remotes: publisher, want: "unknown proven unknown"},
+		"its event bus is gone": {disk: files{eventBus: "absent"}, remotes: publisher, want: "proven broken down",
+			says: "has been removed"},
+		"it waits for its pillar": {times: writtenAfter{schedule: -2 * time.Hour}, remotes: publisher, want: "proven unknown unknown"},
+		"a new pair":              {times: writtenAfter{pem: 0, pub: 0}, remotes: publisher, want: "unknown proven unknown"},
 		"and a job since": {times: writtenAfter{pem: 0, pub: 0, jobs: time.Second}, remotes: publisher,
 			want: "proven proven working"},
 		"no log": {disk: files{settings: "master: hub\nlog_level: quiet"}, journal: []string{"Started"},
@@ -72,14 +77,20 @@ func TestARunningMinionsLinksComeFromItsSocketsItsFilesAndItsLog(t *testing.T) {
 			remotes: publisher, want: "proven proven working"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			disk := files{settings: "master: hub\n", "etc/hosts": "127.0.1.1 hub\n", minionLog: ""}
+			disk := files{settings: "master: hub\n", "etc/hosts": "127.0.1.1 hub\n", minionLog: "", eventBus: ""}
 			times := writtenAfter{settings: -2 * time.Hour, pem: -2 * time.Hour, pub: -2 * time.Hour}
+			times[schedule] = -time.Hour + time.Second
+			if c.startedAfter > 0 {
+				times[schedule] = c.startedAfter
+			}
 			maps.Copy(disk, c.disk)
 			maps.Copy(times, c.times)
+			maps.DeleteFunc(disk, func(_, content string) bool { return content == "absent" })
 			if c.startedAfter == 0 {
 				c.startedAfter = -time.Hour
 			}
 			m := mount(t, machine.Linux, disk, times)
+			machinetest.Must(t, os.Chtimes(m.CallerPath("/etc/salt/minion.d"), time.Time{}, failedAt.Add(times[schedule])))
 			m.Now = func() time.Time { return failedAt.Add(time.Minute) }
 			machinetest.Run(m, machine.Process{PID: 9, Words: []string{"salt-minion"}, Since: failedAt.Add(c.startedAfter)})
 			m.Sockets = func(machine.SocketState, []int) (sockets []machine.Socket, _ error) {

@@ -74,11 +74,13 @@ func (d *Daemon) prove(proof *finding.Service, asked inquiry.Asked, findings *fi
 
 func (d *Daemon) failureRemedy(asked inquiry.Asked) *finding.Remedy {
 	switch {
-	case d.Role == saltconf.Master || d.isMasterless:
+	case d.lostFile() != "":
+		return finding.NeedsPerson.Remedy(finding.Do("restart it").By(d.RestartCommand(d.m)))
+	case d.Role == saltconf.Master, d.isMasterless, d.Failure != nil && d.Failure.About == JobsLost:
 		return finding.NeedsPerson.Remedy(
 			finding.Do("fix the other errors that doctor finds, or those in its log, and start it again").
 				By(d.RestartCommand(d.m)))
-	case d.Failure != nil && d.Failure.About == JobsLost:
+	case d.Failure != nil && d.Failure.About == JobsUnsigned:
 		return finding.NeedsPerson.Remedy(
 			finding.Do("give sign_pub_messages the same value here and on the master, and restart the one that you "+
 				"have changed"),
@@ -95,11 +97,11 @@ func (d *Daemon) isFailing() bool {
 		return d.Failure != nil
 	}
 	lacksOne := !d.uplink.IsFailover && len(d.Publishers) < len(d.uplink.Masters)
-	return d.Failure.About != Unreachable && !lacksOne
+	return d.Failure.About == JobsLost || d.Failure.About != Unreachable && !lacksOne
 }
 
-// DescribeSockets is the evidence that jobs can pass, or cannot. It is empty where the sockets cannot be seen.
-func (d *Daemon) DescribeSockets() string {
+// describeSockets is the evidence that jobs can pass, or cannot. It is empty where the sockets cannot be seen.
+func (d *Daemon) describeSockets() string {
 	switch {
 	case !d.SeesSockets:
 		return ""
@@ -121,7 +123,7 @@ func (d *Daemon) proveWorking(proof *finding.Service) {
 	proof.Set(finding.WorkingLink, status, detail)
 	// Where its sockets cannot be seen, a quiet log does not show that it got as far as loading its key.
 	hasLoaded := d.SeesSockets || d.isMasterless || d.signedInAt().After(d.Run.Since)
-	proof.WorksUntilRestart = hasLoaded && !d.isFailing() && !d.IsDisconnected()
+	proof.WorksUntilRestart = hasLoaded && status != finding.Broken && !d.IsDisconnected()
 }
 
 // WorkingButForFailure is the working link of a running daemon, once a logged failure is shown to be over.
@@ -130,11 +132,15 @@ func (d *Daemon) WorkingButForFailure() (status finding.LinkStatus, detail strin
 	case d.IsDisconnected() && d.IsStarting():
 		return finding.Undecided, "it has only just started. Try again in a few seconds"
 	case d.IsDisconnected():
-		return finding.Broken, d.DescribeSockets()
+		return finding.Broken, d.describeSockets()
+	case d.lostFile() != "":
+		return finding.Broken, "no job can pass without " + d.lostFile() + ", which has been removed since it started"
+	case d.isHalfStarted():
+		return finding.Undecided, "it has signed in, but shows no sign of having got its pillar, and has run no job"
 	case unread != nil:
 		return finding.Undecided, unread.Error()
 	}
-	return finding.Proven, cmp.Or(d.DescribeSockets(), "its log ends in no failure")
+	return finding.Proven, cmp.Or(d.describeSockets(), "its log ends in no failure")
 }
 
 // proveCurrent blames a change only where the daemon fails, since a file's time does not say what has changed in it.

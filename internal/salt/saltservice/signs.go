@@ -79,7 +79,7 @@ func (d *Daemon) hasSucceededSince(failure *Failure) bool {
 		return hasStartedAgain || d.written(d.m.Join(d.CacheDir, "roots", "mtime_map")).After(at)
 	case d.lastJobAt().After(at):
 		return true
-	case failure.About == JobsLost: // The same settings would drop the next job too.
+	case failure.About == JobsUnsigned: // The same settings would drop the next job too.
 		return isRestarted && d.settingsWrittenSince(at, everySetting) != ""
 	case isRestarted && d.IsConnected():
 		return true // It connects to a publisher only once it has signed in.

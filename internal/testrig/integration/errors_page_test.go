@@ -30,7 +30,7 @@ func commandFor(t *testing.T, symptom string) string {
 	if len(rows) != 1 {
 		t.Fatalf("%d rows of docs/errors.md have %q", len(rows), symptom)
 	}
-	if command := rows[0][2]; strings.Contains(command, "--live") || strings.Contains(command, "--sign-in") {
+	if command := rows[0][2]; strings.HasPrefix(command, "nodetrust doctor") {
 		return command + " --json " + patient
 	}
 	return rows[0][2] + " --json"

@@ -47,6 +47,7 @@ func TestAMasterThatAcceptsAMinionAndDoesNotServeIt(t *testing.T) {
 	restartUntil(web1, "AssertionError: invalid key")
 	hub.CannotPing("web1")
 	saltIsDown(web1, finding.SaltSession, "empty or damaged")
+	manualLeadsTo(t, hub, "AssertionError: invalid key", finding.SaltSession)
 	hub.Run(hub.Doctor(patient).Exits(1).FindsErrors("salt.session").Command(finding.SaltSession, "find")).Exits(0)
 	waitOutTheStart(web1)
 	web1.Run(saltIsDown(web1, finding.ServiceStale).Command(finding.ServiceStale, "systemctl")).Exits(0)
@@ -58,6 +59,7 @@ func TestAMasterThatAcceptsAMinionAndDoesNotServeIt(t *testing.T) {
 	restartMaster(hub)
 	hub.WaitUntil("! salt --timeout 1 web1 test.ping && grep -q 'requiring minions to sign' /var/log/salt/master")
 	saltIsDown(hub, finding.SaltResultsDropped, "set minion_sign_messages: True")
+	manualLeadsTo(t, hub, "requiring minions to sign", finding.SaltResultsDropped)
 	web1.Write(minionSettingsFile, "minion_sign_messages: True\n")
 	restartAndPing(hub, web1)
 	saltWorks(hub, web1)
@@ -72,6 +74,7 @@ func TestAMinionIsFollowedToItsMastersNewAddress(t *testing.T) {
 	newer.Start("salt-minion")
 	newer.WaitForLog("salt-minion", "KeyError: 'session'")
 	saltIsDown(newer, finding.SaltSession, "upgrade the master")
+	manualLeadsTo(t, newer, "KeyError: 'session'", finding.SaltSession)
 	newer.Run("systemctl stop salt-minion").Exits(0)
 	newer.ReplaceSalt("3006.0")
 	newer.Start("salt-minion")
@@ -195,4 +198,21 @@ func TestAMinionWithOneOfTwoMastersDownRaisesNoAlarm(t *testing.T) {
 	restartUntil(web1, "Master is set to disable")
 	waitOutTheStart(web1)
 	web1.Doctor(patient).Exits(0).FindsAll().Has("result.services.0.state", "working")
+}
+
+func TestDaemonsWhoseWorkingFilesAreRemovedAreDown(t *testing.T) {
+	t.Parallel()
+	hub := hosts.SharedSaltMaster(t)
+	web1 := hub.AcceptedSaltMinion("web1", hosts.NewestSalt)
+	waitOutTheStart(web1)
+	web1.Run("rm /run/salt/minion/*.ipc").Exits(0)
+	hub.CannotPing("web1")
+	web1.Run(saltIsDown(web1, finding.ServiceFailing).Command(finding.ServiceFailing, "systemctl")).Exits(0)
+	web1.WaitForSaltMinion()
+
+	hub.Run("rm /var/cache/salt/master/.*_key").Exits(0)
+	hub.Run("! salt web1 test.ping").Exits(0)
+	hub.Run(saltIsDown(hub, finding.ServiceFailing).Command(finding.ServiceFailing, "systemctl")).Exits(0)
+	hub.WaitForSaltMaster()
+	saltWorks(hub, web1)
 }

@@ -1,0 +1,49 @@
+package saltservice
+
+import (
+	"slices"
+
+	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
+	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
+	"github.com/nodetrust/nodetrust/internal/text/glob"
+)
+
+func (d *Daemon) socketDir() string {
+	return d.Path(d.m, "sock_dir", "/var/run/salt/"+string(d.Role))
+}
+
+// lostFile returns the name of a file that the running daemon makes only at its start, that every job needs, and that
+// is gone. It is empty if there is none.
+func (d *Daemon) lostFile() string {
+	if !d.SeesSockets || d.IsDisconnected() || d.IsStarting() {
+		return ""
+	}
+	inDir := func(dir, pattern string) string { return d.m.Join(glob.Literal(dir), pattern) }
+	version, _ := saltversion.Choose(d.m, "") // only a version that is given can be invalid
+	hasSocketFiles := d.Text("ipc_mode", "ipc") == "ipc"
+	var needed []string
+	switch {
+	case d.settingsWrittenSince(d.Run.Since, everySetting) != "": // Its files may be where the earlier ones said.
+	case d.Role == saltconf.Master && hasSocketFiles:
+		needed = []string{inDir(d.CacheDir, ".*_key"), inDir(d.socketDir(), "master_event_pub.ipc")}
+	case d.Role == saltconf.Minion && hasSocketFiles && version.AtLeast(3006, 10): // Earlier jobs return by themselves.
+		needed = []string{inDir(d.socketDir(), "minion_event_*_pull.ipc")}
+	}
+	i := slices.IndexFunc(needed, func(pattern string) bool {
+		found, err := d.m.Glob(pattern)
+		return err == nil && len(found) == 0
+	})
+	if i < 0 {
+		return ""
+	}
+	return needed[i]
+}
+
+// isHalfStarted reports whether a connected minion has neither got its pillar nor run a job since its start.
+func (d *Daemon) isHalfStarted() bool {
+	since := d.Run.Since
+	cannotSave := func(r record) bool { return r.time.After(since) && scheduleUnsaved.MatchString(r.lines[0]) }
+	return d.Role == saltconf.Minion && d.IsConnected() && d.signedInAt().Before(since) &&
+		d.written(d.dropInDir()).Before(since) && d.lastJobAt().Before(since) &&
+		!slices.ContainsFunc(d.log.records, cannotSave)
+}
