@@ -7,7 +7,9 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
+	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/internal/text/glob"
@@ -44,6 +46,13 @@ func (a *auditor) isReplacedSince(loaded time.Time, path string) bool {
 // isKeyReplacedSince passes over a key that the operator has named, or that has been restored from a copy here.
 func (a *auditor) isKeyReplacedSince(loaded time.Time, private keydir.File) bool {
 	return a.isReplacedSince(loaded, private.Path) && !isGiven(a.inquiry, private.Key) && !a.hasOlderCopy(private)
+}
+
+// isKeyMeant reports whether the key that has been written under a running daemon is known to be the right one.
+func (d daemon) isKeyMeant(m *machine.Machine, q inquiry.Inquiry, private keydir.File) bool {
+	a := &auditor{m: m, daemon: d, inquiry: q}
+	run, _ := d.config.Running(m) // The caller has seen it run.
+	return a.written(private).After(run.Since) && !a.isKeyReplacedSince(run.Since, private)
 }
 
 func (a *auditor) hasOlderCopy(private keydir.File) bool {

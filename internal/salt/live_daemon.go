@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry/dial"
+	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/service"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 	"github.com/nodetrust/nodetrust/internal/salt/saltservice"
@@ -68,7 +69,7 @@ func (j judge) judgeDaemon(proof *finding.Service, a answer, hasOtherErrors bool
 		j.Findings.AddAs(finding.Error, finding.ServiceStale, j.config.Service,
 			fmt.Sprintf("the master at %s serves this %s's key and settings, but %s does not work with them: %s",
 				a.master, j.noun(), j.config.Service, why),
-			finding.NeedsPerson.Remedy(finding.Do("restart it").By(j.config.RestartCommand(j.m))))
+			restartRemedy(j.m, j.config))
 		return
 	}
 	switch {
@@ -91,6 +92,10 @@ func (j judge) judgeDaemon(proof *finding.Service, a answer, hasOtherErrors bool
 				"started it again. The error was %s", j.config.Service, a.master, service.Quote(seen.Failure.Line)),
 			finding.NeedsPerson.Remedy(finding.Do("start it").By(j.config.RestartCommand(j.m))))
 	}
+}
+
+func restartRemedy(m *machine.Machine, config *saltconf.Config) *finding.Remedy {
+	return finding.NeedsPerson.Remedy(finding.Do("restart it").By(config.RestartCommand(m)))
 }
 
 // whyStale says what keeps the running daemon from doing what nodetrust has just done in its name, or is empty.
@@ -140,6 +145,12 @@ func (j judge) disprovesLoggedFailure(a answer) bool {
 // the daemon fails now or at its next start.
 func (j judge) reportUnsentKey() {
 	j.settleReplacedIdentity()
+	if j.isKeyMeant(j.m, j.inquiry, j.own.private) {
+		j.Findings.AddAs(finding.Error, finding.ServiceStale, j.config.Service,
+			fmt.Sprintf("%s has yet to be restarted with the key in %s", j.config.Service, j.seen.Changes.Pair),
+			restartRemedy(j.m, j.config))
+		return
+	}
 	j.Findings.AddAs(finding.Error, finding.ServiceStale, j.config.Service,
 		fmt.Sprintf("%s still has the key that was in %s when it started. If the master has accepted the new one (%s), "+
 			"it gets no jobs until it is restarted. If not, a restart locks it out", j.config.Service,

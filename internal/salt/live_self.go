@@ -86,7 +86,7 @@ func (s *server) judge(report *LiveReport, q inquiry.Inquiry) {
 	default:
 		proof.Set(finding.ReachableLink, finding.Proven, s.requests.String())
 		proof.Set(finding.ServedLink, finding.Proven, "a worker has answered, and signed its answer")
-		s.checkServedKey(report, &proof)
+		s.checkServedKey(report, &proof, q)
 		if failure := s.seen.Failure; failure != nil && failure.About == saltservice.Crashed {
 			report.settle(finding.ServiceFailing, proof.Name)
 			status, detail := s.seen.WorkingButForFailure()
@@ -116,7 +116,7 @@ func (s *server) reportSilence(report *LiveReport, proof *finding.Service, port 
 }
 
 // checkServedKey holds the key that the master signs with against the one that its next start will load.
-func (s *server) checkServedKey(report *LiveReport, proof *finding.Service) {
+func (s *server) checkServedKey(report *LiveReport, proof *finding.Service, q inquiry.Inquiry) {
 	shown := s.shownPair(s.m)
 	key := cmp.Or(shown.private.Key, shown.public.Key)
 	if key == nil {
@@ -131,6 +131,11 @@ func (s *server) checkServedKey(report *LiveReport, proof *finding.Service) {
 	detail := fmt.Sprintf("it still serves the key that it started with, and %s now has another (%s)",
 		shown.private.Path, s.fingerprint(key))
 	proof.Set(finding.CurrentLink, finding.Broken, detail)
+	if s.isKeyMeant(s.m, q, shown.private) {
+		report.Findings.AddAs(finding.Error, finding.ServiceStale, proof.Name, proof.Name+" has yet to be restarted: "+detail,
+			restartRemedy(s.m, s.config))
+		return
+	}
 	effect := "Every minion that knows the old key refuses the master after its next start"
 	if s.config.Flag("master_sign_pubkey", false) {
 		effect = "A minion that signs in before the master is restarted may refuse it"

@@ -58,9 +58,9 @@ func saltFiles(host *hosts.Host, dirs string) string {
 // checkSoundLive asks a working master from a minion that it has accepted.
 func checkSoundLive(t *testing.T, hub, client *hosts.Host) {
 	t.Helper()
-	for _, flag := range []string{"--live", "--sign-in"} {
-		askMasters(client, flag).Exits(0).Finds().Says("The servers were asked")
-		askMasters(hub, flag).Exits(0).Finds()
+	for flag, served := range map[string]string{"--live": "not-asked", "--sign-in": "proven", "": "proven"} {
+		askMasters(client, flag).Exits(0).Finds().Has(servedLink, served)
+		askMasters(hub, flag).Exits(0).Finds().Has(servedLink, "proven")
 	}
 	hub.Pings(client.Name)
 }

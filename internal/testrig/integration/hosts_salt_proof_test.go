@@ -11,7 +11,11 @@ import (
 	"github.com/nodetrust/nodetrust/internal/testrig/hosts"
 )
 
-const minionSettingsFile = "/etc/salt/minion.d/test.conf"
+const (
+	minionSettingsFile = "/etc/salt/minion.d/test.conf"
+	// servedLink is the path of that link's status in a report with one service.
+	servedLink = "result.services.0.links.7.status"
+)
 
 // saltIsDown fails the test unless plain doctor calls the host's one service down and names the cause,
 // and a doctor that knows no causes fails too.
@@ -27,7 +31,7 @@ func saltWorks(hub, minion *hosts.Host) {
 	hub.Pings(minion.Name)
 	for _, host := range []*hosts.Host{hub, minion} {
 		host.Doctor(patient).Exits(0).Has("result.services.0.state", "working").
-			Has("result.services.0.links.7.status", "proven")
+			Has(servedLink, "proven")
 	}
 }
 

@@ -39,7 +39,7 @@ func TestAccessCheckAgreesWithAMasterAndItsSyndic(t *testing.T) {
 			}
 			top.Pings("web2")
 			syndic.Doctor().Exits(0).FindsAll()
-			askMasters(syndic, "--sign-in").Exits(0).FindsAll().Says("The servers were asked")
+			askMasters(syndic, "--sign-in").Exits(0).FindsAll().Has("result.services.1.links.7.status", "proven")
 			top.Write("/root/syndic1.json", syndic.Run("nodetrust access export").Exits(0).Stdout)
 
 			for _, tt := range []struct{ target, decision, runsOn string }{
