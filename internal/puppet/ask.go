@@ -83,7 +83,9 @@ func (d directory) askServers(
 		for _, route := range routes {
 			i := slices.IndexFunc(all, func(s *server) bool { return s.Address() == route.Address() })
 			if i < 0 {
-				api := puppetapi.Server{Address: route.Address(), Proxy: d.config.Proxy(route)}
+				api := puppetapi.Server{
+					Address: route.Address(), Proxy: d.config.Proxy(route), Source: d.config.Get("sourceaddress"),
+				}
 				i, all = len(all), append(all, &server{Route: route, api: api})
 			}
 			found[service] = append(found[service], all[i])

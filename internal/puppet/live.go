@@ -123,11 +123,11 @@ type judge struct {
 func (j *judge) judge(asked servers) {
 	chosen, ca := chooseServer(asked[puppetconf.Catalogs]), j.chooseCA(asked[puppetconf.CA])
 	j.isAdmitted = chosen.admission == admitted
-	j.requireCRLsOf(chosen, ca)
 	if ca != nil {
 		j.dir.caHost = ca.Host
 		j.judgeOffer(ca)
 	}
+	j.requireCRLsOf(chosen, ca)
 	j.judgeServers(asked, ca)
 	if ca != nil && ca.offer.failure == nil && (j.isSigned(ca) || j.own.trusted.cas.isAbsent) {
 		j.judgeOwnRecord(ca)
@@ -166,9 +166,9 @@ func (j *judge) report(asked servers) (report LiveReport) {
 	}
 	proof := j.proveAgent(asked, j.chooseCA(asked[puppetconf.CA]))
 	if proof.IsCutOff = puppetservice.FailsNow(proof); proof.Link(finding.ServedLink).Status == finding.Proven {
-		proof.WorksUntilRestart = j.hasWorkedWithItsFiles()
+		proof.WorksUntilRestart = j.hasWorkedWithItsFiles() && !puppetservice.FailsNow(j.seen.agent.Service)
 		if j.disproves(asked) {
-			proof.WorksUntilRestart = j.seen.agent.WorksUntilRestart
+			proof.WorksUntilRestart = j.seen.agent.WorksUntilRestart // which it has only if it runs
 			proof.Set(finding.WorkingLink, finding.Proven, "what failed at "+text.Timestamp(j.seen.agent.Time)+
 				" has just been shown to work")
 			report.settle(j.seen, finding.ServiceFailing, proof.Name)

@@ -31,7 +31,7 @@ func (j *judge) issuersRemedy(s, ca *server) (remedy *finding.Remedy, isPossible
 		withFreshCRLs(ca.offer.crls.items)
 	path := fresh.pathOf(s.presented)
 	lacksCRL := func(issuer certificate) bool { return len(fresh.crlsOf[issuer]) == 0 }
-	if err != nil || len(added) == 0 || len(path) == 0 || slices.ContainsFunc(path[1:], lacksCRL) ||
+	if err != nil || len(path) == 0 || slices.ContainsFunc(path[1:], lacksCRL) ||
 		slices.ContainsFunc(path, fresh.isRevoked) {
 		return nil, false
 	}
@@ -49,7 +49,7 @@ func (e editor) addIssuers(added []certificate, offered []crl) error {
 		}
 	}
 	if len(all) == len(held.cas.items) || held.cas.damage != nil {
-		return held.cas.unread
+		return e.updateCRLs(offered)
 	}
 	fresh, err := newChain(bundle[certificate]{items: all}, held.crls).withFreshCRLs(offered)
 	if err == nil && e.revocation() != revocationOff {
@@ -66,7 +66,7 @@ func (j *judge) requireCRLsOf(s, ca *server) {
 	path := j.setting("hostcrl")
 	isSaid := func(f finding.Finding) bool { return f.Subject == path && f.Severity == finding.Error }
 	lacking := j.issuersWithoutCRL(s)
-	if len(lacking) == 0 || slices.ContainsFunc(j.Findings, isSaid) {
+	if len(lacking) == 0 || slices.ContainsFunc(j.offline, isSaid) {
 		return
 	}
 	remedy, isPossible := j.issuersRemedy(s, ca)

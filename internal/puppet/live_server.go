@@ -115,6 +115,11 @@ func (d directory) unreachable(s *server, timeout time.Duration) finding.Finding
 	if errors.As(s.failure, new(tls.RecordHeaderError)) {
 		why = "what listens on that port does not speak TLS, so it is not a Puppet Server"
 	}
+	if errors.Is(s.failure, dial.ErrSource) {
+		return finding.New(finding.PuppetServerUnreachable, s.Address(),
+			fmt.Sprintf("the agent cannot connect to %s from its sourceaddress: %s", s.Address(), why),
+			finding.Manual("correct or remove the setting sourceaddress at "+d.config.Origin("sourceaddress")))
+	}
 	if s.api.Proxy != nil {
 		return finding.New(finding.PuppetServerUnreachable, s.Address(),
 			fmt.Sprintf("the Puppet server %s cannot be used through the proxy %s, which %s names: %s", s.Address(),

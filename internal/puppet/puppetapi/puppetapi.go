@@ -22,6 +22,8 @@ type Server struct {
 	// Address is host:port, and Proxy is nil for a direct connection.
 	Address string
 	Proxy   *url.URL
+	// Source, unless empty, is the address of this machine from which to connect.
+	Source string
 	// IsTrusted reports whether the certificates that a server presents, its own first, prove who it is.
 	IsTrusted func(presented []*x509.Certificate) bool
 }
@@ -101,7 +103,7 @@ func newSession(ctx context.Context, server Server, identity *tls.Certificate) *
 	s.transport = &http.Transport{
 		Proxy: http.ProxyURL(server.Proxy),
 		DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
-			return dial.Connect(ctx, address)
+			return dial.ConnectFrom(ctx, server.Source, address)
 		},
 		// Go's own verification knows neither Puppet's CRLs nor a name that is only a common name.
 		TLSClientConfig: &tls.Config{

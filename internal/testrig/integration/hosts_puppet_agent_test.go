@@ -31,11 +31,12 @@ func TestARebuiltAgentIsCured(t *testing.T) {
 	web1.RunPuppet().Exits(1).Says("does not match its private key")
 	manualLeadsTo(t, web1, "does not match its private key", finding.PuppetCertTaken)
 
-	onlyError(t, web1.Doctor(), finding.PuppetCertTaken, certPathOf(web1))
+	onlyError(t, web1.Doctor("--offline"), finding.PuppetCertTaken, certPathOf(web1))
 	ca.Write("/root/web1.json", web1.Doctor().Stdout)
 	onlyError(t, ca.Doctor("--peer web1.json"), finding.PuppetCertTaken, web1.FQDN)
 	web1.Write("/root/ca.json", ca.Doctor("--list").Exits(0).Stdout)
-	onlyError(t, web1.Doctor("--peer ca.json").Says("the report from ca"), finding.PuppetCertTaken, certPathOf(web1))
+	byReport := web1.Doctor("--offline --peer ca.json").Says("the report from ca")
+	onlyError(t, byReport, finding.PuppetCertTaken, certPathOf(web1))
 	repairChangesNothing(t, ca, "--peer web1.json")
 	repairChangesNothing(t, web1, "--live")
 	runRemedy(t, onlyError(t, web1.Doctor("--live"), finding.PuppetCertTaken, certPathOf(web1)), web1, ca).Exits(0)
@@ -102,7 +103,7 @@ func TestARevokedAgentIsLeftToADecision(t *testing.T) {
 		t.Errorf("the remedy is %+v", revoked.Remedy)
 	}
 	web1.Write("/root/ca.json", ca.Doctor("--list").Stdout)
-	onlyError(t, web1.Doctor("--peer ca.json"), finding.PuppetCertRevoked, certPathOf(web1))
+	onlyError(t, web1.Doctor("--offline --peer ca.json"), finding.PuppetCertRevoked, certPathOf(web1))
 	repairChangesNothing(t, web1, "--live")
 
 	followSteps(t, revoked.Remedy.Steps, web1, ca)
@@ -266,7 +267,7 @@ func TestAnAgentThatHasLostSightOfItsKeyIsCured(t *testing.T) {
 	t.Log("The setting ssldir has changed, and the good key is in the old directory.")
 	sound := web1.Read(puppetConf)
 	web1.Write(puppetConf, sound+"ssldir = /etc/puppet/ssl\n")
-	onlyError(t, web1.Doctor(), finding.PuppetSSLDirMoved, "/etc/puppet/ssl")
+	onlyError(t, web1.Doctor("--offline"), finding.PuppetSSLDirMoved, "/etc/puppet/ssl")
 	web1.RunPuppet().Exits(1).Says("does not match its private key")
 	onlyError(t, web1.Doctor("--offline"), finding.PuppetSSLDirMoved, "/etc/puppet/ssl")
 	moved := isDown(t, web1, "puppet", finding.PuppetSSLDirMoved, "/etc/puppet/ssl")

@@ -20,7 +20,7 @@ func TestAServersOwnFilesShowANameThatItsCertificateLacks(t *testing.T) {
 
 	ca.Run("sed -i 's/^server = .*/server = " + ca.FQDN + "/' " + puppetConf).Exits(0)
 	ca.Run("puppet ssl download_cert").Exits(0)
-	ca.Doctor().Exits(0).Finds()
+	ca.Doctor().Exits(0).Finds("service.stale")
 }
 
 func TestAnEyamlKeyOfAnotherPairIsFound(t *testing.T) {
