@@ -36,8 +36,10 @@ func RestartServices(ctx context.Context, m *machine.Machine, mode plan.Mode, o 
 		}
 		restarted = append(restarted, service)
 		mode.Note(plan.Change{Action: "restart", Path: service})
+		// These were about the process that has now been replaced.
+		ended := []finding.ID{finding.Restart, finding.ServiceStopped, finding.ServiceStale, finding.ServiceFailing}
 		o.Findings = slices.DeleteFunc(o.Findings, func(f finding.Finding) bool {
-			return f.Subject == service && (f.ID == finding.Restart || f.ID == finding.ServiceStopped)
+			return f.Subject == service && slices.Contains(ended, f.ID)
 		})
 		if err != nil {
 			o.Findings.Add(finding.Restart, service, err.Error(), nil)

@@ -69,7 +69,7 @@ func TestAMasterOf3008KeepsItsKeyUnderAnotherHostName(t *testing.T) {
 	}
 	cure := func() {
 		t.Helper()
-		hub.Run(hub.Doctor().Exits(1).Fix(finding.SaltMasterKeyLost)).Exits(0)
+		hub.Run(hub.Doctor().Exits(1).Fix(finding.SaltMasterKeyLost) + " --restart").Exits(0)
 		restartMaster(hub)
 		if masterFingerprint(hub) != first {
 			t.Fatal("the master has another key")
