@@ -20,7 +20,7 @@ var (
 		"salt.master.unreachable", "salt.master-key.changed", "salt.master-key.signature", "salt.master-key.invalid",
 		"salt.master-finger.mismatch", "salt.signin.pending", "salt.signin.refused", "salt.signin.full",
 		"salt.pki.split", "salt.key.unreadable", "salt.pair.mismatch", "salt.master-key.lost", "salt.pair.lost",
-		"salt.session", "salt.master.publish", "service.stale",
+		"salt.session", "salt.master.publish", "salt.pair.incomplete", "salt.cluster.peer",
 		"salt.denied.other-key", "puppet.server.unreachable", "puppet.server.name", "puppet.server.untrusted",
 		"puppet.cert.revoked", "puppet.cert.taken", "puppet.cert.refused", "puppet.cert.expired",
 		"puppet.cert.not-yet-valid", "puppet.cert.untrusted", "puppet.crl.expired", "puppet.crl.not-yet-valid",

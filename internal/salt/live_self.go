@@ -106,7 +106,7 @@ func (s *server) reportSilence(report *LiveReport, proof *finding.Service, port 
 	default:
 		proof.Set(finding.ReachableLink, finding.Broken, detail)
 		proof.IsCutOff = true
-		report.Findings.Add(finding.SaltMasterUnreachable, port.String(),
+		report.Findings.Add(finding.ServiceFailing, proof.Name,
 			fmt.Sprintf("%s is running, but %s", proof.Name, detail),
 			finding.NeedsPerson.Remedy(
 				finding.Do("if it is only busy, try again with a longer --timeout"),

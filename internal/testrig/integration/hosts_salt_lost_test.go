@@ -34,13 +34,17 @@ func TestARunningMinionKeepsItsIdentityUntilSomeoneDecides(t *testing.T) {
 	restartAndPing(hub, web1)
 
 	// A sound pair, or an id, that only the next start would use. No other repair brings that start on.
-	for path, replace := range map[string]string{
-		pem:                   "nodetrust key generate --dir other; cp other/minion.pem " + pem,
-		"/etc/salt/minion_id": "echo web9 >/etc/salt/minion_id",
+	for _, next := range []struct {
+		path, replace string
+		exit          int
+	}{
+		{pem, "nodetrust key generate --dir other; cp other/minion.pem " + pem, 1},
+		{"/etc/salt/minion_id", "echo web9 >/etc/salt/minion_id", 0},
 	} {
-		web1.Run("cp -a " + path + " before; " + replace + "; rm " + minionKeys + "/minion.pub").Exits(0)
-		web1.Run("nodetrust repair --restart --json").Exits(0).Finds("service.stale").Has("result.restarted.#", "0")
-		web1.Run("cp -a before "+path+"; rm "+minionKeys+"/minion.pub; nodetrust repair --restart --json").
+		web1.Run("cp -a " + next.path + " before; " + next.replace + "; rm " + minionKeys + "/minion.pub").Exits(0)
+		web1.Run("nodetrust repair --restart --json").Exits(next.exit).Has("result.restarted.#", "0").
+			Finding(finding.ServiceStale)
+		web1.Run("cp -a before "+next.path+"; rm "+minionKeys+"/minion.pub; nodetrust repair --restart --json").
 			Exits(0).Finds().Has("result.restarted.#", "1")
 		restartAndPing(hub, web1)
 	}

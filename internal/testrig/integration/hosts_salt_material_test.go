@@ -88,8 +88,8 @@ func TestAMinionBesideItsMasterIsCuredWithoutTheNetwork(t *testing.T) {
 	// This release means to rebuild its public key, and crashes in the attempt.
 	hub.Run("rm " + masterKeys + "/master.pub; systemctl restart salt-minion").Exits(0)
 	hub.WaitForLog("salt-master", "has no attribute 'public_key'")
-	hub.Doctor().Exits(1).FindsErrors("salt.pair.incomplete")
-	repairSalt(hub, "--restart").Exits(0)
+	hub.Doctor("--offline").Exits(1).FindsErrors("salt.pair.incomplete")
+	hub.Run("systemctl stop salt-minion; nodetrust repair --offline --restart").Exits(0)
 	hub.WaitForSaltMaster()
 	hub.Run("systemctl restart salt-minion").Exits(0)
 	hub.WaitForSaltMinion()
@@ -97,10 +97,10 @@ func TestAMinionBesideItsMasterIsCuredWithoutTheNetwork(t *testing.T) {
 	replaceMasterKey(hub)
 	restartUntil(hub, masterKeyRefused)
 
-	changed := hub.Doctor().Exits(1).FindsErrors("salt.master-key.changed", "salt.master-key.lost").
+	changed := hub.Doctor("--offline").Exits(1).FindsErrors("salt.master-key.changed", "salt.master-key.lost").
 		Finding("salt.master-key.changed")
 	checkRepairChangesNothing(t, hub)
-	runArgv(hub, changed.Remedy).Exits(0)
+	runArgv(hub, changed.Remedy).Says("Repaired salt.master-key.changed")
 	hub.Run("systemctl restart salt-minion").Exits(0)
 	hub.Pings("own")
 }

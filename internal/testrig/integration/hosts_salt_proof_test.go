@@ -199,7 +199,7 @@ func TestAMinionWithOneOfTwoMastersDownRaisesNoAlarm(t *testing.T) {
 	saltWorks(hub, web1)
 
 	web1.Write(minionSettingsFile, "master_type: disable\nfile_client: local\n")
-	restartUntil(web1, "Master is set to disable")
+	web1.Run("systemctl restart salt-minion").Exits(0)
 	waitOutTheStart(web1)
 	web1.Doctor(patient).Exits(0).FindsAll().Has("result.services.0.state", "working")
 }
@@ -215,7 +215,7 @@ func TestDaemonsWhoseWorkingFilesAreRemovedAreDown(t *testing.T) {
 	web1.WaitForSaltMinion()
 
 	hub.Run("rm /var/cache/salt/master/.*_key").Exits(0)
-	hub.Run("! salt web1 test.ping").Exits(0)
+	hub.Run("salt web1 test.ping").Says("Authentication error")
 	hub.Run(saltIsDown(hub, finding.ServiceFailing).Command(finding.ServiceFailing, "systemctl")).Exits(0)
 	hub.WaitForSaltMaster()
 	saltWorks(hub, web1)
