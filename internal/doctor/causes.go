@@ -46,8 +46,6 @@ func areRelated(symptom, cause finding.Finding) bool {
 		return false
 	case symptom.ID == finding.OwnershipMissing, cause.ID == finding.ServiceStale:
 		return symptom.Subject == cause.Subject
-	case cause.ID == finding.ServiceStale:
-		return symptom.Subject == cause.Subject
 	case cause.ID == finding.OwnershipUnreadable || cause.ID == finding.OwnershipUnwritable:
 		return strings.Contains(symptom.Message, cause.Subject)
 	case strings.HasPrefix(string(cause.ID), "salt."):

@@ -10,10 +10,11 @@ import (
 	"github.com/nodetrust/nodetrust/internal/testrig/hosts"
 )
 
-// socketsOf returns the calls with which a command, or a program that it runs, opens a socket.
+// socketsOf returns the calls with which a command, or a program that it runs, opens a network socket or connects
+// to a local one. It leaves out nscd's, which the C library tries whenever getent or journalctl looks up an account.
 func socketsOf(h *hosts.Host, command string) string {
-	return h.Run("strace -f -qq -e trace=socket -e signal=none -o /tmp/sockets " + command + " >/dev/null || true; " +
-		"grep 'socket(' /tmp/sockets || true").Exits(0).Stdout
+	return h.Run("strace -f -qq -e trace=socket,connect -o /tmp/sockets " + command + " >/dev/null || true; " +
+		"grep 'socket(AF_INET\\|connect(' /tmp/sockets | grep -v nscd/socket || true").Exits(0).Stdout
 }
 
 func TestAMinionThatEndsIsDownUnlessItWasStopped(t *testing.T) {
@@ -32,7 +33,7 @@ func TestAMinionThatEndsIsDownUnlessItWasStopped(t *testing.T) {
 	// After SIGTERM it exits with 0, so its unit has not failed.
 	for _, signal := range []string{"KILL", "TERM"} {
 		web1.Run("systemctl kill --signal=" + signal + " salt-minion").Exits(0)
-		web1.WaitUntil("! systemctl is-active salt-minion && ! pgrep -f '[s]alt-minion ' && journalctl --sync")
+		web1.WaitUntil("! systemctl is-active salt-minion && ! pgrep -f 'bin/[s]alt-minion' && journalctl --sync")
 		hasState(t, web1.Doctor("--offline").Exits(1), minion, finding.Down)
 		web1.Run("nodetrust doctor --format prometheus").Exits(1).
 			Says("nodetrust_ok 0", `nodetrust_service_state{service="salt-minion",state="down"} 1`)
