@@ -43,14 +43,19 @@ func newSaltSide(t *testing.T, h *hosts.Host, role string) *saltSide {
 	return s
 }
 
-// nearIdentity picks out the settings that are likeliest to matter.
-var nearIdentity = regexp.MustCompile(
-	`master|sign|key|pki|auth|port|transport|source|ssl|ipv6|user|hash|algorithm|session|sock|cachedir|pidfile|^id$`)
+// nearIdentity picks out the settings that are likeliest to matter, unless they are those of another feature.
+var (
+	nearIdentity = regexp.MustCompile(
+		`master|sign|key|pki|auth|port|transport|source|ssl|ipv6|user|hash|algorithm|session|sock|cachedir|pidfile|^id$`)
+	otherFeature = regexp.MustCompile(`^(git|ssh|winrepo|proxy|syndic|hgfs|svnfs|http|spm|pillar)`)
+)
 
 func (s *saltSide) changeSetting(d dice) string {
 	names := slices.Sorted(maps.Keys(s.settings))
 	if !d.oneIn(4) {
-		names = slices.DeleteFunc(names, func(name string) bool { return !nearIdentity.MatchString(name) })
+		names = slices.DeleteFunc(names, func(name string) bool {
+			return !nearIdentity.MatchString(name) || otherFeature.MatchString(name)
+		})
 	}
 	name, value := d.pick(names...), ""
 	switch usual := s.settings[name].(type) {
@@ -125,12 +130,13 @@ func TestSaltIsTheOracleOfRandomOutages(t *testing.T) {
 		}
 		if minion.isDirty {
 			minion.restore()
+			hub.Run("rm -f /etc/salt/pki/master/minions_denied/* /etc/salt/pki/master/minions_pre/*").Exits(0)
 			web1.Start("salt-minion")
 			web1.WaitForSaltMinion()
 		}
 		minion.isDirty = true
 		story := []string{fmt.Sprint("round ", round)}
-		sides := several(d, 2, func() *saltSide { return []*saltSide{master, minion, minion}[d.IntN(3)] })
+		sides := several(d, 3, func() *saltSide { return []*saltSide{master, minion, minion}[d.IntN(3)] })
 		for _, s := range sides {
 			script := s.change(d)
 			s.Run(script) // An earlier change may have taken away what this one needs.
