@@ -44,7 +44,7 @@ func areRelated(symptom, cause finding.Finding) bool {
 	switch {
 	case cause.ID == finding.SaltDeniedOtherKey: // On a master it is about any of its minions.
 		return false
-	case symptom.ID == finding.OwnershipMissing, cause.ID == finding.ServiceStale:
+	case symptom.ID == finding.OwnershipMissing:
 		return symptom.Subject == cause.Subject
 	case cause.ID == finding.OwnershipUnreadable || cause.ID == finding.OwnershipUnwritable:
 		return strings.Contains(symptom.Message, cause.Subject)

@@ -20,7 +20,8 @@ func TestAProcessHasItsOwnSocketsAndNoOthers(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer func() { _ = conn.Close() }()
-	server, client := netip.MustParseAddrPort(listener.Addr().String()), netip.MustParseAddrPort(conn.LocalAddr().String())
+	server := netip.MustParseAddrPort(listener.Addr().String())
+	client := netip.MustParseAddrPort(conn.LocalAddr().String())
 	for state, want := range map[SocketState]Socket{
 		Listening: {server, netip.MustParseAddrPort("0.0.0.0:0")}, Connected: {client, server},
 	} {

@@ -76,7 +76,8 @@ func (a *storeAuditor) explainDenial(id string) {
 func (a *storeAuditor) excuseLeftoverDenials() {
 	cacheDir, deniedAt, isHeard := a.daemon.config.CacheDir, map[string]time.Time{}, map[string]bool{}
 	for _, id := range a.held[keydir.Denied].ids() {
-		if at, err := a.m.ModTime(a.m.Join(a.store.Dir(keydir.Denied), id)); err == nil && a.held[keydir.Accepted].has(id) {
+		at, err := a.m.ModTime(a.m.Join(a.store.Dir(keydir.Denied), id))
+		if err == nil && a.held[keydir.Accepted].has(id) {
 			deniedAt[id] = at
 			// A copy of a disk has its files in any order.
 			isHeard[id] = !a.m.IsMounted() && a.cacheLayout().Written(a.m, cacheDir, id).After(at)

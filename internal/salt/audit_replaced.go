@@ -49,10 +49,12 @@ func (a *auditor) isKeyReplacedSince(loaded time.Time, private keydir.File) bool
 }
 
 // isKeyMeant reports whether the key that has been written under a running daemon is known to be the right one.
-func (d daemon) isKeyMeant(m *machine.Machine, q inquiry.Inquiry, private keydir.File) bool {
+func (d daemon) isKeyMeant(m *machine.Machine, q inquiry.Inquiry, p pair) bool {
 	a := &auditor{m: m, daemon: d, inquiry: q}
 	run, _ := d.config.Running(m) // The caller has seen it run.
-	return a.written(private).After(run.Since) && !a.isKeyReplacedSince(run.Since, private)
+	// An empty private key leaves no backup when nodetrust replaces it, but its public key does.
+	isPublicOurs := a.written(p.public).After(run.Since) && !a.isReplacedSince(run.Since, p.public.Path)
+	return a.written(p.private).After(run.Since) && (isPublicOurs || !a.isKeyReplacedSince(run.Since, p.private))
 }
 
 func (a *auditor) hasOlderCopy(private keydir.File) bool {

@@ -15,7 +15,8 @@ import (
 // until it is older than publish_session. Only their sizes are read.
 func (a *storeAuditor) checkSessions() {
 	config := a.daemon.config
-	if config.CacheDir == "" || !a.daemon.isConfigured(a.m) || signInBehaviourOf(a.ownVersion.Version).protocol < wire.Protocol3 {
+	hasSessions := signInBehaviourOf(a.ownVersion.Version).protocol >= wire.Protocol3
+	if !hasSessions || config.CacheDir == "" || !a.daemon.isConfigured(a.m) {
 		return
 	}
 	lifetime := 24 * time.Hour
@@ -30,7 +31,8 @@ func (a *storeAuditor) checkSessions() {
 		if info, err := a.m.Lstat(path); err != nil || info.Size >= wire.SessionKeyLength {
 			continue
 		}
-		if written, _ := a.m.ModTime(path); a.held[keydir.Accepted].has(entry.Name) && a.m.Now().Sub(written) < lifetime {
+		written, _ := a.m.ModTime(path)
+		if a.held[keydir.Accepted].has(entry.Name) && a.m.Now().Sub(written) < lifetime {
 			damaged = append(damaged, entry.Name)
 		}
 	}
@@ -40,8 +42,9 @@ func (a *storeAuditor) checkSessions() {
 	remove := a.m.Shell().Call("find", a.m.CallerPath(dir), "-type", "f", "-size",
 		fmt.Sprintf("-%dc", wire.SessionKeyLength), "-delete")
 	a.Findings.Add(finding.SaltSession, dir,
-		fmt.Sprintf("%s has an empty or damaged session key for %s, such as %s, as after a full disk. A minion that is "+
-			"sent one fails with \"AssertionError: invalid key\"", dir, text.Count(len(damaged), "minion"), damaged[0]),
+		fmt.Sprintf("%s has an empty or damaged session key for %s, such as %s, as after a full disk. A minion "+
+			"that is sent one fails with \"AssertionError: invalid key\"",
+			dir, text.Count(len(damaged), "minion"), damaged[0]),
 		finding.NeedsPerson.Remedy(
 			finding.Do("once the disk has room, remove those files. The master makes new ones").By(remove),
 			finding.Do("restart the master").By(config.RestartCommand(a.m)),

@@ -145,15 +145,15 @@ func (j judge) disprovesLoggedFailure(a answer) bool {
 // the daemon fails now or at its next start.
 func (j judge) reportUnsentKey() {
 	j.settleReplacedIdentity()
-	if j.isKeyMeant(j.m, j.inquiry, j.own.private) {
+	if j.isKeyMeant(j.m, j.inquiry, j.own) {
 		j.Findings.AddAs(finding.Error, finding.ServiceStale, j.config.Service,
 			fmt.Sprintf("%s has yet to be restarted with the key in %s", j.config.Service, j.seen.Changes.Pair),
 			restartRemedy(j.m, j.config))
 		return
 	}
 	j.Findings.AddAs(finding.Error, finding.ServiceStale, j.config.Service,
-		fmt.Sprintf("%s still has the key that was in %s when it started. If the master has accepted the new one (%s), "+
-			"it gets no jobs until it is restarted. If not, a restart locks it out", j.config.Service,
+		fmt.Sprintf("%s still has the key that was in %s when it started. If the master has accepted the new one "+
+			"(%s), it gets no jobs until it is restarted. If not, a restart locks it out", j.config.Service,
 			j.seen.Changes.Pair, j.fingerprint(j.own.presented())),
 		finding.NeedsDecision.Remedy(
 			j.readAcceptedKey(),

@@ -38,7 +38,8 @@ func findServers(m *machine.Machine) (servers []*server) {
 		var portErr, routeErr error
 		s.requests, s.publisher, portErr = config.Ports()
 		s.route.Transport, routeErr = transportOf(config)
-		if _, isUnloaded := config.Unloaded(); s.seen.Run.IsRunning && !isUnloaded && portErr == nil && routeErr == nil &&
+		_, isUnloaded := config.Unloaded()
+		if s.seen.Run.IsRunning && !isUnloaded && portErr == nil && routeErr == nil &&
 			s.findListener(&s.requests) && s.findListener(&s.publisher) {
 			servers = append(servers, s)
 		}
@@ -131,9 +132,9 @@ func (s *server) checkServedKey(report *LiveReport, proof *finding.Service, q in
 	detail := fmt.Sprintf("it still serves the key that it started with, and %s now has another (%s)",
 		shown.private.Path, s.fingerprint(key))
 	proof.Set(finding.CurrentLink, finding.Broken, detail)
-	if s.isKeyMeant(s.m, q, shown.private) {
-		report.Findings.AddAs(finding.Error, finding.ServiceStale, proof.Name, proof.Name+" has yet to be restarted: "+detail,
-			restartRemedy(s.m, s.config))
+	if s.isKeyMeant(s.m, q, shown) {
+		report.Findings.AddAs(finding.Error, finding.ServiceStale, proof.Name,
+			proof.Name+" has yet to be restarted: "+detail, restartRemedy(s.m, s.config))
 		return
 	}
 	effect := "Every minion that knows the old key refuses the master after its next start"

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -347,5 +348,45 @@ func TestARebuiltMasterMustAcceptTheMinionBeforeItsKeyCanBeTrusted(t *testing.T)
 	only(t, findings[1:], finding.SaltSignInPending, "salt-key --accept web1")
 	if changed.Remedy.Op != nil {
 		t.Errorf("repair would act on %+v", changed)
+	}
+}
+
+func TestUnpromptedOnlyAMinionThatHasTriedWithItsKeyIsSignedIn(t *testing.T) {
+	const schedule = "etc/salt/minion.d/_schedule.conf"
+	for name, tt := range map[string]struct {
+		files files
+		// older is dated a day back.
+		older             string
+		requests, signIns int
+	}{
+		"it has never run":        {requests: 2},
+		"it has signed in":        {files: files{schedule: ""}, requests: 4, signIns: 1},
+		"with an earlier key":     {files: files{schedule: ""}, older: schedule, requests: 2},
+		"a former syndic's files": {files: files{schedule: "", minionDir + "syndic_master.pub": publicKey(t, "a")}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			master := startMaster(t, "a", nil)
+			m := minionOf(t, master, "", tt.files)
+			for path, age := range map[string]time.Duration{
+				minionDir + "minion.pem": time.Hour, "etc/salt/minion_id": time.Hour, tt.older: 24 * time.Hour,
+			} {
+				machinetest.Must(t, os.Chtimes(m.CallerPath("/"+path), time.Time{}, time.Now().Add(-age)))
+			}
+			q := asking(t, inquiry.SignIn)
+			q.IsUnprompted = true
+			only(t, examine(t, m, q), "", "")
+			if len(master.Requests()) != tt.requests || len(signIns(master)) != tt.signIns {
+				t.Errorf("the master got %v", master.Requests())
+			}
+		})
+	}
+}
+
+func TestOneOfTwoMastersThatIsDownIsAWarning(t *testing.T) {
+	master := startMaster(t, "a", nil)
+	settings := fmt.Sprintf("master: ['127.0.0.1:%d', '127.0.0.1:%d']", salttest.ClosedPort(t), master.Port)
+	findings := examine(t, minionOf(t, master, settings, nil), asking(t, inquiry.SignIn))
+	if found := only(t, findings, finding.SaltMasterUnreachable, "still has"); found.Severity != finding.Warning {
+		t.Errorf("found %+v", found)
 	}
 }

@@ -98,8 +98,9 @@ func (d *Daemon) findChanges() (c Changes) {
 		c.ID = origin.File
 	}
 	keyFiles := []string{private, public, m.Join(d.PKIDir, "minion_master.pub"), m.Join(d.PKIDir, "master_sign.pub")}
-	c.Any = cmp.Or(c.Pair, c.Settings, c.ID, d.firstTouched(slices.DeleteFunc(slices.Clone(d.Files), d.isOwnFile), loaded),
-		d.firstTouched(append(keyFiles, d.dropInDir(), d.PKIDir), loaded))
+	settingsFiles := slices.DeleteFunc(slices.Clone(d.Files), d.isOwnFile)
+	all := slices.Concat(settingsFiles, keyFiles, []string{d.dropInDir(), d.PKIDir})
+	c.Any = cmp.Or(c.Pair, c.Settings, c.ID, d.firstTouched(all, loaded))
 	return c
 }
 

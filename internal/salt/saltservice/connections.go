@@ -39,17 +39,20 @@ func (d *Daemon) isPublisher(remote netip.AddrPort, all []machine.Socket) bool {
 	switch port := int(remote.Port()); {
 	case port == d.uplink.PublishPort, port == saltconf.DefaultPublishPort && !isRequestPort(port):
 		return true
-	case isRequestPort(port), d.Text("ipc_mode", "") == "tcp" && d.isOwnEventBus(remote, all):
+	case isRequestPort(port), d.Text("ipc_mode", "") == "tcp" && isOwnEventBus(remote, all):
 		return false
 	}
 	addresses, areAllKnown := d.masterAddresses()
-	return !areAllKnown || slices.Contains(addresses, remote.Addr()) || slices.ContainsFunc(all, func(s machine.Socket) bool {
-		return s.Remote.Addr() == remote.Addr() && isRequestPort(int(s.Remote.Port()))
-	})
+	for _, socket := range all {
+		if isRequestPort(int(socket.Remote.Port())) {
+			addresses, areAllKnown = append(addresses, socket.Remote.Addr()), true
+		}
+	}
+	return !areAllKnown || slices.Contains(addresses, remote.Addr())
 }
 
 // isOwnEventBus reports whether the daemon has both ends of a connection.
-func (*Daemon) isOwnEventBus(remote netip.AddrPort, all []machine.Socket) bool {
+func isOwnEventBus(remote netip.AddrPort, all []machine.Socket) bool {
 	return slices.ContainsFunc(all, func(s machine.Socket) bool { return s.Local == remote })
 }
 
@@ -74,7 +77,8 @@ func (d *Daemon) IsDisconnected() bool {
 
 // IsConnectedTo reports whether one of the daemon's publishers is at one of the addresses.
 func (d *Daemon) IsConnectedTo(addresses []netip.Addr) bool {
-	return slices.ContainsFunc(d.Publishers, func(p netip.AddrPort) bool { return slices.Contains(addresses, p.Addr()) })
+	isAtOne := func(publisher netip.AddrPort) bool { return slices.Contains(addresses, publisher.Addr()) }
+	return slices.ContainsFunc(d.Publishers, isAtOne)
 }
 
 // isConnectedElsewhere goes by the hosts file. It passes over loopback's two addresses, since localhost has both.

@@ -32,7 +32,8 @@ func (d *Daemon) droppedResults() (dropped map[string]record, hasKeptAny bool) {
 			continue
 		}
 		id := match[1] + match[2]
-		if _, isKnown := dropped[id]; !isKnown && d.m.Base(id) == id && d.m.MayExist(d.m.Join(d.KeyStore, "minions", id)) {
+		_, isKnown := dropped[id]
+		if !isKnown && d.m.Base(id) == id && d.m.MayExist(d.m.Join(d.KeyStore, "minions", id)) {
 			dropped[id], first = r, r.time
 		}
 	}

@@ -69,7 +69,7 @@ var (
 	resultLost = startsWith("Error in function _(syndic_)?return", "Could not store job information",
 		"Failed to allocate a jid", "prep_jid could not store", "Could not write job invocation cache")
 	// processEnded and systemError are how a job fails before it can run, as on a full disk.
-	processEnded    = startsWith("An un-handled exception from the multiprocessing process '(ProcessPayload|.*_thread_)")
+	processEnded    = startsWith("An un-handled exception from the .* process '(ProcessPayload|.*_thread_)")
 	systemError     = regexp.MustCompile(`^\w+Error: \[Errno`)
 	scheduleUnsaved = startsWith("Failed to persist the updated schedule")
 	// success is logged only at the level info or below.

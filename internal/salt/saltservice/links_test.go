@@ -63,14 +63,16 @@ func TestARunningMinionsLinksComeFromItsSocketsItsFilesAndItsLog(t *testing.T) {
 			remotes: publisher, want: "broken broken down"},
 		"its event bus is gone": {disk: files{eventBus: "absent"}, remotes: publisher, want: "proven broken down",
 			says: "has been removed"},
-		"it waits for its pillar": {times: writtenAfter{schedule: -2 * time.Hour}, remotes: publisher, want: "proven unknown unknown"},
-		"a new pair":              {times: writtenAfter{pem: 0, pub: 0}, remotes: publisher, want: "unknown proven unknown"},
+		"it waits for its pillar": {times: writtenAfter{schedule: -2 * time.Hour}, remotes: publisher,
+			want: "proven unknown unknown"},
+		"a new pair": {times: writtenAfter{pem: 0, pub: 0}, remotes: publisher,
+			want: "unknown proven unknown"},
 		"and a job since": {times: writtenAfter{pem: 0, pub: 0, jobs: time.Second}, remotes: publisher,
 			want: "proven proven working"},
 		"no log": {disk: files{settings: "master: hub\nlog_level: quiet"}, journal: []string{"Started"},
 			remotes: publisher, want: "proven unknown unknown", says: "no log"},
 		"only the journal": {disk: files{settings: "master: hub\nlog_file: udp://127.0.0.1:514"},
-			journal: []string{"[CRITICAL] Unexpected error while connecting to hub", "Traceback", "KeyError: 'session'"},
+			journal: []string{"[CRITICAL] Unexpected error while connecting to hub", "KeyError: 'session'"},
 			remotes: publisher, want: "proven broken down", says: `The journal says: "KeyError: 'session'"`},
 		"a job's output in the journal": {disk: files{settings: "master: hub\nlog_level_logfile: quiet"},
 			journal: []string{"[ERROR   ] stderr: could not connect to master"},
@@ -90,9 +92,11 @@ func TestARunningMinionsLinksComeFromItsSocketsItsFilesAndItsLog(t *testing.T) {
 				c.startedAfter = -time.Hour
 			}
 			m := mount(t, machine.Linux, disk, times)
-			machinetest.Must(t, os.Chtimes(m.CallerPath("/etc/salt/minion.d"), time.Time{}, failedAt.Add(times[schedule])))
+			dropIns := m.CallerPath("/etc/salt/minion.d")
+			machinetest.Must(t, os.Chtimes(dropIns, time.Time{}, failedAt.Add(times[schedule])))
 			m.Now = func() time.Time { return failedAt.Add(time.Minute) }
-			machinetest.Run(m, machine.Process{PID: 9, Words: []string{"salt-minion"}, Since: failedAt.Add(c.startedAfter)})
+			started := failedAt.Add(c.startedAfter)
+			machinetest.Run(m, machine.Process{PID: 9, Words: []string{"salt-minion"}, Since: started})
 			m.Sockets = func(machine.SocketState, []int) (sockets []machine.Socket, _ error) {
 				for remote := range strings.FieldsSeq(c.remotes) {
 					sockets = append(sockets, machine.Socket{Remote: netip.MustParseAddrPort(remote)})
@@ -108,7 +112,8 @@ func TestARunningMinionsLinksComeFromItsSocketsItsFilesAndItsLog(t *testing.T) {
 			report, err := Check(m, inquiry.Files)
 			machinetest.Must(t, err)
 			s := report.Services[0]
-			got := fmt.Sprintf("%s %s %s", s.Link(finding.CurrentLink).Status, s.Link(finding.WorkingLink).Status, s.Judge())
+			got := fmt.Sprintf("%s %s %s",
+				s.Link(finding.CurrentLink).Status, s.Link(finding.WorkingLink).Status, s.Judge())
 			said := fmt.Sprint(s.Links)
 			for _, f := range report.Findings {
 				said += fmt.Sprintf("\n%s %s", f.Severity, f.ID)

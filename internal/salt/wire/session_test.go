@@ -27,7 +27,7 @@ func TestEachWayInWhichASessionFailsIsToldApart(t *testing.T) {
 		"no token":              {&salttest.Master{Answer: fields{"token": nil}}, Protocol3, "b", ErrTokenLost},
 		"a refused request":     {&salttest.Master{Refusal: "bad load"}, Protocol3, "b", ErrRequestRefused},
 		"a complaint":           {&salttest.Master{Refusal: "Some exception"}, Protocol3, "b", ErrFailedRequest},
-		"under another session": {&salttest.Master{Refusal: strings.Repeat("\x00", 96)}, Protocol3, "b", ErrFailedRequest},
+		"under another session": {&salttest.Master{Refusal: "\x00\x00"}, Protocol3, "b", ErrFailedRequest},
 	} {
 		channel, dialect := openMaster(t, tt.master), Dialect{tt.protocol, DefaultSigning, DefaultEncryption}
 		reply, err := channel.SignIn(dialect, Credentials{

@@ -52,7 +52,8 @@ func TestARunningMinionKeepsItsIdentityUntilSomeoneDecides(t *testing.T) {
 	// With no backup, a yes at a terminal gives the minion a new key, and says how the master accepts it.
 	web1.Run(": >" + pem).Exits(0)
 	repair := web1.Doctor().Exits(1).Command(finding.SaltKeyUnreadable, "nodetrust repair")
-	web1.Run("echo y | script -qec '"+repair+"' /dev/null").Exits(0).Says("will deny", "repair --fingerprint")
+	web1.Run("echo y | script -qec '"+repair+"' /dev/null").Exits(1).
+		Says("will deny", "repair --fingerprint", "has yet to be restarted")
 	restartUntil(web1, keyRejected)
 	hub.Run("nodetrust repair --fingerprint " + minionFingerprint(web1)).Exits(0)
 	restartAndPing(hub, web1)

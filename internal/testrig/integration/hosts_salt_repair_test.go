@@ -42,7 +42,8 @@ func TestRepairCuresAnEmptyPrivateKeyAndThenTheMaster(t *testing.T) {
 	hub.CannotPing("web1")
 	manualLeadsTo(t, web1, "RSA key format is not supported", finding.SaltKeyUnreadable)
 
-	web1.Run("nodetrust repair --restart --json").Exits(0).Has("result.restarted.0", "salt-minion")
+	web1.Run("nodetrust repair --restart --json").Exits(1).FindsErrors("salt.signin.refused").
+		Has("result.restarted.0", "salt-minion")
 	web1.WaitForLog("salt-minion", keyRejected)
 
 	// The master now sees a rebuilt minion.
