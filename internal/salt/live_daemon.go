@@ -45,8 +45,9 @@ func (j judge) judgeCutOff(proof *finding.Service, a answer) {
 		isSpared = changes.HasNewIdentity()
 	}
 	isNameLost := dial.FailureOf(a.err) == dial.UnknownName
-	// A master whose files were replaced under it keeps the sessions that it has given.
-	isOnlyNewSignIns := errors.Is(a.err, wire.ErrForeignKey) && a.holds(j.cached.Key)
+	// A master whose files were replaced or closed under it keeps the sessions that it has given.
+	isOnlyNewSignIns := (errors.Is(a.err, wire.ErrForeignKey) || errors.Is(a.err, wire.ErrFailedRequest)) &&
+		a.holds(j.cached.Key)
 	proof.IsCutOff = !isSpared && !isNameLost && !isOnlyNewSignIns && !j.isConnectedElsewhere()
 	if j.isConnectedElsewhere() {
 		proof.Set(finding.CurrentLink, finding.Broken, j.describeElsewhere(a))
@@ -66,10 +67,14 @@ func (j judge) judgeDaemon(proof *finding.Service, a answer, hasOtherErrors bool
 		proof.IsCutOff = true
 		j.settleReplacedIdentity()
 		j.report.settle(finding.ServiceStale, j.config.Service)
+		remedy := restartRemedy(j.m, j.config)
+		if seen.IsDisconnected() && seen.Changes.Any == "" {
+			remedy = remedy.Then(finding.Do("if that does not help, look for what keeps it off the network, such as " +
+				"PrivateNetwork in its unit, or a firewall rule for its account"))
+		}
 		j.Findings.AddAs(finding.Error, finding.ServiceStale, j.config.Service,
 			fmt.Sprintf("the master at %s serves this %s's key and settings, but %s does not work with them: %s",
-				a.master, j.noun(), j.config.Service, why),
-			restartRemedy(j.m, j.config))
+				a.master, j.noun(), j.config.Service, why), remedy)
 		return
 	}
 	switch {

@@ -76,6 +76,12 @@ func (j judge) judgeAll() {
 		outcomes[i] = j.judgeAnswer(a)
 	}
 	decisive := j.decisive(outcomes)
+	if j.isUnstarted() && decisive.proof.Link(finding.ReachableLink).Status == finding.Broken {
+		for _, f := range decisive.findings {
+			*j.Findings = append(*j.Findings, f.As(finding.Warning))
+		}
+		return
+	}
 	hasOtherErrors := false
 	for _, o := range outcomes {
 		for _, f := range o.findings {
@@ -97,6 +103,12 @@ func (j judge) judgeAll() {
 	if j.seen.IsService() {
 		j.report.Services = append(j.report.Services, proof)
 	}
+}
+
+// isUnstarted reports whether nobody has asked about a daemon that has never run. Where its image is built,
+// its master need not be within reach.
+func (j judge) isUnstarted() bool {
+	return j.inquiry.IsUnprompted && !j.seen.HasTried && j.seen.Failure == nil && !j.cached.Exists() && !j.seen.HasDied()
 }
 
 // decisive prefers a master that the daemon is connected to, and then one with no fault.

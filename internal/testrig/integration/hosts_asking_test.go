@@ -52,6 +52,15 @@ func TestAMinionThatEndsIsDownUnlessItWasStopped(t *testing.T) {
 	hasState(t, web1.Doctor(patient).Exits(0).FindsAll(stopped).Says("stopped: salt-minion"), minion, finding.Stopped)
 }
 
+func TestAnImageNeedsNoMaster(t *testing.T) {
+	t.Parallel()
+	image := hosts.NewNetwork(t).Host("image")
+	image.InstallSalt(hosts.NewestSalt, "minion")
+	image.Write("/etc/salt/minion", "master: 127.0.0.9\n")
+	hasState(t, image.Doctor().Exits(0).Finds(stopped, "salt.master.unreachable"), "salt-minion", finding.Stopped)
+	image.Doctor("--live").Exits(1)
+}
+
 func TestAWorkingMinionIsMonitoredWithoutItsMaster(t *testing.T) {
 	t.Parallel()
 	hub := hosts.SharedSaltMaster(t)
