@@ -36,7 +36,7 @@ func (d directory) ownServers(seen seenServices, q inquiry.Inquiry) (questions [
 	if db, err := d.config.FindPuppetDB(m); isUp(seen.db, db.Jetty, err) {
 		p := d.newSelfProof(m, q, seen.db, db.Jetty)
 		// The host's certificate is from the CA of the Puppet Server that it must let in.
-		if _, hasIdentity := p.client.identity(); !hasIdentity {
+		if _, hasIdentity := p.identity(); !hasIdentity {
 			p.client = credentials{key: readPrivateKey(m, db.Key, "").Key, certs: p.onDisk.items}
 		}
 		questions = append(questions, func(ctx context.Context) *selfProof {

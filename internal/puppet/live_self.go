@@ -2,6 +2,7 @@ package puppet
 
 import (
 	"context"
+	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"net/http"
@@ -38,13 +39,20 @@ type selfProof struct {
 	shown certificate
 }
 
+// identity is the client's certificate and key, unless the server would be right to refuse them.
+func (p *selfProof) identity() (identity tls.Certificate, ok bool) {
+	identity, ok = p.client.identity()
+	return identity, ok && p.client.certs[0].period().holds(p.m.Now()) &&
+		!slices.ContainsFunc(p.chains, func(c chain) bool { return c.isRevoked(p.client.certs[0]) })
+}
+
 // connect proves the links up to accepted. It returns a session that the server has let in, or else nil.
 func (p *selfProof) connect(ctx context.Context) *puppetapi.Session {
 	p.Name, p.ID = p.state.Name, p.state.ID
 	api := puppetapi.Server{Address: p.route.Address(), IsTrusted: func(presented []*x509.Certificate) bool {
 		return p.distrusts(certificatesOf(presented, p.route.Address())) == ""
 	}}
-	identity, hasIdentity := p.client.identity()
+	identity, hasIdentity := p.identity()
 	session := puppetapi.Look(ctx, api)
 	if hasIdentity {
 		session = puppetapi.Identify(ctx, api, identity)
@@ -75,7 +83,7 @@ func (p *selfProof) judgeConnection(session *puppetapi.Session, status puppetapi
 	p.Set(finding.TrustedLink, finding.Proven, fmt.Sprintf("it serves the certificate %s, which ends on %s",
 		p.shown.name(), text.Timestamp(p.shown.NotAfter)))
 	isCurrent := p.checkIsCurrent(finding.Warning)
-	_, hasIdentity := p.client.identity()
+	_, hasIdentity := p.identity()
 	switch {
 	case err != nil && hasIdentity && isCurrent:
 		p.Set(finding.AcceptedLink, finding.Broken, fmt.Sprintf("it closes the connection when it is shown the "+
@@ -132,7 +140,7 @@ func (p *selfProof) checkIsCurrent(severity finding.Severity) bool {
 	if len(p.onDisk.items) == 0 || p.onDisk.items[0].Equal(p.shown.Certificate) {
 		return true
 	}
-	detail := fmt.Sprintf("it still serves an earlier certificate, which ends on %s, and not the one in %s",
+	detail := fmt.Sprintf("it still serves another certificate, which ends on %s, and not that in %s",
 		text.Timestamp(p.shown.NotAfter), p.onDisk.path)
 	p.Set(finding.CurrentLink, finding.Broken, detail)
 	p.findings.AddAs(severity, finding.ServiceStale, p.Name, p.Name+" is not current: "+detail,

@@ -1,7 +1,9 @@
 package puppet_test
 
 import (
+	"net"
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -48,6 +50,13 @@ func TestWhatTheServerShowsOfItself(t *testing.T) {
 	runLiveCases(t, map[string]liveCase{
 		"sound":                       {func(*site) {}, nil, true},
 		"it talks only to its agents": {func(s *site) { s.server.NeedsClients = true }, nil, true},
+		"the agent trusts two CAs": {func(s *site) {
+			other := puppettest.NewCA(s.t)
+			s.disk[bundlePath] += other.Bundle()
+			s.disk[crlPath] += other.CRLs(puppettest.Valid)
+		}, nil, true},
+		"a value at which the agent stops": {func(s *site) { s.set("runtimeout = 1 hour") },
+			fault(finding.PuppetConfigInvalid, confPath, person, "runtimeout must be a time"), true},
 		"a compiler without a CA": {func(s *site) {
 			s.server.Documents = map[string]string{puppettest.StatusPath: "running", puppettest.NodePath + name: "{}"}
 		}, nil, true},
@@ -165,6 +174,37 @@ func TestTheLiveCheckAloneDoesNotPassAnAgentThatIsLockedOut(t *testing.T) {
 	diagnosis, findings, err := doctor.Examine(t.Context(), s.m, options)
 	if err != nil || diagnosis.Status != doctor.Failed || len(findings.With(finding.PuppetCertExpired)) != 1 {
 		t.Errorf("got %s with %v, %v", diagnosis.Status, findings, err)
+	}
+}
+
+func TestANewSigningCAUnderTheTrustedRootIsTakenWithoutAFingerprint(t *testing.T) {
+	s := newSite(t)
+	next := s.ca.Successor("Next CA")
+	s.server.Own = next.Issue("127.0.0.1")
+	s.server.Documents[puppettest.BundlePath] = next.Bundle()
+	s.server.Documents[puppettest.CRLPath] = next.CRLs(puppettest.Valid)
+	s.start().finds(fault(finding.PuppetServerUntrusted, "SERVER", nothing, "new signing CA under the root")...)
+	s.repair()
+	s.finds()
+}
+
+func TestTheDefaultNameIsAskedOnlyIfTheAgentHasTriedIt(t *testing.T) {
+	const failed = "logs:\n- {level: err, source: Puppet, message: 'Request to https://puppet:8140/ failed'}\n"
+	for report, want := range map[string]bool{"logs: []\n": false, failed: true} {
+		s := newSite(t)
+		var isAsked atomic.Bool
+		proxy := listen(t, func(conn net.Conn) {
+			isAsked.Store(true)
+			_ = conn.Close()
+		})
+		host, port, _ := net.SplitHostPort(proxy)
+		// The proxy keeps the name from being looked up.
+		s.disk[confPath] = "certname = " + name + "\nhttp_proxy_host = " + host + "\nhttp_proxy_port = " + port
+		s.disk["/opt/puppetlabs/puppet/cache/state/last_run_report.yaml"] = report
+		s.q.IsUnprompted = true
+		if s.start().doctor(); isAsked.Load() != want {
+			t.Errorf("after %q, whether the default name was asked is %v", report, !want)
+		}
 	}
 }
 

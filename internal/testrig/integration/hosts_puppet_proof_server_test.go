@@ -67,7 +67,7 @@ func TestOutagesInWhatTheServerHasLoadedAreNamed(t *testing.T) {
 	ca.Write(signedPathOf(ca), shown.PEM())
 	ca.Run("cp " + caDir + "ca_crt.pem " + sslDir + "certs/ca.pem").Exits(0)
 	ca.WaitUntil("cmp " + caDir + "ca_crl.pem " + sslDir + "crl.pem")
-	stale := hasState(t, ca.Doctor().Says("still serves an earlier certificate"), "puppetserver", finding.Working)
+	stale := hasState(t, ca.Doctor().Says("still serves another certificate"), "puppetserver", finding.Working)
 	followSteps(t, onlyWarning(t, stale, finding.ServiceStale).Remedy.Steps, ca)
 	web1.RunPuppet().Exits(1).Says("unable to get certificate CRL")
 	followSteps(t, isDown(t, web1, "puppet", finding.PuppetCRLMissing, sslDir+"crl.pem").Remedy.Steps, web1)

@@ -3,6 +3,8 @@
 package integration
 
 import (
+	"crypto/x509/pkix"
+	"slices"
 	"testing"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -113,12 +115,15 @@ func TestFaultsInWhatACAHasSignedAreCured(t *testing.T) {
 
 	t.Log("The server has a certname of its own, and only the CA's copy of that certificate is whole.")
 	own, path := forger.Issue("svc", ca.FQDN), sslDir+"certs/svc.pem"
+	notPuppets := func(e pkix.Extension) bool { return !puppettest.IsPuppets(e) }
+	own.Extensions = slices.DeleteFunc(pairOf(t, ca).Extensions, notPuppets)
+	own = forger.Redated(own, puppettest.Valid)
 	ca.Write(puppetConf, ca.Read(puppetConf)+"[server]\ncertname = svc\n")
 	ca.Write(sslDir+"private_keys/svc.pem", own.KeyPEM())
 	ca.Write(caDir+"signed/svc.pem", own.PEM())
 	ca.Run(": >" + path + "; chmod 640 " + sslDir + "private_keys/*; chown -R puppet: " + caDir + " " + sslDir).Exits(0)
 	followSteps(t, onlyError(t, ca.Doctor(), finding.PuppetCertMissing, path).Remedy.Steps[:1], ca)
-	ca.Doctor().Exits(0).Finds()
+	ca.Doctor().Exits(0).Finds("service.stale")
 }
 
 // The steps share one scenario, since each costs a reload of the server, and the last a restart.
@@ -131,7 +136,7 @@ func TestTheServersOwnCertificateIsRenewedAndReplaced(t *testing.T) {
 
 	t.Log("It ends soon, and then it has ended.")
 	age(t, ca, ca, endsSoon)
-	expiring := onlyWarning(t, ca.Doctor(), finding.PuppetCertExpiring)
+	expiring := ca.Doctor().Exits(0).Finds("puppet.cert.expiring", "service.stale").Finding(finding.PuppetCertExpiring)
 	age(t, ca, ca, puppettest.Expired)
 	ca.Run("systemctl reload puppetserver").Exits(0)
 	web1.RunPuppet().Exits(1).Says("has expired")
@@ -155,7 +160,8 @@ func TestTheServersOwnCertificateIsRenewedAndReplaced(t *testing.T) {
 	t.Log("It lacks a name that was added to dns_alt_names.")
 	sound := ca.Read(puppetConf)
 	ca.Write(puppetConf, sound+"dns_alt_names = "+ca.Name+"\n")
-	followSteps(t, onlyWarning(t, ca.Doctor(), finding.PuppetServerName).Remedy.Steps, ca)
+	report := ca.Doctor().Exits(0).Finds("puppet.server.name", "service.stale")
+	followSteps(t, report.Finding(finding.PuppetServerName).Remedy.Steps, ca)
 	ca.Write(puppetConf, sound)
 	web1.Run("sed -i 's/^server = .*/server = " + ca.Name + "/' " + puppetConf).Exits(0)
 	web1.Doctor("--live").Exits(0).Finds()
