@@ -37,7 +37,9 @@ func RestartServices(ctx context.Context, m *machine.Machine, mode plan.Mode, o 
 		restarted = append(restarted, service)
 		mode.Note(plan.Change{Action: "restart", Path: service})
 		// These were about the process that has now been replaced.
-		ended := []finding.ID{finding.Restart, finding.ServiceStopped, finding.ServiceStale, finding.ServiceFailing}
+		ended := []finding.ID{
+			finding.Restart, finding.ServiceStopped, finding.ServiceStale, finding.ServiceFailing, finding.Incomplete,
+		}
 		o.Findings = slices.DeleteFunc(o.Findings, func(f finding.Finding) bool {
 			return f.Subject == service && slices.Contains(ended, f.ID)
 		})

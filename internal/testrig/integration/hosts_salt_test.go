@@ -97,7 +97,7 @@ func TestAMinionWithTwoKeyDirectoriesIsCured(t *testing.T) {
 	manualLeadsTo(t, web1, "has rejected this minion's public key", finding.SaltSplit)
 
 	askMasters(web1, "--sign-in").Exits(1).FindsErrors("salt.pki.split").Says("salt.signin.refused")
-	fix := web1.Doctor().Exits(1).Finds("salt.pki.split").Fix("salt.pki.split")
+	fix := web1.Doctor("--offline").Exits(1).Finds("salt.pki.split").Fix("salt.pki.split")
 	repaired := web1.Run(fix + " --json").Exits(0)
 	web1.Run(repaired.Command("service.restart", "systemctl")).Exits(0)
 
