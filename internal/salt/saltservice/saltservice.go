@@ -62,6 +62,9 @@ func (d *Daemon) prove(proof *finding.Service, asked inquiry.Asked, findings *fi
 	}
 	if d.Failure != nil {
 		failing := d.Failure.Finding(d.Service, remedy)
+		if d.Role == saltconf.Master && d.Failure.About == JobsLost {
+			failing.Message += ". It keeps its jobs in " + d.jobCache()
+		}
 		if proof.Judge() != finding.Down {
 			failing = failing.As(finding.Warning)
 		}

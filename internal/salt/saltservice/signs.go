@@ -63,6 +63,14 @@ func (d *Daemon) isLastChangedBySaltCall(jobs string) bool {
 	return !d.written(newest).Before(d.written(jobs)) && bytes.Contains(job, []byte(targetIsSaltCall))
 }
 
+func (d *Daemon) jobCache() string { return d.m.Join(d.CacheDir, "jobs") }
+
+// isProtectedAnew reports whether a directory's owner or mode has been set since a time. Whether the daemon can now
+// write it is then for the check of owners to prove.
+func (d *Daemon) isProtectedAnew(dir string, since time.Time) bool {
+	return d.firstTouched([]string{dir}, since) != "" && d.written(dir).Before(since)
+}
+
 // hasSucceededSince reports whether the daemon has done what a failure says that it could not.
 func (d *Daemon) hasSucceededSince(failure *Failure) bool {
 	at := failure.Time
@@ -74,7 +82,7 @@ func (d *Daemon) hasSucceededSince(failure *Failure) bool {
 		for range miniondata.Returns(d.m, d.CacheDir, at) {
 			return true
 		}
-		return isRestarted
+		return isRestarted || d.isProtectedAnew(d.jobCache(), at)
 	case d.Role == saltconf.Master: // A mounted disk has no pid file. A master rewrites the other file every minute.
 		return hasStartedAgain || d.written(d.m.Join(d.CacheDir, "roots", "mtime_map")).After(at)
 	case d.lastJobAt().After(at):

@@ -67,7 +67,7 @@ func TestAFleetNamesACloneARebuiltMinionAndAStaleMasterKey(t *testing.T) {
 	}
 	want := map[finding.ID][]string{
 		finding.FleetClone: {"web1", "web1"}, finding.SaltMasterKeyChanged: {"stale"},
-		finding.SaltDeniedOtherKey: {"rebuilt"}, finding.ServiceStopped: {"rebuilt"},
+		finding.SaltDeniedOtherKey: {"rebuilt"},
 	}
 	if diff := cmp.Diff(want, blamed); diff != "" || len(report.Result.Hosts) != 6 {
 		t.Errorf("causes (-want +got):\n%s\nfrom %s", diff, merged)

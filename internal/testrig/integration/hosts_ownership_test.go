@@ -89,7 +89,9 @@ func TestFilesThatRootHasTakenFromASaltMasterAreCured(t *testing.T) {
 	requireCauses(t, hub, "ownership.unreadable /etc/salt/master.d/test.conf",
 		"ownership.unreadable /etc/salt/minion.d/a.conf", "ownership.unreadable "+key,
 		"ownership.unwritable /var/run/salt/master")
-	repairAndUndo(t, hub, key+" "+dropIns+" /run/salt/master", "--restart")
+	hub.Run("nodetrust repair --json").Exits(1).FindsErrors("service.failing") // It has yet to be started.
+	hub.Run("nodetrust undo").Exits(0)
+	hub.Run("nodetrust repair --restart").Exits(0)
 	hub.WaitForSaltMaster()
 	web1.Run("systemctl restart salt-minion").Exits(0)
 	web1.WaitForSaltMinion()
