@@ -30,7 +30,7 @@ func requireCauses(t *testing.T, h *hosts.Host, want ...string) {
 }
 
 // repairAndUndo runs repair, shows that undo gives back each owner, mode and ACL of the paths, and repairs again.
-func repairAndUndo(t *testing.T, h *hosts.Host, paths, repairFlags string) {
+func repairAndUndo(t *testing.T, h *hosts.Host, paths string) {
 	t.Helper()
 	access := func() string { return h.Run("getfacl --absolute-names " + paths).Exits(0).Stdout }
 	before := access()
@@ -42,7 +42,7 @@ func repairAndUndo(t *testing.T, h *hosts.Host, paths, repairFlags string) {
 	if after := access(); after != before {
 		t.Errorf("undo gave back\n%s\nin place of\n%s", after, before)
 	}
-	h.Run("nodetrust repair " + repairFlags).Exits(0)
+	h.Run("nodetrust repair").Exits(0)
 }
 
 func TestFilesThatRootHasTakenFromASaltMasterAreCured(t *testing.T) {
@@ -58,7 +58,7 @@ func TestFilesThatRootHasTakenFromASaltMasterAreCured(t *testing.T) {
 	hub.WaitForLog("salt-master", "Permission denied")
 	manualLeadsTo(t, hub, "though it works under sudo", finding.OwnershipUnwritable)
 	requireCauses(t, hub, "ownership.unwritable "+pending)
-	repairAndUndo(t, hub, pending, "")
+	repairAndUndo(t, hub, pending)
 	// As it starts, Salt also sets the group, which is no obstacle to undo.
 	const owners = "stat -c %U:%G " + pending
 	hub.Run(owners).Says("salt:root")
@@ -73,7 +73,7 @@ func TestFilesThatRootHasTakenFromASaltMasterAreCured(t *testing.T) {
 	hub.Run("rm -rf " + jobs + "/*; chown root: " + jobs).Exits(0)
 	hub.Run("! timeout 30 salt --timeout 2 web1 test.ping | grep True").Exits(0)
 	requireCauses(t, hub, "ownership.unwritable "+jobs)
-	repairAndUndo(t, hub, jobs, "")
+	repairAndUndo(t, hub, jobs)
 	hub.Pings("web1")
 
 	// A master that systemd starts as salt cannot take its files back, and stops.
@@ -125,7 +125,7 @@ func TestAnIgnoredAutosignFileAndAShutOutPublisherAreCured(t *testing.T) {
 	hub.Run(ping).Says("Is master running?")
 	requireCauses(t, hub, "ownership.unreadable /var/cache/salt/master", "ownership.unreadable /var/run/salt/master")
 
-	repairAndUndo(t, hub, socket+" "+dirs, "")
+	repairAndUndo(t, hub, socket+" "+dirs)
 	hub.Run(ping).Exits(0).Says("web1: True")
 	hub.Doctor().Exits(0).Finds()
 }
@@ -144,7 +144,7 @@ func TestFilesThatRootHasTakenFromAPuppetCAAreCured(t *testing.T) {
 	ca.Run("cat /var/log/puppetserver/puppetserver.log").Says("Operation not permitted")
 	requireCauses(t, ca, "ownership.unwritable "+caDir+"ca_crl.pem", "ownership.unwritable "+caDir+"inventory.txt",
 		"ownership.unwritable "+caDir+"serial")
-	repairAndUndo(t, ca, records, "")
+	repairAndUndo(t, ca, records)
 	ca.Run(sign).Exits(0)
 	web1.RunPuppet().Exits(0)
 	ca.Doctor().Exits(0).Finds()
@@ -154,7 +154,7 @@ func TestFilesThatRootHasTakenFromAPuppetCAAreCured(t *testing.T) {
 	web1.RunPuppet().Exits(0)
 	manualLeadsTo(t, ca, "A revoked node still gets its catalog", finding.PuppetCRLStale)
 	requireCauses(t, ca, "ownership.unwritable "+crlCopy, "puppet.crl.stale "+crlCopy)
-	repairAndUndo(t, ca, crlCopy, "")
+	repairAndUndo(t, ca, crlCopy)
 	ca.WaitUntil("cmp " + caDir + "ca_crl.pem " + crlCopy)
 	web1.WaitUntil("! puppet agent --test")
 	ca.Doctor().Exits(0).Finds()
