@@ -165,6 +165,15 @@ func (j *judge) report(asked servers) (report LiveReport) {
 		report.settle(j.seen, finding.PuppetRequestForbidden, j.dir.ID)
 	}
 	proof := j.proveAgent(asked, j.chooseCA(asked[puppetconf.CA]))
+	isUnstarted := j.inquiry.IsUnprompted && j.seen.agent.IsStopped && !j.seen.agent.HasRun() && !j.dir.hasKeys(j.m)
+	if isUnstarted && proof.Link(finding.ReachableLink).Status == finding.Broken {
+		for i, f := range report.Findings { // Where its image is built, its server need not be within reach.
+			if f.ID == finding.PuppetServerUnreachable {
+				report.Findings[i] = f.As(finding.Warning)
+			}
+		}
+		return report
+	}
 	if proof.IsCutOff = puppetservice.FailsNow(proof); proof.Link(finding.ServedLink).Status == finding.Proven {
 		proof.WorksUntilRestart = j.hasWorkedWithItsFiles() && !puppetservice.FailsNow(j.seen.agent.Service)
 		if j.disproves(asked) {

@@ -52,13 +52,18 @@ func TestAMinionThatEndsIsDownUnlessItWasStopped(t *testing.T) {
 	hasState(t, web1.Doctor(patient).Exits(0).FindsAll(stopped).Says("stopped: salt-minion"), minion, finding.Stopped)
 }
 
-func TestAnImageNeedsNoMaster(t *testing.T) {
+func TestAnImageNeedsNoServer(t *testing.T) {
 	t.Parallel()
 	image := hosts.NewNetwork(t).Host("image")
 	image.InstallSalt(hosts.NewestSalt, "minion")
 	image.Write("/etc/salt/minion", "master: 127.0.0.9\n")
 	hasState(t, image.Doctor().Exits(0).Finds(stopped, "salt.master.unreachable"), "salt-minion", finding.Stopped)
 	image.Doctor("--live").Exits(1)
+
+	agent := hosts.PuppetServer(t).PuppetAgent("image")
+	agent.Run("puppet config set serverport 8141 --section main").Exits(0)
+	hasState(t, agent.Doctor().Exits(0).Says("puppet.server.unreachable"), "puppet", finding.Stopped)
+	agent.Doctor("--live").Exits(1)
 }
 
 func TestAWorkingMinionIsMonitoredWithoutItsMaster(t *testing.T) {
