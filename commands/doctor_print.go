@@ -11,7 +11,8 @@ import (
 
 func (r doctorResult) print(p *printer) {
 	p.tookFindings = true
-	if !r.isDisk && len(r.Services) > 0 {
+	showsServices := !r.isDisk && len(r.Services) > 0
+	if showsServices {
 		p.services(r.Services, r.findings)
 	} else if len(r.Components) > 0 {
 		p.line("found: %s", strings.Join(asStrings(r.Components), ", "))
@@ -22,10 +23,17 @@ func (r doctorResult) print(p *printer) {
 		p.findings(group.findings)
 	}
 	r.recommendRepair(p)
-	if len(r.Components)+len(r.findings) > 0 {
+	if len(r.findings) > 0 || !showsServices && len(r.Components) > 0 {
 		p.line("")
 	}
-	for _, status := range []doctor.Status{doctor.Failed, doctor.Unknown, doctor.Warning, doctor.Passed} {
+	if !showsServices {
+		r.printChecks(p)
+	}
+	p.prose("verdict: ", r.Verdict)
+}
+
+func (r doctorResult) printChecks(p *printer) {
+	for _, status := range doctor.Statuses {
 		names := r.ChecksThat(status)
 		if status == doctor.Warning {
 			names = slices.DeleteFunc(names, r.showsOnlySymptoms)
@@ -34,7 +42,6 @@ func (r doctorResult) print(p *printer) {
 			p.prose(string(status)+": ", strings.Join(names, ", "))
 		}
 	}
-	p.prose("verdict: ", r.Verdict)
 }
 
 // recommendRepair names the faults whose printed command repair would run too.

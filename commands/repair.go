@@ -3,6 +3,7 @@ package commands
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -14,7 +15,16 @@ import (
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
-var restartFlag = &cli.BoolFlag{Name: "restart", Usage: "restart the services whose files were changed"}
+var (
+	restartFlag = &cli.BoolFlag{
+		Name:  "restart",
+		Usage: "restart the services whose files were changed, and those that are down and need nothing else",
+	}
+	restartWaitFlag = &cli.DurationFlag{
+		Name: "wait", Value: 90 * time.Second,
+		Usage: "with --restart, give the services this `DURATION` to show that they work",
+	}
+)
 
 func repairCommand() *cli.Command {
 	return &cli.Command{
@@ -39,7 +49,7 @@ It exits 0 if no error remains, and otherwise as doctor does.`,
 		),
 		Flags: []cli.Flag{
 			offlineFlag, liveFlag, signInFlag, serverTimeoutFlag, proofFlag, peerFlag, doctorOnlyFlag, doctorSkipFlag,
-			restartFlag, saltVersionFlag, expiresInFlag, checkFlag, asSystemFlag,
+			restartFlag, restartWaitFlag, saltVersionFlag, expiresInFlag, checkFlag, asSystemFlag,
 		},
 		Action: action(runRepair),
 	}
@@ -50,7 +60,7 @@ type repairResult struct {
 	Run      journal.RunName `json:"run"`
 	Changes  []plan.Change   `json:"changes"`
 	Repaired []journal.Fault `json:"repaired"`
-	// Restart are the services whose files were changed, and Restarted those that --restart has dealt with.
+	// Restart are the services that need a restart, and Restarted those that --restart has dealt with.
 	Restart   []string `json:"restart"`
 	Restarted []string `json:"restarted"`
 	// Status, Verdict and Services are doctor's, after the changes.
@@ -60,6 +70,8 @@ type repairResult struct {
 
 	findings    finding.List
 	undoCommand string
+	// isAfterRestart means that the verdict is of the services as they have been restarted.
+	isAfterRestart bool
 }
 
 func runRepair(c *call) (outcome, error) {
@@ -72,15 +84,26 @@ func runRepair(c *call) (outcome, error) {
 	}
 	done, err := repair.Run(c.ctx, c.m,
 		repair.Options{Options: checks, DryRun: c.dryRun(), Journal: c.journal, Operator: c.operator()})
-	result := repairResult{
-		Run: done.Run, Changes: done.Changes, Repaired: done.Repaired, Restart: done.Services(),
-		Status: done.Diagnosis.Status, Verdict: done.Diagnosis.Verdict, Services: done.Diagnosis.Services,
-		undoCommand: c.m.Nodetrust("undo", string(done.Run)).String(),
+	var restarted []string
+	isAwaited := false
+	if err == nil && c.has(restartFlag) {
+		done.AddRevivals()
 	}
 	if err == nil && c.has(restartFlag) && !c.dryRun() {
-		result.Restarted = repair.RestartServices(c.ctx, c.m, c.mode(), &done)
+		restarted = repair.RestartServices(c.ctx, c.m, c.mode(), &done)
+		// A restart that waits for this job to end cannot be waited for.
+		isDeferred := func(f finding.Finding) bool { return slices.Contains(restarted, f.Subject) }
+		isAwaited = len(restarted) > 0 && !slices.ContainsFunc(done.Findings.With(finding.Restart), isDeferred)
+		if isAwaited {
+			err = done.AwaitProof(c.ctx, c.m, checks, restarted, c.duration(restartWaitFlag))
+		}
 	}
-	result.findings = done.Findings.Sorted()
+	result := repairResult{
+		Run: done.Run, Changes: done.Changes, Repaired: done.Repaired, Restart: done.Services(), Restarted: restarted,
+		Status: done.Diagnosis.Status, Verdict: done.Diagnosis.Verdict, Services: done.Diagnosis.Services,
+		undoCommand: c.m.Nodetrust("undo", string(done.Run)).String(), findings: done.Findings.Sorted(),
+		isAfterRestart: isAwaited,
+	}
 	return outcome{result: result, findings: done.Findings, changes: len(done.Changes)}, err
 }
 
@@ -90,6 +113,8 @@ func (r repairResult) print(p *printer) {
 	}
 	p.tookFindings = true
 	switch {
+	case len(r.Changes) == 0 && len(r.Restarted) > 0:
+		p.line("No file was changed.")
 	case len(r.Changes) == 0:
 		p.line("Nothing was changed.")
 	case p.dryRun:
@@ -118,6 +143,8 @@ func (r repairResult) print(p *printer) {
 	switch {
 	case p.dryRun && len(r.Changes) > 0:
 		p.prose("verdict ", "without these changes: "+r.Verdict)
+	case r.isAfterRestart:
+		p.prose("verdict: ", r.Verdict)
 	case len(r.Restarted) > 0:
 		p.prose("verdict ", "before the restart: "+r.Verdict)
 	case len(r.Restart) > 0:

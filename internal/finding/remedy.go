@@ -43,6 +43,8 @@ type Remedy struct {
 	Question string `json:"-"`
 	// Work, unless empty, is the same for the remedies whose Ops do the same.
 	Work string `json:"-"`
+	// IsRestart means that its command only starts or restarts the service that the finding is about.
+	IsRestart bool `json:"-"`
 	// Spared are the running services that a restart would take down, until the remedy has been carried out.
 	Spared []string `json:"-"`
 }
@@ -125,6 +127,13 @@ func InAnotherRun(call shell.Call) *Remedy { return NeedsNothing.Remedy(Run(call
 
 // IsAutomatic reports whether repair carries the remedy out without asking.
 func (r *Remedy) IsAutomatic() bool { return r.Needs == NeedsNothing && r.Op != nil }
+
+// ByRestart is the remedy for a service that needs nothing but to be started or restarted, as repair --restart does.
+func ByRestart(text string, call shell.Call) *Remedy {
+	remedy := NeedsPerson.Remedy(Do(text).By(call))
+	remedy.IsRestart = true
+	return remedy
+}
 
 // Manual is the remedy that a person carries out from one instruction.
 func Manual(text string) *Remedy {

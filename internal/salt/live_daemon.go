@@ -95,12 +95,12 @@ func (j judge) judgeDaemon(proof *finding.Service, a answer, hasOtherErrors bool
 		j.Findings.Add(finding.ServiceFailing, j.config.Service,
 			fmt.Sprintf("%s exited on an error that is now over, since the master at %s accepts it. Nothing has "+
 				"started it again. The error was %s", j.config.Service, a.master, service.Quote(seen.Failure.Line)),
-			finding.NeedsPerson.Remedy(finding.Do("start it").By(j.config.RestartCommand(j.m))))
+			finding.ByRestart("start it", j.config.RestartCommand(j.m)))
 	}
 }
 
 func restartRemedy(m *machine.Machine, config *saltconf.Config) *finding.Remedy {
-	return finding.NeedsPerson.Remedy(finding.Do("restart it").By(config.RestartCommand(m)))
+	return finding.ByRestart("restart it", config.RestartCommand(m))
 }
 
 // whyStale says what keeps the running daemon from doing what nodetrust has just done in its name, or is empty.

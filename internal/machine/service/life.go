@@ -50,7 +50,7 @@ func (s Service) proveRunning(m *machine.Machine) finding.Service {
 		proof.Set(finding.RunningLink, finding.Proven, "since "+text.Timestamp(run.Since))
 	case run.HasDied || s.hasDied(m):
 		proof.Set(finding.RunningLink, finding.Broken, "it has exited, and nobody stopped it"+s.lastWords(m))
-		proof.Remedy = finding.NeedsPerson.Remedy(finding.Do("start it").By(start))
+		proof.Remedy = finding.ByRestart("start it", start)
 	default:
 		proof.Set(finding.RunningLink, finding.Broken, "it was stopped, or has not been started")
 		proof.IsStopped = true

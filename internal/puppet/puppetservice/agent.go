@@ -69,7 +69,7 @@ func (c *Checker) Agent(config *puppetconf.Config, isEnrolled bool, asked inquir
 // proveAgentCurrent is for a daemon that runs. It reads its keys for each run, and puppet.conf between two runs. So
 // only its arguments and environment can be out of date, unless it never gets as far as a run.
 func (c *Checker) proveAgentCurrent(a *AgentState, config *puppetconf.Config, since time.Time, isSaid bool) {
-	restart := c.systemctl("restart it", "restart", Agent)
+	restart := finding.ByRestart("restart it", c.Machine.Shell().Call("systemctl", "restart", Agent))
 	changed := config.ChangedAtStart()
 	switch {
 	case a.stuckSince.After(since) && a.Changed.After(a.stuckSince):

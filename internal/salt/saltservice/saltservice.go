@@ -78,7 +78,7 @@ func (d *Daemon) prove(proof *finding.Service, asked inquiry.Asked, findings *fi
 func (d *Daemon) failureRemedy(asked inquiry.Asked) *finding.Remedy {
 	switch {
 	case d.lostFile() != "":
-		return finding.NeedsPerson.Remedy(finding.Do("restart it").By(d.RestartCommand(d.m)))
+		return finding.ByRestart("restart it", d.RestartCommand(d.m))
 	case d.Role == saltconf.Master, d.isMasterless, d.Failure != nil && d.Failure.About == JobsLost:
 		return finding.NeedsPerson.Remedy(
 			finding.Do("fix the other errors that doctor finds, or those in its log, and start it again").

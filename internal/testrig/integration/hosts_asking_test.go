@@ -43,13 +43,18 @@ func TestAMinionThatEndsIsDownUnlessItWasStopped(t *testing.T) {
 		if sockets := socketsOf(web1, "nodetrust doctor --offline"); sockets != "" {
 			t.Errorf("--offline opened sockets:\n%s", sockets)
 		}
-		web1.Run(web1.Doctor(patient).Exits(1).FindsAll(failing).Command(failing, "systemctl start")).Exits(0)
-		web1.WaitForSaltMinion()
+		if advice := web1.Doctor(patient).Exits(1).FindsAll(failing); signal == "KILL" {
+			web1.Run(advice.Command(failing, "systemctl start")).Exits(0)
+			web1.WaitForSaltMinion()
+		} else {
+			hasState(t, web1.Run("nodetrust repair --restart --json "+patient).Exits(0), minion, finding.Working)
+		}
 		web1.Doctor(patient).Exits(0).FindsAll()
 	}
 
 	web1.Run("systemctl stop salt-minion; journalctl --sync").Exits(0)
 	hasState(t, web1.Doctor(patient).Exits(0).FindsAll(stopped).Says("stopped: salt-minion"), minion, finding.Stopped)
+	web1.Run("nodetrust repair --restart --json "+patient).Exits(0).Has("result.restarted", "[]")
 }
 
 func TestAnImageNeedsNoServer(t *testing.T) {

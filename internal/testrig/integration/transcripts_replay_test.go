@@ -93,7 +93,7 @@ func (s *session) fixed(actual string) string {
 // typeAt runs a command with its output on a terminal of 100 columns, and nobody there to answer a question.
 func (s *session) typeAt(host *hosts.Host, command string) string {
 	command = fingerprint.ReplaceAllStringFunc(command, func(fixed string) string { return s.actual[fixed] })
-	if strings.Contains(command, "--live") || strings.Contains(command, "--sign-in") {
+	if strings.HasPrefix(command, "nodetrust doctor") || strings.HasPrefix(command, "nodetrust repair") {
 		command += " " + patient
 	}
 	if strings.HasPrefix(command, "nodetrust ") {

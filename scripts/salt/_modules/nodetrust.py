@@ -30,7 +30,7 @@ _COMMON_FLAGS = [
 ]
 _FLAGS = {
     "doctor": [*_COMMON_FLAGS, "list", "at"],
-    "repair": [*_COMMON_FLAGS, "fingerprint", "restart", "check"],
+    "repair": [*_COMMON_FLAGS, "fingerprint", "restart", "wait", "check"],
 }
 
 # The sizes in bytes of the digests that Salt's hash_type can name, from MD5 to SHA-512.
@@ -135,7 +135,7 @@ def _as_typed(name: str, value: object) -> str:
     """Return the text that the operator typed, which Salt has since read as YAML."""
     if name == "fingerprint" and str(value).isdecimal():
         value = _fingerprint_from_number(int(str(value))) or value
-    if name == "timeout" and isinstance(value, (int, float)):
+    if name in ("timeout", "wait") and isinstance(value, (int, float)):
         return f"{value}s"
     if not isinstance(value, str):
         # The version 3006.30 arrives as 3006.3, which is another release.
