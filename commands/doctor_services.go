@@ -10,8 +10,11 @@ import (
 // services prints a line for each service, and for one that does not work, how far its proof got.
 func (p *printer) services(services []finding.Service, findings finding.List) {
 	for _, s := range services {
-		p.line("%s: %s", strings.TrimSpace(s.Name+" "+s.ID), s.State)
-		failed := slices.Concat(s.LinksThat(finding.Broken), s.LinksThat(finding.Undecided))
+		state, failed := string(s.State), slices.Concat(s.LinksThat(finding.Broken), s.LinksThat(finding.Undecided))
+		if s.State == finding.Working && len(failed) > 0 {
+			state += " for now"
+		}
+		p.line("%s: %s", strings.TrimSpace(s.Name+" "+s.ID), state)
 		if len(failed) == 0 || s.State == finding.Stopped {
 			continue
 		}
@@ -37,5 +40,7 @@ func describeLink(link finding.Link, findings finding.List) string {
 	if i := slices.IndexFunc(findings.Causes(), saysIt); i >= 0 {
 		return string(link.Name) + ": see " + string(findings.Causes()[i].ID)
 	}
-	return string(link.Name) + ": " + link.Detail
+	// What follows is the daemon's own advice, which a finding has bettered.
+	fact, _, _ := strings.Cut(link.Detail, ". ")
+	return string(link.Name) + ": " + fact
 }

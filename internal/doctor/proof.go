@@ -37,7 +37,11 @@ func (all *gathered) addServices(check Check, services []finding.Service) {
 func (all *gathered) judgeServices() (services []finding.Service) {
 	for _, p := range all.proofs {
 		p.proveFiles(all.Findings, slices.Contains(all.audited, p.check.Tool))
-		p.State = p.Judge()
+		if p.State = p.Judge(); p.State == finding.Down { // What could not be told of it no longer matters.
+			all.Findings = slices.DeleteFunc(all.Findings, func(f finding.Finding) bool {
+				return f.ID == finding.Incomplete && f.Subject == p.Name
+			})
+		}
 		if f, isNeeded := p.verdictFinding(all.Findings); isNeeded {
 			f.Check = string(p.check.Name)
 			all.Findings = append(all.Findings, f)

@@ -143,7 +143,8 @@ func (j judge) trustRemedy(a answer) *finding.Remedy {
 			"it only to a minion that authenticates").
 			By(j.inquiry.RepairCommand(j.m, inquiry.SignIn)))
 	}
-	repair := j.m.Nodetrust("repair").Switch("sign-in", true).Flag("fingerprint", finding.FingerprintPlaceholder)
+	repair := j.m.Nodetrust("repair").Switch("sign-in", !j.inquiry.IsUnprompted || a.signIn.Verdict == "").
+		Flag("fingerprint", finding.FingerprintPlaceholder)
 	remedy := finding.NeedsFingerprint.Remedy(
 		j.readMastersFingerprint().On(a.master.Host), finding.Do("trust the master's key, giving that fingerprint").
 			By(repair))

@@ -62,7 +62,7 @@ func TestAnImageNeedsNoServer(t *testing.T) {
 	image := hosts.NewNetwork(t).Host("image")
 	image.InstallSalt(hosts.NewestSalt, "minion")
 	image.Write("/etc/salt/minion", "master: 127.0.0.9\n")
-	hasState(t, image.Doctor().Exits(0).Finds(stopped, "salt.master.unreachable"), "salt-minion", finding.Stopped)
+	hasState(t, image.Doctor().Exits(0).FindsAll("salt.master.unreachable", stopped), "salt-minion", finding.Stopped)
 	image.Doctor("--live").Exits(1)
 
 	agent := hosts.PuppetServer(t).PuppetAgent("image")

@@ -71,6 +71,7 @@ var commonOutages = map[string]func(t *testing.T) []*hosts.Host{
 	transcripts + "puppet-crl-has-expired.txt": func(t *testing.T) []*hosts.Host {
 		ca := hosts.PuppetServer(t)
 		web1 := enrolledAgent(ca, "web1")
+		web1.RunPuppet().Exits(0)
 		web1.Write(sslDir+"crl.pem", forgerOf(t, ca).CRLs(puppettest.Expired))
 		return []*hosts.Host{ca, web1}
 	},
