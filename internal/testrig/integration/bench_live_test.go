@@ -45,6 +45,6 @@ func BenchmarkTheProofAgainstSaltCall(b *testing.B) {
 
 // The goal is a ratio of 0.05.
 func BenchmarkTheProofAgainstAPuppetRun(b *testing.B) {
-	web1 := enrolledAgent(hosts.PuppetServer(b), "web1")
+	web1 := workingAgent(hosts.PuppetServer(b), "web1")
 	compareSpeed(b, web1, "nodetrust doctor", "puppet agent --test --noop")
 }

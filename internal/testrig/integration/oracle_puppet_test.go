@@ -31,7 +31,10 @@ func newPuppetSide(t *testing.T, h *hosts.Host, unit, section string) *puppetSid
 	s := &puppetSide{Host: h, unit: unit, section: section}
 	types := h.Run(`ruby -rpuppet -rjson -e 'puts Puppet.settings.to_h { |name, s| [name, s.class.name] }.to_json'`)
 	machinetest.Must(t, json.Unmarshal([]byte(types.Exits(0).Stdout), &s.types))
-	// Without puppet.conf the agent would look for the default name.
+	// Without its puppet.conf the agent would look for the default name.
+	maps.DeleteFunc(s.types, func(name, _ string) bool {
+		return slices.Contains([]string{"confdir", "config", "config_file_name"}, name)
+	})
 	s.paths = strings.Fields(h.Run("find " + sslDir + " " + caDir + " " + serverConfDir + "[acw]* " +
 		"/var/cache/puppet/state /var/cache/puppet/client_data -not -type l; true").Stdout)
 	slices.Sort(s.paths)
@@ -73,7 +76,12 @@ func (s *puppetSide) change(d dice) string {
 	case n < 8:
 		return d.damageFile(s.paths, "puppet")
 	case n < 9:
-		return d.changeUnit(s.unit, "InaccessiblePaths="+sslDir, "ReadOnlyPaths=/var/cache/puppet")
+		script := d.changeUnit(s.unit, "InaccessiblePaths="+sslDir, "ReadOnlyPaths=/var/cache/puppet")
+		if s.unit == "puppet" && strings.Contains(script, "User=") { // It then has another puppet.conf.
+			script += `; printf 'ExecStart=\nExecStart=puppet agent --no-daemonize --server ca.example.test\n' ` +
+				">>$d/random.conf; systemctl daemon-reload"
+		}
+		return script
 	case s.unit == "puppet":
 		return fmt.Sprintf(`echo 'PUPPET_EXTRA_OPTS=--%s=%s' >%s`, name, value, agentDefaults)
 	}
