@@ -77,9 +77,7 @@ func Running() *Machine {
 	if !m.IsWindows() {
 		m.Processes = systemProcesses
 	}
-	if m.OS == Linux {
-		m.Sockets = procSockets("/proc")
-	}
+	m.Sockets = systemSockets()
 	return m
 }
 

@@ -38,3 +38,5 @@ func systemProcesses(isWanted func(words []string) bool) ([]Process, error) {
 	slices.SortStableFunc(found, func(a, b Process) int { return a.Since.Compare(b.Since) })
 	return found, nil
 }
+
+func systemSockets() SocketTable { return nil }

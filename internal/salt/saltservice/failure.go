@@ -72,8 +72,9 @@ var (
 	processEnded    = startsWith("An un-handled exception from the .* process '(ProcessPayload|.*_thread_)")
 	systemError     = regexp.MustCompile(`^\w+Error: \[Errno`)
 	scheduleUnsaved = startsWith("Failed to persist the updated schedule")
-	// success is logged only at the level info or below.
-	success = startsWith("(Proxy )?Minion is ready to receive requests", "Syndic successfully connected")
+	// startingUp and success are logged only at the level info or below.
+	startingUp = startsWith("Starting up the Salt ")
+	success    = startsWith("(Proxy )?Minion is ready to receive requests", "Syndic successfully connected")
 
 	// wireLogger and wireFrame name the code that talks to a master. The daemon's own code is in daemonLogger.
 	wireLogger   = regexp.MustCompile(`^salt\.(crypt|channel|transport\.(zeromq|tcp|ws|base))`)

@@ -1,6 +1,7 @@
 package saltservice
 
 import (
+	"regexp"
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
@@ -39,11 +40,19 @@ func (d *Daemon) lostFile() string {
 	return needed[i]
 }
 
-// isHalfStarted reports whether a connected minion has neither got its pillar nor run a job since its start.
+// isHalfStarted reports whether a connected daemon has neither finished its start nor run a job since.
 func (d *Daemon) isHalfStarted() bool {
 	since := d.Run.Since
-	cannotSave := func(r record) bool { return r.time.After(since) && scheduleUnsaved.MatchString(r.lines[0]) }
-	return d.Role == saltconf.Minion && d.IsConnected() && d.signedInAt().Before(since) &&
-		d.written(d.dropInDir()).Before(since) && d.lastJobAt().Before(since) &&
-		!slices.ContainsFunc(d.log.records, cannotSave)
+	hasLogged := func(message *regexp.Regexp) bool {
+		return slices.ContainsFunc(d.log.records, func(r record) bool {
+			return r.time.After(since) && message.MatchString(r.lines[0])
+		})
+	}
+	switch {
+	case !d.IsConnected() || d.lastJobAt().After(since):
+		return false
+	case d.Role != saltconf.Minion: // Only its log shows it, and only at the level info.
+		return hasLogged(startingUp) && !hasLogged(success)
+	}
+	return d.signedInAt().Before(since) && d.written(d.dropInDir()).Before(since) && !hasLogged(scheduleUnsaved)
 }

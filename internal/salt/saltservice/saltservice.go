@@ -139,7 +139,7 @@ func (d *Daemon) WorkingButForFailure() (status finding.LinkStatus, detail strin
 	case d.lostFile() != "":
 		return finding.Broken, "no job can pass without " + d.lostFile() + ", which has been removed since it started"
 	case d.isHalfStarted():
-		return finding.Undecided, "it has signed in, but shows no sign of having got its pillar, and has run no job"
+		return finding.Undecided, "it has signed in, but shows no sign of having finished its start or run a job"
 	case unread != nil:
 		return finding.Undecided, unread.Error()
 	}

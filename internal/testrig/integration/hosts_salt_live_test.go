@@ -226,7 +226,7 @@ func TestAProxyMinionIsAskedForToo(t *testing.T) {
 	runArgv(hub, pending.Remedy).Exits(0)
 	// A proxy of 3008.6 at times hangs after it has signed in, so its cached key is the proof here, and not a ping.
 	netbox.WaitUntil("test -s /etc/salt/pki/proxy/minion_master.pub")
-	askMasters(netbox, "--sign-in").Exits(0).Finds()
+	askMasters(netbox, "--sign-in").FindsErrors().Has(servedLink, "proven")
 	hub.Doctor().Exits(0).FindsErrors()
 }
 
