@@ -108,7 +108,8 @@ func (j judge) judgeAll() {
 // isUnstarted reports whether nobody has asked about a daemon that has never run. Where its image is built,
 // its master need not be within reach.
 func (j judge) isUnstarted() bool {
-	return j.inquiry.IsUnprompted && !j.seen.HasTried && j.seen.Failure == nil && !j.cached.Exists() && !j.seen.HasDied()
+	return j.inquiry.IsUnprompted && !j.seen.HasTried && j.seen.Failure == nil &&
+		!j.cached.Exists() && !j.seen.HasDied()
 }
 
 // decisive prefers a master that the daemon is connected to, and then one with no fault.

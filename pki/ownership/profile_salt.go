@@ -208,9 +208,11 @@ func (f profileReader) checkSharedPIDDir(c *saltconf.Config, dir string) {
 	}
 	if obstacles, _ := account.At(f.m, trail.Place, permission.Write|permission.Search); len(obstacles) > 0 {
 		f.findings.Add(finding.OwnershipUnwritable, dir,
-			fmt.Sprintf("%s is started as %s, which cannot write its pid file in %s, so it exits", c.Service, c.User, dir),
+			fmt.Sprintf("%s is started as %s, which cannot write its pid file in %s, so it exits",
+				c.Service, c.User, dir),
 			finding.NeedsPerson.Remedy(
-				finding.Do("set pidfile to a path that the account can write, such as "+f.m.Join(c.CacheDir, "minion.pid")),
+				finding.Do("set pidfile to a path that the account can write, such as "+
+					f.m.Join(c.CacheDir, "minion.pid")),
 				finding.Do("start it").By(c.RestartCommand(f.m))))
 	}
 }

@@ -17,7 +17,7 @@ func (d *Daemon) findSockets() error {
 	if d.Role == saltconf.Master {
 		state = machine.Listening
 	}
-	sockets, err := d.m.Sockets(state, d.Config.Daemon().Family(d.m, d.Run.PID))
+	sockets, err := d.m.Sockets(state, d.Daemon().Family(d.m, d.Run.PID))
 	d.SeesSockets = err == nil
 	for _, socket := range sockets {
 		if state == machine.Listening {

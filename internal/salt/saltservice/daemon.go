@@ -75,7 +75,7 @@ func (d *Daemon) IsStarting() bool {
 
 // HasDied reports whether the daemon has exited though nobody stopped it.
 func (d *Daemon) HasDied() bool {
-	proof := new(service.Report).CheckState(d.m, d.Config.Daemon(), "")
+	proof := new(service.Report).CheckState(d.m, d.Daemon(), "")
 	return !d.Run.IsRunning && proof.Link(finding.RunningLink).Status == finding.Broken && !proof.IsStopped
 }
 
@@ -89,7 +89,7 @@ func (d *Daemon) IsFormerSyndic() bool {
 
 // IsService reports whether the machine uses the daemon, and does not only have the settings that a package left.
 func (d *Daemon) IsService() bool {
-	isExpected, _ := d.Config.Daemon().IsExpected(d.m) // Check reports a failure.
+	isExpected, _ := d.Daemon().IsExpected(d.m) // Check reports a failure.
 	unit, _ := d.m.Unit(d.Service)
 	switch {
 	case d.Role == saltconf.Proxy && !strings.Contains(d.Service, "@") && !d.Run.IsRunning:

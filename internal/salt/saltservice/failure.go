@@ -60,7 +60,7 @@ func startsWith(starts ...string) *regexp.Regexp {
 
 var (
 	crash = startsWith("An un-handled exception was caught", "Unexpected error while connecting",
-		"An error occured while setting up", "Failed to create environment", "Proxy Minion failed to start")
+		`An error \w+ while setting up`, "Failed to create environment", "Proxy Minion failed to start")
 	// exception is the last line of a traceback.
 	exception = regexp.MustCompile(`^[\w.]+(Error|Exception|Exit)\b`)
 	// unsignedJob is the exception with which a minion drops a job.
