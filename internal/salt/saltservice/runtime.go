@@ -24,9 +24,9 @@ func (d *Daemon) lostFile() string {
 	hasSocketFiles := d.Text("ipc_mode", "ipc") == "ipc"
 	var needed []string
 	switch {
-	case d.settingsWrittenSince(d.Run.Since, everySetting) != "": // Its files may be where the earlier ones said.
-	case d.Role == saltconf.Master && hasSocketFiles:
+	case d.Role == saltconf.Master && hasSocketFiles: // The salt command looks where the settings point now.
 		needed = []string{inDir(d.CacheDir, ".*_key"), inDir(d.socketDir(), "master_event_pub.ipc")}
+	case d.settingsWrittenSince(d.Run.Since, everySetting) != "": // Its files may be where the earlier ones said.
 	case d.Role == saltconf.Minion && hasSocketFiles && version.AtLeast(3006, 10): // Earlier jobs return by themselves.
 		needed = []string{inDir(d.socketDir(), "minion_event_*_pull.ipc")}
 	}

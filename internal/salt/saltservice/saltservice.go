@@ -137,7 +137,7 @@ func (d *Daemon) WorkingButForFailure() (status finding.LinkStatus, detail strin
 	case d.IsDisconnected():
 		return finding.Broken, d.describeSockets()
 	case d.lostFile() != "":
-		return finding.Broken, "no job can pass without " + d.lostFile() + ", which has been removed since it started"
+		return finding.Broken, "no job can pass without " + d.lostFile() + ", which it makes only at its start"
 	case d.isHalfStarted():
 		return finding.Undecided, "it has signed in, but shows no sign of having finished its start or run a job"
 	case unread != nil:
