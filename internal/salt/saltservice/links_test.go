@@ -62,7 +62,7 @@ func TestARunningMinionsLinksComeFromItsSocketsItsFilesAndItsLog(t *testing.T) {
 		"and it fails": {disk: files{minionLog: keyChanged}, times: writtenAfter{settings: -time.Minute},
 			remotes: publisher, want: "broken broken down"},
 		"its event bus is gone": {disk: files{eventBus: "absent"}, remotes: publisher, want: "proven broken down",
-			says: "has been removed"},
+			says: "only at its start"},
 		"it waits for its pillar": {times: writtenAfter{schedule: -2 * time.Hour}, remotes: publisher,
 			want: "proven unknown unknown"},
 		"a new pair": {times: writtenAfter{pem: 0, pub: 0}, remotes: publisher,
