@@ -35,7 +35,9 @@ func TestAFaultAtEachStep(t *testing.T) {
 	for name, w := range writers(t) {
 		for _, fault := range []string{"signal=KILL", "error=ENOSPC", "error=EACCES"} {
 			t.Run(name+" "+fault, func(t *testing.T) {
-				t.Parallel()
+				if !w.changesServer {
+					t.Parallel()
+				}
 				trial := newTrial(t, w)
 				check := trial.checkAftermath
 				if fault == "signal=KILL" {

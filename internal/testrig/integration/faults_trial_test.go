@@ -4,6 +4,7 @@ package integration
 
 import (
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -101,6 +102,17 @@ func (tr *trial) state(root string) map[string]fileState {
 	return state
 }
 
+// stateAfter leaves out a lock whose own removal was made to fail, in a run that then had no reason to say so.
+func (tr *trial) stateAfter(root string, result testrig.Result) map[string]fileState {
+	state := tr.state(root)
+	if result.Code == 0 && strings.Contains(result.String(), "inject=unlinkat") {
+		maps.DeleteFunc(state, func(name string, _ fileState) bool {
+			return strings.HasPrefix(filepath.Base(name), machine.LockName)
+		})
+	}
+	return state
+}
+
 func holds(state map[string]fileState, content string) bool {
 	for _, file := range state {
 		if file.Content == content {
@@ -112,7 +124,7 @@ func holds(state map[string]fileState, content string) bool {
 
 func (tr *trial) want(root string, state map[string]fileState, after testrig.Result) {
 	tr.t.Helper()
-	if diff := cmp.Diff(state, tr.state(root)); diff != "" {
+	if diff := cmp.Diff(state, tr.stateAfter(root, after)); diff != "" {
 		tr.t.Fatalf("the disk (-want +got):\n%s\nafter %s", diff, after)
 	}
 }
@@ -159,11 +171,8 @@ func (tr *trial) checkAftermath(root string, result testrig.Result) {
 	if result.Code != 0 {
 		tr.run(root, testrig.Binary(tr.t)).Exits(0)
 	}
-	now = tr.state(root)
+	now = tr.stateAfter(root, result)
 	for name := range now {
-		if result.Code == 0 && strings.HasPrefix(filepath.Base(name), machine.LockName) {
-			delete(now, name) // Its removal was what failed, and no run has followed.
-		}
 		// A renewal that is finished a second later has other dates, and keeps a backup of the first ones.
 		if _, expected := tr.after[name]; !expected && strings.HasPrefix(tr.line, "pki renew") &&
 			strings.HasSuffix(name, ".bak") && holds(tr.after, now[name].Content) {

@@ -18,6 +18,8 @@ import (
 
 // writer is a command that changes a disk, with a disk on which it has work to do.
 type writer struct {
+	// changesServer means that two trials at once would replace each other's key.
+	changesServer bool
 	// line gets --root added, and DISK in it stands for the disk.
 	line, stdin  string
 	disk         machinetest.Files
@@ -134,7 +136,7 @@ func writers(t *testing.T) map[string]writer {
 			line: "identity configure --account acme" + appliance,
 			disk: machinetest.Files{"etc/conjur.conf": "# kept\nversion: 5\n"},
 		},
-		"identity enroll": {skipsUndo: true, line: "identity enroll --host-id web1 --token-file - " +
+		"identity enroll": {skipsUndo: true, changesServer: true, line: "identity enroll --host-id web1 --token-file - " +
 			"--account acme --url " +
 			conjurtest.NewPlain(t).URL, stdin: conjurtest.Token,
 			disk:       machinetest.Files{"etc/conjur.identity": others},

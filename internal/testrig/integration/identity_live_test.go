@@ -111,9 +111,9 @@ func TestConjurIsRepairedAndUndoneUnderWine(t *testing.T) {
 		return testrig.Run(t, wine.Command("reg", "query", `HKLM\`+identityConjurKey)).Stdout + vault().Stdout
 	}
 	before := state()
-	wine.Nodetrust("", "doctor", "--json").Exits(1).Says("ignores the registry value ApplianceURL")
+	wine.Nodetrust("", "doctor", "--offline", "--json").Exits(1).Says("ignores the registry value ApplianceURL")
 
-	wine.Nodetrust("", "repair", "--json").Exits(0).Has("changed", "true")
+	wine.Nodetrust("", "repair", "--offline", "--json").Exits(0).Has("changed", "true")
 	if after := state(); !strings.Contains(after, "ApplianceUrl") || !strings.Contains(after, server.URL+"/authn ") {
 		t.Errorf("the registry and the vault hold:\n%s", after)
 	}

@@ -78,7 +78,7 @@ func TestPrintedCommandsCureTheServicesIdentityUnderWine(t *testing.T) {
 	wine.Nodetrust("", "identity", "delete", "--as-system").Exits(0)
 	vault(server.URL+"/authn", identityLogin, key, "for one logon")
 	wine.Nodetrust("", "doctor", "--as-system").Exits(1).Says("this logon only", "--as-system")
-	wine.Nodetrust("", "repair", "--as-system").Exits(0).Says("nodetrust undo '1' --as-system")
+	wine.Nodetrust("", "repair", "--as-system").Exits(0).Says("nodetrust undo '4' --as-system")
 	wine.Nodetrust("", "doctor", "--live", "--as-system").Exits(0)
 	follow(wine.Nodetrust("", "undo", "--json").Exits(1), finding.Refused).Exits(0)
 	helpersEnd(t, wine)
