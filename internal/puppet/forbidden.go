@@ -79,6 +79,7 @@ func (s *seenServices) checkRules(d directory) {
 	} {
 		if denial, isDenied := rules.Denies(request); isDenied {
 			breaks(finding.AcceptedLink, d.commandLineDenied(m, request, denial))
+			s.server.WorksUntilRestart = s.server.IsRunning
 			return
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -52,7 +53,15 @@ func Live(ctx context.Context, m *machine.Machine, options keydir.AuditOptions, 
 	case i < 0:
 		return LiveReport{}, finding.ErrNotApplicable
 	}
+	own := dirs[i].readCredentials(m)
+	askServers := sync.OnceValue(func() servers {
+		return dirs[i].askServers(ctx, m, own, q.Timeout, puppetconf.Catalogs, puppetconf.CA)
+	})
+	if c := dirs[i].config; c.NamesServer() && c.NodeName() != "" && !dirs[i].hostsServer(m) {
+		askServers() // Nothing in the journal bears on that, so it is read meanwhile.
+	}
 	seen, _ := seeServices(m, q.Asked) // The local check reports it.
+	dirs[i].lastNode = seen.agent.Node
 	questions, asksAsAgent := dirs[i].ownServers(seen, q), dirs[i].mayAsk(seen, q.IsUnprompted)
 	if len(questions) == 0 && !asksAsAgent {
 		return LiveReport{}, finding.ErrNotApplicable
@@ -66,11 +75,11 @@ func Live(ctx context.Context, m *machine.Machine, options keydir.AuditOptions, 
 	}
 	var report LiveReport
 	if asksAsAgent {
-		report = askAsAgent(ctx, dirs, dirs[i], seen, options, q)
+		report = dirs[i].judgeAsAgent(dirs, own, askServers(), seen, options, q)
 	}
 	asking.Wait()
 	for _, p := range proofs {
-		p.IsCutOff = puppetservice.FailsNow(p.Service) || puppetservice.FailsNow(p.state.Service)
+		p.IsCutOff = p.IsCutOff || puppetservice.FailsNow(p.Service) || puppetservice.FailsNow(p.state.Service)
 		report.Findings, report.Services = append(report.Findings, p.findings...), append(report.Services, p.Service)
 		if p.findings.Has(finding.ServiceStale) {
 			report.settle(seen, finding.ServiceStale, p.Name)
@@ -79,19 +88,16 @@ func Live(ctx context.Context, m *machine.Machine, options keydir.AuditOptions, 
 	return report, nil
 }
 
-func askAsAgent(
-	ctx context.Context, dirs []directory, agent directory, seen seenServices, options keydir.AuditOptions,
-	q inquiry.Inquiry,
+// judgeAsAgent holds the agent's files against what its servers have answered.
+func (d directory) judgeAsAgent(
+	dirs []directory, own credentials, asked servers, seen seenServices, options keydir.AuditOptions, q inquiry.Inquiry,
 ) LiveReport {
 	m := seen.Machine
-	agent.lastNode = seen.agent.Node
-	own := agent.readCredentials(m)
-	asked := agent.askServers(ctx, m, own, q.Timeout, puppetconf.Catalogs, puppetconf.CA)
 	judgeAt := func(at time.Time) *judge {
 		options.At = at
 		a := &auditor{Report: &keydir.Report{}, m: m, options: options, inquiry: q, isForAgent: true}
 		a.audit(dirs)
-		a.dir = agent
+		a.dir = d
 		j := &judge{auditor: a, own: own, seen: seen, offline: slices.Clone(a.Findings)}
 		j.judge(asked)
 		return j

@@ -83,7 +83,8 @@ func (d directory) askOwnServer(ctx context.Context, p *selfProof) {
 	} else if d.isCA(p.m) {
 		d.askAsCommandLine(p, session)
 	}
-	if p.state.Link(finding.ServedLink).Status == finding.Broken {
+	if p.state.Link(finding.ServedLink).Status == finding.Broken ||
+		p.Link(finding.ServedLink).Status == finding.Broken {
 		return
 	}
 	switch reply, err := session.Ask(puppetapi.Plugins(d.config.Get("environment"))); {
@@ -106,7 +107,7 @@ func (d directory) askAsCommandLine(p *selfProof, session *puppetapi.Session) {
 	}
 	switch {
 	case err != nil:
-		p.failAsking(finding.AcceptedLink, err)
+		p.failAsking(finding.ServedLink, err)
 	case reply.Status == http.StatusForbidden:
 		deny(finding.New(finding.PuppetRequestForbidden, d.config.Get("hostcert"),
 			"`puppetserver ca` gets 403, so nobody can sign or revoke with it: the rules that the server has loaded "+
@@ -114,7 +115,8 @@ func (d directory) askAsCommandLine(p *selfProof, session *puppetapi.Session) {
 			finding.NeedsPerson.Remedy(finding.Do(`correct the rule that puppetserver.log names after "Forbidden `+
 				`request", unless that has been done`), p.reload)))
 	case reply.Status >= http.StatusInternalServerError:
-		p.Set(finding.AcceptedLink, finding.Broken, "its CA answers "+describeReply(reply)+" to `puppetserver ca`")
+		deny(finding.New(finding.ServiceFailing, p.Name, "the CA answers "+describeReply(reply)+" to `puppetserver ca`",
+			finding.Manual("put right what the answer names, or look for more in the server's log")))
 	default:
 		p.Set(finding.AcceptedLink, finding.Proven, "`puppetserver ca` gets in")
 		// No request that changes nothing can try this rule, and an older server has no need of it.

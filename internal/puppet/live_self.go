@@ -88,7 +88,7 @@ func (p *selfProof) judgeConnection(session *puppetapi.Session, status puppetapi
 	case err != nil && hasIdentity && isCurrent:
 		p.Set(finding.AcceptedLink, finding.Broken, fmt.Sprintf("it closes the connection when it is shown the "+
 			"certificate %s. The CA bundle or the CRL that it has loaded may be out of date", p.client.certs[0].path))
-		p.Remedy = finding.NeedsPerson.Remedy(p.reload)
+		p.Remedy, p.IsCutOff = finding.NeedsPerson.Remedy(p.reload), true
 	case err != nil: // Nothing on the disk is what it has loaded, so nothing can be asked of it.
 		p.WorksUntilRestart = true
 	case status.Status >= http.StatusInternalServerError:

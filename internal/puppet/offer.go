@@ -34,6 +34,10 @@ func (q asker) askCA(session *puppetapi.Session, source string) (offer, error) {
 	}
 	var replies caReplies
 	for i, question := range questions {
+		if i == len(replies)-1 && replies[i-1].Status == http.StatusOK {
+			replies[i].Status = http.StatusNotFound // A CA ignores any request for a name that it has signed.
+			break
+		}
 		var err error
 		if replies[i], err = session.Ask(question); err != nil {
 			return offer{}, err

@@ -43,10 +43,9 @@ func seeServices(m *machine.Machine, asked inquiry.Asked) (seenServices, error) 
 		if err != nil {
 			return seen, err
 		}
-		db, hasDB := agent.config.PuppetDBService(m)
-		seen.hostsServer = hasDB || agent.config.HasServer
+		seen.hostsServer = agent.hostsServer(m)
 		seen.addAgent(agent, asked)
-		if hasDB {
+		if db, hasDB := agent.config.PuppetDBService(m); hasDB {
 			seen.addPuppetDB(agent, db)
 		}
 		if agent.config.HasServer {
@@ -54,6 +53,11 @@ func seeServices(m *machine.Machine, asked inquiry.Asked) (seenServices, error) 
 		}
 		return seen, err
 	})
+}
+
+func (d directory) hostsServer(m *machine.Machine) bool {
+	_, hasDB := d.config.PuppetDBService(m)
+	return hasDB || d.config.HasServer
 }
 
 // keyFiles are what the program that has these settings needs in order to connect.

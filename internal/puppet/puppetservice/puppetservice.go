@@ -21,10 +21,17 @@ type Checker struct {
 	Machine *machine.Machine
 }
 
-// FailsNow reports whether a link is broken that no restart is needed to feel.
+// FailsNow reports whether a link is broken that no restart is needed to feel. A server that turns away only its own
+// command line still serves its agents.
 func FailsNow(proof finding.Service) bool {
 	return slices.ContainsFunc(proof.LinksThat(finding.Broken), func(link finding.Link) bool {
-		return link.Name != finding.SettingsLink && link.Name != finding.KeysLink && link.Name != finding.CurrentLink
+		switch link.Name {
+		case finding.SettingsLink, finding.KeysLink, finding.CurrentLink:
+			return false
+		case finding.AcceptedLink:
+			return proof.Name == Agent
+		}
+		return true
 	})
 }
 

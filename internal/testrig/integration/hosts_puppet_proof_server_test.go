@@ -24,6 +24,13 @@ func TestOutagesInWhatTheServerHasLoadedAreNamed(t *testing.T) {
 	ca := hosts.PuppetServer(t)
 	web1, forger := workingAgent(ca, "web1"), forgerOf(t, ca)
 	rules, own := ca.Read(authConf), pairOf(t, ca)
+	// Only the CA's command line is, so the server still works for its agents.
+	isLockedOut := func() finding.Finding {
+		t.Helper()
+		failsUnexplained(t, ca)
+		report := hasState(t, ca.Doctor(), "puppetserver", finding.Working)
+		return onlyError(t, report, finding.PuppetRequestForbidden, certPathOf(ca))
+	}
 
 	t.Log("P17: auth.conf denies the catalog. That shows before the server has read it, and before the agent has run.")
 	ca.Write(authConf, strings.Replace(rules, `allow: "$1"`, `deny: "*"`, 1))
@@ -38,7 +45,7 @@ func TestOutagesInWhatTheServerHasLoadedAreNamed(t *testing.T) {
 	says(t, onlyError(t, ca.Doctor(), finding.PuppetRequestForbidden, certPathOf(ca)), "certificate_status")
 	ca.Write(authConf, strings.ReplaceAll(rules, "/puppet-ca/v1/sign", "/gone"))
 	ca.Run(reloadServer + "; puppetserver ca sign --certname anyone").Exits(1).Says("403")
-	says(t, isDown(t, ca, "puppetserver", finding.PuppetRequestForbidden, certPathOf(ca)), "/puppet-ca/v1/sign")
+	says(t, isLockedOut(), "/puppet-ca/v1/sign")
 	isCured(web1)
 
 	t.Log("P24: the server's certificate lacks pp_cli_auth.")
@@ -48,12 +55,12 @@ func TestOutagesInWhatTheServerHasLoadedAreNamed(t *testing.T) {
 	ca.Write(certPathOf(ca), forger.Redated(puppettest.Pair{Certificate: &plain, Key: own.Key}, puppettest.Valid).PEM())
 	ca.Write(signedPathOf(ca), ca.Read(certPathOf(ca)))
 	ca.Run(reloadServer + "; puppetserver ca list --all").Exits(1).Says("403")
-	says(t, isDown(t, ca, "puppetserver", finding.PuppetRequestForbidden, certPathOf(ca)), "allow the name "+ca.FQDN)
+	says(t, isLockedOut(), "allow the name "+ca.FQDN)
 	ca.Run(`sed -Ezi 's/allow: (\{\s*extensions: \{\s*pp_cli_auth: "true"\s*\}\s*\})/allow: [\1, ` + ca.FQDN + `]/g' ` +
 		authConf).Exits(0)
 
 	t.Log("The rules are put right, and the server has not read them.")
-	followSteps(t, isDown(t, ca, "puppetserver", finding.PuppetRequestForbidden, certPathOf(ca)).Remedy.Steps[1:], ca)
+	followSteps(t, isLockedOut().Remedy.Steps[1:], ca)
 	ca.Run("puppetserver ca list --all").Exits(0)
 	ca.Doctor().Exits(0).Finds()
 
