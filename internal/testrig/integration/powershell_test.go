@@ -21,8 +21,8 @@ import (
 func powerShell(t *testing.T, dir, script string) testrig.Result {
 	t.Helper()
 	machinetest.Write(t, dir, machinetest.Files{
-		"disk/etc/":  "",
-		"script.ps1": "Import-Module '" + testrig.Checkout("scripts/powershell/NodeTrust") + "'\n" + script,
+		"disk/etc/os-release": "",
+		"script.ps1":          "Import-Module '" + testrig.Checkout("scripts/powershell/NodeTrust") + "'\n" + script,
 		"bin/nodetrust": fmt.Sprintf("#!/bin/sh\necho \"$*\" >>'%s/calls'\n[ \"$1\" = __complete ] || set -- --root "+
 			"'%[1]s/disk' \"$@\"\nexec '%s' \"$@\"\n",
 			dir, testrig.Binary(t)),
@@ -132,8 +132,9 @@ func TestTheModuleBehavesLikeOne(t *testing.T) {
 		$null = Set-NodeTrustConjurSetting `+server.URL+` acme ca.pem -Root other -Store netrc
 		"check: " + (Test-NodeTrustIdentity -Root other -Store netrc).ok
 		"repair: " + (Repair-NodeTrust -Root other -Only identity -Timeout 5).result.run
+		"runs: " + @(Get-NodeTrustRepair -Root other -All).Count
 		"no match: " + @(@() | Undo-NodeTrustRepair -Root other).Count
-		"undo plan: " + (Undo-NodeTrustRepair 1 -Root other -Check).exit_code
+		"undo plan: " + (Undo-NodeTrustRepair 3 -Root other -Check).exit_code
 		"undo: " + (Get-NodeTrustRepair -Root other | Undo-NodeTrustRepair -Root other).changed
 		$null = New-PSDrive Image FileSystem (Convert-Path other)
 		"drive: " + (Test-NodeTrustIdentity -Root Image:/ -Store NetRC).exit_code
@@ -142,7 +143,7 @@ func TestTheModuleBehavesLikeOne(t *testing.T) {
 	`).Exits(0).Says("What if:", "plan: /etc/salt/pki/minion/minion.pub", "preference: False", "reads: True",
 		"asks: ", "NonInteractive", "untouched: True", "dry run: 1",
 		"refused: False False change.refused,Set-NodeTrustSaltKey 1", "stops: nodetrust pki seed did not succeed",
-		"stops a script", "check: False", "repair: 1", "no match: 0", "undo plan: 1", "undo: True", "drive: 1",
+		"stops a script", "check: False", "repair: 3", "runs: 3", "no match: 0", "undo plan: 1", "undo: True", "drive: 1",
 		"migrate: True", "verify: accepted")
 }
 

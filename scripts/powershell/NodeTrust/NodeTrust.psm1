@@ -180,14 +180,15 @@ function Repair-NodeTrust {
 
 <#
 .SYNOPSIS
-Lists the repairs that have changed this machine (nodetrust history).
+Lists the repairs that have changed this machine, or with -All the runs of every command (nodetrust history).
 #>
 function Get-NodeTrustRepair {
     [CmdletBinding()]
     param(
-        [string] $Root, [string[]] $ArgumentList
+        [string] $Root, [string[]] $ArgumentList, [switch] $All
     )
-    (Invoke-Program (@('history') + @(ConvertTo-Flag $PSBoundParameters))).result.runs
+    (Invoke-Program (@('history') + @(ConvertTo-Flag $PSBoundParameters -Except All))).result.runs |
+        Where-Object { $All -or $_.command -eq 'repair' }
 }
 
 <#
