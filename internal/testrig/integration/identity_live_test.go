@@ -68,7 +68,7 @@ func TestWhatConjurSaysIsEscaped(t *testing.T) {
 	}
 }
 
-func TestWithoutLiveNoSocketIsOpened(t *testing.T) {
+func TestOfflineNoSocketIsOpened(t *testing.T) {
 	t.Parallel()
 	host := hosts.NewNetwork(t).Host("all")
 	const url = "https://localhost:8443"
@@ -88,7 +88,7 @@ func TestWithoutLiveNoSocketIsOpened(t *testing.T) {
 		return host.Run(`grep -E 'socket(pair)?\(|connect\(' /tmp/calls || true`).Stdout
 	}
 	for _, command := range []string{"doctor", "doctor --list", "repair --check", "repair"} {
-		if sockets := socketsOf(command); sockets != "" {
+		if sockets := socketsOf(command + " --offline"); sockets != "" {
 			t.Errorf("%s opens a socket:\n%s", command, sockets)
 		}
 	}
