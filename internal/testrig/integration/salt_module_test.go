@@ -85,7 +85,7 @@ func TestTheSaltFormulaAndStateOnEveryRelease(t *testing.T) {
 			web1.Run(apply+" test=True").Exits(0).Has(binary+"result", "true").Has(binary+"changes", "{}").
 				Has(identity+"result", "null").Has(identity+"changes.changes.0.path", "/etc/salt/pki/minion/minion.pem")
 			web1.Run(apply).Exits(0).Has(binary+"changes", "{}").
-				Has(identity+"result", "true").Has(identity+"changes.run", "1")
+				Has(identity+"result", "true").Has(identity+"changes.run", "2") // The first made the key.
 		})
 	}
 }
