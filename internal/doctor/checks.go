@@ -155,9 +155,8 @@ func checkConjur(_ context.Context, env Env) (Result, error) {
 	case diagnosis.Applies:
 		result := Result{Findings: diagnosis.Findings, Components: []Component{"conjur"}}
 		result.Evidence = identity.Evidence(env.Machine)
-		clients := finding.Service{
-			Name: identity.ServiceName, Reads: func(f finding.Finding) bool { return f.Check == string(ConjurIdentity) },
-		}
+		clients := finding.Service{Name: identity.ServiceName}
+		clients.Reads = func(f finding.Finding) bool { return f.Check == string(ConjurIdentity) }
 		for _, login := range result.Evidence {
 			clients.ID = login.ID
 		}

@@ -102,9 +102,10 @@ func (p *proof) verdictFinding(findings finding.List) (finding.Finding, bool) {
 		if p.State == finding.Working {
 			effect = "will be down after its next start"
 		}
+		explains := func(f finding.Finding) bool { return p.isExplainedBy(f, broken[0]) }
 		remedy := cmp.Or(p.Remedy, finding.Manual("read its log, and that of its server from the same time"))
 		return finding.New(finding.ServiceFailing, p.Name, fmt.Sprintf("%s %s: %s", p.Name, effect, broken[0].Detail),
-			remedy), !slices.ContainsFunc(findings, func(f finding.Finding) bool { return p.isExplainedBy(f, broken[0]) })
+			remedy), !slices.ContainsFunc(findings, explains)
 	case len(undecided) > 0:
 		return finding.New(finding.Incomplete, p.Name,
 				fmt.Sprintf("could not tell whether %s works: %s", p.Name, undecided[0].Detail), nil),

@@ -65,7 +65,8 @@ func TestTheLinksDecideTheStatusWhateverTheCause(t *testing.T) {
 	}{
 		"all proven": {sound, nil, finding.Working, Passed, nil},
 		"no known cause": {
-			minionWith(finding.ServedLink, finding.Broken), nil, finding.Down, Failed, []finding.ID{finding.ServiceFailing},
+			minionWith(finding.ServedLink, finding.Broken), nil, finding.Down, Failed,
+			[]finding.ID{finding.ServiceFailing},
 		},
 		"no log": {
 			minionWith(finding.WorkingLink, finding.Undecided), nil, finding.Unproven, Unknown,
@@ -80,7 +81,8 @@ func TestTheLinksDecideTheStatusWhateverTheCause(t *testing.T) {
 			[]finding.ID{damaged.ID},
 		},
 		"dead, beside another fault": {
-			minionWith(finding.RunningLink, finding.Broken), finding.List{finding.New(finding.SaltKeyText, "web2", "", nil)},
+			minionWith(finding.RunningLink, finding.Broken),
+			finding.List{finding.New(finding.SaltKeyText, "web2", "", nil)},
 			finding.Down, Failed, []finding.ID{finding.SaltKeyText, finding.ServiceFailing},
 		},
 	} {
@@ -103,7 +105,8 @@ func TestTheLinksDecideTheStatusWhateverTheCause(t *testing.T) {
 
 func TestASparedServerIsAskedOnlyInTrouble(t *testing.T) {
 	options := Options{
-		Inquiry: inquiry.Inquiry{Asked: inquiry.SignIn, IsUnprompted: true}, OnlyInTrouble: []finding.Tool{finding.Salt},
+		Inquiry:       inquiry.Inquiry{Asked: inquiry.SignIn, IsUnprompted: true},
+		OnlyInTrouble: []finding.Tool{finding.Salt},
 	}
 	accepted := finding.Service{Name: "salt-minion"}
 	accepted.Set(finding.ReachableLink, finding.Proven, "")

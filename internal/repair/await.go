@@ -16,11 +16,14 @@ import (
 func (o *Outcome) AddRevivals() {
 	remaining := faults(o.Findings)
 	for _, s := range o.Diagnosis.Services {
-		cure := slices.IndexFunc(remaining, func(f finding.Finding) bool { return f.Subject == s.Name && f.Remedy.IsRestart })
+		cure := slices.IndexFunc(remaining, func(f finding.Finding) bool {
+			return f.Subject == s.Name && f.Remedy.IsRestart
+		})
 		isSpared := slices.ContainsFunc(remaining, func(f finding.Finding) bool {
 			return slices.Contains(f.Remedy.Spared, s.Name)
 		})
-		if cure >= 0 && s.State == finding.Down && !isSpared && !isHeldBack(s) && !slices.Contains(o.Services(), s.Name) {
+		if cure >= 0 && s.State == finding.Down && !isSpared && !isHeldBack(s) &&
+			!slices.Contains(o.Services(), s.Name) {
 			o.Restart = append(o.Restart, plan.Restart{Service: s.Name, Argv: remaining[cure].Remedy.Argv})
 		}
 	}

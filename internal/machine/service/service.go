@@ -95,7 +95,9 @@ func (s Service) Read(m *machine.Machine) (State, error) {
 		err = nextErr
 	default:
 		state.Worker = running.worker
-		state.Run = machine.Run{IsRunning: true, Since: running.since, PID: running.pid, IsFrozen: state.Worker.IsFrozen}
+		state.Run = machine.Run{
+			IsRunning: true, Since: running.since, PID: running.pid, IsFrozen: state.Worker.IsFrozen,
+		}
 		if state.IsUnproven = !running.IsTrusted; state.IsUnproven {
 			err = nextErr
 			break

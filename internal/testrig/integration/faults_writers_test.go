@@ -136,9 +136,9 @@ func writers(t *testing.T) map[string]writer {
 			line: "identity configure --account acme" + appliance,
 			disk: machinetest.Files{"etc/conjur.conf": "# kept\nversion: 5\n"},
 		},
-		"identity enroll": {skipsUndo: true, changesServer: true, line: "identity enroll --host-id web1 --token-file - " +
-			"--account acme --url " +
-			conjurtest.NewPlain(t).URL, stdin: conjurtest.Token,
+		"identity enroll": {skipsUndo: true, changesServer: true,
+			line: "identity enroll --host-id web1 --token-file - --account acme --url " +
+				conjurtest.NewPlain(t).URL, stdin: conjurtest.Token,
 			disk:       machinetest.Files{"etc/conjur.identity": others},
 			generalise: hide(`password [a-z0-9]{40,}`, "password NEW")},
 		"ownership fix": {line: "ownership fix /keys --recurse --owner salt --mode 0640", needsNoSpace: true,

@@ -84,7 +84,8 @@ func TestAWorkingMinionIsMonitoredWithoutItsMaster(t *testing.T) {
 		t.Errorf("plain doctor asked nobody:\n%s", sockets)
 	}
 	web1.Run("nodetrust doctor --format facts").Exits(0).Says("nodetrust_asked=files", "salt-minion:working")
-	hub.Run("salt --out txt web1 cmd.run 'nodetrust doctor --json'").Exits(0).Says(`"asked":"files"`, `"state":"working"`)
+	hub.Run("salt --out txt web1 cmd.run 'nodetrust doctor --json'").Exits(0).
+		Says(`"asked":"files"`, `"state":"working"`)
 
 	web1.Run("systemctl kill --signal=STOP salt-minion").Exits(0)
 	web1.Run("nodetrust doctor --format facts " + patient).Exits(1).Says("nodetrust_asked=sign-in")

@@ -31,13 +31,14 @@ const saltDirs = "/etc/salt /var/cache/salt /var/log/salt /run/salt /etc/systemd
 func newSaltSide(t *testing.T, h *hosts.Host, role string) *saltSide {
 	s := &saltSide{Host: h, role: role, unit: "salt-" + role}
 	defaults := h.Run(`/opt/saltstack/salt/bin/python3.10 -c 'import json, salt.config as c; print(json.dumps(` +
-		`{k: v for k, v in c.DEFAULT_` + strings.ToUpper(role) + `_OPTS.items() if isinstance(v, (str, int, float))}))'`)
+		`{k: v for k, v in c.DEFAULT_` + strings.ToUpper(role) + `_OPTS.items() ` +
+		`if isinstance(v, (str, int, float))}))'`)
 	machinetest.Must(t, json.Unmarshal([]byte(defaults.Exits(0).Stdout), &s.settings))
 	// No grain may look for a cloud's metadata or for names.
 	maps.DeleteFunc(s.settings, func(name string, _ any) bool { return strings.HasSuffix(name, "_grains") })
 	// Without base.conf the minion would look for the default name.
-	s.paths = strings.Fields(h.Run("find /etc/salt/pki /etc/salt/minion_id /var/log/salt /run/salt -type f -o -type d; " +
-		"find /var/cache/salt -maxdepth 2; find /var/cache/salt -path '*/sessions/*'; true").Stdout)
+	s.paths = strings.Fields(h.Run("find /etc/salt/pki /etc/salt/minion_id /var/log/salt /run/salt " +
+		"-type f -o -type d; find /var/cache/salt -maxdepth 2; find /var/cache/salt -path '*/sessions/*'; true").Stdout)
 	slices.Sort(s.paths)
 	h.Run("mkdir /host/saved; rsync -aAX --relative " + saltDirs + " /host/saved/").Exits(0)
 	return s
@@ -46,7 +47,8 @@ func newSaltSide(t *testing.T, h *hosts.Host, role string) *saltSide {
 // nearIdentity picks out the settings that are likeliest to matter, unless they are those of another feature.
 var (
 	nearIdentity = regexp.MustCompile(
-		`master|sign|key|pki|auth|port|transport|source|ssl|ipv6|user|hash|algorithm|session|sock|cachedir|pidfile|^id$`)
+		`master|sign|key|pki|auth|port|transport|source|ssl|ipv6|user|hash|` +
+			`algorithm|session|sock|cachedir|pidfile|^id$`)
 	otherFeature = regexp.MustCompile(`^(git|ssh|winrepo|proxy|syndic|hgfs|svnfs|http|spm|pillar)`)
 )
 

@@ -97,6 +97,6 @@ func (d dice) changeUnit(unit string, settings ...string) string {
 	setting := d.pick(append(settings, "User=nobody", "PrivateNetwork=yes", "ProtectSystem=strict", "Nice=5",
 		"UMask=0777", "LimitNOFILE=20", "ExecStartPre=/bin/false", "RestrictAddressFamilies=AF_UNIX", "PrivateTmp=yes",
 		"Environment=http_proxy=http://127.0.0.1:9")...)
-	return fmt.Sprintf("d=/etc/systemd/system/%s.service.d; mkdir -p $d; printf '[Service]\\n%%s\\n' '%s' >>$d/random.conf; "+
-		"systemctl daemon-reload", unit, setting)
+	return fmt.Sprintf("d=/etc/systemd/system/%s.service.d; mkdir -p $d; "+
+		"printf '[Service]\\n%%s\\n' '%s' >>$d/random.conf; systemctl daemon-reload", unit, setting)
 }

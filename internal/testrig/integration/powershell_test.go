@@ -143,8 +143,8 @@ func TestTheModuleBehavesLikeOne(t *testing.T) {
 	`).Exits(0).Says("What if:", "plan: /etc/salt/pki/minion/minion.pub", "preference: False", "reads: True",
 		"asks: ", "NonInteractive", "untouched: True", "dry run: 1",
 		"refused: False False change.refused,Set-NodeTrustSaltKey 1", "stops: nodetrust pki seed did not succeed",
-		"stops a script", "check: False", "repair: 3", "runs: 3", "no match: 0", "undo plan: 1", "undo: True", "drive: 1",
-		"migrate: True", "verify: accepted")
+		"stops a script", "check: False", "repair: 3", "runs: 3", "no match: 0", "undo plan: 1", "undo: True",
+		"drive: 1", "migrate: True", "verify: accepted")
 }
 
 // PowerShell 5.1 does not run here, so its own parser cannot be asked. This looks for what 7 added.
