@@ -17,7 +17,7 @@ test:
 # Tests on real hosts spend much of their time waiting, so more of them than there are cores run at once.
 integration:
 	scripts/install-test-tools.sh
-	go test $(TESTFLAGS) -tags integration -count=1 -parallel 6 -timeout 60m ./internal/testrig/integration/...
+	go test $(TESTFLAGS) -tags integration -count=1 -parallel 8 -timeout 70m ./internal/testrig/integration/...
 
 lint:
 	GOBIN="$(CURDIR)/build/tools" go install $(LINTER)

@@ -10,3 +10,5 @@ func attributesAt(string) []Attribute { return nil }
 func readACL(string) ([]byte, error) { return nil, ErrNoACLs }
 
 func (dirHandle) exchange(_, _ string) error { return errors.ErrUnsupported }
+
+func systemIsFull(string) bool { return false }

@@ -52,7 +52,9 @@ var (
 	// aboutCode is a fault in the manifests, the environment or the agent's hooks.
 	aboutCode = regexp.MustCompile(`Evaluation Error|Could not parse for environment|Syntax error at|` +
 		`Could not find (class|node statement|resource|dependency|environment)|dependency cycle|` +
-		`Duplicate declaration|Parameter \S+ failed on|Validation of \S+ failed|Invalid relationship|` +
+		`Duplicate declaration|Invalid relationship|` +
+		// With no place in a manifest, the resource is one that the agent has made from its own settings.
+		`(Parameter \S+ failed on|Validation of \S+ failed).*\((file|line):|` +
 		`no parameter named|Resource type not found|Cannot alias|not found on server, aborting run|` +
 		`strict_environment_mode is set|Could not run command from p\w+run_command`)
 	// aboutKeys keeps an error that names the code from passing for unrelated, since a lookup may need a key.

@@ -77,6 +77,8 @@ func (d *Daemon) prove(proof *finding.Service, asked inquiry.Asked, findings *fi
 
 func (d *Daemon) failureRemedy(asked inquiry.Asked) *finding.Remedy {
 	switch {
+	case d.m.IsFull(d.m.Join(d.CacheDir, "proc")):
+		return finding.Manual("make room there")
 	case d.lostFile() != "":
 		return finding.ByRestart("restart it", d.RestartCommand(d.m))
 	case d.Role == saltconf.Master, d.isMasterless, d.Failure != nil && d.Failure.About == JobsLost:
@@ -131,13 +133,18 @@ func (d *Daemon) proveWorking(proof *finding.Service) {
 
 // WorkingButForFailure is the working link of a running daemon, once a logged failure is shown to be over.
 func (d *Daemon) WorkingButForFailure() (status finding.LinkStatus, detail string) {
-	switch unread := cmp.Or(d.socketErr, d.logErr); {
+	switch unread, jobs := cmp.Or(d.socketErr, d.logErr), d.m.Join(d.CacheDir, "proc"); {
 	case d.IsDisconnected() && d.IsStarting():
 		return finding.Undecided, "it has only just started. Try again in a few seconds"
 	case d.IsDisconnected():
 		return finding.Broken, d.describeSockets()
 	case d.lostFile() != "":
 		return finding.Broken, "no job can pass without " + d.lostFile() + ", which it makes only at its start"
+	case d.Role == saltconf.Minion && d.m.IsFull(jobs):
+		return finding.Broken, "no job can start, because the file system of " + jobs + " is full"
+	case d.Flag("zmq_filtering", false) && d.Role == saltconf.Minion && d.lastJobAt().Before(d.Run.Since):
+		return finding.Undecided, "it has run no job since it started, and with zmq_filtering it gets none unless " +
+			"its master has that setting too. Send it a test.ping"
 	case d.isHalfStarted():
 		return finding.Undecided, "it has signed in, but shows no sign of having finished its start or run a job"
 	case unread != nil:
