@@ -64,9 +64,10 @@ func TestAnAgentWithAFullDiskIsDown(t *testing.T) {
 	web1.Run("mkdir -p " + state + "; mount -t tmpfs -o size=256k,mode=1755 tmpfs " + state).Exits(0)
 	web1.RunPuppet().Exits(0)
 	web1.Run("! cat /dev/zero >" + state + "/filler").Exits(0)
-	web1.RunPuppet().Exits(1).Says("No space left")
 	hasState(t, web1.Doctor(patient).Exits(1).Says(state+" is full"), "puppet", finding.Down)
+	web1.RunPuppet().Exits(1).Says("No space left")
 	web1.Run("rm -f " + state + "/filler " + state + "/*.lock").Exits(0)
+	web1.RunPuppet().Exits(0)
 	web1.Doctor(patient).Exits(0)
 }
 
