@@ -2,7 +2,7 @@
 export RAPID_SEED ?= 1
 LINTER = github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build demo test integration lint lint-python promises cross fuzz bench dist clean
+.PHONY: build demo test integration integration-puppet integration-others lint lint-python promises cross fuzz bench dist clean
 
 build:
 	scripts/build.sh build/bin/
@@ -14,10 +14,22 @@ demo: build
 test:
 	go test $(TESTFLAGS) ./...
 
-# Tests on real hosts spend much of their time waiting, so more of them than there are cores run at once.
+# Tests on real hosts spend much of their time waiting, so more of them than there are cores run at once. Those that
+# queue for the Puppet Server have a process of their own, or they would hold up the others.
+INTEGRATION = internal/testrig/integration
+PUPPET_TESTS = ^($(shell sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' \
+	$(INTEGRATION)/hosts_puppet*_test.go $(INTEGRATION)/oracle_puppet_test.go | paste -sd '|'))$$
+TEST_ON_HOSTS = go test $(TESTFLAGS) -tags integration -count=1 -timeout 70m ./$(INTEGRATION)
+
 integration:
 	scripts/install-test-tools.sh
-	go test $(TESTFLAGS) -tags integration -count=1 -parallel 8 -timeout 70m ./internal/testrig/integration/...
+	$(MAKE) --jobs 2 --keep-going integration-puppet integration-others
+
+integration-puppet:
+	$(TEST_ON_HOSTS) -parallel 3 -run '$(PUPPET_TESTS)'
+
+integration-others:
+	$(TEST_ON_HOSTS) -parallel 6 -skip '$(PUPPET_TESTS)'
 
 lint:
 	GOBIN="$(CURDIR)/build/tools" go install $(LINTER)
