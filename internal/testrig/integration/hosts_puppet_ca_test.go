@@ -79,7 +79,7 @@ func TestNoRevocationIsLostToARenewal(t *testing.T) {
 		name := fmt.Sprintf("node%d.example.test", i)
 		ca.Write(caDir+"signed/"+name+".pem", forger.Issue(name).PEM())
 	}
-	// Each renewal asks for another end, so each writes.
+	// Each renewal asks for another end, so each writes. One takes seconds, so every fifth revocation waits for one.
 	ca.Run(fmt.Sprintf(`
 		own=%[1]scerts/%[2]s.pem key=%[1]sprivate_keys/%[2]s.pem
 		(days=6000; until [ -e done ]; do
@@ -89,6 +89,7 @@ func TestNoRevocationIsLostToARenewal(t *testing.T) {
 			curl -fsSk --retry 5 --retry-all-errors --max-time 5 --cert $own --key $key -X PUT \
 				-H 'Content-Type: application/json' -d '{"desired_state":"revoked"}' \
 				https://%[2]s:8140/puppet-ca/v1/certificate_status/node$i.example.test || echo FAILED >>renewals
+			until [ "$(grep -c 'new dates\|FAILED' renewals)" -ge $(((i + 1) / 5)) ]; do sleep 0.1; done
 		done
 		touch done; wait`, sslDir, ca.FQDN, nodes-1)).Exits(0)
 
