@@ -18,7 +18,7 @@ import (
 )
 
 // Version is the format that is written, and the newest that is read.
-// Version 1 had no command, since it held only repairs, and no irreversible runs.
+// Version 1 had no command, since it held only repairs, no run without steps, and no outcome.
 const Version = 2
 
 // RunName is a run's number, in decimal.
@@ -64,7 +64,31 @@ type Run struct {
 	Repaired []Fault `json:"repaired"`
 	// Restart are the services whose files it changed.
 	Restart []plan.Restart `json:"restart"`
+	// Restarted are the services that it has restarted. A run may have done nothing else, and then has no steps.
+	Restarted []string `json:"restarted,omitempty"`
+	// Outcome is empty unless the run has looked at the services afterwards, and Verdict says what it saw.
+	Outcome Outcome `json:"outcome,omitempty"`
+	Verdict string  `json:"verdict,omitempty"`
+	// IsUnattended means that a timer has made the run.
+	IsUnattended bool `json:"unattended,omitempty"`
 }
+
+// Outcome is how the services stood after a repair.
+type Outcome string
+
+// The outcomes.
+const (
+	Working Outcome = "working"
+	Down    Outcome = "down"
+	Unknown Outcome = "unknown"
+	// TakenBack is a repair after which a service that had worked was down.
+	TakenBack Outcome = "taken-back"
+	// Pending is a repair whose restart waits for the end of the job that has run it.
+	Pending Outcome = "pending"
+)
+
+// HasOnlyRestarted reports whether the run has changed no file, so that there is nothing to undo.
+func (r Run) HasOnlyRestarted() bool { return r.Parts == 0 && r.Status == Done && r.Outcome != "" }
 
 // String says which run it is, and from when.
 func (r Run) String() string {
@@ -87,9 +111,9 @@ const runFile = "run.json"
 
 func partFile(number int) string { return fmt.Sprintf("steps-%d.json", number) }
 
-// stateDir is nodetrust's own directory. Its lock is held by the one run or undo that is at work.
+// StateDir is nodetrust's own directory. Its lock is held by the one run or undo that is at work.
 // A disk has one, and the running system has another for each ordinary user.
-func stateDir(m *machine.Machine) string {
+func StateDir(m *machine.Machine) string {
 	chosen, isUsers := m.Getenv("NODETRUST_STATE_DIR"), IsUsersOwn(m)
 	switch {
 	case !m.IsMounted() && chosen != "":
@@ -114,7 +138,7 @@ func IsUsersOwn(m *machine.Machine) bool { return !m.IsMounted() && !machine.IsP
 const runsName = "journal"
 
 // Dir is the directory that holds the runs.
-func Dir(m *machine.Machine) string { return m.Join(stateDir(m), runsName) }
+func Dir(m *machine.Machine) string { return m.Join(StateDir(m), runsName) }
 
 // removeTree removes run.json first, so that a run is never seen without some of its steps.
 func removeTree(m *machine.Machine, path string) error {

@@ -11,7 +11,7 @@ import (
 
 // locksFile lists the directories that the run at work may have locked. It is written before the first lock is
 // taken, since a run can be killed before it has recorded a step.
-func locksFile(m *machine.Machine) string { return m.Join(stateDir(m), "locks.json") }
+func locksFile(m *machine.Machine) string { return m.Join(StateDir(m), "locks.json") }
 
 // noteLocks adds to the locksFile. Without it the run is no less safe, so a failure is passed over.
 func (w *Writer) noteLocks(dirs []string) {
@@ -33,5 +33,5 @@ func ClearLocks(m *machine.Machine) {
 	if data, err := m.ReadFile(locksFile(m), limit.Settings); err == nil && json.Unmarshal(data, &dirs) == nil {
 		m.ClearLocks(lists.Convert[string](dirs)...)
 	}
-	m.ClearLocks(Dir(m), stateDir(m))
+	m.ClearLocks(Dir(m), StateDir(m))
 }

@@ -26,7 +26,7 @@ type Record struct {
 
 // Names returns the runs, oldest first.
 func Names(m *machine.Machine) ([]RunName, error) {
-	dir, err := openTrusted(m, stateDir(m), runsName)
+	dir, err := openTrusted(m, StateDir(m), runsName)
 	if machine.IsAbsent(err) {
 		return nil, nil
 	} else if err != nil {
@@ -49,7 +49,7 @@ func Names(m *machine.Machine) ([]RunName, error) {
 // or that another account could have written.
 func Read(m *machine.Machine, name RunName) (Record, error) {
 	var record Record
-	dir, err := openTrusted(m, stateDir(m), runsName, string(name))
+	dir, err := openTrusted(m, StateDir(m), runsName, string(name))
 	if err != nil {
 		return record, err
 	}
@@ -62,7 +62,8 @@ func Read(m *machine.Machine, name RunName) (Record, error) {
 	}
 	record.Command = cmp.Or(record.Command, "repair")
 	hasSteps := slices.Contains([]Status{Interrupted, Done, PartlyUndone, Undone}, record.Status) && record.Parts > 0
-	if record.Version < 1 || record.Name != name || !hasSteps && record.Status != Irreversible {
+	if record.Version < 1 || record.Name != name || 
+		!hasSteps && record.Status != Irreversible && !record.HasOnlyRestarted() {
 		return record, damaged(dir.PathOf(runFile), errors.New("it does not describe run "+string(name)))
 	}
 	for number := 1; number <= record.Parts; number++ {

@@ -51,7 +51,7 @@ func checkTrusted(m *machine.Machine, dir *machine.Dir, name string) error {
 		return err
 	}
 	return fmt.Errorf("the journal cannot be trusted, because an account other than root or an administrator "+
-		"could have written %s (%s). Move %s away to start a new journal", path, why, stateDir(m))
+		"could have written %s (%s). Move %s away to start a new journal", path, why, StateDir(m))
 }
 
 // foreignWriter names an account that may change a file on Windows and is no administrator, if there is one.

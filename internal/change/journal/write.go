@@ -66,7 +66,7 @@ func (w *Writer) Begin(lockDirs []string) (err error) {
 	}
 	if w.unlock == nil {
 		if err = makeDirs(w.m); err == nil {
-			w.unlock, err = w.m.Lock(stateDir(w.m))
+			w.unlock, err = w.m.Lock(StateDir(w.m))
 		}
 	}
 	if err == nil {
@@ -88,7 +88,7 @@ func (w *Writer) judge(err error) error {
 
 func makeDirs(m *machine.Machine) error {
 	var parents []string
-	for dir := m.Dir(stateDir(m)); !m.MayExist(dir) && dir != m.Dir(dir); dir = m.Dir(dir) {
+	for dir := m.Dir(StateDir(m)); !m.MayExist(dir) && dir != m.Dir(dir); dir = m.Dir(dir) {
 		parents = append(parents, dir)
 	}
 	for _, dir := range slices.Backward(parents) {
@@ -96,7 +96,7 @@ func makeDirs(m *machine.Machine) error {
 			return err
 		}
 	}
-	for _, path := range []string{stateDir(m), Dir(m)} {
+	for _, path := range []string{StateDir(m), Dir(m)} {
 		if err := m.MakeDir(path, 0o700, nil); err != nil {
 			return err
 		}
@@ -234,10 +234,10 @@ func (w *Writer) Abandon() {
 
 // Lock keeps other runs and undos away.
 func Lock(m *machine.Machine) (unlock func(), err error) {
-	if !m.MayExist(stateDir(m)) {
+	if !m.MayExist(StateDir(m)) {
 		return func() {}, nil
 	}
-	return m.Lock(stateDir(m))
+	return m.Lock(StateDir(m))
 }
 
 // Mark records a run's new status. The caller holds the Lock.
