@@ -111,6 +111,7 @@ func action(run func(*call) (outcome, error)) cli.ActionFunc {
 var journalPolicies = map[string]journal.Policy{
 	"repair": journal.Always, "undo": journal.Never,
 	"pki reset": journal.NameOnly, "identity delete": journal.NameOnly, "identity enroll": journal.NameOnly,
+	"identity rotate": journal.NameOnly,
 }
 
 // closeJournal ends the run, and returns the command's error together with its own.

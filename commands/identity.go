@@ -14,7 +14,7 @@ func identityCommands() []*cli.Command {
 	return []*cli.Command{
 		identityStoreCommand(), identityFindCommand(), identityListCommand(), identityCheckCommand(),
 		identityMigrateCommand(), identityDeleteCommand(), identityConfigureCommand(), identityEnrollCommand(),
-		identityVerifyCommand(),
+		identityRotateCommand(), identityVerifyCommand(),
 	}
 }
 

@@ -18,7 +18,7 @@ func undoCommand() *cli.Command {
 		Description: describe(`It restores the file contents, owners, modes, ACLs, registry values and Credential
 Manager entries that a run in "nodetrust history" changed, even if that run was killed
 halfway. Without RUN it undoes the last run that is not undone yet. If that is pki reset,
-identity delete or identity enroll, which cannot be undone, it says so and stops.
+or identity delete, enroll or rotate, which cannot be undone, it says so and stops.
 If anything has changed since the run, it changes nothing. With --force it goes
 ahead, and keeps that later change in a backup. A file that was replaced since is never
 opened to other accounts: --force leaves it as it is. A denied or pending key that a Salt

@@ -35,6 +35,7 @@ func Enroll(
 	report := Report{Place: s.place, Reply: NotAsked}
 	host := applicant{
 		scope: s, login: "host/" + hostID(id), client: sync.OnceValues(s.server), deadline: time.Now().Add(o.Wait),
+		withheld: "no token was redeemed",
 	}
 	if err := cmp.Or(err, checkLogin(host.login, s.place.Store), s.checkClients()); err != nil {
 		return report, err
@@ -86,6 +87,8 @@ type applicant struct {
 	login    string
 	client   func() (*conjur.Client, error)
 	deadline time.Time
+	// withheld says that the request was not made, as a clause.
+	withheld string
 }
 
 // enrolment is no plan.Run, because its request changes the server and not the machine,

@@ -45,20 +45,24 @@ func (d *decision) make(ctx context.Context) (phase, error) {
 	default:
 		err = d.proveAbsence(c)
 	}
-	if err := cmp.Or(err, d.rehearse(c)); err != nil {
+	if err := cmp.Or(err, d.rehearse(c), d.checkNotFrozen()); err != nil {
 		return 0, err
-	}
-	for _, store := range where(d.stores(), func(s *scope) bool { return s.place.Store == Netrc }) {
-		if err := d.m.CheckWrite(store.place.Path); err != nil {
-			return 0, cannotSave(err)
-		}
 	}
 	d.report.Login = d.login
 	return redeeming, nil
 }
 
-func cannotSave(cause error) error {
-	return fmt.Errorf("no token was redeemed, because the key could not have been saved: %w", cause)
+func (d *decision) checkNotFrozen() error {
+	for _, store := range where(d.stores(), func(s *scope) bool { return s.place.Store == Netrc }) {
+		if err := d.m.CheckWrite(store.place.Path); err != nil {
+			return d.cannotSave(err)
+		}
+	}
+	return nil
+}
+
+func (a applicant) cannotSave(cause error) error {
+	return fmt.Errorf("%s, because the key could not have been saved: %w", a.withheld, cause)
 }
 
 var errStoresChanged = errors.New("another run has changed the stored identities")
@@ -135,7 +139,7 @@ func (d *decision) rehearse(c contents) error {
 	}
 	if faults := where(answers, Answer.isFault); len(faults) > 0 {
 		return finding.Refuse(faults[0].cause, d.place.String(),
-			"no token was redeemed, because a new identity would not be found: "+explain(faults),
+			d.withheld+", because a new identity would not be found: "+explain(faults),
 			finding.Decide("fix that first, or choose other clients with --client"))
 	}
 	return nil

@@ -35,7 +35,7 @@ func (e *enrolment) checkStores() error {
 	for _, store := range where(e.stores(), func(s *scope) bool { return s == e.scope || s.planned != nil }) {
 		c, err := store.read()
 		if err != nil {
-			return cannotSave(err)
+			return e.cannotSave(err)
 		}
 		// Once a request may come late, no stored key is worth keeping.
 		if store == e.scope && e.late.lastFailure == nil {
@@ -44,7 +44,7 @@ func (e *enrolment) checkStores() error {
 			}
 		}
 		if err := c.checkWritable(); err != nil {
-			return cannotSave(err)
+			return e.cannotSave(err)
 		}
 	}
 	return nil
@@ -70,7 +70,8 @@ func (e *enrolment) save(context.Context) (phase, error) {
 	if e.report.Changes = append(e.report.Changes, changes...); err != nil {
 		// The error is of no class, since a change was made.
 		return 0, fmt.Errorf("the new key of %s is in %s, but not every client has it: %s. Fix the cause, and run "+
-			"the command again with --verify", id.Login, e.place, err.Error())
+			"`%s`", id.Login, e.place, err.Error(), e.command("enroll").Flag("host-id", hostID(id.Login)).
+			Switch("verify", true))
 	}
 	return confirming, nil
 }

@@ -6,7 +6,7 @@
 // key that the machine holds; and that no error, finding or change holds a secret. Check tells
 // what conjur-puppet, conjur-api-go and Ansible would each get, their mistakes included.
 //
-// Only Enroll, Verify and DiagnoseLive use the network.
+// Only Enroll, Rotate, Verify and DiagnoseLive use the network.
 package identity
 
 import (
@@ -59,8 +59,8 @@ type Options struct {
 	Wait time.Duration
 	// Verify has Enroll replace a key that is rejected or is another host's, and try the new one.
 	Verify bool
-	// BeforeRedeeming, unless nil, is called before Enroll sends a token. If the program ends
-	// between then and Enroll's return, the host may be left without a key that works.
+	// BeforeRedeeming, unless nil, is called before Enroll or Rotate asks for a key. If the program ends
+	// between then and that call's return, the host may be left without a key that works.
 	BeforeRedeeming func()
 	// DryRun plans changes without making them. Force makes those that are refused as unsafe.
 	DryRun, Force bool
@@ -100,7 +100,7 @@ type Report struct {
 	Names    []string      `json:"names"`
 	Changes  []plan.Change `json:"changes"`
 	Findings finding.List  `json:"-"`
-	// Reply is what the server did. Only Enroll sets it.
+	// Reply is what the server did. Only Enroll and Rotate set it.
 	Reply Reply `json:"reply,omitempty"`
 }
 

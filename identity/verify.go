@@ -23,9 +23,9 @@ const (
 	Unreachable Reply = "unreachable"
 	// Unexpected is an answer that is not Conjur's.
 	Unexpected Reply = "unexpected"
-	// Issued means that the server redeemed the token, and sent a new key.
+	// Issued means that the server sent a new key.
 	Issued Reply = "issued"
-	// Unknown means that a token was sent and no key came back, so the host's stored key may be dead.
+	// Unknown means that a key was asked for and none came back, so the host's stored key may be dead.
 	Unknown Reply = "unknown"
 )
 

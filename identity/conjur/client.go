@@ -72,7 +72,7 @@ func (c *Client) At(now time.Time) *Client {
 	return changed
 }
 
-// Patient returns a client whose CreateHost, once its request is sent, listens for this long if that is
+// Patient returns a client whose CreateHost and RotateKey, once the request is sent, listen for this long if that is
 // longer than the timeout. To hang up would not stop the server, and would lose the key.
 func (c *Client) Patient(patience time.Duration) *Client {
 	changed := c.clone()
@@ -107,6 +107,8 @@ func DefaultAccount(applianceURL string) string {
 }
 
 type request struct {
+	// method is POST if it is empty.
+	method                                         string
 	path, body, contentType, authorization, secret string
 	// patience extends the timeout of a request that has been sent.
 	patience time.Duration
@@ -182,7 +184,7 @@ func (c *Client) post(callers context.Context, r request) (reply, error) {
 }
 
 func (c *Client) exchange(ctx context.Context, r request) (reply, error) {
-	response, err := c.send(ctx, http.MethodPost, r)
+	response, err := c.send(ctx, cmp.Or(r.method, http.MethodPost), r)
 	if err != nil {
 		return reply{}, err
 	}

@@ -1,5 +1,5 @@
 // Package conjur makes the calls to a Conjur server that a host's identity needs:
-// redeeming a host factory token, authenticating, and learning whether the server answers.
+// redeeming a host factory token, changing the key, authenticating, and learning whether the server answers.
 //
 // It always verifies the server's certificate, follows no redirect, bounds the time and
 // size of every reply, and repeats only a call that is safe to repeat. No error holds a
@@ -27,7 +27,7 @@ var (
 	ErrUntrusted = errors.New("the server's certificate is not trusted")
 	// ErrUnreachable means that no whole answer came, or only a gateway's.
 	ErrUnreachable = errors.New("the server is unreachable")
-	// ErrUncertain means that CreateHost sent its request, and no answer says what became of it.
+	// ErrUncertain means that CreateHost or RotateKey sent its request, and no answer says what became of it.
 	// The host's key may have been replaced, or may be yet. Such an error can be ErrUnreachable too.
 	ErrUncertain = errors.New("the server may have issued a key")
 )

@@ -39,7 +39,7 @@ type Server struct {
 	mutex                 sync.Mutex
 	keys                  map[string]string // by login
 	foreign               map[string]bool
-	expired               bool
+	expired, isFollower   bool
 	prefixes              []string
 	requests, redemptions int
 	intercept             func(http.ResponseWriter, *http.Request) bool
@@ -100,7 +100,7 @@ func locked[T any](s *Server, read func() T) T {
 // Requests counts every request so far.
 func (s *Server) Requests() int { return locked(s, func() int { return s.requests }) }
 
-// Redemptions counts the keys that the host factory has issued.
+// Redemptions counts the keys that the server has issued on request.
 func (s *Server) Redemptions() int { return locked(s, func() int { return s.redemptions }) }
 
 // Key is the one key that works for a login such as host/web/node-01, or "".
@@ -122,6 +122,13 @@ func (s *Server) ExpireToken() {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.expired = true
+}
+
+// BecomeFollower makes the server read-only: it authenticates, and changes no key.
+func (s *Server) BecomeFollower() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.isFollower = true
 }
 
 // AlsoServeBelow has the routes answer below a path too, as "/api" does on Conjur Enterprise and Cloud.
@@ -149,7 +156,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if intercept != nil && intercept(w, r) {
 		return
 	}
-	if strings.HasSuffix(r.URL.Path, "/host_factories/hosts") {
+	if strings.HasSuffix(r.URL.Path, "/host_factories/hosts") || strings.HasSuffix(r.URL.Path, "/api_key") {
 		if f := locked(s, s.nextFault); f != nil {
 			s.serveWith(f, w, r)
 			return
@@ -167,6 +174,7 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	for _, prefix := range append([]string{""}, s.prefixes...) {
 		routes.HandleFunc("POST "+prefix+"/host_factories/hosts", s.createHost)
 		routes.HandleFunc("POST "+prefix+"/authn/{account}/{login}/authenticate", s.authenticate)
+		routes.HandleFunc("PUT "+prefix+"/authn/{account}/api_key", s.rotateOwnKey)
 	}
 	routes.ServeHTTP(w, r)
 }
@@ -179,6 +187,8 @@ func askForAccessToken(w http.ResponseWriter, _ *http.Request) {
 
 func (s *Server) createHost(w http.ResponseWriter, r *http.Request) {
 	switch id := r.FormValue("id"); {
+	case s.isFollower:
+		w.WriteHeader(http.StatusMethodNotAllowed)
 	case s.expired || r.Header.Get("Authorization") != `Token token="`+Token+`"`:
 		w.WriteHeader(http.StatusUnauthorized)
 	case id == "" || strings.HasPrefix(strings.TrimPrefix(id, "/"), "conjur/"):
@@ -193,6 +203,19 @@ func (s *Server) createHost(w http.ResponseWriter, r *http.Request) {
 		_ = json.NewEncoder(w).Encode(map[string]string{
 			"id": Account + ":host:" + id, "api_key": s.rotate("host/" + id), "owner": Account + ":host_factory:nodes",
 		})
+	}
+}
+
+// rotateOwnKey takes only the key itself, and no access token. The old key dies before the reply is sent.
+func (s *Server) rotateOwnKey(w http.ResponseWriter, r *http.Request) {
+	switch login, key, _ := r.BasicAuth(); {
+	case s.isFollower:
+		w.WriteHeader(http.StatusMethodNotAllowed)
+	case key == "" || key != s.keys[login] || r.PathValue("account") != Account:
+		w.WriteHeader(http.StatusUnauthorized)
+	default:
+		s.redemptions++
+		_, _ = io.WriteString(w, s.rotate(login))
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// fault spoils one request to the host factory. land carries that request out, and returns its reply.
+// fault spoils one request for a key. land carries that request out, and returns its reply.
 type fault func(w http.ResponseWriter, land func() *httptest.ResponseRecorder)
 
 // ComeUpAfter has the server refuse connections, and listen on the same port again after a delay.
@@ -37,7 +37,7 @@ func (s *Server) ComeUpAfter(delay time.Duration) {
 	})
 }
 
-// The switches below each spoil one request to the host factory, in the order in which they were called.
+// The switches below each spoil one request for a key, in the order in which they were called.
 // The requests after those are served as usual.
 
 // ReplySlowly issues the key at once, and sends it after a delay.
