@@ -86,16 +86,21 @@ func (c *call) inquiry() (q inquiry.Inquiry, err error) {
 		}
 		q.Fingerprints = append(q.Fingerprints, inquiry.Fingerprint{Pin: pin, Text: given})
 	}
-	for _, path := range c.list(peerFlag) {
+	q.Peers, err = c.readPeers(c.list(peerFlag))
+	return q, err
+}
+
+func (c *call) readPeers(paths []string) (all []inquiry.Peer, err error) {
+	for _, path := range paths {
 		data, err := c.readInput(path, limit.Peer)
 		if err != nil {
-			return q, err
+			return nil, err
 		}
 		peers, err := doctor.ReadPeers(data, path, c.m.Now())
 		if err != nil {
-			return q, finding.Invalidf("--peer: %s: %w", inputName(path), err)
+			return nil, finding.Invalidf("--peer: %s: %w", inputName(path), err)
 		}
-		q.Peers = append(q.Peers, peers...)
+		all = append(all, peers...)
 	}
-	return q, nil
+	return all, nil
 }

@@ -29,7 +29,9 @@ func ParsePin(s string) (Pin, error) {
 	s = strings.TrimSpace(strings.TrimPrefix(s, text.BOM))
 	written := s
 	// openssl prints "sha256 Fingerprint=AA:...", and puppet ssl verify "... fingerprint (SHA256) AA:...".
-	s = regexp.MustCompile(`(?i)^.*\bfingerprint\b\s*[=:]?\s*`).ReplaceAllString(s, "")
+	if strings.Contains(strings.ToLower(s), "fingerprint") {
+		s = regexp.MustCompile(`(?i)^.*\bfingerprint\b\s*[=:]?\s*`).ReplaceAllString(s, "")
+	}
 	var digest []byte
 	labelled := strings.Replace(strings.TrimPrefix(s, "("), ")", ":", 1)
 	if name, rest, _ := strings.Cut(labelled, ":"); len(name) > 2 && rest != "" {
@@ -97,12 +99,12 @@ func (p Pin) Matches(k *Key) bool {
 
 // Match is Matches, and gives the hash that the pin was made with.
 func (p Pin) Match(k *Key) (Hash, bool) {
-	var candidates [][]byte
 	for _, style := range []Style{SaltStyle, PuppetStyle, SPKIStyle, SSHStyle} {
-		if hashed, err := k.hashedBy(style); err == nil {
-			candidates = append(candidates, hashed)
+		if hashed, err := k.hashedBy(style); err == nil && p.IsOf(hashed) {
+			return p.hashOf(hashed)
 		}
 	}
+	var candidates [][]byte
 	// Salt skips a file's first and last line, so another key could hide in them.
 	if k.liesWithin(saltLines(k.text)) {
 		candidates = append(candidates, saltLines(k.text), saltLinesWithLF(k.text))

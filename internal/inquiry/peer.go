@@ -63,6 +63,15 @@ func (p Peer) Weigh(remedy *finding.Remedy) *finding.Remedy {
 	return decision.Asking(strings.TrimSpace(remedy.Caveat+" Go by that report anyway?"), remedy.Op)
 }
 
+// RefuseIfStale is Weigh for a command that asks no questions.
+func (p Peer) RefuseIfStale() error {
+	if !p.isStale() {
+		return nil
+	}
+	return finding.Refuse(finding.Refused, p.Host, "nothing was changed, because the report from "+p.Host+
+		" is not fresh", p.Weigh(&finding.Remedy{}))
+}
+
 // Of returns the report's evidence of one kind.
 func (p Peer) Of(kind finding.EvidenceKind) []finding.Evidence {
 	var ofKind []finding.Evidence

@@ -103,7 +103,7 @@ func (m *Machine) writeFile(path string, content Content, commit func(dir *Dir, 
 		}
 		return fmt.Errorf("could not write %w", pathError(path, err))
 	}
-	return pathError(path, dir.handle.sync())
+	return pathError(path, dir.sync())
 }
 
 // addName makes name a hard link of content.SameAs, which another account may have swapped since it was read.
@@ -143,7 +143,7 @@ func (m *Machine) Remove(path string) error {
 	if err := dir.handle.remove(m.Base(trail.Path), trail.Info.Kind); err != nil {
 		return ignoreAbsent(fmt.Errorf("could not remove %w", pathError(path, err)))
 	}
-	return pathError(path, dir.handle.sync())
+	return pathError(path, dir.sync())
 }
 
 // MakeDir makes one directory, unless it exists. A nil owner is the caller. On Windows,
@@ -157,7 +157,7 @@ func (m *Machine) MakeDir(path string, mode Mode, owner *Owner) error {
 	if err := dir.handle.makeDir(name, mode, owner); err != nil && !errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("could not make %w", pathError(path, err))
 	}
-	return pathError(path, dir.handle.sync())
+	return pathError(path, dir.sync())
 }
 
 // MakeLink makes a symbolic link where there is nothing yet.
@@ -170,7 +170,7 @@ func (m *Machine) MakeLink(path, target string) error {
 	if err := dir.handle.makeLink(name, target); err != nil {
 		return fmt.Errorf("could not make %w", pathError(path, err))
 	}
-	return pathError(path, dir.handle.sync())
+	return pathError(path, dir.sync())
 }
 
 // CanGive reports whether the caller is able to give a file to owner.

@@ -62,6 +62,10 @@ func give(file *os.File, owner *Owner) error {
 
 func (h dirHandle) rename(from, to string) error { return unix.Renameat(h.fd, from, h.fd, to) }
 
+func (h dirHandle) moveTo(name string, to dirHandle, newName string) error {
+	return unix.Renameat(h.fd, name, to.fd, newName)
+}
+
 func (h dirHandle) remove(name string, kind Kind) error {
 	if kind == Directory {
 		return unix.Unlinkat(h.fd, name, unix.AT_REMOVEDIR)

@@ -122,6 +122,10 @@ func (h dirHandle) rename(from, to string) error {
 		windows.ERROR_SHARING_VIOLATION, windows.ERROR_ACCESS_DENIED)
 }
 
+func (h dirHandle) moveTo(name string, to dirHandle, newName string) error {
+	return os.Rename(h.pathOf(name), to.pathOf(newName))
+}
+
 func (h dirHandle) remove(name string, _ Kind) error {
 	return retryBriefly(func() error { return os.Remove(h.pathOf(name)) }, windows.ERROR_SHARING_VIOLATION)
 }

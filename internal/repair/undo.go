@@ -10,6 +10,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/puppet"
 )
 
 // UndoOptions say which run to take back, and how.
@@ -140,11 +141,18 @@ func (u *undoer) checkAccount() error {
 }
 
 func (u *undoer) undo() (err error) {
-	if u.outcome.Changes, err = plan.Run(u.m, plan.Mode{DryRun: true}, u.build); err != nil || u.options.DryRun {
+	if u.outcome.Changes, err = plan.Run(u.m, plan.Mode{DryRun: true}, u.build); err != nil {
 		return err
 	}
-	u.outcome.Changes = nil
-	if err := u.restoreTargets(); err != nil {
+	if !u.options.DryRun {
+		u.outcome.Changes = nil
+	}
+	// Only that shuts out an agent which has fetched its certificate, and the CA needs its file for it.
+	revoked, err := puppet.RevokeSigned(u.m, plan.Changes(u.record.Steps), u.options.DryRun)
+	if err == nil && !u.options.DryRun {
+		err = u.restoreTargets()
+	}
+	if u.outcome.Changes = append(revoked, u.outcome.Changes...); err != nil || u.options.DryRun {
 		return err
 	}
 	if u.awaitsRetry {

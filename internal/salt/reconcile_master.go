@@ -39,18 +39,11 @@ func ReconcileMaster(
 	if err := checkFileName("--id", want.ID); err != nil {
 		return keydir.Repair{}, err
 	}
-	version, err := saltversion.Choose(m, want.SaltVersion)
+	d, err := masterToRepair(m, scope, want.SaltVersion)
 	if err != nil {
 		return keydir.Repair{}, err
 	}
-	d, err := daemonToRepair(m, scope, keydir.Master)
-	if err != nil {
-		return keydir.Repair{}, err
-	}
-	store, err := keystore.Open(m, d.config, version)
-	if err != nil {
-		return keydir.Repair{}, err
-	}
+	store, version := d.store, d.version
 	var chosen keydir.File
 	refuseEviction := sync.OnceValue(func() error { return d.refuseEviction(ctx, m, want) })
 	repair, err := edit(m, store.Path, mode, func(e editor) (err error) {
@@ -128,10 +121,7 @@ func (record minionRecord) source(force bool) (keydir.State, error) {
 				finding.Do("read the minion's fingerprint again").
 					By(shell.POSIX.Call("nodetrust", "pki", "locate")).On(record.ID)))
 	case record.files[keydir.Rejected].Exists() && !force:
-		return refuse(finding.Refused,
-			"someone has rejected the minion id "+record.ID+", so the master refuses it whatever key it sends",
-			finding.Decide("find out why the id was rejected. If that was a mistake, "+
-				"`nodetrust pki reconcile --help` says how to lift the rejection"))
+		return "", refuseRejected(record.ID)
 	case record.Keep != "" && holds(record.Keep):
 		return record.Keep, nil
 	case record.Keep != "" && record.files[record.Keep].Exists():
@@ -149,6 +139,13 @@ func (record minionRecord) source(force bool) (keydir.State, error) {
 	// A denied file is newer than the pending one that it was compared with.
 	order := []keydir.State{keydir.Accepted, keydir.Denied, keydir.Pending, keydir.Rejected}
 	return order[slices.IndexFunc(order, holds)], nil
+}
+
+func refuseRejected(id string) error {
+	return finding.Refuse(finding.Refused, id,
+		"someone has rejected the minion id "+id+", so the master refuses it whatever key it sends",
+		finding.Decide("find out why the id was rejected. If that was a mistake, "+
+			"`nodetrust pki reconcile --help` says how to lift the rejection"))
 }
 
 // checkLoads refuses a text with which the minion could not sign in.

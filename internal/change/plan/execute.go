@@ -19,6 +19,10 @@ func execute(m *machine.Machine, s Transition) error {
 		return fmt.Errorf("%s: the step does not carry the bytes that it is to write", s.Target.Path)
 	}
 	switch kind := s.Target.Kind; {
+	case s.isMoved:
+		return nil
+	case s.movesFrom != "":
+		return moveFile(m, s)
 	case kind == Permissions:
 		return setPermissions(m, s)
 	case kind == DACL:

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"path"
 	"strings"
@@ -165,13 +164,12 @@ func (p *Plan) BackUp(path, beside string) error {
 	} else if err != nil {
 		return err
 	}
-	original, originalErr := p.m.Stat(path)
-	parent, parentErr := p.m.Stat(beside)
-	if err := cmp.Or(originalErr, parentErr); err != nil {
+	original, err := p.m.Stat(path)
+	if err != nil {
 		return err
 	}
-	dir := p.m.Join(beside, BackupDir)
-	if err := p.MakeDir(dir, 0o700, machine.IfGivable(parent.Owner)); err != nil {
+	dir, err := p.makeBackupDir(beside)
+	if err != nil {
 		return err
 	}
 	backup := p.m.Join(dir, backupName(p.m.Base(path), data))
@@ -185,6 +183,16 @@ func (p *Plan) BackUp(path, beside string) error {
 	// Writing in place would not be atomic, and would change the file under names that nobody asked about.
 	return p.write(Change{Action: BackUp, Path: p.spareName(backup), Detail: "a hard link of " + path},
 		machine.Content{Data: data, SameAs: resolved, Mode: original.Mode, Owner: owner})
+}
+
+// makeBackupDir plans to make the BackupDir of a directory, for that directory's owner alone, and returns its path.
+func (p *Plan) makeBackupDir(beside string) (string, error) {
+	parent, err := p.m.Stat(beside)
+	if err != nil {
+		return "", err
+	}
+	dir := p.m.Join(beside, BackupDir)
+	return dir, p.MakeDir(dir, 0o700, machine.IfGivable(parent.Owner))
 }
 
 // spareName is the hard link that goes with the backup of a file that had several names.

@@ -185,6 +185,24 @@ func (l *Lock) carryOut(steps []Transition) error {
 	}
 	l.Done = slices.Grow(l.Done, len(steps))
 	m := l.m.ForManyWrites()
+	for len(steps) > 0 {
+		n := slices.IndexFunc(steps, func(s Transition) bool { return s.batch != steps[0].batch })
+		if n < 0 {
+			n = len(steps)
+		}
+		writer, flush := m, func() error { return nil }
+		if steps[0].batch != 0 {
+			writer, flush = m.FlushingLater()
+		}
+		if err := cmp.Or(l.executeEach(writer, steps[:n]), flush()); err != nil {
+			return err
+		}
+		steps = steps[n:]
+	}
+	return nil
+}
+
+func (l *Lock) executeEach(m *machine.Machine, steps []Transition) error {
 	for _, s := range steps {
 		if err := execute(m, s); err != nil {
 			if !errors.As(err, new(*machine.OvertakenError)) { // that step has changed nothing

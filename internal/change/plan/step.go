@@ -19,6 +19,7 @@ const (
 	Create  Action = "create"
 	Replace Action = "replace"
 	Remove  Action = "remove"
+	Move    Action = "move"
 	BackUp  Action = "back-up"
 	MakeDir Action = "make-directory"
 )
@@ -50,6 +51,11 @@ type Transition struct {
 	data []byte
 	// sameAs is the file of which the target is to be a hard link, if any.
 	sameAs string
+	// movesFrom is the file that is renamed to the target, if any. The next step, which isMoved, records its removal.
+	movesFrom string
+	isMoved   bool
+	// batch, unless zero, is the same for neighbouring steps that may reach the disk in any order.
+	batch int
 	// examined is the file whose permissions were judged. It is zero if an earlier step replaces that file.
 	examined machine.FileID
 }

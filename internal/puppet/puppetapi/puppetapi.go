@@ -1,4 +1,4 @@
-// Package puppetapi asks a Puppet Server questions over HTTPS. It sends nothing but GET, follows no
+// Package puppetapi asks a Puppet Server questions over HTTPS. Only Decide changes anything there. It follows no
 // redirect, and reads each answer only up to a limit.
 package puppetapi
 
@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 
 	"github.com/nodetrust/nodetrust/internal/inquiry/dial"
@@ -171,13 +172,33 @@ type noReplyError struct{ error }
 func (e noReplyError) Unwrap() error { return e.error }
 
 // Ask puts one question. A reply of any status is no error.
-func (s *Session) Ask(question Question) (Reply, error) {
-	request, err := http.NewRequestWithContext(s.ctx, http.MethodGet, "https://"+s.server.Address+question.path, nil)
+func (s *Session) Ask(question Question) (Reply, error) { return s.send(http.MethodGet, question, "") }
+
+// Decision is the state that a CA is to give a certname.
+type Decision string
+
+// The decisions of `puppetserver ca sign` and `puppetserver ca revoke`.
+const (
+	Sign   Decision = "signed"
+	Revoke Decision = "revoked"
+)
+
+// Decide has the CA sign the request or revoke the certificate of a name, if its own rules allow that.
+func (s *Session) Decide(certname string, decision Decision) (Reply, error) {
+	return s.send(http.MethodPut, CertificateStatus(certname), `{"desired_state":"`+string(decision)+`"}`)
+}
+
+func (s *Session) send(method string, question Question, body string) (Reply, error) {
+	request, err := http.NewRequestWithContext(s.ctx, method, "https://"+s.server.Address+question.path,
+		strings.NewReader(body))
 	if err != nil {
 		return Reply{}, fmt.Errorf("that is not a host name and port: %w", errors.Unwrap(err))
 	}
 	request.Header.Set("Accept", "application/json, text/plain")
 	request.Header.Set("User-Agent", "nodetrust")
+	if body != "" {
+		request.Header.Set("Content-Type", "application/json")
+	}
 	response, err := s.transport.RoundTrip(request)
 	if err != nil {
 		return Reply{}, noReplyError{err}

@@ -92,6 +92,16 @@ func (s Store) List(state keydir.State) ([]Entry, error) {
 	}), err
 }
 
+// IDs returns the ids of List as a set.
+func (s Store) IDs(state keydir.State) (map[string]bool, error) {
+	entries, err := s.List(state)
+	ids := make(map[string]bool, len(entries))
+	for _, entry := range entries {
+		ids[entry.ID] = true
+	}
+	return ids, err
+}
+
 // entries returns every name in a state's directory. A missing directory is empty.
 func (s Store) entries(state keydir.State) ([]Entry, error) {
 	names, err := s.m.ReadDir(s.Dir(state))

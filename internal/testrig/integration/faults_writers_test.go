@@ -120,6 +120,13 @@ func writers(t *testing.T) map[string]writer {
 			line: "pki reconcile --id web1 --fingerprint " + saltFingerprintA,
 			disk: machinetest.Files{master + "minions/web1": publicB, master + "minions_denied/web1": publicA},
 		},
+		"accept": {
+			line: "pki accept --from -", stdin: "web1 " + saltFingerprintA + "\nweb2 " + saltFingerprintA,
+			disk: machinetest.Files{
+				master + "minions/web1": publicB, master + "minions_denied/web1": publicA,
+				master + "minions_pre/web2": publicA,
+			},
+		},
 		"reset": {skipsUndo: true, line: "pki reset --tool salt --yes", disk: pairB, needsNoSpace: true},
 		"identity store": {
 			line: "identity store --login host/web1 --key-file -" + appliance, stdin: "1inventedkey",

@@ -26,6 +26,7 @@ var (
 	Key         = Size{1 * mebibyte, "a key file"}
 	Settings    = Size{16 * mebibyte, "a settings, policy or netrc file"}
 	AllSettings = Size{64 * mebibyte, "all the settings of one Salt daemon"}
+	Roster      = Size{32 * mebibyte, "a list of ids and fingerprints"}
 	Bundle      = Size{32 * mebibyte, "a bundle of certificates or CRLs"}
 	Cache       = Size{64 * mebibyte, "a cache file"}
 	Peer        = Size{96 * mebibyte, "the reports of other machines"}

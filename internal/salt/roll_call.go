@@ -1,0 +1,141 @@
+package salt
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nodetrust/nodetrust/internal/inquiry"
+	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/text/glob"
+)
+
+// saltPatience is what the salt command gets beyond the timeout, to start and to look for a job that is still running.
+const saltPatience = time.Minute
+
+// reconnectTime is how long after a master's start its minions may still be finding their way back to it.
+const reconnectTime = 30 * time.Second
+
+// rollCall is what a ping has shown of some minions.
+type rollCall struct {
+	// answered has the minions that are known to have answered, or known not to have.
+	answered map[string]bool
+	syndics  map[string]bool
+	// failure is why nothing is known of the others.
+	failure error
+}
+
+// answers fails wherever silence would prove nothing.
+func (r rollCall) answers(id string) (bool, error) {
+	switch answered, isKnown := r.answered[id]; {
+	case answered:
+		return true, nil
+	case r.syndics[id]:
+		return false, errors.New("it is a syndic, and a syndic answers no ping")
+	case isKnown:
+		return false, nil
+	}
+	return false, r.failure
+}
+
+// callRoll has the running master ping minions. A timeout of zero means five seconds.
+func (d daemon) callRoll(ctx context.Context, m *machine.Machine, ids []string, timeout time.Duration) rollCall {
+	run, err := d.config.Running(m)
+	isConfigured := d.isConfigured(m)
+	switch {
+	case err != nil:
+		return rollCall{failure: err}
+	case !isConfigured && !run.IsRunning:
+		return rollCall{} // The directory is no master's here, like that of a mounted disk.
+	case !isConfigured:
+		return rollCall{failure: fmt.Errorf("it is not known which master uses %s. Name it with --config-dir", d.Path)}
+	case !run.IsRunning:
+		return rollCall{failure: errors.New(d.config.Service + " is not running")}
+	}
+	roll := rollCall{answered: map[string]bool{}, syndics: d.syndics(m)}
+	for silent := slices.Clone(ids); len(silent) > 0; {
+		isSettled := time.Since(run.Since) > reconnectTime
+		var answered map[string]bool
+		answered, roll.failure = ping(ctx, d.config.ConfigDir, silent, cmp.Or(timeout, inquiry.DefaultTimeout))
+		silent = slices.DeleteFunc(silent, func(id string) bool {
+			hasAnswered, isKnown := answered[id]
+			if isKnown && (hasAnswered || isSettled) {
+				roll.answered[id] = hasAnswered
+			}
+			return !isKnown || hasAnswered || isSettled || roll.syndics[id]
+		})
+	}
+	return roll
+}
+
+// syndics returns the ids of those that have passed a result on to this master.
+func (d daemon) syndics(m *machine.Machine) map[string]bool {
+	entries, _ := m.ReadDir(m.Join(d.config.CacheDir, "syndics")) // Most masters have no such directory.
+	ids := map[string]bool{}
+	for _, entry := range entries {
+		ids[entry.Name] = true
+	}
+	return ids
+}
+
+// ping sends test.ping with the master's own salt command, since only that can publish a job.
+// The error is why the minions that are left out of answered are left out.
+func ping(
+	ctx context.Context, configDir string, ids []string, timeout time.Duration,
+) (answered map[string]bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout+saltPatience)
+	defer cancel()
+	seconds := strconv.Itoa(int(math.Ceil(timeout.Seconds())))
+	// With --static, a silent minion would be left out, which looks the same as a job that was never sent.
+	arguments := []string{"--config-dir=" + configDir, "--timeout=" + seconds, "--out=json"}
+	salt := exec.CommandContext(ctx, "salt", slices.Concat(arguments, targetOf(ids), []string{"test.ping"})...)
+	var complaints bytes.Buffer
+	salt.Stderr, salt.WaitDelay = &complaints, time.Second
+	printed, err := salt.Output() // It exits 1 for a silent minion too, so what it prints decides.
+	answered = readPingResults(printed)
+	switch said := strings.TrimSpace(cmp.Or(string(printed), complaints.String())); {
+	case ctx.Err() != nil:
+		return answered, errors.New("the salt command did not finish, so the master may be down")
+	case len(answered) > 0:
+		return answered, errors.New("the salt command gave no result for that minion")
+	case said != "":
+		return nil, fmt.Errorf("the salt command says %+.200q", said[strings.LastIndex(said, "\n")+1:])
+	}
+	return nil, fmt.Errorf("the salt command gave no result: %w", cmp.Or(err, errors.New("it printed nothing")))
+}
+
+// targetOf returns the arguments that make salt reach these ids. Where no list can name them, it reaches all.
+func targetOf(ids []string) []string {
+	const longestArgument = 100_000 // Linux allows 128 KiB.
+	list := strings.Join(ids, ",")
+	switch {
+	case len(ids) == 1:
+		return []string{"--", glob.Literal(ids[0])}
+	case len(list) > longestArgument || strings.Count(list, ",") >= len(ids) || strings.Contains(list, " "):
+		return []string{"--", "*"}
+	}
+	return []string{"--list", "--", list}
+}
+
+// readPingResults takes any return for an answer, even an error, unless it is Salt's own word for silence.
+func readPingResults(printed []byte) map[string]bool {
+	answered := map[string]bool{}
+	for decoder := json.NewDecoder(bytes.NewReader(printed)); ; {
+		var returns map[string]json.RawMessage
+		if decoder.Decode(&returns) != nil {
+			return answered
+		}
+		for id, returned := range returns {
+			answered[id] = answered[id] || !bytes.HasPrefix(returned, []byte(`"Minion did not return`))
+		}
+	}
+}

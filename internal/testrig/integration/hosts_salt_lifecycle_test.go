@@ -1,0 +1,63 @@
+//go:build integration
+
+package integration
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/nodetrust/nodetrust/internal/testrig/hosts"
+)
+
+func TestAMinionsKeyFromEnrolmentToRetirement(t *testing.T) {
+	t.Parallel()
+	for _, release := range []string{hosts.NewestSalt, hosts.SaltReleases[len(hosts.SaltReleases)-1]} {
+		t.Run(release, func(t *testing.T) {
+			t.Parallel()
+			hub := hosts.NewNetwork(t).SaltMaster("hub", release, "loop_interval: 1")
+			acceptMinions(t, hub, release)
+		})
+	}
+}
+
+const minionKeys = "/etc/salt/pki/master/"
+
+// listedBy is a line of a list for pki accept, with the fingerprint that the minion's own Salt prints.
+func listedBy(minion *hosts.Host, id string) string {
+	return id + "," + strings.TrimSpace(minion.Run("salt-call --local --out newline_values_only key.finger").
+		Exits(0).Stdout) + "\n"
+}
+
+// acceptMinions leaves web1 running, and web2 accepted and stopped.
+func acceptMinions(t *testing.T, hub *hosts.Host, release string) (web1, web2 *hosts.Host) {
+	t.Helper()
+	web1, web2 = hub.SaltMinion("web1", release), hub.SaltMinion("web2", release)
+	web1.Start("salt-minion")
+	web2.Start("salt-minion")
+	hub.WaitUntil("cd " + minionKeys + "minions_pre; test -s web1 -a -s web2")
+	const accept = "nodetrust pki accept --timeout 2s --json --from -"
+	first := listedBy(web1, "web1")
+
+	t.Log("The list has the wrong fingerprint for web2, whose own report then vouches for it.")
+	list := first + strings.Replace(first, "web1", "web2", 1)
+	hub.RunWithInput(list, accept).Exits(1).Finds("key.mismatch").Has("result.hosts.0.status", "accepted")
+	hub.Pings("web1")
+	hub.RunWithInput(first, accept).Exits(0).Has("changed", "false").Has("result.hosts.0.status", "already-in")
+	hub.Run("nodetrust undo; ! salt-key --list accepted | grep web").Exits(0)
+	hub.RunWithInput(first, accept).Exits(0).Has("changed", "true")
+	hub.RunWithInput(web2.Doctor("--offline").Stdout, "nodetrust pki accept --peer -").Exits(0).Says("accepted (1): web2")
+	hub.Pings("web2")
+
+	t.Log("Another machine takes the id web2, and gets it only once the first is gone.")
+	rebuilt := hub.SaltMinion("rebuilt", release, "id: web2")
+	rebuilt.Start("salt-minion")
+	hub.WaitUntil("test -s " + minionKeys + "minions_denied/web2")
+	list = first + listedBy(rebuilt, "web2")
+	hub.RunWithInput(list, accept).Exits(1).Says("still answers").Has("changed", "false")
+	web2.Destroy()
+	hub.RunWithInput(list, accept).Exits(0).Has("result.hosts.1.status", "accepted")
+	rebuilt.Run("systemctl restart salt-minion").Exits(0)
+	hub.Pings("web2")
+	rebuilt.Run("systemctl stop salt-minion").Exits(0)
+	return web1, rebuilt
+}
