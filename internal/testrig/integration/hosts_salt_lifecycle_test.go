@@ -20,12 +20,10 @@ func TestAMinionsKeyFromEnrolmentToRetirement(t *testing.T) {
 	}
 }
 
-const minionKeys = "/etc/salt/pki/master/"
-
 // listedBy is a line of a list for pki accept, with the fingerprint that the minion's own Salt prints.
 func listedBy(minion *hosts.Host, id string) string {
-	return id + "," + strings.TrimSpace(minion.Run("salt-call --local --out newline_values_only key.finger").
-		Exits(0).Stdout) + "\n"
+	printed := minion.Run("salt-call --local --out txt key.finger | grep ^local:").Exits(0).Stdout
+	return strings.Replace(printed, "local", id, 1)
 }
 
 // acceptMinions leaves web1 running, and web2 accepted and stopped.
@@ -34,7 +32,7 @@ func acceptMinions(t *testing.T, hub *hosts.Host, release string) (web1, web2 *h
 	web1, web2 = hub.SaltMinion("web1", release), hub.SaltMinion("web2", release)
 	web1.Start("salt-minion")
 	web2.Start("salt-minion")
-	hub.WaitUntil("cd " + minionKeys + "minions_pre; test -s web1 -a -s web2")
+	hub.WaitUntil("cd /etc/salt/pki/master/minions_pre; test -s web1 -a -s web2")
 	const accept = "nodetrust pki accept --timeout 2s --json --from -"
 	first := listedBy(web1, "web1")
 
@@ -51,7 +49,7 @@ func acceptMinions(t *testing.T, hub *hosts.Host, release string) (web1, web2 *h
 	t.Log("Another machine takes the id web2, and gets it only once the first is gone.")
 	rebuilt := hub.SaltMinion("rebuilt", release, "id: web2")
 	rebuilt.Start("salt-minion")
-	hub.WaitUntil("test -s " + minionKeys + "minions_denied/web2")
+	hub.WaitUntil("test -s /etc/salt/pki/master/minions_denied/web2")
 	list = first + listedBy(rebuilt, "web2")
 	hub.RunWithInput(list, accept).Exits(1).Says("still answers").Has("changed", "false")
 	web2.Destroy()
