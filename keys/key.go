@@ -50,10 +50,11 @@ type Key struct {
 	// A final newline is none: Salt writes one or not, depending on its library.
 	Defects []Defect
 
-	text    []byte
-	block   block
-	spki    []byte
-	private crypto.PrivateKey
+	text     []byte
+	block    block
+	spki     []byte
+	exponent int
+	private  crypto.PrivateKey
 }
 
 // Same reports whether both files hold one key, in whatever form. A private key is
@@ -124,7 +125,7 @@ var errAlgorithm = errors.New("its algorithm is not RSA, ECDSA or Ed25519")
 func (k *Key) setPublic(public crypto.PublicKey) (err error) {
 	switch public := public.(type) {
 	case *rsa.PublicKey:
-		k.Algorithm, k.Bits = RSA, public.N.BitLen()
+		k.Algorithm, k.Bits, k.exponent = RSA, public.N.BitLen(), public.E
 	case *ecdsa.PublicKey:
 		k.Algorithm, k.Bits = ECDSA, public.Params().BitSize
 	case ed25519.PublicKey:

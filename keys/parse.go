@@ -162,6 +162,9 @@ func (k *Key) readDER() error {
 	if k.block.label == "X509 CRL" {
 		return errors.New("it is a revocation list, which contains no key")
 	}
+	if isPrivateWithExponentOne(k.block.der) {
+		return ErrExponentOne
+	}
 	return errors.New("it is damaged, or of an unknown type: a line may be missing or altered")
 }
 

@@ -138,5 +138,8 @@ func (k *Key) SaltLoads(as Kind, version SaltVersion) error {
 	if k.Algorithm != RSA {
 		return errors.New("it is an " + string(k.Algorithm) + " key, and Salt supports only RSA keys")
 	}
+	if k.HasExponentOne() {
+		return ErrExponentOne
+	}
 	return behaviourOf(version).library.load(k, as)
 }

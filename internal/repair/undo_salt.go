@@ -48,7 +48,7 @@ func verifiesEnv(m *machine.Machine, c *saltconf.Config) habit {
 	}
 	dirs := []string{
 		c.PKIDir, cmp.Or(c.KeyStore, c.PKIDir), c.CacheDir, m.Join(c.ConfigDir, string(c.Role)+".d"),
-		c.Path(m, "sock_dir", "/var/run/salt/"+string(c.Role)), c.Path(m, "log_file", "/var/log/salt/"+string(c.Role)),
+		c.Path(m, "sock_dir", c.DefaultSocketDir()), c.Path(m, "log_file", c.DefaultLogFile()),
 	}
 	for i := range dirs {
 		dirs[i] = resolved(m, dirs[i])

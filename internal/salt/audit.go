@@ -81,6 +81,8 @@ func (a *auditor) pkiCommand(subcommand string) shell.Call {
 		return call.LastFlag("pki-dir", a.daemon.Path)
 	case a.options.ConfigDir != "":
 		return call.LastFlag("config-dir", a.m.Abs(a.options.ConfigDir))
+	case a.daemon.config.IsFurther:
+		return call.LastFlag("config-dir", a.daemon.config.ConfigDir)
 	}
 	return call
 }

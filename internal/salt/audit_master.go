@@ -164,7 +164,8 @@ func (a *storeAuditor) read(state keydir.State) (heldKeys, error) {
 		if f.Key != nil && isRecorded {
 			records[i] = evidenceOf(recordKinds[state], entries[i].ID, f)
 		}
-		if f.Key == nil || f.Key.Kind != keys.Public || f.Key.Algorithm != keys.RSA || len(f.Key.Defects) > 0 {
+		if f.Key == nil || f.Key.Kind != keys.Public || f.Key.Algorithm != keys.RSA || len(f.Key.Defects) > 0 ||
+			f.Key.HasExponentOne() {
 			held[i].oddFile = new(f)
 		}
 		if a.options.List {
@@ -234,6 +235,9 @@ func (a *storeAuditor) checkNonstandardFile(id string, state keydir.State, f key
 		return
 	}
 	version, remedy := a.masterVersion.Version, a.nonstandardFileRemedy(id, state, f)
+	if f.Key != nil && f.Key.HasExponentOne() {
+		remedy = finding.Manual("give that minion a new key pair, and accept the new key in place of this one")
+	}
 	unreadable := func(message string) { a.Findings.Add(finding.SaltKeyUnreadable, id, message, remedy) }
 	switch why := loadError(f, keys.Public, version); {
 	case !f.Exists():

@@ -44,6 +44,10 @@ func (a *auditor) checkPair(p pair, use pairUse, rebuild *finding.Remedy) {
 		return
 	}
 	d, privateErr := a.daemon, loadError(p.private, keys.Private, possibleVersions(a.ownVersion)...)
+	if errors.Is(privateErr, keys.ErrExponentOne) {
+		a.reportExponentOne(p)
+		return
+	}
 	if !errors.Is(privateErr, keys.ErrEncrypted) || !d.config.Flag(use.passphraseSetting, false) {
 		a.reportLoadError(p.private, privateErr, rebuild)
 	}
@@ -72,6 +76,29 @@ func (a *auditor) checkPair(p pair, use pairUse, rebuild *finding.Remedy) {
 				p.public.Path, d.fingerprint(p.public.Key), d.fingerprint(p.private.Key), use.mismatch),
 			rebuild)
 	}
+}
+
+// reportExponentOne is for a pair that is whole, and that no copy of it can cure.
+func (a *auditor) reportExponentOne(p pair) {
+	d := a.daemon
+	var steps []finding.Step
+	for _, f := range p.files() {
+		if path := a.m.CallerPath(f.Path); f.Exists() {
+			move := shell.Local().Call("mv").Args(path, path+".old")
+			steps = append(steps, finding.Do("move this file aside").By(move))
+		}
+	}
+	other := finding.Do("have the master accept the new key")
+	if d.Role == keydir.Master {
+		other = finding.Do("on each minion, trust the fingerprint that `nodetrust pki locate` prints here").
+			By(shell.POSIX.Call("nodetrust", "repair", "--restart").Flag("fingerprint", finding.FingerprintPlaceholder))
+	}
+	restart := finding.Do("restart it, so that it makes a new pair").By(d.config.RestartCommand(a.m))
+	a.Findings.Add(finding.SaltKeyUnreadable, p.private.Path,
+		fmt.Sprintf("Salt cannot load %s: %v. Salt made such keys until 2013. The file is not damaged, so only a new "+
+			"pair helps", p.private.Path, keys.ErrExponentOne),
+		finding.NeedsDecision.Remedy(restart).After(steps...).Then(other).
+			WithCaveat("Whatever was sent under this key could be read by anyone who saw it."))
 }
 
 // rebuildRemedy makes a whole pair again, from its private half if that is sound.

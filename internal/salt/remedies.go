@@ -16,6 +16,8 @@ func (a *auditor) scope() keydir.Scope {
 	scope := keydir.Scope{Tool: finding.Salt, ConfigDir: a.options.ConfigDir, PKIDir: a.options.PKIDir}
 	if a.daemon.Role == keydir.Proxy || a.daemon.whyUnconfirmed() != nil {
 		scope.PKIDir = a.daemon.Path
+	} else if a.daemon.config.IsFurther {
+		scope.ConfigDir = a.daemon.config.ConfigDir
 	}
 	return scope
 }

@@ -30,7 +30,7 @@ func daemonToRepair(m *machine.Machine, scope keydir.Scope, role keydir.Role) (d
 	switch {
 	case err != nil:
 		return daemon{}, err
-	case len(installs) > 1 && installs[1].Active:
+	case len(installs) > 1 && installs[1].Active && !installs[1].IsFurther:
 		return daemon{}, finding.Invalidf("both %s and %s are in use. Choose one with --config-dir",
 			installs[0].ConfigDir, installs[1].ConfigDir)
 	}

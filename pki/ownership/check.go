@@ -61,6 +61,8 @@ type checker struct {
 	m      *machine.Machine
 	s      *survey
 	faults finding.List
+	// hasNamedPackage means that a fault already says whom a package has given its files.
+	hasNamedPackage bool
 }
 
 func (c *checker) fault(id finding.ID, path, format string, args ...any) {
@@ -115,6 +117,16 @@ func allows(allowed []principal, p principal) bool {
 }
 
 func (c *checker) wrongOwner(f file, is string) {
+	if is == f.packagesOwner {
+		warning := finding.New(finding.OwnershipOwner, f.named, fmt.Sprintf("%s belongs to %s, though the minion runs "+
+			"as root. Salt's .deb package salt-minion does that to the files that it finds as it is installed. The "+
+			"minion works, but that account can use its key", f.named, is), nil).As(finding.Warning)
+		if c.hasNamedPackage {
+			warning = warning.Following(warning.ID)
+		}
+		c.faults, c.hasNamedPackage = append(c.faults, warning), true
+		return
+	}
 	c.fault(finding.OwnershipOwner, f.named, "%s belongs to %s, not %s", f.named, is, joinWithOr(f.owners))
 }
 

@@ -65,6 +65,9 @@ func merge(path string, bindings []binding, kind machine.Kind) (*requirements, e
 		return cmp.Compare(slices.Index(accesses, a.access), slices.Index(accesses, b.access))
 	})
 	d.owners, d.groups = owners.values, groups.values
+	if owners.from != nil && owners.from.daemon != nil {
+		d.packagesOwner = owners.from.daemon.packagesOwner
+	}
 	d.modes = slices.DeleteFunc(modes.values, func(mode machine.Mode) bool { return mode&d.forbidden != 0 })
 	if len(d.modes) == 0 && modes.from != nil {
 		return nil, modes.from.invalid("the rule's mode is more permissive than max_mode or private allows for %s",

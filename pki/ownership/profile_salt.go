@@ -59,9 +59,20 @@ func (f profileReader) salt(role saltconf.Role) ([]profileValues, error) {
 func (f profileReader) valuesOf(c *saltconf.Config, v variables) profileValues {
 	return profileValues{variables: v, daemon: &daemon{
 		service: c.Service, restart: c.RestartCommand(f.m), groups: f.groupIDs(c.Service, c.Groups()),
-		reclaimed: f.reclaimedCaches(c, v["$cache_trees"]),
+		reclaimed: f.reclaimedCaches(c, v["$cache_trees"]), packagesOwner: f.packagesOwner(c),
 	}}
 }
+
+// packagesOwner knows that the Salt Project's .deb gives salt whatever it finds of a minion, such as a seeded key.
+func (f profileReader) packagesOwner(c *saltconf.Config) string {
+	isRootMinion := c.Role == saltconf.Minion && c.User == "root"
+	if !isRootMinion || saltversion.DebianPackage(f.m) == "" && (!f.m.Exists("/opt/saltstack/salt") || f.hasRPMs()) {
+		return ""
+	}
+	return "salt"
+}
+
+func (f profileReader) hasRPMs() bool { return f.m.Exists("/var/lib/rpm") }
 
 // proxies fills the minion's profile for each proxy minion that has keys. Salt's packages install a proxy's settings
 // with every minion, so those alone are no sign of one.
@@ -132,7 +143,7 @@ func (f profileReader) joinEach(dir string, names []string) []string {
 }
 
 func (f profileReader) socketDir(c *saltconf.Config) string {
-	return c.Path(f.m, "sock_dir", "/var/run/salt/"+string(c.Role))
+	return c.Path(f.m, "sock_dir", c.DefaultSocketDir())
 }
 
 // clientKey is the file by which an account proves to the master beside it who it is.
@@ -142,7 +153,7 @@ func (f profileReader) clientKey(c *saltconf.Config, user string) string {
 
 // logFile is empty for a daemon that logs to syslog or to a device.
 func (f profileReader) logFile(c *saltconf.Config) string {
-	path := c.Path(f.m, "log_file", "/var/log/salt/"+string(c.Role))
+	path := c.Path(f.m, "log_file", c.DefaultLogFile())
 	if info, _ := f.m.Stat(path); info.Kind == machine.Special || strings.Contains(c.Text("log_file", ""), "://") {
 		return ""
 	}
@@ -184,7 +195,7 @@ func (f profileReader) addMinionsStart(v variables, c *saltconf.Config) {
 		return
 	}
 	// Salt gets over a pid file that it cannot write, but not over the claim that it writes beside it.
-	pidFile := c.Path(f.m, "pidfile", "/var/run/salt-minion.pid")
+	pidFile := c.Path(f.m, "pidfile", c.DefaultPIDFile())
 	dir := f.m.Dir(pidFile)
 	claim := f.m.Join(dir, "process_responsibility_"+f.m.Base(pidFile))
 	unit, _ := f.m.Unit(c.Service) // saltLogDir reports a failure.

@@ -60,6 +60,8 @@ type daemon struct {
 	groups []machine.GID
 	// reclaimed are the directories whose contents it gives to its account before it next writes there.
 	reclaimed []string
+	// packagesOwner, unless empty, is an account to which its package gives its files, though it runs as root.
+	packagesOwner string
 }
 
 // profileReader reads a machine's settings for its profiles.

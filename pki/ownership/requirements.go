@@ -37,6 +37,8 @@ type requirements struct {
 	// ignoredWith holds the bits for which Salt ignores the file. It goes by stat, which shows the mask of an ACL.
 	ignoredWith machine.Mode
 	needs       []need
+	// packagesOwner, unless empty, is not among the owners, but is to be expected and does no harm to the service.
+	packagesOwner string
 	// refusal is why Fix must leave the file alone.
 	refusal error
 }

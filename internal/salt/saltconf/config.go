@@ -97,6 +97,7 @@ func loadConfig(m *machine.Machine, install Install) (*Config, error) {
 		return nil, err
 	}
 	c.checkPathSettings()
+	c.checkAppendDomain()
 	c.checkNoBreakSpaces()
 	c.takeOwnKeys(m)
 	c.resolveBasics(m)

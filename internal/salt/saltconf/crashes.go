@@ -29,13 +29,27 @@ func (c *Config) checkPathSettings() {
 		if !isSet || value.Kind == python.Str || !value.IsTrue() && slices.Contains(derivedPathSettings, name) {
 			continue
 		}
-		problem := "is not a path"
-		if value.Kind == python.None {
-			problem = "is empty"
-		}
-		c.Broken = true
-		c.Findings.Add(finding.SaltConfigInvalid, value.Origin.File,
-			fmt.Sprintf("%s: %s %s, so %s crashes as it starts", value.Origin, name, problem, c.Service),
-			finding.Manual("remove that line, or give it a path"))
+		c.reportCrash(name, value, "a path")
 	}
+}
+
+// checkAppendDomain finds a domain that is no text. Only an empty string stands for none.
+func (c *Config) checkAppendDomain() {
+	value, isSet := c.Settings.Lookup(python.NewStr("append_domain"))
+	if !isSet || value.Kind == python.Str {
+		return
+	}
+	c.reportCrash("append_domain", value, "a domain")
+}
+
+// reportCrash is for a setting that is not the text which Salt takes it for.
+func (c *Config) reportCrash(name string, value python.Value, wanted string) {
+	problem := "is not " + wanted
+	if value.Kind == python.None {
+		problem = "is empty"
+	}
+	c.Broken = true
+	c.Findings.Add(finding.SaltConfigInvalid, value.Origin.File,
+		fmt.Sprintf("%s: %s %s, so %s crashes as it starts", value.Origin, name, problem, c.Service),
+		finding.Manual("remove that line, or give it "+wanted))
 }

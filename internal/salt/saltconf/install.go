@@ -40,6 +40,8 @@ type Install struct {
 	// Reason says why it is active or not. IsGuess means that the machine holds no proof of it.
 	Reason  string
 	IsGuess bool
+	// IsFurther marks a master that runs beside the package's own, under another unit.
+	IsFurther bool
 	// InstallersChoice marks an unused place that Salt's Windows installer would make the active one.
 	InstallersChoice bool
 	// Unconfirmed, unless nil, says why the daemon may not use the keys of the directory that --config-dir names.
@@ -99,9 +101,23 @@ func findInstalls(m *machine.Machine, role Role, configDir string) ([]Install, e
 				err = cmp.Or(err, installs[i].followService(m))
 			}
 		}
+		if err == nil && role == Master && !m.IsWindows() {
+			var further []Install
+			further, err = furtherMasters(m, installs)
+			active := len(slices.DeleteFunc(slices.Clone(installs), func(i Install) bool { return !i.Active }))
+			installs = slices.Insert(installs, active, further...)
+		}
 		return installs, err
 	}
 	named := installs[0]
+	if role == Master {
+		all, _ := Installs(m, role, "") // Whoever names the directory has answered for the settings.
+		for _, install := range all {
+			if install.IsFurther && m.SamePath(install.ConfigDir, m.Abs(configDir)) {
+				named.Service = install.Service
+			}
+		}
+	}
 	for _, install := range installs {
 		if m.SamePath(install.builtinConfigDir, m.Abs(configDir)) {
 			named = install

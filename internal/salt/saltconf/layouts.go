@@ -178,3 +178,29 @@ func recogniseBuild(m *machine.Machine, upstreamDir, debianDir string) build {
 	}
 	return build{}
 }
+
+func (i Install) isBundle() bool { return i.builtinConfigDir == bundle.configDir }
+
+// DefaultLogFile is where the daemon logs unless log_file is set.
+func (i Install) DefaultLogFile() string {
+	if i.isBundle() {
+		return "/var/log/venv-salt-minion.log"
+	}
+	return "/var/log/salt/" + string(i.Role)
+}
+
+// DefaultSocketDir is where its sockets are unless sock_dir is set.
+func (i Install) DefaultSocketDir() string {
+	if i.isBundle() {
+		return "/var/run/venv-salt-minion/minion"
+	}
+	return "/var/run/salt/" + string(i.Role)
+}
+
+// DefaultPIDFile is its pid file unless pidfile is set.
+func (i Install) DefaultPIDFile() string {
+	if i.isBundle() {
+		return "/var/run/venv-salt-minion.pid"
+	}
+	return "/var/run/salt-" + string(i.Role) + ".pid"
+}

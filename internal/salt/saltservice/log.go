@@ -107,7 +107,7 @@ func logPath(m *machine.Machine, config *saltconf.Config) string {
 	if strings.Contains(settings.Text(name, ""), "://") {
 		return ""
 	}
-	path := settings.Path(m, name, "/var/log/salt/"+string(config.Role))
+	path := settings.Path(m, name, config.DefaultLogFile())
 	if m.IsDir(path) {
 		return m.Join(path, string(config.Role))
 	}

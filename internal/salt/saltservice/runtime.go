@@ -10,7 +10,7 @@ import (
 )
 
 func (d *Daemon) socketDir() string {
-	return d.Path(d.m, "sock_dir", "/var/run/salt/"+string(d.Role))
+	return d.Path(d.m, "sock_dir", d.DefaultSocketDir())
 }
 
 // lostFile returns the name of a file that the running daemon makes only at its start, that every job needs, and that

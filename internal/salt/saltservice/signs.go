@@ -19,7 +19,7 @@ func (d *Daemon) written(path string) time.Time {
 
 func (d *Daemon) pidFile() string {
 	settings, name := settingFor(d.m, d.Config, "pidfile")
-	return settings.Path(d.m, name, "/var/run/salt-"+string(d.Role)+".pid")
+	return settings.Path(d.m, name, d.DefaultPIDFile())
 }
 
 func (d *Daemon) dropInDir() string {
