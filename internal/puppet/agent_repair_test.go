@@ -234,6 +234,26 @@ func TestTrustRefusesWhatTheFingerprintDoesNotProve(t *testing.T) {
 	}
 }
 
+func TestTrustTakesABundleWithTwoChains(t *testing.T) {
+	next, stranger := puppettest.NewCA(t), puppettest.NewCA(t)
+	s := newSite(t).start()
+	both := puppet.CASource{Name: "ca_crt.pem", Data: []byte(next.Bundle() + s.ca.Bundle())}
+	_, err := s.trust(both, next.Signing.Fingerprint())
+	machinetest.Must(t, err)
+	s.wantDisk(files{bundlePath: string(both.Data), crlPath: ""})
+
+	t.Log("A chain that the agent does not trust yet needs the fingerprint of the whole bundle.")
+	both.Data = []byte(next.Bundle() + stranger.Bundle())
+	_, err = s.trust(both, next.Signing.Fingerprint())
+	if refusal, _ := finding.Refusal(err); !strings.Contains(refusal.Fix, "ca_fingerprint") {
+		t.Errorf("want the advice to read ca_fingerprint, got %+v", refusal)
+	}
+	whole := fmt.Sprintf("%x", sha256.Sum256(both.Data))
+	both.Data = []byte(strings.ReplaceAll(string(both.Data), "\n", "\r")) // However it was saved on the way.
+	_, err = s.trust(both, whole)
+	machinetest.Must(t, err)
+}
+
 func TestTrustBeforeTheFirstRun(t *testing.T) {
 	s := newSite(t)
 	s.disk = files{confPath: s.disk[confPath]}

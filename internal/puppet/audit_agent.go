@@ -52,6 +52,7 @@ func (a *auditor) explainNoKeys() {
 func (a *auditor) auditAgent() {
 	d := a.dir
 	a.checkCAFingerprint()
+	a.checkDottedName()
 	if !d.isNamed {
 		a.Findings = append(a.Findings, d.config.CheckValues()...)
 		a.checkRequestAttributes()
@@ -221,6 +222,9 @@ func (a *auditor) reportWaitingRequest(request keydir.File, key *keys.Key, certP
 }
 
 func (d directory) signRemedy(requestFingerprint string) *finding.Remedy {
+	if endsInDot(d.ID) {
+		return d.dropDotRemedy()
+	}
 	return finding.NeedsPerson.Remedy(d.onCA(finding.Do("sign the request").By(caCommand("sign", d.ID)))).
 		WithCaveat("Make sure that puppetserver ca list shows the fingerprint " + requestFingerprint + ".")
 }

@@ -29,7 +29,7 @@ func (a *auditor) auditCA() {
 	d := a.dir
 	// A server that leaves signing to another can have the directory, with nothing in it.
 	isAskedFor := d.isNamed || a.options.Role == keydir.CA
-	if entries, err := a.m.ReadDir(d.Path); err == nil && len(entries) == 0 && !isAskedFor {
+	if a.m.IsDir(d.Path) && isBareVolume(a.m, d.Path) && !isAskedFor {
 		a.Findings.Add(finding.KeyNote, d.Path,
 			"the cadir "+d.Path+" is empty, so this machine is not a CA, or not yet", nil)
 		return
@@ -138,7 +138,11 @@ func (a *auditor) checkWaitingRequest(id, path string) {
 		return
 	}
 	a.WaitingRequests++
-	a.checkIsSignable(id, f)
+	if endsInDot(id) {
+		a.reportDottedRequest(id, path)
+	} else {
+		a.checkIsSignable(id, f)
+	}
 	if a.options.List {
 		a.record(finding.WaitingRequest, id, fingerprint(f), path)
 		a.record(finding.RequestedKey, id, keyFingerprint(f.Key), path)

@@ -3,6 +3,7 @@ package puppet
 import (
 	"bytes"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -23,11 +24,6 @@ import (
 
 // What keeps a new agent from its certificate: a request that it cannot make, or that the CA will not sign.
 
-// registeredFacts are the names that Puppet gives its own extensions, after "pp_".
-const registeredFacts = "uuid instance_id image_name preshared_key cost_center product project application service " +
-	"employee created_by environment role software_version department cluster provisioner region datacenter zone " +
-	"network securitypolicy cloudplatform apptier hostname owner authorization auth_auto_renew auth_role cli_auth"
-
 // checkAttributes says why Puppet makes no request from a csr_attributes.yaml.
 func checkAttributes(path string, data []byte) error {
 	top, err := yamldoc.Parse(path, data)
@@ -46,8 +42,7 @@ func checkAttributes(path string, data []byte) error {
 		}
 		for entry := range slices.Chunk(entries.Content, 2) {
 			// The other names that may stand there are OpenSSL's, and none that is of use has an underscore.
-			fact, isPuppets := strings.CutPrefix(entry[0].Value, "pp_")
-			isRegistered := isPuppets && slices.Contains(strings.Fields(registeredFacts), fact)
+			_, isRegistered := puppetconf.ExtensionOID(entry[0].Value)
 			if strings.Contains(entry[0].Value, "_") && !isRegistered {
 				return fmt.Errorf("%q is neither a number such as 1.3.6.1.4.1.34380.1.2.1 nor a name that Puppet knows",
 					entry[0].Value)
@@ -89,14 +84,40 @@ func (a *auditor) foldUnderAttributes() {
 // privilege is something in a request that a CA signs only if one of its settings allows it.
 type privilege struct{ what, setting string }
 
-// privilegesIn returns those that a request asks for.
-func privilegesIn(f keydir.File) (asked []privilege) {
-	block, _ := pem.Decode(f.Data)
+// requestIn is nil for a file that holds none.
+func requestIn(f keydir.File) *x509.CertificateRequest {
+	block, _ := pem.Decode(text.Decode(f.Data))
 	if block == nil {
 		return nil
 	}
-	request, err := x509.ParseCertificateRequest(block.Bytes)
-	if err != nil {
+	request, _ := x509.ParseCertificateRequest(block.Bytes)
+	return request
+}
+
+// whyNeverSigned says what a CA refuses in a request, whatever its settings are. It is empty if there is nothing.
+func whyNeverSigned(id string, request *x509.CertificateRequest) string {
+	isForeign := func(e pkix.Extension) bool {
+		isBelow := func(arc string) bool { return strings.HasPrefix(e.Id.String(), arc) }
+		return !e.Id.Equal(altNamesID) && !isBelow(puppetconf.RegisteredArc) && !isBelow(puppetconf.PrivateArc) &&
+			!isBelow(puppetconf.AuthorizationArc)
+	}
+	switch foreign := slices.IndexFunc(request.Extensions, isForeign); {
+	case request.Subject.CommonName != id:
+		return fmt.Sprintf("it is for the name %q", clip(request.Subject.CommonName))
+	case strings.Contains(strings.Join(request.DNSNames, ","), "*"):
+		return "one of its alt names has a wildcard"
+	case len(request.EmailAddresses)+len(request.URIs) > 0:
+		return "one of its alt names is neither a DNS name nor an IP address"
+	case foreign >= 0:
+		return "it asks for the extension " + request.Extensions[foreign].Id.String() + ", which is not one of Puppet's"
+	}
+	return ""
+}
+
+// privilegesIn returns those that a request asks for.
+func privilegesIn(f keydir.File) (asked []privilege) {
+	request := requestIn(f)
+	if request == nil {
 		return nil
 	}
 	names := slices.DeleteFunc(request.DNSNames, func(name string) bool { return name == request.Subject.CommonName })
@@ -107,7 +128,7 @@ func privilegesIn(f keydir.File) (asked []privilege) {
 		asked = append(asked, privilege{"the alt names " + clip(text.Join(names)), "allow-subject-alt-names"})
 	}
 	for _, extension := range request.Extensions {
-		if strings.HasPrefix(extension.Id.String(), puppetExtensions.String()+".1.3.") {
+		if strings.HasPrefix(extension.Id.String(), puppetconf.AuthorizationArc) {
 			return append(asked, privilege{"an authorization extension", "allow-authorization-extensions"})
 		}
 	}
@@ -126,6 +147,13 @@ func describePrivileges(asked []privilege) (words string) {
 // checkIsSignable warns of a request that waits at a CA whose settings forbid it. Anyone can send one.
 func (a *auditor) checkIsSignable(id string, f keydir.File) {
 	d := a.dir
+	if request := requestIn(f); request != nil && whyNeverSigned(id, request) != "" {
+		a.Findings.AddAs(finding.Warning, finding.PuppetRequestPending, f.Path,
+			"no setting lets the CA sign the request of "+id+", because "+whyNeverSigned(id, request),
+			finding.NeedsPerson.Remedy(d.moveAside(a.m, "move the request aside", f.Path),
+				finding.Do("correct dns_alt_names or csr_attributes.yaml on that agent, and have it ask again")))
+		return
+	}
 	denied := slices.DeleteFunc(privilegesIn(f), func(p privilege) bool {
 		allowed, err := d.config.ServerSettings(a.m).Get(puppetconf.CASection, p.setting)
 		return err != nil || allowed.Text == "true" || !d.config.HasServer || d.isElsewhere

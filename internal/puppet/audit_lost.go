@@ -2,8 +2,11 @@ package puppet
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
+	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
 // checkLostSSLDir reports an agent with no keys that has had a catalog under its certname, and whether it is one.
@@ -29,20 +32,49 @@ func (a *auditor) checkLostSSLDir() bool {
 	return true
 }
 
-// checkLostCA reports a server that has a certificate and is set up to be the CA, and has none of a CA's files.
-func (a *auditor) checkLostCA(server directory) {
-	cadir, cert := server.config.Get("cadir"), server.config.Get("hostcert")
-	isEnabled, _ := server.config.IsCAEnabled(a.m) // the audit of a CA reports it
-	if !isEnabled || cadir == "" || a.m.MayExist(server.config.Get("cacert")) || a.m.HasEntries(cadir) ||
-		!a.m.Exists(cert) || server.config.IsSetInFile("ca_server") {
-		return
+// checkLostCA reports a server that has been the CA and is still set up as one, and has none of a CA's files.
+func (a *auditor) checkLostCA(server directory) (isLost bool) {
+	c := server.config
+	cadir, cert := c.Get("cadir"), c.Get("hostcert")
+	isEnabled, _ := c.IsCAEnabled(a.m) // the audit of a CA reports it
+	isDisabled, _ := c.IsCADisabled(a.m)
+	hasOtherCA := c.IsSetInFile("ca_server") && c.Get("ca_server") != server.ID && !a.m.IsOwnName(c.Get("ca_server"))
+	if isDisabled || hasOtherCA || cadir == "" || a.m.MayExist(c.Get("cacert")) || !isBareVolume(a.m, cadir) {
+		return false
 	}
-	a.Findings.Add(finding.PuppetCAIncomplete, cadir,
-		fmt.Sprintf("the cadir %s is missing or empty, though this server's CA service is on and %s shows that it "+
-			"has had a CA. It can sign nothing, and at its next start it makes a new CA that no agent trusts",
-			cadir, cert),
+	state := "is missing or empty"
+	// Setting up a CA leaves a link to it in the ssldir.
+	link, hasLink := lists.Find([]string{cadir, a.m.Join(server.Path, "ca")}, a.isDanglingLink)
+	if hasLink {
+		target, _ := a.m.Trace(link)
+		state += fmt.Sprintf(", and the link %s leads to %s, which does not exist", link, target.Path)
+	}
+	switch {
+	case a.m.Exists(cert) && (isEnabled || hasLink):
+		state += fmt.Sprintf(". Yet %s shows that this server has had a CA. It can sign nothing, and its next start "+
+			"fails, or makes a new CA that no agent trusts", cert)
+	case isEnabled && link == cadir:
+		state += ", so Puppet Server does not start"
+	default:
+		return false
+	}
+	a.Findings.Add(finding.PuppetCAIncomplete, cadir, "the cadir "+cadir+" "+state,
 		finding.NeedsDecision.Remedy(
 			finding.Do("if this is the CA, mount the volume that has the cadir, or restore it from a backup"),
 			finding.Do("if another server is the CA, disable this one's CA service in ca.cfg"),
-		).Sparing("puppetserver"))
+		).Sparing(c.ServiceName()))
+	return true
+}
+
+func (a *auditor) isDanglingLink(path string) bool {
+	info, _ := a.m.Lstat(path)
+	return info.Kind == machine.Link && !a.m.MayExist(path)
+}
+
+// isBareVolume reports whether a directory is absent, or has only what a new file system or an installer leaves.
+func isBareVolume(m *machine.Machine, dir string) bool {
+	entries, err := m.ReadDir(dir)
+	return (err == nil || machine.IsAbsent(err)) && !slices.ContainsFunc(entries, func(e machine.Entry) bool {
+		return e.Name != "lost+found" && (e.Kind != machine.Directory || m.HasEntries(m.Join(dir, e.Name)))
+	})
 }

@@ -22,6 +22,7 @@ func (a *auditor) auditPuppetDB() {
 	if !a.checkJettySettings(puppetDBName, db.Jetty) {
 		return
 	}
+	a.checkAllowlist(db)
 	host := a.dir.readCredentials(a.m)
 	certs := readBundle(a.m, db.Cert, parseCertificates).items
 	isHosts := len(certs) == 0 || certs[0].Subject.CommonName == a.dir.ID

@@ -77,7 +77,9 @@ func (a *auditor) auditServer(server directory) {
 		a.Findings.CouldNotCheck(serverName, err)
 		return
 	}
-	a.checkLostCA(server)
+	if !a.checkLostCA(server) {
+		a.checkFirstStart(server)
+	}
 	own := presenter{serverName, a.serverReplacement(server), a.serverRenewal(server, nil)}
 	keyPath, certPath := server.config.Get("hostprivkey"), server.config.Get("hostcert")
 	showsOwn := !jetty.IsPlainOnly &&

@@ -14,7 +14,7 @@ import (
 	"github.com/nodetrust/nodetrust/keys"
 )
 
-// auditServices examines the keys that Puppet Server, eyaml and PuppetDB hold beside the agent's.
+// auditServices examines the keys that Puppet Server, eyaml and other services hold beside the agent's.
 // A caller who names a role, a directory or a certname means only that.
 func (a *auditor) auditServices() {
 	d := a.dir
@@ -34,6 +34,7 @@ func (a *auditor) auditServices() {
 	if !a.isForAgent {
 		a.auditEyaml(compiler)
 		a.auditPuppetDB()
+		a.auditKeyReaders()
 	}
 }
 

@@ -25,6 +25,8 @@ type signedAudit struct {
 	bySerial map[string]certificate
 	// dead are the certificates of other hosts that have expired.
 	dead []certificate
+	// fromOtherIssuers are those that are good, and from a CA of the bundle which no longer signs.
+	fromOtherIssuers []certificate
 }
 
 // checkSignedCertificates checks what the CA has issued, and returns the serials that it has used.
@@ -36,6 +38,7 @@ func (a *auditor) checkSignedCertificates(own chain) []*big.Int {
 	a.eachPEM(a.setting("signeddir"), s.check)
 	s.foldExpiring(first)
 	s.reportDeadNodes()
+	s.reportEarlierCA()
 	return s.serials
 }
 
@@ -72,6 +75,8 @@ func (s *signedAudit) check(id, path string) {
 	case !found:
 		s.checkIssuer(s.own, c, finding.NeedsPerson.Remedy(s.dir.moveAside(s.m,
 			"move the file aside, so that its agent can ask this CA for a certificate", path)))
+	case !issuer.hasKeyOf(s.own.cas.items[0]):
+		s.fromOtherIssuers = append(s.fromOtherIssuers, c)
 	}
 	s.checkDatesOfSigned(id, c)
 	s.listSigned(id, keydir.Signed, finding.SignedCertificate, c)

@@ -70,7 +70,7 @@ func (d directory) keyElsewhereRemedy(m *machine.Machine, cas []certificate, sig
 	if _, err := d.signingKey(m, signer); !errors.Is(err, errKeyElsewhere) {
 		return nil
 	}
-	path := d.keyPathOf(signer, cas)
+	path := d.keyPathOf(m, signer, cas)
 	return bringKey(path).
 		WithCaveat(fmt.Sprintf("Renewing needs the private key of %s, which is not in %s.", signer.name(), path))
 }

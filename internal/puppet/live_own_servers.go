@@ -14,6 +14,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetapi"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetservice"
+	"github.com/nodetrust/nodetrust/internal/truth"
 )
 
 // ownServers returns the questions for each server that runs on the machine and speaks TLS. They read no settings
@@ -120,10 +121,10 @@ func (d directory) askAsCommandLine(p *selfProof, session *puppetapi.Session) {
 	default:
 		p.Set(finding.AcceptedLink, finding.Proven, "`puppetserver ca` gets in")
 		// No request that changes nothing can try this rule, and an older server has no need of it.
-		sign := p.client.certs[0].request("post", "/puppet-ca/v1/sign")
-		if denial, isDenied := d.config.ServerSettings(p.m).Rules().Denies(sign); isDenied {
+		sign := p.client.certs[0].request("post", signRoute)
+		if verdict := d.config.ServerSettings(p.m).Rules().Judge(sign); verdict.IsDenied == truth.Yes {
 			if services, err := session.Ask(puppetapi.Services); err == nil && services.SignsInBulk() {
-				deny(d.commandLineDenied(p.m, sign, denial))
+				deny(d.commandLineDenied(p.m, sign, verdict))
 			}
 		}
 	}

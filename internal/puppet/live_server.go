@@ -187,13 +187,16 @@ func (j *judge) trustRemedy(ca *server) (*finding.Remedy, error) {
 		return j.dir.fingerprintRemedy(j.m), nil
 	}
 	offered := newChain(ca.offer.cas, ca.offer.crls)
-	if err := offered.checkPinned(pins, j.m.Now()); err != nil {
-		return j.dir.fingerprintRemedy(j.m), err
+	held := j.own.trusted.cas.items
+	if err := offered.checkPinned(pins, j.m.Now(), held...); err != nil {
+		remedy := j.dir.fingerprintRemedy(j.m)
+		remedy.Steps[0] = j.dir.readFingerprintAfter(err)
+		return remedy, err
 	}
 	trust := finding.ByRepair(j.inquiry.RepairCommand(j.m, inquiry.Live),
 		j.dir.op(j.m, func(e editor) error { return e.trust(offered) }))
 	return j.inquiry.Weigh(trust, func(q inquiry.Inquiry) bool {
-		return offered.checkPinned(q.Pins(finding.CACertificate), j.m.Now()) == nil
+		return offered.checkPinned(q.Pins(finding.CACertificate), j.m.Now(), held...) == nil
 	}), nil
 }
 

@@ -108,6 +108,9 @@ var renameAgent = finding.Decide("give the agent a certname of its own, since th
 
 // requestRemedy gets a certificate for an agent of which the CA holds nothing.
 func (d directory) requestRemedy(m *machine.Machine) *finding.Remedy {
+	if endsInDot(d.ID) {
+		return d.dropDotRemedy()
+	}
 	return finding.NeedsPerson.Remedy(
 		d.onItsHost(m, finding.Do("ask for a new certificate").By(d.puppetSSL(m, "submit_request"))),
 	).Then(d.onCA(finding.Do("sign the request, unless the CA autosigns it").By(caCommand("sign", d.ID))))

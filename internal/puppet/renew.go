@@ -13,6 +13,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/internal/text/glob"
 	"github.com/nodetrust/nodetrust/internal/text/pemfile"
 	"github.com/nodetrust/nodetrust/keys"
 )
@@ -366,6 +367,9 @@ func (r *renewer) reportCRLLeftOut(list crl, ca certificate, lacksRevocations bo
 	switch {
 	case lacksRevocations:
 		return finding.Refuse(f.ID, f.Subject, f.Message, f.Remedy)
+	case isEarlierCA(ca, r.cas.items) && dates.holds(r.now) && dates.holds(r.now.Add(dueWithin)):
+		f.Severity = finding.Warning
+		f.Message += ". The agents of that earlier CA are refused once it expires, on " + text.Timestamp(dates.End)
 	case !isSigningCA && dates.holds(r.now) && dates.holds(r.now.Add(dueWithin)):
 		f.Severity, f.Message = finding.Info, f.Message+". That CRL does not expire soon"
 		f = f.WithRemedy(nil)
@@ -375,7 +379,7 @@ func (r *renewer) reportCRLLeftOut(list crl, ca certificate, lacksRevocations bo
 }
 
 func (r *renewer) lackOfKey(what string, signer certificate) finding.Finding {
-	path := r.keyPathOf(signer, r.cas.items)
+	path := r.keyPathOf(r.Machine, signer, r.cas.items)
 	return finding.New(finding.PuppetKeyMissing, path,
 		fmt.Sprintf("%s was not renewed. Renewing it needs the private key of %s, which is not in %s", what,
 			signer.name(),
@@ -387,8 +391,9 @@ var errKeyElsewhere = errors.New("the key is not on this machine")
 // signingKey returns the private key of one of the CA's certificates.
 func (d directory) signingKey(m *machine.Machine, ca certificate) (*keys.Key, error) {
 	var unread error
-	for _, setting := range []string{"cakey", "rootkey"} {
-		f := keydir.Read(m, d.config.Get(setting))
+	earlier, _ := m.Glob(m.Join(glob.Literal(d.Path), "*key*.pem")) // Those of an earlier CA have no setting.
+	for _, path := range append(d.settings("cakey", "rootkey"), earlier...) {
+		f := keydir.Read(m, path)
 		if f.IsPrivate() && ca.isFor(f.Key) {
 			return f.Key, nil
 		}
@@ -398,9 +403,14 @@ func (d directory) signingKey(m *machine.Machine, ca certificate) (*keys.Key, er
 }
 
 // keyPathOf is where the key of one of the CA's certificates belongs. The first certificate is the one that signs.
-func (d directory) keyPathOf(ca certificate, cas []certificate) string {
-	if ca.hasKeyOf(cas[0]) {
+func (d directory) keyPathOf(m *machine.Machine, ca certificate, cas []certificate) string {
+	switch isEarlier := isEarlierCA(ca, cas); {
+	case ca.hasKeyOf(cas[0]):
 		return d.config.Get("cakey")
+	case isEarlier && ca.signed(ca):
+		return m.Join(d.Path, "old_root_key.pem")
+	case isEarlier:
+		return m.Join(d.Path, "old_ca_key.pem")
 	}
 	return d.config.Get("rootkey")
 }

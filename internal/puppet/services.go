@@ -128,7 +128,7 @@ func (s *seenServices) addServer(agent directory) error {
 		s.Findings = append(s.Findings, undecryptable(s.server.Word))
 	}
 	if d.config.IsSound() {
-		s.checkRules(d)
+		s.checkRules(d, jetty)
 	}
 	s.List(s.server.Service)
 	return nil
@@ -151,7 +151,7 @@ func (d directory) caFiles(m *machine.Machine) []string {
 func (s *seenServices) addPuppetDB(agent directory, java puppetconf.JavaService) {
 	m := s.Machine
 	db, _ := agent.config.FindPuppetDB(m) // the audit reports it
-	atStart := []string{db.Key, db.Cert, db.Chain}
+	atStart := []string{db.Key, db.Cert, db.Chain, db.Allowlist}
 	if !m.SamePath(db.CA, agent.config.Get("localcacert")) {
 		atStart = append(atStart, db.CA)
 	}

@@ -26,7 +26,8 @@ type CASource struct {
 }
 
 // Trust installs a CA's bundle and CRLs on an agent, provided that the pin is the fingerprint of a certificate
-// in the bundle and that they form one chain. A certificate of the agent from another CA goes to a backup.
+// in the bundle and that the agent already trusts any other chain in it, or is that of the whole bundle.
+// A certificate of the agent from another CA goes to a backup.
 func Trust(
 	ctx context.Context, m *machine.Machine, scope keydir.Scope, from CASource, pin keys.Pin, mode keydir.Mode,
 ) (keydir.Repair, error) {
@@ -43,10 +44,10 @@ func Trust(
 	if err != nil {
 		return keydir.Repair{}, err
 	}
-	if err := offered.checkPinned([]keys.Pin{pin}, m.Now()); err != nil {
+	if err := offered.checkPinned([]keys.Pin{pin}, m.Now(), d.readTrusted(m).cas.items...); err != nil {
 		return keydir.Repair{}, finding.Refuse(finding.PuppetServerUntrusted, offered.cas.path,
 			fmt.Sprintf("the CA bundle from %s was not installed, because %v", offered.cas.path, err),
-			finding.NeedsFingerprint.Remedy(d.readFingerprintOnCA()))
+			finding.NeedsFingerprint.Remedy(d.readFingerprintAfter(err)))
 	}
 	repair, err := d.edit(m, mode, func(e editor) error { return e.trust(offered) })
 	repair.Fingerprint = offered.cas.items[0].fingerprint()
@@ -56,6 +57,9 @@ func Trust(
 func parseChainFile(from CASource) (chain, error) {
 	// The file is only carried here, so its encoding is no fault.
 	data := text.Decode(from.Data)
+	if !bytes.Contains(data, []byte("\n")) {
+		data = []byte(text.ToLF(string(data)))
+	}
 	cas, crls := parseCertificates(from.Name, data), parseCRLs(from.Name, data)
 	if cas.damage != nil {
 		return chain{}, finding.Invalidf("%s is not a CA bundle such as ca_crt.pem: %w", from.Name, cas.damage)
@@ -71,18 +75,36 @@ func parseChainFile(from CASource) (chain, error) {
 
 var errNotPinned = errors.New("neither its signing CA nor its root has the fingerprint that you gave")
 
+var errSecondChain = errors.New("which is not in the chain of the CA with that fingerprint")
+
+// readFingerprintAfter is the step that gets the fingerprint for a bundle which was refused for that reason.
+func (d directory) readFingerprintAfter(refusal error) finding.Step {
+	read := d.readFingerprintOnCA()
+	if errors.Is(refusal, errSecondChain) {
+		read.Text = "read the line ca_fingerprint, which covers both chains, and give that as the fingerprint"
+	}
+	return read
+}
+
 // checkPinned says why an offered bundle and its lists may not be trusted on these fingerprints.
-func (c chain) checkPinned(pins []keys.Pin, now time.Time) error {
+// held are the CAs that are trusted already, and may stay beside the new one while both are in use.
+func (c chain) checkPinned(pins []keys.Pin, now time.Time, held ...certificate) error {
 	// A fingerprint of a key is not enough, since anyone can put that key into a certificate under a root of their own.
 	isPinned := func(data []byte) bool {
 		return slices.ContainsFunc(pins, func(pin keys.Pin) bool { return pin.IsOf(data) })
 	}
 	pinned := slices.DeleteFunc(slices.Clone(c.cas.items), func(ca certificate) bool { return !isPinned(ca.Raw) })
-	if isPinned(c.cas.file.Data) { // Puppet's ca_fingerprint is that of the whole text
+	// Puppet's ca_fingerprint is that of the whole text.
+	if isPinned(c.cas.file.Data) || isPinned(encodeCertificates(c.cas.items)) {
 		pinned = c.cas.items
 	}
 	if len(pinned) == 0 {
 		return errNotPinned
+	}
+	for _, ca := range c.cas.items {
+		if slices.ContainsFunc(held, func(old certificate) bool { return old.Equal(ca.Certificate) }) {
+			pinned = append(slices.Clip(pinned), ca)
+		}
 	}
 	for _, ca := range c.cas.items {
 		isRelated := func(anchor certificate) bool {
@@ -94,8 +116,7 @@ func (c chain) checkPinned(pins []keys.Pin, now time.Time) error {
 		case !hasIssuer:
 			return fmt.Errorf("its chain is broken: %s %s", ca.name(), c.whyUntrusted(ca.Issuer.String()))
 		case !slices.ContainsFunc(pinned, isRelated):
-			return fmt.Errorf("it also contains %s, which is not in the chain of the CA with that fingerprint",
-				ca.name())
+			return fmt.Errorf("it also contains %s, %w", ca.name(), errSecondChain)
 		case !ca.period().holds(now):
 			return fmt.Errorf("its certificate %s is valid from %s to %s, and this machine's clock says %s", ca.name(),
 				text.Timestamp(ca.NotBefore), text.Timestamp(ca.NotAfter), text.Timestamp(now))

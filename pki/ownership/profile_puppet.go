@@ -14,7 +14,7 @@ import (
 // puppet fills the two Puppet profiles, of which one fits at most.
 func (f profileReader) puppet(enterprise bool) ([]profileValues, error) {
 	installs := puppetconf.Installs(f.m, "")
-	if len(installs) == 0 || !f.asked && installs[0].IsEnterprise != enterprise {
+	if len(installs) == 0 || !f.asked && (installs[0].IsEnterprise && installs[0].HasServer) != enterprise {
 		return nil, nil
 	}
 	install := installs[0]
@@ -58,27 +58,36 @@ func (f profileReader) puppet(enterprise bool) ([]profileValues, error) {
 			values.variables["$owners"] = own.variables["$owners"]
 		}
 	} else if isShared {
-		return append(f.puppetDB(install), values), nil
+		return append(f.keyReaders(install), values), nil
 	}
-	return append(f.puppetDB(install), values, own), nil
+	return append(f.keyReaders(install), values, own), nil
 }
 
-// puppetDB requires that PuppetDB can read its key, its certificate and its CA bundle.
-func (f profileReader) puppetDB(install puppetconf.Install) []profileValues {
-	db, _ := install.FindPuppetDB(f.m) // the audit reports settings that cannot be read
-	if db.Key == "" || !f.hasAccounts() {
+// keyReaders requires that each other service with a key from Puppet's CA can read it, and the files that go with it.
+func (f profileReader) keyReaders(install puppetconf.Install) (all []profileValues) {
+	if !f.hasAccounts() {
 		return nil
 	}
-	user, groups, err := install.PuppetDBAccount(f.m)
-	if err != nil {
-		f.findings.CouldNotCheck(db.Key, err)
-		return nil
+	for _, reader := range install.KeyReaders(f.m) {
+		if reader.Err != nil {
+			f.findings.CouldNotCheck(reader.Service, reader.Err)
+			continue
+		}
+		v, namedBy := variables{"$server": f.service(reader.Name, reader.User)}, map[string]string{}
+		for _, use := range reader.Uses {
+			public := slices.DeleteFunc(append(use.Others, use.Cert), func(path string) bool { return path == "" })
+			v["$server_key"] = append(v["$server_key"], use.Key)
+			v["$server_inputs"] = append(v["$server_inputs"], public...)
+			if use.NamedBy != "" && f.isWritableByOthers(use.NamedBy) {
+				for _, path := range append(public, use.Key) {
+					namedBy[path] = use.NamedBy
+				}
+			}
+		}
+		all = append(all,
+			profileValues{variables: v, namedBy: namedBy, daemon: f.puppetDaemon(reader.Service, reader.Groups)})
 	}
-	files := slices.DeleteFunc([]string{db.Cert, db.Chain, db.CA, db.CRL}, func(path string) bool { return path == "" })
-	return []profileValues{{
-		daemon:    f.puppetDaemon(install.PuppetDBDaemon().Name, groups),
-		variables: variables{"$server": f.service("PuppetDB", user), "$server_inputs": files, "$server_key": {db.Key}},
-	}}
+	return all
 }
 
 func (f profileReader) puppetDaemon(service string, groups []string) *daemon {
@@ -131,9 +140,14 @@ func (f profileReader) addServer(v variables, server, agent *puppetconf.Config) 
 		// `puppetserver ca setup` gives its files to this account wherever it exists.
 		v["$owners"] = f.owners(user, agent.Get("user"), "pe-puppet")
 	}
+	if server.IssuesItsOwnCertificate() {
+		dirs := []string{"ssldir", "certdir", "privatekeydir", "publickeydir", "cadir"}
+		v["$first_written"] = lists.Map(dirs, server.Get)
+	}
 	v["$root"], v["$root_group"] = f.owners(), f.rootGroup()
 	v["$hiera_config"] = settingPaths(server, "hiera_config")
 	v["$ca_dir"], v["$ca_keys"] = settingPaths(server, "cadir"), settingPaths(server, "cakey", "rootkey")
+	v["$ca_keys"] = append(v["$ca_keys"], f.m.Join(server.Get("cadir"), "old_*_key.pem"))
 	v["$server_inputs"] = append(settingPaths(server, "hiera_config", "codedir"), server.File,
 		f.m.Join(server.ServerDir(), "conf.d"))
 	return nil
@@ -241,16 +255,19 @@ func (f profileReader) untrustedSource(c *puppetconf.Config, config, key string)
 		"/var/lib/puppet",
 		"/opt/puppetlabs/server/data",
 	}
-	if f.m.IsWindows() || slices.ContainsFunc(homes, func(home string) bool { return f.m.Within(home, key) }) {
+	isAtHome := slices.ContainsFunc(homes, func(home string) bool { return f.m.Within(home, key) })
+	if f.m.IsWindows() || isAtHome || !f.isWritableByOthers(config) {
 		return ""
 	}
-	trail, _ := f.m.Trace(config)
-	for _, step := range append(trail.Searched, trail.Place) {
+	return config
+}
+
+// isWritableByOthers reports whether an account other than root can change or replace a file.
+func (f profileReader) isWritableByOthers(path string) bool {
+	trail, _ := f.m.Trace(path)
+	return slices.ContainsFunc(append(trail.Searched, trail.Place), func(step machine.Place) bool {
 		const sticky = 0o1000
 		shared := step.Info.Mode&0o002 != 0 || step.Info.Mode&0o020 != 0 && step.Info.GID != 0
-		if step.Info.UID != 0 && !step.Info.IsCallers() || shared && step.Info.Mode&sticky == 0 {
-			return config
-		}
-	}
-	return ""
+		return step.Info.UID != 0 && !step.Info.IsCallers() || shared && step.Info.Mode&sticky == 0
+	})
 }

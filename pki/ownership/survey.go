@@ -150,11 +150,11 @@ func (s *survey) refusal(r *rule, named string, trail machine.Trail) error {
 			trail.Links[0].Path+" is a link or junction, which any account can make, so nothing is changed through it",
 			finding.Manual("check where the link leads, and give that path in its place"))
 	case r.namedBy != "":
-		message := fmt.Sprintf("%s is outside Puppet's directories and is named by %s, "+
+		message := fmt.Sprintf("%s is named by %s, "+
 			"which an account other than root can write, so it is left alone", named, r.namedBy)
 		fix := Request{Paths: []string{named}, Rule: r.Rule}.fixCall(s.m, named)
 		return finding.Refuse(finding.Refused, named, message,
-			finding.NeedsDecision.Remedy(finding.Do("if it really is an eyaml key, fix it by giving its path "+
+			finding.NeedsDecision.Remedy(finding.Do("if the service really needs it, fix it by giving its path "+
 				"yourself").By(fix)))
 	case trail.Info.Mode&r.ignoredWith != 0 && !slices.Contains(s.limits, named):
 		return cmp.Or(trail.RefusePlanted(named), s.refuseToRevive(named))

@@ -41,7 +41,12 @@ type Value struct {
 	Items  []Value
 	Fields map[string]Value
 	Origin Position
+	// IsBare marks a Scalar that is written without quotes.
+	IsBare bool
 }
+
+// IsBoolean reports whether the value is true or false, and not a string with that text.
+func (v Value) IsBoolean() bool { return v.IsBare && (v.Text == "true" || v.Text == "false") }
 
 // Get returns the value at a path of names below an object.
 func (v Value) Get(path ...string) Value {

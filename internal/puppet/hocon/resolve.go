@@ -87,7 +87,7 @@ func (r *resolver) value(written *node) (Value, error) {
 	if err != nil {
 		return Value{}, err
 	}
-	value := Value{Kind: n.kind, Text: n.text, Origin: written.at}
+	value := Value{Kind: n.kind, Text: n.text, Origin: written.at, IsBare: n.isBare}
 	for _, item := range n.items {
 		if resolved, err := r.value(item); err != nil {
 			return Value{}, err

@@ -46,7 +46,7 @@ func (c *Config) ServiceAccount() (user, group string, err error) {
 			return user, cmp.Or(group, user), err
 		}
 	}
-	if c.IsEnterprise {
+	if c.IsEnterprise && c.HasServer {
 		return "pe-puppet", "pe-puppet", nil
 	}
 	if user, _ = c.AgentAccount(); user != "" && !c.HasServer {
@@ -59,14 +59,6 @@ func (c *Config) ServiceAccount() (user, group string, err error) {
 func (c *Config) ServerGroups() []string {
 	state, _ := stateOf(c.m, c.ServerDaemon()) // ServiceAccount reports it
 	return state.AddedGroups()
-}
-
-// PuppetDBAccount is the user that PuppetDB runs as, with the groups that it has beyond that account's own.
-func (i Install) PuppetDBAccount(m *machine.Machine) (user string, groups []string, err error) {
-	daemon := i.PuppetDBDaemon()
-	user, _, err = statedAccount(m, daemon)
-	state, _ := stateOf(m, daemon) // statedAccount has reported it
-	return cmp.Or(user, daemon.Account), state.AddedGroups(), err
 }
 
 // statedAccount prefers the account that is not root where the process and the unit differ, since root can use

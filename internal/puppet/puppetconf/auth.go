@@ -4,25 +4,25 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/puppet/hocon"
+	"github.com/nodetrust/nodetrust/internal/truth"
 )
 
-// Request is one that a client with a certificate sends to Puppet Server.
+// Request is one that a client sends to Puppet Server.
 type Request struct {
 	// Method is in lower case, as auth.conf has it.
 	Method, Path string
-	// Names are the certificate's common name and its other DNS names.
-	Names []string
-	// MayUseCA means that the certificate has the extension pp_cli_auth.
-	MayUseCA bool
+	// Environment is the one that an agent most likely names in its query. It is empty for a request with no query.
+	Environment string
+	Client
 }
 
-// Denial is the rule of auth.conf that turns a request down.
-type Denial struct {
-	// Rule is its name, and is empty if no rule matches the request at all.
+// Verdict is what auth.conf makes of a request.
+type Verdict struct {
+	// IsDenied is Maybe where that depends on something which nodetrust does not model, or was not told.
+	IsDenied truth.Value
+	// Rule is the name of the rule that decides, and is empty if none matches the request at all.
 	Rule   string
 	Origin hocon.Position
 	// WantsExtension means that it would let in a certificate with pp_cli_auth.
@@ -34,121 +34,111 @@ type Denial struct {
 // Rules are those of auth.conf, in the order in which the server tries them.
 type Rules struct {
 	// File is empty if the settings have no rules that can be told.
-	File  string
-	rules []rule
-}
+	File string
+	// Invalid, unless nil, is why the server refuses to start with them.
+	Invalid error
+	// TrustsHeaders means that the server ignores certificates, and takes a client's name from a proxy.
+	TrustsHeaders bool
 
-type rule struct {
-	hocon.Value
-	// path is nil for a pattern that only Java understands.
-	path *regexp.Regexp
+	rules []rule
 }
 
 // Rules returns the server's rules.
 func (s ServerSettings) Rules() Rules {
-	list, err := s.Get("authorization", "rules")
-	if err != nil || list.Kind != hocon.List {
+	section := s.merged.Get("authorization")
+	list := section.Get("rules")
+	if list.Kind == hocon.Absent || list.Kind == hocon.FromEnvironment {
 		return Rules{}
 	}
-	found := Rules{File: list.Origin.File}
-	for _, item := range list.Items {
-		pattern := item.Get("match-request", "path").Text
-		if item.Get("match-request", "type").Text != "regex" {
-			pattern = "^" + regexp.QuoteMeta(pattern)
-		}
-		path, _ := regexp.Compile(pattern)
-		found.rules = append(found.rules, rule{item, path})
-	}
-	order := func(r rule) int { n, _ := strconv.Atoi(r.Get("sort-order").Text); return n }
-	slices.SortStableFunc(found.rules, func(a, b rule) int {
-		return cmp.Or(cmp.Compare(order(a), order(b)), cmp.Compare(a.Get("name").Text, b.Get("name").Text))
+	found := Rules{File: list.Origin.File, TrustsHeaders: section.Get("allow-header-cert-info").Text == "true"}
+	found.rules, found.Invalid = parseRules(section)
+	slices.SortFunc(found.rules, func(a, b rule) int {
+		return cmp.Or(cmp.Compare(a.order, b.order), cmp.Compare(a.name, b.name))
 	})
 	return found
 }
 
-// Denies returns the rule that surely denies a request. Where that depends on more than Request holds, it says no.
-func (r Rules) Denies(request Request) (denial Denial, isDenied bool) {
-	for _, rule := range r.rules {
-		methods := oneOrMany(rule.Get("match-request", "method"))
-		isAsked := func(method hocon.Value) bool { return strings.EqualFold(method.Text, request.Method) }
-		if len(methods) > 0 && !slices.ContainsFunc(methods, isAsked) {
+// Judge answers as the server does: the first rule that matches a request decides. Without rules nothing is denied.
+func (r Rules) Judge(request Request) Verdict {
+	if r.File == "" || r.Invalid != nil {
+		return Verdict{}
+	}
+	verdict := Verdict{IsDenied: truth.Yes, Origin: hocon.Position{File: r.File, Line: 1}, IsForAll: true}
+	// From the last to the first, so that a rule which only may match can be weighed against those behind it.
+	for _, rule := range slices.Backward(r.rules) {
+		matches, captures := rule.matches(request)
+		if matches == truth.No {
 			continue
 		}
-		if rule.path == nil {
-			return denial, false
-		}
-		if captures := rule.path.FindStringSubmatch(request.Path); captures != nil {
-			withExtension := request
-			withExtension.MayUseCA = true
-			isEveryone := func(entry hocon.Value) bool { return entry.Text == "*" }
-			denial = Denial{
-				Rule: rule.Get("name").Text, Origin: rule.Get("name").Origin,
-				WantsExtension: !rule.denies(withExtension, captures),
-				IsForAll: len(oneOrMany(rule.Get("allow"))) == 0 ||
-					slices.ContainsFunc(oneOrMany(rule.Get("deny")), isEveryone),
-			}
-			return denial, rule.denies(request, captures)
+		own := rule.judge(request.Client, captures)
+		switch {
+		case matches == truth.Yes:
+			verdict = own
+		case own.IsDenied == verdict.IsDenied:
+			verdict.IsForAll = verdict.IsForAll && own.IsForAll
+		case rule.isForEnvironment(request.Environment) && own.IsDenied == truth.No:
+			verdict = own // Other environments may be closed on purpose.
+		case rule.isForOtherEnvironments(request.Environment) && verdict.IsDenied == truth.No:
+		default:
+			verdict = Verdict{IsDenied: truth.Maybe, Rule: rule.name, Origin: rule.origin}
 		}
 	}
-	return Denial{Origin: hocon.Position{File: r.File, Line: 1}, IsForAll: true}, r.File != ""
+	return verdict
 }
 
-func (r rule) denies(request Request, captures []string) bool {
-	if r.Get("allow-unauthenticated").Text == "true" || r.Get("match-request", "query-params").Kind != hocon.Absent {
-		return false
-	}
-	isDenied := slices.ContainsFunc(oneOrMany(r.Get("deny")), func(entry hocon.Value) bool {
-		covers, isKnown := request.isCoveredBy(entry, captures)
-		return covers && isKnown
-	})
-	return isDenied || !slices.ContainsFunc(oneOrMany(r.Get("allow")), func(entry hocon.Value) bool {
-		covers, isKnown := request.isCoveredBy(entry, captures)
-		return covers || !isKnown
-	})
+type rule struct {
+	name   string
+	origin hocon.Position
+	order  int
+	// methods is nil for any, and path for a pattern that only Java understands.
+	methods []string
+	path    *regexp.Regexp
+	query   map[string]hocon.Value
+	// isOpen means that it needs no certificate.
+	isOpen      bool
+	allow, deny []entry
 }
 
-func oneOrMany(value hocon.Value) []hocon.Value {
-	switch value.Kind {
-	case hocon.Absent, hocon.Null:
-		return nil
-	case hocon.List:
-		return value.Items
+func (r rule) matches(request Request) (matches truth.Value, captures []string) {
+	switch {
+	case r.methods != nil && !slices.Contains(r.methods, request.Method), len(r.query) > 0 && request.Environment == "":
+		return truth.No, nil
+	case r.path == nil:
+		return truth.Maybe, nil
 	}
-	return []hocon.Value{value}
+	if captures = r.path.FindStringSubmatch(request.Path); captures != nil && len(r.query) > 0 {
+		return truth.Maybe, captures
+	}
+	return truth.Of(captures != nil), captures
 }
 
-// CLIAuthOID is the extension pp_cli_auth, by which the default rules know the CA's own command line.
-const CLIAuthOID = "1.3.6.1.4.1.34380.1.3.39"
+func (r rule) isForEnvironment(name string) bool {
+	return r.path != nil && len(r.query) == 1 && slices.Contains(textsOf(r.query["environment"]), name)
+}
 
-var backReference = regexp.MustCompile(`\$\d+`)
+func (r rule) isForOtherEnvironments(name string) bool {
+	listed := textsOf(r.query["environment"])
+	return len(listed) > 0 && !slices.Contains(listed, name)
+}
 
-// isCoveredBy holds the client against one entry of allow or deny.
-func (r Request) isCoveredBy(entry hocon.Value, captures []string) (covers, isKnown bool) {
-	if extensions := entry.Get("extensions"); extensions.Kind == hocon.Object {
-		wanted := extensions.Get("pp_cli_auth").Text + extensions.Get(CLIAuthOID).Text
-		return r.MayUseCA, len(extensions.Fields) == 1 && wanted == "true"
+func (r rule) judge(client Client, captures []string) Verdict {
+	verdict := Verdict{Rule: r.name, Origin: r.origin, IsDenied: r.denies(client, captures)}
+	if verdict.IsDenied == truth.Yes {
+		verdict.WantsExtension = r.denies(client.withCLIAuth(), captures) == truth.No
+		verdict.IsForAll = len(r.allow) == 0 || slices.ContainsFunc(r.deny, func(e entry) bool { return e.name == "*" })
 	}
-	written := cmp.Or(entry.Text, entry.Get("certname").Text)
-	pattern := backReference.ReplaceAllStringFunc(written, func(ref string) string {
-		if n, err := strconv.Atoi(ref[1:]); err == nil && n < len(captures) {
-			return captures[n]
-		}
-		return ref
-	})
-	var matches func(name string) bool
-	switch domain, isWildcard := strings.CutPrefix(strings.ToLower(pattern), "*"); {
-	case pattern == "":
-		return false, false
-	case len(pattern) > 1 && strings.HasPrefix(pattern, "/") && strings.HasSuffix(pattern, "/"):
-		compiled, err := regexp.Compile(pattern[1 : len(pattern)-1])
-		if err != nil {
-			return false, false
-		}
-		matches = compiled.MatchString
-	case isWildcard:
-		matches = func(name string) bool { return strings.HasSuffix("."+strings.ToLower(name), domain) }
-	default:
-		matches = func(name string) bool { return strings.EqualFold(name, pattern) }
+	return verdict
+}
+
+func (r rule) denies(client Client, captures []string) truth.Value {
+	if r.isOpen || client.Name == "" {
+		return truth.Of(!r.isOpen)
 	}
-	return slices.ContainsFunc(r.Names, matches), true
+	isAmong := func(entries []entry) (covered truth.Value) {
+		for _, e := range entries {
+			covered = covered.Or(e.covers(client, captures))
+		}
+		return covered
+	}
+	return isAmong(r.deny).Or(isAmong(r.allow).Not())
 }

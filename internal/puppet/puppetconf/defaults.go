@@ -75,7 +75,7 @@ func (c *Config) defaultOf(name string) (value func() string, isPath bool) {
 	fixed := func(s string) func() string { return func() string { return s } }
 	switch name {
 	case "certname":
-		return func() string { return strings.ToLower(c.m.FQDN()) }, false
+		return func() string { return strings.TrimSuffix(strings.ToLower(c.m.FQDN()), ".") }, false
 	case "cadir":
 		return c.defaultCADir, true
 	case "hiera_config":

@@ -19,7 +19,7 @@ type Install struct {
 	Active bool
 	// Reason says why it is active or not.
 	Reason string
-	// IsEnterprise marks a Puppet Enterprise server. Its agents look like any other.
+	// IsEnterprise marks a server or database of Puppet Enterprise. Its agents look like any other.
 	IsEnterprise bool
 	// HasServer reports whether Puppet Server is installed.
 	HasServer bool
@@ -112,6 +112,18 @@ const enterpriseMarker = "/opt/puppetlabs/server/pe_version"
 
 func isEnterprise(m *machine.Machine) bool {
 	return m.Exists(enterpriseMarker) || slices.ContainsFunc(defaultsFiles(enterpriseService), m.Exists)
+}
+
+// hasEnterpriseServer tells a primary or a compiler from a database node, which has pe_version too.
+func hasEnterpriseServer(m *machine.Machine) bool {
+	hasAccount := func(name string) bool { _, err := m.User(name); return !machine.IsAbsent(err) }
+	if unit, _ := m.Unit(enterpriseService); unit.Path != "" || m.Exists("/opt/puppetlabs/server/apps/puppetserver") {
+		return true
+	}
+	// A copy of some files has no packages to go by.
+	isDatabase := hasAccount("pe-postgres") || hasAccount("pe-puppetdb") ||
+		m.Exists("/opt/puppetlabs/server/data/postgresql")
+	return !isDatabase && (hasAccount("pe-puppet") || !m.MayExist("/etc/passwd"))
 }
 
 // presence is the strongest sign that a layout is the one in use.
@@ -236,8 +248,8 @@ func (l layout) install(m *machine.Machine) Install {
 	install := Install{ConfDir: l.confDir, Unseen: m.EnvironmentErr(), layout: l}
 	if l.serverDir != "" {
 		install.IsEnterprise = l.marker == allInOne.marker && isEnterprise(m)
-		install.HasServer = install.IsEnterprise || m.MayExist(m.Join(l.serverDir, "conf.d")) ||
-			slices.ContainsFunc(serviceFiles, m.Exists)
+		install.HasServer = install.IsEnterprise && hasEnterpriseServer(m) ||
+			m.MayExist(m.Join(l.serverDir, "conf.d")) || slices.ContainsFunc(serviceFiles, m.Exists)
 	}
 	if l.marker == allInOne.marker && !install.IsEnterprise {
 		install.Unseen = unseen(m, "whether this is a Puppet Enterprise server", enterpriseMarker)

@@ -90,6 +90,8 @@ type PuppetDB struct {
 	Jetty
 	// Copies are the files that `puppetdb ssl-setup` makes. Debian's command of that name makes none.
 	Copies Jetty
+	// Allowlist, unless empty, is the file with the only certnames that it answers.
+	Allowlist string
 }
 
 const allInOnePuppetDB = "/etc/puppetlabs/puppetdb"
@@ -106,11 +108,14 @@ func (i Install) FindPuppetDB(m *machine.Machine) (db PuppetDB, err error) {
 	if err != nil {
 		return db, err
 	}
-	section, err := readJettySection(m, files)
+	section, err := readSection(m, files, "jetty")
 	if err != nil {
 		return db, err
 	}
 	if db.Jetty, err = jettyOf(m, section); err != nil {
+		return db, err
+	}
+	if db.Allowlist, err = allowlistOf(m, files); err != nil {
 		return db, err
 	}
 	copies := Jetty{Key: dir + "/ssl/private.pem", Cert: dir + "/ssl/public.pem", CA: dir + "/ssl/ca.pem"}
@@ -126,18 +131,30 @@ func (i Install) FindPuppetDB(m *machine.Machine) (db PuppetDB, err error) {
 	return db, nil
 }
 
-// readJettySection merges [jetty] from the INI and HOCON files among those given.
-func readJettySection(m *machine.Machine, files []string) (hocon.Value, error) {
+func allowlistOf(m *machine.Machine, files []string) (string, error) {
+	section, err := readSection(m, files, "puppetdb")
+	setting := section.Get("certificate-allowlist")
+	if setting.Kind == hocon.Absent {
+		setting = section.Get("certificate-whitelist") // its earlier name
+	}
+	if setting.Kind != hocon.Absent && !m.IsAbs(setting.Text) {
+		return "", fmt.Errorf("%s: the certificate allowlist is not given by an absolute path", setting.Origin)
+	}
+	return setting.Text, err
+}
+
+// readSection merges one section from the INI and HOCON files among those given.
+func readSection(m *machine.Machine, files []string, title string) (hocon.Value, error) {
 	section := hocon.Value{Kind: hocon.Object, Fields: map[string]hocon.Value{}}
 	for _, file := range files {
 		var err error
 		switch path.Ext(file) {
 		case ".ini":
-			err = addJettyINI(m, file, section)
+			err = addINI(m, file, title, section)
 		case ".conf", ".json":
 			var settings hocon.Value
 			settings, err = readServerFile(m, file)
-			for name, value := range settings.Get("jetty").Fields {
+			for name, value := range settings.Get(title).Fields {
 				section.Fields[name] = value
 			}
 		}
@@ -148,13 +165,13 @@ func readJettySection(m *machine.Machine, files []string) (hocon.Value, error) {
 	return section, nil
 }
 
-func addJettyINI(m *machine.Machine, file string, section hocon.Value) error {
+func addINI(m *machine.Machine, file, title string, section hocon.Value) error {
 	lines, err := m.ServiceLines(file)
 	isInSection := false
 	for i, line := range lines {
 		line = strings.TrimSpace(line)
 		if strings.HasPrefix(line, "[") {
-			isInSection = strings.Trim(line, "[] \t") == "jetty"
+			isInSection = strings.Trim(line, "[] \t") == title
 		} else if at := strings.IndexAny(line, "=:"); isInSection && at > 0 { // a comment's name starts with its mark
 			section.Fields[strings.TrimSpace(line[:at])] = hocon.Value{
 				Kind: hocon.Scalar, Text: strings.TrimSpace(line[at+1:]),

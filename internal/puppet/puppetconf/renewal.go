@@ -54,17 +54,30 @@ var timeUnits = map[string]time.Duration{
 	"": time.Second, "s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour, "y": 365 * 24 * time.Hour,
 }
 
-// MajorVersion reads the version from the file that Puppet's own packages leave, or else from Puppet's source.
+// MajorVersion is that of the machine's Puppet.
 func (c *Config) MajorVersion() (major int, isKnown bool) {
+	major, _, isKnown = c.version()
+	return major, isKnown
+}
+
+// IsAtLeast reports whether the machine's Puppet is known to be that release or a later one.
+func (c *Config) IsAtLeast(major, minor int) bool {
+	hasMajor, hasMinor, _ := c.version()
+	return hasMajor > major || hasMajor == major && hasMinor >= minor
+}
+
+// version reads the file that Puppet's own packages leave, or else Puppet's source.
+func (c *Config) version() (major, minor int, isKnown bool) {
 	path := strings.Replace(c.layout.marker, "puppet.rb", "puppet/version.rb", 1)
 	if c.m.IsWindows() {
 		path = c.m.Expand(`%ProgramFiles%\Puppet Labs\Puppet\VERSION`)
 	}
 	data, _ := c.m.ReadFile(path, limit.Key) // a version that cannot be read is not known
-	match := regexp.MustCompile(`(?:^|PUPPETVERSION = ['"])(\d+)\.\d`).FindSubmatch(data)
+	match := regexp.MustCompile(`(?:^|PUPPETVERSION = ['"])(\d+)\.(\d+)`).FindSubmatch(data)
 	if match == nil {
-		return 0, false
+		return 0, 0, false
 	}
-	major, err := strconv.Atoi(string(match[1]))
-	return major, err == nil
+	major, majorErr := strconv.Atoi(string(match[1]))
+	minor, minorErr := strconv.Atoi(string(match[2]))
+	return major, minor, majorErr == nil && minorErr == nil
 }
