@@ -11,6 +11,7 @@ func identityConfigureCommand() *cli.Command {
 		Name:  "configure",
 		Usage: "Write the Conjur clients' configuration",
 		Description: describe(`It writes /etc/conjur.conf or, for conjur-puppet on Windows, the registry values.
+With --client conjur-cli-python it writes ~/.conjurrc, which is all that client reads.
 Other settings and comments are kept, and nothing is written if all is already right.
 It adds netrc_path, so that every client reads the same file. If the certificate is
 not already a PEM file on the machine, it is copied to the machine.`,

@@ -115,6 +115,9 @@ func (s *scope) check() ([]Answer, finding.List, error) {
 		findings = append(findings, s.accountFindings()...)
 	}
 	c, err := s.read()
+	if errors.Is(err, errNoVaultOnDisk) {
+		findings = append(findings, s.overlookedNetrc()...)
+	}
 	if err != nil {
 		return nil, findings, err
 	}

@@ -127,6 +127,11 @@ type reader struct {
 	advisory bool
 }
 
+// exactName is the one name that conjur-api-go or Ansible looks up in a store.
+func (r reader) exactName(store Store) string {
+	return r.appliance.Raw + r.settings.NameSuffix(store == Vault)
+}
+
 func (r reader) severity() finding.Severity {
 	if r.advisory {
 		return finding.Info

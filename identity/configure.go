@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
+	"github.com/nodetrust/nodetrust/internal/conjur/appliance"
 	"github.com/nodetrust/nodetrust/internal/conjur/conjurconf"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -21,9 +22,10 @@ type Setup struct {
 	Findings finding.List  `json:"-"`
 }
 
-// Configure gives the clients their settings: conjur.conf and, for conjur-puppet on Windows,
-// the registry. Settings that it was not given keep their values, and nothing is written
-// if all are right. A certificate that is not already a PEM file on the machine is copied there.
+// Configure gives the clients their settings: conjur.conf, the registry for conjur-puppet on Windows,
+// and ~/.conjurrc for the Python CLI. Settings that it was not given keep their values, and nothing
+// is written if all are right.
+// A certificate that is not already a PEM file on the machine is copied there.
 func Configure(m *machine.Machine, o Options) (Setup, error) {
 	s, err := newScope(m, o)
 	if err := cmp.Or(err, s.needSoundURL()); err != nil {
@@ -33,11 +35,17 @@ func Configure(m *machine.Machine, o Options) (Setup, error) {
 	if err := checkAccount(setup.Account); err != nil {
 		return setup, err
 	}
+	if s.configuresPython() && s.config.Python.Home == "" {
+		return setup, finding.Invalidf("this account has no home directory for the .conjurrc of conjur-cli-python")
+	}
 	t, err := s.trustToConfigure()
 	if err != nil {
 		return setup, err
 	}
 	lockDir := m.Dir(conjurconf.SystemFile(m))
+	if s.configuresOnlyPython() {
+		lockDir = m.Dir(s.config.Python.Home)
+	}
 	if s.usesRegistry() {
 		if m.RegistryAccess() != machine.RegistryWritable {
 			return setup, errors.New("the registry of a mounted disk cannot be written. Run nodetrust on that " +
@@ -91,15 +99,22 @@ func (s *scope) planSettings(p *plan.Plan, setup Setup, t trust) error {
 	usesFile := !s.usesRegistry() || s.readers.has(conjurAPIGo)
 	if len(t.certificates) > 0 {
 		if t.path == "" && usesFile {
-			t.path = s.m.Join(s.m.Dir(conjurconf.SystemFile(s.m)), "conjur.pem")
+			t.path = s.m.Join(s.m.Dir(s.fileToConfigure()), "conjur.pem")
 			if err := p.Write(t.path, machine.Content{Data: t.pem()}, "the certificate to trust"); err != nil {
 				return err
 			}
 		}
 		settings = append(settings, conjurconf.Setting{Key: conjurconf.CertFile, Text: t.path})
 	}
+	if s.configuresPython() {
+		err := conjurconf.PlanFile(s.m, p, s.config.Python.Home, s.pythonSettings(setup, t))
+		if err != nil || s.configuresOnlyPython() {
+			return err
+		}
+	}
 	if usesFile {
-		if err := conjurconf.PlanFile(s.m, p, slices.Concat(settings, s.fileSettings(t))); err != nil {
+		inFile := slices.Concat(settings, s.fileSettings(t))
+		if err := conjurconf.PlanFile(s.m, p, s.fileToConfigure(), inFile); err != nil {
 			return err
 		}
 	}
@@ -107,6 +122,32 @@ func (s *scope) planSettings(p *plan.Plan, setup Setup, t trust) error {
 		return conjurconf.PlanRegistry(s.m, p, s.registrySettings(settings, t))
 	}
 	return nil
+}
+
+// configuresPython reports whether the Python CLI was chosen. It reads only ~/.conjurrc, which is a person's own.
+func (s *scope) configuresPython() bool {
+	return len(s.options.Clients) > 0 && s.readers.has(pythonCLI)
+}
+
+func (s *scope) configuresOnlyPython() bool { return s.configuresPython() && len(s.readers) == 1 }
+
+func (s *scope) fileToConfigure() string {
+	if s.configuresOnlyPython() {
+		return s.config.Python.Home
+	}
+	return conjurconf.SystemFile(s.m)
+}
+
+// pythonSettings takes the certificate of the machine's other clients, if they are set up for the same appliance.
+func (s *scope) pythonSettings(setup Setup, t trust) []conjurconf.Setting {
+	certFile := cmp.Or(t.path, s.config.Python.Get(conjurconf.CertFile))
+	if others, err := appliance.Parse(s.config.Go.Get(conjurconf.URL)); err == nil && s.isSame(others) {
+		certFile = cmp.Or(certFile, s.config.Go.Get(conjurconf.CertFile))
+	}
+	return []conjurconf.Setting{
+		{Key: conjurconf.PythonURL, Text: setup.URL}, {Key: conjurconf.PythonAccount, Text: setup.Account},
+		{Key: conjurconf.CertFile, Text: certFile, IsRequired: true},
+	}
 }
 
 // serverVersion is stated because conjur-puppet before 3 takes an unstated one for 4.

@@ -142,6 +142,7 @@ func (s *scope) ownEntries(c contents) []entry {
 
 // kinship is how surely a stored name means the appliance, in the scope's spelling of its URL or in a reader's.
 func (s *scope) kinship(name string) appliance.Kinship {
+	name = s.plainName(name)
 	kinship := s.appliance.Kinship(name)
 	for _, r := range s.readers {
 		if r.appliance.Raw != s.appliance.Raw {
@@ -151,6 +152,16 @@ func (s *scope) kinship(name string) appliance.Kinship {
 	return kinship
 }
 
+// plainName is a stored name without what conjur-api-go's settings add to the usual one.
+func (s *scope) plainName(name string) string {
+	for _, isVault := range []bool{true, false} {
+		if url, isGos := strings.CutSuffix(name, s.config.Go.NameSuffix(isVault)); isGos {
+			return url + "/authn"
+		}
+	}
+	return name
+}
+
 // chosenEntries is own, narrowed to the entry that the options name.
 func (s *scope) chosenEntries(c contents) []entry {
 	name := s.options.Name
@@ -158,7 +169,7 @@ func (s *scope) chosenEntries(c contents) []entry {
 		return s.ownEntries(c)
 	}
 	named := where(c.entries(), func(e entry) bool { return e.selector() == name || e.name == name && !e.isPair })
-	return where(named, func(e entry) bool { return s.appliance.Kinship(e.name) > appliance.Stranger })
+	return where(named, func(e entry) bool { return s.kinship(e.name) > appliance.Stranger })
 }
 
 func (s *scope) writesPair() bool { return s.place.Store == Vault && !s.readers.has(conjurPuppet) }
@@ -169,7 +180,7 @@ func (s *scope) names() []string {
 	for _, r := range slices.Backward(s.readers) { // Take conjur-puppet last, as it may accept another's name.
 		accepted := func(name string) bool { return r.appliance.PuppetAccepts(name, false) }
 		if r.program != conjurPuppet {
-			names = append(names, r.appliance.ExactName())
+			names = append(names, r.exactName(s.place.Store))
 		} else if !slices.ContainsFunc(names, accepted) {
 			names = append(names, s.puppetName(r))
 		}

@@ -212,9 +212,23 @@ func (s *scope) showsOnlyPython() bool {
 func (s *scope) goNeedsNoKey() bool {
 	isSet := func(variable string) bool { return s.m.Getenv(variable) != "" }
 	authenticator, storage := s.config.Go.Get(conjurconf.AuthnType), s.config.Go.Get(conjurconf.Storage)
-	return authenticator != "" && authenticator != "authn" || storage == "none" ||
+	usesKey := authenticator == "" || authenticator == "authn" || s.config.Go.IsCloud() && s.mayHoldCloudHost()
+	return !usesKey || storage == "none" ||
 		!s.m.IsWindows() && (storage == keyringStorage || storage == "" && s.m.OS == machine.Darwin) ||
 		slices.ContainsFunc([]string{"CONJUR_AUTHN_TOKEN", "CONJUR_AUTHN_TOKEN_FILE", "CONJUR_AUTHN_API_KEY"}, isSet)
+}
+
+// mayHoldCloudHost tells a host of Conjur Cloud from a person who logs in to it, and has no key to store.
+func (s *scope) mayHoldCloudHost() bool {
+	g := s.config.Go
+	place := Place{Store: Netrc, Path: g.Netrc}
+	if s.m.IsWindows() && g.Get(conjurconf.Storage) != fileStorage {
+		place = Place{Store: Vault, OSAccount: s.caller.Name}
+	}
+	c, err := s.readAt(place)
+	return err != nil || slices.ContainsFunc(c.entries(), func(e entry) bool {
+		return e.isHosts() && strings.HasPrefix(e.name, g.Get(conjurconf.URL))
+	})
 }
 
 // installedPuppetModule tells from the agent's synced plug-ins whether its conjur-puppet

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodetrust/nodetrust/internal/conjur/conjurconf"
 	"github.com/nodetrust/nodetrust/internal/machine"
 )
 
@@ -17,6 +18,9 @@ func (s *scope) otherPlaces() []Place {
 	}
 	var places []Place
 	paths := append(s.config.Netrcs(), s.config.Go.Netrc)
+	if s.m.IsWindows() { // No client reads it unasked, but people put the identity there.
+		paths = append(paths, conjurconf.WindowsNetrc)
+	}
 	if s.m.Vault != nil && s.place.Store != Vault {
 		places = append(places, Place{Store: Vault, OSAccount: s.caller.Name})
 	}

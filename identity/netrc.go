@@ -76,7 +76,7 @@ func (n netrcContents) ask(r reader, own []entry) []Answer {
 		a.Outcome = Found
 	case got.Name == "default":
 		a.set(Unusable, finding.IdentityName,
-			"looks up %s, and falls back on the default entry (%s)", r.appliance.ExactName(), got.Login)
+			"looks up %s, and falls back on the default entry (%s)", r.exactName(Netrc), got.Login)
 	case len(named) == 0:
 		a.set(Unusable, finding.IdentityAmbiguous, "takes %s (%s), which belongs to a different appliance", a.Name,
 			got.Login)
@@ -92,9 +92,9 @@ func (n netrcContents) ask(r reader, own []entry) []Answer {
 func (n netrcContents) readAs(r reader) (netrc.Reading, error) {
 	switch {
 	case r.program == conjurAPIGo:
-		return netrc.AsGo(n.data, r.appliance.ExactName())
+		return netrc.AsGo(n.data, r.exactName(Netrc))
 	case r.program == ansible:
-		return netrc.AsAnsible(n.data, r.appliance.ExactName())
+		return netrc.AsAnsible(n.data, r.exactName(Netrc))
 	case r.program == pythonCLI:
 		return netrc.AsPythonCLI(n.data, r.appliance.Raw)
 	case r.appliance.PuppetRaises():
@@ -109,7 +109,7 @@ func (n netrcContents) explainAbsence(a *Answer, r reader, own []entry) {
 	case r.program == pythonCLI:
 		a.set(NotFound, finding.IdentityName, "looks for a name that contains %s", r.appliance.Raw)
 	case r.program != conjurPuppet:
-		a.set(NotFound, finding.IdentityName, "looks up only %s", r.appliance.ExactName())
+		a.set(NotFound, finding.IdentityName, "looks up only %s", r.exactName(Netrc))
 	case !slices.ContainsFunc(own, accepted):
 		a.set(NotFound, finding.IdentityName, "looks for a name such as %s", r.appliance.PuppetName())
 	case text.EncodingOf(n.data) == text.UTF8BOM:
@@ -124,13 +124,14 @@ func (n netrcContents) put(e edit) (contents, []step, error) {
 	names := n.names()
 	var dropped []entry
 	for _, old := range e.own {
+		isLookedUp := strings.HasSuffix(n.plainName(old.name), "/authn")
 		switch stale := old.Identity != e.Identity; {
 		case slices.Contains(names, old.name):
-		case stale && old.kinship == appliance.Same && strings.HasSuffix(old.name, "/authn"):
+		case stale && old.kinship == appliance.Same && isLookedUp:
 			// A client with another spelling of the URL reads it, and needs the new key too.
 			names = append(names, old.name)
 		case stale && (e.tidy || old.kinship >= appliance.HostPort),
-			e.tidy && !strings.HasSuffix(old.name, "/authn") && n.readers.puppetAccepts(old.name, Netrc):
+			e.tidy && !isLookedUp && n.readers.puppetAccepts(old.name, Netrc):
 			dropped = append(dropped, old)
 		}
 	}

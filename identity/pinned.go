@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -48,7 +49,7 @@ func Diagnose(m *machine.Machine, at time.Time, expiresIn time.Duration) Diagnos
 	for _, p := range probes {
 		switch source := p.trustSource(); {
 		case source == "" || p.appliance.IsPlain():
-		case p.certificate.Text == "" && !m.IsAbs(source):
+		case p.certificate.Text == "" && dependsOnWorkingDir(m, source):
 			p.findings.CouldNotCheck(source, fmt.Errorf("%s names the certificate file %s, whose location depends on "+
 				"the client's working directory", p.certFile.Source, source))
 		default:
@@ -98,8 +99,9 @@ func (p *probe) loadTrust() (t trust, isLoaded bool) {
 	switch {
 	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, machine.ErrNotFile) || finding.IsInvalid(err):
 		remedy := p.nameCertificate("name a file that contains the certificate of the server's CA, in PEM or DER")
-		if p.reader().program == pythonCLI { // It reads none of the settings that configure writes.
-			remedy = finding.Manual("put the certificate of the server's CA there, in PEM")
+		if startsWithTilde(p.trustSource()) {
+			err = fmt.Errorf("the client does not take the ~ in %s for a home directory", p.trustSource())
+			remedy = finding.Manual("give cert_file the whole path in " + p.certFile.Source)
 		}
 		p.findings.Add(finding.IdentityTLS, p.trustSource(),
 			fmt.Sprintf("the certificate to trust cannot be loaded, so no client can connect to %s: %v",
@@ -139,4 +141,11 @@ func (p *probe) configuredTrust() (t trust, err error) {
 			p.trustSource())
 	}
 	return t, err
+}
+
+func startsWithTilde(path string) bool { return strings.HasPrefix(path, "~") }
+
+// dependsOnWorkingDir leaves out a path that starts with ~, which no client expands and no directory is likely to have.
+func dependsOnWorkingDir(m *machine.Machine, path string) bool {
+	return !m.IsAbs(path) && !startsWithTilde(path)
 }

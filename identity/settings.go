@@ -62,7 +62,7 @@ func (s *scope) otherStore(r reader) string {
 	switch {
 	case r.program == conjurPuppet && s.m.IsWindows() && s.place.Store == Netrc:
 		return "on Windows it reads only the vault"
-	case authenticator != "" && authenticator != "authn":
+	case authenticator != "" && authenticator != "authn" && !r.settings.IsCloud():
 		return "with authn_type " + authenticator + " it does not use a host's API key"
 	case r.program == conjurAPIGo && storage == "" && hasKeyring && s.place.Store == Netrc:
 		return "it prefers the system's keyring unless credential_storage is file"
@@ -102,6 +102,25 @@ func (s *scope) lacksNetrcPath(severity finding.Severity) (finding.Finding, bool
 		s.place.Path)
 	return finding.New(finding.IdentityConfig, r.settings.Home, message,
 		s.withNetrc(place.Path).reconfigure()).As(severity), true
+}
+
+// overlookedNetrc names the identity in the usual file of a Windows disk, whose vault cannot be read.
+func (s *scope) overlookedNetrc() (findings finding.List) {
+	c, err := s.readNetrc(conjurconf.WindowsNetrc)
+	isRead := s.isSameFile(c.path, s.config.Go.Netrc) && s.config.Go.Get(conjurconf.Storage) == fileStorage
+	if err != nil || isRead {
+		return nil
+	}
+	if hosts := where(s.ownEntries(c), entry.isHosts); len(hosts) > 0 {
+		// The same URL has just given a scope.
+		forGo, _ := newScope(s.m, Options{URL: s.options.URL, Netrc: c.path, Clients: []Client{{program: conjurAPIGo}}})
+		findings.AddAs(finding.Warning, finding.IdentityConfig, c.path,
+			fmt.Sprintf("%s has the identity of %s, but the clients look in the vault. conjur-api-go reads that file "+
+				"only if netrc_path names it and credential_storage is file", c.path, hosts[0].Login),
+			forGo.reconfigureIf("conjur-api-go should read that file").
+				WithCaveat("Do not enrol this host again, since that would make the key in the file invalid."))
+	}
+	return findings
 }
 
 // settingsFindings names the faults of settings that do not decide what a lookup gets.
@@ -145,7 +164,13 @@ func (s *scope) missingSettings(r reader) (findings finding.List) {
 
 func (s *scope) missingCertificate(r reader) (findings finding.List) {
 	file := r.settings.Values[conjurconf.CertFile]
-	if file.Text != "" && r.settings.Get(conjurconf.Certificate) == "" && !s.m.MayExist(file.Text) {
+	switch {
+	case file.Text == "" || r.settings.Get(conjurconf.Certificate) != "" || s.m.MayExist(file.Text):
+	case startsWithTilde(file.Text):
+		findings.AddAs(finding.Warning, finding.IdentityConfig, file.Source,
+			"the certificate file "+file.Text+" cannot be opened, because no client takes ~ for a home directory",
+			finding.Manual("give cert_file the whole path in "+file.Source))
+	case s.m.IsAbs(file.Text):
 		findings.AddAs(finding.Warning, finding.IdentityConfig, file.Source,
 			"the certificate file "+file.Text+" does not exist",
 			s.nameCertificate("put the server's CA certificate there, or name the file that contains it"))

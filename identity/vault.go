@@ -3,6 +3,7 @@ package identity
 import (
 	"bytes"
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -46,13 +47,15 @@ func (v vaultContents) get(target string) (machine.Credential, bool) {
 
 // pairName returns the name that a target belongs to, if it is half of a pair.
 func pairName(target string) (string, bool) {
-	for _, suffix := range []string{loginSuffix, keySuffix} {
-		if name, ok := strings.CutSuffix(target, "/authn"+suffix); ok {
-			return name + "/authn", true
-		}
+	if match := pairTarget.FindStringSubmatch(target); match != nil {
+		return match[1], true
 	}
 	return target, false
 }
+
+// pairTarget allows for Conjur Cloud's authenticator, and for a keychain_namespace.
+var pairTarget = regexp.MustCompile(
+	`(?s)^(.*/authn(?:-cloud/[^:]*)?(?::[^/]+)?)(?:` + loginSuffix + `|` + keySuffix + `)$`)
 
 func (v vaultContents) entries() []entry {
 	var entries []entry

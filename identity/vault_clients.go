@@ -52,7 +52,7 @@ func (v vaultContents) askInThisLogon(r reader, own []entry) []Answer {
 }
 
 func (v vaultContents) askGo(r reader, own []entry) Answer {
-	name := r.appliance.ExactName()
+	name := r.exactName(Vault)
 	login, _ := v.get(name + loginSuffix)
 	key, _ := v.get(name + keySuffix)
 	a := Answer{Client: r.String()}

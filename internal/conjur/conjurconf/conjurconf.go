@@ -39,6 +39,13 @@ const (
 	AuthnType   Key = "authn_type"
 	ServiceID   Key = "service_id"
 	Proxy       Key = "proxy"
+	Namespace   Key = "keychain_namespace"
+)
+
+// The names that the Python CLI has for two of them.
+const (
+	PythonURL     Key = "conjur_url"
+	PythonAccount Key = "conjur_account"
 )
 
 // Value is a setting, and the file, registry key or variable that gave it.
@@ -71,6 +78,22 @@ func (s Settings) Get(key Key) string { return s.Values[key].Text }
 
 // Meant is Get, or else the value that the client ignores.
 func (s Settings) Meant(key Key) string { return cmp.Or(s.Get(key), s.Ignored[key].Text) }
+
+// IsCloud reports whether conjur-api-go is set up for Conjur Cloud, where it takes a host's stored key if there is
+// one, and otherwise a person's login.
+func (s Settings) IsCloud() bool { return s.Get(AuthnType) == "cloud" }
+
+// NameSuffix is what the client puts behind the appliance URL to name its entry in a netrc, or in the vault.
+func (s Settings) NameSuffix(isVault bool) string {
+	suffix := "/authn"
+	if s.IsCloud() {
+		suffix = "/authn-cloud/" + s.Get(ServiceID)
+	}
+	if namespace := s.Get(Namespace); isVault && namespace != "" {
+		suffix += ":" + namespace
+	}
+	return suffix
+}
 
 // Exist reports whether the client has settings at all, readable or not.
 func (s Settings) Exist() bool { return len(s.Sources) > 0 || s.Err != nil || s.Get(URL) != "" }
@@ -122,8 +145,8 @@ func loadPuppet(m *machine.Machine) Settings {
 
 func loadGo(m *machine.Machine) Settings {
 	s := Settings{Home: SystemFile(m), Values: map[Key]Value{}}
-	names := append(same(URL, Account, CertFile, NetrcPath, Storage, AuthnType, ServiceID, Proxy),
-		name{"conjur_url", URL, true}, name{"conjur_account", Account, true})
+	names := append(same(URL, Account, CertFile, NetrcPath, Storage, AuthnType, ServiceID, Proxy, Namespace),
+		name{string(PythonURL), URL, true}, name{string(PythonAccount), Account, true})
 	s.merge(m, s.Home, names)
 	s.Err = cmp.Or(s.Err, m.EnvironmentErr()) // a variable may override any of the files
 	personal := m.Getenv("CONJURRC")
@@ -139,7 +162,7 @@ func loadGo(m *machine.Machine) Settings {
 		URL: "CONJUR_APPLIANCE_URL", Account: "CONJUR_ACCOUNT",
 		CertFile: "CONJUR_CERT_FILE", Certificate: "CONJUR_SSL_CERTIFICATE",
 		NetrcPath: "CONJUR_NETRC_PATH", Storage: "CONJUR_CREDENTIAL_STORAGE",
-		AuthnType: "CONJUR_AUTHN_TYPE", ServiceID: "CONJUR_SERVICE_ID",
+		AuthnType: "CONJUR_AUTHN_TYPE", ServiceID: "CONJUR_SERVICE_ID", Namespace: "CONJUR_KEYCHAIN_NAMESPACE",
 	} {
 		if value := m.Getenv(variable); value != "" {
 			s.Values[key] = Value{Text: value, Source: "$" + variable, IsFromEnvironment: true}
@@ -168,7 +191,8 @@ func loadPython(m *machine.Machine) Settings {
 		return Settings{} // conjur-api-go's settings hold the error
 	}
 	s := Settings{Home: m.Join(home, ".conjurrc"), Netrc: m.Join(home, ".netrc"), Values: map[Key]Value{}}
-	s.merge(m, s.Home, append(same(CertFile), name{"conjur_url", URL, false}, name{"conjur_account", Account, false}))
+	s.merge(m, s.Home,
+		append(same(CertFile), name{string(PythonURL), URL, false}, name{string(PythonAccount), Account, false}))
 	return s
 }
 

@@ -57,7 +57,7 @@ func TestEdit(t *testing.T) {
 		"account: x\nb: 2\naccount: y": "account: acme\nb: 2\n",
 		"{account: x, b: 2}":           "", // refused
 	} {
-		if got, err := edit("conf", before, Setting{Account, "acme"}); got != want ||
+		if got, err := edit("conf", before, Setting{Key: Account, Text: "acme"}); got != want ||
 			finding.IsInvalid(err) != (want == "") {
 			t.Errorf("%q: got %q, %v", before, got, err)
 		}
@@ -67,11 +67,11 @@ func TestEdit(t *testing.T) {
 func FuzzEdit(f *testing.F) {
 	f.Add("a: 1\naccount: |\n  x\n\n# c\nb: &x [1]\nc: *x\n")
 	f.Fuzz(func(t *testing.T, content string) {
-		once, err := edit("conf", content, Setting{Account, "acme"})
+		once, err := edit("conf", content, Setting{Key: Account, Text: "acme"})
 		if err != nil {
 			return
 		}
-		if twice, err := edit("conf", once, Setting{Account, "acme"}); err != nil || twice != once {
+		if twice, err := edit("conf", once, Setting{Key: Account, Text: "acme"}); err != nil || twice != once {
 			t.Errorf("a second edit made %q of %q: %v", twice, once, err)
 		}
 	})

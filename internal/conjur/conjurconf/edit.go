@@ -18,11 +18,12 @@ import (
 type Setting struct {
 	Key  Key
 	Text string
+	// IsRequired keeps a setting whose Text is empty, for a client that fails without the line.
+	IsRequired bool
 }
 
-// PlanFile plans to give the machine's conjur.conf the settings. Its other lines are kept.
-func PlanFile(m *machine.Machine, p *plan.Plan, settings []Setting) error {
-	path := SystemFile(m)
+// PlanFile plans to give a conjur.conf or a .conjurrc the settings. Its other lines are kept.
+func PlanFile(m *machine.Machine, p *plan.Plan, path string, settings []Setting) error {
 	data, err := m.ReadFile(path, limit.Settings)
 	if err != nil && !machine.IsAbsent(err) {
 		return err
@@ -47,7 +48,8 @@ func PlanFile(m *machine.Machine, p *plan.Plan, settings []Setting) error {
 // edit changes the lines of one setting, and checks that the others read as before.
 func edit(path, content string, setting Setting) (string, error) {
 	before, err := parse(path, []byte(content))
-	if err != nil || yamldoc.Text(yamldoc.Get(before, string(setting.Key))) == setting.Text {
+	old := yamldoc.Get(before, string(setting.Key))
+	if err != nil || yamldoc.Text(old) == setting.Text && (old != nil || !setting.IsRequired) {
 		return content, err
 	}
 	edited := splice(content, before, setting)
@@ -89,7 +91,7 @@ func splice(content string, top *yaml.Node, setting Setting) string {
 			end = start
 		}
 	}
-	if setting.Text != "" {
+	if setting.Text != "" || setting.IsRequired {
 		lines = slices.Insert(lines, at, spell(setting, comment, top)...)
 	}
 	return strings.Join(append(lines, ""), lineEnd)
