@@ -24,9 +24,49 @@ type Pin struct {
 	isBare bool
 }
 
-// ParsePin reads a fingerprint with or without its colons and the name of its hash.
+// ParsePin reads a fingerprint with or without its colons and the name of its hash. It may have the label that Salt
+// prints or a setting has, stand in quotes, and be wrapped over several lines.
 func ParsePin(s string) (Pin, error) {
 	s = strings.TrimSpace(strings.TrimPrefix(s, text.BOM))
+	labels, bare := cutLabels(s)
+	if pin, err := parsePlainPin(bare); err == nil {
+		pin.isBare = pin.isBare && !foreignLabel.MatchString(labels)
+		return pin, nil
+	}
+	if len(wholeFingerprint.FindAllString(s, 2)) > 1 {
+		return Pin{}, errors.New("it has more than one fingerprint. Give only one, and of a pair that of the .pub")
+	}
+	return parsePlainPin(strings.Trim(s, quotes))
+}
+
+const quotes = "\"'`‘’“”"
+
+var (
+	// leadingLabel is a name before a colon or an equals sign, which a space or a quote follows.
+	leadingLabel = regexp.MustCompile(`^[^:=]+(:\s+|=\s+|[:=]["'])`)
+	// wrappedPair is no label, though a line may end behind it. Salt puts two spaces behind a minion's id.
+	wrappedPair = regexp.MustCompile(`^[[:xdigit:]]{2}:(\s?|[ \t]*[\r\n]\s*)$`)
+	// foreignLabel shows that what was hashed is not what Salt hashes of a public key.
+	foreignLabel     = regexp.MustCompile(`(?i)\b(sha-?\d|md5|fingerprint)|\.pem\b`)
+	wholeFingerprint = regexp.MustCompile(`([[:xdigit:]]{2}:){15,}`)
+)
+
+// cutLabels parts a pasted fingerprint from what stands before it, and takes out its quotes and line breaks.
+func cutLabels(s string) (labels, bare string) {
+	bare = strings.ReplaceAll(s, text.NoBreakSpace, " ")
+	for {
+		bare = strings.Trim(bare, quotes+"{}, \t\r\n")
+		label := leadingLabel.FindString(bare)
+		if label == "" || wrappedPair.MatchString(label) {
+			break
+		}
+		bare = bare[len(label):]
+	}
+	labels, _, _ = strings.Cut(strings.ReplaceAll(s, text.NoBreakSpace, " "), bare)
+	return labels, strings.Join(strings.Fields(strings.ReplaceAll(bare, `\`, " ")), "")
+}
+
+func parsePlainPin(s string) (Pin, error) {
 	written := s
 	// openssl prints "sha256 Fingerprint=AA:...", and puppet ssl verify "... fingerprint (SHA256) AA:...".
 	if strings.Contains(strings.ToLower(s), "fingerprint") {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
+	"github.com/nodetrust/nodetrust/internal/text"
 )
 
 func TestAPeersEvidenceIsReadWhateverItsSize(t *testing.T) {
@@ -35,14 +36,34 @@ func TestAPeersEvidenceIsReadWhateverItsSize(t *testing.T) {
 func TestAPeerThatIsNoReportIsRefusedWithTheReason(t *testing.T) {
 	const start = `{"schema":1,"command":"doctor",`
 	for input, want := range map[string]string{
+		"Welcome\n" + start:                  "cut short",
 		`[1]`:                                "not the output of nodetrust doctor",
 		`{"schema":2,"command":"doctor"}`:    "newer nodetrust",
 		start + `"error":{"message":"why"}}`: "doctor failed: why",
 		start + `"result":{"status":"passed","evidence":7}}`: "damaged at evidence",
-		"[" + strings.Repeat("0,", mostValues) + "0]":        "more values",
+		`{"a":[` + strings.Repeat("0,", mostValues) + "0]}":  "more values",
 	} {
 		if _, err := ReadPeers([]byte(input), "file", time.Now()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60s gives %v, want %q", input, err, want)
+		}
+	}
+}
+
+func TestPeersAreFoundInWhatPeoplePaste(t *testing.T) {
+	const report = `{"schema":1,"command":"doctor","host":"web1",` +
+		`"result":{"status":"passed","time":"2026-01-01T00:00:00Z"}}`
+	for input, want := range map[string]int{
+		"[" + report + "," + report + "]":         2,
+		"[\r\n  " + report + "\r\n]\r\n" + report: 2,
+		report + text.BOM + report:                2,
+		"[WARNING] Authorised use only\n{ no trespassing }\n" + report + "\nConnection closed.\n": 1,
+		"[" + report:          0,
+		"[" + report + ", 7]": 0,
+		"ssh: connect to host web1 port 22: Connection refused\n": 0,
+	} {
+		peers, err := ReadPeers([]byte(input), "file", time.Now())
+		if len(peers) != want || (err == nil) != (want > 0) {
+			t.Errorf("%q gives %d reports and %v, want %d", input, len(peers), err, want)
 		}
 	}
 }

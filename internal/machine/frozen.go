@@ -13,6 +13,9 @@ type freeze struct {
 	thaw []string
 }
 
+// mountedFile is a file that a container or a bind mount has put in place. No rename can replace it.
+const mountedFile = "mounted by itself, as a bind mount is"
+
 // FrozenError is a file or directory that not even root can change as it stands.
 type FrozenError struct {
 	Path string
@@ -21,11 +24,18 @@ type FrozenError struct {
 }
 
 func (e *FrozenError) Error() string {
+	if e.state == mountedFile {
+		return e.Path + " is " + e.state + ", so it cannot be replaced in one safe step"
+	}
 	return e.Path + " is " + e.state + ", so not even root can change it"
 }
 
 // Remedy says how to make it changeable. The command is for the caller's shell, and names the caller's path.
 func (e *FrozenError) Remedy() *finding.Remedy {
+	if e.state == mountedFile {
+		return finding.Manual("mount the directory that has the file instead of the file, or run nodetrust on the " +
+			"file where it comes from and then mount it again")
+	}
 	if e.thaw == nil {
 		return finding.NeedsPerson.Remedy(finding.Do("find out which file system it is on, so that you can mount " +
 			"that read-write").
@@ -64,7 +74,14 @@ func (m *Machine) checkEntry(trail Trail) error {
 			return err
 		}
 	}
+	if trail.Info.Kind == File && isMountPoint(m.hostPath(trail.Path)) {
+		return mountedFileError(trail.Path)
+	}
 	return m.checkFrozen(trail.Place)
+}
+
+func mountedFileError(path string) error {
+	return &FrozenError{Path: path, freeze: freeze{state: mountedFile}}
 }
 
 func (m *Machine) checkFrozen(step Place) error {

@@ -235,9 +235,9 @@ func (r *pathRule) set(key string, node *yaml.Node) error {
 
 func parseBool(key, value string) (bool, error) {
 	switch strings.ToLower(value) {
-	case "true", "yes":
+	case "true", "yes", "on":
 		return true, nil
-	case "false", "no":
+	case "false", "no", "off":
 		return false, nil
 	}
 	return false, fmt.Errorf("%s must be true or false, not %q", key, value)

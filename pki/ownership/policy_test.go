@@ -46,7 +46,8 @@ func TestABadPolicyNamesItsLineAndChangesNothing(t *testing.T) {
 
 func TestAPolicyAsPeopleSaveIt(t *testing.T) {
 	d := newDisk(t, machinetest.Files{"clés privées/a b": ""})
-	clean := "# ours\n\nversion: 1\nrules:\n  - &base {path: /etc/passwd, mode: [644, 0o600]}\n" +
+	clean := "# ours\n\nversion: 1\nrules:\n" +
+		"  - &base {path: /etc/passwd, mode: [644, 0o600], recurse: off, optional: On}\n" +
 		"  - <<: *base\n    path: /clés privées/a b\n    mode: 0600\n"
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 	machinetest.Must(t, err)
