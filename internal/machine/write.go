@@ -18,6 +18,8 @@ type Content struct {
 	Stream func(io.Writer) error
 	// Secret takes away everyone else's access, though not the group's.
 	Secret bool
+	// IsAdministrative opens the file on Windows to SYSTEM and Administrators alone, whatever it allowed before.
+	IsAdministrative bool
 	// Mode and Owner are for a new file; one that exists keeps its own, and its ACL.
 	// The defaults are the caller and 0644, or 0600 for a secret. Windows has neither:
 	// there a new secret is open to SYSTEM, Administrators and the caller alone.
@@ -100,6 +102,8 @@ func (m *Machine) writeFile(path string, content Content, commit func(dir *Dir, 
 		_ = dir.handle.remove(temp, File)
 		if errors.As(err, new(*OvertakenError)) {
 			return err
+		} else if errors.Is(err, syscall.EBUSY) && old.Kind == File {
+			return mountedFileError(path)
 		}
 		return fmt.Errorf("could not write %w", pathError(path, err))
 	}
@@ -149,12 +153,21 @@ func (m *Machine) Remove(path string) error {
 // MakeDir makes one directory, unless it exists. A nil owner is the caller. On Windows,
 // a mode that gives others nothing means SYSTEM, Administrators and the caller alone.
 func (m *Machine) MakeDir(path string, mode Mode, owner *Owner) error {
+	return m.makeDir(path, Content{Mode: mode, Owner: owner})
+}
+
+// MakePrivateDir is MakeDir for the caller alone, or on Windows with isAdministrative, for SYSTEM and Administrators.
+func (m *Machine) MakePrivateDir(path string, isAdministrative bool) error {
+	return m.makeDir(path, Content{Mode: 0o700, IsAdministrative: isAdministrative})
+}
+
+func (m *Machine) makeDir(path string, access Content) error {
 	dir, name, err := m.OpenParent(path)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	if err := dir.handle.makeDir(name, mode, owner); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := dir.handle.makeDir(name, access); err != nil && !errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("could not make %w", pathError(path, err))
 	}
 	return pathError(path, dir.sync())

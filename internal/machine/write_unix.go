@@ -79,7 +79,8 @@ func (h dirHandle) addName(name string, from dirHandle, existing string) error {
 	return unix.Linkat(from.fd, existing, h.fd, name, 0)
 }
 
-func (h dirHandle) makeDir(name string, mode Mode, owner *Owner) error {
+func (h dirHandle) makeDir(name string, access Content) error {
+	mode, owner := access.Mode, access.Owner
 	if err := unix.Mkdirat(h.fd, name, uint32(mode)); err != nil {
 		return err
 	}

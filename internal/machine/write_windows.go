@@ -48,7 +48,9 @@ func enableRestorePrivilege() {
 }
 
 func (h dirHandle) attributesFor(content Content, aclFrom string) (*windows.SecurityAttributes, error) {
-	if aclFrom == "" && !content.Secret {
+	if content.IsAdministrative {
+		return attributesOf(sddl.Administrative(false))
+	} else if aclFrom == "" && !content.Secret {
 		return nil, nil
 	}
 	caller, err := callerSID()
@@ -136,8 +138,8 @@ func (h dirHandle) addName(name string, from dirHandle, existing string) error {
 	return os.Link(from.pathOf(existing), h.pathOf(name))
 }
 
-func (h dirHandle) makeDir(name string, mode Mode, _ *Owner) error {
-	attributes, err := h.privateDirAttributes(mode)
+func (h dirHandle) makeDir(name string, access Content) error {
+	attributes, err := h.privateDirAttributes(access)
 	if err != nil {
 		return err
 	}
@@ -148,8 +150,10 @@ func (h dirHandle) makeDir(name string, mode Mode, _ *Owner) error {
 	return windows.CreateDirectory(path, attributes)
 }
 
-func (dirHandle) privateDirAttributes(mode Mode) (*windows.SecurityAttributes, error) {
-	if mode&0o007 != 0 {
+func (dirHandle) privateDirAttributes(access Content) (*windows.SecurityAttributes, error) {
+	if access.IsAdministrative {
+		return attributesOf(sddl.Administrative(true))
+	} else if access.Mode&0o007 != 0 {
 		return nil, nil
 	}
 	caller, err := callerSID()

@@ -23,7 +23,7 @@ func (w *Writer) noteLocks(dirs []string) {
 	}
 	if data, err := json.Marshal(w.locks); err == nil && len(w.locks) > known {
 		_ = w.m.Sweep(locksFile(w.m))
-		_ = w.m.WriteFile(locksFile(w.m), machine.Content{Data: data, Secret: true})
+		_ = w.m.WriteFile(locksFile(w.m), privateContent(data))
 	}
 }
 

@@ -107,5 +107,5 @@ func (memory Memory) Save(m *machine.Machine) error {
 	}
 	path := m.Join(StateDir(m), memoryName)
 	_ = m.Sweep(path) // What a killed run has left is in nobody's way.
-	return m.WriteFile(path, machine.Content{Data: append(data, '\n'), Secret: true})
+	return m.WriteFile(path, privateContent(append(data, '\n')))
 }

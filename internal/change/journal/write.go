@@ -97,7 +97,7 @@ func makeDirs(m *machine.Machine) error {
 		}
 	}
 	for _, path := range []string{StateDir(m), Dir(m)} {
-		if err := m.MakeDir(path, 0o700, nil); err != nil {
+		if err := m.MakePrivateDir(path, isShared()); err != nil {
 			return err
 		}
 		dir, err := openTrusted(m, path)
@@ -106,6 +106,7 @@ func makeDirs(m *machine.Machine) error {
 		}
 		dir.Close()
 	}
+	_ = dropCallersEntry(m, StateDir(m)) // The caller can use the journal either way.
 	return nil
 }
 
@@ -163,7 +164,7 @@ func (w *Writer) start() error {
 		last = max(last, RunName(entry.Name).number())
 	}
 	name := RunName(strconv.Itoa(last + 1))
-	if err := w.m.MakeDir(w.m.Join(Dir(w.m), string(name)), 0o700, nil); err != nil {
+	if err := w.m.MakePrivateDir(w.m.Join(Dir(w.m), string(name)), isShared()); err != nil {
 		return err
 	}
 	w.Run.Version, w.Run.Name, w.Run.Status, w.Run.Account = Version, name, Interrupted, caller.Name
@@ -176,7 +177,7 @@ func write[File Run | part](m *machine.Machine, run RunName, name string, file F
 	if err != nil {
 		return err
 	}
-	return m.WriteFile(m.Join(Dir(m), string(run), name), machine.Content{Data: append(data, '\n'), Secret: true})
+	return m.WriteFile(m.Join(Dir(m), string(run), name), privateContent(append(data, '\n')))
 }
 
 // Did notes a step that was carried out.

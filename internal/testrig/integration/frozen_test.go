@@ -63,3 +63,10 @@ func TestOwnershipFixGoesPastAnImmutableFile(t *testing.T) {
 		nodetrust ownership check --profile salt-minion
 	`).Exits(0).Says("fix exits 1", "minion.pem is 660")
 }
+
+func TestABindMountedNetrcIsNamed(t *testing.T) {
+	testrig.NewSandbox(t).Run(`
+		touch /etc/conjur.identity given; chmod 600 given; mount --bind given /etc/conjur.identity
+		echo 1madeupkey | nodetrust identity store --url https://127.0.0.1 --login host/web1 --key-file -
+	`).Exits(3).Says("bind mount", "mount the directory")
+}

@@ -21,6 +21,13 @@ func Only(also SID, directory bool) Descriptor {
 	return d
 }
 
+// Administrative returns a descriptor that names no account of a person, not even as the owner.
+func Administrative(directory bool) Descriptor {
+	d := Only("", directory)
+	d.Owner = Administrators
+	return d
+}
+
 // Private returns d without what it allows to broad groups such as Users. Entries
 // for named accounts stay, and SYSTEM, Administrators and keep do not lose the
 // access that they had through such a group.
