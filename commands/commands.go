@@ -17,6 +17,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/parallel"
 	"github.com/nodetrust/nodetrust/internal/machine/windows/localsystem"
+	"github.com/nodetrust/nodetrust/internal/repair"
 )
 
 // collectFrom is the use of memory at which garbage is collected at once, and not only when the heap has doubled.
@@ -30,6 +31,9 @@ func Main() int {
 	}
 	if len(os.Args) == 3 && os.Args[1] == localsystem.HelperWord {
 		return int(serveAsSystem(os.Args[2]))
+	}
+	if len(os.Args) == 3 && os.Args[1] == repair.SequelWord {
+		return int(runSequel(os.Args[2]))
 	}
 	return int(run(os.Args[1:], processStreams()))
 }

@@ -100,6 +100,7 @@ func runDoctor(c *call) (outcome, error) {
 		}
 		return outcome{result: list}, nil
 	}
+	options.RecallsTimer = true
 	diagnosis, findings, err := doctor.Examine(c.ctx, c.m, options)
 	if err != nil {
 		return outcome{}, err

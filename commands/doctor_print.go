@@ -17,6 +17,9 @@ func (r doctorResult) print(p *printer) {
 	} else if len(r.Components) > 0 {
 		p.line("found: %s", strings.Join(asStrings(r.Components), ", "))
 	}
+	if !r.Unattended.Time.IsZero() {
+		p.prose("timer: ", describeDeed(r.Unattended))
+	}
 	for _, group := range groupByTopic(r.findings.Causes()) {
 		p.line("")
 		p.prose("", group.heading)

@@ -1,6 +1,8 @@
 package commands
 
 import (
+	"cmp"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -41,6 +43,11 @@ type historyRun struct {
 	Repaired []journal.Fault `json:"repaired"`
 	// Changes of an interrupted run are those that it set out to make.
 	Changes []plan.Change `json:"changes"`
+	// The rest is empty but for a repair on a running machine.
+	Restarted  []string        `json:"restarted"`
+	Outcome    journal.Outcome `json:"outcome"`
+	Verdict    string          `json:"verdict"`
+	Unattended bool            `json:"unattended"`
 }
 
 func runHistory(c *call) (outcome, error) {
@@ -50,24 +57,33 @@ func runHistory(c *call) (outcome, error) {
 		result.Runs = append(result.Runs, historyRun{
 			Run: record.Name, Time: record.Time, Status: record.Status, Command: record.Command,
 			Account:  record.Account,
-			Repaired: record.Repaired, Changes: plan.Changes(record.Steps),
+			Repaired: record.Repaired, Changes: plan.Changes(record.Steps), Restarted: record.Restarted,
+			Outcome: record.Outcome, Verdict: record.Verdict, Unattended: record.IsUnattended,
 		})
 	}
 	return outcome{result: result, findings: findings}, err
 }
 
 func (r historyResult) print(p *printer) {
-	rows := [][]string{{"RUN", "TIME", "COMMAND", "STATUS", "CHANGES", "REPAIRED"}}
+	rows := [][]string{{"RUN", "TIME", "COMMAND", "STATUS", "CHANGES", "OUTCOME", "REPAIRED"}}
 	for _, run := range r.Runs {
-		changes, repaired := "-", "-"
-		if run.Status != journal.Irreversible {
-			changes = text.Count(len(run.Changes), "change")
+		command, repaired := run.Command, "-"
+		var changes []string
+		if run.Unattended {
+			command += " --unattended"
+		}
+		if len(run.Changes) > 0 {
+			changes = append(changes, text.Count(len(run.Changes), "change"))
+		}
+		if len(run.Restarted) > 0 {
+			changes = append(changes, text.Count(len(run.Restarted), "restart"))
 		}
 		if len(run.Repaired) > 0 {
-			repaired = describeFaults(run.Repaired)
+			repaired = repair.DescribeFaults(run.Repaired)
 		}
 		rows = append(rows, []string{
-			string(run.Run), run.Time.Format(time.RFC3339), run.Command, string(run.Status), changes, repaired,
+			string(run.Run), run.Time.Format(time.RFC3339), command, string(run.Status),
+			cmp.Or(strings.Join(changes, ", "), "-"), cmp.Or(string(run.Outcome), "-"), repaired,
 		})
 	}
 	if len(r.Runs) > 0 {

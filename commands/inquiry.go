@@ -46,9 +46,9 @@ func (c *call) serverTimeout() (time.Duration, error) {
 }
 
 // sparedTools returns the tools whose servers a call without flags leaves alone while this machine shows no trouble:
-// all for monitoring, and otherwise the one whose own job or run has made the call.
+// all for monitoring and timers, and otherwise the one whose own job or run has made the call.
 func (c *call) sparedTools() (tools []finding.Tool) {
-	if format := c.text(formatFlag); format != "text" && format != "json" && format != "" {
+	if format := c.text(formatFlag); c.has(unattendedFlag) || format != "text" && format != "json" && format != "" {
 		return []finding.Tool{finding.Salt, finding.Puppet, finding.Conjur}
 	}
 	programs := map[string]finding.Tool{

@@ -1,6 +1,9 @@
 package commands
 
 import (
+	"context"
+	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +14,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/doctor"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/repair"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
@@ -18,7 +22,11 @@ import (
 var (
 	restartFlag = &cli.BoolFlag{
 		Name:  "restart",
-		Usage: "restart the services whose files were changed, and those that are down and need nothing else",
+		Usage: "restart the services whose files were changed, have died or are not current, and wait until they work",
+	}
+	unattendedFlag = &cli.BoolFlag{
+		Name:  "unattended",
+		Usage: "for a timer: like --restart, but never a new identity or what was undone, and not again and again",
 	}
 	restartWaitFlag = &cli.DurationFlag{
 		Name: "wait", Value: 90 * time.Second,
@@ -34,7 +42,8 @@ func repairCommand() *cli.Command {
 again until nothing more changes. It trusts a new key or CA only if you give its
 fingerprint, or another machine's report that has it. It never enrols, revokes or
 deletes. On a terminal it asks you when a fix needs a decision.
-"nodetrust undo" reverses its changes.
+"nodetrust undo" reverses its changes, and it does that itself if a service that worked
+before them is down afterwards.
 It exits 0 if no error remains, and otherwise as doctor does.`,
 			example{"See what would change", "nodetrust repair --check"},
 			example{"Fix what can be fixed, and restart the services", "nodetrust repair --restart"},
@@ -49,7 +58,7 @@ It exits 0 if no error remains, and otherwise as doctor does.`,
 		),
 		Flags: []cli.Flag{
 			offlineFlag, liveFlag, signInFlag, serverTimeoutFlag, proofFlag, peerFlag, doctorOnlyFlag, doctorSkipFlag,
-			restartFlag, restartWaitFlag, saltVersionFlag, expiresInFlag, checkFlag, asSystemFlag,
+			restartFlag, unattendedFlag, restartWaitFlag, saltVersionFlag, expiresInFlag, checkFlag, asSystemFlag,
 		},
 		Action: action(runRepair),
 	}
@@ -63,65 +72,76 @@ type repairResult struct {
 	// Restart are the services that need a restart, and Restarted those that --restart has dealt with.
 	Restart   []string `json:"restart"`
 	Restarted []string `json:"restarted"`
+	// Outcome is as history has it, and is empty if nothing was done.
+	Outcome journal.Outcome `json:"outcome"`
 	// Status, Verdict and Services are doctor's, after the changes.
 	Status   doctor.Status     `json:"status"`
 	Verdict  string            `json:"verdict"`
 	Services []finding.Service `json:"services"`
 
 	findings    finding.List
+	wouldRestart []string
 	undoCommand string
 	// isAfterRestart means that the verdict is of the services as they have been restarted.
 	isAfterRestart bool
+	// isSilent keeps a timer's run that has nothing to tell out of the log.
+	isSilent bool
 }
 
 func runRepair(c *call) (outcome, error) {
-	if c.has(restartFlag) && c.m.IsMounted() {
-		return outcome{}, c.usageError("--restart is for the running system, so it cannot be used with --root")
+	for _, flag := range []cli.Flag{restartFlag, unattendedFlag} {
+		if c.has(flag) && c.m.IsMounted() {
+			return outcome{}, c.usageError("--%s is for the running system, so it cannot be used with --root", flagName(flag))
+		}
 	}
 	checks, err := c.doctorOptions()
 	if err != nil {
 		return outcome{}, err
 	}
-	done, err := repair.Run(c.ctx, c.m,
-		repair.Options{Options: checks, DryRun: c.dryRun(), Journal: c.journal, Operator: c.operator()})
-	var restarted []string
-	isAwaited := false
-	if err == nil && c.has(restartFlag) {
-		done.AddRevivals()
+	options := repair.Options{
+		Options: checks, DryRun: c.dryRun(), Journal: c.journal, Operator: c.operator(),
+		Restart: c.has(restartFlag), Wait: c.duration(restartWaitFlag),
 	}
-	if err == nil && c.has(restartFlag) && !c.dryRun() {
-		restarted = repair.RestartServices(c.ctx, c.m, c.mode(), &done)
-		// A restart that waits for this job to end cannot be waited for.
-		isDeferred := func(f finding.Finding) bool { return slices.Contains(restarted, f.Subject) }
-		isAwaited = len(restarted) > 0 && !slices.ContainsFunc(done.Findings.With(finding.Restart), isDeferred)
-		if isAwaited {
-			err = done.AwaitProof(c.ctx, c.m, checks, restarted, c.duration(restartWaitFlag))
-		}
+	var done repair.Outcome
+	if c.has(unattendedFlag) {
+		done, err = repair.Unattended(c.ctx, c.m, options, repair.Settling)
+	} else {
+		done, err = repair.Run(c.ctx, c.m, options)
 	}
 	result := repairResult{
-		Run: done.Run, Changes: done.Changes, Repaired: done.Repaired, Restart: done.Services(), Restarted: restarted,
+		Run: done.Run, Changes: done.Changes, Repaired: done.Repaired, Restart: done.Services(), Outcome: done.Result,
 		Status: done.Diagnosis.Status, Verdict: done.Diagnosis.Verdict, Services: done.Diagnosis.Services,
 		undoCommand: c.m.Nodetrust("undo", string(done.Run)).String(), findings: done.Findings.Sorted(),
-		isAfterRestart: isAwaited,
+		isAfterRestart: done.IsAfterRestart, isSilent: done.IsIdle && !c.streams.outIsTerminal,
 	}
-	return outcome{result: result, findings: done.Findings, changes: len(done.Changes)}, err
+	changes := len(done.Changes)
+	if c.dryRun() {
+		result.wouldRestart, changes = done.Restarted, changes+len(done.Restarted)
+	} else {
+		result.Restarted = done.Restarted
+	}
+	return outcome{result: result, findings: done.Findings, changes: changes}, err
 }
 
 func (r repairResult) print(p *printer) {
 	if r.Verdict == "" {
 		return
 	}
-	p.tookFindings = true
+	if p.tookFindings = true; r.isSilent {
+		return
+	}
 	switch {
 	case len(r.Changes) == 0 && len(r.Restarted) > 0:
 		p.line("No file was changed.")
 	case len(r.Changes) == 0:
 		p.line("Nothing was changed.")
 	case p.dryRun:
-		p.line("Would repair %s:", describeFaults(r.Repaired))
+		p.line("Would repair %s:", repair.DescribeFaults(r.Repaired))
 		p.changes(r.Changes)
+	case r.Outcome == journal.TakenBack:
+		p.line("Repaired %s, and took that back.", repair.DescribeFaults(r.Repaired))
 	default:
-		p.line("Repaired %s:", describeFaults(r.Repaired))
+		p.line("Repaired %s:", repair.DescribeFaults(r.Repaired))
 		p.changes(r.Changes)
 	}
 	isPlanned := map[journal.Fault]bool{}
@@ -134,10 +154,13 @@ func (r repairResult) print(p *printer) {
 	p.section("What remains:", remaining)
 	p.section("To restart:", r.findings.With(finding.Restart))
 	p.line("")
-	if len(r.Restarted) > 0 {
+	switch {
+	case len(r.wouldRestart) > 0:
+		p.line("would restart: %s", strings.Join(r.wouldRestart, ", "))
+	case r.isAfterRestart && len(r.Restarted) > 0:
 		p.line("restarted: %s", strings.Join(r.Restarted, ", "))
 	}
-	if r.Run != "" {
+	if r.Run != "" && r.Outcome != journal.TakenBack {
 		p.line("to undo this: %s", r.undoCommand)
 	}
 	switch {
@@ -147,31 +170,11 @@ func (r repairResult) print(p *printer) {
 		p.prose("verdict: ", r.Verdict)
 	case len(r.Restarted) > 0:
 		p.prose("verdict ", "before the restart: "+r.Verdict)
-	case len(r.Restart) > 0:
+	case slices.ContainsFunc(r.findings.With(finding.Restart), func(f finding.Finding) bool { return f.Remedy != nil }):
 		p.prose("verdict: ", r.Verdict+" You may still have to restart "+text.Join(r.Restart)+".")
 	default:
 		p.prose("verdict: ", r.Verdict)
 	}
-}
-
-// describeFaults names each id once, with its count.
-func describeFaults(faults []journal.Fault) string {
-	var ids []string
-	counts := map[finding.ID]int{}
-	for _, fault := range faults {
-		if counts[fault.ID]++; counts[fault.ID] == 1 {
-			ids = append(ids, string(fault.ID))
-		}
-	}
-	for i, id := range ids {
-		if count := counts[finding.ID(id)]; count > 1 {
-			ids[i] += " (" + text.Count(count, "time") + ")"
-		}
-	}
-	if len(ids) == 0 {
-		return "in part"
-	}
-	return text.Join(ids)
 }
 
 // section prints findings under a heading, if there are any.
@@ -181,4 +184,13 @@ func (p *printer) section(heading string, findings finding.List) {
 		p.line("%s", heading)
 		p.findings(findings)
 	}
+}
+
+// runSequel finishes a repair after the job that has made it. Only the service manager's log hears of a failure.
+func runSequel(told string) exitCode {
+	if err := repair.RunSequel(context.Background(), machine.Running(), told); err != nil {
+		_, _ = fmt.Fprintln(os.Stderr, "nodetrust:", text.Escape(err.Error()))
+		return exitUnknown
+	}
+	return exitYes
 }

@@ -27,6 +27,8 @@ type Options struct {
 	ExpiresIn time.Duration
 	// List adds a master's or CA's record of every node to the evidence.
 	List bool
+	// RecallsTimer adds what repair --unattended has done, and what it is leaving.
+	RecallsTimer bool
 	// OnlyInTrouble are the tools whose servers are asked only if this machine shows that something is amiss.
 	OnlyInTrouble []finding.Tool
 	inquiry.Inquiry
@@ -71,13 +73,16 @@ func Examine(ctx context.Context, m *machine.Machine, options Options) (Diagnosi
 	}
 	options.Asked = cmp.Or(options.Asked, inquiry.Files)
 	options.Timeout = cmp.Or(options.Timeout, inquiry.DefaultTimeout)
-	all := gather(ctx, Env{Machine: m.WithSettingsCache(), Options: options})
+	env := Env{Machine: m.WithSettingsCache(), Options: options}
+	all := gather(ctx, env)
 	// Finding nothing proves nothing of an empty mount point, or of a directory inside a disk.
 	if err := m.CheckHasSystem(); err != nil && len(all.Components)+len(all.Findings) == 0 {
 		return Diagnosis{}, nil, err
 	}
 	all.foldUnmounted(m)
 	services := all.judgeServices()
+	all.leaveSettingsToPuppet(env)
+	all.adviseOneCommand(env)
 	// Two checks may find the same fault. It is listed once, and counts for the status of both.
 	byCheck := withCauses(all.Findings)
 	findings := byCheck.Sorted()
@@ -86,6 +91,10 @@ func Examine(ctx context.Context, m *machine.Machine, options Options) (Diagnosi
 		Components: slices.Compact(slices.Sorted(slices.Values(all.Components))),
 		Expiries:   all.Expiries, Evidence: all.Evidence, Waiting: all.Waiting,
 		Listed: options.List, Uplinks: all.Uplinks, Machine: marksOf(m), Services: services,
+	}
+	if options.RecallsTimer {
+		findings = slices.Concat(findings, diagnosis.recallTimer(m, findings)).Sorted()
+		diagnosis.Status = StatusOf(findings...)
 	}
 	for _, run := range all.runs {
 		diagnosis.Checks = append(diagnosis.Checks, CheckStatus{run.Name, run.Summary, run.status(byCheck)})

@@ -35,7 +35,8 @@ func (all *gathered) addServices(check Check, services []finding.Service) {
 // judgeServices gives each service its state, and adds the finding that the state calls for, if no check has.
 // So a service that is down fails the run, and one that cannot be told keeps it from passing, whatever the cause.
 func (all *gathered) judgeServices() (services []finding.Service) {
-	for _, p := range all.proofs {
+	for i := range all.proofs {
+		p := &all.proofs[i]
 		p.proveFiles(all.Findings, slices.Contains(all.audited, p.check.Tool))
 		if p.State = p.Judge(); p.State == finding.Down { // What could not be told of it no longer matters.
 			all.Findings = slices.DeleteFunc(all.Findings, func(f finding.Finding) bool {
@@ -46,7 +47,9 @@ func (all *gathered) judgeServices() (services []finding.Service) {
 			f.Check = string(p.check.Name)
 			all.Findings = append(all.Findings, f)
 		}
-		service := finding.Service{Name: p.Name, ID: p.ID, State: p.State}
+		service := finding.Service{
+			Name: p.Name, ID: p.ID, State: p.State, IsStopped: p.IsStopped, IsSettling: p.IsSettling,
+		}
 		for _, name := range finding.Chain {
 			service.Links = append(service.Links, p.Link(name))
 		}

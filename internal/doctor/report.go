@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nodetrust/nodetrust/internal/change/journal"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
@@ -31,6 +32,8 @@ type Diagnosis struct {
 	Uplinks []finding.Uplink `json:"uplinks"`
 	Machine Marks            `json:"machine"`
 	Waiting Waiting          `json:"waiting"`
+	// Unattended is the last run of the timer that changed or restarted something.
+	Unattended journal.Deed `json:"unattended,omitzero"`
 }
 
 // Component is something that the machine has, such as salt-minion or conjur.

@@ -13,6 +13,10 @@ var (
 	notRecorded = topic("Changes that cannot be undone")
 	Unrecorded  = notRecorded.declare("change.unrecorded", Warning)
 
+	repairs      = topic("Repairs that did not help")
+	RepairHarmed = repairs.declare("repair.harmed", Error)
+	RepairHeld   = repairs.declare("repair.held", Warning)
+
 	services       = topic("Services")
 	Restart        = services.declare("service.restart", Info)
 	ServiceStopped = services.declare("service.stopped", Warning)

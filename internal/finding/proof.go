@@ -78,6 +78,9 @@ type Service struct {
 	WorksUntilRestart bool `json:"-"`
 	// IsCutOff means that a server's answer shows the daemon to be down now, whatever an earlier check has seen.
 	IsCutOff bool `json:"-"`
+	// IsSettling means that it has only just started: a master's minions are on their way back, or an agent is in
+	// its first run.
+	IsSettling bool `json:"-"`
 	// Remedy is what to do if it is down and no finding says why.
 	Remedy *Remedy `json:"-"`
 }

@@ -47,7 +47,17 @@ type Remedy struct {
 	IsRestart bool `json:"-"`
 	// Spared are the running services that a restart would take down, until the remedy has been carried out.
 	Spared []string `json:"-"`
+	// IsNewIdentity means that Op has the machine present another key than the one that it has presented so far.
+	IsNewIdentity bool `json:"-"`
+	// Setting, unless nil, is the one that Op corrects.
+	Setting *Setting `json:"-"`
+	// Attempt, unless nil, is tried once by a repair that may ask servers, whatever the remedy needs. It looks for
+	// evidence that a check may not gather, and changes nothing without it.
+	Attempt Op `json:"-"`
 }
+
+// Setting is a value for one setting of a file.
+type Setting struct{ Path, Name, Value string }
 
 // Op changes the machine that was examined. It is a plan.Op, which this package stands below.
 type Op interface{ IsOp() }
@@ -155,6 +165,24 @@ func (r Remedy) After(steps ...Step) *Remedy {
 // Then returns the remedy with steps behind its own. The command that cures stays the same.
 func (r Remedy) Then(steps ...Step) *Remedy {
 	r.Steps = slices.Concat(r.Steps, steps)
+	return &r
+}
+
+// CuredBy returns the remedy with another command in place of the one that cures.
+func (r Remedy) CuredBy(call shell.Call) *Remedy {
+	r.Steps = slices.Clone(r.Steps)
+	for i, step := range r.Steps {
+		if step.Host == r.Host && slices.Equal(step.Argv, r.Argv) {
+			r.Steps[i] = step.By(call)
+		}
+	}
+	r.Argv = call.Argv()
+	return &r
+}
+
+// AsNewIdentity returns the remedy, marked as one that no timer may carry out.
+func (r Remedy) AsNewIdentity() *Remedy {
+	r.IsNewIdentity = true
 	return &r
 }
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/nodetrust/nodetrust/internal/change/journal"
 	"github.com/nodetrust/nodetrust/internal/change/plan"
@@ -15,6 +16,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/text"
 )
 
 // mostRounds ends a run in which two remedies undo each other. One fault seldom hides more than two others.
@@ -29,6 +31,21 @@ type Options struct {
 	Journal *journal.Writer
 	// Operator, unless nil, is asked for what the evidence does not settle.
 	Operator Operator
+	// Restart has the services restarted that need it, and gives them Wait to show that they work.
+	Restart bool
+	Wait    time.Duration
+	// IsUnattended is set by Unattended.
+	IsUnattended bool
+
+	gate gate
+}
+
+// proof returns the options by which the services are judged, and whether they have more checks than the run's own.
+func (o Options) proof() (_ doctor.Options, isWider bool) {
+	if !o.Restart {
+		return o.Options, false
+	}
+	return proofOptions(o.Options)
 }
 
 // Operator is a person at a terminal.
@@ -48,8 +65,18 @@ type Outcome struct {
 	Undone journal.Run
 	// Repaired are the faults that the changes are for.
 	Repaired []journal.Fault
-	// Restart are this machine's services whose files were changed.
+	// Restart are this machine's services that need a restart.
 	Restart []plan.Restart
+	// Restarted are those that the run has restarted, or has left to its sequel.
+	Restarted []string
+	// Result is empty unless the run has done something, and the machine has services. Recorded is the run's name in
+	// the history, which one that has only restarted has too.
+	Result   journal.Outcome
+	Recorded journal.RunName
+	// IsAfterRestart means that the last look has waited for the services.
+	IsAfterRestart bool
+	// IsIdle means that an unattended run has had nothing to do, and has nothing new to tell.
+	IsIdle bool
 	// Diagnosis and Findings are of the last look at the machine.
 	Diagnosis doctor.Diagnosis
 	Findings  finding.List
@@ -65,49 +92,97 @@ type repairer struct {
 	remarks, failures finding.List
 	// asked holds the faults that the operator has been asked about.
 	asked map[journal.Fault]bool
+	// worked are the services that worked at the first look.
+	worked []string
+	// isAgreed means that a change was made on the operator's yes.
+	isAgreed, hasAttempted bool
 }
 
 // Run repairs a machine. With an error, the Outcome still holds what was changed.
 func Run(ctx context.Context, m *machine.Machine, options Options) (Outcome, error) {
-	r := repairer{m: m, options: options, asked: map[journal.Fault]bool{}}
-	r.journal = cmp.Or(options.Journal, journal.Open(m, "repair", journal.Always))
-	diagnosis, findings, err := r.repeat(ctx)
-	r.withholdRestarts(findings)
+	options.Journal = cmp.Or(options.Journal, journal.Open(m, "repair", journal.Always))
+	options.gate = cmp.Or[gate](options.gate, attended{})
+	r := repairer{m: m, options: options, journal: options.Journal, asked: map[journal.Fault]bool{}}
+	r.journal.Run.IsUnattended = options.IsUnattended
+	last, err := r.repeat(ctx)
+	r.withholdRestarts(last.findings)
 	err = errors.Join(err, r.journal.Close())
-	changes := r.changes
-	if options.DryRun {
-		changes = withoutRepeats(changes) // no remedy saw what the others would have done
+	f := finisher{
+		m: m, options: options, worked: r.worked, isAgreed: r.isAgreed, remarks: slices.Concat(r.remarks, r.failures),
+		Outcome: Outcome{
+			Run: r.journal.Run.Name, Changes: r.changes, Repaired: r.journal.Run.Repaired,
+			Restart: slices.Clone(r.journal.Run.Restart),
+		},
 	}
-	return Outcome{
-		Run: r.journal.Run.Name, Changes: changes, Repaired: r.journal.Run.Repaired, Restart: r.journal.Run.Restart,
-		Diagnosis: diagnosis, Findings: slices.Concat(findings, r.remarks, r.failures).Sorted(),
-	}, err
+	if options.DryRun {
+		f.Changes = withoutRepeats(f.Changes) // no remedy saw what the others would have done
+	}
+	if err != nil {
+		f.Diagnosis, f.Findings = last.Diagnosis, slices.Concat(last.findings, f.remarks).Sorted()
+		return f.Outcome, err
+	}
+	return f.finish(ctx, last)
 }
 
 // repeat looks and acts until there is nothing more to do, and returns the last look.
-func (r *repairer) repeat(ctx context.Context) (doctor.Diagnosis, finding.List, error) {
-	for rounds, hasLookedTwice := 0, false; ; {
-		diagnosis, findings, err := doctor.Examine(ctx, r.m, r.options.Options)
+func (r *repairer) repeat(ctx context.Context) (now look, err error) {
+	if now, err = r.firstLook(ctx); err != nil {
+		return now, err
+	}
+	for rounds, hasLookedTwice := 0, false; rounds < mostRounds; {
+		admitted, err := r.options.gate.admitRepairs(automatic(now.findings))
 		if err != nil {
-			return diagnosis, nil, err
+			return now, err
 		}
-		if rounds == mostRounds {
-			findings.CouldNotCheck("repair", fmt.Errorf("there was still something to change after %d rounds, so "+
-				"something is undoing the repairs. The command `nodetrust ownership conflicts` may show what it is",
-				mostRounds))
-			return diagnosis, findings, nil
-		}
-		switch changed, wasStale := r.applyProven(ctx, findings); {
+		changed, wasStale := r.applyProven(ctx, admitted)
+		switch changed = changed && !r.options.DryRun || r.attempt(ctx, now.findings); {
 		case r.options.DryRun:
-			return diagnosis, findings, nil
+			return now, nil
 		case changed:
 			rounds++
 		case wasStale && !hasLookedTwice:
 			hasLookedTwice = true
-		case !r.askOperator(ctx, findings):
-			return diagnosis, findings, nil
+		case !r.askOperator(ctx, now.findings):
+			return now, nil
+		}
+		if now, err = examine(ctx, r.m, r.options.Options); err != nil {
+			return now, err
 		}
 	}
+	now.findings.CouldNotCheck("repair", fmt.Errorf("there was still something to change after %d rounds, so "+
+		"something is undoing the repairs. The command `nodetrust ownership conflicts` may show what it is", mostRounds))
+	return now, nil
+}
+
+// firstLook also notes which services work before anything is changed.
+func (r *repairer) firstLook(ctx context.Context) (look, error) {
+	first, err := examine(ctx, r.m, r.options.Options)
+	whole := first
+	if options, isWider := r.options.proof(); isWider && err == nil {
+		whole, err = examine(ctx, r.m, options)
+	}
+	r.worked = whole.ServicesThat(finding.Working)
+	return first, err
+}
+
+// automatic returns the faults whose remedies need nothing.
+func automatic(findings finding.List) finding.List {
+	return slices.DeleteFunc(faults(findings), func(f finding.Finding) bool { return !f.Remedy.IsAutomatic() })
+}
+
+// attempt tries, once in a run, the remedies that look for their own evidence. It reports whether anything changed.
+func (r *repairer) attempt(ctx context.Context, findings finding.List) (changed bool) {
+	if r.hasAttempted || r.options.IsUnattended || !r.options.IsLive() {
+		return false
+	}
+	r.hasAttempted = true
+	for _, f := range faults(findings) {
+		if f.Remedy.Attempt != nil && r.apply(ctx, f.WithRemedy(f.Remedy.Asking("", f.Remedy.Attempt))) {
+			r.noteRepaired(f)
+			changed = true
+		}
+	}
+	return changed
 }
 
 // faults returns the findings that have a remedy of their own to act on.
@@ -119,15 +194,12 @@ func faults(findings finding.List) finding.List {
 
 // applyProven carries out each remedy that needs nothing, and reports whether anything changed.
 // The findings were stale if a remedy found its work done, as when another repair came first.
-func (r *repairer) applyProven(ctx context.Context, findings finding.List) (changed, wasStale bool) {
+func (r *repairer) applyProven(ctx context.Context, admitted finding.List) (changed, wasStale bool) {
 	r.failures = nil
 	didChange := map[string]bool{}
-	for done, f := range faults(findings) {
-		if !f.Remedy.IsAutomatic() {
-			continue
-		}
+	for done, f := range admitted {
 		r.m.Report("faults repaired", done)
-		work := cmp.Or(f.Remedy.Work, string(f.ID)+" "+f.Subject)
+		work := workOf(f)
 		if _, isDone := didChange[work]; !isDone {
 			failures := len(r.failures)
 			didChange[work] = r.apply(ctx, f)
@@ -142,7 +214,7 @@ func (r *repairer) applyProven(ctx context.Context, findings finding.List) (chan
 }
 
 func (r *repairer) noteRepaired(f finding.Finding) {
-	r.journal.Run.Repaired = append(r.journal.Run.Repaired, journal.Fault{ID: f.ID, Subject: f.Subject})
+	r.journal.Run.Repaired = append(r.journal.Run.Repaired, faultOf(f))
 }
 
 // apply runs one Op, and reports whether it changed anything. One that fails does not stop the others.
@@ -192,13 +264,14 @@ func (r *repairer) askOperator(ctx context.Context, findings finding.List) bool 
 		return false
 	}
 	for _, f := range faults(findings) {
-		fault := journal.Fault{ID: f.ID, Subject: f.Subject}
+		fault := faultOf(f)
 		if r.asked[fault] {
 			continue
 		}
 		r.asked[fault] = true
 		if f.Remedy.Question != "" && operator.Confirms(f) && r.apply(ctx, f) {
 			r.noteRepaired(f)
+			r.isAgreed = true
 			return true
 		}
 		if f.Remedy.Question != "" || f.Remedy.Needs != finding.NeedsFingerprint || f.Remedy.Host != "" {
@@ -229,4 +302,24 @@ func (o Outcome) Services() []string {
 	}
 	slices.Sort(names)
 	return names
+}
+
+// DescribeFaults names each id once, with its count.
+func DescribeFaults(faults []journal.Fault) string {
+	var ids []string
+	counts := map[finding.ID]int{}
+	for _, fault := range faults {
+		if counts[fault.ID]++; counts[fault.ID] == 1 {
+			ids = append(ids, string(fault.ID))
+		}
+	}
+	for i, id := range ids {
+		if count := counts[finding.ID(id)]; count > 1 {
+			ids[i] += " (" + text.Count(count, "time") + ")"
+		}
+	}
+	if len(ids) == 0 {
+		return "in part"
+	}
+	return text.Join(ids)
 }

@@ -8,44 +8,116 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
-	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/lists"
+	"github.com/nodetrust/nodetrust/internal/machine/service"
 )
 
-// errRestartDeferred is no failure. It is how a service that is running nodetrust is restarted.
-var errRestartDeferred = errors.New("the service will be restarted when the job that is running nodetrust has ended")
+// errLeftStopped is no failure.
+var errLeftStopped = errors.New("somebody has stopped or masked it, or it has never been started")
 
-// errLeftStopped is no failure either.
-var errLeftStopped = errors.New("its unit is not running, and is disabled or masked")
-
-// RestartServices has the running system's service manager restart the services whose files a repair changed.
-// It returns their names, less those that failed or were left stopped, and brings the findings up to date.
-func RestartServices(ctx context.Context, m *machine.Machine, mode plan.Mode, o *Outcome) (restarted []string) {
-	for _, restart := range o.Restart {
-		service, command := restart.Service, finding.Run(m.Shell().Call(restart.Argv...))
-		err := restartService(ctx, m, restart)
-		if errors.Is(err, errLeftStopped) {
-			o.Findings = slices.DeleteFunc(o.Findings, func(f finding.Finding) bool {
-				return f.Subject == service && f.ID == finding.Restart
-			})
-			o.Findings.Add(finding.Restart, service, fmt.Sprintf("%s was not restarted: %v", service, err), nil)
-			continue
-		} else if err != nil && !errors.Is(err, errRestartDeferred) {
-			o.Findings.Add(finding.Incomplete, service, fmt.Sprintf("%s was not restarted: %v", service, err),
-				finding.NeedsPerson.Remedy(command))
-			continue
-		}
-		restarted = append(restarted, service)
-		mode.Note(plan.Change{Action: "restart", Path: service})
-		// These were about the process that has now been replaced.
-		ended := []finding.ID{
-			finding.Restart, finding.ServiceStopped, finding.ServiceStale, finding.ServiceFailing, finding.Incomplete,
-		}
-		o.Findings = slices.DeleteFunc(o.Findings, func(f finding.Finding) bool {
-			return f.Subject == service && slices.Contains(ended, f.ID)
-		})
-		if err != nil {
-			o.Findings.Add(finding.Restart, service, err.Error(), nil)
+// revivals returns the restarts that are all that a service needs: it has died, or it is not current.
+func (l look) revivals() (restarts []plan.Restart) {
+	for _, f := range faults(l.findings) {
+		s, isService := l.service(f.Subject)
+		_, isPastHope := lastingFault(s)
+		// A daemon that works is moved only to settings that a server has been seen to serve.
+		isWorthIt := s.State == finding.Down && !isPastHope ||
+			s.State == finding.Working && s.Link(finding.ServedLink).Status == finding.Proven
+		if isService && f.Remedy.IsRestart && isWorthIt {
+			restarts = append(restarts, plan.Restart{Service: s.Name, Argv: f.Remedy.Argv})
 		}
 	}
-	return restarted
+	return restarts
+}
+
+// whyNotRestart returns what speaks against a restart of a service, or nil.
+func (l look) whyNotRestart(name string) error {
+	s, _ := l.service(name)
+	isSpared := func(f finding.Finding) bool { return slices.Contains(f.Remedy.Spared, name) }
+	if f, found := lists.Find(faults(l.findings), isSpared); found {
+		return fmt.Errorf("%s has to be settled first", f.ID)
+	}
+	if s.IsStopped {
+		return errLeftStopped
+	}
+	for _, link := range s.Links {
+		isUnread := link.Status == finding.Undecided && (link.Name == finding.SettingsLink || link.Name == finding.KeysLink)
+		isBroken := link.Status == finding.Broken && link.Name != finding.CurrentLink
+		if (isUnread || isBroken) && s.State != finding.Down {
+			return errors.New("it runs now, and might not work after a restart: " + link.Detail)
+		}
+	}
+	return nil
+}
+
+// chooseRestarts settles which services to restart, and says why it leaves others.
+// chosen is the look that the operator has asked for, and whole one that judges every service.
+func (f *finisher) chooseRestarts(chosen, whole look) (restarts []plan.Restart) {
+	for _, revival := range chosen.revivals() {
+		s, _ := chosen.service(revival.Service)
+		isWanted := f.options.gate.mayRevive(s) && whole.whyNotRestart(s.Name) == nil
+		if isWanted && !slices.Contains(f.Services(), s.Name) {
+			f.Restart = append(f.Restart, revival)
+		}
+	}
+	for _, restart := range f.Restart {
+		// In a dry run, the faults that would be cured are still there.
+		if why := whole.whyNotRestart(restart.Service); why != nil && (!f.options.DryRun || len(f.Changes) == 0) {
+			f.noteNotRestarted(restart.Service, why)
+		} else {
+			restarts = append(restarts, restart)
+		}
+	}
+	return restarts
+}
+
+// noteNotRestarted replaces the advice to restart a service.
+func (f *finisher) noteNotRestarted(service string, why error) {
+	f.dropRestartAdvice(service)
+	f.remarks.Add(finding.Restart, service, fmt.Sprintf("%s was not restarted: %v", service, why), nil)
+}
+
+func (f *finisher) dropRestartAdvice(service string) {
+	f.remarks = slices.DeleteFunc(f.remarks, func(remark finding.Finding) bool {
+		return remark.Subject == service && remark.ID == finding.Restart
+	})
+}
+
+// restart has the service manager restart services, and returns those for which it has tried, with or without success.
+func (f *finisher) restart(ctx context.Context, restarts []plan.Restart, now look) (tried []string) {
+	for _, restart := range restarts {
+		name := restart.Service
+		s, _ := now.service(name)
+		if hasDied := s.Link(finding.RunningLink).Status == finding.Broken; hasDied {
+			restart = f.asStart(ctx, restart)
+		}
+		err := restartService(ctx, f.m, restart)
+		if errors.Is(err, errLeftStopped) {
+			f.noteNotRestarted(name, err)
+			continue
+		}
+		tried = append(tried, name)
+		f.dropRestartAdvice(name)
+		if err != nil {
+			f.failedRestarts[name] = finding.New(finding.Incomplete, name,
+				fmt.Sprintf("%s was not restarted: %v", name, err),
+				finding.NeedsPerson.Remedy(finding.Run(f.m.Shell().Call(restart.Argv...))))
+			continue
+		}
+		delete(f.failedRestarts, name)
+		if !slices.Contains(f.Restarted, name) {
+			f.Restarted = append(f.Restarted, name)
+		}
+		plan.Mode{Journal: f.options.Journal}.Note(plan.Change{Action: "restart", Path: name})
+	}
+	return tried
+}
+
+// asStart is the restart of a daemon that has died. systemd reloads none, and starts none that has died too often.
+func (f *finisher) asStart(ctx context.Context, restart plan.Restart) plan.Restart {
+	if len(restart.Argv) == 0 || restart.Argv[0] != "systemctl" {
+		return restart
+	}
+	_, _ = service.Manage(ctx, "systemctl", "reset-failed", "--", restart.Service) // The start says what is wrong.
+	return plan.Restart{Service: restart.Service, Argv: []string{"systemctl", "start", restart.Service}}
 }

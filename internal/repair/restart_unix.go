@@ -3,82 +3,59 @@
 package repair
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
+	"os"
 	"os/exec"
-	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/service"
 )
 
-// restartPatience outlasts the start of a Puppet Server.
-const restartPatience = 6 * time.Minute
-
+// restartService starts a unit that is not active only if that is what the restart says.
 func restartService(ctx context.Context, m *machine.Machine, restart plan.Restart) error {
-	ctx, cancel := context.WithTimeout(ctx, restartPatience)
-	defer cancel()
 	argv := restart.Argv
-	program, err := exec.LookPath(argv[0])
-	if err != nil {
-		return err
-	}
-	// A service that is stopped, and does not start at boot, is meant to stay so.
-	if unit, _ := m.Unit(restart.Service); argv[0] == "systemctl" && unit.Path != "" && !unit.Enabled {
-		states, err := outputOf(ctx, program, "show", "--property=ActiveState", "--", restart.Service)
+	if unit, _ := m.Unit(restart.Service); argv[0] == "systemctl" && unit.Path != "" {
+		shown, err := service.Manage(ctx, "systemctl", "show", "--property=ActiveState,LoadState", "--", restart.Service)
 		if err != nil {
 			return err
 		}
-		if !slices.ContainsFunc(strings.Fields(states), isActiveState) {
+		has := func(state string) bool { return slices.Contains(strings.Fields(shown), state) }
+		isAtRest := has("ActiveState=inactive") || has("ActiveState=failed") || has("ActiveState=deactivating")
+		if has("LoadState=masked") || isAtRest && argv[1] != "start" {
 			return errLeftStopped
 		}
+		if argv[1] == "start" { // A unit may be active although its daemon has gone.
+			argv = []string{"systemctl", "restart", restart.Service}
+		}
 	}
-	job, err := service.JobOf(restart.Service)
-	if err != nil {
-		return fmt.Errorf("could not tell whether it is running nodetrust: %w", err)
-	}
-	if job != 0 {
-		return cmp.Or(runAfter(job, program, argv[1:]), errRestartDeferred)
-	}
-	_, err = outputOf(ctx, program, argv[1:]...)
+	_, err := service.Manage(ctx, argv[0], argv[1:]...)
 	return err
 }
 
-func isActiveState(line string) bool {
-	return slices.Contains([]string{"ActiveState=active", "ActiveState=activating", "ActiveState=reloading"}, line)
-}
-
-// outputOf runs a program of the service manager.
-func outputOf(ctx context.Context, program string, args ...string) (string, error) {
-	command := exec.CommandContext(ctx, program, args...)
-	command.WaitDelay = time.Second // an init script's daemon may keep the output open
-	output, err := command.CombinedOutput()
-	said := string(bytes.TrimSpace(output))
-	switch {
-	case err == nil || errors.Is(err, exec.ErrWaitDelay):
-		return said, nil
-	case said == "":
-		return "", fmt.Errorf("%s: %w", path.Base(program), err)
-	}
-	return "", fmt.Errorf("%s: %w: %s", path.Base(program), err, said)
-}
-
-// runAfter starts a process of its own, which waits for another to end and then runs a program.
-func runAfter(pid int, program string, args []string) error {
-	const script = `while kill -0 "$0"; do sleep 1; done; exec "$@"`
-	waiter := exec.Command("/bin/sh", append([]string{"-c", script, strconv.Itoa(pid), program}, args...)...)
-	waiter.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := waiter.Start(); err != nil {
+// startApart starts nodetrust again, where neither the end of this job nor a restart of its service ends it.
+func startApart(ctx context.Context, m *machine.Machine, args ...string) error {
+	program, err := os.Executable()
+	if err != nil {
 		return err
 	}
-	return waiter.Process.Release()
+	if service.IsUnderSystemd(m) {
+		flags := []string{"--quiet", "--collect", "--uid=root", "--description=The rest of a nodetrust repair"}
+		for _, name := range []string{"NODETRUST_STATE_DIR", "PATH"} {
+			flags = append(flags, "--setenv="+name+"="+m.Getenv(name))
+		}
+		_, err := service.Manage(ctx, "systemd-run", slices.Concat(flags, []string{"--", program}, args)...)
+		return err
+	}
+	apart := exec.Command(program, args...)
+	apart.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := apart.Start(); err != nil {
+		return err
+	}
+	return apart.Process.Release()
 }
+
+func isAlive(pid int) bool { return syscall.Kill(pid, 0) != syscall.ESRCH } //nolint:errorlint // It is a bare Errno.

@@ -84,7 +84,8 @@ func choose(m *machine.Machine, wanted journal.RunName) (journal.Record, error) 
 			finding.Invalidf("there is no run %q. The command nodetrust history lists the runs", wanted)
 	}
 	for _, name := range slices.Backward(names) {
-		if record, err := journal.Read(m, name); err != nil || record.Status != journal.Undone {
+		if record, err := journal.Read(m, name); err != nil ||
+			record.Status != journal.Undone && !record.HasOnlyRestarted() {
 			return record, err
 		}
 	}
@@ -98,7 +99,7 @@ func refuseIrreversible(m *machine.Machine, run journal.Run) error {
 	for _, earlier := range records {
 		if earlier.Name == run.Name {
 			break
-		} else if earlier.Status != journal.Undone && earlier.Status != journal.Irreversible {
+		} else if earlier.Status != journal.Undone && len(earlier.Steps) > 0 {
 			remedy = finding.NeedsDecision.Remedy(finding.Do("if you mean " + earlier.String() + ", give its number").
 				By(m.Nodetrust("undo").Args(string(earlier.Name))))
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/salt/wire"
 	"github.com/nodetrust/nodetrust/internal/text"
@@ -39,14 +40,29 @@ func (a *storeAuditor) checkSessions() {
 	if len(damaged) == 0 {
 		return
 	}
-	remove := a.m.Shell().Call("find", a.m.CallerPath(dir), "-type", "f", "-size",
-		fmt.Sprintf("-%dc", wire.SessionKeyLength), "-delete")
 	a.Findings.Add(finding.SaltSession, dir,
 		fmt.Sprintf("%s has an empty or damaged session key for %s, such as %s, as after a full disk. A minion "+
 			"that is sent one fails with \"AssertionError: invalid key\"",
 			dir, text.Count(len(damaged), "minion"), damaged[0]),
-		finding.NeedsPerson.Remedy(
-			finding.Do("once the disk has room, remove those files. The master makes new ones").By(remove),
-			finding.Do("restart the master").By(config.RestartCommand(a.m)),
-			finding.Do("restart each minion that still does not answer")))
+		finding.ByRepair(a.inquiry.RepairCommand(a.m, inquiry.Files), a.clearSessionsOp(dir, damaged)).
+			Then(finding.Do("run `nodetrust repair --restart` on each minion that still does not answer")))
+}
+
+// clearSessionsOp removes those of the files that are still damaged. The master makes new ones, with no restart.
+func (a *storeAuditor) clearSessionsOp(dir string, names []string) finding.Op {
+	m, beside := a.m, a.daemon.Path
+	return keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) {
+		return edit(m, beside, mode, func(e editor) error {
+			for _, name := range names {
+				path := m.Join(dir, name)
+				if info, err := m.Lstat(path); err != nil || info.Size >= wire.SessionKeyLength {
+					continue
+				}
+				if err := e.Retire(keydir.Read(m, path), beside, "an empty or damaged session key"); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
 }

@@ -67,8 +67,10 @@ func (a *auditor) checkCachedMasterKey() {
 	} else if mismatch, ok := d.pinMismatch(pinned, f, version); ok {
 		if f.Key != nil && pinned.Settings.Get(trust.pinSetting).Text == d.fingerprint(f.Key) {
 			mismatch = mismatch.WithRemedy(a.normalizeRemedy(f))
-		} else if respell := a.rewritePinRemedy(f); respell != nil {
-			mismatch = mismatch.WithRemedy(respell)
+		} else if correct := d.pinRemedy(a.m, a.inquiry, pinned, f, version); correct != nil && a.canRepair() {
+			mismatch = mismatch.WithRemedy(correct)
+		} else if f.Key != nil && !d.isPinnedIn(pinned, f.Key) && a.canRepair() {
+			mismatch = mismatch.WithRemedy(d.confirmPinRemedy(a.m, d.masterName()))
 		}
 		a.Findings = append(a.Findings, mismatch)
 	}

@@ -1,7 +1,6 @@
 package salt
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -54,27 +53,4 @@ func (e editor) pinnedMasterKey(d daemon, want MinionSettings, cached keydir.Fil
 			"What `nodetrust pki locate` prints on the master is right. "+
 			"What salt-key prints in Salt 3008 and later is not, and needs --master-pub", nil)
 	return nil, nil
-}
-
-// rewritePinRemedy is for a master_finger that is of the cached key, in a form that Salt does not match.
-// It is nil unless pki configure has written the setting, since other files are the operator's.
-func (a *auditor) rewritePinRemedy(cached keydir.File) *finding.Remedy {
-	m, d, scope := a.m, a.daemon, a.scope()
-	setting := d.config.Settings.Get(minionTrust.pinSetting)
-	pin, err := keys.ParsePin(setting.String())
-	if d.Role != keydir.Minion || d.isNamed || !m.SamePath(setting.Origin.File, d.dropInPath(m)) || err != nil ||
-		cached.Key == nil || !pin.Matches(cached.Key) {
-		return nil
-	}
-	want, command := MinionSettings{MasterFinger: pin}, a.pkiCommand("configure")
-	for _, master := range d.dropInSettings(m).Get("master").Members() {
-		want.Masters, command = append(want.Masters, master.String()), command.Flag("master", master.String())
-	}
-	if len(want.Masters) == 0 {
-		return nil
-	}
-	return finding.Automatic(command.Flag("fingerprint", d.fingerprint(cached.Key)),
-		keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) { return Configure(m, scope, want, mode) })).
-		WithCaveat(fmt.Sprintf("The key is the right one, so this only writes its fingerprint as %s needs it.",
-			minionTrust.pinSetting))
 }

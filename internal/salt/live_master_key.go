@@ -77,14 +77,18 @@ func (j judge) checkPinOfNewKey(a answer) {
 // reportWrongPin does not just advise a new pin, since a minion caches an impostor's key before it checks the pin.
 func (j judge) reportWrongPin(a answer, mismatch finding.Finding, key keydir.File, evidence string) {
 	name, actual := trustOf(j.Role).pinSetting, keys.SaltFileFingerprint(key.Data, j.version.Version, j.hash())
+	remedy := j.pinRemedy(j.m, j.inquiry, j.pinned, key, j.version.Version)
+	switch {
+	case remedy != nil:
+	case j.isPinnedIn(j.pinned, key.Key) || isProvenMasterKey(j.inquiry, key.Key):
+		remedy = finding.Manual(fmt.Sprintf("the key is the right one, so change the setting to %s: '%s'", name, actual))
+	default:
+		remedy = j.confirmPinRemedy(j.m, a.master.Host)
+	}
 	j.Findings.Add(mismatch.ID, mismatch.Subject,
 		fmt.Sprintf("the master at %s %s, but the %s setting does not match that key, so the %s exits with code 42. "+
 			"Either the setting is wrong, or another machine is answering in the master's place", a.master, evidence,
-			name, j.noun()),
-		finding.NeedsPerson.Remedy(
-			j.readMastersFingerprint().On(a.master.Host),
-			finding.Do(fmt.Sprintf("if the master shows this same fingerprint, change the setting to %s: '%s'", name,
-				actual))))
+			name, j.noun()), remedy)
 }
 
 // reportDamagedCopy gives the audit's finding about a cached file that holds no key a remedy that needs no copying.
@@ -137,6 +141,11 @@ func (j judge) masterWithAnotherKey(a answer) (answer, bool) {
 func (j judge) trustRemedy(a answer) *finding.Remedy {
 	if isProvenMasterKey(j.inquiry, a.signIn.Key) {
 		return j.provenTrustRemedy(j.m, j.inquiry, inquiry.SignIn, a.signIn.Key)
+	}
+	if j.isPinnedIn(j.pinned, a.signIn.Key) {
+		return finding.ByRepair(j.inquiry.RepairCommand(j.m, inquiry.SignIn), j.trustOp(j.m, a.signIn.Key)).
+			WithCaveat("The " + trustOf(j.Role).pinSetting + " setting has the fingerprint of the key that the " +
+				"master sends, so this caches that key.")
 	}
 	if j.inquiry.Asked != inquiry.SignIn && len(j.inquiry.Pins(finding.MasterKey)) > 0 {
 		return finding.NeedsPerson.Remedy(finding.Do("fetch the master's key with --sign-in, because a master sends " +

@@ -47,7 +47,7 @@ func (a *auditor) lostKeyRemedy(p pair) *finding.Remedy {
 	info, _ := a.m.Lstat(p.private.Path)
 	isBlank := len(bytes.Trim(p.private.Data, "\x00 \r\n")) == 0 && info.Size == int64(len(p.private.Data))
 	if isSearchWhole && isBlank && info.Kind == machine.File && len(running) == 0 {
-		return finding.ByRepair(repair, a.newPairOp(p)).WithCaveat(
+		return finding.ByRepair(repair, a.newPairOp(p)).AsNewIdentity().WithCaveat(
 			"No backup of the key was found, so this generates a new key pair, which the master then has to accept.")
 	}
 	return finding.NeedsDecision.Remedy(restore.Steps...).
@@ -82,7 +82,7 @@ func (a *auditor) mismatchRemedy(p pair) *finding.Remedy {
 		return proof.remedy(spare.Key, finding.Automatic(a.seeding(spare, "")),
 			"the master has accepted the key in "+p.public.Path).Sparing(running...)
 	case !forPublic && spare.Key == nil && isSearchWhole && len(running) == 0:
-		return keepPrivate.WithCaveat(
+		return keepPrivate.AsNewIdentity().WithCaveat(
 			"If the master has accepted the key in " + p.public.Path + ", it denies the minion after this change, " +
 				"until the other key is accepted.")
 	}

@@ -113,7 +113,8 @@ func (a *storeAuditor) compareCachedKey(minion inquiry.Claim, ownKey *keys.Key) 
 // StaleMasterKey is the finding for a minion that has cached another key than its master's.
 // source is the report that one of the two is known from, and host is where the minion runs.
 func StaleMasterKey(id, host, cached, current string, source inquiry.Peer) finding.Finding {
-	repair := shell.POSIX.Call("nodetrust", "repair").Switch("sign-in", true).Flag("fingerprint", current)
+	repair := shell.POSIX.Call("nodetrust", "repair").Switch("restart", true).Switch("sign-in", true).
+		Flag("fingerprint", current)
 	return finding.New(finding.SaltMasterKeyChanged, id,
 		fmt.Sprintf("the minion %s has cached the master key %s, but the master's key is %s. This is based on %s",
 			id, cached, current, source),

@@ -59,9 +59,19 @@ func isProvenMasterKey(q inquiry.Inquiry, key *keys.Key) bool {
 func (d daemon) provenTrustRemedy(
 	m *machine.Machine, q inquiry.Inquiry, needed inquiry.Asked, key *keys.Key,
 ) *finding.Remedy {
-	trust := keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) { return trustKey(m, d, key, mode) })
-	return q.Weigh(finding.ByRepair(q.RepairCommand(m, needed), trust),
+	return q.Weigh(finding.ByRepair(q.RepairCommand(m, needed), d.trustOp(m, key)),
 		func(q inquiry.Inquiry) bool { return isProvenMasterKey(q, key) })
+}
+
+// trustOp leaves out the warning about master_finger, which the repair's next look deals with.
+func (d daemon) trustOp(m *machine.Machine, key *keys.Key) finding.Op {
+	return keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) {
+		repair, err := trustKey(m, d, key, mode)
+		repair.Findings = slices.DeleteFunc(repair.Findings, func(f finding.Finding) bool {
+			return f.ID == finding.SaltMasterFingerMismatch
+		})
+		return repair, err
+	})
 }
 
 // trustKey caches a master's key, for which the caller has seen proof.

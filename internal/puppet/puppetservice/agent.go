@@ -45,6 +45,8 @@ func (c *Checker) Agent(config *puppetconf.Config, isEnrolled bool, asked inquir
 	a.Changed, _ = m.ModTime(config.File) // It need not exist.
 	if run.IsRunning {
 		c.proveAgentCurrent(&a, config, run.Since, c.Findings[before:].Has(finding.ServiceStale))
+		// A daemon makes a run as soon as it has started, and no other can be made beside that.
+		a.IsSettling = runningPID(m, config) != 0 || a.Time.Before(run.Since.Truncate(time.Second)) && config.Get("splay") != "true"
 		a.Changed = slices.MaxFunc([]time.Time{a.Changed, run.Since}, time.Time.Compare)
 	} else if !hasDaemon && service.IsObservable(m) {
 		a.IsStopped, a.Remedy = false, nil

@@ -2,9 +2,11 @@ package saltservice
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 	"time"
 
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/salt/python"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
 	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
@@ -128,4 +130,28 @@ func (d *Daemon) HasOldKey() bool {
 func (d *Daemon) HasUnsentIdentity() bool {
 	isCachedIDNew := d.Changes.ID != "" && d.IDSource == saltconf.FromCache
 	return (d.Changes.Pair != "" || isCachedIDNew) && d.Failure == nil && !d.IsDisconnected()
+}
+
+// twoSidedSettings are those that cut a master off from minions which do not have their counterpart.
+var twoSidedSettings = []string{
+	"master_sign_pubkey", "master_use_pubkey_signature", "master_sign_key_name", "sign_pub_messages",
+	"require_minion_sign_messages", "minimum_auth_version", "publish_signing_algorithm",
+}
+
+// staleRemedy is for a daemon that works with its earlier settings. repair leaves the restart to a person wherever
+// no answer of a master can show beforehand that the new ones work.
+func (d *Daemon) staleRemedy() *finding.Remedy {
+	remedy := finding.ByRestart("if the change is meant, and doctor finds no error, restart it", d.RestartCommand(d.m))
+	remedy.IsRestart = d.settingsWrittenSince(d.Run.Since, func(file python.Value) bool {
+		return slices.ContainsFunc(file.Keys, func(key python.Value) bool {
+			return slices.Contains(twoSidedSettings, key.Text)
+		})
+	}) == "" && (d.Role != saltconf.Master || d.listensAsSet())
+	return remedy
+}
+
+// listensAsSet reports whether a master's settings name an address that it is seen to be able to listen on.
+func (d *Daemon) listensAsSet() bool {
+	address, err := netip.ParseAddr(d.m.AddressOf(d.Text("interface", "0.0.0.0")))
+	return err == nil && slices.ContainsFunc(d.Listeners, func(l netip.AddrPort) bool { return l.Addr() == address })
 }

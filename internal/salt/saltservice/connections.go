@@ -3,6 +3,7 @@ package saltservice
 import (
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt/saltconf"
@@ -91,3 +92,18 @@ func (d *Daemon) isConnectedElsewhere() bool {
 }
 
 var localhost = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
+// returnTime is how long after a master's start a minion with Salt's default settings has connected to it again.
+const returnTime = 25 * time.Second
+
+// awaitsMinions reports whether a master has only just started, and some of its minions have yet to connect.
+func (d *Daemon) awaitsMinions() bool {
+	if d.Role != saltconf.Master || !d.SeesSockets || d.m.Now().Sub(d.Run.Since) > returnTime {
+		return false
+	}
+	_, publisher, _ := d.Ports()                             // The audit reports settings that are wrong,
+	accepted, _ := d.m.ReadDir(d.m.Join(d.KeyStore, "minions")) // and keys that cannot be listed.
+	sockets, err := d.m.Sockets(machine.Connected, d.Daemon().Family(d.m, d.Run.PID))
+	sockets = slices.DeleteFunc(sockets, func(s machine.Socket) bool { return int(s.Local.Port()) != publisher.Port })
+	return err == nil && len(sockets) < len(accepted)
+}

@@ -57,6 +57,7 @@ func (d *Daemon) prove(proof *finding.Service, asked inquiry.Asked, findings *fi
 		proof.Remedy = remedy
 		d.proveWorking(proof)
 		d.proveCurrent(proof, findings)
+		proof.IsSettling = d.awaitsMinions()
 	} else if proof.Remedy != nil && !proof.IsStopped {
 		remedy = proof.Remedy
 	}
@@ -171,8 +172,7 @@ func (d *Daemon) proveCurrent(proof *finding.Service, findings *finding.List) {
 		findings.Add(finding.ServiceStale, d.Service,
 			fmt.Sprintf("%s still runs with its earlier settings, because %s was written after it had started",
 				d.Service, d.Changes.Settings),
-			finding.NeedsPerson.Remedy(
-				finding.Do("if the change is meant, and doctor finds no error, restart it").By(d.RestartCommand(d.m))))
+			d.staleRemedy())
 	default:
 		proof.Set(finding.CurrentLink, finding.Proven, "")
 	}

@@ -38,11 +38,13 @@ type Resource struct {
 // Parameters holds those of a resource's parameters that are in keptParameters.
 type Parameters map[string]Value
 
-// keptParameters are the ones that bear on ownership. The others, such as a File's content, are most of a catalog.
+// keptParameters are the ones that bear on ownership, or say which settings a resource writes. The others, such as
+// a File's content, are most of a catalog.
 var keptParameters = []string{
 	"name", "alias", "noop", "notify", "subscribe", "reinstall_on_refresh", "uid", "gid",
 	"path", "ensure", "owner", "group", "mode", "recurse", "recurselimit", "ignore", "links", "target",
 	"command", "provider", "cwd", "environment", "creates", "unless", "onlyif", "refreshonly",
+	"source", "replace", "setting", "key", "line", "match", "changes",
 }
 
 // UnmarshalJSON implements json.Unmarshaler.
@@ -53,7 +55,9 @@ func (p *Parameters) UnmarshalJSON(data []byte) error {
 	}
 	*p = Parameters{}
 	for name, raw := range all {
-		if slices.Contains(keptParameters, name) {
+		if name == "content" {
+			(*p)[name] = Value{IsOpaque: true}
+		} else if slices.Contains(keptParameters, name) {
 			var value Value
 			if err := value.UnmarshalJSON(raw); err != nil {
 				return err
@@ -77,6 +81,9 @@ func (r *Resource) Text(name string) string {
 
 // Path is the path of a File.
 func (r *Resource) Path() string { return cmp.Or(r.Text("path"), r.Title) }
+
+// HasContent reports whether a File says what it is to hold.
+func (r *Resource) HasContent() bool { return r.Parameters["content"].IsOpaque }
 
 // Is reports whether a parameter is true.
 func (r *Resource) Is(name string) bool { return r.Text(name) == "true" || r.Text(name) == "yes" }
