@@ -28,6 +28,7 @@ Exit 0: yes, healthy or done. 1: no, a problem was found, or a change was refuse
 			fleetCommand(),
 			historyCommand(),
 			undoCommand(),
+			{Name: "timer", Usage: "Let this machine repair itself from time to time", Subcommands: timerCommands()},
 			completionCommand(),
 			manCommand(),
 			versionCommand(),

@@ -79,9 +79,9 @@ type repairResult struct {
 	Verdict  string            `json:"verdict"`
 	Services []finding.Service `json:"services"`
 
-	findings    finding.List
+	findings     finding.List
 	wouldRestart []string
-	undoCommand string
+	undoCommand  string
 	// isAfterRestart means that the verdict is of the services as they have been restarted.
 	isAfterRestart bool
 	// isSilent keeps a timer's run that has nothing to tell out of the log.

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -8,6 +9,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/change/journal"
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/repair"
+	"github.com/nodetrust/nodetrust/internal/timer"
 )
 
 func undoCommand() *cli.Command {
@@ -50,6 +52,9 @@ func runUndo(c *call) (outcome, error) {
 		}
 	}
 	done, err := repair.Undo(c.m, options)
+	if err == nil && !c.dryRun() && len(done.Changes) > 0 && strings.HasPrefix(done.Undone.Command, "timer ") {
+		err = timer.Sync(c.ctx, c.m)
+	}
 	result := undoResult{
 		Run: done.Run, Command: done.Undone.Command, Time: done.Undone.Time,
 		Changes: done.Changes, Restart: done.Services(), isUsersOwn: journal.IsUsersOwn(c.m),

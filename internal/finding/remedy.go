@@ -45,6 +45,8 @@ type Remedy struct {
 	Work string `json:"-"`
 	// IsRestart means that its command only starts or restarts the service that the finding is about.
 	IsRestart bool `json:"-"`
+	// IsUntried goes with IsRestart where nothing can show beforehand that the daemon's new settings work.
+	IsUntried bool `json:"-"`
 	// Spared are the running services that a restart would take down, until the remedy has been carried out.
 	Spared []string `json:"-"`
 	// IsNewIdentity means that Op has the machine present another key than the one that it has presented so far.
@@ -139,8 +141,11 @@ func InAnotherRun(call shell.Call) *Remedy { return NeedsNothing.Remedy(Run(call
 func (r *Remedy) IsAutomatic() bool { return r.Needs == NeedsNothing && r.Op != nil }
 
 // ByRestart is the remedy for a service that needs nothing but to be started or restarted, as repair --restart does.
-func ByRestart(text string, call shell.Call) *Remedy {
-	remedy := NeedsPerson.Remedy(Do(text).By(call))
+func ByRestart(text string, call shell.Call) *Remedy { return ByRestartStep(Do(text).By(call)) }
+
+// ByRestartStep is ByRestart for a step that has its command.
+func ByRestartStep(step Step) *Remedy {
+	remedy := NeedsPerson.Remedy(step)
 	remedy.IsRestart = true
 	return remedy
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/keys"
@@ -78,9 +79,17 @@ func (j *judge) judgeCAFingerprint(ca *server) {
 	remedy := j.dir.caFingerprintRemedy()
 	why := "Either the setting is wrong or out of date, or a different machine is answering in the CA's place"
 	pin, err := keys.ParsePin(given)
-	if err == nil && newChain(ca.offer.cas, ca.offer.crls).checkPinned([]keys.Pin{pin}, j.m.Now()) == nil {
+	offered := newChain(ca.offer.cas, ca.offer.crls)
+	isConfirmed := func(q inquiry.Inquiry) bool {
+		pins := q.Pins(finding.CACertificate)
+		return len(pins) > 0 && offered.checkPinned(pins, j.m.Now()) == nil
+	}
+	correct := j.dir.settingRemedy(j.m, j.inquiry, inquiry.Live, "ca_fingerprint", wanted)
+	if err == nil && offered.checkPinned([]keys.Pin{pin}, j.m.Now()) == nil {
 		why = "It does identify this CA, but Puppet wants the SHA-256 of the whole bundle, without colons"
-		remedy = finding.Manual(j.dir.config.LineToSet("ca_fingerprint", wanted))
+		remedy = correct
+	} else if isConfirmed(j.inquiry) {
+		why, remedy = "This CA has the fingerprint that you gave", j.inquiry.Weigh(correct, isConfirmed)
 	}
 	j.drop(j.dir.config.File, finding.PuppetCAFingerprint)
 	j.Findings.Add(finding.PuppetCAFingerprint, j.dir.config.File,

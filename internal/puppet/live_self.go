@@ -88,7 +88,7 @@ func (p *selfProof) judgeConnection(session *puppetapi.Session, status puppetapi
 	case err != nil && hasIdentity && isCurrent:
 		p.Set(finding.AcceptedLink, finding.Broken, fmt.Sprintf("it closes the connection when it is shown the "+
 			"certificate %s. The CA bundle or the CRL that it has loaded may be out of date", p.client.certs[0].path))
-		p.Remedy, p.IsCutOff = finding.NeedsPerson.Remedy(p.reload), true
+		p.Remedy, p.IsCutOff = finding.ByRestartStep(p.reload), true
 	case err != nil: // Nothing on the disk is what it has loaded, so nothing can be asked of it.
 		p.WorksUntilRestart = true
 	case status.Status >= http.StatusInternalServerError:
@@ -144,7 +144,7 @@ func (p *selfProof) checkIsCurrent(severity finding.Severity) bool {
 		text.Timestamp(p.shown.NotAfter), p.onDisk.path)
 	p.Set(finding.CurrentLink, finding.Broken, detail)
 	p.findings.AddAs(severity, finding.ServiceStale, p.Name, p.Name+" is not current: "+detail,
-		finding.NeedsPerson.Remedy(p.reload))
+		finding.ByRestartStep(p.reload))
 	return false
 }
 

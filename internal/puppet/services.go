@@ -116,7 +116,7 @@ func (s *seenServices) addServer(agent directory) error {
 		d.config.PuppetDBConf())
 	s.server = s.Server(puppetservice.Server{
 		JavaService: java, Effect: "no agent gets a certificate or a catalog from it", Keys: atStart,
-		Reload: finding.NeedsPerson.Remedy(d.reloadStep(m, java.Name)),
+		Reload: finding.ByRestartStep(d.reloadStep(m, java.Name)),
 	})
 	if !s.server.IsUsed {
 		return nil
@@ -157,7 +157,7 @@ func (s *seenServices) addPuppetDB(agent directory, java puppetconf.JavaService)
 	}
 	s.db = s.Server(puppetservice.Server{
 		JavaService: java, Effect: "a Puppet Server that uses it compiles no catalog", Keys: atStart,
-		Reload: finding.NeedsPerson.Remedy(agent.reloadStep(m, java.Name)),
+		Reload: finding.ByRestartStep(agent.reloadStep(m, java.Name)),
 	})
 	if !s.db.IsUsed {
 		return

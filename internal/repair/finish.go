@@ -3,6 +3,7 @@ package repair
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -117,7 +118,7 @@ func (f *finisher) takeBack(
 	why := harmed[0].LinksThat(finding.Broken)[0].Detail
 	undone, err := Undo(f.m, UndoOptions{Run: f.Run})
 	if obstacle, found := lists.Find(undone.Findings, isError); err == nil && found {
-		err = fmt.Errorf("%s", obstacle.Message)
+		err = errors.New(obstacle.Message)
 	}
 	if err != nil {
 		f.remarks.Add(finding.RepairHarmed, names[0],

@@ -17,17 +17,23 @@ var errLeftStopped = errors.New("somebody has stopped or masked it, or it has ne
 
 // revivals returns the restarts that are all that a service needs: it has died, or it is not current.
 func (l look) revivals() (restarts []plan.Restart) {
+	isUntried := map[string]bool{}
 	for _, f := range faults(l.findings) {
 		s, isService := l.service(f.Subject)
-		_, isPastHope := lastingFault(s)
+		fault, isPastHope := lastingFault(s)
+		if f.ID == finding.ServiceStale { // It may be refused just because of what it has in memory.
+			isPastHope = fault.Name == finding.SettingsLink || fault.Name == finding.KeysLink
+		}
 		// A daemon that works is moved only to settings that a server has been seen to serve.
 		isWorthIt := s.State == finding.Down && !isPastHope ||
 			s.State == finding.Working && s.Link(finding.ServedLink).Status == finding.Proven
-		if isService && f.Remedy.IsRestart && isWorthIt {
+		if f.Remedy.IsUntried && s.State == finding.Working {
+			isUntried[s.Name] = true
+		} else if isService && f.Remedy.IsRestart && isWorthIt {
 			restarts = append(restarts, plan.Restart{Service: s.Name, Argv: f.Remedy.Argv})
 		}
 	}
-	return restarts
+	return slices.DeleteFunc(restarts, func(r plan.Restart) bool { return isUntried[r.Service] })
 }
 
 // whyNotRestart returns what speaks against a restart of a service, or nil.
@@ -108,7 +114,9 @@ func (f *finisher) restart(ctx context.Context, restarts []plan.Restart, now loo
 		if !slices.Contains(f.Restarted, name) {
 			f.Restarted = append(f.Restarted, name)
 		}
-		plan.Mode{Journal: f.options.Journal}.Note(plan.Change{Action: "restart", Path: name})
+		if f.options.Journal != nil { // A sequel has nobody to tell of a panic.
+			plan.Mode{Journal: f.options.Journal}.Note(plan.Change{Action: "restart", Path: name})
+		}
 	}
 	return tried
 }

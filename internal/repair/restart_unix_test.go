@@ -26,14 +26,13 @@ func TestOnlyARestartThatHappenedIsTold(t *testing.T) {
 		m := machinetest.Linux(t, nil)
 		writer := journal.Open(m, "repair", journal.Always)
 		demo := plan.Restart{Service: "demo", Argv: []string{"systemctl", "restart", "demo"}}
-		outcome := Outcome{Restart: []plan.Restart{demo}}
+		f := finisher{m: m, options: Options{Journal: writer}, failedRestarts: map[string]finding.Finding{}}
 
-		restarted := RestartServices(t.Context(), m, plan.Mode{Journal: writer}, &outcome)
-		told := len(writer.Changes)
-		failures := outcome.Findings.With(finding.Incomplete)
+		f.restart(t.Context(), []plan.Restart{demo}, look{})
+		restarted, told, failures := f.Restarted, len(writer.Changes), f.failedRestarts
 		if told != len(restarted) || len(restarted)+len(failures) != 1 || (told == 1) != (wantFailure == "") ||
-			told == 0 && !strings.Contains(failures[0].Message, wantFailure) {
-			t.Errorf("%q restarts %v, tells of %d changes, and finds %v", systemctl, restarted, told, outcome.Findings)
+			told == 0 && !strings.Contains(failures["demo"].Message, wantFailure) {
+			t.Errorf("%q restarts %v, tells of %d changes, and finds %v", systemctl, restarted, told, failures)
 		}
 	}
 }

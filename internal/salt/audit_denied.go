@@ -2,14 +2,9 @@ package salt
 
 import (
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
-	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
-	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
 	"github.com/nodetrust/nodetrust/internal/salt/saltversion"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/internal/text/shell"
@@ -69,34 +64,6 @@ func (a *storeAuditor) explainDenial(id string) {
 			remedy)
 	default:
 		a.explainTwoKeys(id, state, held, sent)
-	}
-}
-
-// excuseLeftoverDenials makes a warning of each denial after which the accepted minion has been heard from.
-func (a *storeAuditor) excuseLeftoverDenials() {
-	cacheDir, deniedAt, isHeard := a.daemon.config.CacheDir, map[string]time.Time{}, map[string]bool{}
-	for _, id := range a.held[keydir.Denied].ids() {
-		at, err := a.m.ModTime(a.m.Join(a.store.Dir(keydir.Denied), id))
-		if err == nil && a.held[keydir.Accepted].has(id) {
-			deniedAt[id] = at
-			// A copy of a disk has its files in any order.
-			isHeard[id] = !a.m.IsMounted() && a.cacheLayout().Written(a.m, cacheDir, id).After(at)
-		}
-	}
-	if len(deniedAt) == 0 || cacheDir == "" {
-		return
-	}
-	earliest := slices.MinFunc(slices.Collect(maps.Values(deniedAt)), time.Time.Compare)
-	for id, at := range miniondata.Returns(a.m, cacheDir, earliest) {
-		if denied, isDenied := deniedAt[id]; isDenied && at.After(denied) {
-			isHeard[id] = true
-		}
-	}
-	for i, f := range a.Findings {
-		if f.ID == finding.SaltDeniedOtherKey && isHeard[f.Subject] && strings.HasSuffix(f.Message, mayBeStale) {
-			f.Message = strings.TrimSuffix(f.Message, mayBeStale) + ". The accepted minion has answered since"
-			a.Findings[i] = f.As(finding.Warning)
-		}
 	}
 }
 

@@ -44,13 +44,14 @@ func (a *storeAuditor) checkSessions() {
 		fmt.Sprintf("%s has an empty or damaged session key for %s, such as %s, as after a full disk. A minion "+
 			"that is sent one fails with \"AssertionError: invalid key\"",
 			dir, text.Count(len(damaged), "minion"), damaged[0]),
-		finding.ByRepair(a.inquiry.RepairCommand(a.m, inquiry.Files), a.clearSessionsOp(dir, damaged)).
+		finding.ByRepair(a.inquiry.RepairCommand(a.m, inquiry.Files).Switch("restart", !a.m.IsMounted()),
+			a.clearSessionsOp(dir, damaged)).
 			Then(finding.Do("run `nodetrust repair --restart` on each minion that still does not answer")))
 }
 
-// clearSessionsOp removes those of the files that are still damaged. The master makes new ones, with no restart.
+// clearSessionsOp removes those of the files that are still damaged. The master makes new ones.
 func (a *storeAuditor) clearSessionsOp(dir string, names []string) finding.Op {
-	m, beside := a.m, a.daemon.Path
+	m, beside, config := a.m, a.daemon.Path, a.daemon.config
 	return keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) {
 		return edit(m, beside, mode, func(e editor) error {
 			for _, name := range names {
@@ -62,6 +63,7 @@ func (a *storeAuditor) clearSessionsOp(dir string, names []string) finding.Op {
 					return err
 				}
 			}
+			e.adviseRestart(config) // Its workers may have those keys in memory.
 			return nil
 		})
 	})

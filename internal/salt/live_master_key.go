@@ -142,21 +142,20 @@ func (j judge) trustRemedy(a answer) *finding.Remedy {
 	if isProvenMasterKey(j.inquiry, a.signIn.Key) {
 		return j.provenTrustRemedy(j.m, j.inquiry, inquiry.SignIn, a.signIn.Key)
 	}
-	if j.isPinnedIn(j.pinned, a.signIn.Key) {
-		return finding.ByRepair(j.inquiry.RepairCommand(j.m, inquiry.SignIn), j.trustOp(j.m, a.signIn.Key)).
-			WithCaveat("The " + trustOf(j.Role).pinSetting + " setting has the fingerprint of the key that the " +
-				"master sends, so this caches that key.")
-	}
 	if j.inquiry.Asked != inquiry.SignIn && len(j.inquiry.Pins(finding.MasterKey)) > 0 {
 		return finding.NeedsPerson.Remedy(finding.Do("fetch the master's key with --sign-in, because a master sends " +
 			"it only to a minion that authenticates").
 			By(j.inquiry.RepairCommand(j.m, inquiry.SignIn)))
 	}
-	repair := j.m.Nodetrust("repair").Switch("sign-in", !j.inquiry.IsUnprompted || a.signIn.Verdict == "").
-		Flag("fingerprint", finding.FingerprintPlaceholder)
+	repair := j.m.Nodetrust("repair").Switch("sign-in", !j.inquiry.IsUnprompted || a.signIn.Verdict == "")
+	if j.isPinnedIn(j.pinned, a.signIn.Key) {
+		return finding.NeedsFingerprint.Remedy(
+			finding.Do("the master sends the key that " + trustOf(j.Role).pinSetting + " names. If that setting is " +
+				"right, trust the key").By(repair.Flag("fingerprint", j.fingerprint(a.signIn.Key))))
+	}
 	remedy := finding.NeedsFingerprint.Remedy(
 		j.readMastersFingerprint().On(a.master.Host), finding.Do("trust the master's key, giving that fingerprint").
-			By(repair))
+			By(repair.Flag("fingerprint", finding.FingerprintPlaceholder)))
 	if verdict := a.signIn.Verdict; verdict != "" && verdict != wire.Accepted {
 		return remedy.After(finding.Do("wait until the master has accepted the key of this " + j.noun() +
 			". Someone must accept it there, because a master sends its own key only to accepted minions"))

@@ -8,6 +8,8 @@ description: Finds and repairs broken machine identity on Salt, Puppet and Conju
 license: MIT
 rpm:
   buildhost: localhost
+scripts:
+  preremove: scripts/dist/preremove.sh
 contents:
   - {src: build/stage/nodetrust, dst: /usr/bin/nodetrust, file_info: {mode: 0755}}
   - {src: build/stage/nodetrust.1, dst: /usr/share/man/man1/nodetrust.1, file_info: &plain {mode: 0644}}

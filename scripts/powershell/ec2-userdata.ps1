@@ -21,7 +21,9 @@ param(
     [string] $SaltMasterFingerprint,
     # How long to go on trying while Conjur is down or failing, and how long to wait for one reply.
     [string] $Wait = '10m',
-    [string] $Timeout = '30s'
+    [string] $Timeout = '30s',
+    # Has the instance repair itself from then on, as "nodetrust timer enable" does.
+    [switch] $Timer
 )
 $ErrorActionPreference = 'Stop'
 
@@ -84,6 +86,8 @@ try {
     # This comes first: under any other account, --os-account refuses before anything is written.
     Set-NodeTrustConjurSetting -Url $ConjurUrl -Account $ConjurAccount -CertFile $ConjurCertFile -OSAccount $OSAccount | Confirm-Step
     Initialize-Salt
+    # This need not wait for Conjur, which may be down.
+    if ($Timer) { Enable-NodeTrustTimer | Confirm-Step }
     Initialize-Conjur
 } catch {
     [Console]::Error.WriteLine($_.Exception.Message)

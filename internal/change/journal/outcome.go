@@ -34,4 +34,6 @@ func Conclude(m *machine.Machine, run Run) (RunName, error) {
 }
 
 // Remove takes a run out of the journal. The caller holds the Lock.
-func Remove(m *machine.Machine, name RunName) error { return removeTree(m, m.Join(Dir(m), string(name))) }
+func Remove(m *machine.Machine, name RunName) error {
+	return removeTree(m, m.Join(Dir(m), string(name)))
+}

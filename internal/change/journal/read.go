@@ -62,7 +62,7 @@ func Read(m *machine.Machine, name RunName) (Record, error) {
 	}
 	record.Command = cmp.Or(record.Command, "repair")
 	hasSteps := slices.Contains([]Status{Interrupted, Done, PartlyUndone, Undone}, record.Status) && record.Parts > 0
-	if record.Version < 1 || record.Name != name || 
+	if record.Version < 1 || record.Name != name ||
 		!hasSteps && record.Status != Irreversible && !record.HasOnlyRestarted() {
 		return record, damaged(dir.PathOf(runFile), errors.New("it does not describe run "+string(name)))
 	}

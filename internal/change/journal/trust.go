@@ -41,7 +41,7 @@ func checkTrusted(m *machine.Machine, dir *machine.Dir, name string) error {
 	case info.Kind == machine.Link:
 		why = "it is a link"
 	case m.Security != nil:
-		why, err = foreignWriter(m, path)
+		why, err = ForeignWriter(m, path)
 	case info.UID != 0 && !info.IsCallers():
 		why = "it belongs to " + m.UserName(info.UID)
 	case info.Mode&0o022 != 0:
@@ -54,8 +54,8 @@ func checkTrusted(m *machine.Machine, dir *machine.Dir, name string) error {
 		"could have written %s (%s). Move %s away to start a new journal", path, why, StateDir(m))
 }
 
-// foreignWriter names an account that may change a file on Windows and is no administrator, if there is one.
-func foreignWriter(m *machine.Machine, path string) (string, error) {
+// ForeignWriter names an account that may change a file on Windows and is no administrator, if there is one.
+func ForeignWriter(m *machine.Machine, path string) (string, error) {
 	descriptor, err := m.Security.Descriptor(m.CallerPath(path))
 	if err != nil {
 		return "", err

@@ -45,6 +45,25 @@ func (p *Plan) WriteOverLink(path string, content machine.Content, detail string
 	return p.writeAt(link.Path, Change{Action: Create, Path: path, Detail: detail}, content)
 }
 
+// Link plans to make path a symbolic link to target, unless something is there already.
+func (p *Plan) Link(path, target, detail string) error {
+	dir, err := p.m.ResolveSafely(p.m.Dir(path))
+	if err != nil {
+		return err
+	}
+	s := Transition{Target: Target{Kind: File, Path: p.m.Join(dir, p.m.Base(path))}}
+	if s.Before, err = p.expect(s.Target); err != nil || s.Before.Exists {
+		return err
+	}
+	if err := p.MakeDir(p.m.Dir(path), 0o755, nil); err != nil {
+		return err
+	}
+	s.After = State{Exists: true, Type: machine.Link, Link: machine.ExactName(target)}
+	s.Changes = []Change{{Action: Create, Path: path, Detail: detail}}
+	p.Add(s)
+	return nil
+}
+
 // MarkOnlyCopy sets OnlyCopy on the planned steps that write these bytes.
 func (p *Plan) MarkOnlyCopy(data []byte) {
 	for i, s := range p.steps {

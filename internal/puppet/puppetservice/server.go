@@ -85,8 +85,10 @@ func (c *Checker) proveServerCurrent(s *ServerState, server Server) {
 		s.Set(finding.CurrentLink, finding.Proven, "it read its keys and settings at "+text.Timestamp(s.Loaded))
 		return
 	}
+	reload := *server.Reload
+	reload.IsUntried = slices.ContainsFunc(changed, func(path string) bool { return slices.Contains(server.Settings, path) })
 	c.setStale(&s.Service, fmt.Sprintf("it read its keys and settings at %s, before the last change to %s",
-		text.Timestamp(s.Loaded), text.Join(changed)), server.Reload)
+		text.Timestamp(s.Loaded), text.Join(changed)), &reload)
 }
 
 // quoteDeath adds to the running link why the server gave up, which Java says in the server's log.

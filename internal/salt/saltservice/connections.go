@@ -101,7 +101,7 @@ func (d *Daemon) awaitsMinions() bool {
 	if d.Role != saltconf.Master || !d.SeesSockets || d.m.Now().Sub(d.Run.Since) > returnTime {
 		return false
 	}
-	_, publisher, _ := d.Ports()                             // The audit reports settings that are wrong,
+	_, publisher, _ := d.Ports()                                // The audit reports settings that are wrong,
 	accepted, _ := d.m.ReadDir(d.m.Join(d.KeyStore, "minions")) // and keys that cannot be listed.
 	sockets, err := d.m.Sockets(machine.Connected, d.Daemon().Family(d.m, d.Run.PID))
 	sockets = slices.DeleteFunc(sockets, func(s machine.Socket) bool { return int(s.Local.Port()) != publisher.Port })

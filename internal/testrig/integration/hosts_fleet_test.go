@@ -73,6 +73,6 @@ func TestAFleetNamesACloneARebuiltMinionAndAStaleMasterKey(t *testing.T) {
 		t.Errorf("causes (-want +got):\n%s\nfrom %s", diff, merged)
 	}
 
-	stale.Run(merged.Command(finding.SaltMasterKeyChanged, "nodetrust repair") + " --restart " + patient).Exits(0)
+	stale.Run(merged.Command(finding.SaltMasterKeyChanged, "nodetrust repair --restart") + " " + patient).Exits(0)
 	hub.Pings("stale")
 }

@@ -92,10 +92,8 @@ func TestFilesThatRootHasTakenFromASaltMasterAreCured(t *testing.T) {
 	hub.Run("nodetrust repair --json").Exits(1).FindsErrors("service.failing") // It has yet to be started.
 	hub.Run("nodetrust undo").Exits(0)
 	hub.Run("nodetrust repair --restart").Exits(0)
-	hub.WaitForSaltMaster()
-	web1.Run("systemctl restart salt-minion").Exits(0)
-	web1.WaitForSaltMinion()
-	hub.Pings("web1")
+	web1.Run("nodetrust repair --restart " + patient).Exits(0)
+	answersAtOnce(hub, "web1")
 	hub.Doctor().Exits(0).Finds()
 }
 

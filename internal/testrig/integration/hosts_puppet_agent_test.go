@@ -255,7 +255,8 @@ func TestAnAgentsCRLAndBundleAreCured(t *testing.T) {
 	wanted := ca.Run("nodetrust pki locate --role ca --json").Exits(0).At("result.dirs.0.ca_fingerprint")
 	failsUnexplained(t, web1)
 	report := hasState(t, web1.Doctor().Exits(1), "puppet", finding.Down)
-	setLine(t, web1, report.Finding(finding.PuppetCAFingerprint), "ca_fingerprint = "+wanted)
+	web1.Run(report.Fix(finding.PuppetCAFingerprint)).Exits(0)
+	web1.Run("grep -x 'ca_fingerprint = " + wanted + "' " + puppetConf).Exits(0)
 	isCured(web1, ca)
 }
 

@@ -69,8 +69,7 @@ func TestRepairCuresTwoKeyDirectoriesByTheMastersReport(t *testing.T) {
 
 	web1.Run("nodetrust repair --json").Exits(1).Has("changed", "false")
 	repairWithReport(web1, hub, "--restart").Exits(0)
-	web1.WaitForSaltMinion()
-	hub.Pings("web1")
+	answersAtOnce(hub, "web1")
 	repairWithReport(hub, web1, "").Exits(0).Finds()
 	hub.Pings("web1")
 }
@@ -86,7 +85,8 @@ func TestRestartLetsTheSaltJobThatRunsItReturn(t *testing.T) {
 	hub.Run(`salt --timeout 60 web1 cmd.shell "`+job+`"`).
 		Exits(0).Says("when the job that is running nodetrust has ended", "the job went on")
 
-	web1.WaitUntil("test -s /run/salt-minion.pid && ! cmp -s /run/salt-minion.pid /run/before.pid")
-	web1.WaitForSaltMinion()
-	hub.Pings("web1")
+	web1.WaitUntil("nodetrust history | grep -vw pending | grep repair")
+	web1.Run("! cmp -s /run/salt-minion.pid /run/before.pid; nodetrust history --json").Exits(0).
+		Has("result.runs.0.outcome", "working").Has("result.runs.0.restarted.0", "salt-minion")
+	answersAtOnce(hub, "web1")
 }

@@ -105,9 +105,8 @@ func TestAMinionWithTwoKeyDirectoriesIsCured(t *testing.T) {
 	hub.Pings("web1")
 	web1.Doctor().Exits(0).FindsAll()
 
-	// The master still has the key that it denied, and the same advice as for a rebuilt minion clears that.
-	command := hub.Doctor().Finds("salt.denied.other-key").Command("salt.denied.other-key", "nodetrust pki reconcile")
-	hub.Run(strings.Replace(command, "FINGERPRINT", minionFingerprint(web1), 1)).Exits(0)
+	// The master still has the key that it denied, which is a leftover now that the minion has answered.
+	hub.Run(hub.Doctor().Exits(0).Finds("salt.denied.other-key").Fix("salt.denied.other-key")).Exits(0)
 	hub.Doctor().Exits(0).FindsAll()
 	hub.Pings("web1")
 }

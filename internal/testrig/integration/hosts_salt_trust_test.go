@@ -69,9 +69,12 @@ func TestAChangedMasterKeyIsCuredOnProofAlone(t *testing.T) {
 		checkRepairChangesNothing(t, minion, "--live --fingerprint", fingerprint).Exits(1)
 	}
 
-	advice := askMasters(byRepair, "--live").Command(finding.SaltMasterKeyChanged, "nodetrust repair")
+	byTrust.Doctor(patient).Says("nodetrust repair --restart --fingerprint " + fingerprint)
+
+	advice := askMasters(byRepair, "--live").Command(finding.SaltMasterKeyChanged, "nodetrust repair --restart")
 	bySaltKey := saltKeysMasterFingerprint(hub)
-	byRepair.Run(strings.Replace(advice, "FINGERPRINT", bySaltKey, 1) + " --restart " + patient).Exits(0)
+	byRepair.Run(strings.Replace(advice, "FINGERPRINT", bySaltKey, 1) + " " + patient).Exits(0)
+	answersAtOnce(hub, "web1")
 
 	byReport.Write("/root/hub.json", hub.Doctor().Stdout)
 	repairSalt(byReport, "--sign-in --peer hub.json --restart").Exits(0).Has("changed", "true")
@@ -99,12 +102,12 @@ func TestAConfiguredMinionDropsAnImagesMasterKeyAndTrustsOnlyTheGivenOne(t *test
 	bySaltKey := saltKeysMasterFingerprint(hub)
 	minion.Run("rm " + minionKeys + "/minion_master.pub; " + configure + bySaltKey).Exits(0)
 	restartUntil(minion, "Does not match the authenticating master")
-	minion.Run(minion.Doctor().Exits(1).Fix(finding.SaltMasterFingerMismatch)).Exits(0)
-	restartAndPing(hub, minion)
+	runsOneCommand(minion, finding.SaltMasterFingerMismatch, "")
+	answersAtOnce(hub, "web1")
 	minion.Run(configure + bySaltKey + " --check").Exits(0)
 }
 
-func TestAWrongMasterFingerGetsTheLineToSet(t *testing.T) {
+func TestAWrongMasterFingerIsCorrectedOnProof(t *testing.T) {
 	t.Parallel()
 	hub := hosts.SharedSaltMaster(t)
 	web1 := hub.SaltMinion("web1", hosts.NewestSalt, "master_finger: '"+strings.Repeat("ab:", 31)+"ab'")
@@ -115,12 +118,11 @@ func TestAWrongMasterFingerGetsTheLineToSet(t *testing.T) {
 
 	const setting = "/etc/salt/minion.d/test.conf"
 	web1.Doctor().Exits(1).FindsErrors("salt.master-finger.mismatch")
-	fix := namesOnly(t, askMasters(web1, "--live"), finding.SaltMasterFingerMismatch, setting+":1",
-		"Either the setting is wrong", masterFingerprint(hub)).Fix
+	namesOnly(t, askMasters(web1, "--live"), finding.SaltMasterFingerMismatch, setting+":1",
+		"Either the setting is wrong")
 	checkRepairChangesNothing(t, web1, "--sign-in").Exits(1)
-	web1.Write(setting, fix[strings.LastIndex(fix, "master_finger: "):]+"\n")
-	web1.Run("systemctl restart salt-minion").Exits(0)
-	checkBackAtWork(hub, web1)
+	runsOneCommand(web1, finding.SaltMasterFingerMismatch, masterFingerprint(hub))
+	answersAtOnce(hub, "web1")
 }
 
 func TestTheKeyOfAMinionThatStillAnswersIsNotReplaced(t *testing.T) {
@@ -234,9 +236,8 @@ func TestTheSignatureThatSaltKeyMadeOverANewlineIsCured(t *testing.T) {
 
 	hub.Doctor().Exits(1).FindsErrors("salt.master-key.signature").Says("had a final newline")
 	repairSalt(hub, "--restart").Exits(0)
-	hub.WaitForSaltMaster()
-	web1.Run("systemctl restart salt-minion").Exits(0)
-	checkBackAtWork(hub, web1)
+	repairSalt(web1, "--restart").Exits(0)
+	answersAtOnce(hub, "web1")
 }
 
 func TestAMinionOfAClusterIsGivenTheClustersKey(t *testing.T) {

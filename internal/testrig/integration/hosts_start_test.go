@@ -83,8 +83,7 @@ func TestAMinionIsCheckedAndRestartedAsItsUnitHasIt(t *testing.T) {
 	web1.WaitForLog("salt-minion", "Permission denied")
 	requireCauses(t, web1, "ownership.unreadable "+key)
 	web1.Run("nodetrust repair --restart").Exits(0).Says("restarted: salt-minion")
-	web1.WaitForSaltMinion()
-	hub.Pings("web1")
+	answersAtOnce(hub, "web1")
 
 	// Once the unit names another directory, the process still decides, and the difference is told.
 	setDropIn(web1, "salt-minion", "User=salt", "Environment=SALT_CONFIG_DIR=/srv/other")
@@ -92,11 +91,11 @@ func TestAMinionIsCheckedAndRestartedAsItsUnitHasIt(t *testing.T) {
 		Command(finding.ServiceStale, "systemctl")).Exits(0).Says("/srv/other")
 	setDropIn(web1, "salt-minion", "User=salt", "Environment=SALT_CONFIG_DIR=/srv/alt")
 
-	// systemd restarts no masked unit, and one that is stopped and not enabled is left so.
+	// A unit that is masked or stopped is left so.
 	const repair = "chown root: " + key + "; nodetrust repair --restart --json"
-	web1.Run("systemctl mask salt-minion; "+repair).Exits(3).Has("result.restarted", "[]").Says("is masked")
+	web1.Run("systemctl mask salt-minion; "+repair).Exits(0).Has("result.restarted", "[]").Says("stopped or masked")
 	web1.Run("systemctl unmask salt-minion; systemctl stop salt-minion").Exits(0)
-	for _, verb := range []string{"disable", "mask"} {
+	for _, verb := range []string{"enable", "disable", "mask"} {
 		web1.Run("systemctl "+verb+" salt-minion; "+repair).Exits(0).
 			Has("changed", "true").Has("result.restarted", "[]").Says("salt-minion was not restarted")
 		web1.Run("! systemctl is-active salt-minion").Exits(0)

@@ -47,7 +47,8 @@ const installFromSource = `class { 'nodetrust':
 	source => '/srv/files/nodetrust', checksum => file('/srv/files/nodetrust').sha256.upcase }`
 
 const installFromPackage = `class { 'nodetrust':
-	package => 'nodetrust', package_source => '/srv/files/nodetrust.deb', package_provider => 'dpkg' }`
+	package => 'nodetrust', package_source => '/srv/files/nodetrust.deb', package_provider => 'dpkg',
+	timer => '15m' }`
 
 const puppetApply = `puppet apply --modulepath "$PWD/modules" --detailed-exitcodes --color false `
 
@@ -97,6 +98,9 @@ func TestThePuppetModuleTakesABareNodeToASilentSecondRun(t *testing.T) {
 			apply("").Exits(2).Says(`"pki", "seed", "--key-file=-"`)
 			sandbox.Run(state+"; nodetrust pki locate --role minion").Exits(0).
 				Says("login host/web/node-01", "daemon 600", saltFingerprintA)
+
+			sandbox.Run("nodetrust timer status --json").
+				Has("result.every", map[string]string{installFromPackage: "15m"}[c.install])
 
 			second := sandbox.Run(puppetApply + "site.pp").Exits(0)
 			if said := sandboxNoise.ReplaceAllString(second.Stdout+second.Stderr, ""); !silentRun.MatchString(said) {

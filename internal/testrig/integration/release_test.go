@@ -41,6 +41,11 @@ func TestTheRelease(t *testing.T) {
 		`+powerShellCommand+` -File dist/install.ps1 -Directory /opt/bin dist
 		cmp /opt/bin/nodetrust.exe dist/nodetrust_1.2.3-rc.1_windows_amd64.exe
 		tar -tf dist/*.tar.gz`).Exits(0).Says("salt/_modules/nodetrust.py", "salt/nodetrust/init.sls")
+	sandbox.Run(`
+		timer=/etc/systemd/system/timers.target.wants/nodetrust-repair.timer
+		nodetrust timer enable; dpkg -i dist/*.deb; test -e $timer
+		dpkg --remove nodetrust; test -z "$(find /etc/systemd -name 'nodetrust*')"
+		rpm -qp --scripts dist/*.rpm | grep 'timer disable'; dpkg -i dist/*.deb`).Exits(0)
 	sandbox.Run("scripts/demo.sh").Exits(0).Says("checks found 5 errors", "checks found 1 error")
 	if page := sandbox.Run("nodetrust man | MANWIDTH=120 man --warnings -l -").Exits(0).
 		Says("pki reconcile", "--salt-version"); page.Stderr != "" {

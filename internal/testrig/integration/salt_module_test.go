@@ -41,6 +41,11 @@ func TestTheSaltModuleOnARealMaster(t *testing.T) {
 	hub.Run(salt+"nodetrust.doctor live=True list=True timeout=60").Exits(0).
 		Has("web1.ok", "true").Has("web1.result.asked", "live")
 
+	const withTimer = salt + "state.apply nodetrust pillar='{nodetrust: {timer: 1h}}'"
+	hub.Run(withTimer).Exits(0).Says("about every 1h")
+	hub.Run(withTimer).Exits(0).Says("unless condition is true")
+	hub.Run(strings.Replace(withTimer, "1h", "False", 1)).Exits(0).Says("stop nodetrust-repair")
+
 	web1.Run(exposeMinionKey).Exits(0)
 	hub.Run(salt+"nodetrust.doctor").Exits(0).Has("web1.ok", "false").Has("web1.host", "web1")
 	hub.Run(salt+"nodetrust.repair").Exits(0).Has("web1.changed", "true")

@@ -112,7 +112,10 @@ func TestUserdataFailsWhereItCannotFinish(t *testing.T) {
 	if written := machinetest.Snapshot(t, i.disk()); len(written) > 0 || i.server.Requests() > 0 {
 		t.Fatalf("under the wrong account it wrote %v and made %d requests", written, i.server.Requests())
 	}
-	i.boot("-OSAccount root").Exits(0)
+	machinetest.Write(t, i.disk(), machinetest.Files{"etc/systemd/system/other.service": ""})
+	i.boot("-OSAccount root -Timer").Exits(0)
+	powerShell(t, i.dir, "(Get-NodeTrustTimer).every; $null = Disable-NodeTrustTimer; (Get-NodeTrustTimer).enabled").
+		Exits(0).Says("5m\nFalse")
 	i.server.Rotate("host/web1")
 	i.server.ExpireToken()
 	i.boot("-OSAccount root").Exits(1).Says("token")

@@ -8,6 +8,7 @@
     CompatiblePSEditions = @('Desktop', 'Core')
     FunctionsToExport    = @(
         'Invoke-NodeTrust', 'Test-NodeTrust', 'Repair-NodeTrust', 'Get-NodeTrustRepair', 'Undo-NodeTrustRepair',
+        'Enable-NodeTrustTimer', 'Disable-NodeTrustTimer', 'Get-NodeTrustTimer',
         'Get-NodeTrustKeyDirectory', 'Set-NodeTrustSaltKey', 'Set-NodeTrustSaltMaster', 'Set-NodeTrustSaltSetting',
         'Get-NodeTrustIdentity', 'Set-NodeTrustIdentity', 'Register-NodeTrustIdentity', 'Set-NodeTrustConjurSetting',
         'Test-NodeTrustIdentity', 'Confirm-NodeTrustIdentity', 'Move-NodeTrustIdentity'

@@ -40,7 +40,7 @@ function ConvertTo-Flag([System.Collections.IDictionary] $Given, [string[]] $Exc
         $flag = '--' + ($name -creplace '(?<=.)([A-Z][a-z])', '-$1').ToLowerInvariant()
         if ($Given[$name] -is [switch]) {
             if ($Given[$name]) { $flag }
-        } elseif ($name -in 'Timeout', 'Wait') {
+        } elseif ($name -in 'Timeout', 'Wait', 'Every') {
             "$flag=$(ConvertTo-Duration $Given[$name])"
         } elseif ($name -in 'Store', 'FailOn', 'Tool', 'Role') {
             "$flag=$($Given[$name].ToLowerInvariant())"
@@ -126,7 +126,7 @@ function Invoke-Change([System.Management.Automation.PSCmdlet] $Cmdlet, [string[
 }
 
 # The commands that change the machine. Flags may stand between their words.
-$writers = '(^| )(repair|undo|key .*(generate|normalize)|ownership .*fix|' +
+$writers = '(^| )(repair|undo|timer .*(enable|disable)|key .*(generate|normalize)|ownership .*fix|' +
     'pki .*(seed|configure|trust|reconcile|accept|prune|renew|reset)|identity .*(configure|store|enroll|migrate|delete))( |$)'
 
 <#
@@ -173,9 +173,40 @@ function Repair-NodeTrust {
     [CmdletBinding(SupportsShouldProcess)]
     param(
         [string[]] $Only, [string[]] $Skip, [string[]] $Fingerprint, [switch] $Restart, [switch] $Check, [string[]] $ArgumentList,
-        [string] $Root, [switch] $Offline, [switch] $Live, [switch] $SignIn, [string[]] $Peer, $Timeout, [switch] $AsSystem
+        [string] $Root, [switch] $Offline, [switch] $Live, [switch] $SignIn, [string[]] $Peer, $Timeout, [switch] $AsSystem,
+        $Wait, [switch] $Unattended
     )
     Invoke-Change $PSCmdlet (@('repair') + @(ConvertTo-Flag $PSBoundParameters))
+}
+
+<#
+.SYNOPSIS
+Has this machine repair itself, from a scheduled task of LocalSystem (nodetrust timer enable).
+#>
+function Enable-NodeTrustTimer {
+    [CmdletBinding(SupportsShouldProcess)]
+    param($Every, [switch] $Force, [switch] $Check, [string[]] $ArgumentList, [string] $Root)
+    Invoke-Change $PSCmdlet (@('timer', 'enable') + @(ConvertTo-Flag $PSBoundParameters))
+}
+
+<#
+.SYNOPSIS
+Removes that task (nodetrust timer disable).
+#>
+function Disable-NodeTrustTimer {
+    [CmdletBinding(SupportsShouldProcess)]
+    param([switch] $Check, [string[]] $ArgumentList, [string] $Root)
+    Invoke-Change $PSCmdlet (@('timer', 'disable') + @(ConvertTo-Flag $PSBoundParameters))
+}
+
+<#
+.SYNOPSIS
+Says whether the task is there, and what it last did (nodetrust timer status).
+#>
+function Get-NodeTrustTimer {
+    [CmdletBinding()]
+    param([string[]] $ArgumentList, [string] $Root)
+    (Invoke-Program (@('timer', 'status') + @(ConvertTo-Flag $PSBoundParameters))).result
 }
 
 <#

@@ -67,3 +67,17 @@ nodetrust-binary:
     - mode: "0755"
 {%-   endif %}
 {%- endif %}
+
+{%- set timer = settings.get("timer") %}
+{%- if timer is not none %}
+{%-   set program = '"' ~ binary ~ '"' if windows else binary | quote %}
+{%-   set every = "" if timer in (true, false) else " --every=" ~ timer | string | quote %}
+{%-   set command = program ~ " timer " ~ ("enable" if timer else "disable") ~ every %}
+
+nodetrust-timer:
+  cmd.run:
+    - name: {{ command | json }}
+    - unless: {{ (command ~ " --check") | json }}
+    - require:
+      - nodetrust-binary
+{%- endif %}

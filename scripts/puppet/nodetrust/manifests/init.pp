@@ -16,6 +16,8 @@
 # @param package_provider The package's provider, such as dpkg or rpm, if not the system's default.
 # @param source The binary itself, as for a file resource: a puppet: or https: URL, or a path.
 # @param checksum The SHA-256 of the source. A file with another is not installed.
+# @param timer Whether the node repairs itself: true, false, or the time between two runs, such as '15m'.
+#   By default the timer is left as it is.
 class nodetrust (
   String[1]                                $binary           = $facts['os']['family'] ? {
     'windows' => 'C:/Program Files/nodetrust/nodetrust.exe',
@@ -29,6 +31,7 @@ class nodetrust (
   Optional[String[1]]                      $package_provider = undef,
   Optional[String[1]]                      $source           = undef,
   Optional[Pattern[/\A[0-9a-fA-F]{64}\z/]] $checksum         = undef,
+  Optional[Variant[Boolean, String[1]]]    $timer            = undef,
 ) {
   if $package and $source {
     fail('Class[Nodetrust] takes package or source, but not both')
@@ -63,5 +66,15 @@ class nodetrust (
       show_diff      => false,
     }
     File[$binary] -> Nodetrust::Run <| |>
+  }
+
+  unless $timer == undef {
+    nodetrust::run { 'timer':
+      arguments => $timer ? {
+        true    => ['timer', 'enable'],
+        false   => ['timer', 'disable'],
+        default => ['timer', 'enable', "--every=${timer}"],
+      },
+    }
   }
 }
