@@ -43,7 +43,7 @@ func TestMinionsAreComparedWithTheirOwnMasters(t *testing.T) {
 			[]files{with(hub, files{masterDir + "minions_pre/web3": public("web3")}), minion("web3", "hub", "")},
 			[]string{"salt.signin.pending web3"}, "salt-key --accept web3"},
 		"stale master key": {[]files{hub, web1, minion("web2", "hub", "old")}, []string{"salt.master-key.changed web2"},
-			"on web2, trust the master's key: nodetrust repair --sign-in --fingerprint "},
+			"on web2, trust the master's key: nodetrust repair --restart --sign-in --fingerprint "},
 		"stale under the default name": {disks: []files{hub, minion("web2", "salt", "old")},
 			want: []string{"salt.master-key.changed web2"}},
 		"stale under an alias that a sound minion has too": {

@@ -147,7 +147,7 @@ func TestASignInIsJudgedAsTheMinionWould(t *testing.T) {
 		"changed key, pin already new": {files: files{cachedFile: b}, settings: "master_finger: '" + fingerprintA + "'",
 			id: finding.SaltMasterKeyChanged, words: "master_finger setting does not match the cached key either"},
 		"wrong pin": {settings: wrongPin,
-			id: finding.SaltMasterFingerMismatch, words: "master_finger: '" + fingerprintA + "'"},
+			id: finding.SaltMasterFingerMismatch, words: "repair --fingerprint FINGERPRINT"},
 		"wrong pin, nothing cached": {settings: wrongPin, files: files{cachedFile: "absent"},
 			id: finding.SaltMasterFingerMismatch, words: "has not cached"},
 		"empty cached key": {files: files{cachedFile: ""},

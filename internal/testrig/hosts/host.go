@@ -149,6 +149,14 @@ func (h *Host) Start(service string) {
 	h.Run("systemctl start " + service).Exits(0)
 }
 
+// Reboot stops every service and boots the host again, with the kernel that it has. Salt's installation stays mounted.
+func (h *Host) Reboot() {
+	h.Network.t.Helper()
+	h.Write("/etc/systemd/system/opt-.mount.d/keep.conf", "[Unit]\nDefaultDependencies=no\n")
+	h.Run("systemctl daemon-reload; systemctl soft-reboot") // The reboot may end the shell too.
+	h.WaitUntil("systemctl show --value -p SoftRebootsCount | grep -x 1 && systemctl is-active multi-user.target")
+}
+
 // WaitUntil repeats a script until it succeeds, and ends the test if it never does.
 func (h *Host) WaitUntil(script string) {
 	h.Network.t.Helper()

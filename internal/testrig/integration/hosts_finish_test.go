@@ -33,7 +33,8 @@ func TestOneCommandEndsAMinionsOutage(t *testing.T) {
 	}
 
 	web1.Run("cp " + pem + " " + pem + ".old; : >" + pem).Exits(0)
-	restartUntil(web1, "key")
+	web1.Run("systemctl restart salt-minion").Exits(0)
+	hub.CannotPing("web1")
 	runsOneCommand(web1, finding.SaltKeyUnreadable, "")
 	answersAtOnce(hub, "web1")
 
@@ -111,9 +112,6 @@ func TestARepairThatDoesHarmIsTakenBack(t *testing.T) {
 		Says("run 1 changed that, and was undone")
 }
 
-// The hosts boot without timers.target, which would start Debian's own jobs.
-const rebootWithTimers = "systemctl unmask timers.target; systemctl soft-reboot"
-
 func TestTheTimerHealsAMinionAndKnowsWhenToStop(t *testing.T) {
 	t.Parallel()
 	const pem, kill = minionKeys + "/minion.pem", "systemctl kill --signal=KILL salt-minion"
@@ -135,10 +133,10 @@ func TestTheTimerHealsAMinionAndKnowsWhenToStop(t *testing.T) {
 	web1.Run("journalctl --sync; journalctl --quiet --unit nodetrust-repair.service | { ! grep .; }").Exits(0)
 
 	t.Log("It boots with a key that it cannot read.")
-	web1.Run("chown root: " + pem + "; chmod 400 " + pem + "; " + rebootWithTimers)
+	web1.Run("chown root: " + pem + "; chmod 400 " + pem + "; systemctl unmask timers.target").Exits(0)
+	web1.Reboot()
 	web1.WaitUntil(`nodetrust timer status | grep -F 'The services then worked'`)
 	answersAtOnce(hub, "web1")
-	web1.Run("systemctl show --value -p SoftRebootsCount").Says("1")
 	web1.Doctor(patient).Exits(0).Has("result.unattended.summary", "repaired ownership.unreadable and restarted salt-minion")
 
 	t.Log("A fault that keeps coming back is left, and reported. Its one attempt is counted thrice, to save the pauses.")
