@@ -147,13 +147,18 @@ func TestTheSettingCAFingerprint(t *testing.T) {
 	runLiveCases(t, map[string]liveCase{
 		"right":          {func(s *site) { isNew(s); s.set("ca_fingerprint = " + ofBundle(s)) }, nil, false},
 		"no longer read": {func(s *site) { s.set("ca_fingerprint = " + strings.Repeat("A", 64)) }, nil, true},
-		"a certificate's, on a new agent": {func(s *site) { isNew(s); s.set("ca_fingerprint = " + ofCertificate(s)) },
-			fault(finding.PuppetCAFingerprint, confPath, finding.NeedsNothing, "It does identify this CA"), false},
 		"a certificate's, on an agent that works": {func(s *site) { s.set("ca_fingerprint = " + ofCertificate(s)) },
 			warning(finding.PuppetCAFingerprint, confPath, person, "does no harm until"), true},
 		"another CA's": {func(s *site) { isNew(s); s.set("ca_fingerprint = " + strings.Repeat("A", 64)) },
 			fault(finding.PuppetCAFingerprint, confPath, person, "ca_fingerprint = FINGERPRINT"), false},
 	})
+
+	s := newSite(t)
+	isNew(s)
+	s.set("ca_fingerprint='" + ofCertificate(s) + "' \r")
+	s.start().finds(fault(finding.PuppetCAFingerprint, confPath, finding.NeedsNothing, "It does identify this CA")...)
+	s.repair()
+	s.wantDisk(machinetest.Files{confPath: strings.Replace(s.disk[confPath], ofCertificate(s), strings.ToUpper(ofBundle(s)), 1)})
 }
 
 func TestARenewalThatNoTrustedKeySignedIsNotTaken(t *testing.T) {

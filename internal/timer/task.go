@@ -63,7 +63,7 @@ var intervalElement = regexp.MustCompile(`<Interval>PT(\d+)S</Interval>`)
 // task is the timer on Windows. Its definition lies beside the journal, where only administrators can change it.
 type task struct{ m *machine.Machine }
 
-func (t task) dir() string                   { return journal.StateDir(t.m) }
+func (t task) dir() string                   { return t.m.Join(journal.StateDir(t.m), "timer") }
 func (t task) path() string                  { return t.m.Join(t.dir(), Name+".xml") }
 func (task) shortestInterval() time.Duration { return time.Minute }
 func (t task) isLive() bool                  { return !t.m.IsMounted() }
@@ -74,8 +74,10 @@ func (t task) planOn(p *plan.Plan, want Schedule) error {
 	if err != nil {
 		return err
 	}
-	if err := p.MakeDir(t.dir(), 0o700, nil); err != nil {
-		return err
+	for _, dir := range []string{journal.StateDir(t.m), t.dir()} {
+		if err := p.MakeDir(dir, 0o700, nil); err != nil {
+			return err
+		}
 	}
 	return p.Write(t.path(), machine.Content{Data: data, Secret: true},
 		"runs "+want.Program+" repair --unattended about every "+Spell(want.Every))
@@ -111,7 +113,7 @@ func (t task) sync(ctx context.Context, isOn bool) error {
 		return t.schtasks(ctx, "/Delete", "/TN", Name, "/F")
 	}
 	// LocalSystem will run whatever the file says.
-	for _, path := range []string{t.dir(), t.path()} {
+	for _, path := range []string{journal.StateDir(t.m), t.dir(), t.path()} {
 		if writer, err := journal.ForeignWriter(t.m, path); err != nil || writer != "" {
 			return cmp.Or(err, fmt.Errorf("%s cannot be trusted, because %s", path, writer))
 		}
