@@ -158,7 +158,8 @@ func TestTheSettingCAFingerprint(t *testing.T) {
 	s.set("ca_fingerprint='" + ofCertificate(s) + "' \r")
 	s.start().finds(fault(finding.PuppetCAFingerprint, confPath, finding.NeedsNothing, "It does identify this CA")...)
 	s.repair()
-	s.wantDisk(machinetest.Files{confPath: strings.Replace(s.disk[confPath], ofCertificate(s), strings.ToUpper(ofBundle(s)), 1)})
+	corrected := strings.Replace(s.disk[confPath], ofCertificate(s), strings.ToUpper(ofBundle(s)), 1)
+	s.wantDisk(files{confPath: corrected})
 }
 
 func TestARenewalThatNoTrustedKeySignedIsNotTaken(t *testing.T) {

@@ -67,7 +67,7 @@ func (f *finisher) restartAndProve(ctx context.Context, last look) (_ look, err 
 	if isLeftToSequel {
 		return last, nil
 	}
-	tried := f.restart(ctx, restarts, whole)
+	tried := f.restart(ctx, restarts)
 	if len(tried) == 0 && len(f.harmed(whole, nil)) == 0 {
 		if f.Run != "" {
 			f.Result = resultOf(whole.Services)
@@ -95,7 +95,9 @@ func (f *finisher) harmed(now look, restarted []string) (harmed []finding.Servic
 	isServerGone := now.findings.Has(finding.SaltMasterUnreachable) ||
 		now.findings.Has(finding.PuppetServerUnreachable) || now.findings.Has(finding.IdentityUnreachable)
 	for _, s := range now.Services {
-		if f.Run == "" || f.isAgreed || s.State != finding.Down || s.IsStopped || !slices.Contains(f.worked, s.Name) {
+		// A daemon that exits cleanly just after its restart looks as if somebody had stopped it.
+		isDown := s.State == finding.Down && !s.IsStopped || s.IsStopped && slices.Contains(restarted, s.Name)
+		if f.Run == "" || f.isAgreed || !isDown || !slices.Contains(f.worked, s.Name) {
 			continue
 		}
 		isBroken := func(name finding.LinkName) bool { return s.Link(name).Status == finding.Broken }
@@ -136,7 +138,7 @@ func (f *finisher) takeBack(
 			"`nodetrust history --json` lists the changes"))
 	var restarted []string
 	if f.options.Restart {
-		restarted = f.restart(ctx, lists.Map(names, f.restartOf), now)
+		restarted = f.restart(ctx, lists.Map(names, f.restartOf))
 	}
 	return awaitProof(ctx, f.m, options, restarted, names, f.options.Wait)
 }

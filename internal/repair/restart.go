@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/nodetrust/nodetrust/internal/change/journal"
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/lists"
-	"github.com/nodetrust/nodetrust/internal/machine/service"
 )
 
 // errLeftStopped is no failure.
@@ -90,14 +90,10 @@ func (f *finisher) dropRestartAdvice(service string) {
 }
 
 // restart has the service manager restart services, and returns those for which it has tried, with or without success.
-func (f *finisher) restart(ctx context.Context, restarts []plan.Restart, now look) (tried []string) {
+func (f *finisher) restart(ctx context.Context, restarts []plan.Restart) (tried []string) {
 	for _, restart := range restarts {
 		name := restart.Service
-		s, _ := now.service(name)
-		if hasDied := s.Link(finding.RunningLink).Status == finding.Broken; hasDied {
-			restart = f.asStart(ctx, restart)
-		}
-		err := restartService(ctx, f.m, restart)
+		err := restartService(ctx, f.m, restart, f.Result == journal.TakenBack)
 		if errors.Is(err, errLeftStopped) {
 			f.noteNotRestarted(name, err)
 			continue
@@ -119,13 +115,4 @@ func (f *finisher) restart(ctx context.Context, restarts []plan.Restart, now loo
 		}
 	}
 	return tried
-}
-
-// asStart is the restart of a daemon that has died. systemd reloads none, and starts none that has died too often.
-func (f *finisher) asStart(ctx context.Context, restart plan.Restart) plan.Restart {
-	if len(restart.Argv) == 0 || restart.Argv[0] != "systemctl" {
-		return restart
-	}
-	_, _ = service.Manage(ctx, "systemctl", "reset-failed", "--", restart.Service) // The start says what is wrong.
-	return plan.Restart{Service: restart.Service, Argv: []string{"systemctl", "start", restart.Service}}
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine/service"
 )
 
-// restartService starts a unit that is not active only if that is what the restart says.
-func restartService(ctx context.Context, m *machine.Machine, restart plan.Restart) error {
+// restartService starts a unit that is not active only if its daemon has died, or isMeantToRun.
+func restartService(ctx context.Context, m *machine.Machine, restart plan.Restart, isMeantToRun bool) error {
 	argv := restart.Argv
 	if unit, _ := m.Unit(restart.Service); argv[0] == "systemctl" && unit.Path != "" {
 		shown, err := service.Manage(ctx, "systemctl", "show", "--property=ActiveState,LoadState", "--", restart.Service)
@@ -25,10 +25,12 @@ func restartService(ctx context.Context, m *machine.Machine, restart plan.Restar
 		}
 		has := func(state string) bool { return slices.Contains(strings.Fields(shown), state) }
 		isAtRest := has("ActiveState=inactive") || has("ActiveState=failed") || has("ActiveState=deactivating")
-		if has("LoadState=masked") || isAtRest && argv[1] != "start" {
+		// The daemon may have exited, or have been stopped, since it was last looked at.
+		if has("LoadState=masked") || isAtRest && !isMeantToRun && !service.HasDied(m, restart.Service) {
 			return errLeftStopped
 		}
-		if argv[1] == "start" { // A unit may be active although its daemon has gone.
+		if isAtRest || argv[1] == "start" { // systemd reloads no dead daemon, and starts none that has died too often.
+			_, _ = service.Manage(ctx, "systemctl", "reset-failed", "--", restart.Service) // The restart says what is wrong.
 			argv = []string{"systemctl", "restart", restart.Service}
 		}
 	}

@@ -28,7 +28,7 @@ func TestOnlyARestartThatHappenedIsTold(t *testing.T) {
 		demo := plan.Restart{Service: "demo", Argv: []string{"systemctl", "restart", "demo"}}
 		f := finisher{m: m, options: Options{Journal: writer}, failedRestarts: map[string]finding.Finding{}}
 
-		f.restart(t.Context(), []plan.Restart{demo}, look{})
+		f.restart(t.Context(), []plan.Restart{demo})
 		restarted, told, failures := f.Restarted, len(writer.Changes), f.failedRestarts
 		if told != len(restarted) || len(restarted)+len(failures) != 1 || (told == 1) != (wantFailure == "") ||
 			told == 0 && !strings.Contains(failures["demo"].Message, wantFailure) {

@@ -21,7 +21,7 @@ const statePatience = 2 * time.Minute
 // errRunsThisJob is final on Windows, where stopping a service ends every process that it has started.
 var errRunsThisJob = errors.New("a restart would cut off the job that is running nodetrust")
 
-func restartService(ctx context.Context, _ *machine.Machine, restart plan.Restart) error {
+func restartService(ctx context.Context, _ *machine.Machine, restart plan.Restart, _ bool) error {
 	manager, err := mgr.Connect()
 	if err != nil {
 		return err

@@ -48,7 +48,7 @@ func (s Service) proveRunning(m *machine.Machine) finding.Service {
 		proof.Set(finding.RunningLink, finding.Proven, "its service runs")
 	case run.IsRunning:
 		proof.Set(finding.RunningLink, finding.Proven, "since "+text.Timestamp(run.Since))
-	case run.HasDied || s.hasDied(m):
+	case run.HasDied || HasDied(m, s.Name):
 		proof.Set(finding.RunningLink, finding.Broken, "it has exited, and nobody stopped it"+s.lastWords(m))
 		proof.Remedy = finding.ByRestart("start it", start)
 	default:
@@ -59,14 +59,14 @@ func (s Service) proveRunning(m *machine.Machine) finding.Service {
 	return proof
 }
 
-// hasDied tells of a daemon that does not run whether systemd has started it, and has not been told to stop it.
+// HasDied tells of a daemon that does not run whether systemd has started it, and has not been told to stop it.
 // The unit's state does not say: a stop that is too slow leaves it failed, and a SIGTERM leaves it inactive.
-func (s Service) hasDied(m *machine.Machine) bool {
-	unit, _ := m.Unit(s.Name) // Whoever loads the settings reports a failure.
+func HasDied(m *machine.Machine, name string) bool {
+	unit, _ := m.Unit(name) // Whoever loads the settings reports a failure.
 	if unit.Setting("Type").Value == "oneshot" || m.IsWindows() {
 		return false
 	}
-	entries, _ := Journal(m, s.Name) // systemd is asked instead.
+	entries, _ := Journal(m, name) // systemd is asked instead.
 	lastJob := ""
 	for _, entry := range entries {
 		if entry.PID == 1 && entry.Job != "" {
@@ -79,7 +79,7 @@ func (s Service) hasDied(m *machine.Machine) bool {
 	case lastJob != "" && unit.Enabled || m.UnitHasFailed == nil:
 		return lastJob != ""
 	}
-	return m.UnitHasFailed(s.Name)
+	return m.UnitHasFailed(name)
 }
 
 // lastWords quotes the daemon's last line in the journal, and how systemd saw it end.

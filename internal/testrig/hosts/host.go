@@ -149,10 +149,10 @@ func (h *Host) Start(service string) {
 	h.Run("systemctl start " + service).Exits(0)
 }
 
-// Reboot stops every service and boots the host again, with the kernel that it has. Salt's installation stays mounted.
+// Reboot stops every service and boots the host again, with the kernel that it has. Its file systems stay mounted.
 func (h *Host) Reboot() {
 	h.Network.t.Helper()
-	h.Write("/etc/systemd/system/opt-.mount.d/keep.conf", "[Unit]\nDefaultDependencies=no\n")
+	h.Write("/etc/systemd/system/mount.d/keep.conf", "[Unit]\nDefaultDependencies=no\n")
 	h.Run("systemctl daemon-reload; systemctl soft-reboot") // The reboot may end the shell too.
 	h.WaitUntil("systemctl show --value -p SoftRebootsCount | grep -x 1 && systemctl is-active multi-user.target")
 }
