@@ -42,7 +42,7 @@ func (c Correction) apply(data []byte) ([]byte, bool) {
 	}
 }
 
-// Remedy is nil if the value cannot be changed by itself. The backup goes to the key directory dir, which is locked,
+// Remedy is nil if the value cannot be changed by itself. The backup goes to the key directory dir if there is one,
 // since a service may read whatever lies beside its settings. after, unless nil, adds to the plan.
 func (c Correction) Remedy(m *machine.Machine, repair shell.Call, dir string, after func(*Editor)) *finding.Remedy {
 	judged, err := m.ReadFile(c.Path, limit.Settings)
@@ -50,13 +50,13 @@ func (c Correction) Remedy(m *machine.Machine, repair shell.Call, dir string, af
 	if err != nil || !isPossible {
 		return nil
 	}
+	if !m.IsDir(dir) {
+		dir = m.Dir(c.Path)
+	}
 	remedy := finding.ByRepair(repair, Op(func(mode Mode) (Repair, error) {
 		return Edit(m, dir, mode, func(e *Editor) error {
 			if now, err := m.ReadFile(c.Path, limit.Settings); err != nil || !bytes.Equal(now, judged) {
 				return err // The next look judges what somebody has written since.
-			}
-			if err := e.MakeDir(dir, 0o700, nil); err != nil {
-				return err
 			}
 			if err := e.BackUp(c.Path, dir); err != nil {
 				return err
