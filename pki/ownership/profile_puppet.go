@@ -140,7 +140,9 @@ func (f profileReader) addServer(v variables, server, agent *puppetconf.Config) 
 		// `puppetserver ca setup` gives its files to this account wherever it exists.
 		v["$owners"] = f.owners(user, agent.Get("user"), "pe-puppet")
 	}
-	if server.IssuesItsOwnCertificate() {
+	// Where the agent has run, the keys were lost, as with a volume that is not mounted, and must not be made anew.
+	hasRun := f.m.HasEntries(f.m.Join(agent.Get("client_datadir"), "catalog"))
+	if server.IssuesItsOwnCertificate() && !hasRun {
 		dirs := []string{"ssldir", "certdir", "privatekeydir", "publickeydir", "cadir"}
 		v["$first_written"] = lists.Map(dirs, server.Get)
 	}

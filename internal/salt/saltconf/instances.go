@@ -45,7 +45,7 @@ func furtherMasters(m *machine.Machine, known []Install) (further []Install, err
 func startsMaster(m *machine.Machine, name string) bool {
 	unit, _ := m.Unit(name) // One that cannot be read shows no sign of Salt.
 	words := strings.Fields(strings.ReplaceAll(unit.Setting("ExecStart").Value, `"`, ""))
-	return unit.Setting("Type").Value != "oneshot" && slices.ContainsFunc(words, func(word string) bool {
-		return strings.HasSuffix(word, "bin/salt-master") || word == "salt-master" && word == words[0]
-	})
+	isProgram := func(word string) bool { return strings.HasSuffix(word, "bin/salt-master") }
+	return unit.Setting("Type").Value != "oneshot" &&
+		(slices.Index(words, "salt-master") == 0 || slices.ContainsFunc(words, isProgram))
 }
