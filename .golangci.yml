@@ -38,6 +38,7 @@ linters:
             - "!**/internal/doctor/**"
             - "!**/internal/repair/**"
             - "!**/internal/fleet/**"
+            - "!**/internal/rotate/**"
             - "!**/internal/testrig/**"
             - "!$test"
           deny:
@@ -51,6 +52,7 @@ linters:
             - "!**/internal/doctor/**"
             - "!**/internal/repair/**"
             - "!**/internal/fleet/**"
+            - "!**/internal/rotate/**"
             - "!**/internal/testrig/**"
             - "!$test"
           deny:
@@ -63,6 +65,7 @@ linters:
             - "!**/internal/doctor/**"
             - "!**/internal/repair/**"
             - "!**/internal/fleet/**"
+            - "!**/internal/rotate/**"
             - "!**/internal/testrig/**"
             - "!**/internal/salt/**"
             - "!**/internal/puppet/**"

@@ -10,6 +10,7 @@ func pkiCommands() []*cli.Command {
 	return []*cli.Command{
 		pkiLocateCommand(), pkiAuditCommand(), pkiSeedCommand(), pkiConfigureCommand(), pkiTrustCommand(),
 		pkiReconcileCommand(), pkiAcceptCommand(), pkiRenewCommand(), pkiResetCommand(),
+		pkiRotateCommand(), pkiFollowCommand(),
 	}
 }
 

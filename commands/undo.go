@@ -51,7 +51,7 @@ func runUndo(c *call) (outcome, error) {
 			return outcome{}, c.usageError("RUN is empty. Leave it out to undo the last run")
 		}
 	}
-	done, err := repair.Undo(c.m, options)
+	done, err := c.undo(options)
 	if err == nil && !c.dryRun() && len(done.Changes) > 0 && strings.HasPrefix(done.Undone.Command, "timer ") {
 		err = timer.Sync(c.ctx, c.m)
 	}

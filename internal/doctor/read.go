@@ -134,5 +134,6 @@ func readUplink(o object) finding.Uplink {
 	return finding.Uplink{
 		Tool: finding.Tool(o.text("tool")), ID: o.text("id"), Key: o.text("key"), Servers: o.texts("servers"),
 		MasterKey: o.text("master_key"), FollowsNewKey: o.value.GetBool("follows_new_key"),
+		AnnouncedKeys: o.texts("announced_keys"),
 	}
 }

@@ -92,6 +92,8 @@ type Uplink struct {
 	MasterKey string `json:"master_key,omitempty"`
 	// FollowsNewKey means that the daemon replaces that key by itself, as it does with a signed one.
 	FollowsNewKey bool `json:"follows_new_key,omitempty"`
+	// AnnouncedKeys are the two keys of a master that is changing from one to the other. The daemon follows either.
+	AnnouncedKeys []string `json:"announced_keys,omitempty"`
 }
 
 // ThisMachine stands in an Uplink for a name or address that leads to the machine itself.

@@ -67,6 +67,9 @@ var (
 	conjurTrust = topic("The Conjur server's certificate is not trusted")
 	IdentityTLS = conjurTrust.declare("identity.tls", Error)
 
+	rotations       = topic("A key is being changed")
+	RotationPending = rotations.declare("rotation.pending", Info)
+
 	clones     = topic("Several hosts share one identity")
 	FleetClone = clones.declare("fleet.clone", Error)
 

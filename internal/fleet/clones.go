@@ -6,6 +6,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/lists"
+	"github.com/nodetrust/nodetrust/internal/salt"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -48,7 +49,11 @@ func cloneFinding(own finding.Evidence, clones []*Host) finding.Finding {
 	last, labels := clones[len(clones)-1], lists.Map(clones, func(h *Host) string { return h.Label })
 	step := finding.Do("if this host should get a new key, see what a reset would remove").
 		By(last.shell().Call("nodetrust", "pki", "reset").Flag("tool", string(own.Tool)).Switch("check", true))
-	if own.Kind == finding.ConjurLogin {
+	switch own.Kind {
+	case finding.MinionKey:
+		step = finding.Do("if this host is a clone, give it a key and an id of its own, and follow the steps that " +
+			"this prints").By(salt.NewIDCommand(last.shell()))
+	case finding.ConjurLogin:
 		step = finding.Do("if this host should get a new login, see how to enrol it").
 			By(last.shell().Call("nodetrust", "identity", "enroll", "--help"))
 	}

@@ -158,7 +158,7 @@ func (c *comparison) compareTrust(n node, l link, all []link) (found finding.Lis
 // refuses reports whether the node trusts only other keys than the server's.
 func (n node) refuses(s *server) bool {
 	if n.Tool == finding.Salt {
-		return salt.IsMasterKeyStale(n.Uplink, n.trusts(s))
+		return salt.IsMasterKeyStale(n.Uplink, n.trusts(s) || slices.Contains(n.AnnouncedKeys, s.key.Fingerprint))
 	}
 	// The bundle of an agent that the CA has signed has only the root, or is damaged, which its own report says.
 	return len(n.trusted) > 0 && !n.trusts(s) && (!n.isAdmittedBy(s) || !s.hasSigned(n))

@@ -89,7 +89,7 @@ func TestMinionsAreComparedWithTheirOwnMasters(t *testing.T) {
 		"one key under two ids": {disks: []files{web1, with(minion("web2", "hub", "hub"), keyed("web1"))},
 			want: []string{"fleet.clone web1 web2"}},
 		"a clone": {[]files{hub, web1, with(web1, files{"etc/hostname": "copy"})}, []string{"fleet.clone copy web1"},
-			"nodetrust pki reset --tool salt --check"},
+			"nodetrust pki rotate --role minion --new-id ID"},
 	} {
 		t.Run(title, func(t *testing.T) {
 			summary := mergeDisks(t, tt.disks...)

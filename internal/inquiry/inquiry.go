@@ -39,6 +39,8 @@ type Inquiry struct {
 	// Fingerprints are those given with --fingerprint.
 	Fingerprints []Fingerprint
 	Peers        []Peer
+	// Announced are the keys that a minion's trusted master has said are its own.
+	Announced []keys.Pin
 }
 
 // Fingerprint is one that the operator has read on the machine that owns the key or certificate.

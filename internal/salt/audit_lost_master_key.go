@@ -32,7 +32,7 @@ const restoreMasterKey = "restore the master's key pair from a backup, or the wh
 
 // checkLostMasterKey finds a master that does not have, or does not use, the key that its minions know.
 // It reports whether that key is still here, so that minions should not be given the one that is shown.
-func (a *storeAuditor) checkLostMasterKey(shown pair) (isUsurped bool) {
+func (a *storeAuditor) checkLostMasterKey(shown pair, isPlanned bool) (isUsurped bool) {
 	switch d := a.daemon; {
 	case !d.isConfigured(a.m) || shown.readError() != nil:
 	case !shown.exists():
@@ -44,6 +44,7 @@ func (a *storeAuditor) checkLostMasterKey(shown pair) (isUsurped bool) {
 				"follow the link %s, so at its next start it generates a new key, which every minion refuses",
 				d.bareID(), d.fingerprint(shown.private.Key), a.ownVersion, shown.private.Path),
 			a.bringBackRemedy(shown, shown.private, true).Sparing(a.runningMaster()...))
+	case isPlanned:
 	case a.checkAbandonedKey(shown):
 		return true
 	case len(a.held[keydir.Accepted]) > 0 && a.checkReplacedMasterKey(shown.private):

@@ -78,11 +78,16 @@ func (a *auditor) auditMaster() {
 	a.checkStoredSignature()
 	records := &storeAuditor{auditor: a, store: store, held: map[keydir.State]heldKeys{}}
 	records.audit()
+	records.checkMinionChanges()
 	// No minion is to trust, on this master's word, a key that has only pushed the right one aside.
 	var trusted *keys.Key
-	if isUsurped := records.checkLostMasterKey(shown); !isUsurped {
+	isPlanned := a.checkMasterRotation(shown)
+	if isUsurped := records.checkLostMasterKey(shown, isPlanned); !isUsurped {
 		a.record(finding.MasterKey, d.ID, shown.public)
 		trusted = shown.presented()
+	}
+	if !isPlanned {
+		a.checkRememberedKey(shown.presented())
 	}
 	records.checkLostMinions()
 	records.checkSessions()

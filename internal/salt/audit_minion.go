@@ -34,6 +34,7 @@ func (a *auditor) auditMinion() {
 	}
 	a.checkCachedMasterKey()
 	a.checkVerifier()
+	a.checkFollowedRotation()
 }
 
 // recordUplink notes which masters the daemon signs in to. Where only Salt can tell, it names none.
@@ -48,7 +49,7 @@ func (a *auditor) recordUplink(own keydir.File) {
 		masters = append(masters, master.Host)
 	}
 	uplink := d.uplinkWith(d.cachedMasterKey(a.m))
-	uplink.Key = evidenceFingerprint(own.Key)
+	uplink.Key, uplink.AnnouncedKeys = evidenceFingerprint(own.Key), d.announcedKeys(a.m)
 	ids := d.proxyIDs
 	if d.config.Role != saltconf.Proxy {
 		ids = []string{d.ID}

@@ -86,14 +86,13 @@ func (a *storeAuditor) reportRename(oldID, newID string) {
 			"Most likely the minion was renamed, but it could also be a clone", newID, oldID),
 		finding.NeedsDecision.Remedy(
 			finding.Do("check whether the old id still answers").By(a.daemon.pingCommand(a.m, oldID)),
-			finding.Do("if it answers, the pending minion is a clone and needs its own key"),
 			finding.Do("if it does not answer, the minion can keep its key. Either put the old id back in minion_id, "+
-				"or accept the new id with salt-key"),
-		))
+				"or accept the new id with salt-key, and delete the old id once the new one answers"),
+		).Then(finding.Do("if it answers, this is a clone, so give it a key of its own, and follow the steps that "+
+			"this prints").By(newKeyCommand(shell.POSIX)).On(newID)))
 }
 
 func (a *storeAuditor) reportSharedKey(ids []string) {
-	preview := shell.POSIX.Call("nodetrust", "pki", "reset").Flag("tool", string(finding.Salt)).Switch("check", true)
 	a.Findings.Add(finding.SaltKeyShared, ids[0],
 		fmt.Sprintf("the same key is used by %d minion ids: %s. Either they are clones of one image, and each can "+
 			"impersonate the others, or a minion was renamed and its old id was never deleted", len(ids),
@@ -101,7 +100,6 @@ func (a *storeAuditor) reportSharedKey(ids []string) {
 		finding.NeedsDecision.Remedy(finding.Do("ping each of the ids, starting with this one. "+
 			"An id that does not answer is probably a leftover").
 			By(a.daemon.pingCommand(a.m, ids[0]))).Then(
-			finding.Do("if several ids answer, they are clones, and all but one need a new key. "+
-				"On each of those, preview which files a reset would remove").
-				By(preview)))
+			finding.Do("if several ids answer, they are clones, so give each a new key, starting with this one").
+				By(rotateMinionCommand(ids[0]))))
 }

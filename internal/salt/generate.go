@@ -13,10 +13,12 @@ import (
 // defaultBits is the size of the keys that Salt makes.
 const defaultBits = 2048
 
+// mostBits is the size of the largest key that nodetrust makes.
+const mostBits = 16384
+
 // Generate makes the pair NAME.pem and NAME.pub in dir. It never overwrites: a sound pair
 // is left as it is. Zero bits means defaultBits, or whatever size that pair has.
 func Generate(m *machine.Machine, dir, name string, bits int, mode keydir.Mode) (keydir.Repair, error) {
-	const mostBits = 16384
 	if bits != 0 && (bits < defaultBits || bits > mostBits || bits%8 != 0) {
 		return keydir.Repair{}, finding.Invalidf("--bits must be a multiple of 8 from %d to %d, such as 4096",
 			defaultBits, mostBits)

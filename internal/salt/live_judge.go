@@ -25,7 +25,7 @@ type judge struct {
 }
 
 func (r *LiveReport) judgeOf(m *machine.Machine, c client, q inquiry.Inquiry) judge {
-	return judge{client: c, report: r, Findings: &r.Findings, m: m, inquiry: q}
+	return judge{client: c, report: r, Findings: &r.Findings, m: m, inquiry: c.withAnnouncedKeys(m, q)}
 }
 
 // doctorOnMaster is the step that looks at the master from its own side.

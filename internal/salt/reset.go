@@ -53,6 +53,9 @@ func (e editor) reset(daemons []daemon, idFiles []string, configDir string, mode
 		if err := e.Purge(d.Path, isOwn); err != nil {
 			return err
 		}
+		if err := e.removeForRotation(d, isFollowersFile); err != nil {
+			return err
+		}
 		if d.Active && d.config.IDSource == saltconf.FromSettings {
 			e.WarnOfFixedName(d.config.Settings.Get("id").Origin.String(), "id", d.ID)
 		}

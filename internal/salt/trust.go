@@ -49,10 +49,11 @@ func daemonToTrust(m *machine.Machine, scope keydir.Scope) (daemon, error) {
 const restoreRatherThanTrust = "If the master's key was not meant to change, run `nodetrust doctor` there first. " +
 	"Bringing its old key back cures every minion at once."
 
-// isProvenMasterKey reports whether the operator has given the fingerprint of a master's key, which may be nil.
+// isProvenMasterKey reports whether the operator has given, or the master has announced, the fingerprint of a
+// master's key, which may be nil.
 func isProvenMasterKey(q inquiry.Inquiry, key *keys.Key) bool {
 	isOfKey := func(pin keys.Pin) bool { return pin.Matches(key) }
-	return key != nil && slices.ContainsFunc(q.Pins(finding.MasterKey), isOfKey)
+	return key != nil && slices.ContainsFunc(slices.Concat(q.Pins(finding.MasterKey), q.Announced), isOfKey)
 }
 
 // provenTrustRemedy caches a master's key for which isProvenMasterKey holds. needed is how the key was come by.

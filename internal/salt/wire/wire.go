@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 
@@ -131,6 +132,12 @@ func answersOverTCP(ctx context.Context, address, source string) bool {
 
 // Close hangs up.
 func (c *Channel) Close() { _ = c.conn.Close() }
+
+// AwaitHangUp returns when the master has closed the connection, or the Channel's context has ended.
+func (c *Channel) AwaitHangUp() {
+	defer c.Close()
+	_, _ = io.Copy(io.Discard, c.conn)
+}
 
 // Address is the one at which the master was reached, of the several that its name may have.
 func (c *Channel) Address() netip.Addr {
