@@ -8,8 +8,10 @@ import (
 	"github.com/nodetrust/nodetrust/internal/change/journal"
 	"github.com/nodetrust/nodetrust/internal/doctor"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/salt"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/internal/timer"
+	"github.com/nodetrust/nodetrust/pki"
 )
 
 var everyFlag = &cli.DurationFlag{
@@ -57,6 +59,10 @@ func runTimerEnable(c *call) (outcome, error) {
 		return outcome{}, err
 	}
 	done, err := timer.Enable(c.ctx, c.m, timer.Schedule{Program: program, Every: c.duration(everyFlag)}, c.mode())
+	if master, masterErr := salt.OpenMaster(c.m, pki.Scope{}); masterErr == nil && err == nil && !c.dryRun() &&
+		!c.m.IsMounted() {
+		master.RememberKey()
+	}
 	return changeOutcome(done.Changes, done.Findings), err
 }
 

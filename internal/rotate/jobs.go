@@ -52,7 +52,8 @@ func (l *leader) publish(ctx context.Context, target, job []string, take func(id
 	options := []string{"--config-dir=" + l.Config().ConfigDir, "--timeout=" + seconds, "--out=json"}
 	command := exec.CommandContext(ctx, "salt", slices.Concat(options, target, job)...)
 	var complaints bytes.Buffer
-	command.Env, command.Stderr, command.WaitDelay = append(os.Environ(), "PYTHONUNBUFFERED=1"), &complaints, time.Second
+	command.Stderr, command.WaitDelay = &complaints, time.Second
+	command.Env = append(os.Environ(), "PYTHONUNBUFFERED=1") // or the returns would all come at the end
 	output, err := command.StdoutPipe()
 	if err == nil {
 		err = command.Start()

@@ -72,12 +72,13 @@ func (a *storeAuditor) checkMinionChanges() {
 		}
 		isExcused[id] = changes[id].Includes(a.store.Read(keydir.Denied, id).Key)
 		a.Findings.Add(finding.RotationPending, id,
-			"the change of the key of "+id+" is under way, or was cut short. The minion takes whichever key is accepted",
+			"the change of the key of "+id+" is under way, or was cut short. The minion takes whichever key is "+
+				"accepted",
 			finding.NeedsPerson.Remedy(finding.Do("unless that is still running, complete it").
 				By(rotateMinionCommand(id))))
 	}
 	a.Findings = slices.DeleteFunc(a.Findings, func(f finding.Finding) bool {
-		return f.ID == finding.SaltDeniedOtherKey && isExcused[f.Subject]
+		return (f.ID == finding.SaltDeniedOtherKey || f.ID == finding.SaltDeniedSameKey) && isExcused[f.Subject]
 	})
 }
 

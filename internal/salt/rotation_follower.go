@@ -147,7 +147,8 @@ func (f Follower) AnnouncedKeyInUse(ctx context.Context) (inUse *keys.Key, failu
 		}
 		switch change := f.Record.MasterKey; {
 		case !a.holds(key) && a.err != nil:
-			failure = fmt.Errorf("the master at %s does not answer: %s", a.master, dial.Describe(a.err, followerTimeout))
+			failure = fmt.Errorf("the master at %s does not answer: %s", a.master,
+				dial.Describe(a.err, followerTimeout))
 		case key == nil:
 			failure = fmt.Errorf("the master at %s has another key, and does not accept %s", a.master, f.c.ID)
 		case !change.Includes(key):

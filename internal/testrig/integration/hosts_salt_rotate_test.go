@@ -3,9 +3,11 @@
 package integration
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 	"github.com/nodetrust/nodetrust/internal/testrig/hosts"
 )
 
@@ -222,11 +224,12 @@ func TestACloneIsRefusedAndThenGetsItsOwnIdentity(t *testing.T) {
 
 func TestASigningMasterWithAnEncryptedKeyNeedsNothingOnItsMinions(t *testing.T) {
 	t.Parallel()
-	hub := hosts.NewNetwork(t).SaltMaster("hub", "3006.0", "key_pass: secret", "master_sign_pubkey: True")
+	hub := hosts.NewNetwork(t).SaltMaster("hub", hosts.NewestSalt, "key_pass: secret", "master_sign_pubkey: True",
+		"master_pubkey_signature: signature")
 	hub.Run(`systemctl stop salt-master; cd /etc/salt/pki/master
-		openssl dgst -sha1 -sign master_sign.pem master.pub | base64 -w0 >master_pubkey_signature
+		printf %s "$(cat master.pub)" | openssl dgst -sha1 -sign master_sign.pem | base64 -w0 >signature
 		echo 'master_use_pubkey_signature: True' >>/etc/salt/master.d/test.conf; systemctl start salt-master`).Exits(0)
-	web1 := hub.SaltMinion("web1", "3006.0", "verify_master_pubkey_sign: True")
+	web1 := hub.SaltMinion("web1", "3006.30", "verify_master_pubkey_sign: True")
 	web1.Write("/etc/salt/pki/minion/master_sign.pub", hub.Read("/etc/salt/pki/master/master_sign.pub"))
 	web1.Run("rm /usr/local/bin/nodetrust").Exits(0)
 	acceptAll(hub, web1)
@@ -283,4 +286,23 @@ func TestMastersThatShareAKeyChangeItTogether(t *testing.T) {
 	twin.WaitForLog("salt-syndic", "Syndic successfully connected")
 	twin.Run(rotateMaster+"--stage finish").Exits(0).Has("result.ready", `["web1"]`)
 	web1.WaitUntil(nothingIsLeft)
+}
+
+// The time is from the master's start with its new key until a pinned minion has answered a ping. The goal is 30 s.
+func BenchmarkAMinionFollowsItsMastersKey(b *testing.B) {
+	hub := hosts.NewNetwork(b).SaltMaster("hub", hosts.NewestSalt)
+	hub.AcceptedSaltMinion("web1", hosts.NewestSalt, "master_finger: '"+keyOfMaster(hub)+"'")
+	slowest := 0.0
+	for b.Loop() {
+		hub.Run(rotateMaster + "--stage prepare").Exits(0)
+		timed := hub.Run(rotateMaster + `--stage switch >/dev/null
+			started=$(systemctl show --value -p ExecMainStartTimestamp salt-master)
+			echo $(($(date +%s) - $(date -d "$started" +%s)))`).Exits(0)
+		seconds, err := strconv.ParseFloat(strings.TrimSpace(timed.Stdout), 64)
+		machinetest.Must(b, err)
+		slowest = max(slowest, seconds)
+		hub.Run(rotateMaster + "--stage finish").Exits(0)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(slowest, "slowest-s")
 }
