@@ -1,6 +1,7 @@
 package rotate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -314,6 +315,9 @@ func (l *leader) end(ctx context.Context, record salt.MasterRecord, change salt.
 	}
 	if err != nil || mode.DryRun {
 		return err
+	}
+	if isRunning, err := l.isRunning(); err != nil || !isRunning {
+		return cmp.Or(err, errors.New(l.Config().Service+" is not running"))
 	}
 	ids = slices.DeleteFunc(ids, func(id string) bool { _, isTold := record.Told[id]; return !isTold })
 	got, err := l.ask(ctx, ids, Request{Step: Forget, To: only(change.To)}, nil)

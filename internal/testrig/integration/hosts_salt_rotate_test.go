@@ -135,13 +135,19 @@ func TestAKilledRotationLocksNobodyOut(t *testing.T) {
 	}
 
 	// The master accepts the new key, and both machines go down before the minion has taken it.
-	web1.Write("/etc/systemd/system/nodetrust-rotation.service.d/off.conf", "[Unit]\nConditionPathExists=/run/on\n")
+	const (
+		dropIn = "/etc/systemd/system/nodetrust-rotation.service.d/test.conf"
+		watch  = "nodetrust pki follow --step watch"
+	)
+	web1.Write(dropIn, "[Unit]\nConditionPathExists=/never\n")
 	web1.Run("systemctl daemon-reload").Exits(0)
 	hub.Run(killedBy("salt", "--step show", "before", rotateWeb1)).Exits(0)
-	powerOff(web1)
-	web1.Write("/run/on", "")
-	powerOn(web1)
+	// After the boot its watcher is killed too, between the two halves of the pair.
+	web1.Write(dropIn, "[Service]\nExecStart=\nExecStart=sh -c '"+
+		killedAt("renameat,renameat2", "-P minion.pub "+watch)+"exec "+watch+"'\n")
+	web1.Reboot()
 	web1.WaitUntil(nothingIsLeft)
+	web1.Run("journalctl --sync; journalctl -u nodetrust-rotation; rm " + dropIn).Exits(0).Says("Killed")
 	hub.Pings("web1")
 	second := minionFingerprint(web1)
 	hub.Run(hub.Doctor().Exits(0).Finds().Command("rotation.pending", "nodetrust")).Exits(0)
@@ -181,22 +187,23 @@ func TestAKilledRotationLocksNobodyOut(t *testing.T) {
 	}
 }
 
-// killAtEachWrite kills a switch at its first write, then at its second and so on, each time from the same files.
+// killAtEachWrite kills a switch as it writes each of its files, every time from the same start.
 // After each kill it runs mend, which must leave the pair that has the public key in the file wanted.
 func killAtEachWrite(hub *hosts.Host, mend, wanted string) {
 	hub.Run(`pki=/etc/salt/pki/master; cp ` + wanted + ` wanted; tar -cf saved.tar -C / etc/salt var/lib/nodetrust
-		restore() { rm -r /etc/salt /var/lib/nodetrust; tar -xf saved.tar -C /; }
-		for n in $(seq 100); do
-			status=0
-			strace -o /dev/null -e trace=renameat,renameat2 -e inject=renameat,renameat2:signal=KILL:when=$n ` +
-		rotateMaster + `--stage switch >/dev/null || status=$?
-			test $status = 137 || break
-			` + mend + ` >/dev/null
+		names=$(` + rotateMaster + `--stage switch --check |
+			grep -oE '"(back-up|replace)","path":"[^"]*' | sed 's|.*/||')
+		test $(echo $names | wc -w) = 6
+		for name in $names; do
+			` + killedAt("renameat,renameat2", "-P $name "+rotateMaster+"--stage switch >killed") + `
+			test ! -s killed
+			` + mend + `
 			cmp wanted $pki/master.pub
 			test "$(openssl rsa -pubout -passin pass:secret -in $pki/master.pem)" = "$(cat wanted)"
-			restore
-		done
-		restore; test $status = 0 -a $n -gt 4`).Exits(0)
+			base64 -d $pki/signature >signature
+			printf %s "$(cat wanted)" | openssl dgst -sha1 -verify $pki/master_sign.pub -signature signature
+			rm -r /etc/salt /var/lib/nodetrust; tar -xf saved.tar -C /
+		done`).Exits(0)
 }
 
 func TestACloneIsRefusedAndThenGetsItsOwnIdentity(t *testing.T) {
