@@ -116,7 +116,13 @@ func (s Master) NextKeyFile() string { return s.d.rotationPath(s.m, nextMasterKe
 func fileDigest(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 
 // Rotation returns the record and the stage.
-func (s Master) Rotation() (MasterRecord, RotationStage, error) { return s.d.rotation(s.m) }
+func (s Master) Rotation() (MasterRecord, RotationStage, error) {
+	record, stage, err := s.d.rotation(s.m)
+	if stage == Switched && s.usesStoredSignature() && !s.storedSignature().isGood() {
+		stage = Switching
+	}
+	return record, stage, err
+}
 
 // rotation reads the stage from the keys that are in place, so that it is still true after an undo or a kill.
 func (d daemon) rotation(m *machine.Machine) (MasterRecord, RotationStage, error) {
