@@ -19,7 +19,7 @@ var (
 	rotateTargetFlag = &cli.StringFlag{
 		Name: "target", Usage: "on a master: the same for each minion that this compound `TARGET` matches",
 	}
-	rotateBatchFlag = &cli.UintFlag{Name: "batch-size", Value: 20, Usage: "restart this `NUMBER` of minions at a time"}
+	rotateBatchFlag = &cli.UintFlag{Name: "batch-size", Value: 20, Usage: "restart `N` minions at a time"}
 	rotateRoleFlag  = oneOf(&cli.StringFlag{
 		Name: "role", Usage: "change the key of this machine's own `ROLE`",
 	}, pki.Minion, pki.Master)
