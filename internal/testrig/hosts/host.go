@@ -23,8 +23,9 @@ var (
 	keepScript string
 )
 
-// patience bounds every command and every wait. It is long because a busy machine must not fail a test.
-const patience = 150 * time.Second
+// patience bounds every command and every wait. It is long because a busy machine must not fail a test,
+// and Puppet Server can take minutes to start on one.
+const patience = 5 * time.Minute
 
 var environment = []string{"HOME=/root", "LANG=C.UTF-8", "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 
