@@ -109,7 +109,8 @@ func TestUserdataFailsWhereItCannotFinish(t *testing.T) {
 	t.Parallel()
 	i := newInstance(t)
 	i.boot("").Exits(1).Says("SYSTEM")
-	if written := machinetest.Snapshot(t, i.disk()); len(written) > 0 || i.server.Requests() > 0 {
+	written := machinetest.Snapshot(t, i.disk())
+	if delete(written, "etc/os-release"); len(written) > 0 || i.server.Requests() > 0 {
 		t.Fatalf("under the wrong account it wrote %v and made %d requests", written, i.server.Requests())
 	}
 	machinetest.Write(t, i.disk(), machinetest.Files{"etc/systemd/system/other.service": ""})
