@@ -91,7 +91,8 @@ type repairResult struct {
 func runRepair(c *call) (outcome, error) {
 	for _, flag := range []cli.Flag{restartFlag, unattendedFlag} {
 		if c.has(flag) && c.m.IsMounted() {
-			return outcome{}, c.usageError("--%s is for the running system, so it cannot be used with --root", flagName(flag))
+			return outcome{}, c.usageError("--%s is for the running system, so it cannot be used with --root",
+				flagName(flag))
 		}
 	}
 	checks, err := c.doctorOptions()

@@ -108,7 +108,8 @@ func runTimerStatus(c *call) (outcome, error) {
 	for _, hold := range memory.Held {
 		findings = append(findings, doctor.HeldFinding(c.m, hold))
 	}
-	return outcome{result: result, findings: findings, answer: answerOf(result.Enabled && state.IsActive == state.IsLive)}, nil
+	isOn := result.Enabled && state.IsActive == state.IsLive
+	return outcome{result: result, findings: findings, answer: answerOf(isOn)}, nil
 }
 
 func (r timerResult) print(p *printer) {

@@ -27,9 +27,9 @@ func (all *gathered) leaveSettingsToPuppet(env Env) {
 			all.Findings[i] = f.WithRemedy(finding.Manual(fmt.Sprintf("in %s, set %s to %s", s.Path, s.Name, s.Value)).
 				WithCaveat(fmt.Sprintf("nodetrust could not tell whether Puppet manages that file: %v.", err)))
 		case writer != "":
+			change := fmt.Sprintf("change %s so that it sets %s to %s, and run Puppet", writer, s.Name, s.Value)
 			all.Findings[i] = f.WithRemedy(
-				finding.Manual(fmt.Sprintf("change %s so that it sets %s to %s, and run Puppet", writer, s.Name, s.Value)).
-					WithCaveat("Puppet manages " + s.Path + ", and would undo a repair."))
+				finding.Manual(change).WithCaveat("Puppet manages " + s.Path + ", and would undo a repair."))
 		}
 	}
 }

@@ -42,7 +42,8 @@ func proofOptions(options doctor.Options) (_ doctor.Options, isWider bool) {
 // lastingFault returns a broken link that no start of the daemon, and no waiting, can mend.
 func lastingFault(s finding.Service) (finding.Link, bool) {
 	lasting := []finding.LinkName{finding.SettingsLink, finding.KeysLink, finding.TrustedLink, finding.AcceptedLink}
-	return lists.Find(s.LinksThat(finding.Broken), func(l finding.Link) bool { return slices.Contains(lasting, l.Name) })
+	isLasting := func(l finding.Link) bool { return slices.Contains(lasting, l.Name) }
+	return lists.Find(s.LinksThat(finding.Broken), isLasting)
 }
 
 // awaitProof looks at the machine until the services that were restarted, and those that worked before, are shown

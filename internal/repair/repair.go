@@ -150,7 +150,8 @@ func (r *repairer) repeat(ctx context.Context) (now look, err error) {
 		}
 	}
 	now.findings.CouldNotCheck("repair", fmt.Errorf("there was still something to change after %d rounds, so "+
-		"something is undoing the repairs. The command `nodetrust ownership conflicts` may show what it is", mostRounds))
+		"something is undoing the repairs. The command `nodetrust ownership conflicts` may show what it is",
+		mostRounds))
 	return now, nil
 }
 

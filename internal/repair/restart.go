@@ -47,7 +47,8 @@ func (l look) whyNotRestart(name string) error {
 		return errLeftStopped
 	}
 	for _, link := range s.Links {
-		isUnread := link.Status == finding.Undecided && (link.Name == finding.SettingsLink || link.Name == finding.KeysLink)
+		isOfFiles := link.Name == finding.SettingsLink || link.Name == finding.KeysLink
+		isUnread := isOfFiles && link.Status == finding.Undecided
 		isBroken := link.Status == finding.Broken && link.Name != finding.CurrentLink
 		if (isUnread || isBroken) && s.State != finding.Down {
 			return errors.New("it runs now, and might not work after a restart: " + link.Detail)
@@ -68,7 +69,9 @@ func (f *finisher) chooseRestarts(chosen, whole look) (restarts []plan.Restart) 
 	}
 	for _, restart := range f.Restart {
 		// In a dry run, the faults that would be cured are still there.
-		if why := whole.whyNotRestart(restart.Service); why != nil && (!f.options.DryRun || len(f.Changes) == 0) {
+		why := whole.whyNotRestart(restart.Service)
+		mayBeCured := f.options.DryRun && len(f.Changes) > 0 && !errors.Is(why, errLeftStopped)
+		if why != nil && !mayBeCured {
 			f.noteNotRestarted(restart.Service, why)
 		} else {
 			restarts = append(restarts, restart)

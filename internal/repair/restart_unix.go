@@ -19,7 +19,8 @@ import (
 func restartService(ctx context.Context, m *machine.Machine, restart plan.Restart, isMeantToRun bool) error {
 	argv := restart.Argv
 	if unit, _ := m.Unit(restart.Service); argv[0] == "systemctl" && unit.Path != "" {
-		shown, err := service.Manage(ctx, "systemctl", "show", "--property=ActiveState,LoadState", "--", restart.Service)
+		shown, err := service.Manage(ctx, "systemctl", "show", "--property=ActiveState,LoadState", "--",
+			restart.Service)
 		if err != nil {
 			return err
 		}
@@ -29,8 +30,9 @@ func restartService(ctx context.Context, m *machine.Machine, restart plan.Restar
 		if has("LoadState=masked") || isAtRest && !isMeantToRun && !service.HasDied(m, restart.Service) {
 			return errLeftStopped
 		}
-		if isAtRest || argv[1] == "start" { // systemd reloads no dead daemon, and starts none that has died too often.
-			_, _ = service.Manage(ctx, "systemctl", "reset-failed", "--", restart.Service) // The restart says what is wrong.
+		// systemd reloads no dead daemon, starts none that has died too often, and none whose unit is still active.
+		if isAtRest || argv[1] == "start" {
+			_, _ = service.Manage(ctx, "systemctl", "reset-failed", "--", restart.Service) // The restart tells.
 			argv = []string{"systemctl", "restart", restart.Service}
 		}
 	}

@@ -59,8 +59,8 @@ func (f *finisher) leaveToSequel(ctx context.Context, restarts []plan.Restart) (
 		default:
 			for _, name := range names {
 				f.dropRestartAdvice(name)
-				f.remarks.Add(finding.Restart, name, name+" will be restarted and checked when the job that is running "+
-					"nodetrust has ended. `nodetrust history` will then show the outcome", nil)
+				f.remarks.Add(finding.Restart, name, name+" will be restarted and checked when the job that is "+
+					"running nodetrust has ended. `nodetrust history` will then show the outcome", nil)
 			}
 			f.Restarted = names
 			return nil, true

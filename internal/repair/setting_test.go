@@ -31,7 +31,8 @@ func TestOnlyTheValueOfMasterFingerIsChanged(t *testing.T) {
 			m := machinetest.Linux(t, pinnedMinion(t, settings, pin))
 			before := tree(t, m)
 			left := errorsIn(repairSalt(t, m, q).Findings)
-			if got, want := content(t, m, pinFile), strings.ReplaceAll(settings, "PIN", right); got != want || left != nil {
+			got, want := content(t, m, pinFile), strings.ReplaceAll(settings, "PIN", right)
+			if got != want || left != nil {
 				t.Errorf("the settings are %q, want %q. It leaves %v", got, want, left)
 			}
 			mustUndo(t, m, UndoOptions{})

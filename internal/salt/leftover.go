@@ -87,8 +87,8 @@ func (a *storeAuditor) clearDeniedOp(id string) plan.Op {
 			if denied := store.Read(keydir.Denied, id); !bytes.Equal(denied.Data, judged.Data) {
 				return denied.Unread
 			}
-			e.Findings.Add(finding.KeyNote, id, "the minion with the accepted key of "+id+" answers, so the denied key "+
-				"was another machine's, or an earlier one. "+otherMachineNeedsAnID, nil)
+			e.Findings.Add(finding.KeyNote, id, "the minion with the accepted key of "+id+" answers, so the denied "+
+				"key was another machine's, or an earlier one. "+otherMachineNeedsAnID, nil)
 			return e.Retire(judged, store.Path, "a leftover, since the accepted minion answers")
 		})
 	})

@@ -81,7 +81,8 @@ func (j judge) reportWrongPin(a answer, mismatch finding.Finding, key keydir.Fil
 	switch {
 	case remedy != nil:
 	case j.isPinnedIn(j.pinned, key.Key) || isProvenMasterKey(j.inquiry, key.Key):
-		remedy = finding.Manual(fmt.Sprintf("the key is the right one, so change the setting to %s: '%s'", name, actual))
+		remedy = finding.Manual(fmt.Sprintf("the key is the right one, so change the setting to %s: '%s'",
+			name, actual))
 	default:
 		remedy = j.confirmPinRemedy(j.m, a.master.Host)
 	}

@@ -18,7 +18,8 @@ func TestASystemWithNoSchedulerGetsACronLine(t *testing.T) {
 		m := machinetest.Linux(t, nil)
 		done, err := Enable(t.Context(), m, Schedule{"/opt/100% sure/nodetrust", every}, plan.Mode{})
 		refusal, _ := finding.Refusal(err)
-		want := regexp.MustCompile(": " + when + ` \* \* \* sleep \d+; '/opt/100\\% sure/nodetrust' repair --unattended$`)
+		const command = `sleep \d+; '/opt/100\\% sure/nodetrust' repair --unattended$`
+		want := regexp.MustCompile(": " + when + ` \* \* \* ` + command)
 		if len(done.Changes) > 0 || !want.MatchString(refusal.Fix) {
 			t.Errorf("every %s gives %v and %q", every, err, refusal.Fix)
 		}

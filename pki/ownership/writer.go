@@ -70,7 +70,8 @@ func (s settingInFile) isWrittenBy(r *catalog.Resource) bool {
 		return replaces(r) && s.isAt(r.Path())
 	case "Exec":
 		isConfigure := s.m.Base(s.path) == "nodetrust.conf" && mentions("pki configure", "command")
-		return isConfigure || mentions(s.name, "command") || r.Text("command") == "" && strings.Contains(r.Title, s.name)
+		isInTitle := r.Text("command") == "" && strings.Contains(r.Title, s.name)
+		return isConfigure || isInTitle || mentions(s.name, "command")
 	case "Augeas":
 		return mentions(s.name, "changes")
 	}

@@ -46,7 +46,8 @@ func (c *Checker) Agent(config *puppetconf.Config, isEnrolled bool, asked inquir
 	if run.IsRunning {
 		c.proveAgentCurrent(&a, config, run.Since, c.Findings[before:].Has(finding.ServiceStale))
 		// A daemon makes a run as soon as it has started, and no other can be made beside that.
-		a.IsSettling = runningPID(m, config) != 0 || a.Time.Before(run.Since.Truncate(time.Second)) && config.Get("splay") != "true"
+		isRunDue := a.Time.Before(run.Since.Truncate(time.Second)) && config.Get("splay") != "true"
+		a.IsSettling = isRunDue || runningPID(m, config) != 0
 		a.Changed = slices.MaxFunc([]time.Time{a.Changed, run.Since}, time.Time.Compare)
 	} else if !hasDaemon && service.IsObservable(m) {
 		a.IsStopped, a.Remedy = false, nil

@@ -86,7 +86,8 @@ func (c *Checker) proveServerCurrent(s *ServerState, server Server) {
 		return
 	}
 	reload := *server.Reload
-	reload.IsUntried = slices.ContainsFunc(changed, func(path string) bool { return slices.Contains(server.Settings, path) })
+	isSettings := func(path string) bool { return slices.Contains(server.Settings, path) }
+	reload.IsUntried = slices.ContainsFunc(changed, isSettings)
 	c.setStale(&s.Service, fmt.Sprintf("it read its keys and settings at %s, before the last change to %s",
 		text.Timestamp(s.Loaded), text.Join(changed)), &reload)
 }

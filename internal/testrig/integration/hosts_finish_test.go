@@ -106,7 +106,8 @@ func TestARepairThatDoesHarmIsTakenBack(t *testing.T) {
 	web1.Run("nodetrust repair --restart --json "+patient).Exits(1).Has("result.outcome", "taken-back").
 		Says("repair.harmed", "salt-minion worked before this repair and not after it")
 	answersAtOnce(hub, "web1")
-	web1.Run("nodetrust history --json").Has("result.runs.0.status", "undone").Has("result.runs.0.outcome", "taken-back")
+	web1.Run("nodetrust history --json").Has("result.runs.0.status", "undone").
+		Has("result.runs.0.outcome", "taken-back")
 
 	web1.Run("rm "+public+"; nodetrust repair --unattended --json").Exits(1).Has("changed", "false").
 		Says("run 1 changed that, and was undone")
@@ -137,9 +138,10 @@ func TestTheTimerHealsAMinionAndKnowsWhenToStop(t *testing.T) {
 	web1.Reboot()
 	web1.WaitUntil(`nodetrust timer status | grep -F 'The services then worked'`)
 	answersAtOnce(hub, "web1")
-	web1.Doctor(patient).Exits(0).Has("result.unattended.summary", "repaired ownership.unreadable and restarted salt-minion")
+	web1.Doctor(patient).Exits(0).
+		Has("result.unattended.summary", "repaired ownership.unreadable and restarted salt-minion")
 
-	t.Log("A fault that keeps coming back is left, and reported. Its one attempt is counted thrice, to save the pauses.")
+	t.Log("A fault that keeps coming back is left, and reported. One attempt is counted thrice, to save time.")
 	web1.Run(`systemctl stop nodetrust-repair.timer nodetrust-repair.service
 		python3 - <<-'END'
 		import json
@@ -154,7 +156,8 @@ func TestTheTimerHealsAMinionAndKnowsWhenToStop(t *testing.T) {
 	web1.Run("stat -c %U " + pem).Says("root")
 
 	t.Log("A service that was stopped stays so, although its files are repaired.")
-	web1.Run("systemctl stop nodetrust-repair.timer nodetrust-repair.service; nodetrust repair --restart " + patient).Exits(0)
+	web1.Run("systemctl stop nodetrust-repair.timer nodetrust-repair.service").Exits(0)
+	web1.Run("nodetrust repair --restart " + patient).Exits(0)
 	web1.Run("systemctl stop salt-minion; rm /var/lib/nodetrust/unattended.json; chown root: " + pem +
 		"; nodetrust timer enable --every 2s").Exits(0)
 	web1.WaitUntil("nodetrust timer status | grep -F 'it repaired ownership.unreadable ('")
