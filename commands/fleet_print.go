@@ -69,7 +69,9 @@ func (r fleetResult) printUnreported(p *printer) {
 		first := rest[0]
 		var ids []string
 		for ; len(rest) > 0 && rest[0].Server == first.Server && rest[0].Tool == first.Tool; rest = rest[1:] {
-			ids = append(ids, rest[0].ID)
+			if ids = append(ids, rest[0].ID); !rest[0].LastSeen.IsZero() {
+				ids[len(ids)-1] += " (last seen " + rest[0].LastSeen.UTC().Format(time.DateOnly) + ")"
+			}
 		}
 		what := "accepted id"
 		if first.Tool == finding.Puppet {

@@ -9,7 +9,7 @@ import (
 func pkiCommands() []*cli.Command {
 	return []*cli.Command{
 		pkiLocateCommand(), pkiAuditCommand(), pkiSeedCommand(), pkiConfigureCommand(), pkiTrustCommand(),
-		pkiReconcileCommand(), pkiAcceptCommand(), pkiRenewCommand(), pkiResetCommand(),
+		pkiReconcileCommand(), pkiAcceptCommand(), pkiRenewCommand(), pkiPruneCommand(), pkiResetCommand(),
 		pkiRotateCommand(), pkiFollowCommand(),
 	}
 }

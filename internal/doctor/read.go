@@ -127,6 +127,7 @@ func readEvidence(o object) finding.Evidence {
 	return finding.Evidence{
 		Tool: finding.Tool(o.text("tool")), Kind: finding.EvidenceKind(o.text("kind")), ID: o.text("id"),
 		Fingerprint: o.text("fingerprint"), Text: o.text("text"), Serial: o.text("serial"), Issuer: o.text("issuer"),
+		LastSeen: o.time("last_seen"),
 	}
 }
 

@@ -1,6 +1,9 @@
 package finding
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // Tool is whose identity is meant.
 type Tool string
@@ -27,6 +30,8 @@ type Evidence struct {
 	// Serial is that of an agent's certificate, in hexadecimal, and Issuer the fingerprint of the key that signed it.
 	Serial string `json:"serial,omitempty"`
 	Issuer string `json:"issuer,omitempty"`
+	// LastSeen is the master's latest sign of life from the minion with an accepted key. Only --list adds it.
+	LastSeen time.Time `json:"last_seen,omitzero"`
 	// Source is the file or the server that it comes from.
 	Source string `json:"source"`
 }

@@ -102,6 +102,9 @@ var (
 	SaltIDRenamed       = saltTwins.declare("salt.id.renamed", Warning)
 	SaltMachineIDShared = saltTwins.declare("salt.machine-id.shared", Warning)
 
+	saltLeftovers   = topic("The Salt master still accepts minions that seem to be gone")
+	SaltDeadMinions = saltLeftovers.declare("salt.minions.dead", Warning)
+
 	saltCluster       = topic("The masters of a Salt cluster cannot work together")
 	SaltClusterPeer   = saltCluster.declare("salt.cluster.peer", Error)
 	SaltClusterSecret = saltCluster.declare("salt.cluster.secret", Error)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/doctor"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
@@ -77,6 +78,8 @@ type Unreported struct {
 	Tool   finding.Tool `json:"tool"`
 	ID     string       `json:"id"`
 	Server string       `json:"server"`
+	// LastSeen is a master's latest sign of life from that minion, if it has one.
+	LastSeen time.Time `json:"last_seen,omitzero"`
 }
 
 func summarise(hosts []*Host, c *comparison) Summary {
@@ -183,13 +186,13 @@ func (c *comparison) unreported(hosts []*Host) (missing []Unreported) {
 	for tool, servers := range c.servers {
 		for _, s := range servers {
 			for id, records := range s.records {
-				isAdmitted := slices.ContainsFunc(records, func(e finding.Evidence) bool {
+				admission, isAdmitted := lists.Find(records, func(e finding.Evidence) bool {
 					return e.Kind == finding.AcceptedKey || e.Kind == finding.SignedCertificate
 				})
 				isHeld := func(e finding.Evidence) bool { return c.holders[heldKey{id, e.Fingerprint}] != nil }
 				hasCome := s.reported[id] || withoutKeys[strings.ToLower(id)] || slices.ContainsFunc(records, isHeld)
 				if isAdmitted && !hasCome {
-					missing = append(missing, Unreported{tool, id, s.Name})
+					missing = append(missing, Unreported{tool, id, s.Name, admission.LastSeen})
 				}
 			}
 		}

@@ -3,9 +3,11 @@ package machine
 import (
 	"fmt"
 	"io/fs"
+	"os"
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/lists"
@@ -134,6 +136,15 @@ func (d *Dir) Entries() ([]Entry, error) {
 func (d *Dir) Lstat(name string) (Info, error) {
 	info, err := d.handle.lstat(name)
 	return info, d.fail(name, err)
+}
+
+// ModTime is when an entry was last written. It does not follow a link.
+func (d *Dir) ModTime(name string) (time.Time, error) {
+	info, err := os.Lstat(d.m.hostPath(d.PathOf(name)))
+	if err != nil {
+		return time.Time{}, d.fail(name, err)
+	}
+	return info.ModTime(), nil
 }
 
 // OpenDir opens a subdirectory. It fails on a link.

@@ -189,7 +189,9 @@ func (s *signedAudit) reportDeadNodes() {
 		finding.NeedsDecision.Remedy(
 			finding.Do("for a host that is still in use and was never revoked, sign its certificate again").
 				By(s.dir.renewHostCommand(s.m, name, false)),
-			finding.Do("for each host that is gone, move its file out of that directory")))
+			finding.Do("for the hosts that are gone, see what pruning would remove").
+				By(s.m.Nodetrust("pki", "prune").Flag("tool", string(finding.Puppet)).
+					Flag("config-dir", s.dir.scope.ConfigDir).Flag("cadir", s.dir.scope.CADir).Switch("check", true))))
 }
 
 // listSigned adds a certificate that the CA has issued to the list and to the evidence, if the caller asked for that.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"iter"
 	"math/big"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
@@ -18,7 +20,7 @@ import (
 
 // highestSerial returns that of an inventory, or nil.
 func highestSerial(inventory []byte) (highest *big.Int) {
-	for line := range bytes.FieldsFuncSeq(inventory, func(r rune) bool { return r == '\n' || r == '\r' }) {
+	for line := range bytes.FieldsFuncSeq(inventory, isLineEnd) {
 		field, _, _ := bytes.Cut(line, []byte(" "))
 		if n, ok := inventorySerial(string(field)); ok && (highest == nil || n.Cmp(highest) > 0) {
 			highest = n
@@ -34,7 +36,27 @@ func inventorySerial(field string) (*big.Int, bool) {
 	return new(big.Int).SetString(field, 0)
 }
 
-func inventoryDate(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05UTC") }
+const inventoryDateLayout = "2006-01-02T15:04:05UTC"
+
+func inventoryDate(t time.Time) string { return t.UTC().Format(inventoryDateLayout) }
+
+// inventoryEnds yields the serial number and the end of each line. An end that cannot be read is unknownEnd.
+func inventoryEnds(inventory []byte) iter.Seq2[*big.Int, time.Time] {
+	return func(yield func(*big.Int, time.Time) bool) {
+		for line := range bytes.FieldsFuncSeq(text.Decode(inventory), isLineEnd) {
+			fields := append(strings.Fields(string(line)), "", "", "")
+			end, err := time.Parse(inventoryDateLayout, fields[2])
+			if err != nil {
+				end = unknownEnd
+			}
+			if serial, ok := inventorySerial(fields[0]); ok && !yield(serial, end) {
+				return
+			}
+		}
+	}
+}
+
+func isLineEnd(r rune) bool { return r == '\n' || r == '\r' }
 
 // withDatesOf returns an inventory in which the lines of the certificates have their dates, and none is missing.
 // A second line would not do, since Puppet Server 8 takes a serial number for expired if any line says so.

@@ -2,6 +2,7 @@ package puppet
 
 import (
 	"cmp"
+	"crypto/x509/pkix"
 	"errors"
 	"fmt"
 	"math/big"
@@ -71,6 +72,8 @@ type renewer struct {
 	// outlasting describes what already ends later than was asked, and isMet means that something else does not.
 	outlasting []string
 	isMet      bool
+	// hasExpired is nil but for a prune. It reports whether every certificate with a serial number has ended.
+	hasExpired func(serial *big.Int) bool
 }
 
 func (d directory) renew(m *machine.Machine, renewal Renewal, mode keydir.Mode) (keydir.Repair, error) {
@@ -139,9 +142,13 @@ func (r *renewer) plan() error {
 	if r.Certificates && !r.CRLs {
 		return nil
 	}
+	return r.planCRLsAndLeftovers(copies.crls)
+}
+
+func (r *renewer) planCRLsAndLeftovers(copyPaths []string) error {
 	// A run that was killed may have been holding a revocation that the server had just made.
 	var leftovers []string
-	for _, path := range append([]string{r.config.Get("cacrl"), r.infraCRLPath(r.Machine)}, copies.crls...) {
+	for _, path := range append([]string{r.config.Get("cacrl"), r.infraCRLPath(r.Machine)}, copyPaths...) {
 		found, err := r.Machine.Leftovers(path)
 		if err != nil {
 			return err
@@ -151,7 +158,7 @@ func (r *renewer) plan() error {
 	for _, path := range leftovers {
 		r.witnessed = append(r.witnessed, readBundle(r.Machine, path, parseCRLs).items...)
 	}
-	err = r.planCRLs(copies.crls)
+	err := r.planCRLs(copyPaths)
 	for _, path := range leftovers {
 		err = cmp.Or(err, r.Remove(path, "left by a run that was killed"))
 	}
@@ -307,7 +314,11 @@ func (r *renewer) renewCRLFile(path string, witnessed []crl) ([]byte, error) {
 	if !isChanged {
 		return lists.file.Data, nil
 	}
-	return content, r.replaceSharedWithServer(lists.file, content, "the same revocations with new dates")
+	detail := "the same revocations with new dates"
+	if r.hasExpired != nil {
+		detail = "without the revocations of expired certificates"
+	}
+	return content, r.replaceSharedWithServer(lists.file, content, detail)
 }
 
 func (r *renewer) renewCRL(list crl, witnessed []crl) ([]byte, error) {
@@ -322,13 +333,17 @@ func (r *renewer) renewCRL(list crl, witnessed []crl) ([]byte, error) {
 		return list.der, nil
 	}
 	versions := slices.DeleteFunc(slices.Clone(witnessed), func(other crl) bool { return !other.signedBy(ca) })
-	further, old := list.lacks(versions...), list.period()
+	isSpent := func(entry pkix.RevokedCertificate) bool { return r.isSpent(ca, entry.SerialNumber) }
+	further, old := slices.DeleteFunc(list.lacks(versions...), isSpent), list.period()
+	entries := list.TBSCertList.RevokedCertificates
+	spent := len(entries) - len(slices.DeleteFunc(slices.Clone(entries), isSpent))
 	end, isAsGood := old.End, true
 	if r.CRLs {
 		end, isAsGood = r.endFor("the CRL of "+list.issuer(), old.End, crlLifetime)
 	}
 	isRecent := old.holds(r.now) && r.now.Sub(old.Start) < day
 	switch {
+	case r.hasExpired != nil && spent+len(further) > 0: // A prune, too, must keep what the server revokes meanwhile.
 	case !r.CRLs && len(further) > 0:
 		return nil, finding.Refuse(finding.PuppetCRLStale, list.path,
 			"the server's copy of the CRL has revocations that "+list.path+" lacks. Replacing the copy would lose them",
@@ -337,10 +352,16 @@ func (r *renewer) renewCRL(list crl, witnessed []crl) ([]byte, error) {
 		return list.der, nil
 	}
 	key, err := r.signingKey(r.Machine, ca)
-	if errors.Is(err, errKeyElsewhere) {
+	switch {
+	case errors.Is(err, errKeyElsewhere) && spent > 0 && len(further) == 0:
+		r.noteNotPruned(list, ca, spent)
+		return list.der, nil
+	case errors.Is(err, errKeyElsewhere):
 		return list.der, r.reportCRLLeftOut(list, ca, len(further) > 0)
-	} else if err != nil {
+	case err != nil:
 		return nil, err
+	case spent > 0:
+		r.noteDropped(list, spent)
 	}
 	highest := list.number()
 	for _, version := range versions {
@@ -353,7 +374,8 @@ func (r *renewer) renewCRL(list crl, witnessed []crl) ([]byte, error) {
 	if old.Start.After(start) && !old.Start.After(r.now) {
 		start = old.Start
 	}
-	der, err := list.signedAgain(key.Signer(), period{start, end}, new(big.Int).Add(highest, big.NewInt(1)), further)
+	number := new(big.Int).Add(highest, big.NewInt(1))
+	der, err := list.signedAgain(key.Signer(), period{start, end}, number, isSpent, further)
 	if err != nil {
 		return nil, fmt.Errorf("could not sign the CRL of %s again: %w", list.issuer(), err)
 	}

@@ -2,6 +2,7 @@ package puppet
 
 import (
 	"cmp"
+	"crypto/x509/pkix"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/keydir"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/machine/parallel"
 	"github.com/nodetrust/nodetrust/internal/puppet/puppetconf"
 	"github.com/nodetrust/nodetrust/keys"
 )
@@ -47,7 +49,12 @@ func (h HostRenewal) validate() error {
 }
 
 func (d directory) renewHosts(m *machine.Machine, renewal HostRenewal, mode keydir.Mode) (keydir.Repair, error) {
-	build := func(r *renewer) error { return (&hostRenewer{renewer: r, asked: renewal}).plan() }
+	// The plan is made twice, and by the same clock it needs the same signatures.
+	began, signatures := m.Now(), new(parallel.Memo[signing, certificate])
+	build := func(r *renewer) error {
+		r.now = began
+		return (&hostRenewer{renewer: r, asked: renewal, signatures: signatures}).plan()
+	}
 	return d.renewWith(m, Renewal{ValidFor: renewal.ValidFor}, mode, build)
 }
 
@@ -59,8 +66,23 @@ type hostRenewer struct {
 	own   chain
 	local localHost
 	// signers are the CA's keys that have been read.
-	signers   map[certificate]*keys.Key
-	lifetimes func() (puppetconf.Lifetimes, error)
+	signers    map[certificate]*keys.Key
+	lifetimes  func() (puppetconf.Lifetimes, error)
+	signatures *parallel.Memo[signing, certificate]
+}
+
+// signing is a certificate that is to be signed again, and its new end.
+type signing struct {
+	der string
+	end int64
+}
+
+// order is a certificate with what it is to get. It has no key if it is to stay as it is.
+type order struct {
+	old        certificate
+	key        *keys.Key
+	dates      period
+	extensions []pkix.Extension
 }
 
 func (r *hostRenewer) plan() (err error) {
@@ -75,17 +97,20 @@ func (r *hostRenewer) plan() (err error) {
 		return err
 	}
 	r.signers, r.lifetimes = map[certificate]*keys.Key{}, sync.OnceValues(r.config.Lifetimes)
-	var renewed []certificate
-	for i, name := range names {
-		r.Machine.Report("certificates signed", i)
-		c, err := r.renewOne(name)
+	var orders []order
+	for _, name := range names {
+		o, err := r.orderFor(name)
 		if refusal, isRefusal := finding.Refusal(err); isRefusal {
 			r.Findings = append(r.Findings, refusal) // the others are renewed all the same
 		} else if err != nil {
 			return err
 		} else {
-			renewed = append(renewed, c)
+			orders = append(orders, o)
 		}
+	}
+	renewed, err := r.signAll(orders)
+	if err != nil {
+		return err
 	}
 	// The inventory goes first: Puppet Server 8 drops a revocation from its CRL at the end that it finds there.
 	if err := r.updateInventory(renewed); err != nil {
@@ -157,38 +182,52 @@ func (r *hostRenewer) newest(name string) (certificate, error) {
 	return signed.items[0], nil
 }
 
-// renewOne returns the certificate that a name is to have, which may be the one that it has.
-func (r *hostRenewer) renewOne(name string) (certificate, error) {
-	old, err := r.newest(name)
+func (r *hostRenewer) orderFor(name string) (o order, err error) {
+	if o.old, err = r.newest(name); err != nil {
+		return o, err
+	}
+	issuer, err := r.requireRenewable(name, o.old)
 	if err != nil {
-		return old, err
+		return o, err
 	}
-	issuer, err := r.requireRenewable(name, old)
+	lifetime, err := r.lifetimeFor(o.old)
 	if err != nil {
-		return old, err
+		return o, err
 	}
-	lifetime, err := r.lifetimeFor(old)
-	if err != nil {
-		return old, err
+	var isAsGood bool
+	o.dates, isAsGood = r.datesFor(o.old, lifetime)
+	if o.extensions, err = o.old.withAltNames(r.asked.AltNames); err != nil {
+		return o, err
+	} else if isAsGood && o.extensions == nil {
+		r.noteStillValid(o.old)
+		return o, nil
 	}
-	dates, isAsGood := r.datesFor(old, lifetime)
-	extensions, err := old.withAltNames(r.asked.AltNames)
-	if err != nil {
-		return old, err
-	} else if isAsGood && extensions == nil {
-		r.noteStillValid(old)
-		return old, nil
+	o.key, err = r.keyOf(issuer, o.old)
+	return o, err
+}
+
+// signAll returns the certificate that each order leads to. The signatures take most of the time, so every core signs.
+func (r *hostRenewer) signAll(orders []order) ([]certificate, error) {
+	renewed, failures := make([]certificate, len(orders)), make([]error, len(orders))
+	parallel.Each(len(orders), func(i int) {
+		o := orders[i]
+		if renewed[i] = o.old; o.key == nil {
+			return
+		}
+		r.Machine.Report("certificates signed", i)
+		renewed[i], failures[i] = r.signatures.Get(signing{string(o.old.Raw), o.dates.End.Unix()},
+			func() (certificate, error) { return o.old.signedAgain(o.key.Signer(), o.dates, o.extensions) })
+	})
+	if err := cmp.Or(failures...); err != nil {
+		return nil, err
 	}
-	key, err := r.keyOf(issuer, old)
-	if err != nil {
-		return old, err
+	for i, o := range orders {
+		if o.key != nil {
+			r.noteNewEnd(o.old, renewed[i])
+			r.warnOfLostNames(o.old, renewed[i])
+		}
 	}
-	renewed, err := old.signedAgain(key.Signer(), dates, extensions)
-	if err == nil {
-		r.noteNewEnd(old, renewed)
-		r.warnOfLostNames(old, renewed)
-	}
-	return renewed, err
+	return renewed, nil
 }
 
 // requireRenewable returns the CA that has signed a certificate, if that is known to stand by it.
@@ -244,21 +283,39 @@ func (r *hostRenewer) keyOf(issuer, c certificate) (*keys.Key, error) {
 // install puts the certificates into signed/, and into the files on this machine that hold an earlier one.
 func (r *hostRenewer) install(renewed []certificate) error {
 	var elsewhere []string
+	var outdated []certificate
 	for _, c := range renewed {
 		name := c.Subject.CommonName
 		signed := readBundle(r.Machine, r.signedPath(r.Machine, name), parseCertificates)
+		if signed.unread != nil {
+			return signed.unread
+		}
 		// A record of another key is another host's.
 		if len(signed.items) == 0 || signed.items[0].hasKeyOf(c) && !signed.items[0].Equal(c.Certificate) {
-			content := machine.Content{
-				Data: encodeCertificates([]certificate{c}), Mode: publicMode, Owner: r.ownerOf(r.Path),
-			}
-			if err := r.Install(signed.file, content, r.Path, renewedCertificate); err != nil {
-				return err
-			}
+			outdated = append(outdated, certificate{c.Certificate, signed.path})
 			if _, isLocal := r.local.certificateOf(name); !isLocal {
 				elsewhere = append(elsewhere, name)
 			}
 		}
+	}
+	owner := r.ownerOf(r.Path)
+	backUp := func(c certificate) error { return r.BackUp(c.path, r.Path) }
+	write := func(c certificate) error {
+		content := machine.Content{Data: encodeCertificates([]certificate{c}), Mode: publicMode, Owner: owner}
+		return r.Write(c.path, content, renewedCertificate)
+	}
+	for _, step := range []func(certificate) error{backUp, write} {
+		err := r.Batch(func() (err error) {
+			for _, c := range outdated {
+				err = cmp.Or(err, step(c))
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	for _, c := range renewed {
 		if err := r.updateHolders(r.local.holders, c); err != nil {
 			return err
 		}

@@ -143,15 +143,23 @@ type crlTail struct {
 
 var crlNumberID = asn1.ObjectIdentifier{2, 5, 29, 20}
 
-// signedAgain returns the list with other dates, another number, and further entries behind its own.
+// signedAgain returns the list with other dates and another number, without the entries that are spent, and with
+// further ones behind its own.
 func (l crl) signedAgain(
-	key crypto.Signer, dates period, number *big.Int, further []pkix.RevokedCertificate,
+	key crypto.Signer, dates period, number *big.Int, isSpent func(pkix.RevokedCertificate) bool,
+	further []pkix.RevokedCertificate,
 ) ([]byte, error) {
 	return signAgain(l.der, key, func(fields []asn1.RawValue) ([]asn1.RawValue, error) {
 		tail := crlTail{dates.Start.UTC(), dates.End.UTC(), nil, slices.Clone(l.TBSCertList.Extensions)}
 		if i := slices.IndexFunc(fields[1:], isSequence); i >= 0 {
-			if _, err := asn1.Unmarshal(fields[1+i].FullBytes, &tail.Entries); err != nil {
+			var entries []asn1.RawValue
+			if _, err := asn1.Unmarshal(fields[1+i].FullBytes, &entries); err != nil {
 				return nil, err
+			}
+			for n, entry := range entries {
+				if !isSpent(l.TBSCertList.RevokedCertificates[n]) {
+					tail.Entries = append(tail.Entries, entry)
+				}
 			}
 		}
 		for _, entry := range further {

@@ -73,9 +73,23 @@ func (u *undoer) adviseEvictedMinions() {
 			continue
 		}
 		id := u.m.Base(step.Changes[i].Path)
+		if !step.After.Exists {
+			u.adviseWaitingMinion(step.Changes[i].Path)
+			continue
+		}
 		restart := finding.Run(shell.POSIX.Call("systemctl", "restart", "salt-minion")).On(id)
 		u.outcome.Findings.Add(finding.Restart, id,
 			"the minion that had the earlier key of "+id+" stops if it was denied in the meantime. If it does not "+
 				"answer, restart it", finding.NeedsPerson.Remedy(restart))
+	}
+}
+
+// adviseWaitingMinion is for a pruned minion that has come back, and whose key the master has filed as pending.
+func (u *undoer) adviseWaitingMinion(accepted string) {
+	id := u.m.Base(accepted)
+	if u.m.Exists(keystore.PathIn(u.m, keydir.Pending, accepted)) {
+		u.outcome.Findings.AddAs(finding.Warning, finding.SaltStateConflict, id,
+			"the minion id "+id+" has sent a key since it was pruned. From Salt 3008, that pending key keeps it out",
+			finding.NeedsPerson.Remedy(finding.Do("see how to settle that").By(u.m.Nodetrust("pki", "audit"))))
 	}
 }

@@ -91,6 +91,7 @@ func (a *auditor) auditMaster() {
 	}
 	records.checkLostMinions()
 	records.checkSessions()
+	records.checkDeadMinions()
 	records.compareWithMinions(trusted)
 }
 

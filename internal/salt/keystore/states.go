@@ -14,3 +14,8 @@ func StateAt(m *machine.Machine, path string) (keydir.State, bool) {
 	}
 	return "", false
 }
+
+// PathIn returns where the key at a path would be in another state.
+func PathIn(m *machine.Machine, state keydir.State, path string) string {
+	return m.Join(m.Dir(m.Dir(path)), dirNames[state], m.Base(path))
+}

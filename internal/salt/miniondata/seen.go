@@ -38,6 +38,13 @@ func (l Layout) Written(m *machine.Machine, cacheDir, id string) time.Time {
 // Returns yields the minion and the time of each result in the job cache, of the jobs that got one after a time.
 // What cannot be read shows no minion.
 func Returns(m *machine.Machine, cacheDir string, after time.Time) iter.Seq2[string, time.Time] {
+	return ReturnsOf(m, cacheDir, after, func(string) bool { return true })
+}
+
+// ReturnsOf is Returns for some minions, which is much faster.
+func ReturnsOf(
+	m *machine.Machine, cacheDir string, after time.Time, isWanted func(id string) bool,
+) iter.Seq2[string, time.Time] {
 	return func(yield func(string, time.Time) bool) {
 		jobs, _ := m.Glob(m.Join(glob.Literal(cacheDir), "jobs", "*", "*"))
 		for _, job := range jobs {
@@ -46,7 +53,7 @@ func Returns(m *machine.Machine, cacheDir string, after time.Time) iter.Seq2[str
 			}
 			entries, _ := m.ReadDir(job)
 			for _, entry := range entries {
-				if entry.Kind != machine.Directory {
+				if entry.Kind != machine.Directory || !isWanted(entry.Name) {
 					continue
 				}
 				if written, _ := m.ModTime(m.Join(job, entry.Name)); !yield(entry.Name, written) {

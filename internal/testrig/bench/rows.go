@@ -51,6 +51,7 @@ func ratioRows() []row {
 			command(keys, 0, "find etc -not -user "+owner)},
 		{"ratio: fleet of 10,000 reports, to jq -c .host", "1.0x, 200 MB",
 			fleet(10_000), command(dataset{"reports", 10_000}, 0, "jq -c .host input")},
+		renewalRow(2_000),
 	}
 }
 

@@ -31,10 +31,14 @@ func compareSpeed(b *testing.B, host *hosts.Host, ours, reference string) {
 		referenceTimes = append(referenceTimes, millisecondsOf(b, host, reference))
 	}
 	median := func(times []float64) float64 { return slices.Sorted(slices.Values(times))[len(times)/2] }
+	reportSpeeds(b, median(ourTimes), median(referenceTimes))
+}
+
+func reportSpeeds(b *testing.B, ours, reference float64) {
 	b.ReportMetric(0, "ns/op") // The time of a whole round says nothing.
-	b.ReportMetric(median(ourTimes), "nodetrust-ms")
-	b.ReportMetric(median(referenceTimes), "against-ms")
-	b.ReportMetric(median(ourTimes)/median(referenceTimes), "ratio")
+	b.ReportMetric(ours, "nodetrust-ms")
+	b.ReportMetric(reference, "against-ms")
+	b.ReportMetric(ours/reference, "ratio")
 }
 
 // The goal is a ratio of 0.05.

@@ -15,7 +15,7 @@ func TestAMinionsKeyFromEnrolmentToRetirement(t *testing.T) {
 		t.Run(release, func(t *testing.T) {
 			t.Parallel()
 			hub := hosts.NewNetwork(t).SaltMaster("hub", release, "loop_interval: 1")
-			acceptMinions(t, hub, release)
+			pruneMinions(t, hub, acceptMinions(t, hub, release))
 		})
 	}
 }
@@ -26,10 +26,9 @@ func listedBy(minion *hosts.Host, id string) string {
 	return strings.Replace(printed, "local", id, 1)
 }
 
-// acceptMinions leaves web1 running, and web2 accepted and stopped.
-func acceptMinions(t *testing.T, hub *hosts.Host, release string) (web1, web2 *hosts.Host) {
-	t.Helper()
-	web1, web2 = hub.SaltMinion("web1", release), hub.SaltMinion("web2", release)
+// acceptMinions leaves web1 running, and returns the host of web2, which is accepted and stopped.
+func acceptMinions(t *testing.T, hub *hosts.Host, release string) *hosts.Host {
+	web1, web2 := hub.SaltMinion("web1", release), hub.SaltMinion("web2", release)
 	web1.Start("salt-minion")
 	web2.Start("salt-minion")
 	hub.WaitUntil("cd /etc/salt/pki/master/minions_pre; test -s web1 -a -s web2")
@@ -57,5 +56,26 @@ func acceptMinions(t *testing.T, hub *hosts.Host, release string) (web1, web2 *h
 	rebuilt.Run("systemctl restart salt-minion").Exits(0)
 	hub.Pings("web2")
 	rebuilt.Run("systemctl stop salt-minion").Exits(0)
-	return web1, rebuilt
+	return rebuilt
+}
+
+func pruneMinions(t *testing.T, hub, web2 *hosts.Host) {
+	const prune = "nodetrust pki prune --timeout 2s --json"
+	hub.Run("cd /etc/salt/pki/master/minions; cp -p web1 preseeded").Exits(0)
+	hub.Run(prune).Exits(0).Has("changed", "false").Says("go back only to")
+
+	t.Log("By the master's records both are long gone, but web1 is only idle.")
+	hub.Run("find /etc/salt/pki/master/minions /var/cache/salt/master -exec touch -h -d '100 days ago' {} +").Exits(0)
+	hub.Run(prune).Exits(0).Has("changed", "true").Has("result.hosts.0.status", "no-evidence").
+		Has("result.hosts.1.status", "answers").Has("result.hosts.2.status", "pruned")
+	hub.Run("cd /var/cache/salt/master; ! find . /etc/salt/pki -name 'web2*' | grep -Ev 'nodetrust-backup|/jobs/'").
+		Exits(0)
+	t.Log("The master takes up the request for a new session key.")
+	hub.WaitUntil("test ! -e /var/cache/salt/master/.dfn")
+	hub.Pings("web1")
+	hub.Run(prune).Exits(0).Has("changed", "false")
+
+	hub.Run("nodetrust undo").Exits(0)
+	web2.Start("salt-minion")
+	hub.Pings("web2")
 }
