@@ -147,6 +147,18 @@ func TestTheModuleBehavesLikeOne(t *testing.T) {
 		"drive: 1", "migrate: True", "verify: accepted")
 }
 
+func TestTheModuleLooksAfterAMasterAndACA(t *testing.T) {
+	dir := machinetest.Disk(t, machinetest.Files{"disk/etc/salt/pki/master/minions_pre/web1": keyFixture(t, "a-lf.pub")})
+	machinetest.Must(t, os.CopyFS(dir+"/disk/etc/puppetlabs/puppetserver/ca",
+		os.DirFS(machinetest.Fixture("puppet/cadir/healthy"))))
+	powerShell(t, dir, `
+		"plan: " + (Approve-NodeTrustKey web1 `+saltFingerprintA+` -WhatIf).changed
+		"accept: " + (Approve-NodeTrustKey web1 `+saltFingerprintA+`).changed
+		"prune: " + (Remove-NodeTrustDeadNode -UnseenFor 30d).result.hosts[0].status
+		"renew: " + (Update-NodeTrustCertificate node1.example.test -DnsAltNames shop).changed
+	`).Exits(0).Says("plan: False", "accept: True", "prune: no-evidence", "renew: True")
+}
+
 // PowerShell 5.1 does not run here, so its own parser cannot be asked. This looks for what 7 added.
 func TestTheScriptsKeepToPowerShell5(t *testing.T) {
 	powerShell(t, t.TempDir(), `

@@ -67,6 +67,21 @@ func TestTheTasksNeedNoRuby(t *testing.T) {
 	}
 }
 
+func TestTheTasksOfAMasterOrCA(t *testing.T) {
+	t.Parallel()
+	sandbox := moduleSandbox(t)
+	sandbox.Run("mkdir -p /etc/salt/pki/master/minions_pre /etc/puppetlabs/puppetserver; cp -r " +
+		machinetest.Fixture("puppet/cadir/healthy") + " /etc/puppetlabs/puppetserver/ca; cp " +
+		machinetest.Fixture("keys/a-lf.pub") + " /etc/salt/pki/master/minions_pre/web1").Exits(0)
+	run := func(task, variables string) testrig.Result { return sandbox.Run(taskScript(t, task, "shell", variables)) }
+	run("accept", "PT_id=web1 PT_fingerprint="+fingerprintOfDigits).Exits(1).Has("_error.kind", "nodetrust/fault").
+		Says(`"msg":"The fingerprint for web1 is not`)
+	run("accept", "PT__noop=true PT_id=web1 PT_fingerprint="+saltFingerprintA).Exits(0).Has("changed", "false")
+	run("accept", "PT_id=web1 PT_fingerprint="+saltFingerprintA).Exits(0).Has("changed", "true")
+	run("prune", "PT_unseen_for=30d").Exits(0).Has("result.hosts.0.status", "no-evidence")
+	run("renew", `PT_certname='["node1.example.test"]' PT_dns_alt_names=shop,www`).Exits(0).Has("changed", "true")
+}
+
 func TestTheRubyTask(t *testing.T) {
 	t.Parallel()
 	sandbox := moduleSandbox(t)

@@ -50,6 +50,13 @@ func TestTheSaltModuleOnARealMaster(t *testing.T) {
 	hub.Run(salt+"nodetrust.doctor").Exits(0).Has("web1.ok", "false").Has("web1.host", "web1")
 	hub.Run(salt+"nodetrust.repair").Exits(0).Has("web1.changed", "true")
 
+	// The minion's host is now also a master, on which a key waits.
+	web1.Write("/etc/salt/pki/master/minions_pre/new", keyFixture(t, "a-lf.pub"))
+	web1.Write("/root/hosts.csv", "new,"+saltFingerprintA)
+	hub.Run(salt + "state.single nodetrust.accepted name=hosts from=/root/hosts.csv").Exits(0).Says("new: accepted")
+	hub.Run(salt+"nodetrust.prune unseen_for=30d").Exits(0).Has("web1.result.hosts.0.status", "no-evidence")
+	hub.Run(salt + "nodetrust.renew expiring=True").Says("not a Puppet CA")
+
 	// What the formula has installed wins over a package's binary.
 	web1.Run("mv /usr/local/bin/nodetrust /usr/bin/").Exits(0)
 	web1.Write("/usr/local/bin/nodetrust", echoArguments)

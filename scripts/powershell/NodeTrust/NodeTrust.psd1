@@ -10,6 +10,7 @@
         'Invoke-NodeTrust', 'Test-NodeTrust', 'Repair-NodeTrust', 'Get-NodeTrustRepair', 'Undo-NodeTrustRepair',
         'Enable-NodeTrustTimer', 'Disable-NodeTrustTimer', 'Get-NodeTrustTimer',
         'Get-NodeTrustKeyDirectory', 'Set-NodeTrustSaltKey', 'Set-NodeTrustSaltMaster', 'Set-NodeTrustSaltSetting',
+        'Approve-NodeTrustKey', 'Update-NodeTrustCertificate', 'Remove-NodeTrustDeadNode',
         'Get-NodeTrustIdentity', 'Set-NodeTrustIdentity', 'Register-NodeTrustIdentity', 'Set-NodeTrustConjurSetting',
         'Test-NodeTrustIdentity', 'Confirm-NodeTrustIdentity', 'Move-NodeTrustIdentity'
     )

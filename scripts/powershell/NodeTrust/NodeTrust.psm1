@@ -44,7 +44,7 @@ function ConvertTo-Flag([System.Collections.IDictionary] $Given, [string[]] $Exc
             "$flag=$(ConvertTo-Duration $Given[$name])"
         } elseif ($name -in 'Store', 'FailOn', 'Tool', 'Role') {
             "$flag=$($Given[$name].ToLowerInvariant())"
-        } elseif ($name -in 'Root', 'Peer', 'CertFile', 'MasterPub') {
+        } elseif ($name -in 'Root', 'Peer', 'CertFile', 'MasterPub', 'From') {
             foreach ($value in @($Given[$name])) { "$flag=$(ConvertTo-SystemPath $value)" }
         } else {
             foreach ($value in @($Given[$name])) { "$flag=$value" }
@@ -290,6 +290,45 @@ function Set-NodeTrustSaltMaster {
         [string] $ConfigDir, [switch] $Check, [string[]] $ArgumentList, [string] $Root, $Timeout
     )
     Invoke-Change $PSCmdlet (@('pki', 'trust') + @(ConvertTo-Flag $PSBoundParameters))
+}
+
+<#
+.SYNOPSIS
+On a Salt master or Puppet CA, lets in the keys or requests that have these ids and fingerprints (nodetrust pki accept).
+#>
+function Approve-NodeTrustKey {
+    [CmdletBinding(SupportsShouldProcess)]
+    param(
+        [string] $Id, [string] $Fingerprint, [string] $From, [string[]] $Peer, [string] $Tool, $Timeout,
+        [string] $ConfigDir, [switch] $Check, [string[]] $ArgumentList, [string] $Root
+    )
+    Invoke-Change $PSCmdlet (@('pki', 'accept') + @(ConvertTo-Flag $PSBoundParameters))
+}
+
+<#
+.SYNOPSIS
+On a Puppet CA, signs hosts' certificates again, with the same keys and extensions (nodetrust pki renew).
+#>
+function Update-NodeTrustCertificate {
+    [CmdletBinding(SupportsShouldProcess)]
+    param(
+        [string[]] $Certname, [switch] $Server, [switch] $Expiring, [string] $ExpiresIn, [string] $DnsAltNames,
+        [string] $ValidFor, [string] $ConfigDir, [switch] $Check, [string[]] $ArgumentList, [string] $Root
+    )
+    Invoke-Change $PSCmdlet (@('pki', 'renew') + @(ConvertTo-Flag $PSBoundParameters))
+}
+
+<#
+.SYNOPSIS
+On a Salt master or Puppet CA, moves dead minions' keys or expired certificates to backups (nodetrust pki prune).
+#>
+function Remove-NodeTrustDeadNode {
+    [CmdletBinding(SupportsShouldProcess)]
+    param(
+        [string] $UnseenFor, [string] $Tool, $Timeout, [switch] $Force,
+        [string] $ConfigDir, [switch] $Check, [string[]] $ArgumentList, [string] $Root
+    )
+    Invoke-Change $PSCmdlet (@('pki', 'prune') + @(ConvertTo-Flag $PSBoundParameters))
 }
 
 <#

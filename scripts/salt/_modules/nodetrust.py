@@ -28,9 +28,15 @@ _COMMON_FLAGS = [
     "offline", "live", "sign_in", "timeout", "peer", "only", "skip", "salt_version", "expires_in", "root", "os",
     "fail_on",
 ]
+_SERVER_FLAGS = ["config_dir", "cadir", "root", "os", "fail_on", "check"]
 _FLAGS = {
     "doctor": [*_COMMON_FLAGS, "list", "at"],
     "repair": [*_COMMON_FLAGS, "fingerprint", "restart", "wait", "check"],
+    "accept": [*_SERVER_FLAGS, "from", "id", "fingerprint", "peer", "tool", "pki_dir", "timeout"],
+    "prune": [*_SERVER_FLAGS, "unseen_for", "tool", "pki_dir", "timeout", "force"],
+    "renew": [
+        *_SERVER_FLAGS, "server", "certname", "expiring", "expires_in", "dns_alt_names", "valid_for", "crl", "ca",
+    ],
 }
 
 # The sizes in bytes of the digests that Salt's hash_type can name, from MD5 to SHA-512.
@@ -68,18 +74,64 @@ def repair(test: bool = False, **flags: object) -> Report:
         salt '*' nodetrust.repair test=True
         salt web1 nodetrust.repair restart=True
     """
+    return _change("repair", test, flags)
+
+
+def accept(test: bool = False, **flags: object) -> Report:
+    """
+    On a Salt master or Puppet CA, let in the waiting keys or requests that have the given ids and fingerprints.
+    The job fails on a mismatch. Each keyword is a flag of ``nodetrust pki accept``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt hub nodetrust.accept from=/srv/new-hosts.csv
+    """
+    return _change("pki accept", test, flags)
+
+
+def prune(test: bool = False, **flags: object) -> Report:
+    """
+    On a Salt master or Puppet CA, move the keys of dead minions, or expired certificates, to backups.
+    Each keyword is a flag of ``nodetrust pki prune``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt hub nodetrust.prune unseen_for=180d test=True
+    """
+    return _change("pki prune", test, flags)
+
+
+def renew(test: bool = False, **flags: object) -> Report:
+    """
+    On a Puppet CA, sign certificates or CRLs again. Each keyword is a flag of ``nodetrust pki renew``.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt ca nodetrust.renew expiring=True expires_in=60d
+    """
+    return _change("pki renew", test, flags)
+
+
+def _change(command: str, test: bool, flags: dict[str, object]) -> Report:
     if test:
         flags["check"] = True
-    report, __context__["retcode"] = _run("repair", flags)
+    report, __context__["retcode"] = _run(command, flags)
     return report
 
 
 def _run(command: str, flags: Mapping[str, object]) -> tuple[Report, int]:
-    arguments = _arguments(command, flags)
+    words = command.split()
+    arguments = _arguments(words[-1], flags)
     binary = _binary()
     try:
         process = subprocess.run(
-            [binary, command, "--json", *arguments], stdin=subprocess.DEVNULL, capture_output=True, check=False
+            [binary, *words, "--json", *arguments], stdin=subprocess.DEVNULL, capture_output=True, check=False
         )
     except OSError as error:
         raise CommandExecutionError(f"{binary} could not be started: {error}") from error

@@ -1,5 +1,5 @@
 """
-Keep a minion's identity sound with ``nodetrust repair``.
+Keep a minion's identity sound with ``nodetrust repair``, and a master's or CA's keys with ``nodetrust pki``.
 
 .. code-block:: yaml
 
@@ -41,9 +41,37 @@ def repaired(name: str, **flags: object) -> Outcome:
 
     The other arguments are those of the ``nodetrust.repair`` function, such as ``live``, ``only`` and ``restart``.
     """
+    return _apply("repair", name, flags)
+
+
+def accepted(name: str, **flags: object) -> Outcome:
+    """
+    On a master or CA, let in the hosts that are vouched for. The state fails on a mismatch, but not for a host that is
+    not yet here. ``name`` is only a label, and the other arguments are those of ``nodetrust.accept``.
+    """
+    return _apply("accept", name, flags)
+
+
+def pruned(name: str, **flags: object) -> Outcome:
+    """
+    On a master or CA, clear out the dead. ``name`` is only a label, and the other arguments are those of
+    ``nodetrust.prune``.
+    """
+    return _apply("prune", name, flags)
+
+
+def renewed(name: str, **flags: object) -> Outcome:
+    """
+    On a CA, sign certificates again, as a rule with ``expiring: True``. ``name`` is only a label, and the other
+    arguments are those of ``nodetrust.renew``.
+    """
+    return _apply("renew", name, flags)
+
+
+def _apply(function: str, name: str, flags: dict[str, object]) -> Outcome:
     planning = any([__opts__["test"], flags.pop("test", False), flags.pop("check", False)])
     try:
-        report: Report = __salt__["nodetrust.repair"](test=planning, **flags)
+        report: Report = __salt__[f"nodetrust.{function}"](test=planning, **flags)
     except (CommandExecutionError, SaltInvocationError) as error:
         # A test run does not install the program, so the real run may yet succeed.
         undecided = planning and isinstance(error, CommandExecutionError)
@@ -63,6 +91,7 @@ def _comment(report: Report) -> str:
     result = report["result"]
     lines = [report.get("error", {}).get("message"), result.get("verdict")]
     lines += [f"{service['name']}: {service['state']}" for service in result.get("services", [])]
+    lines += [f"{host['id']}: {host['status']}" for host in result.get("hosts", [])]
     for finding in report["findings"]:
         if not finding["caused_by"]:
             lines.append(f"{finding['severity']} {finding['id']}: {finding['message']}")

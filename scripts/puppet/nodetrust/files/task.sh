@@ -1,4 +1,4 @@
-# Runs `nodetrust doctor` or `nodetrust repair` as a task, with only sh and sed, since a Salt minion has no Ruby.
+# Runs a nodetrust command, such as "doctor" or "pki accept", as a task, with only sh and sed, since a Salt minion has no Ruby.
 # Each parameter is a variable such as PT_only, which holds text as it is and anything else as JSON.
 set -fu
 command=$1
@@ -15,9 +15,10 @@ text_after() {
 	printf '%s\n' "$report" | sed -En 's/.*'"$1"'"(([^"\\]|\\.)*)".*/\1/p'
 }
 
-for name in only skip fail_on offline live sign_in timeout list fingerprint restart; do
+for name in only skip fail_on offline live sign_in timeout list fingerprint restart \
+	tool from id unseen_for server certname expiring expires_in dns_alt_names valid_for; do
 	eval "value=\${PT_$name-}"
-	flag=--$(echo "$name" | sed 's/_/-/')
+	flag=--$(echo "$name" | sed 's/_/-/g')
 	case $value in
 	'' | null | false | '[]') ;;
 	true) set -- "$@" "$flag" ;;
@@ -40,14 +41,14 @@ for name in only skip fail_on offline live sign_in timeout list fingerprint rest
 done
 
 planning=false
-if [ "$command" = repair ] && [ "${PT__noop-}" = true ]; then
+if [ "$command" != doctor ] && [ "${PT__noop-}" = true ]; then
 	planning=true
 	set -- "$@" --check
 fi
 
 # A login through sudo often has a PATH without /usr/local/bin.
 binary=$(PATH=/usr/bin:/usr/local/bin:$PATH command -v nodetrust) || give_up "nodetrust is not installed"
-report=$("$binary" "$command" --json "$@" </dev/null)
+report=$("$binary" $command --json "$@" </dev/null)
 status=$?
 case $report in
 '{'*'}') ;;
@@ -67,6 +68,7 @@ message=$(text_after '"error":[{]"message":')
 if [ -z "$message" ]; then
 	kind=fault
 	message=$(text_after '"verdict":')
+	[ -n "$message" ] || message=$(text_after '"findings":\[[{]"id":"[^"]*","severity":"[^"]*","subject":"[^"]*","message":')
 fi
 printf '%s,"_error":{"kind":"nodetrust/%s","msg":"%s","details":{}}}\n' "${report%?}" "$kind" "$message"
 exit 1
