@@ -30,3 +30,25 @@ func Cached[Key comparable, Value any](m *Machine, key Key, load func() (Value, 
 	once, _ := m.settings.LoadOrStore(key, sync.OnceValues(load))
 	return once.(func() (Value, error))()
 }
+
+// RememberingDirs returns the same machine, on which each directory on the way to a file is looked up only once.
+// Take one for a single look at many files on one goroutine, and never write through it.
+func (m *Machine) RememberingDirs() *Machine {
+	remembering := *m
+	remembering.dirs = map[lookup]Place{}
+	return &remembering
+}
+
+// lookup is a name in a directory.
+type lookup struct{ dir, name string }
+
+func (m *Machine) rememberedChild(dir, name string) (Place, error) {
+	if place, isKnown := m.dirs[lookup{dir, name}]; isKnown {
+		return place, nil
+	}
+	place, err := m.child(dir, name)
+	if m.dirs != nil && err == nil && place.Info.Kind == Directory {
+		m.dirs[lookup{dir, name}] = place
+	}
+	return place, err
+}

@@ -56,6 +56,8 @@ type Machine struct {
 	unmounted []Unmounted
 	// tempFiles holds the half-written files of each directory that was swept. It is nil without ForManyWrites.
 	tempFiles map[string][]string
+	// dirs holds the directories that were met on the way along paths. It is nil without RememberingDirs.
+	dirs map[lookup]Place
 	// unflushed holds the directories whose names have changed. It is nil without FlushingLater.
 	unflushed map[string]bool
 }

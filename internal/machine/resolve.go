@@ -54,7 +54,7 @@ func (m *Machine) trace(path string, followLast bool) (Trail, error) {
 		}
 		trail.Searched = append(trail.Searched, at)
 		parent := at
-		at, err = m.child(parent.Path, pending[0])
+		at, err = m.rememberedChild(parent.Path, pending[0])
 		pending = pending[1:]
 		if err != nil || at.Info.Kind != Link || (len(pending) == 0 && !followLast) {
 			continue

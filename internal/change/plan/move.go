@@ -10,8 +10,10 @@ import (
 // Batch is for a builder whose steps may reach the disk in any order after a loss of power. Their directories are
 // flushed once, at the end, and not after each step.
 func (p *Plan) Batch(build func() error) error {
-	first := len(p.steps)
+	first, m := len(p.steps), p.m
+	p.m = m.RememberingDirs()
 	err := build()
+	p.m = m
 	for i := first; i < len(p.steps); i++ {
 		p.steps[i].batch = first + 1
 	}

@@ -72,8 +72,9 @@ func (p *Plan) finish(recorder Recorder) (_ *Plan, err error) {
 }
 
 func (p *Plan) checkTargets() error {
+	m := p.m.RememberingDirs()
 	for _, s := range p.steps {
-		if err := checkNotFrozen(p.m, s); err != nil {
+		if err := checkNotFrozen(m, s); err != nil {
 			return err
 		}
 	}
