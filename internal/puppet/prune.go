@@ -142,7 +142,7 @@ func (r *renewer) noteDropped(list crl, count int) {
 
 // noteNotPruned is for a list whose key is kept offline.
 func (r *renewer) noteNotPruned(list crl, ca certificate, count int) {
-	path := r.keyPathOf(ca, r.cas.items)
+	path := r.keyPathOf(r.Machine, ca, r.cas.items)
 	r.Findings.AddAs(finding.Warning, finding.PuppetKeyMissing, path,
 		fmt.Sprintf("the CRL of %s keeps the entries for %s, which does no harm. Dropping them needs the private "+
 			"key of that CA, which is not in %s", list.issuer(), text.Count(count, "expired certificate"), path),
