@@ -31,7 +31,7 @@ the master has no record of at all stays. The master then changes its session ke
 On a Puppet CA, it removes the expired certificates, and drops from the CRL the serial
 numbers that are proven to have expired. The server may keep running.`,
 			example{"See what would go, and when each host was last seen", "nodetrust pki prune --check"},
-			example{"Remove the minions that have been silent for half a year", "nodetrust pki prune --unseen-for 180d"},
+			example{"Remove those that were last seen half a year ago", "nodetrust pki prune --unseen-for 180d"},
 		),
 		Flags: []cli.Flag{
 			pkiUnseenForFlag, pkiServerToolFlag, configDirFlag, pkiDirFlag, pkiCADirFlag, pkiPingTimeoutFlag, forceFlag,

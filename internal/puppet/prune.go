@@ -108,7 +108,9 @@ func (p *pruner) moveExpired(r *renewer, local localHost) error {
 		}
 		c := signed.items[0]
 		_, isLocal := local.certificateOf(name)
-		suspect := keydir.Suspect{Tool: finding.Puppet, ID: name, Fate: keydir.Pruned, Expired: c.NotAfter, Source: path}
+		suspect := keydir.Suspect{
+			Tool: finding.Puppet, ID: name, Fate: keydir.Pruned, Expired: c.NotAfter, Source: path,
+		}
 		switch {
 		case !r.now.After(c.NotAfter):
 			p.ends.note(c.SerialNumber, c.NotAfter)

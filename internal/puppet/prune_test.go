@@ -61,7 +61,8 @@ func TestAPruneWithoutTheCAsKeyLeavesTheCRL(t *testing.T) {
 	s.setCRLs(s.ca.CRLs(puppettest.Valid, dead))
 	s.remove(caDir + "/ca_key.pem")
 	fates, done := s.start().prune()
-	if fates["dead"] != keydir.Pruned || !done.Findings.Has(finding.PuppetKeyMissing) || done.Findings.Proves(finding.Error) {
+	if fates["dead"] != keydir.Pruned || !done.Findings.Has(finding.PuppetKeyMissing) ||
+		done.Findings.Proves(finding.Error) {
 		t.Errorf("got %v and %v", fates, done.Findings)
 	}
 	s.wantRevoked(dead)

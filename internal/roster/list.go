@@ -154,7 +154,7 @@ func parseCells(cells []string, header *columns) (Entry, error) {
 	case len(cells) == 2 && errors.Is(err, errNoEntry):
 		return entryOf(cells[1], cells[0]) // as sha256sum prints them
 	case len(cells) > 2 && slices.ContainsFunc(cells, isFingerprint):
-		return Entry{}, errors.New("it has more than two columns. Add a header that names the columns id and fingerprint")
+		return Entry{}, errors.New("it has more than two columns. Add a header that names id and fingerprint")
 	}
 	return entry, err
 }

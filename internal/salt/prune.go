@@ -222,7 +222,8 @@ func (d daemon) askOwnID(ctx context.Context) func() (string, error) {
 		}
 		ctx, cancel := context.WithTimeout(ctx, saltPatience)
 		defer cancel()
-		ask := exec.CommandContext(ctx, "salt-run", "--config-dir="+d.config.ConfigDir, "--out=json", "config.get", "id")
+		ask := exec.CommandContext(ctx, "salt-run", "--config-dir="+d.config.ConfigDir, "--out=json",
+			"config.get", "id")
 		ask.WaitDelay = time.Second
 		printed, err := ask.Output()
 		if err != nil || json.Unmarshal(printed, &id) != nil || id == "" {

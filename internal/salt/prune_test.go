@@ -40,9 +40,10 @@ func agedMaster(t *testing.T, settings string, ages map[string]int) *machine.Mac
 	return m
 }
 
-func prune(t *testing.T, m *machine.Machine, mode keydir.Mode) (fates []string, done keydir.Repair, err error) {
+func prune(t *testing.T, m *machine.Machine) (fates []string, done keydir.Repair, err error) {
 	t.Helper()
-	suspects, done, err := salt.Prune(t.Context(), m, keydir.Scope{}, salt.Pruning{UnseenFor: salt.DefaultUnseenFor}, mode)
+	want := salt.Pruning{UnseenFor: salt.DefaultUnseenFor}
+	suspects, done, err := salt.Prune(t.Context(), m, keydir.Scope{}, want, keydir.Mode{})
 	for _, s := range suspects {
 		fates = append(fates, strings.TrimSpace(fmt.Sprintf("%s %s %s", s.ID, s.Fate, s.Source)))
 	}
@@ -81,7 +82,7 @@ func TestAMinionIsPrunedByItsLatestSignOfLife(t *testing.T) {
 		t.Errorf("the evidence has no date: %v", report.Evidence)
 	}
 
-	fates, _, err := prune(t, m, keydir.Mode{})
+	fates, _, err := prune(t, m)
 	want := []string{
 		"dead pruned cached mine", "dead8 pruned cached session key", "preseeded no-evidence",
 		"rebuilt new-key cached grains", "syndic syndic cached grains",
@@ -94,7 +95,7 @@ func TestAMinionIsPrunedByItsLatestSignOfLife(t *testing.T) {
 			t.Errorf("%s should be there: %v", path, isKept)
 		}
 	}
-	if _, again, err := prune(t, m, keydir.Mode{}); len(again.Changes) > 0 || err != nil {
+	if _, again, err := prune(t, m); len(again.Changes) > 0 || err != nil {
 		t.Errorf("a second run made %v, %v", again.Changes, err)
 	}
 }
@@ -115,7 +116,7 @@ func TestNoMinionIsPrunedOnRecordsThatCannotTell(t *testing.T) {
 			storeDir + "minions/a": 400, storeDir + "minions/b": 400, storeDir + "minions/c": 400,
 			cacheDir + "grains/a.p": c.ages[0], cacheDir + "grains/b.p": c.ages[1],
 		})
-		if _, done, err := prune(t, m, keydir.Mode{}); len(done.Changes) > 0 ||
+		if _, done, err := prune(t, m); len(done.Changes) > 0 ||
 			!strings.Contains(fmt.Sprint(done.Findings, err), c.says) {
 			t.Errorf("%s: %v, %v", name, done, err)
 		}
@@ -126,7 +127,7 @@ func TestAPruneKeepsTheCacheThatSaltKeyWouldKeep(t *testing.T) {
 	m := agedMaster(t, "preserve_minion_cache: True", map[string]int{
 		storeDir + "minions/a": 400, cacheDir + "grains/a.p": 200,
 	})
-	_, _, err := prune(t, m, keydir.Mode{})
+	_, _, err := prune(t, m)
 	if err != nil || m.Exists("/"+storeDir+"minions/a") || !m.Exists("/"+cacheDir+"grains/a.p") {
 		t.Errorf("%v: the disk has %v", err, machinetest.Snapshot(t, machinetest.Root(m)))
 	}

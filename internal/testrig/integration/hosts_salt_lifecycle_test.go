@@ -42,7 +42,8 @@ func acceptMinions(t *testing.T, hub *hosts.Host, release string) *hosts.Host {
 	hub.RunWithInput(first, accept).Exits(0).Has("changed", "false").Has("result.hosts.0.status", "already-in")
 	hub.Run("nodetrust undo; ! salt-key --list accepted | grep web").Exits(0)
 	hub.RunWithInput(first, accept).Exits(0).Has("changed", "true")
-	hub.RunWithInput(web2.Doctor("--offline").Stdout, "nodetrust pki accept --peer -").Exits(0).Says("accepted (1): web2")
+	hub.RunWithInput(web2.Doctor("--offline").Stdout, "nodetrust pki accept --peer -").Exits(0).
+		Says("accepted (1): web2")
 	hub.Pings("web2")
 
 	t.Log("Another machine takes the id web2, and gets it only once the first is gone.")

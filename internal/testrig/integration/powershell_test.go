@@ -148,7 +148,8 @@ func TestTheModuleBehavesLikeOne(t *testing.T) {
 }
 
 func TestTheModuleLooksAfterAMasterAndACA(t *testing.T) {
-	dir := machinetest.Disk(t, machinetest.Files{"disk/etc/salt/pki/master/minions_pre/web1": keyFixture(t, "a-lf.pub")})
+	dir := machinetest.Disk(t,
+		machinetest.Files{"disk/etc/salt/pki/master/minions_pre/web1": keyFixture(t, "a-lf.pub")})
 	machinetest.Must(t, os.CopyFS(dir+"/disk/etc/puppetlabs/puppetserver/ca",
 		os.DirFS(machinetest.Fixture("puppet/cadir/healthy"))))
 	powerShell(t, dir, `
