@@ -110,7 +110,7 @@ func splits(line string) (all [][]string) {
 	return all
 }
 
-var errNoEntry = errors.New("it is not an id and a complete fingerprint, such as web1,aa:bb:...")
+var errNoEntry = errors.New("it is not an id and a complete fingerprint, like the 32 pairs that key.finger prints")
 
 func parseLine(line string, header *columns) (Entry, error) {
 	if header == nil {

@@ -22,6 +22,9 @@ import (
 // saltPatience is what the salt command gets beyond the timeout, to start and to look for a job that is still running.
 const saltPatience = time.Minute
 
+// timePerMinion is added to that, since the salt command takes about 10 ms to print each result.
+const timePerMinion = 50 * time.Millisecond
+
 // reconnectTime is how long after a master's start its minions may still be finding their way back to it.
 const reconnectTime = 30 * time.Second
 
@@ -92,7 +95,7 @@ func (d daemon) syndics(m *machine.Machine) map[string]bool {
 func ping(
 	ctx context.Context, configDir string, ids []string, timeout time.Duration,
 ) (answered map[string]bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout+saltPatience)
+	ctx, cancel := context.WithTimeout(ctx, timeout+saltPatience+time.Duration(len(ids))*timePerMinion)
 	defer cancel()
 	seconds := strconv.Itoa(int(math.Ceil(timeout.Seconds())))
 	// With --static, a silent minion would be left out, which looks the same as a job that was never sent.

@@ -70,10 +70,12 @@ func TestTheTasksNeedNoRuby(t *testing.T) {
 func TestTheTasksOfAMasterOrCA(t *testing.T) {
 	t.Parallel()
 	sandbox := moduleSandbox(t)
-	sandbox.Run("mkdir -p /etc/salt/pki/master/minions_pre /etc/puppetlabs/puppetserver; cp -r " +
-		machinetest.Fixture("puppet/cadir/healthy") + " /etc/puppetlabs/puppetserver/ca; cp " +
+	sandbox.Run("mkdir -p /etc/salt/pki/master/minions_pre /etc/puppet/puppetserver; cp -rT " +
+		machinetest.Fixture("puppet/cadir/healthy") + " /etc/puppet/puppetserver/ca; cp " +
 		machinetest.Fixture("keys/a-lf.pub") + " /etc/salt/pki/master/minions_pre/web1").Exits(0)
-	run := func(task, variables string) testrig.Result { return sandbox.Run(taskScript(t, task, "shell", variables)) }
+	run := func(task, variables string) testrig.Result {
+		return sandbox.Run(taskScript(t, task, "shell", variables))
+	}
 	run("accept", "PT_id=web1 PT_fingerprint="+fingerprintOfDigits).Exits(1).Has("_error.kind", "nodetrust/fault").
 		Says(`"msg":"The fingerprint for web1 is not`)
 	run("accept", "PT__noop=true PT_id=web1 PT_fingerprint="+saltFingerprintA).Exits(0).Has("changed", "false")
