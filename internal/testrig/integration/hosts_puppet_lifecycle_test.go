@@ -32,6 +32,7 @@ func acceptAgents(t *testing.T, ca *hosts.Host) *hosts.Host {
 		withAltNames := web1.Run("openssl req -in " + sslDir + "certificate_requests/shop.pem -outform der | sha256sum")
 		ca.RunWithInput("shop "+withAltNames.Stdout, accept).Exits(1).Finds("change.refused").Says("alternative names")
 	})
+	ca.Run("rm " + caDir + "requests/shop.pem").Exits(0)
 
 	t.Log("Undoing a signature shuts the agent out, and leaves its request waiting.")
 	ca.RunWithInput(list, accept).Exits(0).Has("result.hosts.0.status", "accepted")
@@ -69,8 +70,8 @@ func pruneAgents(t *testing.T, ca, web1 *hosts.Host) {
 	ca.Run("puppetserver ca revoke --certname " + gone.FQDN + "," + banned.FQDN).Exits(0)
 	waitUntilServerTakes(banned, ca, false)
 	age(t, gone, ca, puppettest.Expired)
-	listsGone := "openssl crl -noout -text -in " + caDir + "ca_crl.pem | grep \"Serial Number: $(openssl x509 -noout " +
-		"-serial | cut -d= -f2)$\""
+	const listsGone = `serial=$(openssl x509 -noout -serial)
+		openssl crl -noout -text -in ` + caDir + `ca_crl.pem | grep -x " *Serial Number: ${serial#*=}"`
 	leavesAlone(t, ca, func() {
 		ca.Run("nodetrust pki prune").Exits(0).Says(gone.FQDN, "1 expired certificate")
 		ca.Run("test ! -e " + signedPathOf(gone)).Exits(0)
