@@ -55,7 +55,7 @@ func TestTheSaltModuleOnARealMaster(t *testing.T) {
 	web1.Write("/root/hosts.csv", "new,"+saltFingerprintA)
 	hub.Run(salt + "state.single nodetrust.accepted name=hosts from=/root/hosts.csv").Exits(0).Says("new: accepted")
 	hub.Run(salt+"nodetrust.prune unseen_for=30d").Exits(0).Has("web1.result.hosts.0.status", "no-evidence")
-	hub.Run(salt + "nodetrust.renew expiring=True").Says("not a Puppet CA")
+	hub.Run(salt+"nodetrust.renew expiring=True").Exits(1).Has("web1.command", "pki renew") // It is no CA.
 
 	// What the formula has installed wins over a package's binary.
 	web1.Run("mv /usr/local/bin/nodetrust /usr/bin/").Exits(0)

@@ -127,7 +127,8 @@ function Invoke-Change([System.Management.Automation.PSCmdlet] $Cmdlet, [string[
 
 # The commands that change the machine. Flags may stand between their words.
 $writers = '(^| )(repair|undo|timer .*(enable|disable)|key .*(generate|normalize)|ownership .*fix|' +
-    'pki .*(seed|configure|trust|reconcile|accept|prune|renew|reset)|identity .*(configure|store|enroll|migrate|delete))( |$)'
+    'pki .*(seed|configure|trust|reconcile|accept|prune|renew|rotate|follow|reset)|' +
+    'identity .*(configure|store|enroll|migrate|rotate|delete))( |$)'
 
 <#
 .SYNOPSIS
