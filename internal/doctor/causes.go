@@ -49,7 +49,7 @@ func areRelated(symptom, cause finding.Finding) bool {
 	case cause.ID == finding.OwnershipUnreadable || cause.ID == finding.OwnershipUnwritable:
 		return strings.Contains(symptom.Message, cause.Subject)
 	case strings.HasPrefix(string(cause.ID), "salt."):
-		return symptom.Check == string(liveSalt) || symptom.Check == string(saltService)
+		return symptom.Check == string(liveSalt) || symptom.Check == string(SaltService)
 	}
-	return symptom.Check == string(puppetService)
+	return symptom.Check == string(PuppetService)
 }

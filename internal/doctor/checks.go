@@ -23,10 +23,13 @@ import (
 // CheckName names a check. What stands before a dot names its group.
 type CheckName string
 
+const liveSalt CheckName = "live.salt"
+
+// The checks that look at daemons, and at whether they can use their files.
 const (
-	liveSalt      CheckName = "live.salt"
-	saltService   CheckName = "service.salt"
-	puppetService CheckName = "service.puppet"
+	Owners        CheckName = "ownership.check"
+	SaltService   CheckName = "service.salt"
+	PuppetService CheckName = "service.puppet"
 )
 
 // The checks that give a report its evidence.
@@ -57,16 +60,16 @@ func Checks() []Check {
 			Summary: "the ssldir and CA of Puppet (pki audit)"},
 		{Name: ConjurIdentity, Tool: finding.Conjur, Run: checkConjur,
 			Summary: "what the Conjur clients in use would find (identity check)"},
-		{Name: "ownership.check", Run: checkOwners,
+		{Name: Owners, Run: checkOwners,
 			Summary: "the owners and modes of the services' files, and whether the services can use them (ownership " +
 				"check)"},
 		{Name: "ownership.conflicts", Tool: finding.Puppet, Run: checkConflicts,
 			Summary: "resources that undo each other in this agent's runs (ownership conflicts)"},
 		{Name: "access", Tool: finding.Salt, Run: checkAccessRules,
 			Summary: "a Salt master's access rules (access lint)"},
-		{Name: saltService, Tool: finding.Salt, Run: checkSaltServices,
+		{Name: SaltService, Tool: finding.Salt, Run: checkSaltServices,
 			Summary: "whether Salt's daemons are running, and what the end of each one's log says"},
-		{Name: puppetService, Tool: finding.Puppet, Run: checkPuppetServices,
+		{Name: PuppetService, Tool: finding.Puppet, Run: checkPuppetServices,
 			Summary: "whether Puppet's agent and server are running, and how the last run went"},
 		{Name: liveSalt, Tool: finding.Salt, Extends: SaltKeys, Run: askSaltMasters,
 			Summary: "what the masters of a Salt minion, syndic or proxy minion answer"},

@@ -88,7 +88,7 @@ func TestTheLinksDecideTheStatusWhateverTheCause(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			diagnosis, findings, _ := examineWith(t, Options{}, map[CheckName]Result{
-				SaltKeys: {Findings: c.audit}, saltService: {Services: []finding.Service{c.service}},
+				SaltKeys: {Findings: c.audit}, SaltService: {Services: []finding.Service{c.service}},
 			})
 			var ids []finding.ID
 			for _, f := range findings {
@@ -116,7 +116,7 @@ func TestASparedServerIsAskedOnlyInTrouble(t *testing.T) {
 	} {
 		diagnosis, _, asked := examineWith(t, options, map[CheckName]Result{
 			SaltKeys:    {},
-			saltService: {Services: []finding.Service{minionWith(finding.WorkingLink, status)}},
+			SaltService: {Services: []finding.Service{minionWith(finding.WorkingLink, status)}},
 			liveSalt:    {Services: []finding.Service{accepted}},
 		})
 		if diff := cmp.Diff(want, asked, cmpopts.EquateEmpty()); diff != "" ||

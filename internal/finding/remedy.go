@@ -45,8 +45,8 @@ type Remedy struct {
 	Work string `json:"-"`
 	// IsRestart means that its command only starts or restarts the service that the finding is about.
 	IsRestart bool `json:"-"`
-	// IsUntried goes with IsRestart where nothing can show beforehand that the daemon's new settings work.
-	IsUntried bool `json:"-"`
+	// NewSettings goes with IsRestart, and is empty unless the restart gives the daemon other settings.
+	NewSettings Trial `json:"-"`
 	// Spared are the running services that a restart would take down, until the remedy has been carried out.
 	Spared []string `json:"-"`
 	// IsNewIdentity means that Op has the machine present another key than the one that it has presented so far.
@@ -57,6 +57,15 @@ type Remedy struct {
 	// evidence that a check may not gather, and changes nothing without it.
 	Attempt Op `json:"-"`
 }
+
+// Trial says whether a daemon's new settings can be shown to work before it is restarted with them.
+type Trial string
+
+// The trials.
+const (
+	TriedByAsking Trial = "by asking its server"
+	Untried       Trial = "not at all"
+)
 
 // Setting is a value for one setting of a file.
 type Setting struct{ Path, Name, Value string }

@@ -134,8 +134,8 @@ func (f *finisher) takeBack(
 	f.remarks.Add(finding.RepairHarmed, names[0],
 		fmt.Sprintf("%s worked before this repair and not after it, so the repair was taken back. The failure was: %s",
 			text.Join(names), why),
-		finding.Manual("read the service's log to see what it needed of the old files. "+
-			"`nodetrust history --json` lists the changes"))
+		finding.Manual("if the service works again, its log shows what it needed of the old files. If it does not, "+
+			"look for an earlier change to its unit or settings, which only the restart has brought out"))
 	var restarted []string
 	if f.options.Restart {
 		restarted = f.restart(ctx, lists.Map(names, f.restartOf))

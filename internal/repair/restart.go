@@ -5,56 +5,81 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/change/journal"
 	"github.com/nodetrust/nodetrust/internal/change/plan"
+	"github.com/nodetrust/nodetrust/internal/doctor"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/lists"
 )
 
 // errLeftStopped is no failure.
-var errLeftStopped = errors.New("somebody has stopped or masked it, or it has never been started")
+var errLeftStopped = errors.New("somebody has stopped, disabled or masked it, or it has never been started")
 
 // revivals returns the restarts that are all that a service needs: it has died, or it is not current.
 func (l look) revivals() (restarts []plan.Restart) {
-	isUntried := map[string]bool{}
 	for _, f := range faults(l.findings) {
-		s, isService := l.service(f.Subject)
+		s, _ := l.service(f.Subject)
 		fault, isPastHope := lastingFault(s)
 		if f.ID == finding.ServiceStale { // It may be refused just because of what it has in memory.
 			isPastHope = fault.Name == finding.SettingsLink || fault.Name == finding.KeysLink
 		}
-		// A daemon that works is moved only to settings that a server has been seen to serve.
-		isWorthIt := s.State == finding.Down && !isPastHope ||
-			s.State == finding.Working && s.Link(finding.ServedLink).Status == finding.Proven
-		if f.Remedy.IsUntried && s.State == finding.Working {
-			isUntried[s.Name] = true
-		} else if isService && f.Remedy.IsRestart && isWorthIt {
+		if f.Remedy.IsRestart && (s.State == finding.Working || s.State == finding.Down && !isPastHope) {
 			restarts = append(restarts, plan.Restart{Service: s.Name, Argv: f.Remedy.Argv})
 		}
 	}
-	return slices.DeleteFunc(restarts, func(r plan.Restart) bool { return isUntried[r.Service] })
+	return restarts
 }
 
 // whyNotRestart returns what speaks against a restart of a service, or nil.
-func (l look) whyNotRestart(name string) error {
-	s, _ := l.service(name)
-	isSpared := func(f finding.Finding) bool { return slices.Contains(f.Remedy.Spared, name) }
-	if f, found := lists.Find(faults(l.findings), isSpared); found {
-		return fmt.Errorf("%s has to be settled first", f.ID)
-	}
-	if s.IsStopped {
+func (f *finisher) whyNotRestart(name string, now look) error {
+	s, _ := now.service(name)
+	isSpared := func(fault finding.Finding) bool { return slices.Contains(fault.Remedy.Spared, name) }
+	switch spared, isFound := lists.Find(faults(now.findings), isSpared); {
+	case isFound:
+		return fmt.Errorf("%s has to be settled first", spared.ID)
+	case s.IsStopped:
 		return errLeftStopped
+	case s.State == finding.Down:
+		return nil
 	}
-	for _, link := range s.Links {
-		isOfFiles := link.Name == finding.SettingsLink || link.Name == finding.KeysLink
-		isUnread := isOfFiles && link.Status == finding.Undecided
-		isBroken := link.Status == finding.Broken && link.Name != finding.CurrentLink
-		if (isUnread || isBroken) && s.State != finding.Down {
-			return errors.New("it runs now, and might not work after a restart: " + link.Detail)
-		}
+	if doubt := f.doubtAboutStart(name, now); doubt != "" {
+		return errors.New("it runs now, and might not work after a restart: " + doubt)
 	}
 	return nil
+}
+
+// doubtAboutStart is empty if all that a daemon would start with has been read, and is sound.
+func (f *finisher) doubtAboutStart(name string, now look) string {
+	s, _ := now.service(name)
+	for _, link := range s.Links {
+		isOfFiles := link.Name == finding.SettingsLink || link.Name == finding.KeysLink
+		if isOfFiles && link.Status == finding.Undecided ||
+			link.Status == finding.Broken && link.Name != finding.CurrentLink {
+			return link.Detail
+		}
+	}
+	// Changed settings count as sound only if a server has been seen to serve them, and a person is there to see.
+	isServed := s.Link(finding.ServedLink).Status == finding.Proven && !f.options.IsUnattended
+	for _, fault := range now.findings {
+		_, isOfProof := now.service(fault.Subject)
+		isUnread := fault.ID == finding.Incomplete && !isOfProof && readsFilesOf(doctor.CheckName(fault.Check), name)
+		isStale := fault.ID == finding.ServiceStale && fault.Subject == name && fault.Remedy != nil
+		if isUnread || isStale && (!fault.Remedy.IsRestart || fault.Remedy.NewSettings == finding.Untried ||
+			fault.Remedy.NewSettings == finding.TriedByAsking && !isServed) {
+			return fault.Message
+		}
+	}
+	return ""
+}
+
+// readsFilesOf reports whether a check reads the settings or the keys that a service starts with.
+func readsFilesOf(check doctor.CheckName, service string) bool {
+	if strings.Contains(service, string(finding.Salt)) {
+		return check == doctor.SaltKeys || check == doctor.SaltService || check == doctor.Owners
+	}
+	return check == doctor.PuppetKeys || check == doctor.PuppetService || check == doctor.Owners
 }
 
 // chooseRestarts settles which services to restart, and says why it leaves others.
@@ -62,14 +87,14 @@ func (l look) whyNotRestart(name string) error {
 func (f *finisher) chooseRestarts(chosen, whole look) (restarts []plan.Restart) {
 	for _, revival := range chosen.revivals() {
 		s, _ := chosen.service(revival.Service)
-		isWanted := f.options.gate.mayRevive(s) && whole.whyNotRestart(s.Name) == nil
+		isWanted := f.options.gate.mayRevive(s) && f.whyNotRestart(s.Name, whole) == nil
 		if isWanted && !slices.Contains(f.Services(), s.Name) {
 			f.Restart = append(f.Restart, revival)
 		}
 	}
 	for _, restart := range f.Restart {
 		// In a dry run, the faults that would be cured are still there.
-		why := whole.whyNotRestart(restart.Service)
+		why := f.whyNotRestart(restart.Service, whole)
 		mayBeCured := f.options.DryRun && len(f.Changes) > 0 && !errors.Is(why, errLeftStopped)
 		if why != nil && !mayBeCured {
 			f.noteNotRestarted(restart.Service, why)

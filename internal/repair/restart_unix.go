@@ -15,19 +15,24 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine/service"
 )
 
-// restartService starts a unit that is not active only if its daemon has died, or isMeantToRun.
+// restartService starts a unit that is not active only if it is enabled and its daemon has died, or isMeantToRun.
 func restartService(ctx context.Context, m *machine.Machine, restart plan.Restart, isMeantToRun bool) error {
 	argv := restart.Argv
 	if unit, _ := m.Unit(restart.Service); argv[0] == "systemctl" && unit.Path != "" {
-		shown, err := service.Manage(ctx, "systemctl", "show", "--property=ActiveState,LoadState", "--",
-			restart.Service)
+		shown, err := service.Manage(ctx, "systemctl", "show", "--property=ActiveState,LoadState,Result",
+			"--", restart.Service)
 		if err != nil {
 			return err
 		}
 		has := func(state string) bool { return slices.Contains(strings.Fields(shown), state) }
 		isAtRest := has("ActiveState=inactive") || has("ActiveState=failed") || has("ActiveState=deactivating")
 		// The daemon may have exited, or have been stopped, since it was last looked at.
-		if has("LoadState=masked") || isAtRest && !isMeantToRun && !service.HasDied(m, restart.Service) {
+		now := m.WithSettingsCache()
+		if has("Result=timeout") { // A slow stop leaves a unit failed too, so only the journal can tell.
+			now.UnitHasFailed = nil
+		}
+		if has("LoadState=masked") ||
+			isAtRest && !isMeantToRun && (!unit.Enabled || !service.HasDied(now, restart.Service)) {
 			return errLeftStopped
 		}
 		// systemd reloads no dead daemon, starts none that has died too often, and none whose unit is still active.

@@ -87,7 +87,9 @@ func (c *Checker) proveServerCurrent(s *ServerState, server Server) {
 	}
 	reload := *server.Reload
 	isSettings := func(path string) bool { return slices.Contains(server.Settings, path) }
-	reload.IsUntried = slices.ContainsFunc(changed, isSettings)
+	if slices.ContainsFunc(changed, isSettings) {
+		reload.NewSettings = finding.Untried
+	}
 	c.setStale(&s.Service, fmt.Sprintf("it read its keys and settings at %s, before the last change to %s",
 		text.Timestamp(s.Loaded), text.Join(changed)), &reload)
 }

@@ -142,11 +142,14 @@ var twoSidedSettings = []string{
 // no answer of a master can show beforehand that the new ones work.
 func (d *Daemon) staleRemedy() *finding.Remedy {
 	remedy := finding.ByRestart("if the change is meant, and doctor finds no error, restart it", d.RestartCommand(d.m))
-	remedy.IsUntried = d.settingsWrittenSince(d.Run.Since, func(file python.Value) bool {
+	isTwoSided := d.settingsWrittenSince(d.Run.Since, func(file python.Value) bool {
 		return slices.ContainsFunc(file.Keys, func(key python.Value) bool {
 			return slices.Contains(twoSidedSettings, key.Text)
 		})
-	}) != "" || d.Role == saltconf.Master && !d.listensAsSet()
+	}) != ""
+	if remedy.NewSettings = finding.TriedByAsking; isTwoSided || d.Role == saltconf.Master && !d.listensAsSet() {
+		remedy.NewSettings = finding.Untried
+	}
 	return remedy
 }
 

@@ -57,14 +57,22 @@ func TestOneCommandEndsAMinionsOutage(t *testing.T) {
 	}
 
 	// A minion that works is moved to changed settings only if the master serves those.
-	web1.Write(minionSettingsFile, "master_port: 4599\n")
-	web1.Run("nodetrust repair --restart --json").Has("result.restarted", "[]")
+	for _, settings := range []string{"master_port: 4599", "ipv6: False\nuser: nosuch", "sign_pub_messages: True"} {
+		web1.Write(minionSettingsFile, settings+"\n")
+		web1.Run("nodetrust repair --restart --json").Has("result.restarted", "[]")
+		// Nor does the repair of another file bring that restart on.
+		web1.Run("rm "+minionKeys+"/minion.pub; nodetrust repair --restart --json").Has("result.restarted", "[]")
+	}
 	web1.Write(minionSettingsFile, "master_port: 4506\n")
 	web1.Run("nodetrust repair --restart --check " + patient).Exits(1).Says("would restart: salt-minion")
 	web1.Run("nodetrust repair --restart --json "+patient).Exits(0).Has("result.restarted.0", "salt-minion").FindsAll()
 	answersAtOnce(hub, "web1")
 	web1.Run("nodetrust history").Exits(0).Says("1 restart", "working")
-	web1.Run("nodetrust undo --check --json").Has("result.run", "4")
+	web1.Run("nodetrust undo --check").Says("remove " + minionKeys + "/minion.pub")
+
+	// A daemon that has died stays down once somebody has disabled it.
+	web1.Run("systemctl kill --signal=KILL salt-minion; systemctl disable --now salt-minion").Exits(0)
+	web1.Run("nodetrust repair --restart --json").Has("result.restarted", "[]")
 }
 
 func TestOneCommandEndsAMastersOutage(t *testing.T) {

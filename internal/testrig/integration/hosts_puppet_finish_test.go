@@ -22,7 +22,7 @@ func TestAnAgentIsBroughtBackByOneCommandAndByTheTimer(t *testing.T) {
 	web1.RunPuppet().Exits(0)
 
 	web1.Write(sslDir+"crl.pem", expired)
-	web1.RunPuppet().Exits(1).Says("CRL has expired")
+	web1.RunPuppet().Exits(1).Says("has expired")
 	web1.Run("nodetrust timer enable --every 2s").Exits(0)
 	web1.WaitUntil("nodetrust timer status | grep -F 'it repaired puppet.crl.expired'")
 	web1.RunPuppet().Exits(0)

@@ -93,7 +93,7 @@ func TestAMinionIsCheckedAndRestartedAsItsUnitHasIt(t *testing.T) {
 
 	// A unit that is masked or stopped is left so.
 	const repair = "chown root: " + key + "; nodetrust repair --restart --json"
-	web1.Run("systemctl mask salt-minion; "+repair).Exits(0).Has("result.restarted", "[]").Says("stopped or masked")
+	web1.Run("systemctl mask salt-minion; "+repair).Exits(0).Has("result.restarted", "[]").Says("disabled or masked")
 	web1.Run("systemctl unmask salt-minion; systemctl stop salt-minion").Exits(0)
 	for _, verb := range []string{"enable", "disable", "mask"} {
 		web1.Run("systemctl "+verb+" salt-minion; "+repair).Exits(0).
