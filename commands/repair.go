@@ -164,6 +164,12 @@ func (r repairResult) print(p *printer) {
 	if r.Run != "" && r.Outcome != journal.TakenBack {
 		p.line("to undo this: %s", r.undoCommand)
 	}
+	var toRestart []string
+	for _, f := range r.findings.With(finding.Restart) {
+		if f.Remedy != nil && slices.Contains(r.Restart, f.Subject) && !slices.Contains(toRestart, f.Subject) {
+			toRestart = append(toRestart, f.Subject)
+		}
+	}
 	switch {
 	case p.dryRun && len(r.Changes) > 0:
 		p.prose("verdict ", "without these changes: "+r.Verdict)
@@ -171,8 +177,8 @@ func (r repairResult) print(p *printer) {
 		p.prose("verdict: ", r.Verdict)
 	case len(r.Restarted) > 0:
 		p.prose("verdict ", "before the restart: "+r.Verdict)
-	case slices.ContainsFunc(r.findings.With(finding.Restart), func(f finding.Finding) bool { return f.Remedy != nil }):
-		p.prose("verdict: ", r.Verdict+" You may still have to restart "+text.Join(r.Restart)+".")
+	case len(toRestart) > 0:
+		p.prose("verdict: ", r.Verdict+" You may still have to restart "+text.Join(toRestart)+".")
 	default:
 		p.prose("verdict: ", r.Verdict)
 	}
