@@ -1,24 +1,19 @@
 package rotate
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"math"
-	"os"
-	"os/exec"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/salt"
+	"github.com/nodetrust/nodetrust/internal/salt/saltjob"
 	"github.com/nodetrust/nodetrust/internal/text/glob"
 )
 
@@ -39,53 +34,9 @@ var (
 // refusedError is a minion's own no, after which it is as it was.
 type refusedError struct{ error }
 
-// returned is what one minion gives back for a job.
-type returned json.RawMessage
-
-func (r returned) isSilence() bool { return bytes.HasPrefix(r, []byte(`"Minion did not return.`)) }
-
-// publish sends a job with the master's own salt command, and hands over each return as it comes.
-func (l *leader) publish(ctx context.Context, target, job []string, take func(id string, r returned)) error {
-	ctx, cancel := context.WithTimeout(ctx, l.options.Timeout+longestJob)
-	defer cancel()
-	seconds := strconv.Itoa(int(math.Ceil(l.options.Timeout.Seconds())))
-	options := []string{"--config-dir=" + l.Config().ConfigDir, "--timeout=" + seconds, "--out=json"}
-	command := exec.CommandContext(ctx, "salt", slices.Concat(options, target, job)...)
-	var complaints bytes.Buffer
-	command.Stderr, command.WaitDelay = &complaints, time.Second
-	command.Env = append(os.Environ(), "PYTHONUNBUFFERED=1") // or the returns would all come at the end
-	output, err := command.StdoutPipe()
-	if err == nil {
-		err = command.Start()
-	}
-	if err != nil {
-		return fmt.Errorf("the salt command could not be run: %w", err)
-	}
-	count, rest := readReturns(output, take)
-	// It exits 1 for a silent minion too, so what it prints decides.
-	if err := command.Wait(); count == 0 {
-		said := strings.TrimSpace(cmp.Or(complaints.String(), rest, fmt.Sprint(err)))
-		return fmt.Errorf("the job was not sent: the salt command says %+.200q", said[strings.LastIndex(said, "\n")+1:])
-	}
-	return nil
-}
-
-// readReturns reads one JSON object after another. rest is the start of whatever else was printed.
-func readReturns(output io.Reader, take func(id string, r returned)) (count int, rest string) {
-	decoder := json.NewDecoder(output)
-	for {
-		var returns map[string]json.RawMessage
-		if decoder.Decode(&returns) != nil {
-			break
-		}
-		for id, value := range returns {
-			take(id, returned(value))
-			count++
-		}
-	}
-	other, _ := io.ReadAll(io.LimitReader(io.MultiReader(decoder.Buffered(), output), 4<<10))
-	_, _ = io.Copy(io.Discard, output)
-	return count, string(other)
+func (l *leader) publish(ctx context.Context, target, job []string, take func(id string, r saltjob.Return)) error {
+	master := saltjob.Master{ConfigDir: l.Config().ConfigDir, Timeout: l.options.Timeout, Patience: longestJob}
+	return master.Publish(ctx, target, job, take)
 }
 
 // targets name exactly those ids. Salt splits a list at commas and spaces, so an id that has one goes alone.
@@ -105,14 +56,14 @@ func targets(ids []string) (all [][]string) {
 }
 
 // send is publish for ids. It leaves out silence, and the returns of any others, which a syndic may pass up.
-func (l *leader) send(ctx context.Context, ids, job []string, take func(id string, r returned)) error {
+func (l *leader) send(ctx context.Context, ids, job []string, take func(id string, r saltjob.Return)) error {
 	isAsked := map[string]bool{}
 	for _, id := range ids {
 		isAsked[id] = true
 	}
 	for _, target := range targets(ids) {
-		if err := l.publish(ctx, target, job, func(id string, r returned) {
-			if isAsked[id] && !r.isSilence() {
+		if err := l.publish(ctx, target, job, func(id string, r saltjob.Return) {
+			if isAsked[id] && !r.IsSilence() {
 				take(id, r)
 			}
 		}); err != nil {
@@ -137,7 +88,7 @@ func (a answers) of(id string) error {
 func (l *leader) ask(ctx context.Context, ids []string, r Request, take func(string, Reply) error) (answers, error) {
 	all := answers{}
 	job := []string{"cmd.run_all", r.commandLine(), "ignore_retcode=True", "output_loglevel=quiet"}
-	err := l.send(ctx, ids, job, func(id string, value returned) {
+	err := l.send(ctx, ids, job, func(id string, value saltjob.Return) {
 		reply, err := readReply(value)
 		if err == nil && take != nil && all[id] == nil {
 			err = take(id, reply)
@@ -159,7 +110,7 @@ func (r Request) commandLine() string {
 	return strings.Join(words, " ")
 }
 
-func readReply(value returned) (Reply, error) {
+func readReply(value saltjob.Return) (Reply, error) {
 	var run struct {
 		Retcode        *int
 		Stdout, Stderr string
@@ -219,7 +170,7 @@ func (l *leader) awaitAll(ctx context.Context, ids []string, look func([]string)
 
 func (l *leader) ping(ctx context.Context, ids []string) (answers, error) {
 	all := answers{}
-	return all, l.send(ctx, ids, []string{"test.ping"}, func(id string, _ returned) { all[id] = nil })
+	return all, l.send(ctx, ids, []string{"test.ping"}, func(id string, _ saltjob.Return) { all[id] = nil })
 }
 
 func only(key salt.Fingerprint) []salt.Fingerprint { return []salt.Fingerprint{key} }

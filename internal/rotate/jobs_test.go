@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/nodetrust/nodetrust/internal/salt/saltjob"
 )
 
 func TestAMinionsReplyIsSorted(t *testing.T) {
@@ -26,12 +28,12 @@ func TestAMinionsReplyIsSorted(t *testing.T) {
 		ran(0, "{}", ""):    {"exited with 0", false},
 		ran(-9, "", "Kill"): {"exited with -9", false},
 	} {
-		_, err := readReply(returned(value))
+		_, err := readReply(saltjob.Return(value))
 		if err == nil || !strings.Contains(err.Error(), want.says) || isLeftAlone(err) != want.isLeftAlone {
 			t.Errorf("%s: %v", value, err)
 		}
 	}
-	if reply, err := readReply(returned(ran(0, `{"ok":true,"result":{"id":"web1"}}`, ""))); reply.ID != "web1" {
+	if reply, err := readReply(saltjob.Return(ran(0, `{"ok":true,"result":{"id":"web1"}}`, ""))); reply.ID != "web1" {
 		t.Errorf("a good reply gives %+v, %v", reply, err)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt"
+	"github.com/nodetrust/nodetrust/internal/salt/saltjob"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/keys"
 )
@@ -72,7 +73,7 @@ func (l *leader) selected(ctx context.Context, selection Selection) ([]string, e
 	}
 	if selection.Target != "" {
 		err = l.publish(ctx, []string{"--compound", "--", selection.Target}, []string{"test.ping"},
-			func(id string, _ returned) { ids = append(ids, id) })
+			func(id string, _ saltjob.Return) { ids = append(ids, id) })
 		if ids = slices.DeleteFunc(ids, func(id string) bool { return !isAccepted(id) }); err == nil && len(ids) == 0 {
 			err = finding.Invalidf("the target matches no minion whose key this master holds")
 		}

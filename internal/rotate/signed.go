@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 
+	"github.com/nodetrust/nodetrust/internal/salt/saltjob"
 	"github.com/nodetrust/nodetrust/keys"
 )
 
@@ -46,7 +47,7 @@ func (l *leader) excuseVerifiers(ctx context.Context, got answers) error {
 // collectTexts returns what each minion gives for a job, if that is a text.
 func (l *leader) collectTexts(ctx context.Context, ids []string, job ...string) (map[string]string, error) {
 	texts := map[string]string{}
-	return texts, l.send(ctx, ids, job, func(id string, r returned) {
+	return texts, l.send(ctx, ids, job, func(id string, r saltjob.Return) {
 		var value string
 		if json.Unmarshal(r, &value) == nil {
 			texts[id] = value

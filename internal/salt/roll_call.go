@@ -1,26 +1,25 @@
 package salt
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
-	"os/exec"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/inquiry"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/salt/saltjob"
 	"github.com/nodetrust/nodetrust/internal/text/glob"
 )
 
 // saltPatience is what the salt command gets beyond the timeout, to start and to look for a job that is still running.
 const saltPatience = time.Minute
+
+// patienceForEach is added for each minion, since salt takes about 10 ms to report a silent one.
+const patienceForEach = 50 * time.Millisecond
 
 // timePerMinion is added to that, since the salt command takes about 10 ms to print each result.
 const timePerMinion = 50 * time.Millisecond
@@ -90,30 +89,17 @@ func (d daemon) syndics(m *machine.Machine) map[string]bool {
 	return ids
 }
 
-// ping sends test.ping with the master's own salt command, since only that can publish a job.
-// The error is why the minions that are left out of answered are left out.
+// ping takes any return for an answer, even an error. The error is why the minions that are left out of answered are.
 func ping(
 	ctx context.Context, configDir string, ids []string, timeout time.Duration,
 ) (answered map[string]bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout+saltPatience+time.Duration(len(ids))*timePerMinion)
-	defer cancel()
-	seconds := strconv.Itoa(int(math.Ceil(timeout.Seconds())))
-	// With --static, a silent minion would be left out, which looks the same as a job that was never sent.
-	arguments := []string{"--config-dir=" + configDir, "--timeout=" + seconds, "--out=json"}
-	salt := exec.CommandContext(ctx, "salt", slices.Concat(arguments, targetOf(ids), []string{"test.ping"})...)
-	var complaints bytes.Buffer
-	salt.Stderr, salt.WaitDelay = &complaints, time.Second
-	printed, err := salt.Output() // It exits 1 for a silent minion too, so what it prints decides.
-	answered = readPingResults(printed)
-	switch said := strings.TrimSpace(cmp.Or(string(printed), complaints.String())); {
-	case ctx.Err() != nil:
-		return answered, errors.New("the salt command did not finish, so the master may be down")
-	case len(answered) > 0:
-		return answered, errors.New("the salt command gave no result for that minion")
-	case said != "":
-		return nil, fmt.Errorf("the salt command says %+.200q", said[strings.LastIndex(said, "\n")+1:])
-	}
-	return nil, fmt.Errorf("the salt command gave no result: %w", cmp.Or(err, errors.New("it printed nothing")))
+	answered = map[string]bool{}
+	patience := saltPatience + time.Duration(len(ids))*patienceForEach
+	err = saltjob.Master{ConfigDir: configDir, Timeout: timeout, Patience: patience}.
+		Publish(ctx, targetOf(ids), []string{"test.ping"}, func(id string, r saltjob.Return) {
+			answered[id] = answered[id] || !r.IsSilence()
+		})
+	return answered, cmp.Or(err, errors.New("the salt command gave no result for that minion"))
 }
 
 // targetOf returns the arguments that make salt reach these ids. Where no list can name them, it reaches all.
@@ -127,18 +113,4 @@ func targetOf(ids []string) []string {
 		return []string{"--", "*"}
 	}
 	return []string{"--list", "--", list}
-}
-
-// readPingResults takes any return for an answer, even an error, unless it is Salt's own word for silence.
-func readPingResults(printed []byte) map[string]bool {
-	answered := map[string]bool{}
-	for decoder := json.NewDecoder(bytes.NewReader(printed)); ; {
-		var returns map[string]json.RawMessage
-		if decoder.Decode(&returns) != nil {
-			return answered
-		}
-		for id, returned := range returns {
-			answered[id] = answered[id] || !bytes.HasPrefix(returned, []byte(`"Minion did not return`))
-		}
-	}
 }
