@@ -67,4 +67,4 @@ func startApart(ctx context.Context, m *machine.Machine, args ...string) error {
 	return apart.Process.Release()
 }
 
-func isAlive(pid int) bool { return syscall.Kill(pid, 0) != syscall.ESRCH } //nolint:errorlint // It is a bare Errno.
+func isAlive(pid int) bool { return syscall.Kill(pid, 0) != syscall.ESRCH }

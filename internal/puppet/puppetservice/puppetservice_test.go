@@ -58,9 +58,11 @@ func TestTheReportGivesTheLastWord(t *testing.T) {
 		},
 		"a 403":                    {saying("Error 403 on SERVER"), Failed, "403", false},
 		"the server's own failure": {saying("Error 500 on SERVER"), Failed, "500", false},
-		"a bad setting":            {saying("Parameter source failed on File[/facts.d]: relative"), Failed, "Parameter", false},
-		"bad code":                 {saying("Error 500 on SERVER Evaluation Error"), Unrelated, "Evaluation", false},
-		"code that needs a key":    {saying("Error 500 on SERVER Evaluation Error eyaml"), Failed, "eyaml", false},
+		"a bad setting": {
+			saying("Parameter source failed on File[/facts.d]: relative"), Failed, "Parameter", false,
+		},
+		"bad code":              {saying("Error 500 on SERVER Evaluation Error"), Unrelated, "Evaluation", false},
+		"code that needs a key": {saying("Error 500 on SERVER Evaluation Error eyaml"), Failed, "eyaml", false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := historyOf(t, agentWith(t, c.report))

@@ -28,7 +28,8 @@ const manyKeys = `cd /etc/salt/pki/master; rm -rf minions/* minions_pre/* nodetr
 	END
 	chown -R salt: minions minions_pre /var/cache/salt/master/grains; sync`
 
-// compareOnManyKeys times each command once, since each run uses up its keys. left is how many accepted keys each leaves.
+// compareOnManyKeys times each command once, since each run uses up its keys.
+// left is how many accepted keys each leaves.
 func compareOnManyKeys(b *testing.B, dir, ours, reference, left string) {
 	hub := hosts.NewNetwork(b).SaltMaster("hub", hosts.NewestSalt)
 	hub.Run("sleep 30").Exits(0) // Until then, nodetrust gives the minions time to find the new master.

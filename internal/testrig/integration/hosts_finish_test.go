@@ -11,9 +11,9 @@ import (
 	"github.com/nodetrust/nodetrust/internal/testrig/hosts"
 )
 
-// answersAtOnce sends one ping, with no wait before it and no second try.
-func answersAtOnce(hub *hosts.Host, id string) {
-	hub.Run("salt --timeout 30 --out txt --list " + id + " test.ping").Exits(0).Says(id + ": True")
+// answersAtOnce sends web1 one ping, with no wait before it and no second try.
+func answersAtOnce(hub *hosts.Host) {
+	hub.Run("salt --timeout 30 --out txt web1 test.ping").Exits(0).Says("web1: True")
 }
 
 // runsOneCommand types the command that doctor prints for a cause, which must be repair --restart.
@@ -36,22 +36,22 @@ func TestOneCommandEndsAMinionsOutage(t *testing.T) {
 	web1.Run("systemctl restart salt-minion").Exits(0)
 	hub.CannotPing("web1")
 	runsOneCommand(web1, finding.SaltKeyUnreadable, "")
-	answersAtOnce(hub, "web1")
+	answersAtOnce(hub)
 
 	web1.Run(`sed -i '1s/^/\xef\xbb\xbf/' ` + minionKeys + "/minion_master.pub").Exits(0)
 	restartUntil(web1, masterKeyRefused)
 	runsOneCommand(web1, finding.SaltMasterKeyInvalid, "")
-	answersAtOnce(hub, "web1")
+	answersAtOnce(hub)
 
 	web1.Write(minionSettingsFile, pinned(strings.ToUpper(masterFingerprint(hub))))
 	restartUntil(web1, wrongPin)
 	runsOneCommand(web1, finding.SaltMasterFingerMismatch, "")
-	answersAtOnce(hub, "web1")
+	answersAtOnce(hub)
 
 	replaceMasterKey(hub)
 	restartUntil(web1, masterKeyRefused)
 	runsOneCommand(web1, finding.SaltMasterKeyChanged, masterFingerprint(hub))
-	answersAtOnce(hub, "web1")
+	answersAtOnce(hub)
 	if got, want := web1.Read(minionSettingsFile), pinned(masterFingerprint(hub)); got != want {
 		t.Errorf("the settings are %q, want %q", got, want)
 	}
@@ -66,7 +66,7 @@ func TestOneCommandEndsAMinionsOutage(t *testing.T) {
 	web1.Write(minionSettingsFile, "master_port: 4506\n")
 	web1.Run("nodetrust repair --restart --check " + patient).Exits(1).Says("would restart: salt-minion")
 	web1.Run("nodetrust repair --restart --json "+patient).Exits(0).Has("result.restarted.0", "salt-minion").FindsAll()
-	answersAtOnce(hub, "web1")
+	answersAtOnce(hub)
 	web1.Run("nodetrust history").Exits(0).Says("1 restart", "working")
 	web1.Run("nodetrust undo --check").Says("remove " + minionKeys + "/minion.pub")
 
@@ -83,7 +83,7 @@ func TestOneCommandEndsAMastersOutage(t *testing.T) {
 	hub.Run("chown root " + masterKeys + "/*.pem; systemctl restart salt-master || true").Exits(0)
 	hub.WaitUntil("! systemctl is-active salt-master")
 	runsOneCommand(hub, finding.OwnershipUnreadable, "")
-	answersAtOnce(hub, "web1")
+	answersAtOnce(hub)
 
 	// A denied key is a leftover while the accepted minion answers, which repair finds out by itself.
 	hub.Run("nodetrust key generate --dir other; install -o salt other/minion.pub " + masterKeys +
@@ -98,7 +98,7 @@ func TestOneCommandEndsAMastersOutage(t *testing.T) {
 	restartUntil(web1, "AssertionError: invalid key")
 	runsOneCommand(hub, finding.SaltSession, "")
 	web1.Run("nodetrust repair --restart " + patient).Exits(0)
-	answersAtOnce(hub, "web1")
+	answersAtOnce(hub)
 }
 
 func TestARepairThatDoesHarmIsTakenBack(t *testing.T) {
@@ -113,7 +113,7 @@ func TestARepairThatDoesHarmIsTakenBack(t *testing.T) {
 
 	web1.Run("nodetrust repair --restart --json "+patient).Exits(1).Has("result.outcome", "taken-back").
 		Says("repair.harmed", "salt-minion worked before this repair and not after it")
-	answersAtOnce(hub, "web1")
+	answersAtOnce(hub)
 	web1.Run("nodetrust history --json").Has("result.runs.0.status", "undone").
 		Has("result.runs.0.outcome", "taken-back")
 
@@ -145,7 +145,7 @@ func TestTheTimerHealsAMinionAndKnowsWhenToStop(t *testing.T) {
 	web1.Run("chown root: " + pem + "; chmod 400 " + pem + "; systemctl unmask timers.target").Exits(0)
 	web1.Reboot()
 	web1.WaitUntil(`nodetrust timer status | grep -F 'The services then worked'`)
-	answersAtOnce(hub, "web1")
+	answersAtOnce(hub)
 	web1.Doctor(patient).Exits(0).
 		Has("result.unattended.summary", "repaired ownership.unreadable and restarted salt-minion")
 

@@ -93,7 +93,7 @@ func TestFilesThatRootHasTakenFromASaltMasterAreCured(t *testing.T) {
 	hub.Run("nodetrust undo").Exits(0)
 	hub.Run("nodetrust repair --restart").Exits(0)
 	web1.Run("nodetrust repair --restart " + patient).Exits(0)
-	answersAtOnce(hub, "web1")
+	answersAtOnce(hub)
 	hub.Doctor().Exits(0).Finds()
 }
 

@@ -69,7 +69,7 @@ func TestRepairCuresTwoKeyDirectoriesByTheMastersReport(t *testing.T) {
 
 	web1.Run("nodetrust repair --json").Exits(1).Has("changed", "false")
 	repairWithReport(web1, hub, "--restart").Exits(0)
-	answersAtOnce(hub, "web1")
+	answersAtOnce(hub)
 	repairWithReport(hub, web1, "").Exits(0).Finds()
 	hub.Pings("web1")
 }
@@ -88,5 +88,5 @@ func TestRestartLetsTheSaltJobThatRunsItReturn(t *testing.T) {
 	web1.WaitUntil("nodetrust history | grep -vw pending | grep repair")
 	web1.Run("! cmp -s /run/salt-minion.pid /run/before.pid; nodetrust history --json").Exits(0).
 		Has("result.runs.0.outcome", "working").Has("result.runs.0.restarted.0", "salt-minion")
-	answersAtOnce(hub, "web1")
+	answersAtOnce(hub)
 }

@@ -74,7 +74,7 @@ func TestAChangedMasterKeyIsCuredOnProofAlone(t *testing.T) {
 	advice := askMasters(byRepair, "--live").Command(finding.SaltMasterKeyChanged, "nodetrust repair --restart")
 	bySaltKey := saltKeysMasterFingerprint(hub)
 	byRepair.Run(strings.Replace(advice, "FINGERPRINT", bySaltKey, 1) + " " + patient).Exits(0)
-	answersAtOnce(hub, "web1")
+	answersAtOnce(hub)
 
 	byReport.Write("/root/hub.json", hub.Doctor().Stdout)
 	repairSalt(byReport, "--sign-in --peer hub.json --restart").Exits(0).Has("changed", "true")
@@ -103,7 +103,7 @@ func TestAConfiguredMinionDropsAnImagesMasterKeyAndTrustsOnlyTheGivenOne(t *test
 	minion.Run("rm " + minionKeys + "/minion_master.pub; " + configure + bySaltKey).Exits(0)
 	restartUntil(minion, "Does not match the authenticating master")
 	runsOneCommand(minion, finding.SaltMasterFingerMismatch, "")
-	answersAtOnce(hub, "web1")
+	answersAtOnce(hub)
 	minion.Run(configure + bySaltKey + " --check").Exits(0)
 }
 
@@ -122,7 +122,7 @@ func TestAWrongMasterFingerIsCorrectedOnProof(t *testing.T) {
 		"Either the setting is wrong")
 	checkRepairChangesNothing(t, web1, "--sign-in").Exits(1)
 	runsOneCommand(web1, finding.SaltMasterFingerMismatch, masterFingerprint(hub))
-	answersAtOnce(hub, "web1")
+	answersAtOnce(hub)
 }
 
 func TestTheKeyOfAMinionThatStillAnswersIsNotReplaced(t *testing.T) {
@@ -237,7 +237,7 @@ func TestTheSignatureThatSaltKeyMadeOverANewlineIsCured(t *testing.T) {
 	hub.Doctor().Exits(1).FindsErrors("salt.master-key.signature").Says("had a final newline")
 	repairSalt(hub, "--restart").Exits(0)
 	repairSalt(web1, "--restart").Exits(0)
-	answersAtOnce(hub, "web1")
+	answersAtOnce(hub)
 }
 
 func TestAMinionOfAClusterIsGivenTheClustersKey(t *testing.T) {

@@ -83,7 +83,7 @@ func TestAMinionIsCheckedAndRestartedAsItsUnitHasIt(t *testing.T) {
 	web1.WaitForLog("salt-minion", "Permission denied")
 	requireCauses(t, web1, "ownership.unreadable "+key)
 	web1.Run("nodetrust repair --restart").Exits(0).Says("restarted: salt-minion")
-	answersAtOnce(hub, "web1")
+	answersAtOnce(hub)
 
 	// Once the unit names another directory, the process still decides, and the difference is told.
 	setDropIn(web1, "salt-minion", "User=salt", "Environment=SALT_CONFIG_DIR=/srv/other")
