@@ -97,6 +97,7 @@ var fateHeadings = []struct {
 	{keydir.NewKey, "kept, since their keys were accepted lately"},
 	{keydir.NoEvidence, "kept, since the master has no record of them"},
 	{keydir.IsSyndic, "kept, since a syndic answers no ping"},
+	{keydir.Linked, "kept, since another minion's key is a link to this one"},
 	{keydir.OwnHost, "kept, since this machine uses them"},
 }
 

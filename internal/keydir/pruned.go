@@ -32,6 +32,8 @@ const (
 	NewKey Fate = "new-key"
 	// IsSyndic is for a syndic, which answers no ping.
 	IsSyndic Fate = "syndic"
+	// Linked is for a key file that another minion's key is a symbolic link to.
+	Linked Fate = "linked"
 	// OwnHost is for a certificate that the CA's own machine uses.
 	OwnHost Fate = "own-host"
 )

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"syscall"
+
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // ErrOtherFileSystem says that a file cannot be moved, but only copied.
@@ -26,7 +28,7 @@ func (m *Machine) Move(from, to string, data []byte) error {
 	if _, err := target.Lstat(newName); !IsAbsent(err) {
 		return &OvertakenError{Path: to}
 	}
-	if held, ok := source.handle.readQuickly(oldName, int64(len(data))); !ok || !bytes.Equal(held, data) {
+	if held, err := source.ReadFile(oldName, limit.Settings); err != nil || !bytes.Equal(held, data) {
 		return &OvertakenError{Path: from}
 	}
 	switch err := source.handle.moveTo(oldName, target.handle, newName); {

@@ -13,6 +13,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/salt"
 	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 // Status says where the change of the master's key stands, from the master's own record.
@@ -79,10 +80,12 @@ func Finish(ctx context.Context, m *machine.Machine, options Options) (Outcome, 
 	})
 }
 
-func (l *leader) stageCommand(stage string) finding.Step {
-	command := l.m.Nodetrust("pki", "rotate").Flag("role", "master").Flag("stage", stage)
-	return finding.Run(command.Flag("config-dir", l.options.Scope.ConfigDir))
+func (l *leader) stageCall(stage string) shell.Call {
+	return l.m.Nodetrust("pki", "rotate").Flag("role", "master").Flag("stage", stage).
+		Flag("config-dir", l.options.Scope.ConfigDir)
 }
+
+func (l *leader) stageCommand(stage string) finding.Step { return finding.Run(l.stageCall(stage)) }
 
 // NextStage is the --stage that follows each stage.
 var NextStage = map[salt.RotationStage]string{

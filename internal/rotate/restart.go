@@ -116,5 +116,11 @@ func (l *leader) giveUp(ctx context.Context, record salt.MasterRecord) error {
 			finding.NeedsPerson.Remedy(l.stageCommand("finish")))
 		return nil //nolint:nilerr // The undo itself is done.
 	}
+	if waiting := l.outcome.Waiting; len(waiting) > 0 {
+		l.outcome.Findings.AddAs(finding.Warning, finding.RotationPending, l.Config().Service,
+			"the rotation is given up, but that could not be told to "+text.Join(waiting),
+			finding.NeedsPerson.Remedy(finding.Do("once they answer, tell them").By(l.stageCall("finish"))))
+		return nil
+	}
 	return l.Update(func(r *salt.MasterRecord) { *r = salt.MasterRecord{} })
 }

@@ -94,8 +94,10 @@ func Follow(ctx context.Context, m *machine.Machine, r Request, log func(string)
 	reply := Reply{ID: minion.ID(), Key: salt.FingerprintOf(minion.OwnKey())}
 	switch r.Step {
 	case Offer:
-		why := cmp.Or(minion.WhyKeyIsShared(all), minion.WhyCannotFollow(), whyNoWatcher(ctx, m, minion))
-		if why != nil {
+		if why := minion.WhyCannotFollow(); why != nil {
+			return reply, refuse(why.Error())
+		}
+		if why := cmp.Or(minion.WhyKeyIsShared(all), whyNoWatcher(ctx, m, minion)); why != nil {
 			return reply, refuse(why.Error() + ". Run `nodetrust pki rotate --role minion` on it")
 		}
 		reply.Offer, err = minion.OfferNextKey()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
@@ -78,6 +79,7 @@ func (d daemon) takeCensus(m *machine.Machine, store keystore.Store, cutoff time
 		}
 	}
 	syndics := d.syndics(m)
+	linkTargets := sync.OnceValue(func() map[string]bool { return namesLinkedTo(m, store.Dir(keydir.Accepted)) })
 	for _, id := range ids {
 		// A minion that is being turned away is no dead one.
 		for _, state := range []keydir.State{keydir.Pending, keydir.Denied} {
@@ -93,9 +95,27 @@ func (d daemon) takeCensus(m *machine.Machine, store keystore.Store, cutoff time
 		last := c.sightings[id]
 		suspect := keydir.Suspect{Tool: finding.Salt, ID: id, LastSeen: last.at, Source: last.source}
 		suspect.Fate = fateOf(m, m.Join(store.Dir(keydir.Accepted), id), last, syndics[id], cutoff)
+		if suspect.Fate == keydir.Pruned && linkTargets()[id] {
+			suspect.Fate = keydir.Linked
+		}
 		c.suspects = append(c.suspects, suspect)
 	}
 	return c, nil
+}
+
+// namesLinkedTo returns the names that the symbolic links of a directory lead to or through.
+func namesLinkedTo(m *machine.Machine, dir string) map[string]bool {
+	names := map[string]bool{}
+	entries, _ := m.ReadDir(dir) // It has just been listed.
+	for _, entry := range entries {
+		if entry.Kind != machine.Link {
+			continue
+		}
+		if target, err := m.ReadLink(m.Join(dir, entry.Name)); err == nil && m.Base(target) != entry.Name {
+			names[m.Base(target)] = true
+		}
+	}
+	return names
 }
 
 func fateOf(m *machine.Machine, key string, last sighting, isSyndic bool, cutoff time.Time) keydir.Fate {

@@ -132,3 +132,13 @@ func TestAPruneKeepsTheCacheThatSaltKeyWouldKeep(t *testing.T) {
 		t.Errorf("%v: the disk has %v", err, machinetest.Snapshot(t, machinetest.Root(m)))
 	}
 }
+
+func TestAPruneKeepsAKeyThatAnotherIsALinkTo(t *testing.T) {
+	machinetest.NeedUnix(t)
+	m := agedMaster(t, "", map[string]int{storeDir + "minions/old": 400, cacheDir + "grains/old.p": 200})
+	machinetest.Must(t, m.MakeLink("/"+storeDir+"minions/new", "old"))
+	fates, done, err := prune(t, m)
+	if err != nil || len(done.Changes) > 0 || !strings.Contains(fmt.Sprint(fates), "old linked") {
+		t.Errorf("%v, %v, %v", fates, done, err)
+	}
+}

@@ -112,6 +112,11 @@ func (f Follower) WhyCannotFollow() error {
 	if err := f.c.whyNotSignIn(); err != nil {
 		return err
 	}
+	// Following takes a restart, and what has been checked would then no longer be what the daemon runs with.
+	if changes := f.c.seen.Changes; changes.Settings != "" || changes.ID != "" {
+		return fmt.Errorf("%s has changed since it started, so it might not come back from a restart. "+
+			"Run `nodetrust doctor` on it, and restart it first", cmp.Or(changes.Settings, changes.ID))
+	}
 	if pin := f.pin(); pin.IsTrue() {
 		if f.pinCorrection(f.c.cached.Key) == nil {
 			return fmt.Errorf("nodetrust cannot rewrite the fingerprint at %s", pin.Origin)

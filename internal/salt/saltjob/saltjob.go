@@ -2,6 +2,7 @@
 package saltjob
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -64,8 +65,15 @@ func (m Master) Publish(ctx context.Context, target, job []string, take func(id 
 	}
 }
 
-// readReturns reads one JSON object after another. rest is the start of whatever else was printed.
+// readReturns reads one JSON object after another. rest is some of whatever else was printed.
 func readReturns(output io.Reader, take func(id string, r Return)) (count int, rest string) {
+	// With show_jid or verbose, some lines of text come first.
+	lines, preamble := bufio.NewReader(output), ""
+	for next, err := lines.Peek(1); err == nil && next[0] != '{'; next, err = lines.Peek(1) {
+		line, _ := lines.ReadString('\n') // The next Peek has the same error.
+		preamble = cmp.Or(strings.TrimSpace(line), preamble)
+	}
+	output = lines
 	decoder := json.NewDecoder(output)
 	for {
 		var returns map[string]json.RawMessage
@@ -79,5 +87,5 @@ func readReturns(output io.Reader, take func(id string, r Return)) (count int, r
 	}
 	other, _ := io.ReadAll(io.LimitReader(io.MultiReader(decoder.Buffered(), output), 4<<10))
 	_, _ = io.Copy(io.Discard, output)
-	return count, string(other)
+	return count, cmp.Or(string(other), preamble)
 }

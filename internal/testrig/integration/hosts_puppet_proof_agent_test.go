@@ -135,5 +135,6 @@ func TestAnAgentsLastRunIsWeighed(t *testing.T) {
 	ca.Run("puppetserver ca sign --certname " + dotted).Exits(0)
 	web1.RunPuppet().Exits(1).Says("Error 403")
 	setLine(t, web1, isDown(t, web1, "puppet", finding.PuppetRequestForbidden, dotted), "certname = "+web1.FQDN)
-	isCured(web1, ca)
+	isCured(web1)
+	onlyWarning(t, ca.Doctor(), finding.PuppetRequestForbidden) // The CA still has that certificate.
 }

@@ -53,7 +53,11 @@ func TestAFleetChangesEveryKeyWithNobodyLockedOut(t *testing.T) {
 	minions := []*hosts.Host{web1, pinned, sleeper}
 	acceptAll(hub, minions...)
 
+	// A minion that a restart would move to other settings is left alone.
 	before := minionFingerprint(web1)
+	web1.Write(minionSettingsFile, "verify_master_pubkey_sign: True\n")
+	hub.Run("nodetrust pki rotate --id web1").Exits(1).Says("has changed since it started")
+	web1.Write(minionSettingsFile, "")
 	hub.Run("nodetrust pki rotate --json --target 'web*'").Exits(0).Has("result.ready", `["web1","web2","web3"]`)
 	hub.Run(noneIsDenied).Exits(0)
 	if minionFingerprint(web1) == before {
@@ -64,6 +68,7 @@ func TestAFleetChangesEveryKeyWithNobodyLockedOut(t *testing.T) {
 	powerOff(sleeper)
 	hub.Run(rotateMaster+"--stage prepare --timeout 2s").Exits(0).Has("result.waiting", `["web3"]`)
 	hub.Run(rotateMaster + "--stage switch --check").Exits(1).Says("cut off web3")
+	hub.Run("nodetrust undo").Exits(0).Says("could not be told to web3")
 	powerOn(sleeper)
 	sleeper.WaitForSaltMinion()
 	hub.Run(rotateMaster+"--stage prepare").Exits(0).Has("result.waiting", "[]")
