@@ -96,3 +96,15 @@ func (j *judge) judgeCAFingerprint(ca *server) {
 		fmt.Sprintf("the agent refuses the CA bundle from %s, which does not match the setting ca_fingerprint at "+
 			"%s. %s", ca.Address(), j.dir.config.Origin("ca_fingerprint"), why), remedy)
 }
+
+// pinnedBundleRemedy fetches a missing bundle as the agent's next run would. It is nil unless ca_fingerprint names
+// the one that is offered, and that has signed the agent's certificate.
+func (j *judge) pinnedBundleRemedy(ca *server) *finding.Remedy {
+	offered := newChain(ca.offer.cas, ca.offer.crls)
+	if j.setting("ca_fingerprint") == "" || !j.own.trusted.cas.isAbsent || j.refusesBundleOf(ca) ||
+		len(j.own.certs) == 0 || len(offered.pathOf(j.own.certs)) == 0 {
+		return nil
+	}
+	return finding.ByRepair(j.inquiry.RepairCommand(j.m, inquiry.Live),
+		j.dir.op(j.m, func(e editor) error { return e.trust(offered) }))
+}

@@ -1,6 +1,7 @@
 package puppet
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -43,6 +44,7 @@ func (j *judge) judgeOffer(ca *server) {
 				", and puppetserver.log on that server"))
 	case len(j.own.trusted.cas.items) == 0 || j.own.trusted.cas.damage != nil:
 		if remedy, _ := j.trustRemedy(ca); j.dir.hasKeys(j.m) {
+			remedy = cmp.Or(j.pinnedBundleRemedy(ca), remedy)
 			j.amend(j.setting("localcacert"), remedy, finding.PuppetCertMissing)
 		}
 	case j.isBesideCA():

@@ -106,7 +106,7 @@ var (
 	refusal = regexp.MustCompile(`Failed to open TCP connection|timed out connect operation|No more routes to|` +
 		`Could not select a functional puppet|is unavailable: 5|Error 50[234] on SERVER|` +
 		`Connection reset by peer|Broken pipe|end of file reached|unexpected eof|` +
-		`did not match server certificate|alert (certificate|bad certificate|unknown ca)|` +
+		`did not match (server certificate|expected digest)|alert (certificate|bad certificate|unknown ca)|` +
 		`certificate verify failed.*(expired|not yet valid|revoked|unable to get|self.signed|signature failure)|` +
 		`does not match its private key|Couldn't fetch certificate|Failed to submit the CSR|` +
 		`did not match expected digest|The (certificate|CRL|issuer) .*(expired|not yet valid|missing)|is revoked`)
