@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -53,6 +54,10 @@ func TestAFaultAtEachStep(t *testing.T) {
 func (tr *trial) injectEverywhere(fault string, newDisk func() string, check func(string, testrig.Result)) {
 	hits := 0
 	for _, call := range changingCalls {
+		// No permission is checked on a file that is open already.
+		if fault == "error=EACCES" && slices.Contains([]string{"flock", "write", "fsync"}, call) {
+			continue
+		}
 		for n := 1; ; n++ {
 			root := newDisk()
 			result, isInjected := tr.inject(root, call, fault, n)

@@ -103,9 +103,11 @@ func (tr *trial) state(root string) map[string]fileState {
 }
 
 // stateAfter leaves out a lock whose own removal was made to fail, in a run that then had no reason to say so.
+// It does the same for one that could not be taken, since only its holder may remove a lock.
 func (tr *trial) stateAfter(root string, result testrig.Result) map[string]fileState {
 	state := tr.state(root)
-	if result.Code == 0 && strings.Contains(result.String(), "inject=unlinkat") {
+	failed := func(call string) bool { return strings.Contains(result.String(), "inject="+call) }
+	if result.Code == 0 && (failed("unlinkat") || failed("flock")) {
 		maps.DeleteFunc(state, func(name string, _ fileState) bool {
 			return strings.HasPrefix(filepath.Base(name), machine.LockName)
 		})
