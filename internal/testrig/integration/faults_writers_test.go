@@ -86,7 +86,7 @@ func writers(t *testing.T) map[string]writer {
 			}
 			return content
 		}},
-		"prune a CA": {line: "pki prune", disk: renewal("").disk},
+		"prune a CA": {line: "pki prune", disk: renewal("").disk, needsNoSpace: true},
 		"trust a CA": {
 			line:  "pki trust --tool puppet --certname web1 --ca-file - --fingerprint " + ca.Root.Fingerprint(),
 			stdin: ca.Bundle() + ca.CRLs(puppettest.Valid), disk: machinetest.Files{
@@ -128,7 +128,7 @@ func writers(t *testing.T) map[string]writer {
 				master + "minions_pre/web2": publicA,
 			},
 		},
-		"prune a master": {line: "pki prune --unseen-for 1ns", disk: machinetest.Files{
+		"prune a master": {line: "pki prune --unseen-for 1ns", needsNoSpace: true, disk: machinetest.Files{
 			master + "minions/web1": publicA, "var/cache/salt/master/minions/web1/data.p": "grains",
 		}},
 		"reset": {skipsUndo: true, line: "pki reset --tool salt --yes", disk: pairB, needsNoSpace: true},

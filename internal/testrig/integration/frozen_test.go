@@ -47,7 +47,7 @@ func TestARepairThatFailsAdvisesNoRestart(t *testing.T) {
 	result := testrig.NewSandbox(t).Run(seededMinion + `
 		mount --bind $K/minion.pub $K/minion.pub # nothing can be renamed over a mount point
 		nodetrust pki seed --key-file new.pem --force
-	`).Exits(3).Says("could not write /etc/salt/pki/minion/minion.pub")
+	`).Exits(3).Says("/etc/salt/pki/minion/minion.pub is mounted by itself")
 	if strings.Contains(result.Stdout+result.Stderr, "restart") {
 		t.Errorf("a restart is advised by %s", result)
 	}
