@@ -15,21 +15,25 @@ test:
 	go test $(TESTFLAGS) ./...
 
 # Tests on real hosts spend much of their time waiting, so more of them than there are cores run at once. Those that
-# queue for the Puppet Server have a process of their own, or they would hold up the others.
+# queue for the Puppet Server have a process of their own, and so have Salt's, or they would hold each other up.
 INTEGRATION = internal/testrig/integration
-PUPPET_TESTS = ^($(shell sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' \
-	$(INTEGRATION)/hosts_puppet*_test.go $(INTEGRATION)/oracle_puppet_test.go | paste -sd '|'))$$
-TEST_ON_HOSTS = go test $(TESTFLAGS) -tags integration -count=1 -timeout 70m ./$(INTEGRATION)
+tests_in = $(shell cd $(INTEGRATION) && sed -n '/UnderWine/!s/^func \(Test[A-Za-z0-9_]*\).*/\1/p' $(1) | paste -sd '|')
+PUPPET_TESTS = $(call tests_in,hosts_puppet*_test.go oracle_puppet_test.go)
+SALT_TESTS = $(call tests_in,$$(ls hosts_*_test.go | grep -v hosts_puppet) oracle_salt_test.go transcripts_test.go)
+RUN_INTEGRATION = go test $(TESTFLAGS) -tags integration -count=1 -timeout 70m ./$(INTEGRATION)
 
 integration:
 	scripts/install-test-tools.sh
-	$(MAKE) --jobs 2 --keep-going integration-puppet integration-others
+	$(MAKE) --jobs 2 --keep-going integration-puppet integration-salt integration-others
 
 integration-puppet:
-	$(TEST_ON_HOSTS) -parallel 3 -run '$(PUPPET_TESTS)'
+	$(RUN_INTEGRATION) -parallel 3 -run '^($(PUPPET_TESTS))$$'
+
+integration-salt:
+	$(RUN_INTEGRATION) -parallel 6 -run '^($(SALT_TESTS))$$'
 
 integration-others:
-	$(TEST_ON_HOSTS) -parallel 6 -skip '$(PUPPET_TESTS)'
+	$(RUN_INTEGRATION) -parallel 4 -skip '^($(PUPPET_TESTS)|$(SALT_TESTS))$$'
 
 lint:
 	GOBIN="$(CURDIR)/build/tools" go install $(LINTER)
