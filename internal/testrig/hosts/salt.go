@@ -82,7 +82,9 @@ func (h *Host) installSaltMaster(release string, settings []string) {
 // WaitForSaltMaster waits until the master that was just started takes requests.
 func (h *Host) WaitForSaltMaster() {
 	h.Network.t.Helper()
-	h.WaitUntil("ss -Hltn src " + h.Address + " | awk 'END { exit NR < 2 }' || ! systemctl is-active salt-master")
+	// The master of a cluster opens the port 4520 for its peers first.
+	h.WaitUntil("ss -Hltn src " + h.Address + " | awk '!/:4520 / { n++ } END { exit n < 2 }' || " +
+		"! systemctl is-active salt-master")
 	h.Run("systemctl is-active salt-master").Exits(0)
 	// It opens its ports before its worker has loaded, and until then a request waits.
 	h.Run("nodetrust doctor --only live.salt --timeout 60s")
