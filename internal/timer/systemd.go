@@ -1,12 +1,14 @@
 package timer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
 	"strings"
 	"time"
 
+	"github.com/nodetrust/nodetrust/internal/change/journal"
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -90,6 +92,11 @@ func (u units) planOn(p *plan.Plan, want Schedule) error {
 				finding.NeedsDecision.Remedy(finding.Do("if that is no longer meant, unmask it").
 					By(u.m.Shell().Call("systemctl", "unmask", name))))
 		}
+		if old, _ := u.m.ReadFile(unit.path, limit.Settings); string(old) != unit.text { // Write reports a failure.
+			if err := u.backUp(p, unit.path); err != nil {
+				return err
+			}
+		}
 		if err := p.Write(unit.path, machine.Content{Data: []byte(unit.text)}, unit.detail); err != nil {
 			return err
 		}
@@ -98,13 +105,19 @@ func (u units) planOn(p *plan.Plan, want Schedule) error {
 }
 
 func (u units) planOff(p *plan.Plan) error {
-	for _, path := range []string{wantedPath, timerPath, servicePath} {
-		if path != wantedPath && u.isMask(path) {
-			continue
+	err := p.Remove(wantedPath, "")
+	for _, path := range []string{timerPath, servicePath} {
+		if err == nil && !u.isMask(path) {
+			err = cmp.Or(u.backUp(p, path), p.Remove(path, ""))
 		}
-		if err := p.Remove(path, ""); err != nil {
-			return err
-		}
+	}
+	return err
+}
+
+// backUp keeps a unit's copy beside the journal, so that nothing is left among systemd's files.
+func (u units) backUp(p *plan.Plan, path string) error {
+	if beside := journal.StateDir(u.m); u.m.IsDir(beside) {
+		return p.BackUp(path, beside)
 	}
 	return nil
 }

@@ -106,7 +106,7 @@ func Enable(ctx context.Context, m *machine.Machine, want Schedule, mode plan.Mo
 	if err := checkProgram(m, want.Program); err != nil && !mode.Force {
 		return done, err
 	}
-	cron := finding.Manual("add this line to root's crontab: " + want.CronLine())
+	cron := finding.NeedsPerson.Remedy(finding.Step{Text: "add this line to root's crontab", Command: want.CronLine()})
 	switch {
 	case s == nil:
 		return done, finding.Refuse(finding.Refused, "timer",
