@@ -90,22 +90,25 @@ func (h *Host) WaitForSaltMaster() {
 	h.Run("nodetrust doctor --only live.salt --timeout 60s")
 }
 
-var sharedSaltMaster = sharedServer{
-	service: "salt-master",
-	dirs:    []string{"/etc/salt", "/var/cache/salt"},
-	install: func(n *Network) *Host {
-		h := n.boot("hub", debian13(), withoutPuppet)
-		h.installSaltMaster(NewestSalt, nil)
-		return h
-	},
-	waitUntilReady: (*Host).WaitForSaltMaster,
-}
+// sharedSaltMasters are several, since with one the cores would stand idle while the tests queue for it.
+var sharedSaltMasters = newPool(4, func() *sharedServer {
+	return &sharedServer{
+		service: "salt-master",
+		dirs:    []string{"/etc/salt", "/var/cache/salt"},
+		install: func(n *Network) *Host {
+			h := n.boot("hub", debian13(), withoutPuppet)
+			h.installSaltMaster(NewestSalt, nil)
+			return h
+		},
+		waitUntilReady: (*Host).WaitForSaltMaster,
+	}
+})
 
 // SharedSaltMaster lends the test a running master of the newest release, named hub, which knows no minion yet.
 // Afterwards /etc/salt and /var/cache/salt are put back; a test that changes more makes its own with SaltMaster.
 func SharedSaltMaster(t testing.TB) *Host {
 	t.Helper()
-	return sharedSaltMaster.borrow(t)
+	return sharedSaltMasters.borrow(t)
 }
 
 // SaltMinion makes a host with a minion of this master, whose id is name. The minion has not started yet.

@@ -60,3 +60,35 @@ func (s *sharedServer) start(host *Host) {
 func (s *sharedServer) runningPID(host *Host) string {
 	return host.Run("systemctl show --value -p MainPID " + s.service).Exits(0).Stdout
 }
+
+// pool is several servers of one kind, each on a network of its own. It lends the one that came back last.
+type pool struct {
+	turns chan struct{}
+	lock  sync.Mutex
+	free  []*sharedServer
+}
+
+func newPool(size int, newServer func() *sharedServer) *pool {
+	p := &pool{turns: make(chan struct{}, size)}
+	for range size {
+		p.free = append(p.free, newServer())
+	}
+	return p
+}
+
+func (p *pool) borrow(t testing.TB) *Host {
+	t.Helper()
+	p.turns <- struct{}{}
+	p.lock.Lock()
+	last := len(p.free) - 1
+	server := p.free[last]
+	p.free = p.free[:last]
+	p.lock.Unlock()
+	t.Cleanup(func() {
+		p.lock.Lock()
+		defer p.lock.Unlock()
+		p.free = append(p.free, server)
+		<-p.turns
+	})
+	return server.borrow(t)
+}
