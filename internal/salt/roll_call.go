@@ -18,9 +18,6 @@ import (
 // saltPatience is what the salt command gets beyond the timeout, to start and to look for a job that is still running.
 const saltPatience = time.Minute
 
-// patienceForEach is added for each minion, since salt takes about 10 ms to report a silent one.
-const patienceForEach = 50 * time.Millisecond
-
 // timePerMinion is added to that, since the salt command takes about 10 ms to print each result.
 const timePerMinion = 50 * time.Millisecond
 
@@ -94,7 +91,7 @@ func ping(
 	ctx context.Context, configDir string, ids []string, timeout time.Duration,
 ) (answered map[string]bool, err error) {
 	answered = map[string]bool{}
-	patience := saltPatience + time.Duration(len(ids))*patienceForEach
+	patience := saltPatience + time.Duration(len(ids))*timePerMinion
 	err = saltjob.Master{ConfigDir: configDir, Timeout: timeout, Patience: patience}.
 		Publish(ctx, targetOf(ids), []string{"test.ping"}, func(id string, r saltjob.Return) {
 			answered[id] = answered[id] || !r.IsSilence()
