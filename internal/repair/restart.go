@@ -111,6 +111,12 @@ func (f *finisher) noteNotRestarted(service string, why error) {
 	f.remarks.Add(finding.Restart, service, fmt.Sprintf("%s was not restarted: %v", service, why), nil)
 }
 
+func (f *finisher) noteFailedRestart(restart plan.Restart, why error) {
+	f.failedRestarts[restart.Service] = finding.New(finding.Incomplete, restart.Service,
+		fmt.Sprintf("%s was not restarted: %v", restart.Service, why),
+		finding.NeedsPerson.Remedy(finding.Run(f.m.Shell().Call(restart.Argv...))))
+}
+
 func (f *finisher) dropRestartAdvice(service string) {
 	f.remarks = slices.DeleteFunc(f.remarks, func(remark finding.Finding) bool {
 		return remark.Subject == service && remark.ID == finding.Restart
@@ -129,9 +135,7 @@ func (f *finisher) restart(ctx context.Context, restarts []plan.Restart) (tried 
 		tried = append(tried, name)
 		f.dropRestartAdvice(name)
 		if err != nil {
-			f.failedRestarts[name] = finding.New(finding.Incomplete, name,
-				fmt.Sprintf("%s was not restarted: %v", name, err),
-				finding.NeedsPerson.Remedy(finding.Run(f.m.Shell().Call(restart.Argv...))))
+			f.noteFailedRestart(restart, err)
 			continue
 		}
 		delete(f.failedRestarts, name)

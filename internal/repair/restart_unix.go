@@ -37,7 +37,7 @@ func restartService(ctx context.Context, m *machine.Machine, restart plan.Restar
 		}
 		// systemd reloads no dead daemon, starts none that has died too often, and none whose unit is still active.
 		if isAtRest || argv[1] == "start" {
-			_, _ = service.Manage(ctx, "systemctl", "reset-failed", "--", restart.Service) // The restart tells.
+			_ = service.Systemctl(ctx, "reset-failed", restart.Service) // The restart says what is wrong.
 			argv = []string{"systemctl", "restart", restart.Service}
 		}
 	}

@@ -51,9 +51,7 @@ func (f *finisher) leaveToSequel(ctx context.Context, restarts []plan.Restart) (
 		}
 		switch {
 		case err != nil:
-			f.failedRestarts[restart.Service] = finding.New(finding.Incomplete, restart.Service,
-				fmt.Sprintf("%s was not restarted: %v", restart.Service, err),
-				finding.NeedsPerson.Remedy(finding.Run(f.m.Shell().Call(restart.Argv...))))
+			f.noteFailedRestart(restart, err)
 		case job == 0:
 			now = append(now, restart)
 		default:

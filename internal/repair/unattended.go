@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -93,8 +94,13 @@ func (w *watch) lookAlone(ctx context.Context) (l look, seen symptoms, err error
 	}
 	repairable, err := w.gate.permitted(automatic(l.findings))
 	seen = symptoms{}
-	for _, f := range slices.Concat(repairable, slices.DeleteFunc(l.findings.Causes(), not(isRenewable))) {
+	for _, f := range repairable {
 		seen[faultOf(f)] = true
+	}
+	for _, f := range l.findings.Causes() {
+		if isRenewable(f) {
+			seen[faultOf(f)] = true
+		}
 	}
 	for _, s := range l.Services {
 		if !s.IsStopped && len(s.LinksThat(finding.Broken))+len(s.LinksThat(finding.Undecided)) > 0 {
@@ -105,10 +111,6 @@ func (w *watch) lookAlone(ctx context.Context) (l look, seen symptoms, err error
 }
 
 func isRenewable(f finding.Finding) bool { return slices.Contains(renewable, f.ID) }
-
-func not(is func(finding.Finding) bool) func(finding.Finding) bool {
-	return func(f finding.Finding) bool { return !is(f) }
-}
 
 // isDue reports whether there is something new, or something old whose pause is over.
 func (w *watch) isDue(seen symptoms) bool {
@@ -183,10 +185,8 @@ func (w *watch) act(ctx context.Context, alone look, seen symptoms) (Outcome, er
 	o.IsIdle = !hasActed && err == nil && !o.Findings.Proves(finding.Error) && len(w.memory.Held) == 0
 	if hasActed {
 		w.memory.Last = journal.Deed{
-			Time: w.m.Now().UTC().Truncate(time.Second), Run: o.Recorded, Summary: o.summary(), Outcome: o.Result,
-		}
-		if o.Recorded == "" {
-			w.memory.Last.Run = o.Run
+			Time: w.m.Now().UTC().Truncate(time.Second), Run: cmp.Or(o.Recorded, o.Run),
+			Summary: o.summary(), Outcome: o.Result,
 		}
 		if o.Result != journal.Down && o.Result != journal.TakenBack {
 			w.memory.Trouble = journal.Trouble{}

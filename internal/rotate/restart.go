@@ -9,6 +9,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/machine/service"
 	"github.com/nodetrust/nodetrust/internal/salt"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
@@ -16,16 +17,16 @@ import (
 // whileStopped changes the master's key while it does not run, and then starts what it has stopped. That is recorded
 // first, so a run that is killed in between leaves the start to the next.
 func (l *leader) whileStopped(ctx context.Context, change func() error) error {
-	service := l.Config().Service
+	name := l.Config().Service
 	record, _, err := l.Rotation()
 	isRunning, runErr := l.isRunning()
 	if err := errors.Join(err, runErr); err != nil {
 		return err
 	}
-	if isRunning && !isActive(ctx, service) {
-		return finding.Refuse(finding.Refused, service,
-			service+" was not started by systemd, so nodetrust cannot stop it. Nothing was changed",
-			finding.Manual("stop "+service+", run this command again, and start it"))
+	if isRunning && !service.IsActive(ctx, name) {
+		return finding.Refuse(finding.Refused, name,
+			name+" was not started by systemd, so nodetrust cannot stop it. Nothing was changed",
+			finding.Manual("stop "+name+", run this command again, and start it"))
 	}
 	if l.options.Shield != nil {
 		defer l.options.Shield()()
@@ -33,31 +34,31 @@ func (l *leader) whileStopped(ctx context.Context, change func() error) error {
 	stopped := record.Stopped
 	if isRunning {
 		// A syndic is stopped with its master, but not started with it.
-		if stopped = with(stopped, service); isActive(ctx, "salt-syndic") {
+		if stopped = with(stopped, name); service.IsActive(ctx, "salt-syndic") {
 			stopped = with(stopped, "salt-syndic")
 		}
 		if err := l.Update(func(r *salt.MasterRecord) { r.Stopped = stopped }); err != nil {
 			return err
 		}
-		l.say("stopping " + service)
-		err = systemctl(ctx, "stop", service)
+		l.say("stopping " + name)
+		err = service.Systemctl(ctx, "stop", name)
 	}
 	if err == nil {
 		err = change()
 	}
 	if len(stopped) == 0 {
-		l.outcome.Findings.Add(finding.Restart, service, service+" was not running. Start it when you are ready",
+		l.outcome.Findings.Add(finding.Restart, name, name+" was not running. Start it when you are ready",
 			finding.NeedsPerson.Remedy(finding.Run(l.Config().RestartCommand(l.m))))
 		return err
 	}
-	l.say("starting " + service)
-	if startErr := systemctl(ctx, "start", stopped...); startErr != nil {
+	l.say("starting " + name)
+	if startErr := service.Systemctl(ctx, "start", stopped...); startErr != nil {
 		return errors.Join(err, fmt.Errorf("%w. To go back to the old key, run `nodetrust undo`", startErr))
 	}
 	if err != nil {
 		return err
 	}
-	l.outcome.Changes = append(l.outcome.Changes, plan.Change{Action: "restart", Path: service})
+	l.outcome.Changes = append(l.outcome.Changes, plan.Change{Action: "restart", Path: name})
 	return l.Update(func(r *salt.MasterRecord) { r.Stopped = nil })
 }
 

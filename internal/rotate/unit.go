@@ -36,13 +36,6 @@ WantedBy=multi-user.target
 `
 )
 
-func systemctl(ctx context.Context, verb string, units ...string) error {
-	_, err := service.Manage(ctx, "systemctl", append([]string{verb, "--"}, units...)...)
-	return err
-}
-
-func isActive(ctx context.Context, unit string) bool { return systemctl(ctx, "is-active", unit) == nil }
-
 func hasTimer(ctx context.Context, m *machine.Machine) bool {
 	state, err := timer.Read(ctx, m)
 	return err == nil && state.IsActive
@@ -55,7 +48,7 @@ func whyNoWatcher(ctx context.Context, m *machine.Machine, f salt.Follower) erro
 		return errors.New("its machine does not run systemd")
 	case !machine.IsPrivileged():
 		return errors.New("it does not run as root")
-	case f.WasRunning() && !isActive(ctx, f.Service()):
+	case f.WasRunning() && !service.IsActive(ctx, f.Service()):
 		return errors.New("its " + f.Service() + " was not started by systemd")
 	}
 	return nil
@@ -82,13 +75,13 @@ func withWatcher(ctx context.Context, m *machine.Machine, record func() error) e
 	if err := plan.WriteNow(m, watcherPath, machine.Content{Data: fmt.Appendf(nil, watcherText, quoted)}); err != nil {
 		return err
 	}
-	if err := systemctl(ctx, "enable", watcherUnit); err != nil {
+	if err := service.Systemctl(ctx, "enable", watcherUnit); err != nil {
 		return err
 	}
 	if err := record(); err != nil {
 		return err
 	}
-	return systemctl(ctx, "restart", watcherUnit)
+	return service.Systemctl(ctx, "restart", watcherUnit)
 }
 
 // wakeWatcher has the watcher, if there is one, see whether it is still needed.
@@ -96,7 +89,7 @@ func wakeWatcher(ctx context.Context, m *machine.Machine) error {
 	if !m.Exists(watcherPath) || !machine.IsPrivileged() {
 		return nil
 	}
-	return systemctl(ctx, "restart", watcherUnit)
+	return service.Systemctl(ctx, "restart", watcherUnit)
 }
 
 // removeIdleWatcher removes the unit if there is certainly nothing to follow.
@@ -113,8 +106,8 @@ func removeIdleWatcher(ctx context.Context, m *machine.Machine) (isOver bool, _ 
 	if !m.Exists(watcherPath) {
 		return true, nil
 	}
-	if err := systemctl(ctx, "disable", watcherUnit); err != nil {
+	if err := service.Systemctl(ctx, "disable", watcherUnit); err != nil {
 		return true, err
 	}
-	return true, errors.Join(m.Remove(watcherPath), systemctl(ctx, "daemon-reload"))
+	return true, errors.Join(m.Remove(watcherPath), service.Systemctl(ctx, "daemon-reload"))
 }

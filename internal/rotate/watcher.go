@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/machine/service"
 	"github.com/nodetrust/nodetrust/internal/salt"
 )
 
@@ -139,7 +140,7 @@ func (w *watcher) payRestarts(ctx context.Context) error {
 			continue
 		}
 		w.log("restarting " + f.Service())
-		err := systemctl(ctx, "restart", f.Service())
+		err := service.Systemctl(ctx, "restart", f.Service())
 		if err == nil {
 			err = f.Update(func(r *salt.FollowerRecord) {
 				isPaid := func(service string) bool { return service == f.Service() }
@@ -199,7 +200,7 @@ func (w *watcher) stopAfterJob(ctx context.Context, minion salt.Follower) error 
 	}); err != nil {
 		return err
 	}
-	err := systemctl(ctx, "stop", minion.Service())
+	err := service.Systemctl(ctx, "stop", minion.Service())
 	pause(ctx, time.Until(answered.Add(swapTime)))
 	return err
 }

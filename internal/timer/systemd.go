@@ -149,20 +149,16 @@ func readInterval(m *machine.Machine, path string, find func([]byte) string) (ti
 	return every, nil
 }
 
-func (units) isActive(ctx context.Context) bool {
-	_, err := service.Manage(ctx, "systemctl", "is-active", "--quiet", timerUnit)
-	return err == nil
-}
+func (units) isActive(ctx context.Context) bool { return service.IsActive(ctx, timerUnit) }
 
 func (u units) sync(ctx context.Context, isOn bool) error {
 	if !isOn && u.isActive(ctx) {
-		if _, err := service.Manage(ctx, "systemctl", "stop", timerUnit); err != nil {
+		if err := service.Systemctl(ctx, "stop", timerUnit); err != nil {
 			return err
 		}
 	}
-	if _, err := service.Manage(ctx, "systemctl", "daemon-reload"); err != nil || !isOn {
+	if err := service.Systemctl(ctx, "daemon-reload"); err != nil || !isOn {
 		return err
 	}
-	_, err := service.Manage(ctx, "systemctl", "restart", timerUnit)
-	return err
+	return service.Systemctl(ctx, "restart", timerUnit)
 }

@@ -32,5 +32,14 @@ func Manage(ctx context.Context, program string, args ...string) (string, error)
 	return "", fmt.Errorf("%s: %w: %s", filepath.Base(program), err, said)
 }
 
+// Systemctl has the running systemd do something, to those units if any are named.
+func Systemctl(ctx context.Context, verb string, units ...string) error {
+	_, err := Manage(ctx, "systemctl", append([]string{verb, "--"}, units...)...)
+	return err
+}
+
+// IsActive asks the running systemd about a unit.
+func IsActive(ctx context.Context, unit string) bool { return Systemctl(ctx, "is-active", unit) == nil }
+
 // IsUnderSystemd reports whether systemd is running the machine, which it is not on a disk or in an image build.
 func IsUnderSystemd(m *machine.Machine) bool { return !m.IsMounted() && m.IsDir("/run/systemd/system") }
