@@ -10,7 +10,7 @@ import (
 // services prints a line for each service, and for one that does not work, how far its proof got.
 func (p *printer) services(services []finding.Service, findings finding.List) {
 	for _, s := range services {
-		state, failed := string(s.State), slices.Concat(s.LinksThat(finding.Broken), s.LinksThat(finding.Undecided))
+		state, failed := string(s.State), s.FailedLinks()
 		if s.State == finding.Working && len(failed) > 0 {
 			state += " for now"
 		}

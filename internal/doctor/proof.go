@@ -139,7 +139,7 @@ func toolOf(f finding.Finding) finding.Tool {
 func (all *gathered) troubledTools() (tools []finding.Tool) {
 	for _, p := range all.proofs {
 		p.proveFiles(all.Findings, true)
-		if p.Judge() != finding.Stopped && len(p.LinksThat(finding.Broken))+len(p.LinksThat(finding.Undecided)) > 0 {
+		if p.Judge() != finding.Stopped && len(p.FailedLinks()) > 0 {
 			tools = append(tools, p.check.Tool)
 		}
 	}

@@ -109,6 +109,11 @@ func (s Service) LinksThat(status LinkStatus) (links []Link) {
 	return links
 }
 
+// FailedLinks returns the links that are broken, and then those that could not be told.
+func (s Service) FailedLinks() []Link {
+	return slices.Concat(s.LinksThat(Broken), s.LinksThat(Undecided))
+}
+
 // Judge returns the state that the links prove. It does not depend on whether a cause is known.
 func (s Service) Judge() ServiceState {
 	broken := s.LinksThat(Broken)

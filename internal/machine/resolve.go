@@ -189,3 +189,11 @@ func (m *Machine) CallerPath(path string) string {
 	trail, _ := m.Trace(path) // where the way ends is the best answer even so
 	return m.hostPath(trail.Path)
 }
+
+// WithoutLinks is Resolve for a path that need not be there, or be readable. It does not fail.
+func (m *Machine) WithoutLinks(path string) string {
+	if resolved, _ := m.Resolve(path); resolved != "" {
+		return resolved
+	}
+	return path
+}

@@ -103,7 +103,7 @@ func (w *watch) lookAlone(ctx context.Context) (l look, seen symptoms, err error
 		}
 	}
 	for _, s := range l.Services {
-		if !s.IsStopped && len(s.LinksThat(finding.Broken))+len(s.LinksThat(finding.Undecided)) > 0 {
+		if !s.IsStopped && len(s.FailedLinks()) > 0 {
 			seen[restartFault(s.Name)] = true
 		}
 	}

@@ -33,7 +33,7 @@ func saltHabits(m *machine.Machine) []habit {
 
 // makesWhatIsMissing is how a daemon comes by its key pair, its master's key and its cached id.
 func makesWhatIsMissing(m *machine.Machine, c *saltconf.Config) habit {
-	pkiDir, idFile := resolved(m, c.PKIDir), resolved(m, c.IDFile)
+	pkiDir, idFile := m.WithoutLinks(c.PKIDir), m.WithoutLinks(c.IDFile)
 	return func(d drift) bool {
 		return !d.left.Exists && (m.SamePath(m.Dir(d.path), pkiDir) || m.SamePath(d.path, idFile))
 	}
@@ -51,7 +51,7 @@ func verifiesEnv(m *machine.Machine, c *saltconf.Config) habit {
 		c.Path(m, "sock_dir", c.DefaultSocketDir()), c.Path(m, "log_file", c.DefaultLogFile()),
 	}
 	for i := range dirs {
-		dirs[i] = resolved(m, dirs[i])
+		dirs[i] = m.WithoutLinks(dirs[i])
 	}
 	return func(d drift) bool {
 		isClosed := slices.Contains(dirs[:2], d.path) && d.now.Mode == 0o700

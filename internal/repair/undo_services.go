@@ -27,7 +27,7 @@ func (u *undoer) isServicesDoing(path string, left, now plan.State) bool {
 	if u.habits == nil {
 		u.habits, u.changedLater = append(saltHabits(u.m), puppetHabits(u.m)...), u.targetsOfLaterRuns()
 	}
-	return !u.changedLater[u.m.PathKey(resolved(u.m, path))] &&
+	return !u.changedLater[u.m.PathKey(u.m.WithoutLinks(path))] &&
 		slices.ContainsFunc(u.habits, func(makes habit) bool { return makes(drift{path, left, now}) })
 }
 
@@ -44,12 +44,6 @@ func (u *undoer) targetsOfLaterRuns() map[string]bool {
 	return targets
 }
 
-// resolved is the path as a journal has it.
-func resolved(m *machine.Machine, path string) string {
-	target, _ := m.Resolve(path)
-	return cmp.Or(target, path)
-}
-
 // puppetHabits are an agent's. On each run it resets the owners and modes in its ssldir and makes or fetches what is
 // missing there, and from time to time it fetches the CRL, the CA's certificate and its own again.
 func puppetHabits(m *machine.Machine) (habits []habit) {
@@ -60,7 +54,7 @@ func puppetHabits(m *machine.Machine) (habits []habit) {
 		}
 		user, _ := m.User(c.Get("user")) // Without that account, the files are root's.
 		for _, setting := range puppetconf.SSLSettings {
-			path, mode := resolved(m, c.Get(setting.Name)), cmp.Or(c.Metadata(setting.Name).Mode, setting.Mode)
+			path, mode := m.WithoutLinks(c.Get(setting.Name)), cmp.Or(c.Metadata(setting.Name).Mode, setting.Mode)
 			isFetched := slices.Contains([]string{"hostcrl", "localcacert", "hostcert"}, setting.Name)
 			habits = append(habits, func(d drift) bool {
 				isReset := d.now.Owner != nil && (d.now.Owner.UID == user.UID || d.now.Owner.UID == 0) &&

@@ -22,7 +22,7 @@ func WriterOf(m *machine.Machine, path, setting string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	target := settingInFile{m, withoutLinks(m, path), setting}
+	target := settingInFile{m, m.WithoutLinks(path), setting}
 	// A File of its own takes a path out of the trees above it.
 	hasOwnFile := slices.ContainsFunc(cached.Resources, func(r *catalog.Resource) bool {
 		return r.Type == "File" && target.isAt(r.Path())
@@ -44,13 +44,8 @@ type settingInFile struct {
 	path, name string
 }
 
-func withoutLinks(m *machine.Machine, path string) string {
-	resolved, _ := m.Resolve(path) // A path that is not there has no links.
-	return cmp.Or(resolved, path)
-}
-
 func (s settingInFile) isAt(path string) bool {
-	return s.m.IsAbs(path) && s.m.SamePath(withoutLinks(s.m, path), s.path)
+	return s.m.IsAbs(path) && s.m.SamePath(s.m.WithoutLinks(path), s.path)
 }
 
 func replaces(r *catalog.Resource) bool {
@@ -85,5 +80,5 @@ func (s settingInFile) isWrittenBy(r *catalog.Resource) bool {
 func (s settingInFile) isInTreeOf(r *catalog.Resource) bool {
 	isRecursive := r.Is("recurse") || r.Text("recurse") == "remote"
 	return r.Type == "File" && isRecursive && r.Text("source") != "" && replaces(r) && s.m.IsAbs(r.Path()) &&
-		s.m.Within(withoutLinks(s.m, r.Path()), s.path)
+		s.m.Within(s.m.WithoutLinks(r.Path()), s.path)
 }
