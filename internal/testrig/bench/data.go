@@ -84,10 +84,12 @@ var generators = map[string]func(n int){
 	"json-report": func(n int) {
 		write(filled(n, `{"host":"node1","resource_statuses":{`, jsonStatus, `"Stage[main]":{}}}`), "input")
 	},
-	"peer":       func(n int) { write(filled(n, peerHead, peerEvidence, "{}]}}"), "input") },
-	"crl":        writeCA,
-	"agents":     writeAgents,
-	"signatures": signOnEveryCore,
+	"peer":        func(n int) { write(filled(n, peerHead, peerEvidence, "{}]}}"), "input") },
+	"restored":    writeRestored,
+	"denied-keys": writeDenied,
+	"crl":         writeCA,
+	"agents":      writeAgents,
+	"signatures":  signOnEveryCore,
 	"inventory": func(n int) {
 		const line = "0x%04[1]X 2026-01-01T00:00:00UTC 2031-01-01T00:00:00UTC /CN=node%[1]d\n"
 		write(filled(n, "", line, ""), caDir, "inventory.txt")

@@ -66,7 +66,7 @@ func run(binary string) error {
 	}
 	fmt.Printf(columns, fmt.Sprintf("median of %d alternating runs", *roundsFlag),
 		"nodetrust", "against", "ratio", "in CPU", "memory", "goal")
-	for _, r := range slices.Concat(ratioRows(), growthRows(), memoryRows()) {
+	for _, r := range slices.Concat(ratioRows(), growthRows(), repairRows(), memoryRows()) {
 		if !wanted.MatchString(r.name) {
 			continue
 		}
@@ -146,6 +146,13 @@ func (b bench) measure(t timed) (cost, error) {
 	}
 	if t.consumes {
 		defer func() { _ = os.RemoveAll(dir) }()
+	}
+	if t.setUp != "" {
+		setUp := exec.Command("sh", "-ec", t.setUp+"; sync")
+		setUp.Dir, setUp.Stderr = dir, os.Stderr
+		if err := setUp.Run(); err != nil {
+			return cost{}, fmt.Errorf("%s: %w", t.setUp, err)
+		}
 	}
 	output, err := os.Create(filepath.Join(string(b), "output"))
 	if err != nil {

@@ -23,6 +23,8 @@ type timed struct {
 	exit int
 	// consumes says that the command changes its data, which must then be made again.
 	consumes bool
+	// setUp, unless empty, is a shell command that comes first, and is not timed.
+	setUp string
 }
 
 // row is a command and its goal. Without a reference, it is run once.

@@ -1,0 +1,72 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+const (
+	saltTrees = "etc/salt/pki var/cache/salt"
+	// restoreAsRoot is the outage. It also drops the journal of the round before.
+	restoreAsRoot = "rm -rf var/lib/nodetrust; chown -R 0:0 " + saltTrees
+	repairDisk    = "nodetrust repair --root ."
+)
+
+func (t timed) after(setUp string) timed {
+	t.setUp = setUp
+	return t
+}
+
+// repairRows need root, since they give files away.
+func repairRows() []row {
+	restored, huge := dataset{"restored", 20_000}, dataset{"restored", 100_000}
+	chown := command(restored, 0, "chown -R 990:990 "+saltTrees).after(restoreAsRoot)
+	within := func(name string, exit int, line, setUp string) row {
+		return row{name: "memory: " + name + " of 100,000 minions restored as root", goal: "1 GiB",
+			ours: command(huge, exit, "sh -c", "ulimit -d 1048576; "+line).after(setUp)}
+	}
+	denied := func(n int) timed {
+		run := command(dataset{"denied-keys", n}, 0, repairDisk)
+		run.consumes = true
+		return run
+	}
+	return []row{
+		{"ratio: repair of 20,000 minions restored as root, to chown -R", "12x in CPU",
+			command(restored, 0, repairDisk).after(restoreAsRoot), chown},
+		{"ratio: undo of that repair, to chown -R", "6x in CPU",
+			command(restored, 0, "nodetrust undo --root .").after(restoreAsRoot + "; " + repairDisk), chown},
+		{"growth: 2000 leftover denied keys repaired, to a tenth", "12x", denied(2_000), denied(200)},
+		within("doctor", 1, "nodetrust doctor --root . --json", restoreAsRoot),
+		within("repair", 0, repairDisk+" --json", restoreAsRoot),
+		within("undo", 0, "nodetrust undo --root . --json", restoreAsRoot+"; "+repairDisk),
+	}
+}
+
+// writeRestored makes a master that runs as salt, and whose keys and cache belong to the caller.
+func writeRestored(n int) {
+	write([]byte("root:x:0:0::/root:/bin/sh\nsalt:x:990:990::/opt/saltstack/salt:/bin/false\n"), "etc/passwd")
+	write([]byte("root:x:0:\nsalt:x:990:\n"), "etc/group")
+	write([]byte("user: salt\n"), masterFile)
+	write([]byte("[Service]\nUser=salt\nExecStart=/usr/bin/salt-master\n"), "etc/systemd/system/salt-master.service")
+	writeMinions(n, 100)
+	for i := range n {
+		id := fmt.Sprint("minion", i)
+		must(os.Chmod(filepath.Join(keyStore, id), 0o600))
+		must(os.Chmod(filepath.Join(minionCache, id, "data.p"), 0o600))
+		must(os.Chmod(filepath.Join(minionCache, id), 0o700))
+	}
+}
+
+// writeDenied makes a master on which each minion was once denied, with the key that has been accepted since.
+func writeDenied(n int) {
+	for i := range n {
+		id, key := fmt.Sprint("minion", i), publicKey()
+		write(key, keyStore, id)
+		write(key, keyStore+"_denied", id)
+		must(os.Chtimes(filepath.Join(keyStore+"_denied", id), time.Time{}, time.Now().AddDate(0, -1, 0)))
+	}
+}
