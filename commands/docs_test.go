@@ -80,6 +80,22 @@ func replayExample(t *testing.T, transcript string) {
 	}
 }
 
+// The script is written for a running machine. Two shell functions point it, unedited, at a demo disk.
+func TestTheReadmesScript(t *testing.T) {
+	machinetest.NeedUnix(t)
+	const onTheDisk = `"$1" .
+		disk=$PWD/web1
+		nodetrust() { command nodetrust "$@" --root "$disk"; }
+		cd() { command cd "$disk$1"; }
+		export CONJUR_KEY=1inventedkey
+	`
+	script := regexp.MustCompile("(?ms)^#!/bin/sh$.*?^```").FindString(readCheckout(t, "README.md"))
+	command := exec.Command("sh", "-c", onTheDisk+strings.TrimSuffix(script, "```"),
+		"sh", testrig.Checkout("scripts/demo-machine.sh"))
+	command.Dir = t.TempDir()
+	testrig.Run(t, command).Exits(0).Says("same key", "\n27:1a:a7:39:", "\nhost/web1\n")
+}
+
 func TestTheManualsCommandLinesUseCommandsAndFlagsThatExist(t *testing.T) {
 	const (
 		// What comes before a command in sh, PowerShell or a manifest, or in nodetrust's advice.
@@ -110,8 +126,11 @@ func TestTheManualsCommandLinesUseCommandsAndFlagsThatExist(t *testing.T) {
 }
 
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([^):]+)\)`)
-	for name, page := range manual(t) {
+	link, pages := regexp.MustCompile(`\]\(([^):]+)\)`), manual(t)
+	for _, name := range []string{"CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md"} {
+		pages[name] = readCheckout(t, name)
+	}
+	for name, page := range pages {
 		for _, match := range link.FindAllStringSubmatch(codeBlock.ReplaceAllString(page, ""), -1) {
 			file, anchor, _ := strings.Cut(match[1], "#")
 			target := path.Join(path.Dir(name), cmp.Or(file, path.Base(name)))

@@ -5,7 +5,7 @@ import "slices"
 // LinkName names one link of the chain that proves a service to work.
 type LinkName string
 
-// The links. docs/doctor.md says when each is proven.
+// The links. docs/repair.md says when each is proven.
 const (
 	SettingsLink  LinkName = "settings"
 	KeysLink      LinkName = "keys"

@@ -141,7 +141,7 @@ func overlapOf(a, b *Host) (o overlap) {
 	return o
 }
 
-// isSameMachine reports whether the newer report replaces the older. docs/fleet.md gives these rules in this order.
+// isSameMachine reports whether the newer report replaces the older. The first rule that applies decides.
 func isSameMachine(newer, older *Host) bool {
 	a, b, shared := newer.marks, older.marks, overlapOf(newer, older)
 	differ := func(a, b string) bool { return a != "" && b != "" && !strings.EqualFold(a, b) }

@@ -159,7 +159,7 @@ type link struct {
 }
 
 // serverFor finds the one among a tool's servers that a name in the node's settings leads to.
-// docs/fleet.md gives these rules in this order.
+// The first rule that finds a server decides.
 func (n node) serverFor(name string, servers []*server) (link, bool) {
 	where := func(holds func(*server) bool) []*server { return filter(servers, holds) }
 	named, trusted := where(func(s *server) bool { return n.matchOfName(s, name) == certainMatch }), where(n.trusts)
