@@ -121,7 +121,7 @@ func formOf[T any](parse func([]byte) (T, error), take func(*Key, T) error) func
 }
 
 var forms = []form{
-	{publicLabel, Public, formOf(x509.ParsePKIXPublicKey, func(k *Key, public any) error {
+	{publicLabel, Public, formOf(parseSPKI, func(k *Key, public crypto.PublicKey) error {
 		k.spki = k.block.der
 		return k.setPublic(public)
 	})},
