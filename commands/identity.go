@@ -81,7 +81,7 @@ func identityAction(run func(*call, identity.Options) (outcome, error)) cli.Acti
 			Store: identity.Store(c.text(identityStoreFlag)), Netrc: c.text(identityNetrcFlag),
 			OSAccount: c.text(identityOSAccountFlag), Name: c.text(identityNameFlag),
 			CertFile: c.text(identityCertFlag), DryRun: c.dryRun(), Force: c.has(forceFlag), Journal: c.journal,
-			Certificate: func() ([]byte, error) { return c.readInput(c.text(identityCertFlag), limit.Key) },
+			Certificate: func() ([]byte, error) { return c.readInput(c.text(identityCertFlag), limit.Bundle) },
 		}
 		o.Timeout = c.duration(identityTimeoutFlag)
 		if c.has(identityTimeoutFlag) && (o.Timeout <= 0 || o.Timeout > maxIdentityTimeout) {

@@ -44,7 +44,7 @@ func trustPuppetCA(c *call, pin keys.Pin) (outcome, error) {
 	from := puppet.CASource{Timeout: timeout}
 	if c.has(pkiCAFileFlag) {
 		path := c.text(pkiCAFileFlag)
-		data, err := c.readInput(path, limit.Settings)
+		data, err := c.readInput(path, limit.Bundle)
 		if err != nil {
 			return outcome{}, err
 		}

@@ -126,7 +126,7 @@ func (p *probe) configuredTrust() (t trust, err error) {
 	if p.trustSource() == "" {
 		return trust{}, nil
 	} else if len(data) == 0 {
-		if data, err = p.m.ReadFile(p.certFile.Text, limit.Key); err != nil {
+		if data, err = p.m.ReadFile(p.certFile.Text, limit.Bundle); err != nil {
 			return trust{}, err
 		}
 	}

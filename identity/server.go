@@ -48,7 +48,7 @@ func (s *scope) namedTrust() (trust, error) {
 }
 
 func (s *scope) trustFile(path string) (trust, error) {
-	data, err := s.m.ReadFile(path, limit.Key)
+	data, err := s.m.ReadFile(path, limit.Bundle)
 	if err != nil {
 		return trust{}, fmt.Errorf("the certificate to trust: %w", err)
 	}

@@ -30,7 +30,7 @@ func (m *Machine) WriteContested(path string, content Content, isExpected func(o
 		exchange := func() error { return dir.handle.exchange(name, temp) }
 		m.letWatcherCatchUp()
 		isHarmless := func(old []byte) bool { return isExpected(old) || bytes.Equal(old, content.Data) }
-		if old, err := dir.ReadFile(name, limit.Settings); err != nil {
+		if old, err := dir.ReadFile(name, limit.Changed); err != nil {
 			return err
 		} else if !isHarmless(old) {
 			return &OvertakenError{Path: path}
@@ -41,7 +41,7 @@ func (m *Machine) WriteContested(path string, content Content, isExpected func(o
 		} else if err != nil {
 			return err
 		}
-		displaced, err := dir.ReadFile(temp, limit.Settings)
+		displaced, err := dir.ReadFile(temp, limit.Changed)
 		if err == nil && isHarmless(displaced) {
 			return dir.handle.remove(temp, File)
 		}
@@ -49,7 +49,7 @@ func (m *Machine) WriteContested(path string, content Content, isExpected func(o
 			return err
 		}
 		overtaken := &OvertakenError{Path: path, Displaced: [][]byte{displaced}}
-		if later, err := dir.ReadFile(temp, limit.Settings); err == nil && !bytes.Equal(later, content.Data) {
+		if later, err := dir.ReadFile(temp, limit.Changed); err == nil && !bytes.Equal(later, content.Data) {
 			// The service has written once more, and its last word is to stand.
 			overtaken.Displaced = append(overtaken.Displaced, later)
 			return errors.Join(overtaken, dir.handle.rename(temp, name))

@@ -28,7 +28,7 @@ func (m *Machine) Move(from, to string, data []byte) error {
 	if _, err := target.Lstat(newName); !IsAbsent(err) {
 		return &OvertakenError{Path: to}
 	}
-	if held, err := source.ReadFile(oldName, limit.Settings); err != nil || !bytes.Equal(held, data) {
+	if held, err := source.ReadFile(oldName, limit.Changed); err != nil || !bytes.Equal(held, data) {
 		return &OvertakenError{Path: from}
 	}
 	switch err := source.handle.moveTo(oldName, target.handle, newName); {

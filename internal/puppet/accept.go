@@ -95,7 +95,7 @@ func (a *acceptor) judge(name string, pin keys.Pin) roster.Verdict {
 	if !isCertname(name) {
 		return roster.Verdict{Status: roster.NotYetHere}
 	}
-	request, signed := keydir.Read(a.m, a.requestPath(name)), keydir.Read(a.m, a.signedPath(a.m, name))
+	request, signed := keydir.Read(a.m, a.requestPath(name)), readCertificateFile(a.m, a.signedPath(a.m, name))
 	if err := cmp.Or(request.Unread, signed.Unread); err != nil {
 		return roster.Against(name, err)
 	}
@@ -200,7 +200,7 @@ func (a *acceptor) sign(ctx context.Context, client caClient, name string) error
 	if err := client.decide(ctx, name, puppetapi.Sign); err != nil {
 		return err
 	}
-	if signed := keydir.Read(a.m, a.signedPath(a.m, name)); !signed.Holds(request.Key) {
+	if signed := readCertificateFile(a.m, a.signedPath(a.m, name)); !signed.Holds(request.Key) {
 		return cmp.Or(signed.Unread, finding.Refuse(finding.PuppetCertTaken, name,
 			fmt.Sprintf("the CA has signed a request of %s, but %s is not for the key that you vouched for. Another "+
 				"request may have replaced it at that moment", name, signed.Path),

@@ -198,13 +198,24 @@ func parseBundle[T any](path string, data []byte, label pemfile.Label, parse fun
 	return b
 }
 
+// readCertificateFile is keydir.Read for a file that may hold a bundle, and so may be larger than a key's.
+func readCertificateFile(m *machine.Machine, path string) keydir.File {
+	data, err := m.ReadFile(path, limit.Bundle)
+	return certificateFile(path, data, err)
+}
+
+func certificateFile(path string, data []byte, err error) keydir.File {
+	if errors.Is(err, limit.ErrExceeded) { // it may be sound, so it is not taken for damaged
+		return keydir.File{Path: path, Unread: err}
+	}
+	return keydir.NewFile(path, data, err)
+}
+
 // readBundle reads a file with parseCertificates or parseCRLs.
 func readBundle[T any](m *machine.Machine, path string, parse func(path string, data []byte) bundle[T]) bundle[T] {
 	data, err := m.ReadFile(path, limit.Bundle)
-	if errors.Is(err, limit.ErrExceeded) { // it may be sound, so it is not taken for damaged
-		return bundle[T]{path: path, file: keydir.File{Path: path, Unread: err}, unread: err}
-	} else if err != nil {
-		f := keydir.NewFile(path, nil, err)
+	if err != nil {
+		f := certificateFile(path, nil, err)
 		return bundle[T]{path: path, isAbsent: machine.IsAbsent(err), file: f, damage: f.Damage, unread: f.Unread}
 	}
 	return parse(path, data)

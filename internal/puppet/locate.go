@@ -190,7 +190,7 @@ func (d directory) ownFingerprint(m *machine.Machine, findings *finding.List) st
 	}
 	var unread error
 	for _, setting := range settings {
-		f := keydir.Read(m, d.config.Get(setting))
+		f := readCertificateFile(m, d.config.Get(setting))
 		if unread = cmp.Or(unread, f.Unread); f.Key != nil && unread == nil {
 			return fingerprint(f)
 		}

@@ -158,5 +158,5 @@ func (e editor) copyFile(from, to string, isSecret bool) error {
 	if err := e.MakeDir(dir, dirMode, content.Owner); err != nil {
 		return err
 	}
-	return e.Install(keydir.Read(e.Machine, to), content, dir, "a copy of "+from)
+	return e.Install(readCertificateFile(e.Machine, to), content, dir, "a copy of "+from)
 }

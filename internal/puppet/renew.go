@@ -78,7 +78,7 @@ type renewer struct {
 
 func (d directory) renew(m *machine.Machine, renewal Renewal, mode keydir.Mode) (keydir.Repair, error) {
 	repair, err := d.renewWith(m, renewal, mode, (*renewer).plan)
-	repair.Fingerprint = fingerprint(keydir.Read(m, d.config.Get("cacert")))
+	repair.Fingerprint = fingerprint(readCertificateFile(m, d.config.Get("cacert")))
 	return repair, err
 }
 

@@ -67,7 +67,7 @@ func hasDispensableBackup(m *machine.Machine, step plan.Transition) bool {
 	if step.Target.Kind != plan.File || m.Base(m.Dir(path)) != plan.BackupDir {
 		return false
 	}
-	data, err := m.ReadFile(path, limit.Settings)
+	data, err := m.ReadFile(path, limit.Bundle)
 	if err != nil {
 		return false
 	}

@@ -65,7 +65,7 @@ func writeFile(m *machine.Machine, s Transition) error {
 	if err != nil || !s.Secret {
 		return err
 	}
-	read, err := m.ReadFile(path, limit.Settings)
+	read, err := m.ReadFile(path, limit.Changed)
 	if err == nil && !bytes.Equal(read, s.data) {
 		return fmt.Errorf("%s does not read back as it was written, so something else is changing it", path)
 	}

@@ -77,7 +77,7 @@ func (p *Plan) write(change Change, content machine.Content) error {
 		return err
 	}
 	// What cannot be read is not replaced.
-	if _, err := p.m.ReadFile(change.Path, limit.Settings); err != nil && !machine.IsAbsent(err) {
+	if _, err := p.m.ReadFile(change.Path, limit.Changed); err != nil && !machine.IsAbsent(err) {
 		return err
 	}
 	return p.writeAt(resolved, change, content)
@@ -177,7 +177,7 @@ func (p *Plan) BackUp(path, beside string) error {
 	if err != nil {
 		return err
 	}
-	data, err := p.m.ReadFile(path, limit.Settings)
+	data, err := p.m.ReadFile(path, limit.Changed)
 	if machine.IsAbsent(err) || err == nil && len(data) == 0 {
 		return nil
 	} else if err != nil {

@@ -37,7 +37,7 @@ func (p *Plan) MoveToBackup(path, beside, name, detail string) error {
 	if info.Kind != machine.File || info.Size == 0 {
 		return p.Remove(path, detail) // There are no bytes to keep.
 	}
-	data, err := p.m.ReadFile(path, limit.Settings)
+	data, err := p.m.ReadFile(path, limit.Changed)
 	if err != nil {
 		return err
 	}

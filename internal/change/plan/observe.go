@@ -70,7 +70,7 @@ func observePath(m *machine.Machine, target Target) (State, error) {
 	if err == nil && info.Kind == machine.File {
 		state.Attributes = m.Attributes(target.Path)
 		var data []byte
-		if data, err = m.ReadFile(target.Path, limit.Settings); err == nil {
+		if data, err = m.ReadFile(target.Path, limit.Changed); err == nil {
 			state.Digest = digestOf(data)
 		}
 	}

@@ -161,7 +161,7 @@ func (p *Plan) originalBytes(target Target, original, now State) (data []byte, i
 			}
 		}
 	default:
-		data, _ = p.m.ReadFile(string(original.Backup), limit.Settings) // a backup that cannot be read is lost
+		data, _ = p.m.ReadFile(string(original.Backup), limit.Changed) // a backup that cannot be read is lost
 	}
 	return data, digestOf(data) == original.Digest
 }

@@ -39,7 +39,7 @@ type Question struct {
 var (
 	Status          = Question{"/status/v1/simple", limit.ShortAnswer}
 	CABundle        = Certificate("ca")
-	CRLs            = Question{"/puppet-ca/v1/certificate_revocation_list/ca", limit.LongAnswer}
+	CRLs            = Question{"/puppet-ca/v1/certificate_revocation_list/ca", limit.Bundle}
 	Services        = Question{"/status/v1/services", limit.ShortAnswer}
 	PuppetDBVersion = Question{"/pdb/meta/v1/version", limit.ShortAnswer}
 )

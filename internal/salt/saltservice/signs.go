@@ -58,7 +58,7 @@ func (d *Daemon) isLastChangedBySaltCall(jobs string) bool {
 		return false
 	}
 	newest := d.m.Join(jobs, entries[len(entries)-1].Name) // A job's id is its time.
-	job, _ := d.m.ReadFile(newest, limit.Settings)
+	job, _ := d.m.ReadFile(newest, limit.Cache)
 	const targetIsSaltCall = "\xa3tgt\xa9salt-call" // This is how msgpack spells that pair.
 	return !d.written(newest).Before(d.written(jobs)) && bytes.Contains(job, []byte(targetIsSaltCall))
 }

@@ -33,13 +33,17 @@ var (
 	Document    = Size{256 * mebibyte, "a catalog, report or CA inventory"}
 	HiveLog     = Size{256 * mebibyte, "the log of a registry hive"}
 
+	// Changed bounds what is read to back a file up, to replace it, or to put it back. Whoever asks for the change
+	// has held the file to the limit of its kind, so this is the largest of those.
+	Changed = Size{Document.Bytes, "a file that is changed or backed up"}
+
 	Export = Size{4096 * mebibyte, "an export"}
 	// ExportPart leaves room for the escapes with which an export writes a minion as large as Cache.
 	ExportPart       = Size{128 * mebibyte, "one minion, or the settings, in an export"}
 	CompressedExport = Size{512 * mebibyte, "an export, once it is compressed in memory"}
 
 	ShortAnswer = Size{1 * mebibyte, "a certificate, request or status from a server"}
-	LongAnswer  = Size{16 * mebibyte, "a CRL or node from a server"}
+	LongAnswer  = Size{16 * mebibyte, "a node from a server"}
 )
 
 // Count bounds the number of things in one file, each of which takes far more memory than its text.
