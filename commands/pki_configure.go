@@ -9,7 +9,7 @@ import (
 var (
 	pkiMasterFlag = &cli.StringSliceFlag{
 		Name: "master", Required: true,
-		Usage: "the `HOST` name or address of the Salt master; may repeat",
+		Usage: "the `HOST` name or address of the Salt master",
 	}
 	pkiConfigureIDFlag = &cli.StringFlag{
 		Name:  "id",

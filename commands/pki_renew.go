@@ -47,7 +47,7 @@ server may keep running. If it needs a private key that is kept offline, it says
 			example{"Every agent is locked out because the CA's CRL has expired", "nodetrust pki renew --crl"},
 			example{"The server's own certificate is about to expire", "nodetrust pki renew --server"},
 			example{
-				"Renew an agent's, which repair --live then fetches there",
+				"Renew an agent's, which repair then fetches there",
 				"nodetrust pki renew --certname web1.example.test",
 			},
 			example{"Make the CA last twenty years from now", "nodetrust pki renew --ca --valid-for 7300d"},
