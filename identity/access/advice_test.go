@@ -22,6 +22,21 @@ func TestRefreshAdviceNamesOneMinion(t *testing.T) {
 	}
 }
 
+func TestMinionsWithoutDataAreOneCauseWithOneFix(t *testing.T) {
+	machinetest.NeedUnix(t)
+	for last, want := range map[string]string{"new3": `-L new1,new2,new3`, "x,y": `-E '^new1\Z|^new2\Z|^x,y\Z'`} {
+		keys := files{keyDir + "new1": "", keyDir + "new2": "", keyDir + last: ""}
+		_, findings, err := access.Lint(master(t, "", keys), access.Options{})
+		machinetest.Must(t, err)
+		missing := findings.With("access.cache.missing")
+		if len(missing) != 3 || len(missing.Causes()) != 1 {
+			t.Fatalf("want three findings with one cause, and got %v", missing)
+		}
+		says(t, "The same goes for new2 and "+last, missing.Causes()[0].Message)
+		says(t, "salt "+want+" saltutil.refresh_pillar", missing.Causes()[0].Fix)
+	}
+}
+
 func TestBackendHintIsQuoted(t *testing.T) {
 	m := master(t, "external_auth: {'a;b': {u: [.*]}}", nil)
 	request := access.Request{User: "u", Function: "test.ping", Target: compound("*")}

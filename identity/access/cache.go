@@ -9,11 +9,30 @@ import (
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/salt/miniondata"
+	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
-func (ms *master) warnMissing(id, effect string) {
-	ms.findings.Add(finding.AccessCacheMissing, id, "the minion "+id+" "+effect, ms.refreshMinion(id))
+// warnMissing reports the minions on which a lack of cached data has one effect.
+func (ms *master) warnMissing(ids []string, effect string) {
+	ms.findings = append(ms.findings, missingData(ids, effect, ms.refreshMinions)...)
+}
+
+// missingData has a finding for each minion. The first stands for them all, and the others follow from it.
+func missingData(ids []string, effect string, remedy func(ids ...string) *finding.Remedy) (findings finding.List) {
+	for i, id := range ids {
+		message := "the minion " + id + " " + effect
+		switch {
+		case i > 0:
+			findings = append(findings,
+				finding.New(finding.AccessCacheMissing, id, message, remedy(id)).Following(finding.AccessCacheMissing))
+		case len(ids) > 1:
+			findings.Add(finding.AccessCacheMissing, id, message+". The same goes for "+text.Join(ids[1:]), remedy(ids...))
+		default:
+			findings.Add(finding.AccessCacheMissing, id, message, remedy(id))
+		}
+	}
+	return findings
 }
 
 // reportFaults names damaged data with its effect on Salt. syndic is empty for this master's own.
@@ -25,9 +44,9 @@ func (ms *master) reportFaults(faults []target.Fault, syndic string) {
 		case syndic != "":
 			what, remedy = what+" on the syndic "+syndic, lintOnSyndic(syndic)
 		case fault.Path == "":
-			remedy = ms.refreshMinion(fault.ID).After(finding.Do("correct the grain on the minion"))
+			remedy = ms.refreshMinions(fault.ID).After(finding.Do("correct the grain on the minion"))
 		default:
-			remedy = ms.refreshMinion(fault.ID).After(finding.Do("delete the damaged cache file"))
+			remedy = ms.refreshMinions(fault.ID).After(finding.Do("delete the damaged cache file"))
 		}
 		if fault.IsFatal() {
 			message := fmt.Sprintf("%s is corrupt (%v). As a result, every target and rule that tests this data "+

@@ -2,6 +2,7 @@ package access
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -151,8 +152,8 @@ func (ms *master) lintPAM() error {
 	obstacles, err := account.Obstacles(ms.m, shadowFile)
 	if len(obstacles) > 0 {
 		ms.findings.Add(finding.AccessLoginPAM, shadowFile,
-			fmt.Sprintf("the master runs as %s, which cannot read %s (%s), so pam refuses the right password of "+
-				"every other local account", user, shadowFile, obstacles[0].Reason),
+			fmt.Sprintf("the master runs as %s, which cannot read the password hashes (%s), so pam refuses the right "+
+				"password of every other local account", user, obstacles[0].Reason),
 			finding.NeedsDecision.Remedy(
 				finding.Do("add the master's account to the group shadow, if that group exists. "+
 					"Otherwise run the master as root, or use another backend"),
@@ -187,22 +188,26 @@ func (ms *master) lintCache(minions *miniondata.Cache, hasScopedRules bool) (key
 		case record.Grains.State == miniondata.Missing && ms.hasOnlyOldCache:
 		case record.Grains.State == miniondata.Missing && ms.NeedsData:
 			effects[index] = "has an accepted key but no cached data, so it matches every IP address target and no " +
-				"grain or pillar target. The same goes for the targets in access rules"
+				"grain or pillar target, in jobs and in access rules"
 		case record.Grains.State == miniondata.Missing:
 			effects[index] = "has an accepted key but no cached data, so it matches every grain, pillar and IP " +
-				"address target. The same goes for the targets in access rules"
+				"address target, in jobs and in access rules"
 		case record.Grains.State == miniondata.Cached && record.Grains.Value.Kind != python.Dict:
 			effects[index] = "has a cache entry without grains, so it matches no grain or IP address target"
 		}
 		return nil
 	})
+	affected := map[string][]string{}
 	for i, minion := range minions.Minions {
 		if minion.HasKey {
 			keys++
 		}
 		if effects[i] != "" {
-			ms.warnMissing(minion.ID, effects[i])
+			affected[effects[i]] = append(affected[effects[i]], minion.ID)
 		}
+	}
+	for _, effect := range slices.Sorted(maps.Keys(affected)) {
+		ms.warnMissing(affected[effect], effect)
 	}
 	return keys, err
 }

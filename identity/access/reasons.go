@@ -112,12 +112,10 @@ func (c *check) explainScope(t *acl.Trial) {
 		c.findings.Add(finding.AccessCacheMissing, "minion_data_cache",
 			"minion_data_cache is False, so the rule covers every minion, whatever its target says", c.enableCache())
 	}
-	for _, id := range keepListed(t.Scope.ForLackOfData(truth.Yes), c.answer.Minions) {
-		c.warnMissing(id, "is covered by the rule only because this master has no cached data for it")
-	}
-	for _, id := range keepListed(t.Scope.ForLackOfData(truth.No), c.answer.Minions) {
-		c.warnMissing(id, "is left out of the rule only because this master has no cached data for it")
-	}
+	c.warnMissing(keepListed(t.Scope.ForLackOfData(truth.Yes), c.answer.Minions),
+		"is covered by the rule only because this master has no cached data for it")
+	c.warnMissing(keepListed(t.Scope.ForLackOfData(truth.No), c.answer.Minions),
+		"is left out of the rule only because this master has no cached data for it")
 	c.reportFaults(t.Scope.Faults, "")
 }
 

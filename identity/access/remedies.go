@@ -2,10 +2,12 @@ package access
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/nodetrust/nodetrust/identity/access/internal/target"
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/salt/python"
 	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
@@ -33,11 +35,18 @@ func (ms *master) onMaster(call shell.Call) finding.Step {
 	return finding.Do("refresh the cached minion data on the master").By(call)
 }
 
-func (ms *master) refreshMinion(id string) *finding.Remedy {
-	targetWords := []string{"-L", id}
+// refreshMinions names the minions, unless they are too many for a line that someone reads.
+func (ms *master) refreshMinions(ids ...string) *finding.Remedy {
+	const mostNamed = 20
+	if len(ids) > mostNamed {
+		return ms.refreshAllMinions()
+	}
+	targetWords := []string{"-L", strings.Join(ids, ",")}
 	// The salt command takes -rf for options, and cuts a list at commas or else at spaces. A regex avoids both.
-	if strings.HasPrefix(id, "-") || strings.Contains(id, ",") || strings.ContainsFunc(id, python.IsSpace) {
-		targetWords = []string{"-E", "^" + regexp.QuoteMeta(id) + `\Z`}
+	if slices.ContainsFunc(ids, func(id string) bool {
+		return strings.HasPrefix(id, "-") || strings.Contains(id, ",") || strings.ContainsFunc(id, python.IsSpace)
+	}) {
+		targetWords = []string{"-E", "^" + strings.Join(lists.Map(ids, regexp.QuoteMeta), `\Z|^`) + `\Z`}
 	}
 	return finding.NeedsPerson.Remedy(ms.onMaster(refreshPillar(ms.m.Shell(), targetWords...)))
 }

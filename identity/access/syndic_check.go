@@ -155,11 +155,8 @@ func (s *syndicCheck) warnOfMissingData(meant acl.Verdict) {
 			continue
 		}
 		s.reportFaults(t.Scope.Faults, s.result.ID)
-		for _, id := range keepListed(t.Scope.ForLackOfData(truth.Yes), s.result.Minions) {
-			s.findings.Add(finding.AccessCacheMissing, id,
-				fmt.Sprintf("the minion %s is covered by the rule only because the syndic %s has no cached "+
-					"data for it", id,
-					s.result.ID), lintOnSyndic(s.result.ID))
-		}
+		s.findings = append(s.findings, missingData(keepListed(t.Scope.ForLackOfData(truth.Yes), s.result.Minions),
+			"is covered by the rule only because the syndic "+s.result.ID+" has no cached data for it",
+			func(...string) *finding.Remedy { return lintOnSyndic(s.result.ID) })...)
 	}
 }

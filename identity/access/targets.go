@@ -140,11 +140,9 @@ func (ms *master) explainTarget(t Target, set *target.Set) {
 		ms.findings.Add(finding.AccessCacheMissing, "minion_data_cache",
 			"minion_data_cache is False, so on this master the target matches every accepted key", ms.enableCache())
 	}
-	for _, id := range set.ForLackOfData(truth.Yes) {
-		ms.warnMissing(id, "matches only because this master has no cached data for it")
-	}
-	for _, id := range set.ForLackOfData(truth.No) {
-		ms.warnMissing(id, "is left out only because this master has no cached data for it")
-	}
+	ms.warnMissing(set.ForLackOfData(truth.Yes),
+		"matches only because this master has no cached data for it")
+	ms.warnMissing(set.ForLackOfData(truth.No),
+		"is left out only because this master has no cached data for it")
 	ms.reportFaults(set.Faults, "")
 }
