@@ -14,7 +14,7 @@ import (
 // readOwn goes on past a file that is damaged, since the others may still show a fight.
 func (q *conflictReader) readOwn(a agent) error {
 	if a.config != nil && !a.config.IsSound() {
-		recordError(&q.findings, "the cached catalog", unloadedError{daemon: "Puppet", path: a.config.File})
+		recordError(&q.findings, "the cached catalog", unloadedPuppet(a.config))
 		return nil
 	}
 	path, err := a.catalogPath()

@@ -122,7 +122,7 @@ func loadValidSettings(
 	}
 	config, err := puppetconf.Load(m, install, section, nil)
 	if err == nil && !config.IsSound() {
-		return nil, unloadedError{daemon: "Puppet", path: config.File}
+		return nil, unloadedPuppet(config)
 	}
 	return config, err
 }
@@ -272,4 +272,9 @@ func (f profileReader) isWritableByOthers(path string) bool {
 		shared := step.Info.Mode&0o002 != 0 || step.Info.Mode&0o020 != 0 && step.Info.GID != 0
 		return step.Info.UID != 0 && !step.Info.IsCallers() || shared && step.Info.Mode&sticky == 0
 	})
+}
+
+// unloadedPuppet names the file that has the mistake, which may be one of Puppet Server's.
+func unloadedPuppet(config *puppetconf.Config) unloadedError {
+	return unloadedError{daemon: "Puppet", path: config.Findings.With(finding.PuppetConfigInvalid)[0].Subject}
 }
