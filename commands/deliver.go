@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -99,7 +100,10 @@ func (c *call) deliver(r report) exitCode {
 }
 
 func (c *call) renderText(r report, onTerminal bool) []byte {
-	p := &printer{colour: onTerminal && c.streams.colour, dryRun: c.dryRun(), ok: r.OK}
+	p := &printer{
+		colour: onTerminal && c.streams.colour, dryRun: c.dryRun(), ok: r.OK, isCutShort: r.isCutShort,
+		isThisHost: c.isThisHost,
+	}
 	if onTerminal {
 		p.width = c.streams.width
 	}
@@ -120,10 +124,21 @@ func (c *call) renderText(r report, onTerminal bool) []byte {
 	return p.Bytes()
 }
 
+// isThisHost reports whether a name is that of the running machine. A mounted disk's own host is another one,
+// and an address may be that of a tunnel.
+func (c *call) isThisHost(name string) bool {
+	if c.m == nil || c.m.IsMounted() {
+		return false
+	}
+	full := c.m.FQDN()
+	short, _, _ := strings.Cut(full, ".")
+	return strings.EqualFold(strings.TrimSuffix(name, "."), full) || strings.EqualFold(name, short)
+}
+
 // writeToStandardError writes to standard error what standard output cannot hold. On exit 0 only
 // a terminal gets any of it, since PowerShell can take one line there for a failure.
 func (c *call) writeToStandardError(r report) {
-	p := &printer{}
+	p := &printer{isThisHost: c.isThisHost}
 	if r.outcome.valueOnly && (!r.OK || c.streams.errIsTerminal && !c.has(quietFlag)) {
 		p.findings(r.Findings)
 	}

@@ -20,38 +20,77 @@ func (r doctorResult) print(p *printer) {
 	if !r.Unattended.Time.IsZero() {
 		p.prose("timer: ", describeDeed(r.Unattended))
 	}
-	for _, group := range groupByTopic(r.findings.Causes()) {
+	shown, notes := worthShowing(r.findings.Causes())
+	groups := groupByTopic(withoutPrematureFixes(shown))
+	for _, group := range groups {
 		p.line("")
-		p.prose("", group.heading)
+		if len(groups) > 1 {
+			p.prose("", group.heading)
+		}
 		p.findings(group.findings)
 	}
-	r.recommendRepair(p)
-	if len(r.findings) > 0 || !showsServices && len(r.Components) > 0 {
+	recommendRepair(p, shown)
+	if len(shown) > 0 {
 		p.line("")
 	}
-	if !showsServices {
-		r.printChecks(p)
+	if unknown := r.ChecksThat(doctor.Unknown); len(unknown) > 0 && !showsServices {
+		p.prose("unknown: ", strings.Join(unknown, ", "))
 	}
-	p.prose("verdict: ", r.Verdict)
+	verdict := r.Verdict
+	if notes > 0 && r.Status != doctor.Failed {
+		verdict += " Add --json to see " + text.Count(notes, "note") + "."
+	}
+	p.prose("verdict: ", verdict)
 }
 
-func (r doctorResult) printChecks(p *printer) {
-	for _, status := range doctor.Statuses {
-		names := r.ChecksThat(status)
-		if status == doctor.Warning {
-			names = slices.DeleteFunc(names, r.showsOnlySymptoms)
-		}
-		if len(names) > 0 {
-			p.prose(string(status)+": ", strings.Join(names, ", "))
+// pressingNotes are of something that is under way, that the next start may break, or that limits the verdict.
+var pressingNotes = []finding.ID{finding.RotationPending, finding.SaltMasterKeyLost, finding.OwnershipSkipped}
+
+// worthShowing leaves out the notes of the checks that found no fault, since every run would repeat them, and counts
+// those. An Exec that was not understood is not even counted: most catalogs have one.
+func worthShowing(findings finding.List) (shown finding.List, notes int) {
+	hasFault := map[string]bool{"": true} // What a repair has to say comes from no check.
+	for _, f := range findings {
+		hasFault[f.Check] = hasFault[f.Check] || f.Severity != finding.Info
+	}
+	for _, f := range findings {
+		if hasFault[f.Check] || slices.Contains(pressingNotes, f.ID) {
+			shown = append(shown, f)
+		} else if f.ID != finding.OwnershipExecUnknown {
+			notes++
 		}
 	}
+	return shown, notes
 }
 
-// recommendRepair names the faults whose printed command repair would run too.
-func (r doctorResult) recommendRepair(p *printer) {
+// withoutPrematureFixes takes the steps from a warning that those of an error may cure: one of the same kind and
+// subject, or a check that was stopped by a settings file that does not load. The list is sorted.
+func withoutPrematureFixes(findings finding.List) finding.List {
+	type trouble struct{ heading, subject string }
+	errorOf := map[trouble]finding.ID{}
+	unloadable := slices.Concat(findings.With(finding.SaltConfigInvalid), findings.With(finding.PuppetConfigInvalid))
+	findings = slices.Clone(findings)
+	for i, f := range findings {
+		same := trouble{f.ID.Heading(), f.Subject}
+		isToCorrect := func(cause finding.Finding) bool { return names(f.Fix, cause.Subject) }
+		switch {
+		case f.Remedy == nil:
+		case f.ID == finding.Incomplete && slices.ContainsFunc(unloadable, isToCorrect):
+			findings[i].Remedy = nil
+		case f.Severity == finding.Error:
+			errorOf[same] = f.ID
+		case f.Severity == finding.Warning && errorOf[same] != "" && len(f.Remedy.Steps) > 1:
+			findings[i].Remedy = finding.Manual("fix " + string(errorOf[same]) + " first, and check again")
+		}
+	}
+	return findings
+}
+
+// recommendRepair names the faults whose printed commands repair would run too, if that saves typing.
+func recommendRepair(p *printer, findings finding.List) {
 	var ids []finding.ID
-	flags := "the same flags"
-	for _, f := range r.findings.Causes() {
+	commands, flags := map[string]bool{}, "the same flags"
+	for _, f := range findings {
 		remedy := f.Remedy
 		if remedy == nil || remedy.Host != "" || len(remedy.Argv) < 2 || remedy.Argv[1] == "repair" {
 			continue
@@ -62,21 +101,16 @@ func (r doctorResult) recommendRepair(p *printer) {
 		if takesProof {
 			flags = "the same flags and --fingerprint"
 		}
-		if (isProven || takesProof) && !slices.Contains(ids, f.ID) {
-			ids = append(ids, f.ID)
+		if isProven || takesProof {
+			if commands[f.Fix] = true; !slices.Contains(ids, f.ID) {
+				ids = append(ids, f.ID)
+			}
 		}
 	}
-	if len(ids) > 0 {
+	if len(commands) > 1 {
 		p.line("")
-		p.prose("", "The repair command, with "+flags+", also fixes "+text.Join(ids)+".")
+		p.prose("", "`nodetrust repair`, with "+flags+", fixes "+text.Join(ids)+" in one go.")
 	}
-}
-
-// showsOnlySymptoms reports whether a check's warnings are all folded under another check's error.
-func (r doctorResult) showsOnlySymptoms(check string) bool {
-	return !slices.ContainsFunc(r.findings.Causes(), func(f finding.Finding) bool {
-		return f.Check == check && f.Severity == finding.Warning
-	})
 }
 
 func asStrings[S ~string](items []S) []string {

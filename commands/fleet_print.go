@@ -20,7 +20,7 @@ type fleetResult struct {
 }
 
 func (r fleetResult) print(p *printer) {
-	p.tookFindings = true
+	p.tookFindings, p.isThisHost = true, nil // Among many hosts, each step names its own.
 	for _, o := range r.Outages[:min(len(r.Outages), mostOfOneKind)] {
 		p.prose("", fmt.Sprintf("%s is %s on %s: %s", o.Service, o.State, text.Count(len(o.Hosts), "host"),
 			text.Join(o.Labels)))

@@ -72,8 +72,8 @@ func (r historyResult) print(p *printer) {
 		if run.Unattended {
 			command += " --unattended"
 		}
-		if len(run.Changes) > 0 {
-			changes = append(changes, text.Count(len(run.Changes), "change"))
+		if count := cmp.Or(len(withoutBackups(run.Changes)), len(run.Changes)); count > 0 {
+			changes = append(changes, text.Count(count, "change"))
 		}
 		if len(run.Restarted) > 0 {
 			changes = append(changes, text.Count(len(run.Restarted), "restart"))

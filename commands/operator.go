@@ -16,6 +16,8 @@ type terminalOperator struct {
 	answers *bufio.Scanner
 	out     io.Writer
 	width   int
+	// isThisHost is as a printer has it.
+	isThisHost func(name string) bool
 }
 
 // operator is nil unless a person is there to answer, and no program waits for the output.
@@ -24,7 +26,7 @@ func (c *call) operator() repair.Operator {
 	if !s.inIsTerminal || !s.outIsTerminal || !s.errIsTerminal || c.usedStdin || c.has(jsonFlag) || c.has(quietFlag) {
 		return nil
 	}
-	return terminalOperator{answers: bufio.NewScanner(s.answers), out: s.err, width: s.width}
+	return terminalOperator{answers: bufio.NewScanner(s.answers), out: s.err, width: s.width, isThisHost: c.isThisHost}
 }
 
 // ask shows a finding and a question. The answer is empty at the end of the input.
@@ -47,7 +49,7 @@ func (o terminalOperator) Confirms(f finding.Finding) bool {
 }
 
 func (o terminalOperator) Fingerprint(f finding.Finding) (inquiry.Fingerprint, bool) {
-	shown := printer{width: o.width}
+	shown := printer{width: o.width, isThisHost: o.isThisHost}
 	shown.line("")
 	shown.finding(f)
 	for {

@@ -91,6 +91,8 @@ type report struct {
 	finding.Report[result]
 	outcome outcome
 	exit    exitCode
+	// isCutShort means that the command ended with an error, whatever exit code its findings give.
+	isCutShort bool
 }
 
 type noResult struct{}
@@ -99,6 +101,7 @@ func (noResult) print(*printer) {}
 
 // judge turns what a command returned into its exit code and report.
 func (c *call) judge(o outcome, err error) report {
+	isCutShort := err != nil
 	if refusal, ok := finding.Refusal(err); ok {
 		o.findings, o.answer, err = append(o.findings, refusal), no, nil
 	}
@@ -108,7 +111,7 @@ func (c *call) judge(o outcome, err error) report {
 		o.findings.CouldNotCheck(c.name(), err)
 		err = nil
 	}
-	r := report{outcome: o, Report: finding.Report[result]{
+	r := report{outcome: o, isCutShort: isCutShort, Report: finding.Report[result]{
 		Schema: finding.Schema, Command: c.name(), Host: c.host(), Changed: o.changes > 0 && !c.dryRun(),
 		Findings: o.findings.Sorted(), Result: cmp.Or[result](o.result, noResult{}),
 	}}

@@ -1,14 +1,12 @@
 package commands
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/text"
-	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 // mostOfOneKind bounds the findings of one id, and the changes of one action, in text. JSON has them all.
@@ -75,10 +73,18 @@ func (p *printer) fault(f finding.Finding) {
 	p.WriteString(p.paint(f.Severity, string(f.Severity)) + strings.TrimPrefix(wrapped, string(f.Severity)))
 }
 
-// names reports whether a message holds the subject as words of their own.
+var (
+	punctuation = strings.NewReplacer(
+		"(", " ", ")", " ", "File[", " ", "]", " ", `"`, " ", "`", " ",
+		", ", " ", ". ", " ", ": ", " ", "; ", " ", "'s ", " ")
+	lineNumber = regexp.MustCompile(`:\d+ `)
+)
+
+// names reports whether a message holds the subject as words of their own, or a line of the file that the subject is.
 func names(message, subject string) bool {
-	bare := strings.NewReplacer("(", " ", ")", " ", `"`, " ", ", ", " ", ". ", " ", ": ", " ", "; ", " ", "'s ", " ")
-	return subject == "" || strings.Contains(bare.Replace(" "+message+" "), bare.Replace(" "+subject+" "))
+	bare, wanted := punctuation.Replace(" "+message+" "), punctuation.Replace(" "+subject+" ")
+	return subject == "" || strings.Contains(bare, wanted) ||
+		strings.Contains(lineNumber.ReplaceAllString(bare, " "), wanted)
 }
 
 var fingerprintPattern = regexp.MustCompile(`(?i)\b[0-9a-f]{2}(:[0-9a-f]{2}){15,}\b`)
@@ -98,44 +104,18 @@ func shortenFingerprints(message string) string {
 	return strings.ReplaceAll(cut, ":....", ":...")
 }
 
-// remedy prints each command alone on its line. Only for a program does a single one follow "fix:".
-func (p *printer) remedy(remedy *finding.Remedy) {
-	if remedy == nil {
-		return
+// breakBetweenFingerprints starts a line for each whole fingerprint, where there are several.
+func breakBetweenFingerprints(sentences string) string {
+	if len(fingerprintPattern.FindAllString(sentences, 2)) < 2 {
+		return sentences
 	}
-	if remedy.Caveat != "" {
-		p.prose("  note: ", remedy.Caveat)
-	}
-	switch steps := remedy.Steps; {
-	case remedy.IsOneCommand() && p.width == 0:
-		p.line("  fix: %s", steps[0].Command)
-	case len(steps) == 1:
-		p.step("  fix: ", steps[0], false)
-	default:
-		p.line("  fix:")
-		isSpread := remedy.InvolvesOtherHosts()
-		for i, step := range steps {
-			p.step(fmt.Sprintf("    %d. ", i+1), step, isSpread)
+	words := strings.Split(sentences, " ")
+	for i := 1; i < len(words); i++ {
+		if fingerprintPattern.MatchString(words[i]) {
+			words[i] = "\n" + words[i]
 		}
 	}
-}
-
-// step says where a step is done, if that is elsewhere or another step's host is.
-func (p *printer) step(lead string, step finding.Step, namesThisMachine bool) {
-	words := cmp.Or(step.Text, "run")
-	switch {
-	case step.Host != "":
-		words = "on " + shell.Local().Quote(step.Host) + ", " + words
-	case namesThisMachine:
-		words = "on this machine, " + words
-	}
-	words = text.Capitalised(words)
-	if step.Command == "" {
-		p.prose(lead, text.Sentence(words, ""))
-		return
-	}
-	p.prose(lead, words+":")
-	p.line("%*s%s", len(lead)+2, "", step.Command)
+	return strings.ReplaceAll(strings.Join(words, " "), " \n", "\n")
 }
 
 var colours = map[finding.Severity]string{finding.Error: "1;31", finding.Warning: "1;33", finding.Info: "36"}

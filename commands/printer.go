@@ -8,7 +8,6 @@ import (
 
 	"github.com/mitchellh/go-wordwrap"
 
-	"github.com/nodetrust/nodetrust/internal/change/plan"
 	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
@@ -24,6 +23,11 @@ type printer struct {
 	dryRun, ok bool
 	// tookFindings is set by a result that has printed the findings in its own way.
 	tookFindings bool
+	// isCutShort means that the command failed, perhaps halfway through its changes.
+	isCutShort bool
+	// isThisHost, unless nil, recognises the machine that the operator is at, which a step need not name.
+	isThisHost func(name string) bool
+	said       advice
 }
 
 func (p *printer) line(format string, args ...any) {
@@ -39,6 +43,9 @@ func (p *printer) prose(lead, sentences string) {
 func (p *printer) wrap(lead, sentences, indent string) string {
 	const narrowest = 30
 	sentences = text.Escape(sentences)
+	if indent != "" {
+		sentences = breakBetweenFingerprints(sentences)
+	}
 	if p.width > 0 {
 		room := max(p.width-1-len(indent), narrowest)
 		const glue = "\x00" // Escape has left none.
@@ -47,9 +54,9 @@ func (p *printer) wrap(lead, sentences, indent string) string {
 			parts[i] = strings.ReplaceAll(parts[i], " ", glue)
 		}
 		wrapped := wordwrap.WrapString(strings.Join(parts, "`"), uint(room))
-		sentences = strings.NewReplacer("\n", "\n"+indent, glue, " ").Replace(wrapped)
+		sentences = strings.ReplaceAll(wrapped, glue, " ")
 	}
-	return lead + sentences + "\n"
+	return lead + strings.ReplaceAll(sentences, "\n", "\n"+indent) + "\n"
 }
 
 // table prints rows in aligned columns.
@@ -62,30 +69,5 @@ func (p *printer) table(rows [][]string) {
 	_ = columns.Flush()
 	for line := range strings.Lines(aligned.String()) {
 		p.line("%s", strings.TrimRight(line, " \n"))
-	}
-}
-
-func (p *printer) changes(changes []plan.Change) {
-	prefix := ""
-	if p.dryRun {
-		prefix = "would "
-	}
-	counts, hidden := map[plan.Action]int{}, 0
-	for _, change := range changes {
-		if counts[change.Action]++; counts[change.Action] > mostOfOneKind {
-			hidden++
-			continue
-		}
-		detail := ""
-		if change.Detail != "" {
-			detail = " (" + change.Detail + ")"
-		}
-		p.line("%s%s %s%s", prefix, strings.ReplaceAll(string(change.Action), "-", " "), change.Path, detail)
-	}
-	if hidden > 0 {
-		p.line("... and %s of the same kinds. Add --json to see them all.", text.Count(hidden, "more change"))
-	}
-	if len(changes) == 0 && p.ok {
-		p.line("nothing to do")
 	}
 }

@@ -152,8 +152,11 @@ func (r repairResult) print(p *printer) {
 	remaining := slices.DeleteFunc(r.findings.Causes(), func(f finding.Finding) bool {
 		return f.ID == finding.Restart || isPlanned[journal.Fault{ID: f.ID, Subject: f.Subject}]
 	})
-	p.section("What remains:", remaining)
-	p.section("To restart:", r.findings.With(finding.Restart))
+	remaining, _ = worthShowing(remaining)
+	p.section("What remains:", withoutPrematureFixes(remaining))
+	p.section("To restart:", slices.DeleteFunc(r.findings.With(finding.Restart), func(f finding.Finding) bool {
+		return isAdvisedBy(remaining, f)
+	}))
 	p.line("")
 	switch {
 	case len(r.wouldRestart) > 0:
@@ -182,6 +185,14 @@ func (r repairResult) print(p *printer) {
 	default:
 		p.prose("verdict: ", r.Verdict)
 	}
+}
+
+// isAdvisedBy reports whether the fix of a service's own fault is the restart that a note asks for.
+func isAdvisedBy(faults finding.List, restart finding.Finding) bool {
+	return restart.Remedy != nil && slices.ContainsFunc(faults, func(f finding.Finding) bool {
+		return f.Subject == restart.Subject && f.Remedy != nil && f.Remedy.Host == restart.Remedy.Host &&
+			(slices.Equal(f.Remedy.Argv, restart.Remedy.Argv) || slices.Contains(f.Remedy.Argv, "--restart"))
+	})
 }
 
 // section prints findings under a heading, if there are any.

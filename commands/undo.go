@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -73,7 +74,12 @@ func (r undoResult) print(p *printer) {
 	if r.Run != "" {
 		p.line("Run %s was %s, at %s.", r.Run, r.Command, r.Time.Format(time.RFC3339))
 	}
-	p.changes(r.Changes)
+	changes := r.Changes
+	// A backup goes once its bytes are back in their place.
+	if kept := slices.DeleteFunc(slices.Clone(changes), isBackupRemoval); len(kept) > 0 && !p.isCutShort {
+		changes = kept
+	}
+	p.changes(changes)
 	if p.ok && !p.dryRun {
 		p.line("Run %s has been undone.", r.Run)
 	}

@@ -84,7 +84,7 @@ func (p *probe) checkPinnedDates(pinned []*x509.Certificate, at time.Time, expir
 	case !slices.ContainsFunc(pinned, isValid):
 		p.findings.Add(finding.IdentityTLS, source,
 			fmt.Sprintf("%s %s, so no client can connect to %s", subject, describeValidity(last, at), p.route.url),
-			replace.WithCaveat("Check the clock first. It says that today is "+at.UTC().Format(time.DateOnly)+"."))
+			replace.WithCaveat(finding.ClockCheck(at)))
 	case last.NotAfter.Sub(at) < expiresIn:
 		p.findings.AddAs(finding.Warning, finding.IdentityTLS, source,
 			fmt.Sprintf("%s expires on %s, after which no client can connect to %s",

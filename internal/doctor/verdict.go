@@ -21,27 +21,24 @@ func (d Diagnosis) verdict(findings finding.List, assumedSalt string, isDisk boo
 	case len(ran) == 0:
 		return "nothing to check: this machine has no Salt, Puppet or Conjur identity."
 	}
-	sentences := []string{d.headline(findings, len(ran), isDisk)}
+	sentences := []string{d.headline(findings, isDisk)}
 	if len(skipped) > 0 {
 		sentences = append(sentences, "You left out "+text.Count(len(skipped), "check")+".")
 	}
 	if waiting := d.Waiting.describe(); len(waiting) > 0 {
 		sentences = append(sentences, "This server has "+text.Join(waiting)+".")
 	}
-	if d.Waiting.Pending > 0 {
-		sentences = append(sentences, "A minion gets no jobs while its key is pending; salt-key lists them.")
-	}
-	if limit := d.describeAsked(ran, isDisk); limit != "" {
+	if limit := d.describeAsked(ran, isDisk); limit != "" && d.Status != Failed {
 		sentences = append(sentences, limit)
 	}
 	if assumedSalt != "" {
-		sentences = append(sentences, "Salt's version could not be found, so "+assumedSalt+" was assumed.")
+		sentences = append(sentences, "Salt "+assumedSalt+" was assumed.")
 	}
 	return strings.Join(sentences, " ")
 }
 
 // headline names the services that do not work, or else counts what was found.
-func (d Diagnosis) headline(findings finding.List, checks int, isDisk bool) string {
+func (d Diagnosis) headline(findings finding.List, isDisk bool) string {
 	word := verdictWords[d.Status]
 	down, stopped := d.ServicesThat(finding.Down), d.ServicesThat(finding.Stopped)
 	switch {
@@ -52,7 +49,7 @@ func (d Diagnosis) headline(findings finding.List, checks int, isDisk bool) stri
 	case d.Status == Warning && isDisk && findings.Has(finding.ServiceFailing):
 		word = "may be down" // The files show no error, but the log says otherwise.
 	}
-	return fmt.Sprintf("%s: %s found %s.", word, text.Count(checks, "check"), describe(findings.Tally()))
+	return fmt.Sprintf("%s: %s.", word, describe(findings.Tally()))
 }
 
 func withVerb(services []string) string {
@@ -70,27 +67,25 @@ func describe(tally finding.Tally) string {
 	if tally.Warnings > 0 {
 		counts = append(counts, text.Count(tally.Warnings, "warning"))
 	}
-	found := cmp.Or(text.Join(counts), "no fault")
-	if tally.Unchecked > 0 {
-		found += ", and " + text.Count(tally.Unchecked, "thing") + " could not be checked"
+	found := text.Join(counts)
+	if tally.Unchecked == 0 {
+		return cmp.Or(found, "no fault found")
 	}
-	return found
+	return strings.TrimPrefix(found+"; "+text.Count(tally.Unchecked, "thing")+" could not be checked", "; ")
 }
 
 // describeAsked says what was not asked, since a fault that only a server can see may hide there.
 func (d Diagnosis) describeAsked(ran []string, isDisk bool) string {
 	didRun := func(check Check) bool { return check.IsLive() && slices.Contains(ran, string(check.Name)) }
 	switch {
-	case d.Asked == inquiry.Files && isDisk:
-		return "Only files were checked, and no server was asked. Add --live to ask its servers too."
-	case isDisk && !slices.ContainsFunc(Checks(), didRun):
-		return "Only files were checked, since these checks found no server to ask."
+	case isDisk && (d.Asked == inquiry.Files || !slices.ContainsFunc(Checks(), didRun)):
+		return "Only files were checked."
 	case d.Asked == inquiry.Files:
 		return "No server was asked."
 	case d.Asked == inquiry.Live && slices.Contains(ran, string(liveSalt)):
-		return "The servers were asked, but not whether the Salt master accepts this minion. Add --sign-in to ask that."
+		return "Add --sign-in to ask whether the master accepts this minion."
 	case isDisk:
-		return "The servers were asked, but no daemon could be seen."
+		return "No daemon could be seen."
 	}
 	return ""
 }

@@ -218,15 +218,16 @@ func (a *auditor) reportWaitingRequest(request keydir.File, key *keys.Key, certP
 		return
 	}
 	a.Findings.Add(finding.PuppetCertMissing, certPath, message+describePrivileges(privilegesIn(request)),
-		d.signRemedy(fingerprint(request)))
+		d.signRemedy("the fingerprint "+fingerprint(request)))
 }
 
-func (d directory) signRemedy(requestFingerprint string) *finding.Remedy {
+// signRemedy takes the words for the fingerprint to look for, which the message may have given already.
+func (d directory) signRemedy(wanted string) *finding.Remedy {
 	if endsInDot(d.ID) {
 		return d.dropDotRemedy()
 	}
 	return finding.NeedsPerson.Remedy(d.onCA(finding.Do("sign the request").By(caCommand("sign", d.ID)))).
-		WithCaveat("Make sure that puppetserver ca list shows the fingerprint " + requestFingerprint + ".")
+		WithCaveat("Make sure that puppetserver ca list shows " + wanted + ".")
 }
 
 // reportKeyAlone is for an agent that has a key and a CA bundle, but neither a certificate nor a request.

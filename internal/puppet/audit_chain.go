@@ -126,8 +126,7 @@ func (a *auditor) checkDates(kind datedKind, start time.Time, end keydir.Expiry,
 	if left := end.NotAfter.Sub(now); left < 0 {
 		a.Findings.Add(kind.expired, end.Path,
 			fmt.Sprintf("%s expired on %s", what, text.Timestamp(end.NotAfter)),
-			renewal.WithCaveat(strings.TrimSpace(
-				"Check the clock first. It says that today is "+now.UTC().Format(time.DateOnly)+". "+renewal.Caveat)))
+			renewal.WithCaveat(strings.TrimSpace(finding.ClockCheck(now)+" "+renewal.Caveat)))
 	} else if left < a.options.ExpiresIn {
 		a.Findings.Add(kind.expiring, end.Path,
 			fmt.Sprintf("%s expires in %s, on %s", what, text.Count(int(left/day), "day"),

@@ -47,7 +47,14 @@ func (a *auditor) checkLostCA(server directory) (isLost bool) {
 	link, hasLink := lists.Find([]string{cadir, a.m.Join(server.Path, "ca")}, a.isDanglingLink)
 	if hasLink {
 		target, _ := a.m.Trace(link)
-		state += fmt.Sprintf(", and the link %s leads to %s, which does not exist", link, target.Path)
+		switch cadir {
+		case link:
+			state = "is a link to " + target.Path + ", which does not exist"
+		case target.Path:
+			state = "is missing, though the link " + link + " leads to it"
+		default:
+			state += fmt.Sprintf(", and the link %s leads to %s, which does not exist", link, target.Path)
+		}
 	}
 	switch {
 	case a.m.Exists(cert) && (isEnabled || hasLink):

@@ -178,7 +178,7 @@ func (a *auditor) judgeUnenrolled(own credentials, record nodeRecord) {
 			"has a pending request for %s with a different key from this agent's, so do not sign that request. %s",
 			d.ID, stories)
 	case state == keyRequested:
-		report(finding.PuppetRequestPending, d.signRemedy(record.request.fingerprint),
+		report(finding.PuppetRequestPending, d.signRemedy("that fingerprint"),
 			"has not yet signed the request of %s, which has the fingerprint %s%s", d.ID, record.request.fingerprint,
 			describePrivileges(privilegesIn(own.request)))
 	case own.request.Holds(own.key):

@@ -77,14 +77,12 @@ func (a *storeAuditor) explainTwoKeys(id string, state keydir.State, held, sent 
 		remedy = a.acceptRemedy(id).After(
 			finding.Do("check whether the minion with the accepted key still answers").
 				By(a.daemon.pingCommand(a.m, id)),
-			finding.Do("go on if nothing answered. If a minion did answer, two machines use this id: give the "+
-				"new one its own id, and in the next step read the fingerprint on the one that answered. "+
-				"Any other fingerprint would lock it out"))
+			finding.Do("if it answers, two machines use this id: give the new one its own id, and do the next step "+
+				"on the one that answered. Any other fingerprint would lock it out"))
 	}
 	a.Findings.Add(finding.SaltDeniedOtherKey, id,
 		fmt.Sprintf("the master denied %s, because the key that it sent (%s) is not the %s key (%s). "+
-			"Either the minion was rebuilt, or it now reads a different pki_dir, or another machine uses the same "+
-			"minion id%s", id,
+			"The minion was rebuilt or reads a different pki_dir, or another machine uses its id%s", id,
 			a.daemon.fingerprint(sent.Key), state, a.daemon.fingerprint(held.Key), mayBeStale),
 		remedy)
 }

@@ -26,13 +26,12 @@ func (j judge) checkSignIn(a answer) {
 				"because nodetrust sends no autosign_grains"
 		}
 		j.Findings.Add(finding.SaltSignInPending, subject, message, finding.NeedsPerson.Remedy(
-			j.onMaster(a, "check that the pending key's fingerprint is "+j.fingerprintOnMaster(), j.saltKey("finger")),
+			j.onMaster(a, "check that the pending key has "+j.fingerprintsOnMaster(), j.saltKey("finger")),
 			j.onMaster(a, "if the fingerprint matches, accept the key", j.saltKey("accept"))))
 	case wire.Refused:
 		j.Findings.Add(finding.SaltSignInRefused, subject,
 			fmt.Sprintf("the master at %s refuses the key of %s, so the %s exits. "+
-				"Either the master has a different key for this minion id, or someone has rejected the id. "+
-				"The master's reply is the same in both cases", a.master, j.ID, j.noun()),
+				"Either the master has a different key for this id, or someone has rejected the id", a.master, j.ID, j.noun()),
 			j.refusalRemedy(a))
 	case wire.Full:
 		j.Findings.Add(finding.SaltSignInFull, subject,
@@ -46,13 +45,10 @@ func (j judge) refusalRemedy(a answer) *finding.Remedy {
 	repair := shell.POSIX.Call("nodetrust", "repair").Switch("live", true).
 		Flag("fingerprint", j.own.public.Key.SaltFingerprint(keys.SHA256))
 	return finding.NeedsDecision.Remedy(
-		j.onMaster(a,
-			"see whether this machine's key is listed as denied or as rejected. Its fingerprint is "+
-				j.fingerprintOnMaster(), j.saltKey("finger")),
-		j.onMaster(a, "if the key is denied, and no other machine should have this minion id, accept the key in "+
-			"place of the old one", repair),
-		j.onMaster(a, "if the key was rejected by mistake, accept it", j.saltKey("accept").Switch("include-rejected",
-			true)),
+		j.onMaster(a, "see whether the key is denied or rejected. It has "+j.fingerprintsOnMaster(), j.saltKey("finger")),
+		j.onMaster(a, "if it is denied, and no other machine should have this id, accept it in place of the old key",
+			repair),
+		j.onMaster(a, "if it was rejected by mistake, accept it", j.saltKey("accept").Switch("include-rejected", true)),
 	).Then(finding.Do("start the " + j.noun() + " again").By(j.config.RestartCommand(j.m)))
 }
 
@@ -65,11 +61,11 @@ func (j judge) saltKey(action string) shell.Call {
 	return shell.POSIX.Call("salt-key").Flag(action, glob.Literal(j.ID))
 }
 
-// fingerprintOnMaster is what salt-key prints for this daemon's key, on a master with the same hash_type.
+// fingerprintsOnMaster is what salt-key prints for this daemon's key, on a master with the same hash_type.
 // No reply tells the master's version, so it gives both forms.
-func (j judge) fingerprintOnMaster() string {
+func (j judge) fingerprintsOnMaster() string {
 	sent := []byte(keys.SaltSentText(j.own.public.Data, j.version.Version))
-	return fmt.Sprintf("%s (or %s in Salt 3008 and later)",
+	return fmt.Sprintf("the first of these fingerprints, or in Salt 3008 and later the second: %s, %s",
 		keys.SaltKeyFingerprint(sent, keys.SaltVersion{Major: 3007}, j.hash()),
 		keys.SaltKeyFingerprint(sent, keys.SaltVersion{Major: 3008}, j.hash()))
 }

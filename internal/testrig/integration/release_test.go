@@ -46,7 +46,7 @@ func TestTheRelease(t *testing.T) {
 		nodetrust timer enable; dpkg -i dist/*.deb; test -e $timer
 		dpkg --remove nodetrust; test -z "$(find /etc/systemd -name 'nodetrust*')"
 		rpm -qp --scripts dist/*.rpm | grep 'timer disable'; dpkg -i dist/*.deb`).Exits(0)
-	sandbox.Run("scripts/demo.sh").Exits(0).Says("checks found 5 errors", "checks found 1 error")
+	sandbox.Run("scripts/demo.sh").Exits(0).Says("broken: 5 errors", "broken: 1 error")
 	if page := sandbox.Run("nodetrust man | MANWIDTH=120 man --warnings -l -").Exits(0).
 		Says("pki reconcile", "--salt-version"); page.Stderr != "" {
 		t.Errorf("man warns: %s", page.Stderr)

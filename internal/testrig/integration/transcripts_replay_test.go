@@ -53,7 +53,10 @@ func replay(t *testing.T, file string, machines []*hosts.Host) {
 			rest = want[at[1]:prompts[i+1][0]]
 		}
 		host := machines[slices.IndexFunc(machines, func(h *hosts.Host) bool { return h.Name == name })]
-		got += want[at[0]:at[1]] + s.typeAt(host, command)
+		shown := s.typeAt(host, command)
+		if got += want[at[0]:at[1]] + shown; strings.HasPrefix(command, "nodetrust doctor") {
+			checkIsShort(t, shown)
+		}
 		if strings.Contains(command, "restart") { // Only minions are restarted, and their master comes first.
 			host.WaitForSaltMinion()
 			machines[0].Pings(host.Name)
@@ -66,6 +69,25 @@ func replay(t *testing.T, file string, machines []*hosts.Host) {
 		machinetest.Must(t, os.WriteFile(testrig.Checkout(file), []byte(got), 0o644))
 	} else if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("%s is out of date; if the new output reads well, run this test with -update:\n%s", file, diff)
+	}
+}
+
+// The terminal on which the transcripts are typed.
+const screenColumns, screenRows = 100, 24
+
+// checkIsShort holds doctor's report to one screen, on which a long line takes several rows.
+// That of a healthy machine is a line for each service, and the verdict.
+func checkIsShort(t *testing.T, report string) {
+	t.Helper()
+	rows := 0
+	for line := range strings.Lines(report) {
+		rows += max(len(line)-2, 0)/screenColumns + 1
+	}
+	if rows > screenRows {
+		t.Errorf("doctor takes %d rows of a screen that has %d:\n%s", rows, screenRows, report)
+	}
+	if strings.Contains(report, "verdict: healthy") && rows != strings.Count(report, ": working\n")+1 {
+		t.Errorf("doctor says more of a healthy machine than its services and the verdict:\n%s", report)
 	}
 }
 
@@ -90,7 +112,7 @@ func (s *session) fixed(actual string) string {
 	return fixed
 }
 
-// typeAt runs a command with its output on a terminal of 100 columns, and nobody there to answer a question.
+// typeAt runs a command with its output on a terminal, and nobody there to answer a question.
 func (s *session) typeAt(host *hosts.Host, command string) string {
 	command = fingerprint.ReplaceAllStringFunc(command, func(fixed string) string { return s.actual[fixed] })
 	if strings.HasPrefix(command, "nodetrust doctor") || strings.HasPrefix(command, "nodetrust repair") {
@@ -98,7 +120,7 @@ func (s *session) typeAt(host *hosts.Host, command string) string {
 	}
 	if strings.HasPrefix(command, "nodetrust ") {
 		// The terminal's end must not hang up on a service that has just been restarted.
-		onTerminal := "trap '' HUP; stty cols 100; NO_COLOR=1 " + command + " </dev/null 2>/dev/null"
+		onTerminal := fmt.Sprintf("trap '' HUP; stty cols %d; NO_COLOR=1 %s </dev/null 2>/dev/null", screenColumns, command)
 		command = "script -qec " + shell.POSIX.Quote(onTerminal) + " /dev/null"
 	}
 	shown := strings.ReplaceAll(host.Run(command).Stdout, "\r\n", "\n")
