@@ -23,8 +23,8 @@ func (r doctorResult) print(p *printer) {
 	shown, notes := worthShowing(r.findings.Causes())
 	groups := groupByTopic(withoutPrematureFixes(shown))
 	for _, group := range groups {
-		p.line("")
 		if len(groups) > 1 {
+			p.line("")
 			p.prose("", group.heading)
 		}
 		p.findings(group.findings)

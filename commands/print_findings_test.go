@@ -89,7 +89,9 @@ func TestAdviceIsGivenOnceAndNamesOnlyOtherHosts(t *testing.T) {
 				WithCaveat(finding.ClockCheck(time.Unix(0, 0))+caveat))
 	}
 	p := printer{isThisHost: func(name string) bool { return name == "here" }}
-	p.findings(finding.List{expired("a", "a", " Keep the key."), expired("b", "b", " Keep the key."), expired("c", "a", "")})
+	p.findings(finding.List{
+		expired("a", "a", " Keep the key."), expired("b", "b", " Keep the key."), expired("c", "a", ""),
+	})
 	want := `error puppet.cert.expired: a has expired.
   note: Check the clock first. It says that today is 1970-01-01. Keep the key.
   fix:
@@ -133,7 +135,8 @@ func TestBackupsTakeOneLineUnlessTheCommandFailed(t *testing.T) {
 		{Action: plan.BackUp, Path: "/k/nodetrust-backup/b.bak"}, {Action: plan.Remove, Path: "/k/b"},
 	}
 	removals := []plan.Change{
-		{Action: plan.Remove, Path: `C:\k\nodetrust-backup\a.bak`}, {Action: plan.Remove, Path: "nodetrust-backup:https://c/a"},
+		{Action: plan.Remove, Path: `C:\k\nodetrust-backup\a.bak`},
+		{Action: plan.Remove, Path: "nodetrust-backup:https://c/a"},
 	}
 	for name, tt := range map[string]struct {
 		p       printer

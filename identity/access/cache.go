@@ -27,7 +27,8 @@ func missingData(ids []string, effect string, remedy func(ids ...string) *findin
 			findings = append(findings,
 				finding.New(finding.AccessCacheMissing, id, message, remedy(id)).Following(finding.AccessCacheMissing))
 		case len(ids) > 1:
-			findings.Add(finding.AccessCacheMissing, id, message+". The same goes for "+text.Join(ids[1:]), remedy(ids...))
+			message += ". The same goes for " + text.Join(ids[1:])
+			findings.Add(finding.AccessCacheMissing, id, message, remedy(ids...))
 		default:
 			findings.Add(finding.AccessCacheMissing, id, message, remedy(id))
 		}

@@ -31,7 +31,7 @@ func (j judge) checkSignIn(a answer) {
 	case wire.Refused:
 		j.Findings.Add(finding.SaltSignInRefused, subject,
 			fmt.Sprintf("the master at %s refuses the key of %s, so the %s exits. "+
-				"Either the master has a different key for this id, or someone has rejected the id", a.master, j.ID, j.noun()),
+				"Either the master has a different key for this id, or the id was rejected", a.master, j.ID, j.noun()),
 			j.refusalRemedy(a))
 	case wire.Full:
 		j.Findings.Add(finding.SaltSignInFull, subject,
@@ -45,7 +45,8 @@ func (j judge) refusalRemedy(a answer) *finding.Remedy {
 	repair := shell.POSIX.Call("nodetrust", "repair").Switch("live", true).
 		Flag("fingerprint", j.own.public.Key.SaltFingerprint(keys.SHA256))
 	return finding.NeedsDecision.Remedy(
-		j.onMaster(a, "see whether the key is denied or rejected. It has "+j.fingerprintsOnMaster(), j.saltKey("finger")),
+		j.onMaster(a, "see whether the key is denied or rejected. It has "+j.fingerprintsOnMaster(),
+			j.saltKey("finger")),
 		j.onMaster(a, "if it is denied, and no other machine should have this id, accept it in place of the old key",
 			repair),
 		j.onMaster(a, "if it was rejected by mistake, accept it", j.saltKey("accept").Switch("include-rejected", true)),
