@@ -69,7 +69,7 @@ func (m *Machine) User(name string) (User, error) {
 
 // UserByID finds an account by number.
 func (m *Machine) UserByID(uid UID) (User, error) {
-	return userOf(m.lookUp(query{passwdTable, idField, fmt.Sprint(uid)}))
+	return userOf(m.lookUp(query{passwdTable, idField, decimal(uid)}))
 }
 
 // Group finds a group by name.
@@ -86,16 +86,18 @@ func (m *Machine) UserName(uid UID) string {
 	if user, err := m.UserByID(uid); err == nil {
 		return user.Name
 	}
-	return fmt.Sprint(uid)
+	return decimal(uid)
 }
 
 // GroupName is a group's name, or its number if it has none.
 func (m *Machine) GroupName(gid GID) string {
-	if r, err := m.lookUp(query{groupTable, idField, fmt.Sprint(gid)}); err == nil {
+	if r, err := m.lookUp(query{groupTable, idField, decimal(gid)}); err == nil {
 		return r[nameField]
 	}
-	return fmt.Sprint(gid)
+	return decimal(gid)
 }
+
+func decimal[ID UID | GID](id ID) string { return strconv.FormatUint(uint64(id), 10) }
 
 // GroupsOf returns the user's primary and supplementary groups, sorted.
 func (m *Machine) GroupsOf(user User) ([]GID, error) {

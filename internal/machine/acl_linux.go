@@ -2,7 +2,6 @@ package machine
 
 import (
 	"errors"
-	"os"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,6 +16,4 @@ func readACL(path string) ([]byte, error) {
 	})
 }
 
-func writeACL(file *os.File, data []byte) error {
-	return unix.Fsetxattr(int(file.Fd()), aclAttribute, data, 0)
-}
+func writeACL(fd int, data []byte) error { return unix.Fsetxattr(fd, aclAttribute, data, 0) }

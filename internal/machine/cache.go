@@ -42,13 +42,21 @@ func (m *Machine) RememberingDirs() *Machine {
 // lookup is a name in a directory.
 type lookup struct{ dir, name string }
 
+func (m *Machine) rememberedTop(path string) (Place, error) {
+	return m.remembered(lookup{dir: m.Volume(path)}, func() (Place, error) { return m.topStep(path) })
+}
+
 func (m *Machine) rememberedChild(dir, name string) (Place, error) {
-	if place, isKnown := m.dirs[lookup{dir, name}]; isKnown {
+	return m.remembered(lookup{dir, name}, func() (Place, error) { return m.child(dir, name) })
+}
+
+func (m *Machine) remembered(key lookup, look func() (Place, error)) (Place, error) {
+	if place, isKnown := m.dirs[key]; isKnown {
 		return place, nil
 	}
-	place, err := m.child(dir, name)
+	place, err := look()
 	if m.dirs != nil && err == nil && place.Info.Kind == Directory {
-		m.dirs[lookup{dir, name}] = place
+		m.dirs[key] = place
 	}
 	return place, err
 }

@@ -52,7 +52,7 @@ func (e *FrozenError) Advice() string { return e.Remedy().String() }
 // Like the two checks below, it leaves every other failure for the change itself to report.
 func (m *Machine) CheckAlter(path string) error {
 	trail, _ := m.Trace(path)
-	return m.checkFrozen(trail.Place)
+	return m.CheckPlace(trail.Place)
 }
 
 // CheckWrite returns a FrozenError if what path leads to cannot be made or replaced.
@@ -70,21 +70,22 @@ func (m *Machine) CheckRemove(path string) error {
 // checkEntry looks at the last directory on the way, which is the nearest that exists, and at the file.
 func (m *Machine) checkEntry(trail Trail) error {
 	if n := len(trail.Searched); n > 0 {
-		if err := m.checkFrozen(trail.Searched[n-1]); err != nil {
+		if err := m.CheckPlace(trail.Searched[n-1]); err != nil {
 			return err
 		}
 	}
 	if trail.Info.Kind == File && isMountPoint(m.hostPath(trail.Path)) {
 		return mountedFileError(trail.Path)
 	}
-	return m.checkFrozen(trail.Place)
+	return m.CheckPlace(trail.Place)
 }
 
 func mountedFileError(path string) error {
 	return &FrozenError{Path: path, freeze: freeze{state: mountedFile}}
 }
 
-func (m *Machine) checkFrozen(step Place) error {
+// CheckPlace is CheckAlter for a file that has been looked up already.
+func (m *Machine) CheckPlace(step Place) error {
 	if step.Info.Kind != File && step.Info.Kind != Directory {
 		return nil
 	}

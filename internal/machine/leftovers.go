@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"strings"
+
+	"github.com/nodetrust/nodetrust/internal/machine/parallel"
 )
 
 const tempPrefix = ".nodetrust-tmp-"
@@ -23,13 +25,13 @@ func tempStem(name string) string {
 }
 
 // ForManyWrites returns the same machine, on which Sweep lists each directory only once and not for every file.
-// Take one for a single job on one goroutine, since it does not see what a run that is killed later leaves.
+// Take one for a single job, since it does not see what a run that is killed later leaves.
 func (m *Machine) ForManyWrites() *Machine {
 	if m.tempFiles != nil {
 		return m
 	}
 	batch := *m
-	batch.tempFiles = map[string][]string{}
+	batch.tempFiles = new(parallel.Memo[string, []string])
 	return &batch
 }
 
@@ -52,18 +54,18 @@ func (m *Machine) Sweep(path string) error {
 
 // tempFiles returns the names of the directory's half-written files.
 func (d *Dir) tempFiles() ([]string, error) {
-	names, isListed := d.m.tempFiles[d.Path]
-	if isListed {
-		return names, nil
+	if d.m.tempFiles == nil {
+		return d.listTempFiles()
 	}
+	return d.m.tempFiles.Get(d.Path, d.listTempFiles)
+}
+
+func (d *Dir) listTempFiles() (names []string, err error) {
 	entries, err := d.Entries()
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name, tempPrefix) {
 			names = append(names, entry.Name)
 		}
-	}
-	if err == nil && d.m.tempFiles != nil {
-		d.m.tempFiles[d.Path] = names
 	}
 	return names, err
 }

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/machine/parallel"
 	"github.com/nodetrust/nodetrust/internal/machine/windows/sddl"
 )
 
@@ -55,11 +56,11 @@ type Machine struct {
 	settings  *sync.Map     // nil without WithSettingsCache
 	unmounted []Unmounted
 	// tempFiles holds the half-written files of each directory that was swept. It is nil without ForManyWrites.
-	tempFiles map[string][]string
+	tempFiles *parallel.Memo[string, []string]
 	// dirs holds the directories that were met on the way along paths. It is nil without RememberingDirs.
 	dirs map[lookup]Place
 	// unflushed holds the directories whose names have changed. It is nil without FlushingLater.
-	unflushed map[string]bool
+	unflushed *sync.Map
 }
 
 // Account is the account that a process runs as.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"sync"
 	"syscall"
 
 	"github.com/nodetrust/nodetrust/internal/text/limit"
@@ -44,12 +45,13 @@ func (m *Machine) Move(from, to string, data []byte) error {
 
 // FlushingLater returns the same machine, on which a change of names is not flushed to the disk until flush is called.
 // That is much faster for many files. Each is still wholly old or wholly new after a loss of power, but the changes
-// may have reached the disk in any order. Take one for a single job on one goroutine.
+// may have reached the disk in any order. Take one for a single job.
 func (m *Machine) FlushingLater() (later *Machine, flush func() error) {
 	batch := *m
-	batch.unflushed = map[string]bool{}
+	batch.unflushed = new(sync.Map)
 	return &batch, func() (err error) {
-		for path := range batch.unflushed {
+		for key := range batch.unflushed.Range {
+			path := key.(string)
 			dir, openErr := m.openResolved(path)
 			if openErr == nil {
 				err = errors.Join(err, pathError(path, dir.sync()), dir.Close())
@@ -63,7 +65,7 @@ func (m *Machine) FlushingLater() (later *Machine, flush func() error) {
 // sync makes a change of the directory's names durable, or leaves that for later.
 func (d *Dir) sync() error {
 	if d.m.unflushed != nil {
-		d.m.unflushed[d.Path] = true
+		d.m.unflushed.Store(d.Path, true)
 		return nil
 	}
 	return d.handle.sync()

@@ -85,7 +85,13 @@ func (o OS) From(dir, p string) string {
 }
 
 // Dir is all of p but its last name.
-func (o OS) Dir(p string) string { return o.Join(p, "..") }
+func (o OS) Dir(p string) string {
+	volume, rest := o.cut(p)
+	if rest = path.Clean(rest); volume == "" && strings.HasPrefix(rest, "/") {
+		return o.Clean(path.Dir(rest)) // the usual case, which makes no new string
+	}
+	return o.Join(p, "..")
+}
 
 // Base is the last name of p.
 func (o OS) Base(p string) string {

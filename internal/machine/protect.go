@@ -3,6 +3,8 @@ package machine
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 )
@@ -39,11 +41,73 @@ func (m *Machine) SetOwnerAndMode(path string, owner Owner, mode Mode) error {
 // a descriptor, and refuses a planted link and a file with several hard links. What the
 // change takes away goes first, so the new owner and group never hold the old rights.
 func (m *Machine) Protect(path string, id FileID, to Protection) error {
-	dir, name, err := m.OpenParent(path)
+	resolved, err := m.ResolveSafely(path)
 	if err != nil {
 		return err
 	}
-	defer dir.Close()
+	protector := m.Protector()
+	defer protector.Close()
+	return protector.Protect(resolved, id, to)
+}
+
+// Protector is Protect for the files of a tree. It keeps the directories on the way to the last one open.
+type Protector struct {
+	m   *Machine
+	way []*Dir
+}
+
+// Protector returns one that must be closed.
+func (m *Machine) Protector() *Protector { return &Protector{m: m} }
+
+// Close releases the directories.
+func (p *Protector) Close() { p.goUpTo("") }
+
+// goUpTo closes the directories that do not hold path.
+func (p *Protector) goUpTo(path string) {
+	for _, dir := range slices.Backward(p.way) {
+		if rest, isPrefix := strings.CutPrefix(path, dir.Path); isPrefix && (rest == "" || rest[0] == '/') {
+			return
+		}
+		dir.Close()
+		p.way = p.way[:len(p.way)-1]
+	}
+}
+
+func (p *Protector) open(path string) (dir *Dir, err error) {
+	if p.goUpTo(path); len(p.way) > 0 {
+		last := p.way[len(p.way)-1]
+		if last.Path == path {
+			return last, nil
+		} else if last.Path == p.m.Dir(path) {
+			dir, _ = last.OpenDir(p.m.Base(path)) // The long way follows a link that can be trusted, or says why not.
+		}
+	}
+	if dir == nil {
+		if dir, err = p.m.openSafely(path); err != nil {
+			return nil, err
+		}
+	}
+	p.way = append(p.way, dir)
+	return dir, nil
+}
+
+// Protect takes a clean path whose last name is no link. The zero id stands for whichever file is there.
+func (p *Protector) Protect(path string, id FileID, to Protection) error {
+	dir, err := p.open(p.m.Dir(path))
+	if err != nil {
+		return err
+	}
+	name := p.m.Base(path)
+	if path == dir.Path {
+		name = "."
+	}
+	if id == (FileID{}) {
+		info, err := dir.Lstat(name)
+		if err != nil {
+			return err
+		}
+		id = info.ID
+	}
 	err = dir.handle.protect(name, id, to)
 	if errors.Is(err, errHardLinks) {
 		return RefuseHardLinks(path)

@@ -4,33 +4,31 @@ package machine
 
 import (
 	"errors"
-	"os"
 
 	"golang.org/x/sys/unix"
 )
 
 func (h dirHandle) protect(name string, id FileID, to Protection) error {
-	file, old, err := h.pin(name, id)
+	fd, old, err := h.pin(name, id)
 	if errors.Is(err, ErrNotFile) {
 		return h.protectSocket(name, id, to)
 	}
 	if err != nil {
 		return err
 	}
-	defer func() { _ = file.Close() }()
-	fd := int(file.Fd())
+	defer func() { _ = unix.Close(fd) }()
 	if old.Owner != to.Owner {
 		if narrow := old.Mode & to.Mode; narrow != old.Mode {
 			if err := unix.Fchmod(fd, uint32(narrow)); err != nil {
 				return err
 			}
 		}
-		if err := give(file, &to.Owner); err != nil {
+		if err := unix.Fchown(fd, int(to.UID), int(to.GID)); err != nil {
 			return err
 		}
 	}
 	if to.ACL != nil {
-		if err := writeACL(file, to.ACL.encode()); err != nil {
+		if err := writeACL(fd, to.ACL.encode()); err != nil {
 			return err
 		}
 	}
@@ -47,21 +45,20 @@ func (h dirHandle) protect(name string, id FileID, to Protection) error {
 }
 
 // pin opens name if it is still the file with that id, and that file's only name.
-func (h dirHandle) pin(name string, id FileID) (*os.File, Info, error) {
-	info, err := h.soleName(name, id)
-	if err != nil {
-		return nil, info, err
+func (h dirHandle) pin(name string, id FileID) (fd int, info Info, err error) {
+	if info, err = h.soleName(name, id); err != nil {
+		return -1, info, err
 	}
-	file, err := h.open(name, readFlags, 0)
+	fd, err = openat(h.fd, name, readFlags, 0)
 	// Without root, an owner opens its own unreadable file only after giving itself the right.
 	if errors.Is(err, unix.EACCES) &&
 		unix.Fchmodat(h.fd, name, uint32(info.Mode|0o400), unix.AT_SYMLINK_NOFOLLOW) == nil {
-		file, err = h.open(name, readFlags, 0)
+		fd, err = openat(h.fd, name, readFlags, 0)
 	}
 	if err != nil {
-		return nil, info, err
+		return -1, info, err
 	}
-	if info, err = fstat(int(file.Fd())); err == nil && info.ID != id {
+	if info, err = fstat(fd); err == nil && info.ID != id {
 		err = errSwapped
 	}
 	if err == nil {
@@ -69,9 +66,9 @@ func (h dirHandle) pin(name string, id FileID) (*os.File, Info, error) {
 		_, err = h.soleName(name, id)
 	}
 	if err != nil {
-		return nil, info, errors.Join(err, file.Close())
+		return -1, info, errors.Join(err, unix.Close(fd))
 	}
-	return file, info, nil
+	return fd, info, nil
 }
 
 func (h dirHandle) soleName(name string, id FileID) (Info, error) {

@@ -46,7 +46,8 @@ func (m *Machine) TraceToLink(path string) (Trail, error) { return m.trace(path,
 func (m *Machine) trace(path string, followLast bool) (Trail, error) {
 	var trail Trail
 	pending := m.Names(m.abs(path))
-	at, err := m.topStep(m.abs(path))
+	trail.Searched = make([]Place, 0, len(pending))
+	at, err := m.rememberedTop(m.abs(path))
 	for err == nil && len(pending) > 0 {
 		if at.Info.Kind != Directory {
 			err = syscall.ENOTDIR
@@ -172,7 +173,8 @@ func (m *Machine) hostPath(resolved string) string {
 	if !m.IsMounted() {
 		return resolved
 	}
-	return filepath.Join(append([]string{m.root}, m.Names(resolved)...)...)
+	_, rest := m.cut(resolved)
+	return filepath.Join(m.root, rest)
 }
 
 // Resolve returns path without links. A part that does not exist is kept as it is.

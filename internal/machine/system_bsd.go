@@ -18,7 +18,7 @@ func attributesOf(*os.File) []Attribute { return nil }
 
 func setAttributes(*os.File, []Attribute) error { return nil }
 
-func writeACL(*os.File, []byte) error { return ErrNoACLs }
+func writeACL(int, []byte) error { return ErrNoACLs }
 
 func freezingFlag(path string) freeze {
 	// The bits of chflags(2), which macOS and the BSDs share.

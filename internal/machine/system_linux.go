@@ -49,7 +49,7 @@ func copyACL(from, to *os.File, private bool) error {
 	if private && len(acl) >= aclEntrySize {
 		acl[len(acl)-aclEntrySize+permissionOffset] = 0 // the entry for others is the last
 	}
-	return writeACL(to, acl)
+	return writeACL(int(to.Fd()), acl)
 }
 
 // freezingFlag uses statx because, unlike lsattr's ioctl, it needs no right to read the file.

@@ -210,9 +210,13 @@ func (a *acceptor) sign(ctx context.Context, client caClient, name string) error
 	return nil
 }
 
+// Signings returns those changes of a run by which the CA has signed a request.
+func Signings(steps []plan.Transition) []plan.Change {
+	return slices.DeleteFunc(plan.Changes(steps), func(c plan.Change) bool { return c.Action != signAction })
+}
+
 // RevokeSigned has the CA revoke what Accept had it sign, among the changes of a run that is being taken back.
 func RevokeSigned(m *machine.Machine, changes []plan.Change, isDryRun bool) (revoked []plan.Change, err error) {
-	changes = slices.DeleteFunc(changes, func(c plan.Change) bool { return c.Action != signAction })
 	if len(changes) == 0 {
 		return nil, nil
 	}

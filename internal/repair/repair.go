@@ -100,6 +100,7 @@ type repairer struct {
 
 // Run repairs a machine. With an error, the Outcome still holds what was changed.
 func Run(ctx context.Context, m *machine.Machine, options Options) (Outcome, error) {
+	m = m.ForManyWrites() // A master may have a fault for each minion, and each has a remedy of its own.
 	options.Journal = cmp.Or(options.Journal, journal.Open(m, "repair", journal.Always))
 	options.gate = cmp.Or[gate](options.gate, attended{})
 	r := repairer{m: m, options: options, journal: options.Journal, asked: map[journal.Fault]bool{}}

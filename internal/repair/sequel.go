@@ -107,12 +107,12 @@ func RunSequel(ctx context.Context, m *machine.Machine, encoded string) error {
 			return err
 		}
 	}
-	record, err := journal.Read(m, s.Recorded)
+	run, err := journal.ReadRun(m, s.Recorded)
 	if err != nil {
 		return err
 	}
 	f := finisher{m: m, worked: s.Worked, isAgreed: s.IsAgreed, options: s.options()}
-	f.Recorded, f.Restart = s.Recorded, record.Restart
+	f.Recorded, f.Restart = s.Recorded, run.Restart
 	if s.HasChanges {
 		f.Run = s.Recorded
 	}

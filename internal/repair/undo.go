@@ -42,16 +42,20 @@ func History(m *machine.Machine) ([]journal.Record, finding.List, error) {
 // Undo takes a run back, also one that was killed half way. It changes nothing unless it can take back all of it.
 // Outcome.Run is empty if there is no run to take back.
 func Undo(m *machine.Machine, options UndoOptions) (Outcome, error) {
-	record, err := choose(m, options.Run)
-	if err == nil && record.Name != "" && !options.DryRun {
+	name, err := choose(m, options.Run)
+	if err == nil && name != "" && !options.DryRun {
 		unlock, lockErr := journal.Lock(m)
 		if lockErr != nil {
 			return Outcome{}, lockErr
 		}
 		defer unlock()
-		record, err = choose(m, record.Name) // a repair or an undo may have been at work on it
+		name, err = choose(m, name) // a repair or an undo may have been at work on it
 	}
-	if err != nil || record.Name == "" {
+	if err != nil || name == "" {
+		return Outcome{}, err
+	}
+	record, err := journal.Read(m, name)
+	if err != nil {
 		return Outcome{}, err
 	}
 	u := undoer{m: m, record: record, options: options, outcome: Outcome{Run: record.Name, Undone: record.Run}}
@@ -71,25 +75,23 @@ func Undo(m *machine.Machine, options UndoOptions) (Outcome, error) {
 	return u.outcome, err
 }
 
-// choose returns no record if there is nothing to take back.
-func choose(m *machine.Machine, wanted journal.RunName) (journal.Record, error) {
+// choose returns no name if there is nothing to take back.
+func choose(m *machine.Machine, wanted journal.RunName) (journal.RunName, error) {
 	names, err := journal.Names(m)
 	switch {
 	case err != nil:
-		return journal.Record{}, err
+		return "", err
 	case slices.Contains(names, wanted):
 		names = []journal.RunName{wanted}
 	case wanted != "":
-		return journal.Record{},
-			finding.Invalidf("there is no run %q. The command nodetrust history lists the runs", wanted)
+		return "", finding.Invalidf("there is no run %q. The command nodetrust history lists the runs", wanted)
 	}
 	for _, name := range slices.Backward(names) {
-		if record, err := journal.Read(m, name); err != nil ||
-			record.Status != journal.Undone && !record.HasOnlyRestarted() {
-			return record, err
+		if run, err := journal.ReadRun(m, name); err != nil || run.Status != journal.Undone && !run.HasOnlyRestarted() {
+			return name, err
 		}
 	}
-	return journal.Record{}, nil
+	return "", nil
 }
 
 // refuseIrreversible names the run before it, which is taken only when the operator asks for it by its number.
@@ -142,14 +144,17 @@ func (u *undoer) checkAccount() error {
 }
 
 func (u *undoer) undo() (err error) {
-	if u.outcome.Changes, err = plan.Run(u.m, plan.Mode{DryRun: true}, u.build); err != nil {
-		return err
+	signed := puppet.Signings(u.record.Steps)
+	if u.options.DryRun || len(signed) > 0 { // Nothing is revoked unless the rest can be taken back too.
+		if u.outcome.Changes, err = plan.Run(u.m, plan.Mode{DryRun: true}, u.build); err != nil {
+			return err
+		}
 	}
 	if !u.options.DryRun {
 		u.outcome.Changes = nil
 	}
 	// Only that shuts out an agent which has fetched its certificate, and the CA needs its file for it.
-	revoked, err := puppet.RevokeSigned(u.m, plan.Changes(u.record.Steps), u.options.DryRun)
+	revoked, err := puppet.RevokeSigned(u.m, signed, u.options.DryRun)
 	if err == nil && !u.options.DryRun {
 		err = u.restoreTargets()
 	}
@@ -178,6 +183,10 @@ func (u *undoer) restoreTargets() error {
 	if err != nil {
 		return err
 	}
+	carryOut, err := lock.Prepare(u.build)
+	if err != nil {
+		return err
+	}
 	if err := journal.Mark(u.m, u.record.Run, journal.PartlyUndone); err != nil {
 		return err
 	}
@@ -185,7 +194,7 @@ func (u *undoer) restoreTargets() error {
 		err = plan.SweepAfter(u.m, u.record.Steps)
 	}
 	if err == nil {
-		err = lock.Apply(u.build)
+		err = carryOut()
 	}
 	u.outcome.Changes = plan.Changes(lock.Done)
 	return err

@@ -68,8 +68,11 @@ func (u *undoer) adviseEvictedMinions() {
 			state, _ := keystore.StateAt(u.m, c.Path)
 			return state == keydir.Accepted
 		}
+		if step.Before.Digest == "" || step.Before.Digest == step.After.Digest {
+			continue
+		}
 		i := slices.IndexFunc(step.Changes, isAccepted)
-		if i < 0 || step.Before.Digest == "" || step.Before.Digest == step.After.Digest {
+		if i < 0 {
 			continue
 		}
 		id := u.m.Base(step.Changes[i].Path)

@@ -35,16 +35,22 @@ func Check(m *machine.Machine, request Request) (Coverage, finding.List, error) 
 	if request.publisher == "" {
 		puppet, _ = loadAgentClaims(m) // a catalog that cannot be read is for Conflicts to report
 	}
+	atFault := placesByTop{}
 	err = s.visit(func(f file) {
 		known := len(c.faults)
 		if judge(f); len(c.faults) == known {
 			s.warnOfRelapse(puppet, f)
+			return
+		}
+		atFault[f.top] = append(atFault[f.top], f.Place)
+		for i := known; i < len(c.faults); i++ {
+			c.faults[i].top = f.top
 		}
 	})
 	if err != nil {
 		return s.coverage(), nil, err
 	}
-	return s.coverage(), append(s.findings, withCauses(m, withRemedies(m, request, c.faults))...), nil
+	return s.coverage(), append(s.findings, withCauses(m, withRemedies(m, request, c.faults, atFault))...), nil
 }
 
 // CheckPublisher reports the files of a Salt master that are closed to an account which publisher_acl
@@ -57,16 +63,23 @@ func CheckPublisher(m *machine.Machine, user string) (finding.List, error) {
 	return findings.With(IDUnreadable), err
 }
 
+// fault is a finding that has yet to get its remedy.
+type fault struct {
+	finding.Finding
+	// top is that of the file.
+	top string
+}
+
 type checker struct {
 	m      *machine.Machine
 	s      *survey
-	faults finding.List
+	faults []fault
 	// hasNamedPackage means that a fault already says whom a package has given its files.
 	hasNamedPackage bool
 }
 
 func (c *checker) fault(id finding.ID, path, format string, args ...any) {
-	c.faults.Add(id, path, fmt.Sprintf(format, args...), nil)
+	c.faults = append(c.faults, fault{Finding: finding.New(id, path, fmt.Sprintf(format, args...), nil)})
 }
 
 // deny reports that an account lacks an access, and why.
@@ -124,7 +137,7 @@ func (c *checker) wrongOwner(f file, is string) {
 		if c.hasNamedPackage {
 			warning = warning.Following(warning.ID)
 		}
-		c.faults, c.hasNamedPackage = append(c.faults, warning), true
+		c.faults, c.hasNamedPackage = append(c.faults, fault{Finding: warning}), true
 		return
 	}
 	c.fault(finding.OwnershipOwner, f.named, "%s belongs to %s, not %s", f.named, is, joinWithOr(f.owners))

@@ -77,7 +77,7 @@ func (r *repair) editOnWindows(f file) (*edit, error) {
 	if r.m.Security.HasOtherNames(r.m.CallerPath(f.Path)) {
 		return nil, machine.RefuseHardLinks(f.named)
 	}
-	e := &edit{file: f, fromDescriptor: old, toDescriptor: to}
+	e := &edit{file: f, fromDescriptor: &old, toDescriptor: &to}
 	if old.Owner != to.Owner {
 		e.add(claims.Owner, r.m.Security.Name(old.Owner), r.m.Security.Name(to.Owner))
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
+	"github.com/nodetrust/nodetrust/internal/machine/parallel"
 	"github.com/nodetrust/nodetrust/internal/machine/windows/sddl"
 	"github.com/nodetrust/nodetrust/pki/ownership/internal/claims"
 )
@@ -28,7 +29,7 @@ func Fix(m *machine.Machine, request Request, options FixOptions) ([]plan.Change
 
 // Apply is Fix, and also returns the services that have gained access which they lacked.
 func Apply(m *machine.Machine, request Request, options FixOptions) (plan.Done, error) {
-	done, r, err := fix(m, request, options)
+	done, r, err := fix(m, request, options, "")
 	if err == nil && len(r.edits) == 0 {
 		r.pointToConflicts()
 		done.Findings = r.s.findings
@@ -38,15 +39,17 @@ func Apply(m *machine.Machine, request Request, options FixOptions) (plan.Done, 
 }
 
 // fix is Apply, less the advice for when there is nothing to change. It returns the plan that it followed.
-func fix(m *machine.Machine, request Request, options FixOptions) (plan.Done, *repair, error) {
-	var r *repair
-	changes, err := plan.Run(m, options, func(p *plan.Plan) (err error) {
-		if r, err = planRepair(m, request); err == nil && r.mayProceed(options.Force) {
-			p.Lock(r.lockDir())
+// lockDir is empty, unless a check has just found the work.
+func fix(m *machine.Machine, request Request, options FixOptions, lockDir string) (plan.Done, *repair, error) {
+	r := &repair{s: &survey{}}
+	build := func(p *plan.Plan) (err error) {
+		if r, err = planRepair(m, request, nil); err == nil && r.mayProceed(options.Force) && len(r.edits) > 0 {
+			p.Lock(lockDirAbove(m, r.ordered[len(r.ordered)-1].Path))
 			r.addSteps(p)
 		}
 		return err
-	})
+	}
+	changes, err := plan.RunUnder(m, options, lockDir, build)
 	done := plan.Done{Changes: changes, Findings: r.s.findings}
 	if err == nil && len(changes) > 0 {
 		r.adviseAftermath(&done)
@@ -58,8 +61,10 @@ func fix(m *machine.Machine, request Request, options FixOptions) (plan.Done, *r
 type repair struct {
 	m *machine.Machine
 	s *survey
-	// edits are by path without links.
-	edits map[string]*edit
+	// edits are by path without links. ordered has them so that a file is closed before its directory opens or
+	// changes hands.
+	edits   map[string]*edit
+	ordered []*edit
 	// puppet is what this agent enforces. It is read when there first is something to change.
 	puppet    *claims.Index
 	puppetErr error
@@ -67,6 +72,8 @@ type repair struct {
 	reversals []reversal
 	// refusals say why a path, as it is named, is left as it is.
 	refusals map[string]finding.Finding
+	// aclSupport is by device.
+	aclSupport parallel.Memo[uint64, bool]
 }
 
 // edit is all that changes on one file. It is made in one step.
@@ -75,7 +82,7 @@ type edit struct {
 	changes []attributeChange
 	// from and to are for Unix, and the descriptors for Windows.
 	from, to                     machine.Protection
-	fromDescriptor, toDescriptor sddl.Descriptor
+	fromDescriptor, toDescriptor *sddl.Descriptor
 }
 
 // attributeChange is the old and the new value of one attribute, as the operator is shown them.
@@ -101,8 +108,10 @@ type reversal struct {
 	message string
 }
 
-func planRepair(m *machine.Machine, request Request) (*repair, error) {
+// planRepair walks the request's trees, unless a check has just listed what is at fault in them.
+func planRepair(m *machine.Machine, request Request, atFault placesByTop) (*repair, error) {
 	s, err := newSurvey(m, request)
+	s.shortlist = atFault
 	r := &repair{m: m, s: s, edits: map[string]*edit{}, refusals: map[string]finding.Finding{}}
 	if err != nil {
 		return r, err
@@ -120,9 +129,11 @@ func planRepair(m *machine.Machine, request Request) (*repair, error) {
 			r.edits[f.Path] = e
 		}
 	})
-	for _, e := range r.deepestFirst() {
+	r.ordered = slices.SortedFunc(maps.Values(r.edits), func(a, b *edit) int { return cmp.Compare(b.Path, a.Path) })
+	r.ordered = slices.DeleteFunc(r.ordered, func(e *edit) bool {
 		r.reviewEdit(e)
-	}
+		return r.edits[e.Path] == nil
+	})
 	return r, err
 }
 
@@ -176,7 +187,7 @@ func (r *repair) keepRouteOpen(a route) {
 
 // reviewEdit drops an edit that cannot be made or would uncover a key, and notes what Puppet would undo of the others.
 func (r *repair) reviewEdit(e *edit) {
-	if frozen, ok := errors.AsType[*machine.FrozenError](r.m.CheckAlter(e.Path)); ok {
+	if frozen, ok := errors.AsType[*machine.FrozenError](r.m.CheckPlace(e.Place)); ok {
 		delete(r.edits, e.Path)
 		r.leave(e.named,
 			finding.Refuse(finding.Refused, e.named, frozen.Error()+". It was left as it is", frozen.Remedy()))
@@ -240,7 +251,7 @@ func (r *repair) mayProceed(force bool) bool {
 // adviseAftermath says which services have gained access that they lacked, and which change will not last.
 func (r *repair) adviseAftermath(done *plan.Done) {
 	isAdvised := map[string]bool{}
-	for _, e := range r.deepestFirst() {
+	for _, e := range r.ordered {
 		for _, n := range e.needs {
 			switch {
 			case r.m.IsWindows() || n.isMet(e.Info.Kind, e.from):
@@ -259,41 +270,32 @@ func (r *repair) adviseAftermath(done *plan.Done) {
 	}
 }
 
-// deepestFirst orders the edits so that a file is closed before its directory opens or changes hands.
-func (r *repair) deepestFirst() []*edit {
-	return slices.SortedFunc(maps.Values(r.edits), func(a, b *edit) int { return cmp.Compare(b.Path, a.Path) })
-}
-
 func (r *repair) addSteps(p *plan.Plan) {
-	for _, e := range r.deepestFirst() {
+	p.Grow(len(r.ordered))
+	for _, e := range r.ordered {
 		changes := lists.Map(e.changes, func(s attributeChange) plan.Change {
 			return plan.Change{Action: actions[s.attribute], Path: e.Path, Detail: "from " + s.from + " to " + s.to}
 		})
 		switch {
 		case len(changes) == 0:
 		case r.m.IsWindows():
-			p.SetDescriptor(e.Path, e.fromDescriptor, e.toDescriptor, changes...)
+			p.SetDescriptor(e.Path, *e.fromDescriptor, *e.toDescriptor, changes...)
 		default:
 			p.SetPermissions(e.Place, e.from, e.to, changes...)
 		}
 	}
 }
 
-// lockDir is the nearest directory above the first edit that the caller can write to. For
+// lockDirAbove is the nearest directory above path that the caller can write to. For
 // root that is one of its own, where no service account can hold the lock or stand in its way.
-func (r *repair) lockDir() string {
-	if len(r.edits) == 0 {
-		return ""
-	}
-	first := r.edits[slices.Min(slices.Collect(maps.Keys(r.edits)))]
-	trail, _ := r.m.Trace(first.Path)
-	places := append([]machine.Place{first.Place}, trail.Searched...)
-	for _, dir := range slices.Backward(places) {
+func lockDirAbove(m *machine.Machine, path string) string {
+	trail, _ := m.Trace(path)
+	for _, dir := range slices.Backward(append([]machine.Place{trail.Place}, trail.Searched...)) {
 		const writeAndSearch = 0o300
 		ours := dir.Info.IsCallers() && (dir.Info.UID == 0 || dir.Info.Mode&writeAndSearch == writeAndSearch)
-		if dir.Info.Kind == machine.Directory && (ours || r.m.IsWindows()) && r.m.CheckAlter(dir.Path) == nil {
+		if dir.Info.Kind == machine.Directory && (ours || m.IsWindows()) && m.CheckPlace(dir) == nil {
 			return dir.Path
 		}
 	}
-	return r.m.Dir(first.Path)
+	return m.Dir(path)
 }

@@ -133,7 +133,6 @@ func (r *repair) waysToGrant(f file, p machine.Protection, n need) []machine.Pro
 		Tag: machine.ACLUser, ID: uint32(user.UID), Rights: rights | user.Rights(p),
 	})
 	hasOwnGroup := r.m.GroupName(user.GID) == user.Name // and not one such as users or nogroup
-	_, aclErr := r.m.ACL(f.Path)
 	var ways []machine.Protection
 	add := func(applies bool, way machine.Protection) {
 		if applies {
@@ -146,7 +145,7 @@ func (r *repair) waysToGrant(f file, p machine.Protection, n need) []machine.Pro
 	}), byEntry)
 	add(hasOwnGroup && p.GID == user.GID, asGroup(p))
 	add(len(f.owners) > 0, asOwner(p))
-	add(!errors.Is(aclErr, machine.ErrNoACLs), byEntry)
+	add(r.keepsACLs(f.Place), byEntry)
 	add(user.In(p.GID), asGroup(p))
 	// The old group must have nothing to lose, unless it is root's.
 	add(hasOwnGroup && (p.GID == 0 || maskOf(p) == 0),
@@ -154,6 +153,15 @@ func (r *repair) waysToGrant(f file, p machine.Protection, n need) []machine.Pro
 	// The owner of a directory can replace all that is in it, which is far more than was asked for.
 	add(f.Info.Kind == machine.File && p.UID == 0, asOwner(p))
 	return ways
+}
+
+// keepsACLs asks each file system once.
+func (r *repair) keepsACLs(file machine.Place) bool {
+	keeps, _ := r.aclSupport.Get(file.Info.ID.Device, func() (bool, error) {
+		_, err := r.m.ACL(file.Path)
+		return !errors.Is(err, machine.ErrNoACLs), nil
+	})
+	return keeps
 }
 
 func (r *repair) unixEdit(f file, old, to machine.Protection) *edit {

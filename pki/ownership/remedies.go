@@ -13,12 +13,12 @@ import (
 
 // withRemedies gives each fault its remedy. It plans the repair first, so that
 // a remedy is automatic only if Fix would really carry it out.
-func withRemedies(m *machine.Machine, request Request, faults finding.List) finding.List {
+func withRemedies(m *machine.Machine, request Request, faults []fault, atFault placesByTop) finding.List {
 	if len(faults) == 0 {
 		return nil
 	}
 	// If planning fails, the command that is advised reports the same error itself.
-	planned, _ := planRepair(m, request)
+	planned, _ := planRepair(m, request, atFault)
 	a := adviser{
 		repair: planned, reversalAt: map[string]*reversal{}, reversalWithin: map[string]*reversal{},
 		faultsIn: map[string]int{},
@@ -29,10 +29,14 @@ func withRemedies(m *machine.Machine, request Request, faults finding.List) find
 			a.reversalWithin[path] = &u
 		}
 	}
-	for _, f := range faults {
-		a.faultsIn[a.treeOf(f.Subject)]++
+	groups := a.group(faults)
+	for _, g := range groups {
+		a.faultsIn[a.treeOf(g.Subject)] += g.count
 	}
-	return lists.Map(faults, func(f finding.Finding) finding.Finding { return f.WithRemedy(a.remedyFor(f)) })
+	return lists.Map(groups, func(g faultGroup) finding.Finding {
+		f := g.finding()
+		return f.WithRemedy(a.remedyFor(g.Finding, a.pathToFix(f.Subject)))
+	})
 }
 
 // withCauses folds each fault of access under that of a directory above it, if that one's remedy cures both.
@@ -80,9 +84,9 @@ func (a adviser) pathToFix(subject string) string {
 	return subject
 }
 
-func (a adviser) remedyFor(f finding.Finding) *finding.Remedy {
+// remedyFor takes the path that its command is to name.
+func (a adviser) remedyFor(f finding.Finding, path string) *finding.Remedy {
 	request := a.s.request
-	path := a.pathToFix(f.Subject)
 	call := request.fixCall(a.m, path)
 	if refusal, isRefused := a.refusalFor(f); isRefused {
 		return refusal.Remedy.WithCaveat("It cannot be repaired automatically: " + refusal.Message + ".")
@@ -101,13 +105,13 @@ func (a adviser) remedyFor(f finding.Finding) *finding.Remedy {
 		return finding.NeedsPerson.Remedy(
 			finding.Do("save the policy to a file, and put its name in place of " + policyPlaceholder).By(call))
 	}
-	return finding.Automatic(call, fixOp(a.m, request.narrowedTo(path)))
+	return finding.Automatic(call, fixOp(a.m, request.narrowedTo(path), path))
 }
 
 // fixOp lets repair run Fix. It never forces, so what Puppet would undo is refused there too.
-func fixOp(m *machine.Machine, request Request) plan.Op {
+func fixOp(m *machine.Machine, request Request, path string) plan.Op {
 	return func(_ context.Context, mode plan.Mode) (plan.Done, error) {
-		done, _, err := fix(m.WithoutSettingsCache(), request, mode)
+		done, _, err := fix(m.WithoutSettingsCache(), request, mode, lockDirAbove(m, path))
 		return done, err
 	}
 }
@@ -118,13 +122,12 @@ func isAboutAccess(id finding.ID) bool {
 
 // refusalFor returns why Fix would leave the file, or a directory that keeps an account from it, as it is.
 func (a adviser) refusalFor(f finding.Finding) (finding.Finding, bool) {
-	refusal, isRefused := a.refusals[f.Subject]
 	for path := range pathAndParents(a.m, f.Subject) {
-		if !isRefused && isAboutAccess(f.ID) {
-			refusal, isRefused = a.refusals[path]
+		if refusal, isRefused := a.refusals[path]; isRefused || !isAboutAccess(f.ID) || len(a.refusals) == 0 {
+			return refusal, isRefused
 		}
 	}
-	return refusal, isRefused
+	return finding.Finding{}, false
 }
 
 // reversalFor returns a change that Puppet would undo, and that would therefore stop the command for this fault.

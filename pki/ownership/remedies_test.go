@@ -1,6 +1,7 @@
 package ownership_test
 
 import (
+	"fmt"
 	"os"
 	"testing"
 
@@ -69,4 +70,22 @@ func TestTheOperationOfARemedyRepairsItsOwnPathAlone(t *testing.T) {
 	_, err = plan.CarryOut(t.Context(), remedy, plan.Mode{})
 	machinetest.Must(t, err)
 	d.checks(request, "ownership.mode /b")
+}
+
+func TestAFaultThatFillsATreeIsOneFinding(t *testing.T) {
+	files := machinetest.Files{"tree/shared": ""}
+	for i := range 150 {
+		files[fmt.Sprintf("tree/%03d", i)] = ""
+	}
+	d := newDisk(t, files)
+	machinetest.Must(t, os.Link(d.host("/tree/shared"), d.host("/other")))
+	request := policy("- {path: /tree, recurse: true, type: file, mode: 600}")
+	findings := d.checks(request, "ownership.mode /tree", "ownership.mode /tree/shared")
+	const want = "150 paths in /tree have faults like this one: /tree/000 has mode 0644, not 0600"
+	if findings[0].Message != want || findings[1].Remedy.IsAutomatic() {
+		t.Errorf("got %+v", findings)
+	}
+	_, err := plan.CarryOut(t.Context(), findings[0].Remedy, plan.Mode{})
+	machinetest.Must(t, err)
+	d.checks(request, "ownership.mode /tree/shared")
 }

@@ -24,7 +24,12 @@ type survey struct {
 	// limits, if any, are the paths that the visit stays within, as named and without links.
 	limits  []string
 	visited int
+	// shortlist, unless nil, has the only files that are visited in trees.
+	shortlist placesByTop
 }
+
+// placesByTop holds files by the directory in whose tree they were met.
+type placesByTop map[string][]machine.Place
 
 type target struct {
 	machine.Place
@@ -39,6 +44,8 @@ type file struct {
 	*requirements
 	// named is its path as the operator knows it.
 	named string
+	// top is the directory in whose tree it was met, and is empty for a target.
+	top string
 }
 
 func newSurvey(m *machine.Machine, request Request) (*survey, error) {
@@ -169,7 +176,7 @@ func (s *survey) refuseToRevive(list string) error {
 		"Salt would obey "+list+" once its mode is corrected, and another account may have added to it",
 		finding.NeedsDecision.Remedy(finding.Do(review).By(s.request.fixCall(s.m, list))).
 			Asking("Have you read "+list+", and does every line in it belong there?",
-				fixOp(s.m, s.request.narrowedTo(list))))
+				fixOp(s.m, s.request.narrowedTo(list), list)))
 }
 
 func (s *survey) reportAbsent(r *rule, named string, trail machine.Trail, err error) {

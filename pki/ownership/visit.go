@@ -55,7 +55,7 @@ func (s *survey) visitTree(top string, trees []binding, see func(file)) error {
 		}
 	}
 	builtIn := !slices.ContainsFunc(trees, func(b binding) bool { return !b.builtIn })
-	walk(s.m, top, &s.findings, func(place machine.Place, name string) bool {
+	enter := func(place machine.Place, name string) bool {
 		if s.targets[s.m.PathKey(place.Path)] != nil || builtIn && slices.Contains(neverNeeded, name) {
 			return false
 		}
@@ -63,10 +63,16 @@ func (s *survey) visitTree(top string, trees []binding, see func(file)) error {
 			if s.visited++; s.visited%4096 == 0 {
 				s.m.Report("files", s.visited)
 			}
-			see(file{Place: place, requirements: d, named: place.Path})
+			see(file{Place: place, requirements: d, named: place.Path, top: top})
 		}
 		return true
-	})
+	}
+	if s.shortlist == nil {
+		walk(s.m, top, &s.findings, enter)
+	}
+	for _, place := range s.shortlist[top] {
+		enter(place, s.m.Base(place.Path))
+	}
 	return nil
 }
 

@@ -62,7 +62,7 @@ func rewrite(m *machine.Machine, record Record, tool finding.Tool) error {
 		return strings.Contains(r.Service, string(tool))
 	})
 	run.Parts = 0
-	run, err := writeSteps(m, run, record.Steps, record.Locks)
+	run, err := writeSteps(m, run, partOf(record.Steps, record.Locks, nil))
 	for number := run.Parts + 1; number <= record.Parts && err == nil; number++ {
 		err = m.Remove(m.Join(dir, partFile(number)))
 	}

@@ -105,6 +105,8 @@ type Fault struct {
 type part struct {
 	Locks []machine.ExactName `json:"locks"`
 	Steps []plan.Transition   `json:"steps"`
+	// Repaired are the faults since the part before. They count until run.json has them all, at the run's end.
+	Repaired []Fault `json:"repaired,omitempty"`
 }
 
 const runFile = "run.json"

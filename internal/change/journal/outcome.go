@@ -21,9 +21,7 @@ func Conclude(m *machine.Machine, run Run) (RunName, error) {
 		stored = w.Run
 		stored.Status = Done
 	} else {
-		var record Record
-		record, err = Read(m, run.Name)
-		stored = record.Run
+		stored, err = ReadRun(m, run.Name)
 	}
 	if err != nil {
 		return run.Name, err

@@ -45,39 +45,57 @@ func Names(m *machine.Machine) ([]RunName, error) {
 	return names, err
 }
 
-// Read returns one of the runs that Names lists. It fails for one that is damaged or newer,
+// ReadRun returns one of the runs that Names lists, without its steps. It fails for one that is damaged or newer,
 // or that another account could have written.
-func Read(m *machine.Machine, name RunName) (Record, error) {
-	var record Record
+func ReadRun(m *machine.Machine, name RunName) (Run, error) {
+	var run Run
+	dir, err := openTrusted(m, StateDir(m), runsName, string(name))
+	if err != nil {
+		return run, err
+	}
+	defer dir.Close()
+	if err := read(m, dir, runFile, &run); run.Version > Version {
+		return run, fmt.Errorf("%s is in format %d, which a newer nodetrust wrote. Use that version of nodetrust",
+			dir.PathOf(runFile), run.Version)
+	} else if err != nil {
+		return run, err
+	}
+	run.Command = cmp.Or(run.Command, "repair")
+	hasSteps := slices.Contains([]Status{Interrupted, Done, PartlyUndone, Undone}, run.Status) && run.Parts > 0
+	if run.Version < 1 || run.Name != name || !hasSteps && run.Status != Irreversible && !run.HasOnlyRestarted() {
+		return run, damaged(dir.PathOf(runFile), errors.New("it does not describe run "+string(name)))
+	}
+	return run, nil
+}
+
+// Read is ReadRun with the steps.
+func Read(m *machine.Machine, name RunName) (record Record, err error) {
+	if record.Run, err = ReadRun(m, name); err != nil {
+		return record, err
+	}
 	dir, err := openTrusted(m, StateDir(m), runsName, string(name))
 	if err != nil {
 		return record, err
 	}
 	defer dir.Close()
-	if err := read(m, dir, runFile, &record.Run); record.Version > Version {
-		return record, fmt.Errorf("%s is in format %d, which a newer nodetrust wrote. Use that version of nodetrust",
-			dir.PathOf(runFile), record.Version)
-	} else if err != nil {
-		return record, err
-	}
-	record.Command = cmp.Or(record.Command, "repair")
-	hasSteps := slices.Contains([]Status{Interrupted, Done, PartlyUndone, Undone}, record.Status) && record.Parts > 0
-	if record.Version < 1 || record.Name != name ||
-		!hasSteps && record.Status != Irreversible && !record.HasOnlyRestarted() {
-		return record, damaged(dir.PathOf(runFile), errors.New("it does not describe run "+string(name)))
-	}
+	var parts [][]plan.Transition
+	isCutShort := record.Repaired == nil
 	for number := 1; number <= record.Parts; number++ {
-		var steps part
-		if err := read(m, dir, partFile(number), &steps); err != nil {
+		var stored part
+		if err := read(m, dir, partFile(number), &stored); err != nil {
 			return record, err
 		}
 		isIncomplete := func(s plan.Transition) bool { return !s.IsWhole(m.OS) }
-		if len(steps.Steps) == 0 || slices.ContainsFunc(steps.Steps, isIncomplete) {
+		if len(stored.Steps) == 0 || slices.ContainsFunc(stored.Steps, isIncomplete) {
 			return record, damaged(dir.PathOf(partFile(number)), errors.New("a step is missing or incomplete"))
 		}
-		record.Steps = append(record.Steps, steps.Steps...)
-		record.Locks = append(record.Locks, lists.Convert[string](steps.Locks)...)
+		parts = append(parts, stored.Steps)
+		record.Locks = append(record.Locks, lists.Convert[string](stored.Locks)...)
+		if isCutShort {
+			record.Repaired = append(record.Repaired, stored.Repaired...)
+		}
 	}
+	record.Steps = slices.Concat(parts...)
 	record.Written, err = m.ModTime(dir.PathOf(runFile))
 	return record, err
 }

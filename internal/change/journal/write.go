@@ -47,6 +47,8 @@ type Writer struct {
 	m      *machine.Machine
 	unlock func()
 	locks  []machine.ExactName
+	// faultsStored counts those of Run.Repaired that a part has.
+	faultsStored int
 	// hasChanged says that a step changed its target, even if it then failed.
 	hasChanged, hasFailed, isClosed bool
 }
@@ -124,21 +126,28 @@ func (w *Writer) Intend(steps []plan.Transition, lockDirs []string) error {
 		// On Windows, a local account is called after its machine.
 		w.Run.Status, w.Run.Account, steps = Irreversible, w.Run.Account[strings.LastIndex(w.Run.Account, `\`)+1:], nil
 	}
-	run, err := writeSteps(w.m, w.Run, steps, lockDirs)
+	// A repair comes here for each fault, so nothing is written that grows with their number.
+	run := w.Run
+	run.Repaired = nil
+	run, err := writeSteps(w.m, run, partOf(steps, lockDirs, w.Run.Repaired[w.faultsStored:]))
 	if err == nil {
-		w.Run = run
+		w.Run.Parts, w.faultsStored = run.Parts, len(w.Run.Repaired)
 	}
 	return w.judge(err)
 }
 
+func partOf(steps []plan.Transition, lockDirs []string, repaired []Fault) part {
+	return part{Locks: lists.Convert[machine.ExactName](lockDirs), Steps: steps, Repaired: repaired}
+}
+
 // writeSteps stores steps behind those that a run has, and returns the run as it is then stored.
-func writeSteps(m *machine.Machine, run Run, steps []plan.Transition, lockDirs []string) (Run, error) {
-	for chunk := range slices.Chunk(steps, stepsPerPart) {
+func writeSteps(m *machine.Machine, run Run, stored part) (Run, error) {
+	for stored.Steps = range slices.Chunk(stored.Steps, stepsPerPart) {
 		run.Parts++
-		stored := part{Locks: lists.Convert[machine.ExactName](lockDirs), Steps: chunk}
 		if err := write(m, run.Name, partFile(run.Parts), stored); err != nil {
 			return run, err
 		}
+		stored.Repaired = nil
 	}
 	return run, write(m, run.Name, runFile, run)
 }

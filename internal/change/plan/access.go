@@ -8,12 +8,12 @@ import (
 	"github.com/nodetrust/nodetrust/internal/machine/windows/sddl"
 )
 
-// SetPermissions plans to change the owner, mode and ACL of a file that the caller has examined.
+// SetPermissions plans to change the owner, mode and ACL of a file that the caller has examined, also with CheckPlace.
 // It reads nothing, so it suits large trees. The step fails if another file has taken that one's place.
 func (p *Plan) SetPermissions(examined machine.Place, from, to machine.Protection, changes ...Change) {
 	s := Transition{
 		Changes: changes, Target: Target{Kind: Permissions, Path: examined.Path},
-		Before: permissionsState(from), After: permissionsState(to), examined: examined.Info.ID,
+		Before: permissionsState(from), After: permissionsState(to), examined: examined.Info.ID, isUnfrozen: true,
 	}
 	isReplacement := func(i int) bool { return !p.steps[i].Target.isAccess() }
 	if slices.ContainsFunc(p.stepsAt[p.locate(s.Target)], isReplacement) {
@@ -34,6 +34,9 @@ func (p *Plan) SetOwnerAndMode(change Change, owner machine.Owner, mode machine.
 	}
 	before, err := p.expect(Target{Kind: Permissions, Path: trail.Path})
 	if err != nil {
+		return err
+	}
+	if err := p.m.CheckPlace(trail.Place); err != nil {
 		return err
 	}
 	from := machine.Protection{Owner: *cmp.Or(before.Owner, &trail.Info.Owner), Mode: before.Mode, ACL: before.ACL}

@@ -10,7 +10,7 @@ import (
 	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
-// execute brings a step's target to the state After. The caller holds the lock.
+// execute brings a step's target to the state After, unless that is for setPermissions. The caller holds the lock.
 func execute(m *machine.Machine, s Transition) error {
 	if err := checkReachable(m, s.Target); err != nil {
 		return err
@@ -23,8 +23,6 @@ func execute(m *machine.Machine, s Transition) error {
 		return nil
 	case s.movesFrom != "":
 		return moveFile(m, s)
-	case kind == Permissions:
-		return setPermissions(m, s)
 	case kind == DACL:
 		return setDescriptor(m, s)
 	case !s.After.Exists && kind == RegistryValue:
@@ -72,19 +70,12 @@ func writeFile(m *machine.Machine, s Transition) error {
 	return err
 }
 
-func setPermissions(m *machine.Machine, s Transition) error {
-	if s.examined == (machine.FileID{}) {
-		info, err := m.Lstat(s.Target.Path)
-		if err != nil {
-			return err
-		}
-		s.examined = info.ID
-	}
+func setPermissions(protector *machine.Protector, s Transition) error {
 	to := machine.Protection{Owner: *s.After.Owner, Mode: s.After.Mode, ACL: s.After.ACL}
 	if to.ACL == nil && s.Before.ACL != nil {
 		to.ACL = machine.ModeOnlyACL(to.Mode)
 	}
-	return m.Protect(s.Target.Path, s.examined, to)
+	return protector.Protect(s.Target.Path, s.examined, to)
 }
 
 // setDescriptor reads the result back, since FAT and some shares accept a DACL and keep none.
@@ -107,7 +98,7 @@ func setDescriptor(m *machine.Machine, s Transition) error {
 // checkNotFrozen finds a step that is bound to fail, and would leave the steps before it as half a job.
 func checkNotFrozen(m *machine.Machine, s Transition) error {
 	switch {
-	case !s.Target.isOnDisk():
+	case !s.Target.isOnDisk() || s.isUnfrozen:
 		return nil
 	case s.Target.isAccess():
 		return m.CheckAlter(s.Target.Path)

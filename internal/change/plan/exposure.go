@@ -59,9 +59,9 @@ func (a Access) narrowedTo(other Access) Access {
 }
 
 // noteProtected has a step that closes a file say which bytes it closes.
-func (p *Plan) noteProtected(s *Transition) {
+func (s *Transition) noteProtected(m *machine.Machine) {
 	if s.Target.isAccess() && s.Before.isMoreOpenThan(s.After.Access) {
-		file, _ := Observe(p.m, Target{Kind: File, Path: s.Target.Path}) // Without a digest, the file's time decides.
+		file, _ := Observe(m, Target{Kind: File, Path: s.Target.Path}) // Without a digest, the file's time decides.
 		s.Protects = file.Digest
 	}
 }
@@ -76,7 +76,7 @@ func (p *Plan) wouldExpose(h history, now State, r Reversal) (bool, error) {
 	if err != nil || file.Type != machine.File {
 		return false, err
 	}
-	if i := slices.IndexFunc(h, func(s Transition) bool { return s.Protects != "" }); i >= 0 {
+	if i := slices.IndexFunc(h, func(s *Transition) bool { return s.Protects != "" }); i >= 0 {
 		return h[i].Protects != file.Digest, nil
 	}
 	lastChange := p.m.ChangeTime

@@ -8,21 +8,22 @@ import (
 )
 
 // history is all the steps of a run on one location, in order.
-type history []Transition
+type history []*Transition
 
 // histories groups steps by location, in the order in which each was first changed.
 func (p *Plan) histories(steps []Transition) []history {
 	var all []history
-	positions := map[location]int{}
-	for _, s := range steps {
+	positions := make(map[location]int, len(steps))
+	for i := range steps {
+		s := &steps[i]
 		at := p.locate(s.Target)
 		if _, isKnown := positions[at]; !isKnown {
 			positions[at], all = len(all), append(all, nil)
 		}
 		h := &all[positions[at]]
-		if s.Contested && h.isContested() && h.states()[len(*h)].Digest != s.Before.Digest {
+		if s.Contested && h.isContested() && h.last().Digest != s.Before.Digest {
 			// A service wrote in between, and going back to the bytes before that would lose what it wrote.
-			*h = slices.DeleteFunc(*h, func(earlier Transition) bool { return earlier.Contested })
+			*h = slices.DeleteFunc(*h, func(earlier *Transition) bool { return earlier.Contested })
 		}
 		*h = append(*h, s)
 	}
@@ -30,43 +31,55 @@ func (p *Plan) histories(steps []Transition) []history {
 }
 
 func (h history) isContested() bool {
-	return slices.ContainsFunc(h, func(s Transition) bool { return s.Contested })
+	return slices.ContainsFunc(h, func(s *Transition) bool { return s.Contested })
 }
 
 // target is the file or entry, or its permissions if nothing else of it was changed.
 func (h history) target() Target { return h.firstOfContent().Target }
 
 // firstOfContent is the first step that changes more than access, or else the very first.
-func (h history) firstOfContent() Transition {
-	return h[max(0, slices.IndexFunc(h, func(s Transition) bool { return !s.Target.isAccess() }))]
+func (h history) firstOfContent() *Transition {
+	return h[max(0, slices.IndexFunc(h, func(s *Transition) bool { return !s.Target.isAccess() }))]
 }
 
-// states returns every state that the target passed through, from the original to the last.
-func (h history) states() []State {
+func (h history) original() State {
 	state := h.firstOfContent().Before
 	state.Access = h[0].Before.Access
-	states := []State{state}
+	return state
+}
+
+// states yields every state that the target passed through, from the original to the last.
+func (h history) states(yield func(State) bool) {
+	state := h.original()
 	for _, s := range h {
+		if !yield(state) {
+			return
+		}
 		if s.Target.isAccess() {
 			state.Access = s.After.Access
 		} else {
 			state = s.After
 		}
-		states = append(states, state)
 	}
-	return states
+	yield(state)
+}
+
+func (h history) last() (last State) {
+	for state := range h.states {
+		last = state
+	}
+	return last
 }
 
 // explains reports whether the steps account for the target's present state.
 // After an interrupted run that may be any state on the way, or one in the middle of a chown and chmod.
 func (h history) explains(now State, wasInterrupted bool) bool {
-	states := h.states()
 	if !wasInterrupted {
-		return states[0].Matches(now) || h.ended(states[len(states)-1], now)
+		return h.original().Matches(now) || h.ended(h.last(), now)
 	}
 	var hasContent, hasOwner bool
 	var widest machine.Mode
-	for _, state := range states {
+	for state := range h.states {
 		hasContent = hasContent || state.hasContentOf(now)
 		hasOwner = hasOwner || state.Exists && state.hasOwnerOf(now.Access)
 		widest |= state.Mode
@@ -80,9 +93,9 @@ func (h history) isServicesDoing(now State, r Reversal) bool {
 		return false
 	}
 	// A change has the path that the service knows, and the target the one that its links lead to.
-	return slices.ContainsFunc(append(Changes(h), Change{Path: h.target().Path}), func(c Change) bool {
-		return r.IsServicesDoing(c.Path, h.states()[len(h)], now)
-	})
+	isItsDoing := func(c Change) bool { return r.IsServicesDoing(c.Path, h.last(), now) }
+	return isItsDoing(Change{Path: h.target().Path}) ||
+		slices.ContainsFunc(h, func(s *Transition) bool { return slices.ContainsFunc(s.Changes, isItsDoing) })
 }
 
 // ended reports whether the target is as the last step left it.

@@ -8,16 +8,22 @@ import (
 )
 
 // Batch is for a builder whose steps may reach the disk in any order after a loss of power. Their directories are
-// flushed once, at the end, and not after each step.
+// flushed once, at the end, and not after each step, and many files are written side by side.
 func (p *Plan) Batch(build func() error) error {
-	first, m := len(p.steps), p.m
-	p.m = m.RememberingDirs()
+	defer p.rememberDirs()()
+	first := len(p.steps)
 	err := build()
-	p.m = m
 	for i := first; i < len(p.steps); i++ {
 		p.steps[i].batch = first + 1
 	}
 	return err
+}
+
+// rememberDirs has the plan look up each directory only once, until forget is called.
+func (p *Plan) rememberDirs() (forget func()) {
+	m := p.m
+	p.m = m.RememberingDirs()
+	return func() { p.m = m }
 }
 
 // Move plans to rename a regular file into a directory that exists, or that an earlier step makes. basis is what the

@@ -42,14 +42,12 @@ func Observe(m *machine.Machine, target Target) (State, error) {
 
 // checkReachable fails for a kind of target that this machine does not have.
 func checkReachable(m *machine.Machine, target Target) error {
-	isReachable := map[Kind]bool{
-		File: true, Directory: true, Permissions: m.HasModes(), DACL: m.Security != nil,
-		RegistryValue: m.Registry != nil, VaultEntry: m.Vault != nil,
+	switch kind := target.Kind; {
+	case kind == File, kind == Directory, kind == Permissions && m.HasModes(), kind == DACL && m.Security != nil,
+		kind == RegistryValue && m.Registry != nil, kind == VaultEntry && m.Vault != nil:
+		return nil
 	}
-	if !isReachable[target.Kind] {
-		return fmt.Errorf("%s: a target of the kind %q cannot be read or changed here", target.Path, target.Kind)
-	}
-	return nil
+	return fmt.Errorf("%s: a target of the kind %q cannot be read or changed here", target.Path, target.Kind)
 }
 
 func observePath(m *machine.Machine, target Target) (State, error) {

@@ -7,6 +7,7 @@
 package plan
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -48,6 +49,9 @@ func (p *Plan) IsEmpty() bool { return len(p.steps) == 0 }
 // Lock names the directory that must be locked while the steps are carried out.
 // If it may be missing, the builder must also plan to make it.
 func (p *Plan) Lock(dir string) { p.lockDirs = append(p.lockDirs, dir) }
+
+// Grow makes room for n more steps, so that a large plan is not copied as it grows.
+func (p *Plan) Grow(n int) { p.steps = slices.Grow(p.steps, n) }
 
 // Add appends steps. It leaves out the making of a directory that an earlier step makes.
 func (p *Plan) Add(steps ...Transition) {

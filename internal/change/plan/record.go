@@ -53,20 +53,31 @@ func (mode Mode) Note(change Change) { mode.recorder().Did(Transition{Changes: [
 // reversible returns the plan with a backup in front of each step that would lose bytes.
 // The journal holds no secret, so it can only say where the bytes are.
 func (p *Plan) reversible() (*Plan, error) {
+	m := p.m.RememberingDirs()
+	for i := range p.steps {
+		p.steps[i].noteProtected(m)
+	}
+	if !slices.ContainsFunc(p.steps, Transition.mayLoseBytes) {
+		return p, nil
+	}
 	safe := New(p.m)
 	safe.lockDirs = p.lockDirs
+	safe.Grow(len(p.steps))
 	for _, s := range p.steps {
 		isChangedAlready := slices.ContainsFunc(safe.stepsAt[p.locate(s.Target)],
 			func(i int) bool { return !safe.steps[i].Target.isAccess() })
-		if s.Before.Exists && s.Before.Backup == "" && !isChangedAlready {
+		if s.mayLoseBytes() && !isChangedAlready {
 			if err := safe.keepCopy(s, p); err != nil {
 				return nil, err
 			}
 		}
-		p.noteProtected(&s)
 		safe.Add(s)
 	}
 	return safe, nil
+}
+
+func (s Transition) mayLoseBytes() bool {
+	return s.Before.Exists && s.Before.Backup == "" && !s.Target.isAccess()
 }
 
 // keepCopy plans a backup of what a step of the plan whole replaces.

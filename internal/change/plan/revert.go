@@ -49,9 +49,11 @@ func (o Obstacles) AwaitRetry() bool { return len(o.Changed)+len(o.Lost) > 0 }
 // It leaves the directories that they made to RemoveMadeDirs, since those may hold the lock.
 func (p *Plan) Revert(r Reversal) (Obstacles, error) {
 	var obstacles Obstacles
-	backups := backupsIn(r.Steps)
-	for _, h := range slices.Backward(p.histories(r.Steps)) {
-		target, original := h.target(), h.states()[0]
+	backups, histories := backupsIn(r.Steps), p.histories(r.Steps)
+	defer p.rememberDirs()()
+	p.Grow(len(histories))
+	for _, h := range slices.Backward(histories) {
+		target, original := h.target(), h.original()
 		// Version 1 garbled a name that is not UTF-8.
 		if strings.ContainsRune(string(original.Backup), utf8.RuneError) {
 			original.Backup = cmp.Or(backups[original.Digest], original.Backup)
@@ -67,7 +69,7 @@ func (p *Plan) Revert(r Reversal) (Obstacles, error) {
 		isExplained := h.explains(now, r.WasInterrupted)
 		mayOverwrite := r.Force
 		if !isExplained && h.isServicesDoing(now, r) {
-			isExplained, mayOverwrite = h.states()[len(h)].hasContentOf(now), true
+			isExplained, mayOverwrite = h.last().hasContentOf(now), true
 		}
 		switch {
 		case target.Kind == Directory && !original.Exists:
@@ -106,8 +108,8 @@ func (p *Plan) Revert(r Reversal) (Obstacles, error) {
 // backupsIn returns the backups that steps made, by their bytes.
 func backupsIn(steps []Transition) map[Digest]machine.ExactName {
 	backups := map[Digest]machine.ExactName{}
-	for _, s := range steps {
-		if (history{s}).isBackup() && backups[s.After.Digest] == "" {
+	for i := range steps {
+		if s := &steps[i]; (history{s}).isBackup() && backups[s.After.Digest] == "" {
 			backups[s.After.Digest] = machine.ExactName(s.Target.Path)
 		}
 	}
@@ -119,7 +121,7 @@ func (h history) isBackup() bool {
 }
 
 func (h history) wroteOnlyCopy() bool {
-	return slices.ContainsFunc(h, func(s Transition) bool { return s.OnlyCopy })
+	return slices.ContainsFunc(h, func(s *Transition) bool { return s.OnlyCopy })
 }
 
 // canOverwrite is false where something of another type, such as a link, has taken the target's place.

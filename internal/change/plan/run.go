@@ -50,6 +50,20 @@ func Run(m *machine.Machine, mode Mode, build Builder) ([]Change, error) {
 	return Changes(lock.Done), err
 }
 
+// RunUnder is Run for a caller that has just seen that there is work to do, and that dir is its lock. It plans only
+// once. Without such a directory it is Run.
+func RunUnder(m *machine.Machine, mode Mode, dir string, build Builder) ([]Change, error) {
+	if mode.DryRun || dir == "" || !m.IsDir(dir) {
+		return Run(m, mode, build)
+	}
+	lock, err := Hold(m, mode, dir)
+	defer lock.Release()
+	if err == nil {
+		err = lock.Apply(build)
+	}
+	return Changes(lock.Done), err
+}
+
 // awaitOthers waits for the runs that hold a lock on any of the directories. It makes no lock where there is none.
 func awaitOthers(m *machine.Machine, dirs []string) {
 	for _, dir := range dirs {
@@ -116,9 +130,10 @@ func Hold(m *machine.Machine, mode Mode, dirs ...string) (*Lock, error) {
 // HoldExisting locks those of the directories that exist. Even with an error, the Lock must be released.
 func HoldExisting(m *machine.Machine, mode Mode, dirs []string) (*Lock, error) {
 	p := New(m)
-	p.lockDirs = slices.DeleteFunc(slices.Clone(dirs), func(dir string) bool { return !m.MayExist(dir) })
-	if len(p.lockDirs) == 0 {
-		return &Lock{m: m, recorder: mode.recorder()}, nil
+	dirs = slices.Compact(slices.Sorted(slices.Values(dirs)))
+	p.lockDirs = slices.DeleteFunc(dirs, func(dir string) bool { return !m.MayExist(dir) })
+	if err := p.checkTargets(); err != nil || len(p.lockDirs) == 0 {
+		return &Lock{m: m, recorder: mode.recorder()}, err
 	}
 	return p.lock(mode)
 }
@@ -165,59 +180,24 @@ func (p *Plan) lock(mode Mode) (*Lock, error) {
 
 // Apply plans with build, and carries out its steps until one fails.
 func (l *Lock) Apply(build Builder) error {
-	p := New(l.m)
-	if err := build(p); err != nil || p.IsEmpty() {
-		return err
-	}
-	p, err := p.finish(l.recorder)
+	carryOut, err := l.Prepare(build)
 	if err != nil {
 		return err
 	}
-	return l.carryOut(p.steps)
+	return carryOut()
 }
 
-// carryOut is the one place that every step passes through.
-func (l *Lock) carryOut(steps []Transition) error {
-	if len(steps) == 0 {
-		return nil
+// Prepare is Apply, for a caller that has something to do once it is known that the steps can be carried out.
+func (l *Lock) Prepare(build Builder) (carryOut func() error, err error) {
+	p := New(l.m)
+	if err = build(p); err == nil && !p.IsEmpty() {
+		p, err = p.finish(l.recorder)
 	}
-	if err := l.recorder.Intend(steps, l.dirs); err != nil {
-		return err
+	if err != nil {
+		return nil, err
 	}
-	l.Done = slices.Grow(l.Done, len(steps))
-	m := l.m.ForManyWrites()
-	for len(steps) > 0 {
-		n := slices.IndexFunc(steps, func(s Transition) bool { return s.batch != steps[0].batch })
-		if n < 0 {
-			n = len(steps)
-		}
-		writer, flush := m, func() error { return nil }
-		if steps[0].batch != 0 {
-			writer, flush = m.FlushingLater()
-		}
-		if err := cmp.Or(l.executeEach(writer, steps[:n]), flush()); err != nil {
-			return err
-		}
-		steps = steps[n:]
-	}
-	return nil
-}
-
-func (l *Lock) executeEach(m *machine.Machine, steps []Transition) error {
-	for _, s := range steps {
-		if err := execute(m, s); err != nil {
-			if !errors.As(err, new(*machine.OvertakenError)) { // that step has changed nothing
-				l.recorder.Failed(s)
-			}
-			return err
-		}
-		l.Done = append(l.Done, s)
-		l.recorder.Did(s)
-		if len(l.Done)%1024 == 0 {
-			m.Report("changes made", len(l.Done))
-		}
-	}
-	return nil
+	steps := p.steps
+	return func() error { return l.carryOut(steps) }, nil
 }
 
 // Release lets other runs in.

@@ -58,6 +58,8 @@ type Transition struct {
 	batch int
 	// examined is the file whose permissions were judged. It is zero if an earlier step replaces that file.
 	examined machine.FileID
+	// isUnfrozen says that the builder has seen that the target can be changed.
+	isUnfrozen bool
 }
 
 // Kind says what a step changes.

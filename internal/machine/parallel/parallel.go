@@ -10,17 +10,23 @@ import (
 const batch = 128
 
 // Each calls visit concurrently, once for every index below n, and returns when all are done.
-func Each(n int, visit func(index int)) {
+func Each(n int, visit func(index int)) { spread(n, runtime.GOMAXPROCS(0), batch, visit) }
+
+// EachFlush is Each for work that mostly waits for the disk, which can serve many flushes with one of its own.
+func EachFlush(n int, visit func(index int)) { spread(n, 32, 1, visit) }
+
+func spread(n, goroutines, batch int, visit func(index int)) {
 	var taken atomic.Int64
 	work := func() {
-		for start := int(taken.Add(batch)) - batch; start < n; start = int(taken.Add(batch)) - batch {
+		next := func() int { return int(taken.Add(int64(batch))) - batch }
+		for start := next(); start < n; start = next() {
 			for i := start; i < min(start+batch, n); i++ {
 				visit(i)
 			}
 		}
 	}
 	var others Group
-	for range min(runtime.GOMAXPROCS(0)-1, n/batch) {
+	for range min(goroutines-1, n/batch) {
 		others.Go(work)
 	}
 	work()
