@@ -67,27 +67,54 @@ func (e *Editor) Install(f File, content machine.Content, beside, detail string)
 	return e.Write(f.Path, content, detail)
 }
 
-// Normalize rewrites a key file in the text that every tool loads. It returns the old file, if that is replaced.
-func (e *Editor) Normalize(path, beside string) (File, error) {
-	data, err := e.Machine.ReadFile(path, limit.Key)
-	if errors.Is(err, machine.ErrNotFile) {
-		return File{}, finding.Invalid(err)
-	} else if err != nil {
-		return File{}, err
+// Replacement is what a file is to hold in place of other bytes.
+type Replacement struct {
+	Path, Detail string
+	Content      machine.Content
+}
+
+// ReplaceAll is Install for many files. All of their backups are on the disk before the first of them is replaced.
+func (e *Editor) ReplaceAll(all []Replacement, beside string) error {
+	each := func(step func(Replacement) error) error {
+		return e.Batch(func() (err error) {
+			for i := 0; i < len(all) && err == nil; i++ {
+				err = step(all[i])
+			}
+			return err
+		})
 	}
-	normal, kind, err := keys.Normalize(data)
-	if err != nil {
-		return File{}, finding.Invalidf("%s: %w", path, err)
+	if err := each(func(r Replacement) error { return e.BackUp(r.Path, beside) }); err != nil {
+		return err
 	}
-	if bytes.Equal(data, normal) {
-		return File{}, nil
+	return each(func(r Replacement) error { return e.Write(r.Path, r.Content, r.Detail) })
+}
+
+// Normalize rewrites key files in the text that every tool loads. It returns the old files of those that it replaces.
+func (e *Editor) Normalize(beside string, paths ...string) (replaced []File, err error) {
+	var all []Replacement
+	m := e.Machine.RememberingDirs()
+	for done, path := range paths {
+		m.Report("reading keys", done)
+		data, err := m.ReadFile(path, limit.Key)
+		if errors.Is(err, machine.ErrNotFile) {
+			return nil, finding.Invalid(err)
+		} else if err != nil {
+			return nil, err
+		}
+		normal, kind, err := keys.Normalize(data)
+		if err != nil {
+			return nil, finding.Invalidf("%s: %w", path, err)
+		} else if bytes.Equal(data, normal) {
+			continue
+		}
+		f, detail := NewFile(path, data, nil), "without its final newline"
+		if f.Key == nil || len(f.Key.Defects) > 0 {
+			detail = "with LF line ends, wrapped at 64 columns"
+		}
+		content := machine.Content{Data: normal, Secret: kind == keys.Private || kind == keys.EncryptedPrivate}
+		replaced, all = append(replaced, f), append(all, Replacement{Path: path, Detail: detail, Content: content})
 	}
-	f, detail := NewFile(path, data, nil), "without its final newline"
-	if f.Key == nil || len(f.Key.Defects) > 0 {
-		detail = "with LF line ends, wrapped at 64 columns"
-	}
-	isSecret := kind == keys.Private || kind == keys.EncryptedPrivate
-	return f, e.Install(f, machine.Content{Data: normal, Secret: isSecret}, beside, detail)
+	return replaced, e.ReplaceAll(all, beside)
 }
 
 // Retire moves a file to the backups in the directory beside.

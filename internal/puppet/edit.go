@@ -113,7 +113,7 @@ func normalizeRemedy(m *machine.Machine, f keydir.File) *finding.Remedy {
 	dir := m.Dir(f.Path)
 	return finding.Automatic(f.NormalizeCommand(m), keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) {
 		return keydir.Edit(m, dir, mode, func(e *keydir.Editor) error {
-			_, err := e.Normalize(f.Path, dir)
+			_, err := e.Normalize(dir, f.Path)
 			return err
 		})
 	}))

@@ -283,7 +283,8 @@ func (r *hostRenewer) keyOf(issuer, c certificate) (*keys.Key, error) {
 // install puts the certificates into signed/, and into the files on this machine that hold an earlier one.
 func (r *hostRenewer) install(renewed []certificate) error {
 	var elsewhere []string
-	var outdated []certificate
+	var outdated []keydir.Replacement
+	owner := r.ownerOf(r.Path)
 	for _, c := range renewed {
 		name := c.Subject.CommonName
 		signed := readBundle(r.Machine, r.signedPath(r.Machine, name), parseCertificates)
@@ -292,28 +293,17 @@ func (r *hostRenewer) install(renewed []certificate) error {
 		}
 		// A record of another key is another host's.
 		if len(signed.items) == 0 || signed.items[0].hasKeyOf(c) && !signed.items[0].Equal(c.Certificate) {
-			outdated = append(outdated, certificate{c.Certificate, signed.path})
+			outdated = append(outdated, keydir.Replacement{
+				Path: signed.path, Detail: renewedCertificate,
+				Content: machine.Content{Data: encodeCertificates([]certificate{c}), Mode: publicMode, Owner: owner},
+			})
 			if _, isLocal := r.local.certificateOf(name); !isLocal {
 				elsewhere = append(elsewhere, name)
 			}
 		}
 	}
-	owner := r.ownerOf(r.Path)
-	backUp := func(c certificate) error { return r.BackUp(c.path, r.Path) }
-	write := func(c certificate) error {
-		content := machine.Content{Data: encodeCertificates([]certificate{c}), Mode: publicMode, Owner: owner}
-		return r.Write(c.path, content, renewedCertificate)
-	}
-	for _, step := range []func(certificate) error{backUp, write} {
-		err := r.Batch(func() (err error) {
-			for _, c := range outdated {
-				err = cmp.Or(err, step(c))
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
+	if err := r.ReplaceAll(outdated, r.Path); err != nil {
+		return err
 	}
 	for _, c := range renewed {
 		if err := r.updateHolders(r.local.holders, c); err != nil {

@@ -12,12 +12,32 @@ import (
 // Normalize rewrites key files in the text that every Salt accepts. If one of them
 // cannot be read or parsed, none is changed.
 func Normalize(m *machine.Machine, paths []string, mode keydir.Mode) (keydir.Repair, error) {
-	all, err := normalizeEach(m, paths, keydir.Mode{DryRun: true, Journal: mode.Journal})
-	if err != nil {
-		return keydir.Repair{}, err
+	var dirs []string
+	pathsIn := map[string][]string{}
+	for _, path := range paths {
+		dir := lockDirOf(m, path)
+		if pathsIn[dir] = append(pathsIn[dir], path); len(pathsIn[dir]) == 1 {
+			dirs = append(dirs, dir)
+		}
 	}
-	if !mode.DryRun {
-		all, err = normalizeEach(m.ForManyWrites(), paths, mode)
+	normalizeEach := func(mode keydir.Mode) (all keydir.Repair, err error) {
+		for _, dir := range dirs {
+			repair, err := edit(m, dir, mode, func(e editor) error { return e.normalize(dir, pathsIn[dir]...) })
+			all.Changes, all.Findings = append(all.Changes, repair.Changes...), append(all.Findings, repair.Findings...)
+			if err != nil {
+				return all, err
+			}
+		}
+		return all, nil
+	}
+	if len(dirs) > 1 && !mode.DryRun {
+		if _, err := normalizeEach(keydir.Mode{DryRun: true, Journal: mode.Journal}); err != nil {
+			return keydir.Repair{}, err
+		}
+	}
+	all, err := normalizeEach(mode)
+	if err != nil && (mode.DryRun || len(all.Changes) == 0) {
+		return keydir.Repair{}, err
 	}
 	if err == nil && len(all.Changes) > 0 {
 		all.Findings.Add(finding.Restart, "",
@@ -25,24 +45,6 @@ func Normalize(m *machine.Machine, paths []string, mode keydir.Mode) (keydir.Rep
 				"A master needs no restart", nil)
 	}
 	return all, err
-}
-
-func normalizeEach(m *machine.Machine, paths []string, mode keydir.Mode) (keydir.Repair, error) {
-	var all keydir.Repair
-	progress := "keys normalized"
-	if mode.DryRun {
-		progress = "reading keys"
-	}
-	for done, path := range paths {
-		m.Report(progress, done)
-		dir := lockDirOf(m, path)
-		repair, err := edit(m, dir, mode, func(e editor) error { return e.normalize(path, dir) })
-		all.Changes, all.Findings = append(all.Changes, repair.Changes...), append(all.Findings, repair.Findings...)
-		if err != nil {
-			return all, err
-		}
-	}
-	return all, nil
 }
 
 // lockDirOf is where the lock and the backup of a key file go. In a master's state directory
@@ -55,8 +57,10 @@ func lockDirOf(m *machine.Machine, path string) string {
 	return dir
 }
 
-func (e editor) normalize(path, beside string) error {
-	old, err := e.Normalize(path, beside)
-	e.warnOfTextChange(old)
+func (e editor) normalize(beside string, paths ...string) error {
+	replaced, err := e.Normalize(beside, paths...)
+	for _, old := range replaced {
+		e.warnOfTextChange(old)
+	}
 	return err
 }

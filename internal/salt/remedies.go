@@ -33,7 +33,7 @@ func (a *auditor) normalizeOp(f keydir.File) plan.Op {
 	return keydir.Op(func(mode keydir.Mode) (keydir.Repair, error) {
 		dir := lockDirOf(m, f.Path)
 		repair, err := edit(m, dir, mode, func(e editor) error {
-			err := e.normalize(f.Path, dir)
+			err := e.normalize(dir, f.Path)
 			if m.SamePath(m.Dir(f.Path), d.Path) { // a master reads its minions' keys at each sign-in
 				e.adviseRestart(d.config)
 			}
