@@ -167,7 +167,13 @@ func (p *pruner) removeData(e editor, now census, ids []string) error {
 		return nil
 	}
 	for _, id := range ids {
-		for _, file := range now.cached[id] {
+		for before, file := range now.cached[id] {
+			if file.Holds == "" {
+				// With anything else in it, a minion's directory is not the cache's alone.
+				if entries, err := p.m.ReadDir(file.Path); err != nil || len(entries) > before {
+					continue
+				}
+			}
 			if err := e.MoveToBackup(file.Path, p.config.CacheDir, p.backupNameOf(file), "cached data"); err != nil {
 				return err
 			}

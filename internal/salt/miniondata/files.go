@@ -13,7 +13,7 @@ import (
 type File struct {
 	Path string
 	// Holds says what it is: "grains", "pillar", "mine" or "session key". It is empty for a minion's own directory,
-	// which stands behind its files, and has no time.
+	// which stands behind its files, has no time, and may hold other things too.
 	Holds   string
 	Written time.Time
 }
@@ -25,7 +25,7 @@ var banks = []struct{ dir, suffix, holds string }{
 }
 
 // classicFiles are those in a minion's own directory, before 3008.
-var classicFiles = map[string]string{"data" + suffix: "grains", "mine" + suffix: "mine"}
+var classicFiles = []struct{ name, holds string }{{"data" + suffix, "grains"}, {"mine" + suffix, "mine"}}
 
 // Files returns what the cache has of each minion, in either layout. hasKey tells an id with a colon in it from an id
 // and a pillar environment.
@@ -86,21 +86,17 @@ func filesOfClassic(minions *machine.Dir, id string) (files []File, err error) {
 		return nil, err
 	}
 	defer dir.Close()
-	entries, err := dir.Entries()
-	if err != nil {
-		return nil, err
-	}
-	for _, entry := range entries {
-		if holds := classicFiles[entry.Name]; holds != "" && entry.Kind == machine.File {
-			written, err := dir.ModTime(entry.Name)
-			if err != nil {
-				return nil, err
+	for _, file := range classicFiles {
+		info, err := dir.Lstat(file.name)
+		if info.Kind == machine.File {
+			var written time.Time
+			if written, err = dir.ModTime(file.name); err == nil {
+				files = append(files, File{dir.PathOf(file.name), file.holds, written})
 			}
-			files = append(files, File{dir.PathOf(entry.Name), holds, written})
+		}
+		if err != nil && !machine.IsAbsent(err) {
+			return nil, err
 		}
 	}
-	if len(files) == len(entries) { // With anything else in it, the directory is not the cache's alone.
-		files = append(files, File{Path: dir.Path})
-	}
-	return files, nil
+	return append(files, File{Path: dir.Path}), nil
 }

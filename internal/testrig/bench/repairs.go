@@ -3,10 +3,14 @@
 package main
 
 import (
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
 	"fmt"
 	"os"
 	"path/filepath"
-	"time"
+
+	"github.com/nodetrust/nodetrust/internal/text/pemfile"
 )
 
 const (
@@ -52,6 +56,14 @@ func writeRestored(n int) {
 	write([]byte("root:x:0:\nsalt:x:990:\n"), "etc/group")
 	write([]byte("user: salt\n"), masterFile)
 	write([]byte("[Service]\nUser=salt\nExecStart=/usr/bin/salt-master\n"), "etc/systemd/system/salt-master.service")
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	must(err)
+	pair := filepath.Join(filepath.Dir(keyStore), "master")
+	write(pemfile.Encode("RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(key)), pair+".pem")
+	must(os.Chmod(pair+".pem", 0o400))
+	public, err := x509.MarshalPKIXPublicKey(key.Public())
+	must(err)
+	write(pemfile.Encode("PUBLIC KEY", public), pair+".pub")
 	writeMinions(n, 100)
 	for i := range n {
 		id := fmt.Sprint("minion", i)
@@ -67,6 +79,5 @@ func writeDenied(n int) {
 		id, key := fmt.Sprint("minion", i), publicKey()
 		write(key, keyStore, id)
 		write(key, keyStore+"_denied", id)
-		must(os.Chtimes(filepath.Join(keyStore+"_denied", id), time.Time{}, time.Now().AddDate(0, -1, 0)))
 	}
 }
