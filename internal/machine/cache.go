@@ -39,11 +39,11 @@ func (m *Machine) RememberingDirs() *Machine {
 	return &remembering
 }
 
-// lookup is a name in a directory.
+// lookup is a name in a directory. Without a name it is a top directory, and the zero lookup is the working one.
 type lookup struct{ dir, name string }
 
 func (m *Machine) rememberedTop(path string) (Place, error) {
-	return m.remembered(lookup{dir: m.Volume(path)}, func() (Place, error) { return m.topStep(path) })
+	return m.remembered(lookup{dir: m.top(path)}, func() (Place, error) { return m.topStep(path) })
 }
 
 func (m *Machine) rememberedChild(dir, name string) (Place, error) {

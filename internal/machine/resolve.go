@@ -45,9 +45,10 @@ func (m *Machine) TraceToLink(path string) (Trail, error) { return m.trace(path,
 
 func (m *Machine) trace(path string, followLast bool) (Trail, error) {
 	var trail Trail
-	pending := m.Names(m.abs(path))
+	absolute := m.abs(path)
+	pending := m.Names(absolute)
 	trail.Searched = make([]Place, 0, len(pending))
-	at, err := m.rememberedTop(m.abs(path))
+	at, err := m.rememberedTop(absolute)
 	for err == nil && len(pending) > 0 {
 		if at.Info.Kind != Directory {
 			err = syscall.ENOTDIR
@@ -92,9 +93,11 @@ func (m *Machine) abs(path string) string {
 		workDir = systemDrive + workDir
 	}
 	if !m.IsMounted() && !m.IsAbs(path) {
-		if dir, err := os.Getwd(); err == nil {
-			workDir = dir
-		}
+		dir, _ := m.remembered(lookup{}, func() (Place, error) {
+			path, err := os.Getwd()
+			return Place{Path: path, Info: Info{Kind: Directory}}, err
+		})
+		workDir = cmp.Or(dir.Path, workDir)
 	}
 	switch {
 	case m.IsWindows():

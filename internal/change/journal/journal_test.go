@@ -5,8 +5,11 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/nodetrust/nodetrust/internal/change/journal"
 	"github.com/nodetrust/nodetrust/internal/change/plan"
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/machine/machinetest"
 )
@@ -46,4 +49,28 @@ func TestAWaitingEnrolmentHoldsUpNoOtherRun(t *testing.T) {
 			t.Errorf("run %s is %q (%v), want %q", name, record.Status, err, want)
 		}
 	}
+}
+
+func TestARunThatIsCutShortNamesWhatItHadRepaired(t *testing.T) {
+	m := machinetest.Linux(t, machinetest.Files{"etc/hostname": "web1"})
+	w := journal.Open(m, "repair", journal.Always)
+	for _, path := range []string{"/etc/a", "/etc/b", "/etc/c"} {
+		_, err := plan.Run(m, plan.Mode{Journal: w}, func(p *plan.Plan) error {
+			p.Lock("/etc")
+			return p.Write(path, machine.Content{Data: []byte(path)}, "")
+		})
+		machinetest.Must(t, err)
+		w.Run.Repaired = append(w.Run.Repaired, journal.Fault{ID: finding.SaltKeyText, Subject: path})
+	}
+	expect := func(want []journal.Fault) {
+		t.Helper()
+		record, err := journal.Read(m, "1")
+		machinetest.Must(t, err)
+		if diff := cmp.Diff(want, record.Repaired); diff != "" {
+			t.Error(diff)
+		}
+	}
+	expect(w.Run.Repaired[:2])
+	machinetest.Must(t, w.Close())
+	expect(w.Run.Repaired)
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"sync"
@@ -122,4 +123,34 @@ func TestAFailureOnAnotherRunsHalfDoneWorkIsNotFinal(t *testing.T) {
 		return err
 	})
 	machinetest.Must(t, err)
+}
+
+func TestABatchThatFailsReportsJustTheFilesThatItWrote(t *testing.T) {
+	m := machinetest.Linux(t, machinetest.Files{"d/kept": ""})
+	lock, err := Hold(m, Mode{}, "/d")
+	machinetest.Must(t, err)
+	defer lock.Release()
+	carryOut, err := lock.Prepare(func(p *Plan) error {
+		return p.Batch(func() error {
+			for i := range 10 * manyWrites {
+				machinetest.Must(t, p.Write(fmt.Sprint("/d/", i), machine.Content{Data: fmt.Append(nil, i)}, ""))
+			}
+			return nil
+		})
+	})
+	machinetest.Must(t, err)
+	machinetest.Must(t, m.MakeDir("/d/50", 0o755, nil))
+	if err := carryOut(); err == nil {
+		t.Fatal("a directory was replaced")
+	}
+	want := machinetest.Files{}
+	for _, s := range lock.Done {
+		want[s.Target.Path[1:]] = m.Base(s.Target.Path)
+	}
+	lock.Release()
+	machinetest.Must(t, m.Remove("/d/50"))
+	machinetest.Must(t, m.Remove("/d/kept"))
+	if diff := cmp.Diff(want, machinetest.Snapshot(t, machinetest.Root(m))); diff != "" || len(want) == 0 {
+		t.Errorf("of %d reported files: %s", len(want), diff)
+	}
 }
