@@ -51,16 +51,15 @@ type historyRun struct {
 }
 
 func runHistory(c *call) (outcome, error) {
-	records, findings, err := repair.History(c.m)
 	result := historyResult{isUsersOwn: journal.IsUsersOwn(c.m)}
-	for _, record := range records {
+	findings, err := repair.History(c.m, func(record journal.Record) {
 		result.Runs = append(result.Runs, historyRun{
 			Run: record.Name, Time: record.Time, Status: record.Status, Command: record.Command,
 			Account:  record.Account,
 			Repaired: record.Repaired, Changes: plan.Changes(record.Steps), Restarted: record.Restarted,
 			Outcome: record.Outcome, Verdict: record.Verdict, Unattended: record.IsUnattended,
 		})
-	}
+	})
 	return outcome{result: result, findings: findings}, err
 }
 

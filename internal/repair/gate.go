@@ -113,8 +113,13 @@ func (c *cautious) whyLeave(f finding.Finding) (string, error) {
 // undoneSubjects returns what the runs that were undone had changed, unless a person has had it changed again since.
 func undoneSubjects(m *machine.Machine) (map[string]journal.RunName, error) {
 	undone := map[string]journal.RunName{}
-	records, _, err := History(m) // No undo follows a run that cannot be read.
-	for _, record := range records {
+	isUndone := func(run journal.Run) bool {
+		return run.Status == journal.Undone || run.Status == journal.PartlyUndone
+	}
+	if all, err := runs(m); !slices.ContainsFunc(all, isUndone) {
+		return undone, err
+	}
+	_, err := History(m, func(record journal.Record) { // No undo follows a run that cannot be read.
 		var subjects []string
 		for _, fault := range record.Repaired {
 			subjects = append(subjects, fault.Subject)
@@ -123,13 +128,13 @@ func undoneSubjects(m *machine.Machine) (map[string]journal.RunName, error) {
 			subjects = append(subjects, change.Path)
 		}
 		for _, subject := range subjects {
-			if record.Status == journal.Undone || record.Status == journal.PartlyUndone {
+			if isUndone(record.Run) {
 				undone[subject] = record.Name
 			} else if !record.IsUnattended {
 				delete(undone, subject)
 			}
 		}
-	}
+	})
 	return undone, err
 }
 

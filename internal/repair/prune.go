@@ -28,21 +28,29 @@ func prune(m *machine.Machine) error {
 		return err
 	}
 	defer unlock()
-	records, unread, err := History(m)
-	if err != nil || len(unread) > 0 { // A run that cannot be read may need any backup.
+	all, err := runs(m)
+	isOld := map[journal.RunName]bool{}
+	for _, run := range all[:max(len(all)-runsKept, 0)] {
+		if (run.Status == journal.Done || run.Status == journal.Irreversible) && m.Now().Sub(run.Time) > runsLast {
+			isOld[run.Name] = true
+		}
+	}
+	if err != nil || len(isOld) == 0 {
 		return err
 	}
 	var old []journal.Record
 	isNeeded := map[machine.ExactName]bool{}
-	for i, record := range records {
-		isOver := record.Status == journal.Done || record.Status == journal.Irreversible
-		if isOver && i < len(records)-runsKept && m.Now().Sub(record.Time) > runsLast {
+	unread, err := History(m, func(record journal.Record) {
+		if isOld[record.Name] {
 			old = append(old, record)
-			continue
+			return
 		}
 		for _, step := range record.Steps {
 			isNeeded[step.Before.Backup] = true
 		}
+	})
+	if err != nil || len(unread) > 0 { // A run that cannot be read may need any backup.
+		return err
 	}
 	for _, record := range old {
 		// The run goes first, so that none is ever offered for an undo without its backups.

@@ -24,21 +24,6 @@ type UndoOptions struct {
 	Journal plan.Recorder
 }
 
-// History returns the runs, oldest first. One that cannot be read is a finding, and does not hide the others.
-func History(m *machine.Machine) ([]journal.Record, finding.List, error) {
-	names, err := journal.Names(m)
-	var records []journal.Record
-	var findings finding.List
-	for _, name := range names {
-		if record, err := journal.Read(m, name); err != nil {
-			findings.Add(finding.Incomplete, "run "+string(name), err.Error(), finding.Manual(finding.Advice(err)))
-		} else {
-			records = append(records, record)
-		}
-	}
-	return records, findings, err
-}
-
 // Undo takes a run back, also one that was killed half way. It changes nothing unless it can take back all of it.
 // Outcome.Run is empty if there is no run to take back.
 func Undo(m *machine.Machine, options UndoOptions) (Outcome, error) {
@@ -96,12 +81,12 @@ func choose(m *machine.Machine, wanted journal.RunName) (journal.RunName, error)
 
 // refuseIrreversible names the run before it, which is taken only when the operator asks for it by its number.
 func refuseIrreversible(m *machine.Machine, run journal.Run) error {
-	records, _, _ := History(m) // What cannot be read is not offered.
+	all, _ := runs(m) // What cannot be read is not offered.
 	var remedy *finding.Remedy
-	for _, earlier := range records {
+	for _, earlier := range all {
 		if earlier.Name == run.Name {
 			break
-		} else if earlier.Status != journal.Undone && len(earlier.Steps) > 0 {
+		} else if earlier.Status != journal.Undone && earlier.Parts > 0 {
 			remedy = finding.NeedsDecision.Remedy(finding.Do("if you mean " + earlier.String() + ", give its number").
 				By(m.Nodetrust("undo").Args(string(earlier.Name))))
 		}

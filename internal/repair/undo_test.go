@@ -284,7 +284,7 @@ func TestABadJournalIsNeverObeyed(t *testing.T) {
 		if _, err := Undo(m, UndoOptions{Force: true}); err == nil || !strings.Contains(err.Error(), c.says) {
 			t.Errorf("%s: %v, want %q", c.file, err, c.says)
 		}
-		if _, found, err := History(m); err == nil && len(found.With(finding.Incomplete)) == 0 {
+		if found, err := History(m, func(journal.Record) {}); err == nil && len(found.With(finding.Incomplete)) == 0 {
 			t.Errorf("%s: history sees nothing wrong", c.file)
 		}
 		wantTree(t, m, before)
