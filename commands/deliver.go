@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -12,8 +13,10 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/nodetrust/nodetrust/internal/change/plan"
+	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/text"
+	"github.com/nodetrust/nodetrust/internal/text/limit"
 )
 
 // format renders a report, of a failure too, for another program.
@@ -168,6 +171,11 @@ func writeContent(path string, output machine.Content) error {
 		}
 		return errors.Join(output.Send(stream), stream.Close())
 	}
+	m := machine.Running()
+	old, _ := m.ReadFile(path, limit.Key) // The write reports whatever else is wrong with the file.
+	if block, _ := pem.Decode(text.Decode(old)); block != nil {
+		return finding.Invalidf("%s holds a key or a certificate, which would be lost. Name another file", path)
+	}
 	output.Mode = output.NewMode() &^ umask()
-	return plan.WriteNow(machine.Running(), path, output)
+	return plan.WriteNow(m, path, output)
 }
