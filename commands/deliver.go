@@ -22,6 +22,8 @@ import (
 // format renders a report, of a failure too, for another program.
 type format struct {
 	render func(c *call, r report) ([]byte, error)
+	// stream stands in for render where the form is too large to be held. It gives nil if there is nothing to write.
+	stream func(report) func(io.Writer) error
 	// exit, unless nil, gives that program's own exit code.
 	exit func(report) exitCode
 	// omitsError marks a form with no place for the cause of a failure, which then goes to standard error.
@@ -40,20 +42,34 @@ func newFormatFlag(formats map[string]format) *formatChoiceFlag {
 	return &formatChoiceFlag{oneOf(f, names...), formats}
 }
 
+// content is a report in this format.
+func (f format) content(c *call, r report) (output machine.Content, err error) {
+	output.Secret = r.outcome.secret
+	if f.stream != nil {
+		output.Stream = f.stream(r)
+		return output, nil
+	}
+	if output.Data, err = f.render(c, r); r.outcome.largeResult != nil {
+		output.Stream = withLargeResult(output.Data, r.outcome.largeResult)
+	}
+	return output, err
+}
+
+func (c *call) wantsJSON() bool {
+	offered, isOffered := findFlag(c.command, "format").(*formatChoiceFlag)
+	return c.has(jsonFlag) || isOffered && c.text(offered) == "json"
+}
+
 // machineFormat returns the format that the flags ask for, unless that is text.
 func (c *call) machineFormat() (format, bool) {
-	name := ""
-	offered, isOffered := findFlag(c.command, "format").(*formatChoiceFlag)
-	if isOffered {
-		name = c.text(offered)
-	}
-	if c.has(jsonFlag) || name == "json" {
+	if c.wantsJSON() {
 		return format{render: func(_ *call, r report) ([]byte, error) { return encodeJSON(r) }}, true
 	}
+	offered, isOffered := findFlag(c.command, "format").(*formatChoiceFlag)
 	if !isOffered {
 		return format{}, false
 	}
-	f, ok := offered.formats[name]
+	f, ok := offered.formats[c.text(offered)]
 	return f, ok
 }
 
@@ -66,15 +82,11 @@ func (c *call) deliver(r report) exitCode {
 			return c.renderText(r, !toFile && c.streams.outIsTerminal), nil
 		}
 	}
-	rendered, err := f.render(c, r)
-	output := machine.Content{Data: rendered, Secret: r.outcome.secret}
-	if r.outcome.largeResult != nil {
-		output.Stream = withLargeResult(rendered, r.outcome.largeResult)
-	}
+	output, err := f.content(c, r)
 	// A failure that has nothing to say leaves the file as it was.
-	if err == nil && toFile && (len(rendered) > 0 || output.Stream != nil || r.OK) {
+	if err == nil && toFile && (len(output.Data) > 0 || output.Stream != nil || r.OK) {
 		if administrator := c.streams.administrator; administrator != nil {
-			err = administrator.WriteOutput(c.text(outFlag), rendered, output.Secret)
+			err = administrator.WriteOutput(c.text(outFlag), output.Data, output.Secret)
 		} else {
 			err = writeContent(c.text(outFlag), output)
 		}
@@ -83,8 +95,7 @@ func (c *call) deliver(r report) exitCode {
 		r.fail(fmt.Errorf("--out: %w", err))
 		// The result was meant for a file, and may be a secret.
 		r.Result, r.outcome, toFile = noResult{}, outcome{}, false
-		rendered, _ = f.render(c, r) // with no result there is nothing that cannot be rendered
-		output = machine.Content{Data: rendered}
+		output, _ = f.content(c, r) // with no result there is nothing that cannot be rendered
 	}
 	shown := !toFile && !c.has(quietFlag)
 	if shown {

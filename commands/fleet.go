@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	fleetFormatFlag    = newFormatFlag(map[string]format{"csv": {render: renderFleetCSV, omitsError: true}})
+	fleetFormatFlag    = newFormatFlag(map[string]format{"csv": {stream: streamFleetCSV, omitsError: true}})
 	fleetExpiresInFlag = &cli.StringFlag{
 		Name: expiresInFlag.Name, Value: "90d",
 		Usage: "list the certificates and CRLs that expire within this `DURATION`",
@@ -59,7 +59,11 @@ func runFleet(c *call) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	return outcome{result: fleetResult{summary, c.text(fleetExpiresInFlag)}, findings: summary.Findings()}, nil
+	result := fleetResult{summary, c.text(fleetExpiresInFlag)}
+	if c.wantsJSON() {
+		return outcome{largeResult: result.writeJSON, findings: summary.Findings()}, nil
+	}
+	return outcome{result: result, findings: summary.Findings()}, nil
 }
 
 func (c *call) collect(collector *fleet.Collector, path string) error {

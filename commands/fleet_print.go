@@ -1,10 +1,7 @@
 package commands
 
 import (
-	"bytes"
-	"encoding/csv"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -80,52 +77,4 @@ func (r fleetResult) printUnreported(p *printer) {
 		p.line("  for %s on %s: %s", text.Count(len(ids), what), first.Server, text.Join(ids))
 	}
 	p.line("")
-}
-
-// renderFleetCSV gives a row to each finding of each host, and one to a host that has none.
-func renderFleetCSV(_ *call, r report) ([]byte, error) {
-	result, ok := r.Result.(fleetResult)
-	if !ok {
-		return nil, nil
-	}
-	var out bytes.Buffer
-	table := csv.NewWriter(&out)
-	write := func(cells ...string) {
-		for i, cell := range cells {
-			cells[i] = asSpreadsheetText(cell)
-		}
-		_ = table.Write(cells) // Error reports it.
-	}
-	write("host", "status", "id", "severity", "subject", "message", "fix", "caused_by", "time", "target", "source")
-	for _, h := range result.Hosts {
-		findings, made := h.Findings, ""
-		if len(findings) == 0 {
-			findings = []fleet.Finding{{}}
-		}
-		if h.Time != nil {
-			made = text.Timestamp(*h.Time)
-		}
-		for _, f := range findings {
-			write(h.Name, string(h.Status), string(f.ID), string(f.Severity), f.Subject, f.Message, f.Fix,
-				string(f.CausedBy), made, h.Target, h.Source)
-		}
-	}
-	table.Flush()
-	// Without the mark, Excel takes the file for the local code page.
-	if slices.ContainsFunc(out.Bytes(), func(b byte) bool { return b > '~' }) {
-		return fmt.Append(nil, text.BOM, out.String()), table.Error()
-	}
-	return out.Bytes(), table.Error()
-}
-
-// asSpreadsheetText puts an apostrophe before what a spreadsheet would take for a formula. Where the list separator
-// is a semicolon, a cell can also start after one.
-func asSpreadsheetText(cell string) string {
-	parts := strings.Split(text.Escape(cell), ";")
-	for i, part := range parts {
-		if strings.IndexAny(strings.TrimLeft(part, ` "`), "=+-@＝＋－＠") == 0 {
-			parts[i] = "'" + part
-		}
-	}
-	return strings.Join(parts, ";")
 }

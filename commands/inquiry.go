@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"slices"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -86,6 +87,7 @@ func (c *call) inquiry() (q inquiry.Inquiry, err error) {
 		}
 		q.Fingerprints = append(q.Fingerprints, inquiry.Fingerprint{Pin: pin, Text: given})
 	}
+	q.PeerFiles = slices.Compact(slices.Clone(c.list(peerFlag)))
 	q.Peers, err = c.readPeers(c.list(peerFlag))
 	return q, err
 }
@@ -96,7 +98,7 @@ func (c *call) readPeers(paths []string) (all []inquiry.Peer, err error) {
 		if err != nil {
 			return nil, err
 		}
-		peers, err := doctor.ReadPeers(data, path, c.m.Now())
+		peers, err := doctor.ReadPeers(data, c.m.Now())
 		if err != nil {
 			return nil, finding.Invalidf("--peer: %s: %w", inputName(path), err)
 		}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"iter"
 	"reflect"
 	"slices"
 	"strings"
@@ -66,6 +67,48 @@ func withLargeResult(rendered []byte, writeResult func(io.Writer) error) func(io
 		_, _ = buffered.WriteString(after)
 		return cmp.Or(err, buffered.Flush())
 	}
+}
+
+// writeJSON writes a value that is part of a larger one.
+func writeJSON[T any](out io.Writer, value T) error { return startJSON(out, value).finish() }
+
+// outline is the JSON of an object that is being written, and whose long lists were left empty.
+type outline struct {
+	out  io.Writer
+	rest []byte
+	err  error
+}
+
+func startJSON[T any](out io.Writer, value T) *outline {
+	line, err := encodeJSON(value)
+	return &outline{out, bytes.TrimSuffix(line, []byte("\n")), err}
+}
+
+// fillList writes up to the empty list under a key, and then its items. Take the keys in their order.
+func fillList[T any](o *outline, key string, items iter.Seq[T], write func(io.Writer, T) error) {
+	start := []byte(`"` + key + `":[`) // within a string its quotes would be escaped
+	before, after, _ := bytes.Cut(o.rest, start)
+	o.write(before)
+	o.write(start)
+	o.rest = after
+	var separator []byte
+	for item := range items {
+		if o.write(separator); o.err != nil {
+			return
+		}
+		o.err, separator = write(o.out, item), []byte(",")
+	}
+}
+
+func (o *outline) write(data []byte) {
+	if o.err == nil {
+		_, o.err = o.out.Write(data)
+	}
+}
+
+func (o *outline) finish() error {
+	o.write(o.rest)
+	return o.err
 }
 
 // replaceNilWithEmpty makes every nil slice and map in v empty, so that a script never meets null for a list.

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -26,29 +27,47 @@ func withCauses(findings finding.List) finding.List {
 	for _, id := range []finding.ID{
 		finding.SaltSignInRefused, finding.PuppetRequestForbidden, finding.OwnershipMissing, finding.ServiceFailing,
 	} {
-		roots := slices.DeleteFunc(findings.Causes(), func(f finding.Finding) bool {
-			return f.Severity != finding.Error || f.ID == id || !id.MayFollow(f.ID)
-		})
+		roots := rootsOf(id, findings)
 		for i, f := range findings {
 			if f.ID == id && f.CausedBy == "" {
-				isUnrelated := func(cause finding.Finding) bool { return !areRelated(f, cause) }
-				findings[i] = f.Following(slices.DeleteFunc(slices.Clone(roots), isUnrelated).CauseOf(id))
+				findings[i] = f.Following(id.FirstCause(func(cause finding.ID) bool { return roots.explain(f, cause) }))
 			}
 		}
 	}
 	return findings
 }
 
-// areRelated reports whether a symptom, and a cause that the table allows it, are about the same thing.
-func areRelated(symptom, cause finding.Finding) bool {
-	switch {
-	case cause.ID == finding.SaltDeniedOtherKey: // On a master it is about any of its minions.
+// roots are the subjects of some errors that follow from no other, by their ids.
+type roots map[finding.ID]map[string]bool
+
+// rootsOf returns the errors that the table allows as a cause of that id.
+func rootsOf(id finding.ID, findings finding.List) roots {
+	found := roots{}
+	for _, f := range findings {
+		if f.CausedBy != "" || f.Severity != finding.Error || f.ID == id || !id.MayFollow(f.ID) {
+			continue
+		}
+		if found[f.ID] == nil {
+			found[f.ID] = map[string]bool{}
+		}
+		found[f.ID][f.Subject] = true
+	}
+	return found
+}
+
+// explain reports whether one of the roots with that id is about the same thing as a symptom.
+func (r roots) explain(symptom finding.Finding, cause finding.ID) bool {
+	switch subjects := r[cause]; {
+	case len(subjects) == 0:
+		return false
+	case cause == finding.SaltDeniedOtherKey: // On a master it is about any of its minions.
 		return false
 	case symptom.ID == finding.OwnershipMissing:
-		return symptom.Subject == cause.Subject
-	case cause.ID == finding.OwnershipUnreadable || cause.ID == finding.OwnershipUnwritable:
-		return strings.Contains(symptom.Message, cause.Subject)
-	case strings.HasPrefix(string(cause.ID), "salt."):
+		return subjects[symptom.Subject]
+	case cause == finding.OwnershipUnreadable || cause == finding.OwnershipUnwritable:
+		isNamed := func(path string) bool { return strings.Contains(symptom.Message, path) }
+		return slices.ContainsFunc(slices.Collect(maps.Keys(subjects)), isNamed)
+	case strings.HasPrefix(string(cause), "salt."):
 		return symptom.Check == string(liveSalt) || symptom.Check == string(SaltService)
 	}
 	return symptom.Check == string(PuppetService)

@@ -23,7 +23,7 @@ func TestAPeersEvidenceIsReadWhateverItsSize(t *testing.T) {
 		}
 		data, err := json.MarshalIndent(sent, "", "  ")
 		machinetest.Must(t, err)
-		peers, err := ReadPeers(append(data, data...), "file", time.Now())
+		peers, err := ReadPeers(append(data, data...), time.Now())
 		if err != nil || len(peers) != 2 {
 			t.Fatalf("%d records: %d peers, %v", records, len(peers), err)
 		}
@@ -40,10 +40,11 @@ func TestAPeerThatIsNoReportIsRefusedWithTheReason(t *testing.T) {
 		`[1]`:                                "not the output of nodetrust doctor",
 		`{"schema":2,"command":"doctor"}`:    "newer nodetrust",
 		start + `"error":{"message":"why"}}`: "doctor failed: why",
-		start + `"result":{"status":"passed","evidence":7}}`: "damaged at evidence",
-		`{"a":[` + strings.Repeat("0,", mostValues) + "0]}":  "more values",
+		start + `"result":{"status":"passed","evidence":7}}`:                                        "damaged at evidence",
+		start + `"result":{"status":"passed","evidence":[` + strings.Repeat("{},", 4<<20) + "{}]}}": "more values",
+		start + `"a":` + strings.Repeat("[", 400) + strings.Repeat("]", 400) + "}":                  "broken",
 	} {
-		if _, err := ReadPeers([]byte(input), "file", time.Now()); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := ReadPeers([]byte(input), time.Now()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60s gives %v, want %q", input, err, want)
 		}
 	}
@@ -61,7 +62,7 @@ func TestPeersAreFoundInWhatPeoplePaste(t *testing.T) {
 		"[" + report + ", 7]": 0,
 		"ssh: connect to host web1 port 22: Connection refused\n": 0,
 	} {
-		peers, err := ReadPeers([]byte(input), "file", time.Now())
+		peers, err := ReadPeers([]byte(input), time.Now())
 		if len(peers) != want || (err == nil) != (want > 0) {
 			t.Errorf("%q gives %d reports and %v, want %d", input, len(peers), err, want)
 		}

@@ -1,14 +1,11 @@
 package doctor
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
-	"github.com/valyala/fastjson"
+	"github.com/tidwall/gjson"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/inquiry"
@@ -19,11 +16,12 @@ import (
 
 // ReadReport is the one reader of what doctor --json prints, in this release and the earlier ones. It reads the part
 // that other machines act on, key by key, because encoding/json alone takes longer over a fleet's reports than all
-// the rest of the work. list is what CutList has taken out of the report, if anything.
-func ReadReport(value *fastjson.Value, list []finding.Evidence) (Report, error) {
-	top := object{value, new(string), recentTextsPool.Get().(*recentTexts)}
-	defer recentTextsPool.Put(top.recent)
-	r, result := Report{Schema: value.GetInt("schema"), Host: top.text("host")}, top.object("result")
+// the rest of the work. The value must be from ParseJSON, and the report keeps none of its memory.
+func ReadReport(value gjson.Result) (Report, error) {
+	reading := &reading{recent: recentTextsPool.Get().(*recentTexts), room: mostListBytes}
+	defer recentTextsPool.Put(reading.recent)
+	top := reading.open(value.Raw)
+	r, result := Report{Schema: int(gjson.Parse(top.member("schema")).Num), Host: top.text("host")}, top.object("result")
 	switch r.Command = top.text("command"); {
 	case r.Schema > finding.Schema:
 		return r, fmt.Errorf("the report has schema %d, which needs a newer nodetrust", r.Schema)
@@ -34,51 +32,22 @@ func ReadReport(value *fastjson.Value, list []finding.Evidence) (Report, error) 
 	case result.text("status") == "":
 		return r, errors.New("doctor failed: " + cmp.Or(top.object("error").text("message"), "it gave no result"))
 	}
-	if list == nil {
-		list = each(result, "evidence", readEvidence)
-	}
+	evidence := each(result, "evidence", readEvidence)
 	r.Findings = each(top, "findings", readFinding)
 	r.Result = Diagnosis{
 		Status: Status(result.text("status")), Asked: inquiry.Asked(result.text("asked")),
-		Time: result.time("time"), Listed: result.value.GetBool("listed"), Machine: readMarks(result.object("machine")),
-		Components: each(result, "components", func(o object) Component { return Component(o.text()) }),
+		Time: result.time("time"), Listed: result.isTrue("listed"), Machine: readMarks(result.object("machine")),
+		Components: each(result, "components", func(o object) Component { return Component(o.asText()) }),
 		Services:   each(result, "services", readService),
 		Checks:     each(result, "checks", readCheck),
 		Expiries:   each(result, "expiries", readExpiry),
 		Uplinks:    each(result, "uplinks", readUplink),
-		Evidence:   list,
+		Evidence:   evidence,
 	}
-	if *top.damaged != "" {
-		return r, errors.New("the report is damaged at " + *top.damaged)
-	}
-	return r, nil
+	return r, reading.err()
 }
 
 var errNoReport = errors.New("it is not the output of nodetrust doctor --json")
-
-// CutList takes the evidence out of a large report, and decodes it on its own. It is a master's or CA's record of
-// every node, and fastjson's tree of it would take more memory than all of those nodes' reports.
-func CutList(data []byte) (rest []byte, list []finding.Evidence) {
-	const large, key = 256 << 10, `"evidence":`
-	if len(data) < large {
-		return data, nil
-	}
-	before, after, found := bytes.Cut(data, []byte(key))
-	decoder := json.NewDecoder(bytes.NewReader(after))
-	if start, _ := decoder.Token(); !found || start != json.Delim('[') {
-		return data, nil
-	}
-	list = make([]finding.Evidence, 0, bytes.Count(after, []byte(`"fingerprint":`)))
-	for decoder.More() {
-		var record finding.Evidence
-		if decoder.Decode(&record) != nil {
-			return data, nil
-		}
-		record.Source = ""
-		list = append(list, record)
-	}
-	return slices.Concat(before, []byte(key+"["), after[decoder.InputOffset():]), list
-}
 
 // readFinding leaves out the words of the remedy, and its quoting, which are never passed on.
 func readFinding(o object) finding.Finding {
@@ -87,9 +56,9 @@ func readFinding(o object) finding.Finding {
 		Message: o.text("message"), Fix: o.text("fix"), Check: o.text("check"),
 	}
 	if f.Severity != finding.Error && f.Severity != finding.Warning && f.Severity != finding.Info {
-		*o.damaged = "severity"
+		o.damaged = "severity"
 	}
-	if r := o.object("remedy"); r.value != nil {
+	if r := o.object("remedy"); r.raw != "" {
 		f.Remedy = &finding.Remedy{Needs: finding.Need(r.text("needs")), Host: r.text("host"), Argv: r.texts("argv")}
 	}
 	return f.Following(finding.ID(o.text("caused_by")))
@@ -134,7 +103,7 @@ func readEvidence(o object) finding.Evidence {
 func readUplink(o object) finding.Uplink {
 	return finding.Uplink{
 		Tool: finding.Tool(o.text("tool")), ID: o.text("id"), Key: o.text("key"), Servers: o.texts("servers"),
-		MasterKey: o.text("master_key"), FollowsNewKey: o.value.GetBool("follows_new_key"),
+		MasterKey: o.text("master_key"), FollowsNewKey: o.isTrue("follows_new_key"),
 		AnnouncedKeys: o.texts("announced_keys"),
 	}
 }

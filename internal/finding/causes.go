@@ -15,9 +15,12 @@ func (f Finding) Following(cause ID) Finding {
 }
 
 // CauseOf returns the first of the id's declared causes that is in the list, or "".
-func (l List) CauseOf(id ID) ID {
+func (l List) CauseOf(id ID) ID { return id.FirstCause(l.Has) }
+
+// FirstCause returns the first of the id's declared causes that holds, or "".
+func (id ID) FirstCause(holds func(cause ID) bool) ID {
 	for _, cause := range declarations[id].causes {
-		if l.Has(cause) {
+		if holds(cause) {
 			return cause
 		}
 	}

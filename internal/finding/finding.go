@@ -99,17 +99,28 @@ func (l List) With(id ID) List {
 
 // Sorted returns the findings worst first, in a fixed order and without repeats.
 func (l List) Sorted() List {
-	sorted := slices.Clone(l)
-	slices.SortStableFunc(sorted, compare)
-	return slices.CompactFunc(sorted, func(a, b Finding) bool { return compare(a, b) == 0 })
+	// Their places are sorted, since a stable sort would move each of these large values many times.
+	places := make([]int, len(l))
+	for i := range places {
+		places[i] = i
+	}
+	slices.SortFunc(places, func(a, b int) int { return cmp.Or(compare(&l[a], &l[b]), cmp.Compare(a, b)) })
+	places = slices.CompactFunc(places, func(a, b int) bool { return compare(&l[a], &l[b]) == 0 })
+	sorted := slices.Clone(l[:len(places)])
+	for i, place := range places {
+		sorted[i] = l[place]
+	}
+	return sorted
 }
 
-func compare(a, b Finding) int {
-	return cmp.Or(
-		cmp.Compare(a.Severity.rank(), b.Severity.rank()),
-		cmp.Compare(a.ID, b.ID),
-		cmp.Compare(a.Subject, b.Subject),
-		cmp.Compare(a.Message, b.Message),
-		cmp.Compare(a.Fix, b.Fix),
-	)
+func compare(a, b *Finding) int {
+	switch {
+	case a.Severity != b.Severity:
+		return cmp.Compare(a.Severity.rank(), b.Severity.rank())
+	case a.ID != b.ID:
+		return cmp.Compare(a.ID, b.ID)
+	case a.Subject != b.Subject:
+		return cmp.Compare(a.Subject, b.Subject)
+	}
+	return cmp.Or(cmp.Compare(a.Message, b.Message), cmp.Compare(a.Fix, b.Fix))
 }

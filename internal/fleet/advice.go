@@ -22,13 +22,25 @@ var repairFlags = []string{
 	"as-system", "root", "os",
 }
 
-// vetted is the next step for a finding in a report. A host that was broken into could advise anything, so a command
-// is passed on only if it is one of nodetrust's repairs, is for that host itself, and needs no decision.
+// advice is the kind of next step that a fault has.
+type advice int
+
+const (
+	// asWorded is the fleet's own remedy, or none.
+	asWorded advice = iota
+	passedOn
+	byRepair
+	byDoctor
+)
+
+// vetted keeps a finding in a report, with the next step for it. A host that was broken into could advise
+// anything, so a command is passed on only if it is one of nodetrust's repairs, is for that host itself, and needs
+// no decision.
 // In place of any other such command comes repair, which goes by that host's own files.
 // For all else the next step is doctor on that host, which gives the whole remedy.
-func (h *Host) vetted(f finding.Finding) *finding.Remedy {
+func (h *Host) vetted(f finding.Finding) fault {
 	if f.Severity == finding.Info || f.CausedBy != "" {
-		return nil
+		return newFault(f, asWorded)
 	}
 	var automatic []string
 	if f.Remedy != nil && f.Remedy.Needs == finding.NeedsNothing && f.Remedy.Host == "" {
@@ -38,16 +50,33 @@ func (h *Host) vetted(f finding.Finding) *finding.Remedy {
 	// The first release gave only the text, which can be split where nothing in it is quoted.
 	// It did not say whether its choice between two keys, or between two formats of one, was a guess.
 	isChoice := strings.HasPrefix(f.Fix, "nodetrust pki reconcile") || strings.HasPrefix(f.Fix, "nodetrust key")
-	if words := strings.Split(f.Fix, " "); h.Time == nil && !isChoice && shell.POSIX.Command(words...) == f.Fix {
-		argv = words
+	if h.Time == nil && !isChoice {
+		if words := strings.Split(f.Fix, " "); shell.POSIX.Command(words...) == f.Fix {
+			argv = words
+		}
 	}
-	var step finding.Step
-	switch isPassedOn := isRepair(argv); {
-	case isPassedOn && slices.Contains(argv, "--root"):
-		step = finding.Do("on the machine that has this host's disk mounted, run").By(h.shell().Call(argv...))
-	case isPassedOn:
-		step = finding.Run(h.shell().Call(argv...)).On(h.where())
+	switch {
+	case isRepair(argv):
+		kept := newFault(f, passedOn)
+		kept.argv = argv
+		return kept
 	case len(automatic) > 0:
+		return newFault(f, byRepair)
+	}
+	return newFault(f, byDoctor)
+}
+
+// remedyOf words the next step for one of the host's faults.
+func (h *Host) remedyOf(f *fault) *finding.Remedy {
+	var step finding.Step
+	switch advice := f.class.Value().advice; {
+	case advice == asWorded:
+		return f.remedy
+	case advice == passedOn && slices.Contains(f.argv, "--root"):
+		step = finding.Do("on the machine that has this host's disk mounted, run").By(h.shell().Call(f.argv...))
+	case advice == passedOn:
+		step = finding.Run(h.shell().Call(f.argv...)).On(h.where())
+	case advice == byRepair:
 		step = finding.Run(h.command("repair", h.asked)).On(h.where())
 	default:
 		step = finding.Do("run doctor to see how to fix it").By(h.command("doctor", h.asked)).On(h.where())

@@ -1,15 +1,15 @@
 package fleet
 
 import (
-	"bytes"
 	"encoding/json"
+	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/text"
 )
 
 // isBoltsError reports whether the members are the start of the object that Bolt prints when a plan fails.
 func isBoltsError(members []member) bool {
-	return len(members) > 0 && members[0].key == "kind" && bytes.HasPrefix(members[0].value, []byte(`"bolt/`))
+	return len(members) > 0 && members[0].key == "kind" && strings.HasPrefix(string(members[0].value), `"bolt/`)
 }
 
 // parseFailedPlan reads the details of a plan's failure. One broken host is enough to fail a plan that
@@ -25,7 +25,7 @@ func (p *parser) parseFailedPlan(failure []member) error {
 		if key == "result_set" && p.isAt("[") {
 			err = p.parseItems()
 		} else {
-			err = p.decoder.Decode(new(json.RawMessage))
+			err = p.decoder.Decode(new(jsonText))
 		}
 	}
 	if err != nil {
@@ -39,11 +39,11 @@ func (p *parser) parseFailedPlan(failure []member) error {
 }
 
 // emitBoltsError is for a run that Bolt has given up, which leaves the remaining targets out.
-func (p *parser) emitBoltsError(object json.RawMessage) {
+func (p *parser) emitBoltsError(object string) {
 	var failure struct {
 		Message string `json:"msg"`
 	}
-	if json.Unmarshal(object, &failure) == nil {
+	if json.Unmarshal([]byte(object), &failure) == nil {
 		p.emit(answer{origin: origin{carrier: byBolt}, problem: "Bolt stopped: " + text.Excerpt(failure.Message)})
 	}
 }

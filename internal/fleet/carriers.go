@@ -10,14 +10,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/valyala/fastjson"
+	"github.com/tidwall/gjson"
 
 	"github.com/nodetrust/nodetrust/internal/doctor"
 	"github.com/nodetrust/nodetrust/internal/text"
 )
-
-// parsers are used again, since each keeps the memory that it has grown to.
-var parsers fastjson.ParserPool
 
 // mostWrappings is as many as any carrier puts around a report.
 const mostWrappings = 4
@@ -36,6 +33,7 @@ func (a answer) decode(options Options) *Host {
 	if a.carrier == bySalt && a.target == "local" { // That is salt-call, and no minion's id.
 		a.target = ""
 	}
+	a.target = strings.Clone(a.target) // It must not keep the whole answer in memory.
 	h := &Host{Target: a.target, Source: a.file, origin: a.origin, hasReport: err == nil}
 	if a.line > 1 {
 		h.Source += ":" + strconv.Itoa(a.line)
@@ -57,42 +55,32 @@ func (a *answer) open() (doctor.Report, error) {
 	if a.problem != "" {
 		return doctor.Report{}, errors.New(a.problem)
 	}
-	parser := parsers.Get()
-	defer parsers.Put(parser)
-	value, err := parser.ParseBytes(a.cutList(a.data))
-	if err != nil {
+	value, isSound := doctor.ParseJSON(a.data)
+	if !isSound {
 		return doctor.Report{}, errors.New("its JSON is broken or cut short")
 	}
 	if a.isEvent {
-		a.target = string(value.GetStringBytes("id"))
+		a.target = value.Get("id").Str
 	}
 	return a.unwrap(value, mostWrappings)
 }
 
-func (a *answer) cutList(data []byte) []byte {
-	rest, list := doctor.CutList(data)
-	if list != nil {
-		a.list = list
-	}
-	return rest
-}
-
 // unwrap finds the report in what a carrier has put around it.
-func (a *answer) unwrap(value *fastjson.Value, wrappings int) (doctor.Report, error) {
-	at := func(path ...string) string { return string(value.GetStringBytes(path...)) }
+func (a *answer) unwrap(value gjson.Result, wrappings int) (doctor.Report, error) {
+	at := func(path string) string { return value.Get(path).Str }
 	switch {
 	case wrappings < 0:
 		return doctor.Report{}, errSomethingElse
-	case value.Type() == fastjson.TypeString:
-		return a.findIn(at(), wrappings)
-	case at("command") != "" && value.GetInt("schema") > 0:
-		return doctor.ReadReport(value, a.list)
+	case value.Type == gjson.String:
+		return a.findIn(value.Str, wrappings)
+	case at("command") != "" && value.Get("schema").Num >= 1:
+		return doctor.ReadReport(value)
 	case at("target") != "" && a.carrier == byFile && slices.Contains(boltStatuses, at("status")):
 		a.carrier, a.target = byBolt, hostOfTarget(at("target"))
 	}
 	// These are from Bolt, from salt --full-return, and from salt-ssh or Salt's events.
 	for _, key := range []string{"value", "ret", "return"} {
-		if inner := value.Get(key); inner != nil {
+		if inner := value.Get(key); inner.Exists() {
 			return a.unwrap(inner, wrappings-1)
 		}
 	}
@@ -100,9 +88,9 @@ func (a *answer) unwrap(value *fastjson.Value, wrappings int) (doctor.Report, er
 	if printed := cmp.Or(at("stdout"), at("_output")); strings.TrimSpace(printed) != "" {
 		return a.findIn(printed, wrappings)
 	}
-	complaint := cmp.Or(text.Excerpt(at("stderr")), text.Excerpt(at("error", "message")),
-		text.Excerpt(at("_error", "msg")))
-	if isJobsResult := a.carrier == byBolt || value.Exists("retcode"); isJobsResult && complaint != "" {
+	complaint := cmp.Or(text.Excerpt(at("stderr")), text.Excerpt(at("error.message")),
+		text.Excerpt(at("_error.msg")))
+	if isJobsResult := a.carrier == byBolt || value.Get("retcode").Exists(); isJobsResult && complaint != "" {
 		return doctor.Report{}, errors.New(complaint)
 	}
 	return doctor.Report{}, failureIn(complaint)
@@ -115,9 +103,8 @@ func (a *answer) findIn(printed string, wrappings int) (doctor.Report, error) {
 		start = strings.Index(printed, "{")
 	}
 	if start >= 0 {
-		var scanner fastjson.Scanner
-		if scanner.InitBytes(a.cutList([]byte(printed[start:]))); scanner.Next() {
-			return a.unwrap(scanner.Value(), wrappings-1)
+		if value, _, isSound := doctor.CutJSON(printed[start:]); isSound {
+			return a.unwrap(value, wrappings-1)
 		}
 	}
 	if strings.TrimSpace(printed) == "" {

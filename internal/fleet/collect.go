@@ -59,12 +59,10 @@ type origin struct {
 // answer is what one host sent, not yet decoded, or else the reason why there is nothing to decode.
 type answer struct {
 	origin
-	data    []byte
+	data    string
 	problem string
 	// isEvent marks one of Salt's events, most of which are about something else.
 	isEvent bool
-	// list is the evidence that cutList has taken out of data.
-	list []finding.Evidence
 	// silentAt is when Salt asked a minion that did not answer, if Salt says so.
 	silentAt time.Time
 }
@@ -145,6 +143,6 @@ func (c *Collector) nothingReadError() error {
 		return finding.Invalidf("the input contains no report. %s", advice)
 	}
 	first := c.hosts[0]
-	return finding.Invalidf("the input contains no report (%s: %s). %s", first.Source, first.Findings[0].Message,
+	return finding.Invalidf("the input contains no report (%s: %s). %s", first.Source, first.added[0].message,
 		advice)
 }

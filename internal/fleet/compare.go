@@ -15,7 +15,7 @@ import (
 // comparison holds each node against its masters or its CA, by the rules that doctor --peer has.
 type comparison struct {
 	now     time.Time
-	servers map[finding.Tool][]*server
+	servers map[finding.Tool]*directory
 	// holders are the hosts that have each key under each id.
 	holders map[heldKey]*Host
 	// explained are the servers' own findings that a node's report has explained.
@@ -34,39 +34,40 @@ type explanation struct {
 
 func compareWithServers(hosts []*Host, now time.Time) *comparison {
 	c := &comparison{
-		now: now, servers: map[finding.Tool][]*server{}, holders: make(map[heldKey]*Host, len(hosts)),
+		now: now, servers: map[finding.Tool]*directory{}, holders: make(map[heldKey]*Host, len(hosts)),
 		explained: map[explanation]bool{},
 	}
-	var nodes []node
 	for _, h := range hosts {
 		for _, s := range serversOn(h) {
-			c.servers[s.key.Tool] = append(c.servers[s.key.Tool], s)
+			c.serversOf(s.key.Tool).add(s)
 		}
-		nodes = append(nodes, nodesOn(h)...)
 	}
-	for _, n := range nodes {
+	for n := range nodesOn(hosts) {
 		c.holders[heldKey{n.ID, n.Key}] = n.Host
-		if len(n.Servers) == 1 { // With several, there is no telling which name has led to the key.
-			for _, s := range filter(c.servers[n.Tool], n.trusts) {
-				s.aliases[strings.ToLower(n.Servers[0])] = true
-			}
-		}
+		c.serversOf(n.Tool).noteAlias(n)
 	}
-	for _, n := range nodes {
+	for n := range nodesOn(hosts) {
 		c.compare(n)
 	}
-	for _, s := range c.servers[finding.Salt] {
-		for i, f := range s.Findings {
-			if f.Check != ownCheck && c.explained[explanation{s.Host, f.ID, f.Subject}] {
-				s.Findings[i].foldUnder(f.ID)
+	for _, s := range c.serversOf(finding.Salt).all {
+		for kept := range s.faults() {
+			if f := kept.bare(); f.Check != ownCheck && c.explained[explanation{s.Host, f.ID, f.Subject}] {
+				kept.foldUnder(f.ID)
 			}
 		}
 	}
 	return c
 }
 
+func (c *comparison) serversOf(tool finding.Tool) *directory {
+	if c.servers[tool] == nil {
+		c.servers[tool] = newDirectory()
+	}
+	return c.servers[tool]
+}
+
 func (c *comparison) compare(n node) {
-	links := n.links(c.servers[n.Tool])
+	links := n.links(c.serversOf(n.Tool))
 	if len(links) == 0 {
 		c.unlinked++
 	} else if !slices.ContainsFunc(links, func(l link) bool { return l.list != nil || n.isKnownTo(l.server) }) {
@@ -95,10 +96,6 @@ func (n node) hasAsked(s *server, asked ...inquiry.Asked) bool {
 	}
 	return slices.Contains(asked, howFar) && !n.time().Before(s.time()) &&
 		!n.has(finding.SaltMasterUnreachable, finding.PuppetServerUnreachable, finding.Incomplete)
-}
-
-func (h *Host) has(ids ...finding.ID) bool {
-	return slices.ContainsFunc(h.Findings, func(f Finding) bool { return slices.Contains(ids, f.ID) })
 }
 
 func (c *comparison) peer(h *Host, evidence []finding.Evidence) inquiry.Peer {
@@ -141,7 +138,7 @@ func (c *comparison) compareTrust(n node, l link, all []link) (found finding.Lis
 		return finding.List{puppet.OtherCA(c.claim(n), "the CA on "+l.Name, digits)}
 	}
 	stale := salt.StaleMasterKey(n.ID, n.where(), n.MasterKey, l.key.Fingerprint, c.peer(l.Host, nil))
-	hasOtherKey := func(other link) bool { return other.key.Fingerprint != l.key.Fingerprint }
+	hasOtherKey := func(other link) bool { return !other.hasKeyOf(l.server) }
 	if len(n.Servers) > len(all) || slices.ContainsFunc(all, hasOtherKey) {
 		// To trust this master's key may be to lose the others.
 		stale = stale.WithRemedy(finding.NeedsDecision.Remedy(
@@ -214,15 +211,14 @@ func (c *comparison) rivalOf(n node, s *server) *Host {
 // foldSymptomsOf marks what the node's own report says of the same fault.
 func (n node) foldSymptomsOf(cause finding.Finding) {
 	_, isMaster := n.first(finding.MasterKey)
-	for i, f := range n.Findings {
+	for kept := range n.faults() {
+		f := kept.bare()
 		isInItsLog := f.ID == finding.ServiceFailing && f.Check == "service."+string(n.Tool)
 		// A master's findings about other ids have these ids too.
 		isSame := f.ID != finding.ServiceFailing && (!isMaster || f.Subject == n.ID)
 		if cause.Severity == finding.Error && f.Check != ownCheck && f.CausedBy == "" && f.ID.MayFollow(cause.ID) &&
 			(isInItsLog || isSame) {
-			n.Findings[i].foldUnder(cause.ID)
+			kept.foldUnder(cause.ID)
 		}
 	}
 }
-
-func (f *Finding) foldUnder(cause finding.ID) { f.Finding = f.Following(cause).WithRemedy(nil) }

@@ -49,8 +49,9 @@ type Host struct {
 	Components []doctor.Component `json:"components"`
 	// Services have only the links that keep them from working.
 	Services []finding.Service `json:"services"`
-	Findings []Finding         `json:"findings"`
 
+	// found are the faults in its report, and added those that the fleet has found. Findings gives both.
+	found, added []fault
 	origin
 	// hasReport is false for a host that did not answer, or sent something else.
 	hasReport bool
@@ -61,31 +62,15 @@ type Host struct {
 	// asked is how far its doctor has gone with any server, and the others with its master and its Puppet server.
 	asked, askedSalt, askedPuppet inquiry.Asked
 
-	marks    doctor.Marks
-	evidence []finding.Evidence
-	uplinks  []finding.Uplink
-	expiries []keydir.Expiry
+	marks doctor.Marks
+	// evidence is what it holds and trusts itself, and ofNodes is a master's or CA's record of other machines.
+	evidence, ofNodes []finding.Evidence
+	uplinks           []finding.Uplink
+	expiries          []keydir.Expiry
 	// list is the report that has this machine's record of every node, if it has sent one.
 	list *Host
 	// otherTargets are those of the machine's older reports.
 	otherTargets []string
-}
-
-// Finding is one fault of a host, from its own report or from a comparison.
-// Its Fix is never the text of a report, and its Check is that of doctor which found it, or "fleet".
-type Finding struct {
-	finding.Finding
-	// NoRemedy keeps the remedy out of the JSON, where the fix says all of it.
-	NoRemedy struct{} `json:"remedy,omitzero"`
-}
-
-// ownCheck marks the findings that no report holds.
-const ownCheck = "fleet"
-
-// add puts a finding of the fleet's own before those of the report, since it rests on more evidence.
-func (h *Host) add(f finding.Finding) {
-	f.Check = ownCheck
-	h.Findings = append([]Finding{{Finding: f}}, h.Findings...)
 }
 
 // Merge compares the answers that were read, and sums them up.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -161,8 +162,9 @@ func TestAnOldReportDoesNotSpeakForASilentMinion(t *testing.T) {
 	hasHosts(t, merge(t, bySalt, silentAfter(-time.Minute)), "web1 passed")
 	hasHosts(t, merge(t, bySalt, silentAfter(time.Minute)), "web1 unknown")
 	summary := merge(t, bySSH, silentAfter(2*time.Hour), silentAfter(3*time.Hour))
-	if hasHosts(t, summary, "web1 unknown"); len(summary.Hosts[0].Findings) != len(report.Findings)+1 {
-		t.Errorf("the findings are %v", summary.Hosts[0].Findings)
+	hasHosts(t, summary, "web1 unknown")
+	if findings := slices.Collect(summary.Hosts[0].Findings()); len(findings) != len(report.Findings)+1 {
+		t.Errorf("the findings are %v", findings)
 	}
 }
 

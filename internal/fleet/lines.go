@@ -2,10 +2,10 @@ package fleet
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/internal/text/limit"
@@ -14,10 +14,13 @@ import (
 // lines hands a JSON decoder one line at a time. So the decoder never reads beyond the line on which a value
 // ends, and after a value that is broken, reading can go on at the next line.
 type lines struct {
-	name    string
-	scanner *bufio.Scanner
+	name string
+	// source ends a line that is over the limit.
+	source  *io.LimitedReader
+	reader  *bufio.Reader
+	isAtEnd bool
 	// current is line number, and used is how much of it has been read.
-	current      []byte
+	current      string
 	number, used int
 	// size counts the bytes of the answer that is being read.
 	size int64
@@ -26,36 +29,28 @@ type lines struct {
 }
 
 func newLines(name string, r io.Reader) *lines {
-	scanner := bufio.NewScanner(text.NewReader(r))
-	scanner.Buffer(nil, int(limit.Document.Bytes))
-	// The scanner offers all of a line again after each read, and a master's report is one line of many megabytes.
-	searched := 0
-	scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {
-		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
-			searched = len(data)
-			return 0, nil, nil
-		}
-		searched = 0
-		return bufio.ScanLines(data, atEOF)
-	})
-	return &lines{name: name, scanner: scanner}
+	source := &io.LimitedReader{R: text.NewReader(r)}
+	return &lines{name: name, source: source, reader: bufio.NewReader(source)}
 }
 
-func (l *lines) rest() []byte { return l.current[min(l.used, len(l.current)):] }
+func (l *lines) rest() string { return l.current[min(l.used, len(l.current)):] }
 
 // next drops what is left of the line, and reports whether there is another.
 func (l *lines) next() bool {
-	if l.err == nil && l.scanner.Scan() {
-		l.current, l.used = l.scanner.Bytes(), 0
+	if l.current, l.used = "", 1; l.err != nil || l.isAtEnd {
+		return false
+	}
+	l.source.N = limit.Document.Bytes + 1
+	line, err := l.reader.ReadString('\n')
+	switch l.isAtEnd = err != nil; {
+	case int64(len(line)) > limit.Document.Bytes:
+		l.err = limit.Document.Check(fmt.Sprintf("line %d of %s", l.number+1, l.name), int64(len(line)))
+	case err != nil && !errors.Is(err, io.EOF):
+		l.err = fmt.Errorf("reading %s: %w", l.name, err)
+	case line != "":
+		l.current, l.used = strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r"), 0
 		l.number++
 		return true
-	}
-	l.current, l.used = nil, 1
-	switch err := l.scanner.Err(); {
-	case errors.Is(err, bufio.ErrTooLong):
-		l.err = limit.Document.Check(fmt.Sprintf("line %d of %s", l.number+1, l.name), limit.Document.Bytes+1)
-	case err != nil:
-		l.err = fmt.Errorf("reading %s: %w", l.name, err)
 	}
 	return false
 }

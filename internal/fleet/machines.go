@@ -15,7 +15,7 @@ import (
 func oneForEachMachine(answers []*Host) []*Host {
 	slices.Reverse(answers) // Of two that are possibleMatch in all else, the later one counts.
 	for _, h := range answers {
-		h.Status = statusOf(h.Findings)
+		h.Status = h.worstStatus()
 	}
 	slices.SortStableFunc(answers, func(a, b *Host) int {
 		return cmp.Or(b.time().Compare(a.time()), cmp.Compare(a.Status.Rank(), b.Status.Rank()))
@@ -54,7 +54,7 @@ const reportLifetime = time.Hour
 
 // inherit takes from an older report of the machine what the newer one does not replace.
 func (h *Host) inherit(older *Host) {
-	if older.target != "" && older.target != h.target && !slices.Contains(h.otherTargets, older.target) {
+	if older.target != "" && older.target != h.target {
 		h.otherTargets = append(h.otherTargets, older.target)
 	}
 	if h.list == nil && h.time().Sub(older.time()) < reportLifetime {
@@ -73,10 +73,14 @@ var evidenceChecks = map[finding.Tool]doctor.CheckName{
 // inheritSkipped keeps the results of the checks that the newer report left out, since it does not disprove them.
 func (h *Host) inheritSkipped(older *Host) {
 	wasSkipped := func(check doctor.CheckName) bool { return slices.Contains(h.skipped, string(check)) }
-	h.Findings = append(h.Findings,
-		filter(older.Findings, func(f Finding) bool { return wasSkipped(doctor.CheckName(f.Check)) })...)
-	h.evidence = append(h.evidence,
-		filter(older.evidence, func(e finding.Evidence) bool { return wasSkipped(evidenceChecks[e.Tool]) })...)
+	for f := range older.faults() {
+		if wasSkipped(doctor.CheckName(f.bare().Check)) {
+			h.found = append(h.found, worded(older.whole(f)))
+		}
+	}
+	isLeftOut := func(e finding.Evidence) bool { return wasSkipped(evidenceChecks[e.Tool]) }
+	h.evidence = append(h.evidence, filter(older.evidence, isLeftOut)...)
+	h.ofNodes = append(h.ofNodes, filter(older.ofNodes, isLeftOut)...)
 	h.uplinks = append(h.uplinks,
 		filter(older.uplinks, func(u finding.Uplink) bool { return wasSkipped(evidenceChecks[u.Tool]) })...)
 	if len(h.expiries) == 0 && wasSkipped(doctor.PuppetKeys) {
@@ -128,15 +132,18 @@ func (h *Host) identities() []finding.Evidence {
 type overlap struct{ areComparable, sharesID, sharesKey bool }
 
 func overlapOf(a, b *Host) (o overlap) {
-	others := b.identities()
+	type mark struct {
+		kind finding.EvidenceKind
+		text string
+	}
+	kinds, ids, keys := map[finding.EvidenceKind]bool{}, map[mark]bool{}, map[mark]bool{}
+	for _, other := range b.identities() {
+		kinds[other.Kind], ids[mark{other.Kind, other.ID}], keys[mark{other.Kind, other.Fingerprint}] = true, true, true
+	}
 	for _, own := range a.identities() {
-		for _, other := range others {
-			if own.Kind == other.Kind {
-				o.areComparable = true
-				o.sharesID = o.sharesID || own.ID == other.ID
-				o.sharesKey = o.sharesKey || own.Fingerprint == other.Fingerprint && own.Tool != finding.Conjur
-			}
-		}
+		o.areComparable = o.areComparable || kinds[own.Kind]
+		o.sharesID = o.sharesID || ids[mark{own.Kind, own.ID}]
+		o.sharesKey = o.sharesKey || keys[mark{own.Kind, own.Fingerprint}] && own.Tool != finding.Conjur
 	}
 	return o
 }

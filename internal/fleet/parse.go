@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
@@ -29,25 +28,25 @@ const reportStart = `{"schema":1,"command":"`
 // parse reads to the end. Text that follows something broken is part of that, and is not reported again.
 func (p *parser) parse() error {
 	for skipsText := false; p.err == nil && (len(p.rest()) > 0 || p.next()); {
-		rest := bytes.TrimLeft(p.rest(), blanks)
+		rest := strings.TrimLeft(p.rest(), blanks)
 		isIndented := p.used == 0 && len(p.current) > 0 && (p.current[0] == ' ' || p.current[0] == '\t')
 		p.used = len(p.current) - len(rest)
 		switch line := p.number; {
 		case len(rest) == 0:
-		case bytes.HasPrefix(rest, []byte(reportStart)):
+		case strings.HasPrefix(rest, reportStart):
 			// Nothing is gained by finding the end of a report before it is decoded.
 			end := len(rest)
-			if next := bytes.Index(rest[1:], []byte(reportStart)); next >= 0 {
+			if next := strings.Index(rest[1:], reportStart); next >= 0 {
 				end = 1 + next
 			}
-			p.emit(answer{data: bytes.Clone(bytes.TrimRight(rest[:end], blanks))})
+			p.emit(answer{data: strings.TrimRight(rest[:end], blanks)})
 			p.used, skipsText = p.used+end, false
 		case (rest[0] == '{' || rest[0] == '[') && (!skipsText || !isIndented):
 			skipsText = !p.parseValue()
 		case isEvent(rest):
 			event := beforeCR(rest)
-			_, data, _ := bytes.Cut(event, []byte("\t"))
-			p.emit(answer{origin: origin{carrier: bySalt}, data: bytes.Clone(data), isEvent: true})
+			_, data, _ := strings.Cut(event, "\t")
+			p.emit(answer{origin: origin{carrier: bySalt}, data: data, isEvent: true})
 			// salt-run adds a line of text when it is stopped.
 			p.used, skipsText = p.used+len(event), true
 		case p.readSaltsLine(beforeCR(rest)):
@@ -67,8 +66,8 @@ func (p *parser) parse() error {
 }
 
 // beforeCR is the first line of a file whose lines end in a bare CR, and any other file's line without its end.
-func beforeCR(rest []byte) []byte {
-	line, _, _ := bytes.Cut(rest, []byte("\r"))
+func beforeCR(rest string) string {
+	line, _, _ := strings.Cut(rest, "\r")
 	return line
 }
 
@@ -98,7 +97,7 @@ func (p *parser) parseValue() bool {
 		problem = "its JSON is cut short"
 	}
 	p.emit(answer{origin: origin{line: start}, problem: problem})
-	if p.used = len(p.current); p.number > start && bytes.HasPrefix(p.current, []byte("{")) {
+	if p.used = len(p.current); p.number > start && strings.HasPrefix(p.current, "{") {
 		p.used = 0 // The value ended too soon, and this line is the next one's.
 	}
 	return false
@@ -108,9 +107,9 @@ func (p *parser) parseValue() bool {
 func (p *parser) parseItems() error {
 	_, err := p.decoder.Token()
 	for err == nil && p.decoder.More() {
-		var item json.RawMessage
+		var item jsonText
 		if err = p.decoder.Decode(&item); err == nil {
-			p.emit(answer{data: item})
+			p.emit(answer{data: string(item)})
 		}
 	}
 	if err == nil {
@@ -119,10 +118,18 @@ func (p *parser) parseItems() error {
 	return err
 }
 
+// jsonText is json.RawMessage as a string, which the reader of reports need not copy again.
+type jsonText string
+
+func (t *jsonText) UnmarshalJSON(data []byte) error {
+	*t = jsonText(data)
+	return nil
+}
+
 // member is one key of an object, with its value.
 type member struct {
 	key   string
-	value json.RawMessage
+	value jsonText
 	line  int
 }
 
@@ -164,7 +171,7 @@ func (p *parser) parseObject() error {
 	case isWrapper:
 		for _, m := range held {
 			if m.key == "_error" {
-				p.emitBoltsError(m.value)
+				p.emitBoltsError(string(m.value))
 			}
 		}
 	case !isOneAnswer(held):
@@ -177,8 +184,8 @@ func (p *parser) parseObject() error {
 
 // isAt reports whether the value after the key that was just read starts with this bracket.
 func (p *parser) isAt(bracket string) bool {
-	ahead, _ := io.ReadAll(io.LimitReader(io.MultiReader(p.decoder.Buffered(), bytes.NewReader(p.rest())), 16))
-	return bytes.HasPrefix(bytes.TrimLeft(ahead, ": \t"), []byte(bracket))
+	ahead, _ := io.ReadAll(io.LimitReader(io.MultiReader(p.decoder.Buffered(), strings.NewReader(p.rest())), 16))
+	return strings.HasPrefix(strings.TrimLeft(string(ahead), ": \t"), bracket)
 }
 
 // isOneAnswer reports whether the members are those of a report, or of one of Bolt's results.
@@ -190,11 +197,14 @@ func isOneAnswer(members []member) bool {
 	})
 }
 
-func join(members []member) []byte {
-	object := map[string]json.RawMessage{}
-	for _, m := range members {
-		object[m.key] = m.value
+func join(members []member) string {
+	parts := []string{"{"}
+	for i, m := range members {
+		if i > 0 {
+			parts = append(parts, ",")
+		}
+		key, _ := json.Marshal(m.key) // A string always can be.
+		parts = append(parts, string(key), ":", string(m.value))
 	}
-	data, _ := json.Marshal(object) // Each value has been decoded once.
-	return data
+	return strings.Join(append(parts, "}"), "")
 }

@@ -14,14 +14,14 @@ func (h *Host) take(report doctor.Report, options Options) {
 	r := report.Result
 	h.Components, h.asked, h.marks, h.skipped = r.Components, r.Asked, r.Machine, r.ChecksThat(doctor.Skipped)
 	h.askedSalt, h.askedPuppet = r.AskedOf(finding.Salt), r.AskedOf(finding.Puppet)
-	for _, s := range r.Services {
-		s.Links = slices.Concat(s.LinksThat(finding.Broken), s.LinksThat(finding.Undecided))
-		h.Services = append(h.Services, s)
+	h.Services = r.Services
+	for i, s := range h.Services {
+		h.Services[i].Links = s.FailedLinks()
 	}
 	if !r.Time.IsZero() {
 		h.Time = new(r.Time)
 	}
-	h.evidence = slices.DeleteFunc(r.Evidence, func(e finding.Evidence) bool { return e.Fingerprint == "" })
+	h.takeEvidence(r.Evidence)
 	if h.uplinks = r.Uplinks; r.Listed {
 		h.list = h
 	}
@@ -36,16 +36,39 @@ func (h *Host) take(report doctor.Report, options Options) {
 	for _, f := range report.Findings {
 		roots[f.ID] = roots[f.ID] || f.CausedBy == ""
 	}
-	for _, f := range report.Findings {
+	h.found = make([]fault, len(report.Findings))
+	for i, f := range report.Findings {
 		if !roots[f.CausedBy] {
 			f = f.Following("")
 		}
-		h.Findings = append(h.Findings, Finding{Finding: f.WithRemedy(h.vetted(f))})
+		h.found[i] = h.vetted(f)
 	}
-	if status := statusOf(h.Findings); r.Status != doctor.Passed && r.Status != doctor.Warning &&
+	if status := h.worstStatus(); r.Status != doctor.Passed && r.Status != doctor.Warning &&
 		status != doctor.Failed && status != doctor.Unknown {
 		h.couldNotCheck("the report has the status " + text.Excerpt(string(r.Status)) +
 			", but no finding that says why")
+	}
+}
+
+// ownKinds are those of a machine's own keys and certificates that the comparisons go by.
+var ownKinds = []finding.EvidenceKind{
+	finding.MinionKey, finding.MasterKey, finding.AgentKey, finding.AgentCertificate, finding.AgentRequest,
+	finding.TrustedCAKey, finding.CACertificate, finding.CAKey, finding.ConjurLogin,
+}
+
+var recordKinds = []finding.EvidenceKind{
+	finding.AcceptedKey, finding.PendingKey, finding.RejectedKey, finding.DeniedKey, finding.SignedCertificate,
+	finding.RevokedCertificate, finding.SignedKey, finding.WaitingRequest, finding.RequestedKey,
+}
+
+// takeEvidence copies the few items that are the machine's own, and leaves a server's many records where they are.
+func (h *Host) takeEvidence(all []finding.Evidence) {
+	isOf := func(kinds []finding.EvidenceKind, e finding.Evidence) bool {
+		return e.Fingerprint != "" && slices.Contains(kinds, e.Kind)
+	}
+	h.evidence = slices.Clone(filter(all, func(e finding.Evidence) bool { return isOf(ownKinds, e) }))
+	if all = slices.DeleteFunc(all, func(e finding.Evidence) bool { return !isOf(recordKinds, e) }); len(all) > 0 {
+		h.ofNodes = all
 	}
 }
 

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"bytes"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,20 +12,20 @@ var saltsChatter = regexp.MustCompile(`^(Executing run on \[.*\]|(Executing job 
 	`ERROR: Minions returned with non-zero exit code)$`)
 
 // readSaltsLine reports whether a line is one of salt's own. With --batch, that is how it names a silent minion.
-func (p *parser) readSaltsLine(line []byte) bool {
-	rest, isOfMinion := bytes.CutPrefix(line, []byte("Minion "))
-	id, isSilent := bytes.CutSuffix(rest, []byte(" did not respond. No job will be sent."))
+func (p *parser) readSaltsLine(line string) bool {
+	rest, isOfMinion := strings.CutPrefix(line, "Minion ")
+	id, isSilent := strings.CutSuffix(rest, " did not respond. No job will be sent.")
 	if isOfMinion && isSilent {
-		p.emit(answer{origin: origin{carrier: bySalt, target: string(id)}, problem: "the minion did not respond"})
+		p.emit(answer{origin: origin{carrier: bySalt, target: id}, problem: "the minion did not respond"})
 		return true
 	}
-	return saltsChatter.Match(line)
+	return saltsChatter.MatchString(line)
 }
 
 // isEvent reports whether a line is from salt-run state.event, which alone shows each answer of clones with one id.
-func isEvent(line []byte) bool {
-	_, data, _ := bytes.Cut(line, []byte("\t"))
-	return bytes.HasPrefix(data, []byte("{")) && bytes.Contains(data, []byte(`"_stamp"`))
+func isEvent(line string) bool {
+	_, data, _ := strings.Cut(line, "\t")
+	return strings.HasPrefix(data, "{") && strings.Contains(data, `"_stamp"`)
 }
 
 // isSaltsJob reports whether the members are the start of what salt-run jobs.list_job prints.
@@ -37,9 +36,9 @@ func isSaltsJob(members []member) bool {
 func (p *parser) emitMinions(members []member) (none []member) {
 	for _, m := range members {
 		// With --batch, these two stand beside the minion's id. No minion returns a number.
-		isNumber := len(bytes.Trim(m.value, `"-0123456789_`)) == 0
+		isNumber := strings.Trim(string(m.value), `"-0123456789_`) == ""
 		if !isNumber || m.key != "retcode" && m.key != "jid" {
-			p.emit(answer{origin: origin{carrier: bySalt, line: m.line, target: m.key}, data: m.value})
+			p.emit(answer{origin: origin{carrier: bySalt, line: m.line, target: m.key}, data: string(m.value)})
 		}
 	}
 	return members[:0]

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"iter"
 	"net/netip"
 	"slices"
 	"strings"
@@ -18,25 +19,17 @@ type server struct {
 	key finding.Evidence
 	// records are what it holds under each minion id or certname.
 	records map[string][]finding.Evidence
-	// aliases are the names under which nodes that trust its key know it.
-	aliases map[string]bool
+	// place is its position among its tool's servers.
+	place int
 	// reported are the ids of its nodes that have sent a report.
 	reported map[string]bool
-}
-
-var recordKinds = []finding.EvidenceKind{
-	finding.AcceptedKey, finding.PendingKey, finding.RejectedKey, finding.DeniedKey, finding.SignedCertificate,
-	finding.RevokedCertificate, finding.SignedKey, finding.WaitingRequest, finding.RequestedKey,
 }
 
 // serversOn returns the master and the CA that a host runs.
 func serversOn(h *Host) (servers []*server) {
 	for _, kind := range []finding.EvidenceKind{finding.MasterKey, finding.CAKey} {
 		if key, ok := h.first(kind); ok {
-			s := &server{
-				Host: h, key: key, records: h.recordsOf(key.Tool),
-				aliases: map[string]bool{}, reported: map[string]bool{},
-			}
+			s := &server{Host: h, key: key, records: h.recordsOf(key.Tool), reported: map[string]bool{}}
 			if h.list != nil && h.list != h {
 				s.addOlderRecords(h.list)
 			}
@@ -50,12 +43,26 @@ func (h *Host) first(kind finding.EvidenceKind) (finding.Evidence, bool) {
 	return lists.Find(h.evidence, func(e finding.Evidence) bool { return e.Kind == kind })
 }
 
+func (s *server) fullName() string { return cmp.Or(s.marks.FQDN, s.Name) }
+
+func (s *server) hasKeyOf(other *server) bool { return s.key.Fingerprint == other.key.Fingerprint }
+
+// recordsOf copies only the records of an id that do not stand together.
 func (h *Host) recordsOf(tool finding.Tool) map[string][]finding.Evidence {
 	records := map[string][]finding.Evidence{}
-	for _, e := range h.evidence {
-		if e.Tool == tool && slices.Contains(recordKinds, e.Kind) {
-			records[e.ID] = append(records[e.ID], e)
+	for rest := h.ofNodes; len(rest) > 0; {
+		first, n := rest[0], 1
+		for n < len(rest) && rest[n].ID == first.ID && rest[n].Tool == first.Tool {
+			n++
 		}
+		switch {
+		case first.Tool != tool:
+		case records[first.ID] == nil:
+			records[first.ID] = slices.Clip(rest[:n])
+		default:
+			records[first.ID] = append(records[first.ID], rest[:n]...)
+		}
+		rest = rest[n:]
 	}
 	return records
 }
@@ -79,18 +86,24 @@ type node struct {
 	trusted []finding.Evidence
 }
 
-func nodesOn(h *Host) (nodes []node) {
-	for _, uplink := range h.uplinks {
-		n := node{Host: h, Uplink: uplink}
-		switch {
-		case uplink.Tool == finding.Puppet:
-			n.trusted = inquiry.Peer{Evidence: h.evidence}.Of(finding.TrustedCAKey)
-		case uplink.MasterKey != "":
-			n.trusted = []finding.Evidence{{Fingerprint: uplink.MasterKey}}
+func nodesOn(hosts []*Host) iter.Seq[node] {
+	return func(yield func(node) bool) {
+		for _, h := range hosts {
+			trustedCAs := inquiry.Peer{Evidence: h.evidence}.Of(finding.TrustedCAKey)
+			for _, uplink := range h.uplinks {
+				n := node{Host: h, Uplink: uplink}
+				switch {
+				case uplink.Tool == finding.Puppet:
+					n.trusted = trustedCAs
+				case uplink.MasterKey != "":
+					n.trusted = []finding.Evidence{{Fingerprint: uplink.MasterKey}}
+				}
+				if !yield(n) {
+					return
+				}
+			}
 		}
-		nodes = append(nodes, n)
 	}
-	return nodes
 }
 
 func (n node) trusts(s *server) bool {
@@ -110,10 +123,12 @@ func (n node) isAdmittedBy(s *server) bool {
 	})
 }
 
-// trustsNamesakeOf reports whether the agent trusts a CA with the subject of this one.
-func (n node) trustsNamesakeOf(s *server) bool {
-	return n.Tool == finding.Puppet &&
-		slices.ContainsFunc(n.trusted, func(e finding.Evidence) bool { return e.ID == s.key.ID })
+// trustedSubjects are those of the CAs that an agent trusts.
+func (n node) trustedSubjects() []string {
+	if n.Tool != finding.Puppet {
+		return nil
+	}
+	return lists.Map(n.trusted, func(e finding.Evidence) string { return e.ID })
 }
 
 // nameMatch is how well a name in a node's settings fits a server.
@@ -128,7 +143,7 @@ const (
 
 // matchOfName goes by the server's own names, since DNS is never asked.
 func (n node) matchOfName(s *server, name string) nameMatch {
-	full := cmp.Or(s.marks.FQDN, s.Name)
+	full := s.fullName()
 	_, serversDomain, _ := strings.Cut(full, ".")
 	_, nodesDomain, _ := strings.Cut(n.marks.FQDN, ".")
 	short, domain, isQualified := strings.Cut(strings.TrimSuffix(name, "."), ".")
@@ -146,6 +161,16 @@ func (n node) matchOfName(s *server, name string) nameMatch {
 	return certainMatch
 }
 
+// domainFor is the node's own domain, in lower case, if that has a say in which servers a name matches.
+func (n node) domainFor(name string) string {
+	short, _, isQualified := strings.Cut(strings.TrimSuffix(name, "."), ".")
+	if isQualified || isCommonName(short) {
+		return ""
+	}
+	_, domain, _ := strings.Cut(n.marks.FQDN, ".")
+	return strings.ToLower(domain)
+}
+
 // isCommonName reports whether unrelated sites are likely to have this name or address for different servers.
 func isCommonName(name string) bool {
 	_, err := netip.ParseAddr(name)
@@ -160,34 +185,38 @@ type link struct {
 
 // serverFor finds the one among a tool's servers that a name in the node's settings leads to.
 // The first rule that finds a server decides.
-func (n node) serverFor(name string, servers []*server) (link, bool) {
-	where := func(holds func(*server) bool) []*server { return filter(servers, holds) }
-	named, trusted := where(func(s *server) bool { return n.matchOfName(s, name) == certainMatch }), where(n.trusts)
-	if len(named) == 0 && len(trusted) == 0 && !isCommonName(name) {
-		named = where(func(s *server) bool { return s.aliases[strings.ToLower(name)] })
+func (n node) serverFor(name string, servers *directory) (link, bool) {
+	named, trusted := servers.named(n, name), servers.trustedBy(n)
+	if len(named.servers) == 0 && len(trusted.servers) == 0 && !isCommonName(name) {
+		named = servers.calledBy(name)
 	}
-	if s := n.choose(named); s != nil {
+	if s := servers.choose(n, named); s != nil {
 		return link{server: s}, true
 	}
-	if len(trusted) > 0 {
-		return link{server: cmp.Or(n.choose(trusted), trusted[0])}, true
+	if len(trusted.servers) > 0 {
+		return link{server: cmp.Or(servers.choose(n, trusted), trusted.servers[0])}, true
 	}
 	// The name proves nothing, so the server must show that it has to do with this node.
 	mayBeMeant := func(s *server) bool { return isCommonName(name) || n.matchOfName(s, name) == possibleMatch }
-	isEarlierSelf := func(s *server) bool { // Puppet puts the name of a CA's host in its subject.
-		_, host, _ := strings.Cut(s.key.ID, ": ")
-		return n.trustsNamesakeOf(s) && n.matchOfName(s, host) == certainMatch
-	}
-	if s := n.choose(where(func(s *server) bool { return n.hasKeyAt(s) || isEarlierSelf(s) })); s != nil {
+	knowing := servers.byRecord[n.ID]
+	if s := n.choose(inOrder(append(filter(knowing, n.hasKeyAt), n.rebuiltCAs(servers)...))); s != nil {
 		return link{s, len(n.trusted) > 0 && !mayBeMeant(s)}, true
 	}
-	s := n.choose(where(func(s *server) bool {
-		if len(n.trusted) == 0 {
-			return mayBeMeant(s) && n.isKnownTo(s)
-		}
-		return n.matchOfName(s, name) == possibleMatch && n.trustsNamesakeOf(s)
-	}))
-	return link{s, len(n.trusted) > 0}, s != nil
+	if len(n.trusted) == 0 {
+		s := n.choose(filter(knowing, mayBeMeant))
+		return link{server: s}, s != nil
+	}
+	s := servers.choose(n, servers.namesakes(n, name))
+	return link{server: s, isGuess: true}, s != nil
+}
+
+// rebuiltCAs are those whose earlier selves the agent trusts. Puppet puts the name of a CA's host in its subject.
+func (n node) rebuiltCAs(servers *directory) (rebuilt []*server) {
+	for _, subject := range n.trustedSubjects() {
+		_, host, _ := strings.Cut(subject, ": ")
+		rebuilt = append(rebuilt, inBoth(servers.named(n, host).servers, servers.bySubject[subject])...)
+	}
+	return rebuilt
 }
 
 // choose returns the one of several servers that fits the node best, or nil if they cannot be told apart.
@@ -201,7 +230,7 @@ func (n node) choose(servers []*server) *server {
 			servers = better
 		}
 	}
-	isOther := func(s *server) bool { return s.key.Fingerprint != servers[0].key.Fingerprint }
+	isOther := func(s *server) bool { return !s.hasKeyOf(servers[0]) }
 	if len(servers) == 0 || slices.ContainsFunc(servers, isOther) {
 		return nil
 	}
@@ -219,9 +248,9 @@ func filter[T any](items []T, holds func(T) bool) (kept []T) {
 
 // links returns the node's servers. Where its settings name none, as with a master that a module chooses, only
 // a key that it trusts can show one.
-func (n node) links(servers []*server) (links []link) {
+func (n node) links(servers *directory) (links []link) {
 	if len(n.Servers) == 0 {
-		if s := n.choose(filter(servers, n.trusts)); s != nil {
+		if s := servers.choose(n, servers.trustedBy(n)); s != nil {
 			return []link{{server: s}}
 		}
 	}

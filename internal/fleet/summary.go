@@ -88,7 +88,7 @@ func summarise(hosts []*Host, c *comparison) Summary {
 		Outages: outagesOf(hosts), Unreported: c.unreported(hosts),
 	}
 	for _, h := range hosts {
-		if h.Status = statusOf(h.Findings); h.Status.Rank() < summary.Status.Rank() {
+		if h.Status = h.worstStatus(); h.Status.Rank() < summary.Status.Rank() {
 			summary.Status = h.Status
 		}
 	}
@@ -109,17 +109,6 @@ func (s Summary) Findings() (findings finding.List) {
 	return findings
 }
 
-// statusOf leaves out the symptoms, since the cause of one on a master may be another host's.
-func statusOf(findings []Finding) doctor.Status {
-	worst := doctor.Passed
-	for _, f := range findings {
-		if status := doctor.StatusOf(f.Finding); f.CausedBy == "" && status.Rank() < worst.Rank() {
-			worst = status
-		}
-	}
-	return worst
-}
-
 func causesOf(hosts []*Host) (causes []Cause) {
 	type kind struct {
 		id       finding.ID
@@ -127,12 +116,14 @@ func causesOf(hosts []*Host) (causes []Cause) {
 	}
 	places := map[kind]int{}
 	for _, h := range hosts {
-		for _, f := range h.Findings {
-			if f.CausedBy != "" || doctor.StatusOf(f.Finding) == doctor.Passed {
+		for kept := range h.faults() {
+			f := kept.bare()
+			if f.CausedBy != "" || doctor.StatusOf(f) == doctor.Passed {
 				continue
 			}
 			i, isKnown := places[kind{f.ID, f.Severity}]
 			if !isKnown {
+				f = h.whole(kept)
 				i, places[kind{f.ID, f.Severity}] = len(causes), len(causes)
 				causes = append(causes, Cause{
 					ID: f.ID, Severity: f.Severity, Message: f.Message, Fix: f.Fix,
@@ -184,7 +175,7 @@ func (c *comparison) unreported(hosts []*Host) (missing []Unreported) {
 		}
 	}
 	for tool, servers := range c.servers {
-		for _, s := range servers {
+		for _, s := range servers.all {
 			for id, records := range s.records {
 				admission, isAdmitted := lists.Find(records, func(e finding.Evidence) bool {
 					return e.Kind == finding.AcceptedKey || e.Kind == finding.SignedCertificate

@@ -3,10 +3,10 @@
 package inquiry
 
 import (
-	"slices"
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/machine"
 	"github.com/nodetrust/nodetrust/internal/text/shell"
 	"github.com/nodetrust/nodetrust/keys"
@@ -38,7 +38,9 @@ type Inquiry struct {
 	Timeout time.Duration
 	// Fingerprints are those given with --fingerprint.
 	Fingerprints []Fingerprint
-	Peers        []Peer
+	// Peers are the reports in PeerFiles, which are named as the operator named them.
+	Peers     []Peer
+	PeerFiles []string
 	// Announced are the keys that a minion's trusted master has said are its own.
 	Announced []keys.Pin
 }
@@ -74,15 +76,6 @@ func (q Inquiry) RepairCommand(m *machine.Machine, needed Asked) shell.Call {
 	if !q.IsUnprompted {
 		call = call.Switch("sign-in", signsIn).Switch("live", !signsIn && (needed == Live || q.IsLive()))
 	}
-	for _, given := range q.Fingerprints {
-		call = call.Flag("fingerprint", given.Text)
-	}
-	var files []string
-	for _, peer := range q.Peers {
-		files = append(files, peer.File)
-	}
-	for _, file := range slices.Compact(files) {
-		call = call.Flag("peer", file)
-	}
-	return call
+	call = call.Flags("fingerprint", lists.Map(q.Fingerprints, func(given Fingerprint) string { return given.Text }))
+	return call.Flags("peer", q.PeerFiles)
 }

@@ -7,14 +7,13 @@ import (
 	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
+	"github.com/nodetrust/nodetrust/internal/lists"
 	"github.com/nodetrust/nodetrust/internal/text"
 	"github.com/nodetrust/nodetrust/internal/text/shell"
 )
 
 // Peer is another machine's report from doctor --json.
 type Peer struct {
-	// File is where the report was read from, as the operator named it.
-	File string
 	Host string
 	// Age is how long ago the report was made, by this machine's clock.
 	Age      time.Duration
@@ -109,15 +108,34 @@ type Claim struct {
 func (q Inquiry) Claims(kind finding.EvidenceKind) []Claim {
 	var claims []Claim
 	for _, peer := range q.Peers {
-		ofKind := peer.Of(kind)
-		hasSeveralIDs := slices.ContainsFunc(ofKind, func(e finding.Evidence) bool { return e.ID != ofKind[0].ID })
-		for _, evidence := range ofKind {
-			if !kind.IsOwnIdentity() || !hasSeveralIDs || IsSameHost(evidence.ID, peer.Host) {
-				claims = append(claims, Claim{evidence, peer})
-			}
+		for _, evidence := range peer.claims(kind) {
+			claims = append(claims, Claim{evidence, peer})
 		}
 	}
 	return claims
+}
+
+func (p Peer) claims(kind finding.EvidenceKind) []finding.Evidence {
+	ofKind := p.Of(kind)
+	hasSeveralIDs := slices.ContainsFunc(ofKind, func(e finding.Evidence) bool { return e.ID != ofKind[0].ID })
+	if !kind.IsOwnIdentity() || !hasSeveralIDs {
+		return ofKind
+	}
+	return slices.DeleteFunc(ofKind, func(e finding.Evidence) bool { return !IsSameHost(e.ID, p.Host) })
+}
+
+// PeersByID returns, for each id, the reports that have a claim of one kind about it.
+// It is for a server, which would otherwise search all reports for each of its nodes.
+func (q Inquiry) PeersByID(kind finding.EvidenceKind) map[string][]Peer {
+	byID := map[string][]Peer{}
+	for _, peer := range q.Peers {
+		ids := lists.Map(peer.claims(kind), func(e finding.Evidence) string { return e.ID })
+		slices.Sort(ids)
+		for _, id := range slices.Compact(ids) {
+			byID[id] = append(byID[id], peer)
+		}
+	}
+	return byID
 }
 
 // ClaimsAbout is Claims for one minion id or certname.

@@ -178,9 +178,10 @@ func (a *auditor) serialsElsewhere(own chain) (used []*big.Int) {
 			used = append(used, certs[0].SerialNumber)
 		}
 	}
+	ownKey := own.cas.items[0].keyFingerprint()
 	for _, claim := range a.inquiry.Claims(finding.AgentCertificate) {
 		serial, isGiven := new(big.Int).SetString(claim.Serial, 16)
-		if isGiven && claim.Issuer == own.cas.items[0].keyFingerprint() {
+		if isGiven && claim.Issuer == ownKey {
 			used = append(used, serial)
 		}
 	}

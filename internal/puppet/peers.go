@@ -99,12 +99,13 @@ func (a *auditor) compareWithAgents(own chain) {
 	if len(own.cas.items) == 0 {
 		return
 	}
+	ownKey, ownFingerprint := own.cas.items[0].keyFingerprint(), own.cas.items[0].bareFingerprint()
 	for _, claim := range a.inquiry.Claims(finding.AgentKey) {
 		trusted := fingerprintsIn(claim.Peer, finding.TrustedCAKey, "")
 		switch {
 		case !isCertname(claim.ID):
-		case len(trusted) > 0 && !slices.Contains(trusted, own.cas.items[0].keyFingerprint()):
-			a.Findings = append(a.Findings, OtherCA(claim, "this CA", own.cas.items[0].bareFingerprint()))
+		case len(trusted) > 0 && !slices.Contains(trusted, ownKey):
+			a.Findings = append(a.Findings, OtherCA(claim, "this CA", ownFingerprint))
 		default:
 			a.compareWithAgent(own, claim)
 		}

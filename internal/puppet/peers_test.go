@@ -12,7 +12,8 @@ import (
 // hears gives a site the report of another.
 func (s *site) hears(other *site, host string) *site {
 	diagnosis, _ := other.doctor()
-	s.q.Peers = []inquiry.Peer{{File: "report.json", Host: host, Age: 3 * time.Minute, Evidence: diagnosis.Evidence}}
+	s.q.PeerFiles = []string{"report.json"}
+	s.q.Peers = []inquiry.Peer{{Host: host, Age: 3 * time.Minute, Evidence: diagnosis.Evidence}}
 	return s
 }
 

@@ -84,7 +84,8 @@ func reportOf(t testing.TB, disks ...machinetest.Files) (q inquiry.Inquiry) {
 		options.List = true
 		diagnosis, _, err := doctor.Examine(t.Context(), m, options)
 		machinetest.Must(t, err)
-		q.Peers = append(q.Peers, inquiry.Peer{File: "report.json", Host: m.Hostname(), Evidence: diagnosis.Evidence})
+		q.PeerFiles = []string{"report.json"}
+		q.Peers = append(q.Peers, inquiry.Peer{Host: m.Hostname(), Evidence: diagnosis.Evidence})
 	}
 	return q
 }

@@ -21,6 +21,10 @@ type storeAuditor struct {
 	*auditor
 	store keystore.Store
 	held  map[keydir.State]heldKeys
+	// reportsOf are the peers that give a minion's key, by its id.
+	reportsOf map[string][]inquiry.Peer
+	// sharedKeys are those that are held under several ids. They are looked for when first needed.
+	sharedKeys map[keyDigest]bool
 }
 
 // heldKey is what is kept in memory of each file in a state's directory.
@@ -76,7 +80,9 @@ func (a *auditor) auditMaster() {
 		return
 	}
 	a.checkStoredSignature()
-	records := &storeAuditor{auditor: a, store: store, held: map[keydir.State]heldKeys{}}
+	records := &storeAuditor{
+		auditor: a, store: store, held: map[keydir.State]heldKeys{}, reportsOf: a.inquiry.PeersByID(finding.MinionKey),
+	}
 	records.audit()
 	records.checkMinionChanges()
 	// No minion is to trust, on this master's word, a key that has only pushed the right one aside.

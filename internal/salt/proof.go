@@ -43,6 +43,13 @@ func (a *auditor) proofAbout(kind finding.EvidenceKind, id string) proof {
 	return proof{a.inquiry, kind, id}
 }
 
+// proofAboutMinion leaves out the reports of all other minions.
+func (a *storeAuditor) proofAboutMinion(id string) proof {
+	p := a.proofAbout(finding.MinionKey, id)
+	p.Peers = a.reportsOf[id]
+	return p
+}
+
 func (p proof) claims() []inquiry.Claim { return p.ClaimsAbout(p.kind, p.id) }
 
 // isGiven reports whether the operator has typed the fingerprint of a key, which may be nil.
@@ -72,7 +79,7 @@ func (p proof) remedy(key *keys.Key, cure *finding.Remedy, effect string) *findi
 
 // chooseByProof is the remedy for an id under which a master holds two keys, if proof settles which is the minion's.
 func (a *storeAuditor) chooseByProof(id string, held, sent keydir.File) (*finding.Remedy, bool) {
-	proof := a.proofAbout(finding.MinionKey, id)
+	proof := a.proofAboutMinion(id)
 	forHeld, forSent := proof.whoVouchesFor(held.Key), proof.whoVouchesFor(sent.Key)
 	isOfSent := func(claim inquiry.Claim) bool { return isEvidenceOf(claim.Evidence, sent.Key) }
 	accept := func(key *keys.Key, effect string) (*finding.Remedy, bool) {
@@ -86,7 +93,7 @@ func (a *storeAuditor) chooseByProof(id string, held, sent keydir.File) (*findin
 			"gave match both keys, so two machines use this id"), true
 	case forHeld != "":
 		return accept(held.Key, "the minion has the accepted key, so only the other key is removed")
-	case forSent != "" && !slices.ContainsFunc(proof.claims(), isOfSent) && a.isUnderAnotherID(sent.Key, id):
+	case forSent != "" && !slices.ContainsFunc(proof.claims(), isOfSent) && a.isUnderSeveralIDs(sent.Key):
 		// Anyone can send a public key under any id, and a fingerprint does not say which id is meant.
 		return finding.NeedsDecision.Remedy(
 			finding.Do("this key was sent under several minion ids. Accept it only if it belongs to this one").
@@ -100,22 +107,33 @@ func (a *storeAuditor) chooseByProof(id string, held, sent keydir.File) (*findin
 	return nil, false
 }
 
-func (a *storeAuditor) isUnderAnotherID(key *keys.Key, id string) bool {
-	digest := digestOf(key)
-	isByAnotherKey := func(other heldKey) bool {
-		return other.digest == digest && other.ID != id && !machine.IsScratch(other.ID)
+func (a *storeAuditor) isUnderSeveralIDs(key *keys.Key) bool {
+	if a.sharedKeys == nil {
+		a.sharedKeys = a.findSharedKeys()
 	}
+	return a.sharedKeys[digestOf(key)]
+}
+
+func (a *storeAuditor) findSharedKeys() map[keyDigest]bool {
+	shared, firstID := map[keyDigest]bool{}, map[keyDigest]string{}
 	for _, held := range a.held {
-		if slices.ContainsFunc(held, isByAnotherKey) {
-			return true
+		for _, key := range held {
+			switch first, isSeen := firstID[key.digest]; {
+			case machine.IsScratch(key.ID):
+			case !isSeen:
+				firstID[key.digest] = key.ID
+			case first != key.ID:
+				shared[key.digest] = true
+			}
 		}
 	}
-	return false
+	return shared
 }
 
 // chooseTextByProof is the remedy for one key in two texts, if the minion's report shows which it sends now.
 func (a *storeAuditor) chooseTextByProof(id string, held, sent keydir.File) (*finding.Remedy, bool) {
-	claims := a.inquiry.ClaimsAbout(finding.MinionKey, id)
+	proof := a.proofAboutMinion(id)
+	claims := proof.claims()
 	disagrees := func(claim inquiry.Claim) bool {
 		return claim.Text != claims[0].Text || !isEvidenceOf(claim.Evidence, held.Key)
 	}
@@ -137,7 +155,7 @@ func (a *storeAuditor) chooseTextByProof(id string, held, sent keydir.File) (*fi
 		WithCaveat(fmt.Sprintf("According to %s, the minion sends its key formatted as in the %s key file.",
 			claims[0].Peer, keep))
 	hasClaim := func(q inquiry.Inquiry) bool { return len(q.ClaimsAbout(finding.MinionKey, id)) > 0 }
-	return a.inquiry.Weigh(remedy, hasClaim), true
+	return proof.Weigh(remedy, hasClaim), true
 }
 
 // settleSplits gives a minion with two keys the remedy that keeps the one which its master is proven to accept.

@@ -62,8 +62,13 @@ var generators = map[string]func(n int){
 	"finds": func(n int) {
 		write(catalog(n, "/usr/bin/find /srv -type f -path '/srv/app%[2]d/*' -exec chown %[1]s {} +"), "input")
 	},
-	"log":     func(n int) { write(agentLog(n), "input") },
-	"reports": func(n int) { write(reports(n), "input") },
+	"log": func(n int) { write(agentLog(n), "input") },
+
+	"reports":         func(n int) { write(reports(n), "input") },
+	"sites":           func(n int) { write(siteReports(n), "input") },
+	"faulty-reports":  func(n int) { write(faultyReports(n), "input") },
+	"one-report":      func(n int) { write(oneReport(n), "input") },
+	"rebuilt-minions": writeRebuiltMinions,
 
 	"master-groups": func(n int) {
 		write(filled(n, "nodegroups:\n", "  group%[1]d: L@web%[1]d,db%[1]d,mx\n", ""), masterFile)

@@ -30,7 +30,7 @@ var (
 // generateWord is how bench has another process make data, since a child's peak memory starts at its parent's.
 const generateWord = "generate"
 
-const columns = "%-54s %10s %10s %7s %7s %8s  %s\n"
+const columns = "%-64s %10s %10s %7s %7s %8s  %s\n"
 
 func main() {
 	log.SetFlags(0)
@@ -66,7 +66,7 @@ func run(binary string) error {
 	}
 	fmt.Printf(columns, fmt.Sprintf("median of %d alternating runs", *roundsFlag),
 		"nodetrust", "against", "ratio", "in CPU", "memory", "goal")
-	for _, r := range slices.Concat(ratioRows(), growthRows(), repairRows(), memoryRows()) {
+	for _, r := range slices.Concat(ratioRows(), growthRows(), repairRows(), fleetRows(), memoryRows()) {
 		if !wanted.MatchString(r.name) {
 			continue
 		}

@@ -29,9 +29,10 @@ func (t timed) after(setUp string) timed {
 func repairRows() []row {
 	restored, huge := dataset{"restored", 20_000}, dataset{"restored", 100_000}
 	chown := command(restored, 0, "chown -R 990:990 "+saltTrees).after(restoreAsRoot)
-	within := func(name string, exit int, line, setUp string) row {
-		return row{name: "memory: " + name + " of 100,000 minions restored as root", goal: "1 GiB",
-			ours: command(huge, exit, "sh -c", "ulimit -d 1048576; "+line).after(setUp)}
+	onHuge := func(name string, exit int, line, setUp string) row {
+		r := within(name+" of 100,000 minions restored as root", huge, exit, line)
+		r.ours = r.ours.after(setUp)
+		return r
 	}
 	denied := func(n int) timed {
 		run := command(dataset{"denied-keys", n}, 0, repairDisk)
@@ -43,10 +44,10 @@ func repairRows() []row {
 			command(restored, 0, repairDisk).after(restoreAsRoot), chown},
 		{"ratio: undo of that repair, to chown -R", "6x in CPU",
 			command(restored, 0, "nodetrust undo --root .").after(restoreAsRoot + "; " + repairDisk), chown},
-		{"growth: 2000 leftover denied keys repaired, to a tenth", "12x", denied(2_000), denied(200)},
-		within("doctor", 1, "nodetrust doctor --root . --json", restoreAsRoot),
-		within("repair", 0, repairDisk+" --json", restoreAsRoot),
-		within("undo", 0, "nodetrust undo --root . --json", restoreAsRoot+"; "+repairDisk),
+		tenfold("leftover denied keys repaired", 2_000, denied),
+		onHuge("doctor", 1, "nodetrust doctor --root . --json", restoreAsRoot),
+		onHuge("repair", 0, repairDisk+" --json", restoreAsRoot),
+		onHuge("undo", 0, "nodetrust undo --root . --json", restoreAsRoot+"; "+repairDisk),
 	}
 }
 

@@ -3,9 +3,7 @@
 package main
 
 import (
-	"bytes"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -23,28 +21,36 @@ const hub = "hub.example.test"
 // reports is JSON lines from machines that are each a Salt minion and a Puppet agent, and from their master and CA,
 // which lists them all.
 func reports(count int) []byte {
-	var lines bytes.Buffer
-	encoder := json.NewEncoder(&lines)
-	server := emptyReport(hub)
+	return jsonLines(count, func(i int) doctor.Report {
+		if i < count-1 {
+			return nodeReport(i, hub)
+		}
+		return serverReport(hub, 0, i)
+	})
+}
+
+// serverReport is from a master and CA that lists the nodes with the numbers from first, and before end.
+func serverReport(name string, first, end int) doctor.Report {
+	server := emptyReport(name)
 	server.Result.Listed = true
 	server.Result.Evidence = []finding.Evidence{
-		evidence(finding.Salt, finding.MasterKey, hub, "master"), evidence(finding.Puppet, finding.CAKey, hub, "ca"),
+		evidence(finding.Salt, finding.MasterKey, name, name+" master"),
+		evidence(finding.Puppet, finding.CAKey, name, name+" ca"),
 	}
-	for i := range count - 1 {
-		name := fmt.Sprintf("node%d.example.test", i)
-		must(encoder.Encode(nodeReport(i, name)))
+	for i := first; i < end; i++ {
+		node := nodeName(i)
 		server.Result.Evidence = append(server.Result.Evidence,
-			evidence(finding.Salt, finding.AcceptedKey, name, name+" minion"),
-			evidence(finding.Puppet, finding.SignedCertificate, name, name+" certificate"),
-			evidence(finding.Puppet, finding.SignedKey, name, name+" agent"))
+			evidence(finding.Salt, finding.AcceptedKey, node, node+" minion"),
+			evidence(finding.Puppet, finding.SignedCertificate, node, node+" certificate"),
+			evidence(finding.Puppet, finding.SignedKey, node, node+" agent"))
 	}
-	must(encoder.Encode(server))
-	return lines.Bytes()
+	return server
 }
 
 // nodeReport gives one node in 20 an error of its own, one in 100 a stale master key, and one in 500 a shared key.
-func nodeReport(i int, name string) doctor.Report {
-	minionKey, masterKey := name+" minion", "master"
+func nodeReport(i int, server string) doctor.Report {
+	name := nodeName(i)
+	minionKey, masterKey := name+" minion", server+" master"
 	if i%100 == 1 {
 		masterKey = "earlier master"
 	}
@@ -55,29 +61,32 @@ func nodeReport(i int, name string) doctor.Report {
 	result := &report.Result
 	result.Evidence = []finding.Evidence{
 		evidence(finding.Salt, finding.MinionKey, name, minionKey),
-		evidence(finding.Salt, finding.CachedMasterKey, hub, masterKey),
-		evidence(finding.Puppet, finding.TrustedCA, hub, "ca certificate"),
-		evidence(finding.Puppet, finding.TrustedCAKey, hub, "ca"),
+		evidence(finding.Salt, finding.CachedMasterKey, server, masterKey),
+		evidence(finding.Puppet, finding.TrustedCA, server, server+" ca certificate"),
+		evidence(finding.Puppet, finding.TrustedCAKey, server, server+" ca"),
 		evidence(finding.Puppet, finding.AgentKey, name, name+" agent"),
 		evidence(finding.Puppet, finding.AgentCertificate, name, name+" certificate"),
 	}
 	result.Uplinks = []finding.Uplink{
-		{Tool: finding.Salt, ID: name, Key: digest(minionKey), Servers: []string{hub}, MasterKey: digest(masterKey)},
-		{Tool: finding.Puppet, ID: name, Key: digest(name + " agent"), Servers: []string{hub}},
+		{Tool: finding.Salt, ID: name, Key: digest(minionKey), Servers: []string{server}, MasterKey: digest(masterKey)},
+		{Tool: finding.Puppet, ID: name, Key: digest(name + " agent"), Servers: []string{server}},
 	}
 	const ssldir = "/etc/puppetlabs/puppet/ssl/"
 	result.Expiries = []keydir.Expiry{
-		{Path: ssldir + "certs/ca.pem", Kind: "certificate", Name: hub, NotAfter: result.Time.AddDate(10, 0, 0)},
-		{Path: ssldir + "crl.pem", Kind: "crl", Name: hub, NotAfter: result.Time.AddDate(5, 0, 0)},
+		{Path: ssldir + "certs/ca.pem", Kind: "certificate", Name: server, NotAfter: result.Time.AddDate(10, 0, 0)},
+		{Path: ssldir + "crl.pem", Kind: "crl", Name: server, NotAfter: result.Time.AddDate(5, 0, 0)},
 		{Path: ssldir + "certs/" + name, Kind: "certificate", Name: name, NotAfter: result.Time.AddDate(0, 0, i%1825)},
 	}
 	if i%20 == 3 {
-		const key = "/etc/salt/pki/minion/minion.pem"
-		report.OK, result.Status = false, doctor.Failed
-		report.Findings.Add(finding.OwnershipExposed, key, key+" can be read by everyone",
-			finding.InAnotherRun(shell.POSIX.Call("nodetrust", "ownership", "fix", key)))
+		expose(&report, "/etc/salt/pki/minion/minion.pem")
 	}
 	return report
+}
+
+func expose(report *doctor.Report, path string) {
+	report.OK, report.Result.Status = false, doctor.Failed
+	report.Findings.Add(finding.OwnershipExposed, path, path+" can be read by everyone",
+		finding.InAnotherRun(shell.POSIX.Call("nodetrust", "ownership", "fix", path)))
 }
 
 func emptyReport(name string) doctor.Report {

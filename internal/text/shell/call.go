@@ -31,6 +31,15 @@ func (c Call) Flag(name, value string) Call {
 	return c
 }
 
+// Flags is Flag for each of the values.
+func (c Call) Flags(name string, values []string) Call {
+	c.words = slices.Clone(c.words)
+	for _, value := range values {
+		c.words = append(c.words, flagWords(name, value)...)
+	}
+	return c
+}
+
 // LastFlag is Flag for one that is to stand after all the others.
 func (c Call) LastFlag(name, value string) Call {
 	c.last = slices.Concat(c.last, flagWords(name, value))
