@@ -15,8 +15,8 @@ import (
 
 const (
 	saltTrees = "etc/salt/pki var/cache/salt"
-	// restoreAsRoot is the outage. It also drops the journal of the round before.
-	restoreAsRoot = "rm -rf var/lib/nodetrust; chown -R 0:0 " + saltTrees
+	// restoreAsRoot is the outage. It also drops the journal and the ACL entries of the round before.
+	restoreAsRoot = "rm -rf var/lib/nodetrust; setfacl -Rb " + saltTrees + "; chown -R 0:0 " + saltTrees
 	repairDisk    = "nodetrust repair --root ."
 )
 
@@ -25,7 +25,7 @@ func (t timed) after(setUp string) timed {
 	return t
 }
 
-// repairRows need root, since they give files away.
+// repairRows need setfacl, and root, since they give files away.
 func repairRows() []row {
 	restored, huge := dataset{"restored", 20_000}, dataset{"restored", 100_000}
 	chown := command(restored, 0, "chown -R 990:990 "+saltTrees).after(restoreAsRoot)
