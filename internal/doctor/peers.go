@@ -24,7 +24,11 @@ func ReadPeers(data []byte, now time.Time) (peers []inquiry.Peer, err error) {
 	if strings.TrimSpace(rest) == "" {
 		return nil, errors.New("it is empty, so the command that should have made the report may have failed")
 	}
-	for start := jsonStart.FindStringSubmatchIndex(rest); start != nil; start = jsonStart.FindStringSubmatchIndex(rest) {
+	for {
+		start := jsonStart.FindStringSubmatchIndex(rest)
+		if start == nil {
+			break
+		}
 		value, after, isSound := CutJSON(rest[start[2]:])
 		if !isSound {
 			return nil, fmt.Errorf("%w: its JSON is broken or cut short", errNoReport)

@@ -35,14 +35,16 @@ func TestAPeersEvidenceIsReadWhateverItsSize(t *testing.T) {
 
 func TestAPeerThatIsNoReportIsRefusedWithTheReason(t *testing.T) {
 	const start = `{"schema":1,"command":"doctor",`
+	tooLong := start + `"result":{"status":"passed","evidence":[` + strings.Repeat("{},", 4<<20) + "{}]}}"
+	tooDeep := start + `"a":` + strings.Repeat("[", 400) + strings.Repeat("]", 400) + "}"
 	for input, want := range map[string]string{
 		"Welcome\n" + start:                  "cut short",
 		`[1]`:                                "not the output of nodetrust doctor",
 		`{"schema":2,"command":"doctor"}`:    "newer nodetrust",
 		start + `"error":{"message":"why"}}`: "doctor failed: why",
-		start + `"result":{"status":"passed","evidence":7}}`:                                        "damaged at evidence",
-		start + `"result":{"status":"passed","evidence":[` + strings.Repeat("{},", 4<<20) + "{}]}}": "more values",
-		start + `"a":` + strings.Repeat("[", 400) + strings.Repeat("]", 400) + "}":                  "broken",
+		start + `"result":{"status":"passed","evidence":7}}`: "damaged at evidence",
+		tooLong: "more values",
+		tooDeep: "broken",
 	} {
 		if _, err := ReadPeers([]byte(input), time.Now()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60s gives %v, want %q", input, err, want)

@@ -21,7 +21,8 @@ func ReadReport(value gjson.Result) (Report, error) {
 	reading := &reading{recent: recentTextsPool.Get().(*recentTexts), room: mostListBytes}
 	defer recentTextsPool.Put(reading.recent)
 	top := reading.open(value.Raw)
-	r, result := Report{Schema: int(gjson.Parse(top.member("schema")).Num), Host: top.text("host")}, top.object("result")
+	r := Report{Schema: int(gjson.Parse(top.member("schema")).Num), Host: top.text("host")}
+	result := top.object("result")
 	switch r.Command = top.text("command"); {
 	case r.Schema > finding.Schema:
 		return r, fmt.Errorf("the report has schema %d, which needs a newer nodetrust", r.Schema)

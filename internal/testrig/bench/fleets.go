@@ -20,7 +20,8 @@ func fleetRows() []row {
 		return run
 	}
 	rows := []row{
-		tenfold("reports given to doctor --peer", 10_000, on("rebuilt-minions", 1, "nodetrust doctor --root . --peer input")),
+		tenfold("reports given to doctor --peer", 10_000,
+			on("rebuilt-minions", 1, "nodetrust doctor --root . --peer input")),
 		tenfold("reports given to repair --peer", 2_000, repairWithPeers),
 		tenfold("reports of a fleet", 100_000, fleet),
 		tenfold("reports, a tenth of them from masters", 50_000, on("sites", 1, "nodetrust fleet input")),

@@ -78,14 +78,15 @@ func on(kind string, exit int, line string) func(n int) timed {
 
 func growthRows() []row {
 	normalize := func(n int) timed {
-		run := command(dataset{"crlf-keys", n}, 0, "sh -c", "exec nodetrust key normalize minions/*")
+		run := command(dataset{"crlf-keys", n}, 0, "sh -c",
+			"NODETRUST_STATE_DIR=$PWD/state exec nodetrust key normalize minions/*")
 		run.consumes = true
 		return run
 	}
 	locate := "nodetrust pki locate --root ."
 	return []row{
 		tenfold("keys audited", 100_000, audit),
-		tenfold("keys normalized", 4_000, normalize),
+		{"growth: 4000 keys normalized, to a tenth", "12x, 2000 ms", normalize(4_000), normalize(400)},
 		tenfold("minions", 10_000, targets),
 		tenfold("resources with chown", 50_000, on("chowns", 1, conflicts+"--catalog input")),
 		tenfold("resources with find", 50_000, on("finds", 1, conflicts+"--catalog input")),

@@ -120,7 +120,8 @@ func (s *session) typeAt(host *hosts.Host, command string) string {
 	}
 	if strings.HasPrefix(command, "nodetrust ") {
 		// The terminal's end must not hang up on a service that has just been restarted.
-		onTerminal := fmt.Sprintf("trap '' HUP; stty cols %d; NO_COLOR=1 %s </dev/null 2>/dev/null", screenColumns, command)
+		onTerminal := fmt.Sprintf("trap '' HUP; stty cols %d; NO_COLOR=1 %s </dev/null 2>/dev/null",
+			screenColumns, command)
 		command = "script -qec " + shell.POSIX.Quote(onTerminal) + " /dev/null"
 	}
 	shown := strings.ReplaceAll(host.Run(command).Stdout, "\r\n", "\n")
