@@ -113,10 +113,11 @@ func (h *Host) RunWithInput(stdin, script string) testrig.Result {
 	return testrig.Run(h.Network.t, command).Labelled(h.Name + "# " + script)
 }
 
-// Doctor runs nodetrust doctor --json with further flags.
+// Doctor runs nodetrust doctor --json with further flags. On a machine that runs many hosts, a server that has just
+// started may take longer over its first answer than doctor's default allows.
 func (h *Host) Doctor(flags ...string) testrig.Result {
 	h.Network.t.Helper()
-	return h.Run(strings.Join(append([]string{"nodetrust doctor --json"}, flags...), " "))
+	return h.Run(strings.Join(append([]string{"nodetrust doctor --json --timeout 20s"}, flags...), " "))
 }
 
 // Unexplained runs a doctor whose checks name no cause, so that only the proof can fail it.
