@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -69,6 +70,8 @@ func (r keyCompareResult) print(p *printer) {
 	case r.SameKey == nil:
 	case r.Identical:
 		p.line("same key, and the files are identical")
+	case *r.SameKey && r.areHalves():
+		p.line("same key, in its private and its public half: %s", r.a.Key.SaltFingerprint(keys.SHA256))
 	case *r.SameKey:
 		p.line("same key, formatted differently: %s", r.a.Key.SaltFingerprint(keys.SHA256))
 	default:
@@ -80,11 +83,20 @@ func (r keyCompareResult) print(p *printer) {
 	}
 	fileNames := map[keys.Side]string{keys.A: r.a.Name, keys.B: r.b.Name}
 	for _, d := range r.Differences {
-		p.line("  %s (%s) has %s", strings.ToUpper(string(d.Side)), fileNames[d.Side], d.Detail)
+		if d.Name != "pem-type" || !r.areHalves() {
+			p.line("  %s (%s) has %s", strings.ToUpper(string(d.Side)), fileNames[d.Side], d.Detail)
+		}
 	}
 	if r.showsSaltVerdict {
 		r.printSaltVerdict(p)
 	}
+}
+
+// areHalves reports whether one file has a private key, and the other a public one.
+func (r keyCompareResult) areHalves() bool {
+	kinds := []keys.Kind{r.a.Key.Kind, r.b.Key.Kind}
+	return slices.Contains(kinds, keys.Public) &&
+		(slices.Contains(kinds, keys.Private) || slices.Contains(kinds, keys.EncryptedPrivate))
 }
 
 // saltVerdicts say what a master does, to follow "A Salt master that has accepted A".

@@ -82,12 +82,14 @@ func (c *call) auditOptions() (pki.AuditOptions, error) {
 	return options, c.usageError("--at takes a time such as 2027-01-31 or 2027-01-31T12:00:00Z")
 }
 
-// parseDurationWithDays is time.ParseDuration with days.
+// parseDurationWithDays is time.ParseDuration with days and years.
 func parseDurationWithDays(s string) (time.Duration, bool) {
 	const day = 24 * time.Hour
-	if number, inDays := strings.CutSuffix(s, "d"); inDays {
-		days, err := strconv.ParseUint(number, 10, 32)
-		return time.Duration(min(days, math.MaxInt64/uint64(day))) * day, err == nil
+	for suffix, unit := range map[string]time.Duration{"d": day, "y": 365 * day} { // Puppet counts a year so.
+		if number, hasUnit := strings.CutSuffix(s, suffix); hasUnit {
+			count, err := strconv.ParseUint(number, 10, 32)
+			return time.Duration(min(count, math.MaxInt64/uint64(unit))) * unit, err == nil
+		}
 	}
 	span, err := time.ParseDuration(s)
 	return span, err == nil && span >= 0

@@ -67,7 +67,7 @@ func runPKIRenew(c *call) (outcome, error) {
 		var ok bool
 		own.ValidFor, ok = parseDurationWithDays(c.text(pkiValidForFlag))
 		if !ok || own.ValidFor < time.Second || own.ValidFor > longest {
-			return outcome{}, c.usageError("--valid-for takes a time of up to 100 years, such as 365d or 12h")
+			return outcome{}, c.usageError("--valid-for takes a time of up to 100 years, such as 5y, 365d or 12h")
 		}
 	}
 	scope := pki.Scope{ConfigDir: c.text(configDirFlag), CADir: c.text(pkiCADirFlag)}

@@ -201,6 +201,10 @@ func (r rotationResult) print(p *printer) {
 		p.prose("waiting: ", id+": "+r.Reasons[id])
 	}
 	if next := rotate.NextStage[r.Stage]; isMasters && p.ok && !p.dryRun && r.Stage != salt.Finished {
-		p.line("next:    nodetrust pki rotate --role master --stage %s", next)
+		condition := ""
+		if len(r.Waiting) > 0 {
+			condition = "put right what each is waiting for, and then run "
+		}
+		p.line("next:    %snodetrust pki rotate --role master --stage %s", condition, next)
 	}
 }

@@ -106,7 +106,7 @@ func (p *proof) verdictFinding(findings finding.List) (finding.Finding, bool) {
 			effect = "will be down after its next start"
 		}
 		explains := func(f finding.Finding) bool { return p.isExplainedBy(f, broken[0]) }
-		remedy := cmp.Or(p.Remedy, finding.Manual("read its log, and that of its server from the same time"))
+		remedy := cmp.Or(p.Remedy, finding.Manual("put right what that names. Its log may say more"))
 		return finding.New(finding.ServiceFailing, p.Name, fmt.Sprintf("%s %s: %s", p.Name, effect, broken[0].Detail),
 			remedy), !slices.ContainsFunc(findings, explains)
 	case len(undecided) > 0:

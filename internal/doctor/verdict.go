@@ -48,6 +48,8 @@ func (d Diagnosis) headline(findings finding.List, isDisk bool) string {
 		return fmt.Sprintf("stopped: %s not running.", withVerb(stopped))
 	case d.Status == Warning && isDisk && findings.Has(finding.ServiceFailing):
 		word = "may be down" // The files show no error, but the log says otherwise.
+	case d.Status == Warning && !isDisk && len(d.Services) == 0:
+		word = "no error" // Nothing has been seen to work.
 	}
 	return fmt.Sprintf("%s: %s.", word, describe(findings.Tally()))
 }
@@ -74,6 +76,11 @@ func describe(tally finding.Tally) string {
 	return strings.TrimPrefix(found+"; "+text.Count(tally.Unchecked, "thing")+" could not be checked", "; ")
 }
 
+func (d Diagnosis) isMasterOnly() bool {
+	isNotSalt := func(c Component) bool { return !strings.HasPrefix(string(c), "salt-") }
+	return slices.Equal(slices.DeleteFunc(slices.Clone(d.Components), isNotSalt), []Component{"salt-master"})
+}
+
 // describeAsked says what was not asked, since a fault that only a server can see may hide there.
 func (d Diagnosis) describeAsked(ran []string, isDisk bool) string {
 	didRun := func(check Check) bool { return check.IsLive() && slices.Contains(ran, string(check.Name)) }
@@ -82,7 +89,7 @@ func (d Diagnosis) describeAsked(ran []string, isDisk bool) string {
 		return "Only files were checked."
 	case d.Asked == inquiry.Files:
 		return "No server was asked."
-	case d.Asked == inquiry.Live && slices.Contains(ran, string(liveSalt)):
+	case d.Asked == inquiry.Live && slices.Contains(ran, string(liveSalt)) && !d.isMasterOnly():
 		return "Add --sign-in to ask whether the master accepts this minion."
 	case isDisk:
 		return "No daemon could be seen."

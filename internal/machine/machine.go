@@ -137,9 +137,11 @@ func recognise(root string) OS {
 // IsMounted reports whether this is a disk and not the running system.
 func (m *Machine) IsMounted() bool { return m.root != "" }
 
-// IsFull reports whether the file system of a path is known to have no block or no inode left. Only a running Linux's
-// are looked at.
-func (m *Machine) IsFull(path string) bool { return !m.IsMounted() && systemIsFull(path) }
+// IsFull reports whether the file system of a path is known to have no block or no inode left for an account. Root
+// may also use the blocks that are reserved. Only a running Linux's are looked at.
+func (m *Machine) IsFull(path, account string) bool {
+	return !m.IsMounted() && systemIsFull(path, account == "root")
+}
 
 // Report tells whoever watches that a long job has got through done items.
 func (m *Machine) Report(what string, done int) {

@@ -2,8 +2,11 @@ package machine
 
 import "golang.org/x/sys/unix"
 
-// systemIsFull counts the blocks that are kept for root, as which agents and minions run.
-func systemIsFull(path string) bool {
+func systemIsFull(path string, isForRoot bool) bool {
 	var stat unix.Statfs_t
-	return unix.Statfs(path, &stat) == nil && (stat.Blocks > 0 && stat.Bfree == 0 || stat.Files > 0 && stat.Ffree == 0)
+	if unix.Statfs(path, &stat) != nil {
+		return false
+	}
+	hasNoBlock := stat.Bfree == 0 || stat.Bavail == 0 && !isForRoot
+	return stat.Blocks > 0 && hasNoBlock || stat.Files > 0 && stat.Ffree == 0
 }

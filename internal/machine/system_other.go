@@ -11,4 +11,4 @@ func readACL(string) ([]byte, error) { return nil, ErrNoACLs }
 
 func (dirHandle) exchange(_, _ string) error { return errors.ErrUnsupported }
 
-func systemIsFull(string) bool { return false }
+func systemIsFull(string, bool) bool { return false }

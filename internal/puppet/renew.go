@@ -248,6 +248,9 @@ func (r *renewer) noteStillValid(c certificate) {
 }
 
 func (r *renewer) noteNewEnd(old, renewed certificate) {
+	if old.NotAfter.Equal(renewed.NotAfter) {
+		return
+	}
 	r.Findings.Add(finding.KeyNote, old.path, fmt.Sprintf("the end of the certificate %s moves from %s to %s",
 		old.name(), text.Timestamp(old.NotAfter), text.Timestamp(renewed.NotAfter)), nil)
 }

@@ -78,17 +78,14 @@ func (j judge) explainUnreachable(a answer) (why string, remedy *finding.Remedy)
 	switch failure := dial.FailureOf(a.err); {
 	case errors.Is(a.err, dial.ErrSource):
 		return fmt.Sprintf("source_address is %s, and %s", j.Source, why),
-			finding.NeedsPerson.Remedy(
-				finding.Do("correct source_address at "+j.config.Settings.Get("source_address").Origin.String()+
-					", or remove it"),
-				finding.Do("restart the "+j.noun()).By(j.config.RestartCommand(j.m)))
+			j.editRemedy("source_address", "correct source_address, or remove it")
 	case errors.Is(a.err, wire.ErrOtherTransport):
 		theirs := map[wire.Transport]wire.Transport{wire.ZeroMQ: wire.TCP, wire.TCP: wire.ZeroMQ}[j.transport]
-		return fmt.Sprintf("it uses the transport %s, and this %s uses %s", theirs, j.noun(), j.transport),
-			finding.Manual(fmt.Sprintf("in this %s's configuration, set transport: %s", j.noun(), theirs))
+		return fmt.Sprintf("the master uses the transport %s, and this %s uses %s", theirs, j.noun(), j.transport),
+			j.editRemedy("transport", fmt.Sprint("set transport: ", theirs))
 	case errors.Is(a.err, wire.ErrOtherSocket):
 		return "that port uses ZeroMQ but does not accept requests, so it is probably the master's publish port",
-			finding.Manual("set " + j.PortSetting + " to the master's ret_port, which is 4506 by default")
+			j.editRemedy(j.PortSetting, "set "+j.PortSetting+" to the master's ret_port, which is 4506 by default")
 	case errors.Is(a.err, wire.ErrNotSalt):
 		return why, finding.Manual(checkSettings)
 	case failure == dial.UnknownName && j.IsDefault:
@@ -113,6 +110,16 @@ func (j judge) explainUnreachable(a answer) (why string, remedy *finding.Remedy)
 			finding.Do("if the master is only busy, try again with a longer --timeout"))
 }
 
+// editRemedy says where a setting is made, what to do to it, and how to put that into effect.
+func (j judge) editRemedy(setting, edit string) *finding.Remedy {
+	where := "this " + j.noun() + "'s configuration"
+	if origin := j.config.Settings.Get(setting).Origin; origin != nil {
+		where = origin.String()
+	}
+	return finding.NeedsPerson.Remedy(
+		finding.Do("in "+where+", "+edit), finding.Do("restart the "+j.noun()).By(j.config.RestartCommand(j.m)))
+}
+
 // checkPublisher reports a closed publish port, which a minion's own log does not show.
 func (j judge) checkPublisher(a answer) {
 	if a.publishErr == nil {
@@ -126,7 +133,7 @@ func (j judge) checkPublisher(a answer) {
 	switch told := a.signIn.PublishPort; {
 	case j.PublishPort != 0 && told != 0 && told != j.PublishPort:
 		message += fmt.Sprintf(". The master says that it publishes on port %d", told)
-		remedy = finding.Manual(fmt.Sprintf("in this %s's configuration, set publish_port: %d", j.noun(), told))
+		remedy = j.editRemedy("publish_port", fmt.Sprint("set publish_port: ", told))
 	case j.PublishPort != 0 || told != 0:
 	case j.inquiry.IsUnprompted && a.signIn.Verdict == "":
 		return // The port was only a guess.

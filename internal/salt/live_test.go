@@ -140,7 +140,7 @@ func TestASignInIsJudgedAsTheMinionWould(t *testing.T) {
 			id: finding.SaltSession, words: "upgrade the master"},
 		"no session, and none needed": {answer: fields{"session": nil}, files: files{installed("3006.0"): ""}},
 		"a stale source_address": {settings: "source_address: 192.0.2.1",
-			id: finding.SaltMasterUnreachable, words: "correct source_address at /etc/salt/minion.d/test.conf:1"},
+			id: finding.SaltMasterUnreachable, words: "in /etc/salt/minion.d/test.conf:1, correct source_address"},
 		"changed key": {files: files{cachedFile: b},
 			id: finding.SaltMasterKeyChanged, words: "--sign-in --fingerprint FINGERPRINT"},
 		"changed key, in open mode": {files: files{cachedFile: b}, settings: "open_mode: True"},

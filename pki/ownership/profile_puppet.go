@@ -3,6 +3,7 @@ package ownership
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/lists"
@@ -152,6 +153,17 @@ func (f profileReader) addServer(v variables, server, agent *puppetconf.Config) 
 	v["$ca_keys"] = append(v["$ca_keys"], f.m.Join(server.Get("cadir"), "old_*_key.pem"))
 	v["$server_inputs"] = append(settingPaths(server, "hiera_config", "codedir"), server.File,
 		f.m.Join(server.ServerDir(), "conf.d"))
+	v["$server_inputs"] = append(v["$server_inputs"], f.defaultEnvironment(server)...)
+	return nil
+}
+
+// defaultEnvironment lists what the server reads for every catalog of the environment that agents ask for first.
+func (f profileReader) defaultEnvironment(server *puppetconf.Config) []string {
+	for parent := range strings.SplitSeq(server.Get("environmentpath"), ":") {
+		if dir := f.m.Join(parent, server.Get("environment")); f.m.IsAbs(parent) && f.m.MayExist(dir) {
+			return []string{dir, f.m.Join(dir, "environment.conf"), f.m.Join(dir, "manifests")}
+		}
+	}
 	return nil
 }
 

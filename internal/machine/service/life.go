@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nodetrust/nodetrust/internal/finding"
 	"github.com/nodetrust/nodetrust/internal/machine"
@@ -80,6 +81,23 @@ func HasDied(m *machine.Machine, name string) bool {
 		return lastJob != ""
 	}
 	return m.UnitHasFailed(name)
+}
+
+// LastStart is when systemd last began to start a service. It is zero if the journal does not say.
+func LastStart(m *machine.Machine, name string) (at time.Time) {
+	entries, _ := Journal(m, name)
+	isUnderWay := false // A start that takes time has a second message, "Started" or "Failed to start", at its end.
+	for _, entry := range entries {
+		if entry.PID != 1 || entry.Job != "start" {
+			continue
+		}
+		begins := strings.HasPrefix(entry.Message, "Starting ")
+		if begins || !isUnderWay {
+			at = entry.Time
+		}
+		isUnderWay = begins
+	}
+	return at
 }
 
 // lastWords quotes the daemon's last line in the journal, and how systemd saw it end.

@@ -56,7 +56,7 @@ func (c *Checker) Agent(config *puppetconf.Config, isEnrolled bool, asked inquir
 	c.checkDisabled(&a, config)
 	c.setWorking(&a.Service, a.Word, service.AskServer(m, asked, inquiry.Live))
 	switch stateDir := config.Get("statedir"); {
-	case !a.IsStopped && m.IsFull(stateDir): // A run that cannot take its lock leaves no report.
+	case !a.IsStopped && m.IsFull(stateDir, "root"): // A run that cannot take its lock leaves no report.
 		a.Set(finding.WorkingLink, finding.Broken, "no run can start, because the file system of "+stateDir+" is full")
 		a.Remedy = finding.Manual("make room there")
 	case a.unread != nil:

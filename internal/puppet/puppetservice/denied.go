@@ -20,7 +20,12 @@ func (w Word) isAllowedSince(m *machine.Machine, user string) bool {
 	if match == nil {
 		return false
 	}
-	trail, err := m.Trace(match[1] + match[2])
+	path := match[1] + match[2]
+	// Behind a closed directory the server is denied even a file that does not exist, such as environment.conf.
+	if dir := m.Dir(path); !m.MayExist(path) && w.isProtectedAnew(m, dir) {
+		path = dir
+	}
+	trail, err := m.Trace(path)
 	if err != nil {
 		return false
 	}
@@ -34,4 +39,11 @@ func (w Word) isAllowedSince(m *machine.Machine, user string) bool {
 	}
 	obstacles, err := account.Obstacles(m, trail.Path)
 	return err == nil && len(obstacles) == 0
+}
+
+// isProtectedAnew reports whether a directory's owner or mode has been set since the failure, and not its entries.
+func (w Word) isProtectedAnew(m *machine.Machine, dir string) bool {
+	changed, _ := m.ChangeTime(dir) // It is zero for one that cannot be seen.
+	written, _ := m.ModTime(dir)
+	return changed.After(w.Time) && changed.After(written)
 }

@@ -67,7 +67,7 @@ func (c *Checker) Server(server Server) ServerState {
 		s.Set(finding.WorkingLink, finding.Proven, "it may now use the file that it was denied")
 		s.Word = Word{}
 	}
-	c.setWorking(&s.Service, s.Word, finding.Manual("read the lines around that one, and put right what they name. "+
+	c.setWorking(&s.Service, s.Word, finding.Manual("put right what that names. Its log may say more. "+
 		"The failure stands until the server has done its work again"))
 	return s
 }

@@ -209,6 +209,15 @@ func (c *Config) explainPKIDir(m *machine.Machine) string {
 	return reason
 }
 
+// OverriddenID returns the id that a minion has cached, if its settings now give it another.
+func (c *Config) OverriddenID(m *machine.Machine) string {
+	cached, _ := c.cachedID(m) // Salt does not read it either.
+	if c.Role != Minion || c.IDSource != FromSettings || cached == c.ID {
+		return ""
+	}
+	return cached
+}
+
 func (c *Config) resolveID(m *machine.Machine) error {
 	if id, ok := c.Settings.Lookup(python.NewStr("id")); ok && id.String() != "" {
 		c.ID, c.IDSource = id.String(), FromSettings

@@ -59,7 +59,8 @@ func observe(m *machine.Machine, config *saltconf.Config) *Daemon {
 	}
 	d.socketErr = d.findSockets()
 	d.log, d.logErr = readLog(m, config)
-	if d.Failure = d.log.lastFailure(complaintOf); d.Failure != nil && d.hasSucceededSince(d.Failure) {
+	d.Failure = d.log.lastFailure(complaintOf)
+	if d.Failure != nil && (d.hasSucceededSince(d.Failure) || d.hasDiedOfAnother(d.Failure)) {
 		d.Failure = nil
 	}
 	d.Changes = d.findChanges()
@@ -77,6 +78,12 @@ func (d *Daemon) IsStarting() bool {
 func (d *Daemon) HasDied() bool {
 	proof := new(service.Report).CheckState(d.m, d.Daemon(), "")
 	return !d.Run.IsRunning && proof.Link(finding.RunningLink).Status == finding.Broken && !proof.IsStopped
+}
+
+// hasDiedOfAnother reports whether a failure is that of an earlier process than the one which has died.
+// That one has ended before it could open its log, and its last words are in the journal.
+func (d *Daemon) hasDiedOfAnother(failure *Failure) bool {
+	return !d.Run.IsRunning && service.LastStart(d.m, d.Service).After(failure.Time) && d.HasDied()
 }
 
 // IsFormerSyndic reports whether a minion's files are only what a syndic has, or has left behind.

@@ -64,7 +64,7 @@ func (d *Daemon) prove(proof *finding.Service, asked inquiry.Asked, findings *fi
 	if d.Failure != nil {
 		failing := d.Failure.Finding(d.Service, remedy)
 		if d.Role == saltconf.Master && d.Failure.About == JobsLost {
-			failing.Message += ". It keeps its jobs in " + d.jobCache()
+			failing.Message += ". " + d.describeJobCache()
 		}
 		if proof.Judge() != finding.Down {
 			failing = failing.As(finding.Warning)
@@ -78,13 +78,13 @@ func (d *Daemon) prove(proof *finding.Service, asked inquiry.Asked, findings *fi
 
 func (d *Daemon) failureRemedy(asked inquiry.Asked) *finding.Remedy {
 	switch {
-	case d.m.IsFull(d.m.Join(d.CacheDir, "proc")):
-		return finding.Manual("make room there")
+	case d.fullJobDir() != "":
+		return finding.Manual("make room in the file system of " + d.fullJobDir() + ", which is full")
 	case d.lostFile() != "":
 		return finding.ByRestart("restart it", d.RestartCommand(d.m))
 	case d.Role == saltconf.Master, d.isMasterless, d.Failure != nil && d.Failure.About == JobsLost:
 		return finding.NeedsPerson.Remedy(
-			finding.Do("fix the other errors that doctor finds, or those in its log, and start it again").
+			finding.Do("put right what that error names, and start it again").
 				By(d.RestartCommand(d.m)))
 	case d.Failure != nil && d.Failure.About == JobsUnsigned:
 		return finding.NeedsPerson.Remedy(
@@ -134,15 +134,15 @@ func (d *Daemon) proveWorking(proof *finding.Service) {
 
 // WorkingButForFailure is the working link of a running daemon, once a logged failure is shown to be over.
 func (d *Daemon) WorkingButForFailure() (status finding.LinkStatus, detail string) {
-	switch unread, jobs := cmp.Or(d.socketErr, d.logErr), d.m.Join(d.CacheDir, "proc"); {
+	switch unread := cmp.Or(d.socketErr, d.logErr); {
 	case d.IsDisconnected() && d.IsStarting():
 		return finding.Undecided, "it has only just started. Try again in a few seconds"
 	case d.IsDisconnected():
 		return finding.Broken, d.describeSockets()
 	case d.lostFile() != "":
 		return finding.Broken, "no job can pass without " + d.lostFile() + ", which it makes only at its start"
-	case d.Role == saltconf.Minion && d.m.IsFull(jobs):
-		return finding.Broken, "no job can start, because the file system of " + jobs + " is full"
+	case d.fullJobDir() != "":
+		return finding.Broken, "no job can start, because the file system of " + d.fullJobDir() + " is full"
 	case d.Flag("zmq_filtering", false) && d.Role == saltconf.Minion && d.lastJobAt().Before(d.Run.Since):
 		return finding.Undecided, "it has run no job since it started, and with zmq_filtering it gets none unless " +
 			"its master has that setting too. Send it a test.ping"

@@ -63,8 +63,6 @@ func (d *Daemon) isLastChangedBySaltCall(jobs string) bool {
 	return !d.written(newest).Before(d.written(jobs)) && bytes.Contains(job, []byte(targetIsSaltCall))
 }
 
-func (d *Daemon) jobCache() string { return d.m.Join(d.CacheDir, "jobs") }
-
 // isProtectedAnew reports whether a directory's owner or mode has been set since a time. Whether the daemon can now
 // write it is then for the check of owners to prove.
 func (d *Daemon) isProtectedAnew(dir string, since time.Time) bool {

@@ -60,6 +60,13 @@ func TestAnEyamlKeyThatTheServerCannotReadIsCured(t *testing.T) {
 	web1.Run("cat /srv/password").Says("open-sesame")
 	ca.Doctor().Exits(0).Finds()
 	ca.Run("runuser -u nobody cat /etc/puppet/keys/private_key.pkcs7.pem").Exits(1).Says("Permission denied")
+
+	t.Log("The whole environment is closed to the server.")
+	ca.Run("chmod 700 " + production).Exits(0)
+	web1.RunPuppet().Exits(1).Says("Permission denied")
+	ca.Doctor().Exits(1).Finds("ownership.unreadable").Says(production + " cannot be read by puppet")
+	ca.Run("nodetrust repair " + patient).Exits(0)
+	isCured(web1, ca)
 }
 
 func TestAHostKeyThatTheServerCannotReadIsCured(t *testing.T) {

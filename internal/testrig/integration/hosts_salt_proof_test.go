@@ -159,7 +159,7 @@ func TestAMinionThatDoesNotGetStarted(t *testing.T) {
 	web1.Write(minionSettingsFile, "source_address: 192.0.2.1\n")
 	web1.Run("systemctl restart salt-minion").Exits(0)
 	hub.CannotPing("web1")
-	saltIsDown(web1, finding.SaltMasterUnreachable, "correct source_address at "+minionSettingsFile)
+	saltIsDown(web1, finding.SaltMasterUnreachable, minionSettingsFile+":1, correct source_address")
 
 	web1.Write(minionSettingsFile, "user: salt\n")
 	web1.Write("/etc/systemd/system/salt-minion.service.d/user.conf", "[Service]\nUser=salt\n")

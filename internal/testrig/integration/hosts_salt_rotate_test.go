@@ -67,6 +67,7 @@ func TestAFleetChangesEveryKeyWithNobodyLockedOut(t *testing.T) {
 
 	powerOff(sleeper)
 	hub.Run(rotateMaster+"--stage prepare --timeout 2s").Exits(0).Has("result.waiting", `["web3"]`)
+	hub.Run("nodetrust pki rotate --role master").Says("put right what each is waiting for, and then run")
 	hub.Run(rotateMaster + "--stage switch --check").Exits(1).Says("cut off web3")
 	hub.Run("nodetrust undo").Exits(0).Says("could not be told to web3")
 	powerOn(sleeper)
@@ -102,7 +103,9 @@ func TestAFleetChangesEveryKeyWithNobodyLockedOut(t *testing.T) {
 	}
 	pinned.Run("cat /etc/salt/minion.d/test.conf").Says("master_finger: '" + newKey + "' # as provisioned")
 	hub.Run(`grep -rl 'PRIVATE KEY' /etc/salt/pki | wc -l`).Says("1")
-	hub.Run("nodetrust undo").Exits(1)
+	if refusal := hub.Run("nodetrust undo").Exits(1); strings.Contains(refusal.Stdout+refusal.Stderr, "you mean") {
+		t.Errorf("undo offers a stage whose key is gone: %s", refusal)
+	}
 	for _, minion := range minions {
 		minion.WaitUntil(nothingIsLeft)
 		minion.Doctor().Exits(0).FindsAll()
