@@ -11,8 +11,11 @@ import (
 	"strings"
 )
 
-// apiKey tells a key from the page of a gateway that answers 200 to anything.
-var apiKey = regexp.MustCompile(`^[A-Za-z0-9+/=_.-]{16,256}$`)
+// isAPIKey tells a key from the page of a gateway that answers 200 to anything.
+// Its pattern is not a variable, since compiling it would take a tenth of every command's start.
+func isAPIKey(text string) bool {
+	return regexp.MustCompile(`^[A-Za-z0-9+/=_.-]{16,256}$`).MatchString(text)
+}
 
 // RotateKey has the server replace a login's key, and returns the new one. The old key dies before the reply is sent,
 // so the call is made once, and once it is sent only the time limit ends it.
@@ -31,7 +34,7 @@ func (c *Client) RotateKey(ctx context.Context, account, login, key string) (str
 		return "", c.uncertain(err)
 	case err != nil:
 		return "", err
-	case r.status == http.StatusOK && apiKey.MatchString(issued):
+	case r.status == http.StatusOK && isAPIKey(issued):
 		return issued, nil
 	case r.status/100 == 2:
 		return "", c.uncertain(errors.New("the server reported success but sent no API key"))
