@@ -86,9 +86,11 @@ func refuseIrreversible(m *machine.Machine, run journal.Run) error {
 	for _, earlier := range all {
 		if earlier.Name == run.Name {
 			break
-		} else if earlier.Command == run.Command {
+		}
+		switch {
+		case earlier.Command == run.Command:
 			remedy = nil // It has worked on the keys that are gone, as the earlier stages of a rotation have.
-		} else if earlier.Status != journal.Undone && earlier.Parts > 0 {
+		case earlier.Status != journal.Undone && earlier.Parts > 0:
 			remedy = finding.NeedsDecision.Remedy(finding.Do("if you mean " + earlier.String() + ", give its number").
 				By(m.Nodetrust("undo").Args(string(earlier.Name))))
 		}

@@ -87,7 +87,8 @@ func (a *storeAuditor) reportRename(oldID, newID string) {
 		finding.NeedsDecision.Remedy(
 			finding.Do("check whether the old id still answers").By(a.daemon.pingCommand(a.m, oldID)),
 			finding.Do("if it does not answer, the minion can keep its key. Either give it the old id again, in its "+
-				"id setting or else in minion_id, or accept the new id with salt-key, and delete the old id once the new one answers"),
+				"id setting or else in minion_id, or accept the new id with salt-key, and delete the old id "+
+				"once the new one answers"),
 		).Then(finding.Do("if the old id answered, this host is a clone. Give it a key of its own, and follow the "+
 			"steps that this prints").By(newKeyCommand(shell.POSIX)).On(newID)))
 }

@@ -22,7 +22,8 @@ func (j judge) checkSignIn(a answer) {
 		message := fmt.Sprintf("the key of %s is pending on the master at %s. The %s gets no jobs until someone "+
 			"accepts the key", j.ID, a.master, j.noun())
 		if former := j.config.OverriddenID(j.m); former != "" {
-			message += fmt.Sprintf(". It had the id %s, until %s set this one", former, j.config.Settings.Get("id").Origin)
+			message += fmt.Sprintf(". It had the id %s, until %s set this one", former,
+				j.config.Settings.Get("id").Origin)
 		}
 		if j.config.Settings.Get("autosign_grains").IsTrue() {
 			message += ". The master may still accept it automatically when the service itself authenticates, " +

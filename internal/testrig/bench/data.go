@@ -89,7 +89,10 @@ var generators = map[string]func(n int){
 	"json-report": func(n int) {
 		write(filled(n, `{"host":"node1","resource_statuses":{`, jsonStatus, `"Stage[main]":{}}}`), "input")
 	},
-	"peer":        func(n int) { write(filled(n, peerHead, peerEvidence, "{}]}}"), "input") },
+	"peer": func(n int) {
+		write(filled(n, peerHead, peerEvidence, "{}]}}"), "input")
+		write(nil, "etc/passwd")
+	},
 	"restored":    writeRestored,
 	"denied-keys": writeDenied,
 	"crl":         writeCA,
