@@ -95,8 +95,7 @@ func (r keyCompareResult) print(p *printer) {
 // areHalves reports whether one file has a private key, and the other a public one.
 func (r keyCompareResult) areHalves() bool {
 	kinds := []keys.Kind{r.a.Key.Kind, r.b.Key.Kind}
-	return slices.Contains(kinds, keys.Public) &&
-		(slices.Contains(kinds, keys.Private) || slices.Contains(kinds, keys.EncryptedPrivate))
+	return slices.Contains(kinds, keys.Public) && slices.ContainsFunc(kinds, keys.Kind.IsPrivate)
 }
 
 // saltVerdicts say what a master does, to follow "A Salt master that has accepted A".

@@ -91,6 +91,9 @@ func (k *Key) PrivatePEM() ([]byte, error) {
 	return block{label: privateLabel, der: der}.encode(), err
 }
 
+// IsPrivate reports whether it is a private key, encrypted or not.
+func (k Kind) IsPrivate() bool { return k == Private || k == EncryptedPrivate }
+
 // Describe names the kind in a sentence: "a public key".
 func (k Kind) Describe() string {
 	return map[Kind]string{

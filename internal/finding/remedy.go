@@ -226,11 +226,6 @@ func (r *Remedy) IsOneCommand() bool {
 	return r != nil && len(r.Steps) == 1 && r.Steps[0].Host == "" && r.Steps[0].Text == ""
 }
 
-// InvolvesOtherHosts reports whether some step is done on another machine.
-func (r *Remedy) InvolvesOtherHosts() bool {
-	return slices.ContainsFunc(r.Steps, func(step Step) bool { return step.Host != "" })
-}
-
 // Equal reports whether two remedies say the same.
 func (r *Remedy) Equal(other *Remedy) bool {
 	return r == other || r != nil && other != nil && r.Caveat == other.Caveat && r.String() == other.String()

@@ -111,7 +111,7 @@ func (e *Editor) Normalize(beside string, paths ...string) (replaced []File, err
 		if f.Key == nil || len(f.Key.Defects) > 0 {
 			detail = "with LF line ends, wrapped at 64 columns"
 		}
-		content := machine.Content{Data: normal, Secret: kind == keys.Private || kind == keys.EncryptedPrivate}
+		content := machine.Content{Data: normal, Secret: kind.IsPrivate()}
 		replaced, all = append(replaced, f), append(all, Replacement{Path: path, Detail: detail, Content: content})
 	}
 	return replaced, e.ReplaceAll(all, beside)

@@ -81,7 +81,7 @@ func (a *auditor) checkPrivateKey(path, passfile string, remedy *finding.Remedy)
 	case f.Key == nil:
 		a.Findings.Add(finding.PuppetKeyUnreadable, path, fmt.Sprintf("Puppet cannot load %s: %v", path, f.Damage),
 			remedy)
-	case f.Key.Kind != keys.Private && f.Key.Kind != keys.EncryptedPrivate:
+	case !f.Key.Kind.IsPrivate():
 		a.Findings.Add(finding.PuppetKeyUnreadable, path,
 			fmt.Sprintf("the file %s contains %s, not a private key", path, f.Key.Kind.Describe()), remedy)
 	case f.Key.Has(unloadableText...):

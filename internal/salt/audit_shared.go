@@ -12,20 +12,31 @@ import (
 	"github.com/nodetrust/nodetrust/keys"
 )
 
-// checkSharedKeys finds one key under several ids, as a renamed minion and the clones of an image have.
-func (a *storeAuditor) checkSharedKeys(hosts hostsByID) {
-	accepted, pending := a.held[keydir.Accepted], a.held[keydir.Pending]
-	firstID := make(map[keyDigest]string, len(accepted)+len(pending))
-	laterIDs := map[string][]string{}
-	for _, held := range []heldKeys{accepted, pending} {
+// eachSharedKey visits each key that the lists have had before under another id, with the first such id.
+func eachSharedKey(all []heldKeys, visit func(firstID string, later heldKey)) {
+	count := 0
+	for _, held := range all {
+		count += len(held)
+	}
+	firstID := make(map[keyDigest]string, count)
+	for _, held := range all {
 		for _, key := range held {
 			if first, seen := firstID[key.digest]; !seen {
 				firstID[key.digest] = key.ID
 			} else if first != key.ID && key.digest != (keyDigest{}) {
-				laterIDs[first] = append(laterIDs[first], key.ID)
+				visit(first, key)
 			}
 		}
 	}
+}
+
+// checkSharedKeys finds one key under several ids, as a renamed minion and the clones of an image have.
+func (a *storeAuditor) checkSharedKeys(hosts hostsByID) {
+	accepted, pending := a.held[keydir.Accepted], a.held[keydir.Pending]
+	laterIDs := map[string][]string{}
+	eachSharedKey([]heldKeys{accepted, pending}, func(firstID string, later heldKey) {
+		laterIDs[firstID] = append(laterIDs[firstID], later.ID)
+	})
 	proxyKeys := sync.OnceValue(a.localProxyKeys)
 	for first, later := range laterIDs {
 		switch ids := slices.Compact(slices.Sorted(slices.Values(append(later, first)))); {

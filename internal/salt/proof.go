@@ -115,18 +115,13 @@ func (a *storeAuditor) isUnderSeveralIDs(key *keys.Key) bool {
 }
 
 func (a *storeAuditor) findSharedKeys() map[keyDigest]bool {
-	shared, firstID := map[keyDigest]bool{}, map[keyDigest]string{}
+	var all []heldKeys
+	isScratch := func(key heldKey) bool { return machine.IsScratch(key.ID) }
 	for _, held := range a.held {
-		for _, key := range held {
-			switch first, isSeen := firstID[key.digest]; {
-			case machine.IsScratch(key.ID):
-			case !isSeen:
-				firstID[key.digest] = key.ID
-			case first != key.ID:
-				shared[key.digest] = true
-			}
-		}
+		all = append(all, slices.DeleteFunc(slices.Clone(held), isScratch))
 	}
+	shared := map[keyDigest]bool{}
+	eachSharedKey(all, func(_ string, later heldKey) { shared[later.digest] = true })
 	return shared
 }
 

@@ -211,11 +211,12 @@ func (c *Config) explainPKIDir(m *machine.Machine) string {
 
 // OverriddenID returns the id that a minion has cached, if its settings now give it another.
 func (c *Config) OverriddenID(m *machine.Machine) string {
-	cached, _ := c.cachedID(m) // Salt does not read it either.
-	if c.Role != Minion || c.IDSource != FromSettings || cached == c.ID {
-		return ""
+	if c.Role == Minion && c.IDSource == FromSettings {
+		if cached, _ := c.cachedID(m); cached != c.ID { // Salt does not read it, so a failure is no fault.
+			return cached
+		}
 	}
-	return cached
+	return ""
 }
 
 func (c *Config) resolveID(m *machine.Machine) error {

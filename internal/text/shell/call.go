@@ -26,10 +26,7 @@ type Call struct {
 func (s Shell) Call(words ...string) Call { return Call{shell: s, words: words} }
 
 // Flag adds --name with its value. It adds nothing if the value is empty.
-func (c Call) Flag(name, value string) Call {
-	c.words = slices.Concat(c.words, flagWords(name, value))
-	return c
-}
+func (c Call) Flag(name, value string) Call { return c.Flags(name, []string{value}) }
 
 // Flags is Flag for each of the values.
 func (c Call) Flags(name string, values []string) Call {
